@@ -1,0 +1,86 @@
+//! The `outliers` command: SQL with outlier functions, over files.
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod demo;
+mod print;
+mod script;
+mod tables;
+mod write;
+
+use std::error::Error;
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+use arguments::Arguments;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Deeply nested SQL recurses on the threads that plan and run it.
+const STACK_SIZE: usize = 16 << 20;
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    match run(&arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            // With standard error closed there is nobody left to tell.
+            let _ = writeln!(io::stderr(), "error: {}", message(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
+    let sql = arguments.sql()?;
+    let threads = arguments.threads();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(STACK_SIZE)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(async {
+        let ctx = session(threads)?;
+        if arguments.demo {
+            ctx.register_table(demo::NAME, demo::table(threads)?)?;
+            arguments.tell(format_args!("{} is a synthetic table of {} rides.", demo::NAME, demo::RIDES));
+        }
+        for table in &arguments.tables {
+            tables::register(&ctx, table).await?;
+        }
+        script::run(&ctx, &sql, arguments).await
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+fn session(threads: usize) -> Result<SessionContext> {
+    let mut config = SessionConfig::new().with_information_schema(true).with_target_partitions(threads);
+    let options = config.options_mut();
+    // Both would deal rows out to partitions in an order that cannot be restored.
+    options.execution.enable_file_stream_work_stealing = false;
+    options.optimizer.enable_round_robin_repartition = false;
+    let ctx = SessionContext::new_with_config(config);
+    datafusion_outliers::register_all(&ctx)?;
+    Ok(ctx)
+}
+
+fn is_closed_pipe(error: &DataFusionError) -> bool {
+    let mut causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
+    causes.any(|cause| cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe))
+}
+
+/// The cause, without the names of the planner's rules and stages that passed it on.
+fn message(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
+        DataFusionError::SQL(cause, _) => cause.to_string(),
+        other => other.strip_backtrace(),
+    }
+}

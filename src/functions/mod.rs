@@ -1,0 +1,69 @@
+//! What SQL sees, and its installation in a session.
+
+mod log1p;
+mod sql_planner;
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::prelude::SessionContext;
+
+use crate::methods::functions::FUNCTIONS;
+use crate::plan::config::OutlierOptions;
+use crate::plan::fence::FencedPushDown;
+use crate::plan::lower::{LowerCalls, RULE_NAME};
+use crate::plan::substitute::SubstituteFits;
+use crate::plan::udf::Aggregate;
+
+/// Adds every outlier function to a session, with the planner rules that they need.
+///
+/// The session keeps its id, tables, functions, rules and query planner, but DataFusion cannot
+/// carry prepared statements over, so call this before `PREPARE`. A second call does nothing.
+///
+/// ```
+/// # use datafusion::prelude::SessionContext;
+/// # #[tokio::main]
+/// # async fn main() -> datafusion::error::Result<()> {
+/// let ctx = SessionContext::new();
+/// datafusion_outliers::register_all(&ctx)?;
+///
+/// let sql = "SELECT x FROM (VALUES (1), (2), (3), (4), (100)) AS t(x) WHERE is_outlier_iqr(x)";
+/// assert_eq!(ctx.sql(sql).await?.count().await?, 1);
+/// # Ok(())
+/// # }
+/// ```
+pub fn register_all(ctx: &SessionContext) -> Result<()> {
+    let state = ctx.state_ref();
+    let mut state = state.write();
+    if state.optimizers().iter().any(|rule| rule.name() == RULE_NAME) {
+        return Ok(());
+    }
+    let fenced = |rule: &Arc<dyn OptimizerRule + Send + Sync>| -> Arc<dyn OptimizerRule + Send + Sync> {
+        if rule.name() == PushDownFilter::new().name() {
+            Arc::new(FencedPushDown(Arc::clone(rule)))
+        } else {
+            Arc::clone(rule)
+        }
+    };
+    let logical = [Arc::new(LowerCalls) as _].into_iter().chain(state.optimizers().iter().map(fenced)).collect();
+    let substitute: Arc<dyn PhysicalOptimizerRule + Send + Sync> = Arc::new(SubstituteFits);
+    let physical = [&[substitute], state.physical_optimizers()].concat();
+    let mut extended = SessionStateBuilder::new_from_existing(state.clone())
+        .with_session_id(state.session_id().to_string())
+        .with_analyzer_rule(Arc::new(LowerCalls))
+        .with_optimizer_rules(logical)
+        .with_physical_optimizer_rules(physical)
+        .build();
+    extended.config_mut().options_mut().extensions.insert(OutlierOptions::default());
+    extended.register_expr_planner(Arc::new(sql_planner::SqlPlanner))?;
+    extended.register_udf(Arc::new(log1p::Log1p::default().into()))?;
+    for function in FUNCTIONS.iter() {
+        extended.register_udaf(Arc::new(Aggregate::registered(function).into()))?;
+    }
+    *state = extended;
+    Ok(())
+}

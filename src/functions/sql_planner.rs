@@ -1,0 +1,43 @@
+//! Reads a call's options as soon as the SQL planner has its arguments.
+//!
+//! Any later, `k = 3` would be checked as a comparison with a column `k`.
+
+use datafusion::common::Result;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
+
+use crate::plan::call::{Call, Role};
+
+#[derive(Debug)]
+pub struct SqlPlanner;
+
+impl ExprPlanner for SqlPlanner {
+    fn plan_aggregate(&self, raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
+        let RawAggregateExpr { func, args, distinct, filter, order_by, null_treatment } = raw.clone();
+        let mut aggregate = AggregateFunction::new_udf(func, args, distinct, filter, order_by, null_treatment);
+        let Some(call) = Call::of_aggregate(&aggregate)? else { return Ok(PlannerResult::Original(raw)) };
+        let function = call.shape.function;
+        if !function.is_aggregate() {
+            return Ok(PlannerResult::Planned(call.with_clauses([], raw.filter).into_marker()));
+        }
+        if call.has(Role::Key) {
+            return function.refuse(
+                "an aggregate takes no by. Write GROUP BY g, or OVER (PARTITION BY g) for a result on every row",
+            );
+        }
+        (aggregate.func, aggregate.params.args) = (call.udaf(), call.arguments);
+        Ok(PlannerResult::Planned(Expr::AggregateFunction(aggregate)))
+    }
+
+    fn plan_window(&self, raw: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+        let RawWindowExpr { func_def, args, partition_by, order_by, window_frame, filter, null_treatment, distinct } =
+            raw.clone();
+        let params =
+            WindowFunctionParams { args, partition_by, order_by, window_frame, filter, null_treatment, distinct };
+        let mut window = WindowFunction { fun: func_def, params };
+        let Some(call) = Call::of_window(&window)? else { return Ok(PlannerResult::Original(raw)) };
+        (window.fun, window.params.args) = (call.udaf().into(), call.arguments);
+        Ok(PlannerResult::Planned(window.into()))
+    }
+}

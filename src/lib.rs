@@ -1,0 +1,25 @@
+//! Detect and treat outliers in SQL, as an extension for [Apache DataFusion](https://datafusion.apache.org).
+//!
+//! After [`register_all`], a session understands queries such as:
+//!
+//! ```sql
+//! SELECT *, is_outlier_iqr(fare_amount) FROM uber;
+//! SELECT * FROM uber WHERE NOT is_outlier_mad(fare_amount, by = passenger_count);
+//! SELECT avg(winsorize(fare_amount)), iqr_bounds(fare_amount) FROM uber;
+//! ```
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+// Each module imports only from those above it in this list.
+mod stats;
+
+mod methods;
+
+mod model;
+
+mod plan;
+
+mod functions;
+
+pub use functions::register_all;
+pub use plan::udf::DOC_SECTION;

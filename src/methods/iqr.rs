@@ -1,0 +1,29 @@
+//! Tukey's fences: the whiskers of a box plot.
+
+use super::options::{Allowed, Opt, Setting};
+use super::settings::Settings;
+use super::{Fit, Method, Needs, nothing_to_check};
+use crate::stats::facts::{Asked, Facts, QUARTILES};
+use crate::stats::real::Span;
+
+pub static METHOD: Method = Method {
+    name: "iqr",
+    outlier_is: "more than k interquartile ranges below the first quartile or above the third",
+    options: &[&K],
+    check: nothing_to_check,
+    needs: Needs::Values,
+    fit,
+};
+
+pub static K: Opt = Opt {
+    name: "k",
+    about: "How many interquartile ranges the fences stand from the quartiles",
+    allowed: Allowed::NOT_NEGATIVE,
+    default: Setting::number(15, 1),
+};
+
+fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
+    let Span { lower: q1, upper: q3 } = facts.quantiles(QUARTILES)?;
+    let reach = (q3 - q1).times(settings.number(&K));
+    Ok(Some(Fit::fences(Span { lower: q1 - reach, upper: q3 + reach })))
+}

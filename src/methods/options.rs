@@ -1,0 +1,202 @@
+//! Options as data: what each allows, its default, and those that many functions share.
+
+use std::fmt;
+
+use arrow::datatypes::{DataType, i256};
+use datafusion::common::ScalarValue;
+
+use super::METHODS;
+use crate::stats::number::Number;
+
+#[derive(Debug)]
+pub struct Opt {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub allowed: Allowed,
+    pub default: Setting,
+}
+
+#[derive(Debug)]
+pub enum Allowed {
+    Number {
+        holds: fn(f64) -> bool,
+        in_words: &'static str,
+    },
+    Whole {
+        least: u64,
+        most: u64,
+    },
+    Word(&'static [&'static str]),
+    /// The name of a method.
+    Method,
+    /// A value of the column, which can be checked only against the column's type.
+    Limit,
+    /// One of these words, or anything that gives a value for each row.
+    WordOrExpression(&'static [&'static str]),
+}
+
+/// An option's value, checked.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setting {
+    Number(Number),
+    Word(&'static str),
+    Limit(ScalarValue),
+    Expression,
+    /// A default that is no fixed value, in words.
+    Absent(&'static str),
+}
+
+pub static TAIL: Opt = Opt {
+    name: "tail",
+    about: "Which fences count",
+    allowed: Allowed::Word(&["both", "lower", "upper"]),
+    default: Setting::Word("both"),
+};
+
+pub static MIN: Opt = Opt {
+    name: "min",
+    about: "A known limit: lower values are outliers and are left out of the fit",
+    allowed: Allowed::Limit,
+    default: Setting::Absent("none"),
+};
+
+pub static MAX: Opt = Opt {
+    name: "max",
+    about: "A known limit: higher values are outliers and are left out of the fit",
+    allowed: Allowed::Limit,
+    default: Setting::Absent("none"),
+};
+
+pub static MIN_ROWS: Opt = Opt {
+    name: "min_rows",
+    about: "The fewest values to fit on: the rows of a smaller group are unscored and unflagged",
+    allowed: Allowed::Whole { least: 1, most: u64::MAX },
+    default: Setting::number(2, 0),
+};
+
+pub static METHOD: Opt = Opt {
+    name: "method",
+    about: "The rule, whose own options may follow",
+    allowed: Allowed::Method,
+    default: Setting::Word("iqr"),
+};
+
+pub static WITH: Opt = Opt {
+    name: "with",
+    about: "What replaces an outlier: the median or mean of the inliers, or an expression",
+    allowed: Allowed::WordOrExpression(&["median", "mean"]),
+    default: Setting::Word("median"),
+};
+
+impl Setting {
+    pub const fn number(digits: i32, places: u32) -> Self {
+        Self::Number(Number::constant(digits, places))
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{}", number.float),
+            Self::Word(word) => write!(f, "'{word}'"),
+            Self::Limit(value) => f.write_str(&as_typed(value)),
+            Self::Expression => f.write_str("an expression"),
+            Self::Absent(in_words) => f.write_str(in_words),
+        }
+    }
+}
+
+impl Allowed {
+    pub const POSITIVE: Self = Self::Number { holds: |number| number > 0.0, in_words: "a finite number above 0" };
+    pub const NOT_NEGATIVE: Self =
+        Self::Number { holds: |number| number >= 0.0, in_words: "a finite number, 0 or more" };
+    pub const QUANTILE: Self = Self::Number {
+        holds: |number| (0.0..=1.0).contains(&number),
+        in_words: "a quantile from 0 to 1, such as 0.05 for the 5th percentile",
+    };
+
+    /// `None` if the value is not allowed.
+    pub fn admit(&self, value: &ScalarValue) -> Option<Setting> {
+        let word = || {
+            let text = value.try_as_str()??;
+            self.words().into_iter().find(|word| word.eq_ignore_ascii_case(text)).map(Setting::Word)
+        };
+        match self {
+            Self::Number { holds, .. } => number(value).filter(|number| holds(number.float)).map(Setting::Number),
+            Self::Whole { least, most } => number(value)
+                .filter(|number| number.float.fract() == 0.0 && (*least as f64..=*most as f64).contains(&number.float))
+                .map(Setting::Number),
+            Self::Word(_) | Self::Method => word(),
+            Self::Limit => (!value.is_null()).then(|| Setting::Limit(value.clone())),
+            Self::WordOrExpression(_) if value.try_as_str().is_some() => word(),
+            Self::WordOrExpression(_) => Some(Setting::Expression),
+        }
+    }
+
+    pub fn words(&self) -> Vec<&'static str> {
+        match self {
+            Self::Word(words) | Self::WordOrExpression(words) => words.to_vec(),
+            Self::Method => METHODS.iter().map(|method| method.name).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl fmt::Display for Allowed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let quoted = self.words().into_iter().map(|word| format!("'{word}'"));
+        match self {
+            Self::Number { in_words, .. } => f.write_str(in_words),
+            Self::Whole { least, most: u64::MAX } => write!(f, "a whole number, {least} or more"),
+            Self::Whole { least, most } => write!(f, "a whole number from {least} to {most}"),
+            Self::Word(_) | Self::Method => f.write_str(&listed(quoted, "or")),
+            Self::Limit => f.write_str("a value that the column could hold"),
+            Self::WordOrExpression(_) => {
+                f.write_str(&listed(quoted.chain(["an expression of the column's kind".into()]), "or"))
+            }
+        }
+    }
+}
+
+/// The finite number that a constant of any numeric type holds.
+pub fn number(value: &ScalarValue) -> Option<Number> {
+    match value {
+        ScalarValue::Float64(float) => Number::from_float((*float)?),
+        ScalarValue::Float32(float) => Number::from_float((*float)?),
+        ScalarValue::Float16(float) => Number::from_float((*float)?.to_f32()),
+        ScalarValue::Dictionary(_, value) => number(value),
+        _ => {
+            let scale = match value.data_type() {
+                DataType::Decimal32(_, scale)
+                | DataType::Decimal64(_, scale)
+                | DataType::Decimal128(_, scale)
+                | DataType::Decimal256(_, scale) => scale,
+                whole if whole.is_integer() => 0,
+                _ => return None,
+            };
+            let ScalarValue::Decimal256(digits, ..) = value.cast_to(&DataType::Decimal256(76, scale)).ok()? else {
+                return None;
+            };
+            digits.map(|digits: i256| Number::decimal(digits, -i32::from(scale)))
+        }
+    }
+}
+
+/// A constant as it would be written in SQL.
+pub fn as_typed(value: &ScalarValue) -> String {
+    match (value, value.try_as_str()) {
+        (_, Some(Some(text))) => format!("'{}'", text.replace('\'', "''")),
+        (ScalarValue::Float64(Some(float)), _) => format!("{float:?}"),
+        _ if value.data_type().is_decimal() => number(value).map_or("NULL".into(), |number| number.float.to_string()),
+        _ => value.to_string(),
+    }
+}
+
+/// "a, b or c".
+pub fn listed(items: impl IntoIterator<Item = impl ToString>, conjunction: &str) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} {conjunction} {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}

@@ -1,0 +1,81 @@
+//! Robust statistics: aggregates that give one number and flag nothing.
+
+use super::options::{Allowed, Opt, Setting};
+use super::settings::Settings;
+use crate::stats::facts::{Asked, Facts, QUARTILES};
+use crate::stats::moments::Moments;
+use crate::stats::real::Real;
+
+#[derive(Debug)]
+pub struct Statistic {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub options: &'static [&'static Opt],
+    pub unit: Unit,
+    /// Called with at least one value.
+    pub compute: fn(&Settings, &mut dyn Facts) -> Asked<Real>,
+}
+
+/// What a result measures, which decides its type for a column of times.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unit {
+    Point,
+    Distance,
+    Ratio,
+}
+
+pub static STATISTICS: &[Statistic] = &[
+    Statistic {
+        name: "mad",
+        about: "The median absolute deviation from the median, unscaled.",
+        options: &[],
+        unit: Unit::Distance,
+        compute: |_, facts| facts.median().and_then(|median| facts.median_distance(median)),
+    },
+    Statistic {
+        name: "iqr",
+        about: "The interquartile range: the third quartile minus the first.",
+        options: &[],
+        unit: Unit::Distance,
+        compute: |_, facts| facts.quantiles(QUARTILES).map(|quartiles| quartiles.upper - quartiles.lower),
+    },
+    Statistic {
+        name: "medcouple",
+        about: "A robust measure of skew, from -1 (a long lower tail) to 1 (a long upper tail).",
+        options: &[],
+        unit: Unit::Ratio,
+        compute: |_, facts| facts.median().and_then(|median| facts.medcouple(median)).map(Real::Float),
+    },
+    Statistic {
+        name: "trimmed_mean",
+        about: "The mean without a proportion of the values at each end.",
+        options: &[&PROPORTION],
+        unit: Unit::Point,
+        compute: |settings, facts| facts.trimmed(cut(settings, facts.count())).map(|kept| kept.mean()),
+    },
+    Statistic {
+        name: "winsorized_mean",
+        about: "The mean after a proportion of the values at each end are replaced by the nearest value that is left.",
+        options: &[&PROPORTION],
+        unit: Unit::Point,
+        compute: winsorized_mean,
+    },
+];
+
+static PROPORTION: Opt = Opt {
+    name: "proportion",
+    about: "The share of the values taken from each end, rounded down to a whole number of values",
+    allowed: Allowed::Number { holds: |share| (0.0..0.5).contains(&share), in_words: "a number from 0 to below 0.5" },
+    default: Setting::number(1, 1),
+};
+
+/// Multiplied in doubles, as SciPy does.
+fn cut(settings: &Settings, count: u64) -> u64 {
+    ((settings.number(&PROPORTION).float * count as f64) as u64).min((count - 1) / 2)
+}
+
+fn winsorized_mean(settings: &Settings, facts: &mut dyn Facts) -> Asked<Real> {
+    let cut = cut(settings, facts.count());
+    let kept = facts.trimmed(cut)?;
+    Ok(kept.merge(Moments::repeated(kept.min, cut)).merge(Moments::repeated(kept.max, cut)).mean())
+}

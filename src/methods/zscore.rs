@@ -1,0 +1,37 @@
+//! Distance from the mean, in standard deviations.
+
+use super::options::{Allowed, Opt, Setting};
+use super::settings::Settings;
+use super::{Fit, Method, Needs, Standard, nothing_to_check};
+use crate::stats::facts::{Asked, Facts};
+use crate::stats::real::Span;
+
+pub static METHOD: Method = Method {
+    name: "zscore",
+    outlier_is: "more than threshold standard deviations from the mean",
+    options: &[&THRESHOLD, &DDOF],
+    check: nothing_to_check,
+    needs: Needs::Moments,
+    fit,
+};
+
+static THRESHOLD: Opt = Opt {
+    name: "threshold",
+    about: "The largest z-score of an inlier",
+    allowed: Allowed::POSITIVE,
+    default: Setting::number(3, 0),
+};
+
+static DDOF: Opt = Opt {
+    name: "ddof",
+    about: "1 for the sample deviation, as in pandas; 0 for the population's, as in NumPy and SciPy",
+    allowed: Allowed::Whole { least: 0, most: 1 },
+    default: Setting::number(1, 0),
+};
+
+fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
+    let moments = facts.moments(Span::ALL)?;
+    Ok(moments.deviation(settings.whole(&DDOF)).map(|spread| {
+        Fit::standard(Standard { center: moments.mean(), factor: 1.0, spread }, settings.number(&THRESHOLD).float)
+    }))
+}

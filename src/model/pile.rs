@@ -1,0 +1,189 @@
+//! The values that one partition gives to a fit, and the fit of all partitions' values together.
+
+use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, ScalarBuffer};
+use arrow::datatypes::ArrowNativeType;
+use datafusion::common::{DataFusionError, Result};
+use rayon::prelude::*;
+
+use super::apply::{Apply, Table, to_bits};
+use super::column::{Cells, ColumnType};
+use super::groups::{ABSENT, Groups};
+use super::request::Request;
+use crate::methods::Needs;
+use crate::stats::brackets::Sampler;
+use crate::stats::by_group::ByGroup;
+use crate::stats::facts::{Asked, Facts};
+use crate::stats::held::Held;
+use crate::stats::kernels::{bitmap, count_in};
+use crate::stats::moments::Moments;
+use crate::stats::real::Span;
+use crate::stats::rounds::{Opening, Rounds};
+use crate::stats::stop::{Stop, Stopped};
+use crate::stats::value::{Interval, Value};
+
+/// Which values calls learn from, and what they need of them.
+#[derive(Clone, Debug)]
+pub struct Intake {
+    pub column: ColumnType,
+    pub limits: Span,
+    pub keeps_values: bool,
+    pub folds_moments: bool,
+}
+
+impl Intake {
+    pub fn serve(&mut self, needs: Needs, is_grouped: bool) {
+        self.keeps_values |= needs == Needs::Values || (needs == Needs::Moments && is_grouped);
+        self.folds_moments |= needs == Needs::Moments && !is_grouped;
+    }
+}
+
+/// The first round's state. Buffers hold values of the column's lane.
+#[derive(Default)]
+pub struct Pile {
+    count: u64,
+    moments: Moments,
+    sampler: Sampler,
+    sample: MutableBuffer,
+    chunks: Vec<Buffer>,
+    /// For each chunk of a grouped fit, the partition's own number for each value's group.
+    numbers: Vec<ScalarBuffer<u32>>,
+    /// Bytes of the chunks that are copies, and of those that share a batch's memory.
+    pub copied: usize,
+    pub shared: usize,
+}
+
+impl Pile {
+    /// Takes the values that are present, finite, within the limits and let through by the filter.
+    pub fn add<T: Value>(
+        &mut self,
+        intake: &Intake,
+        array: &ArrayRef,
+        filter: Option<&BooleanArray>,
+        numbers: Option<&ScalarBuffer<u32>>,
+    ) -> Result<()> {
+        let Cells { mut values, nulls } = intake.column.cells::<T>(array)?;
+        let mut numbers = numbers.cloned();
+        let mut is_copy = array.data_type().primitive_width() != Some(size_of::<T>());
+        let usable = Interval::<T>::of(intake.limits.within(Span::FINITE));
+        if nulls.is_some() || filter.is_some() || count_in(&values, usable) < values.len() as u64 {
+            let masks = [
+                nulls.as_ref().map(|nulls| nulls.inner()),
+                filter.map(BooleanArray::values),
+                filter.and_then(|filter| Some(filter.nulls()?.inner())),
+            ];
+            let within = to_bits(bitmap(&values, move |value| usable.holds(value)), values.len());
+            let taken = masks.into_iter().flatten().fold(within, |taken, mask| &taken & mask);
+            (values, numbers, is_copy) =
+                (picked(&values, &taken), numbers.map(|numbers| picked(&numbers, &taken)), true);
+        }
+        self.count += values.len() as u64;
+        if intake.folds_moments {
+            self.moments = self.moments.merge(Moments::of(&values));
+        }
+        if intake.keeps_values {
+            if numbers.is_none() {
+                self.sampler.draw(&values, |value| self.sample.push(value));
+            }
+            *(if is_copy { &mut self.copied } else { &mut self.shared }) +=
+                values.inner().len() + 4 * numbers.as_ref().map_or(0, |numbers| numbers.len());
+            self.chunks.push(values.into_inner());
+            self.numbers.extend(numbers);
+        }
+        Ok(())
+    }
+}
+
+fn picked<T: ArrowNativeType>(values: &[T], taken: &BooleanBuffer) -> ScalarBuffer<T> {
+    let mut picked = Vec::with_capacity(taken.count_set_bits());
+    for (block, mut word) in values.chunks(64).zip(taken.bit_chunks().iter_padded()) {
+        picked.extend((0..word.count_ones()).map(|_| {
+            let value = block[word.trailing_zeros() as usize];
+            word &= word - 1;
+            value
+        }));
+    }
+    picked.into()
+}
+
+impl From<Stopped> for DataFusionError {
+    fn from(_: Stopped) -> Self {
+        Self::Execution("the fit was cancelled".into())
+    }
+}
+
+/// Fits all `requests` on the same values, sharing each round.
+pub fn fit_whole<T: Value>(
+    intake: &Intake,
+    piles: &[Pile],
+    requests: &[&Request],
+    stop: &Stop,
+) -> Result<Vec<Box<dyn Apply>>> {
+    let opening = Opening::<T> {
+        chunks: piles.iter().flat_map(|pile| &pile.chunks).map(Buffer::typed_data).collect(),
+        count: piles.iter().map(|pile| pile.count).sum(),
+        sample: piles.iter().flat_map(|pile| pile.sample.typed_data::<T>()).copied().collect(),
+        moments: intake
+            .folds_moments
+            .then(|| piles.iter().fold(Moments::default(), |all, pile| all.merge(pile.moments))),
+    };
+    let tables = Rounds::new(opening).settle(stop, |facts| {
+        let mut tables = blank_tables::<T>(requests);
+        fit_group(&mut tables, requests, facts).map(|()| tables)
+    })?;
+    finish(tables, requests)
+}
+
+/// Fits all `requests` on each group, and on an empty one after the last for unseen keys.
+pub fn fit_groups<T: Value>(
+    piles: Vec<Pile>,
+    groups: &Groups,
+    requests: &[&Request],
+    stop: &Stop,
+) -> Result<Vec<Box<dyn Apply>>> {
+    let sort = |(partition, pile): (usize, Pile)| {
+        let chunks: Vec<(&[T], &[u32])> =
+            pile.chunks.iter().zip(&pile.numbers).map(|(chunk, numbers)| (chunk.typed_data(), &numbers[..])).collect();
+        (ByGroup::sort(&chunks, groups.of_partition[partition].len()), groups.numbers_in(partition))
+    };
+    let partitions: Vec<(ByGroup<T>, Vec<u32>)> = piles.into_par_iter().enumerate().map(sort).collect();
+    let start = || (blank_tables::<T>(requests), Held::<T>::default());
+    // Short stretches, since the first groups to be numbered tend to be the largest.
+    let stretch = (groups.count / (64 * rayon::current_num_threads())).max(1);
+    let stretches =
+        (0..groups.count + 1).into_par_iter().with_max_len(stretch).try_fold(start, |(mut tables, mut held), group| {
+            stop.check()?;
+            held.values.clear();
+            for (sorted, numbers) in &partitions {
+                if let Some(&number) = numbers.get(group).filter(|&&number| number != ABSENT) {
+                    held.values.extend_from_slice(sorted.group(number));
+                }
+            }
+            fit_group(&mut tables, requests, &mut held).unwrap_or_else(|_| unreachable!("held values answer at once"));
+            Ok((tables, held))
+        });
+    let stretches: Vec<Vec<Table<T>>> =
+        stretches.map(|stretch| stretch.map(|(tables, _)| tables)).collect::<Result<_, Stopped>>()?;
+    let mut tables = blank_tables::<T>(requests);
+    for stretch in stretches {
+        tables.iter_mut().zip(stretch).for_each(|(table, later)| table.append(later));
+    }
+    finish(tables, requests)
+}
+
+fn blank_tables<T: Value>(requests: &[&Request]) -> Vec<Table<T>> {
+    requests.iter().map(|request| Table::new(request)).collect()
+}
+
+/// Lets every request ask, even after one is pending, so that their questions share a round.
+fn fit_group<T: Value>(tables: &mut [Table<T>], requests: &[&Request], facts: &mut dyn Facts) -> Asked<()> {
+    let mut outcome = Ok(());
+    for (table, request) in tables.iter_mut().zip(requests) {
+        outcome = table.fit_group(request, facts).and(outcome);
+    }
+    outcome
+}
+
+fn finish<T: Value>(tables: Vec<Table<T>>, requests: &[&Request]) -> Result<Vec<Box<dyn Apply>>> {
+    tables.into_par_iter().zip(requests).map(|(table, request)| table.finish(request)).collect()
+}

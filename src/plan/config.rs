@@ -1,0 +1,64 @@
+//! The session settings under `outliers.`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use datafusion::common::config::{ConfigExtension, ConfigField, ConfigOptions, Visit};
+use datafusion::common::{DataFusionError, Result, config_err, extensions_options};
+
+extensions_options! {
+    /// Settings of the outlier functions.
+    pub struct OutlierOptions {
+        /// How rows reach a call after its fit: 'auto', 'replay' (read once and kept) or 'rescan' (read twice)
+        pub lowering: Lowering, default = Lowering::Auto
+    }
+}
+
+impl ConfigExtension for OutlierOptions {
+    const PREFIX: &'static str = "outliers";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lowering {
+    Auto,
+    Replay,
+    /// Wherever the input gives the same rows twice.
+    Rescan,
+}
+
+const NAMES: [(&str, Lowering); 3] =
+    [("auto", Lowering::Auto), ("replay", Lowering::Replay), ("rescan", Lowering::Rescan)];
+
+impl Lowering {
+    pub fn of(config: &ConfigOptions) -> Self {
+        config.extensions.get::<OutlierOptions>().map_or(Self::Auto, |options| options.lowering)
+    }
+}
+
+impl FromStr for Lowering {
+    type Err = DataFusionError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)) {
+            Some((_, lowering)) => Ok(*lowering),
+            None => config_err!("outliers.lowering = '{text}' is not allowed. Give 'auto', 'replay' or 'rescan'"),
+        }
+    }
+}
+
+impl fmt::Display for Lowering {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        NAMES.iter().filter(|(_, lowering)| lowering == self).try_for_each(|(name, _)| f.write_str(name))
+    }
+}
+
+impl ConfigField for Lowering {
+    fn visit<V: Visit>(&self, visitor: &mut V, key: &str, description: &'static str) {
+        visitor.some(key, self, description);
+    }
+
+    fn set(&mut self, _: &str, value: &str) -> Result<()> {
+        *self = value.parse()?;
+        Ok(())
+    }
+}

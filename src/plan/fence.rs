@@ -1,0 +1,35 @@
+//! Keeps outer filters above a fit.
+//!
+//! DataFusion moves a condition that names no column, such as `random() < 0.01`, below any window.
+//! That would fit on the sample instead of sampling the results.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::Transformed;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use super::lower::is_fit;
+
+/// DataFusion's filter pushdown, which is not run on a filter that has reached a fit.
+#[derive(Debug)]
+pub struct FencedPushDown(pub Arc<dyn OptimizerRule + Send + Sync>);
+
+impl OptimizerRule for FencedPushDown {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let mut below = &plan;
+        while let LogicalPlan::Filter(filter) = below {
+            below = &filter.input;
+        }
+        if is_fit(below) { Ok(Transformed::no(plan)) } else { self.0.rewrite(plan, config) }
+    }
+}

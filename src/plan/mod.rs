@@ -1,0 +1,18 @@
+//! From a call in a query to the operator that fits and applies it.
+//!
+//! Logical plans hold only DataFusion's own nodes: every call becomes a window function without
+//! partitions, whose arguments carry its groups and filter. So they are optimised, prepared and
+//! stored in views like any other, and whichever query planner the session has can plan them. A
+//! physical rule then puts our operator in place of DataFusion's window operator.
+
+mod accumulator;
+pub mod call;
+pub mod config;
+mod exec;
+pub mod fence;
+pub mod lower;
+mod pick;
+mod rescan;
+mod run;
+pub mod substitute;
+pub mod udf;

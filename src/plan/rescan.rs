@@ -1,0 +1,112 @@
+//! Choosing between keeping the input and reading it twice, and building the first, narrow scan.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
+
+use super::config::Lowering;
+use super::exec::Calls;
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Exprs = Vec<Arc<dyn PhysicalExpr>>;
+
+/// From here on, a fit that needs no values reads the file again instead of keeping it.
+const MOST_ROWS_KEPT_FOR_SPEED: usize = 50_000_000;
+
+/// A plan whose columns are the calls' expressions, if the input is to be read twice.
+pub fn scan_for_fit(input: &Plan, calls: &Calls, lowering: Lowering) -> Result<Option<Plan>> {
+    let wanted = match lowering {
+        Lowering::Replay => false,
+        Lowering::Rescan => true,
+        Lowering::Auto => {
+            let is_wide = columns_of(&calls.exprs).len() < input.schema().fields().len();
+            let rows = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?.num_rows;
+            is_wide
+                || (!calls.job.keeps_values() && rows.get_value().is_some_and(|&rows| rows > MOST_ROWS_KEPT_FOR_SPEED))
+        }
+    };
+    if wanted { narrowed(input, calls.exprs.clone(), lowering) } else { Ok(None) }
+}
+
+/// A separate plan for `exprs` over the rows of `plan` that reads only the columns it needs.
+/// `None` unless `plan` is known to give the same rows each time.
+fn narrowed(plan: &Plan, exprs: Exprs, lowering: Lowering) -> Result<Option<Plan>> {
+    if exprs.iter().any(is_volatile) {
+        return Ok(None);
+    }
+    if let Some(scan) = plan.downcast_ref::<DataSourceExec>() {
+        if !can_scan_again(scan, lowering) {
+            return Ok(None);
+        }
+        // A new operator, since one shares its queue of files among all who execute it.
+        let scan = Arc::new(DataSourceExec::new(Arc::clone(scan.data_source())));
+        let projection = project(exprs, scan.clone())?;
+        return Ok(Some(scan.try_swapping_with_projection(&projection)?.unwrap_or(Arc::new(projection))));
+    }
+    if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+        let exprs = with_columns_replaced(exprs, |column| Arc::clone(&projection.expr()[column.index()].expr))?;
+        return narrowed(projection.input(), exprs, lowering);
+    }
+    let Some(filter) =
+        plan.downcast_ref::<FilterExec>().filter(|filter| filter.projection().is_none() && filter.fetch().is_none())
+    else {
+        return Ok(None);
+    };
+    let with_predicate: Exprs = [Arc::clone(filter.predicate())].into_iter().chain(exprs).collect();
+    if with_predicate.iter().any(is_volatile) {
+        return Ok(None);
+    }
+    // The expressions stay above the filter, which may be what keeps them from failing.
+    let needed: Vec<usize> = columns_of(&with_predicate).into_iter().collect();
+    let schema = filter.input().schema();
+    let columns = needed.iter().map(|&place| Arc::new(Column::new(schema.field(place).name(), place)) as _).collect();
+    let Some(input) = narrowed(filter.input(), columns, lowering)? else { return Ok(None) };
+    let mut exprs = with_columns_replaced(with_predicate, |column| {
+        let place = needed.partition_point(|&earlier| earlier < column.index());
+        Arc::new(Column::new(&column_name(place), place))
+    })?;
+    let filter = FilterExec::try_new(exprs.remove(0), input)?;
+    Ok(Some(Arc::new(project(exprs, Arc::new(filter))?)))
+}
+
+/// Only Parquet is cheap enough to read twice unasked: other formats parse every column.
+fn can_scan_again(scan: &DataSourceExec, lowering: Lowering) -> bool {
+    let source = scan.data_source();
+    let is_forced = lowering == Lowering::Rescan;
+    source.fetch().is_none()
+        && match source.downcast_ref::<FileScanConfig>() {
+            Some(files) => is_forced || files.file_source().file_type() == "parquet",
+            None => is_forced && source.is::<MemorySourceConfig>(),
+        }
+}
+
+fn columns_of(exprs: &Exprs) -> BTreeSet<usize> {
+    exprs.iter().flat_map(collect_columns).map(|column| column.index()).collect()
+}
+
+fn with_columns_replaced(exprs: Exprs, replacement: impl Fn(&Column) -> Arc<dyn PhysicalExpr>) -> Result<Exprs> {
+    let replace = |node: Arc<dyn PhysicalExpr>| {
+        Ok(node.downcast_ref::<Column>().map(&replacement).map_or(Transformed::no(node), Transformed::yes))
+    };
+    exprs.into_iter().map(|expr| expr.transform_up(replace).data()).collect()
+}
+
+fn project(exprs: Exprs, input: Plan) -> Result<ProjectionExec> {
+    ProjectionExec::try_new(exprs.into_iter().enumerate().map(|(place, expr)| (expr, column_name(place))), input)
+}
+
+fn column_name(place: usize) -> String {
+    format!("fit_{place}")
+}

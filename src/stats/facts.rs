@@ -1,0 +1,95 @@
+//! What a rule may ask about the values that it is fitted on.
+//!
+//! A rule never sees values, only answers, so it is written once for every type and for every way
+//! of holding the values. Where an answer takes another pass over them, the question is noted and
+//! `Pending` is returned. The rule passes that up with `?`, one round answers the open questions
+//! of all rules together, and the rule runs again from its start. Questions that are asked before
+//! the first `?` share a round.
+
+use super::moments::Moments;
+use super::number::Number;
+use super::real::{Real, Span};
+
+/// The answer needs another round.
+#[derive(Debug)]
+pub struct Pending;
+
+pub type Asked<T> = Result<T, Pending>;
+
+pub trait Facts {
+    /// Whether the values are integers or decimals.
+    fn is_exact(&self) -> bool;
+
+    fn count(&self) -> u64;
+
+    fn count_in(&mut self, span: Span) -> Asked<u64>;
+
+    fn moments(&mut self, span: Span) -> Asked<Moments>;
+
+    /// The values at ascending `ranks`, counted from 0.
+    fn ranked(&mut self, ranks: &[u64]) -> Asked<Vec<Real>>;
+
+    /// The same for distances from the median. Exact up to the median distance.
+    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Vec<Real>>;
+
+    /// The values in `span`, ascending. They are held in memory, so ask for few.
+    fn sorted(&mut self, span: Span) -> Asked<Vec<Real>>;
+
+    /// Holds a copy of every value in memory.
+    fn medcouple(&mut self, median: Real) -> Asked<f64>;
+}
+
+pub const QUARTILES: [Number; 2] = [Number::constant(25, 2), Number::constant(75, 2)];
+
+/// Answers that follow from the basic ones. All need at least one value.
+impl dyn Facts + '_ {
+    /// Two type 7 quantiles, the lower first.
+    pub fn quantiles(&mut self, probabilities: [Number; 2]) -> Asked<Span> {
+        let last = self.count() - 1;
+        let length = if self.is_exact() { Real::whole((last as i64).into()) } else { Real::Float(last as f64) };
+        let [(low, low_fraction), (high, high_fraction)] = probabilities.map(|p| length.times(p).split());
+        let mut ranks = [low, low + 1, high, high + 1].map(|rank| rank.min(last));
+        // Both quantiles can lie between the same two values.
+        let (after_low, at_high) = if low == high { (2, 1) } else { (1, 2) };
+        ranks.sort_unstable();
+        let values = self.ranked(&ranks)?;
+        Ok(Span {
+            lower: values[0].toward(values[after_low], low_fraction),
+            upper: values[at_high].toward(values[3], high_fraction),
+        })
+    }
+
+    pub fn median(&mut self) -> Asked<Real> {
+        self.median_of_ranks(0, self.count())
+    }
+
+    /// The median of the `count` values from rank `first` on.
+    pub fn median_of_ranks(&mut self, first: u64, count: u64) -> Asked<Real> {
+        let middle = self.ranked(&middle_ranks(count).map(|rank| first + rank))?;
+        Ok(middle[0].midpoint(middle[1]))
+    }
+
+    pub fn median_distance(&mut self, median: Real) -> Asked<Real> {
+        let middle = self.ranked_distances(median, &middle_ranks(self.count()))?;
+        Ok(middle[0].midpoint(middle[1]))
+    }
+
+    /// Of the values that are left when `cut`, less than half, are taken from each end.
+    pub fn trimmed(&mut self, cut: u64) -> Asked<Moments> {
+        let kept = self.count() - 2 * cut;
+        let ends = self.ranked(&[cut, cut + kept - 1])?;
+        let (low, high) = (ends[0], ends[1]);
+        if low == high {
+            return Ok(Moments::repeated(low, kept));
+        }
+        let between = self.moments(Span::above(low).within(Span::below(high)));
+        let low_ties = self.count_in(Span { upper: low, ..Span::ALL })? - cut;
+        let between = between?;
+        let high_ties = kept - low_ties - between.count;
+        Ok(Moments::repeated(low, low_ties).merge(between).merge(Moments::repeated(high, high_ties)))
+    }
+}
+
+fn middle_ranks(count: u64) -> [u64; 2] {
+    [(count - 1) / 2, count / 2]
+}

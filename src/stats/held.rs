@@ -1,0 +1,89 @@
+//! Facts about values that lie together in memory, as one group's do. No answer is ever pending.
+
+use rayon::slice::ParallelSliceMut;
+
+use super::facts::{Asked, Facts};
+use super::kernels::{count_in, keep_in, map_into};
+use super::medcouple::medcouple;
+use super::moments::Moments;
+use super::real::{Real, Rounding, Span};
+use super::select::select;
+use super::value::{Interval, Value};
+
+/// Finite values, in an order that questions are free to change.
+#[derive(Default)]
+pub struct Held<T: Value> {
+    pub values: Vec<T>,
+    scratch: Vec<T>,
+    distances: Vec<T::Distance>,
+}
+
+impl<T: Value> Held<T> {
+    pub fn new(values: Vec<T>) -> Self {
+        Self { values, ..Self::default() }
+    }
+}
+
+impl<T: Value> Facts for Held<T> {
+    fn is_exact(&self) -> bool {
+        T::EXACT
+    }
+
+    fn count(&self) -> u64 {
+        self.values.len() as u64
+    }
+
+    fn count_in(&mut self, span: Span) -> Asked<u64> {
+        Ok(count_in(&self.values, Interval::of(span)))
+    }
+
+    fn moments(&mut self, span: Span) -> Asked<Moments> {
+        Ok(Moments::of(keep_in(&self.values, Interval::of(span), &mut self.scratch)))
+    }
+
+    fn ranked(&mut self, ranks: &[u64]) -> Asked<Vec<Real>> {
+        Ok(select(&mut self.values, ranks).into_iter().map(T::real).collect())
+    }
+
+    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Vec<Real>> {
+        let center = Center::<T>::new(median);
+        center.distances(&self.values, &mut self.distances);
+        Ok(select(&mut self.distances, ranks).into_iter().map(|distance| center.real(distance)).collect())
+    }
+
+    fn sorted(&mut self, span: Span) -> Asked<Vec<Real>> {
+        let mut values = keep_in(&self.values, Interval::of(span), &mut self.scratch).to_vec();
+        values.sort_unstable_by(T::order);
+        Ok(values.into_iter().map(T::real).collect())
+    }
+
+    fn medcouple(&mut self, median: Real) -> Asked<f64> {
+        self.values.par_sort_unstable_by(T::order);
+        Ok(medcouple(&self.values, median))
+    }
+}
+
+/// A median to measure from. That of an exact column can lie halfway between two steps.
+#[derive(Clone)]
+pub struct Center<T: Value> {
+    low: T::Distance,
+    high: T::Distance,
+    half_step: Real,
+}
+
+impl<T: Value> Center<T> {
+    pub fn new(median: Real) -> Self {
+        let low = T::Distance::rounded(median, Rounding::Down);
+        Self { low, high: T::Distance::rounded(median, Rounding::Up), half_step: median - low.real() }
+    }
+
+    /// Each value's distance, short of the half step that `real` adds.
+    pub fn distances(&self, values: &[T], distances: &mut Vec<T::Distance>) {
+        let (low, high) = (self.low, self.high);
+        map_into(values, distances, move |value| value.distance(low, high));
+    }
+
+    pub fn real(&self, distance: T::Distance) -> Real {
+        distance.real() + self.half_step
+    }
+}

@@ -1,0 +1,268 @@
+//! The arithmetic of fences, written once for float and for exact columns.
+
+use std::cmp::Ordering;
+use std::ops::{Add, Sub};
+
+use arrow::datatypes::i256;
+
+use super::number::{Number, power_of_ten};
+
+const PLACES: i32 = 18;
+const ONE: i256 = i256::from_i128(10i128.pow(PLACES as u32));
+
+/// The most digits that a value of an exact column may have: with `PLACES` more, the sum or
+/// difference of two still fits in 256 bits.
+pub const MAX_DIGITS: u32 = 58;
+
+/// A point on a column's axis, or a distance along it.
+///
+/// A result is exact if either operand is, unless it is too large for that.
+#[derive(Clone, Copy, Debug)]
+pub enum Real {
+    Float(f64),
+    /// Counted in 10^-18 of the column's least step (1 for integers, a cent for `DECIMAL(9, 2)`).
+    Exact(i256),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rounding {
+    Up,
+    Down,
+    /// Halves go away from zero, as in SQL's `round`.
+    Nearest,
+}
+
+impl Real {
+    pub const ZERO: Self = Self::Float(0.0);
+    pub const INFINITY: Self = Self::Float(f64::INFINITY);
+    pub const NEG_INFINITY: Self = Self::Float(f64::NEG_INFINITY);
+
+    pub fn whole(steps: i256) -> Self {
+        steps.checked_mul(ONE).map_or_else(|| Self::Float(to_float(steps)), Self::Exact)
+    }
+
+    /// `number` on the axis of an exact column that has `scale` decimal places.
+    pub fn from_number(number: Number, scale: i32) -> Self {
+        match shifted(number.digits, number.exponent + scale + PLACES) {
+            // A limit of 1e-30 is still above zero.
+            Some(i256::ZERO) => Self::Exact(number.digits.signum()),
+            Some(units) => Self::Exact(units),
+            None => Self::Float(number.float * 10f64.powi(scale)),
+        }
+    }
+
+    /// The nearest double to this point of a column that has `scale` decimal places.
+    pub fn to_double(self, scale: i32) -> f64 {
+        match self {
+            Self::Float(float) => float / 10f64.powi(scale),
+            Self::Exact(units) => Number::decimal(units, -PLACES - scale).float,
+        }
+    }
+
+    /// Quicker than `to_double`, and within an ulp of it.
+    pub fn float(self) -> f64 {
+        match self {
+            Self::Float(float) => float,
+            Self::Exact(units) => {
+                let whole = units / ONE;
+                to_float(whole) + to_float(units - whole * ONE) / to_float(ONE)
+            }
+        }
+    }
+
+    fn units(self) -> Option<i256> {
+        match self {
+            Self::Exact(units) => Some(units),
+            Self::Float(float) => {
+                let fraction = i256::from_i128((float.fract() * to_float(ONE)) as i128);
+                from_float(float)?.checked_mul(ONE)?.checked_add(fraction)
+            }
+        }
+    }
+
+    /// The whole number of steps, held to the range of the result's type.
+    pub fn steps(self, rounding: Rounding) -> i256 {
+        let Some(units) = self.units() else {
+            return if self.float() < 0.0 { i256::MIN } else { i256::MAX };
+        };
+        let whole = units / ONE;
+        let rest = units - whole * ONE;
+        let away_from_zero = match rounding {
+            Rounding::Up => rest.is_positive(),
+            Rounding::Down => rest.is_negative(),
+            Rounding::Nearest => (rest + rest).wrapping_abs() >= ONE,
+        };
+        if away_from_zero { whole + rest.signum() } else { whole }
+    }
+
+    /// The whole part and the fraction of a position that is not negative.
+    pub fn split(self) -> (u64, Number) {
+        match self {
+            Self::Float(float) => (float as u64, Number { float: float.fract(), ..Number::constant(0, 0) }),
+            Self::Exact(units) => {
+                let digits = units % ONE;
+                let float = Self::Exact(digits).float();
+                ((units / ONE).as_i128() as u64, Number { float, digits, exponent: -PLACES })
+            }
+        }
+    }
+
+    pub fn times(self, factor: Number) -> Self {
+        let exact = match self {
+            Self::Exact(units) => units.checked_mul(factor.digits).and_then(|n| shifted(n, factor.exponent)),
+            // Zero times a range that overflowed is zero, not NaN.
+            Self::Float(_) if factor.float == 0.0 => return Self::ZERO,
+            Self::Float(_) => None,
+        };
+        exact.map_or_else(|| Self::Float(self.float() * factor.float), Self::Exact)
+    }
+
+    pub fn over(self, count: u64) -> Self {
+        match self {
+            Self::Float(float) => Self::Float(float / count as f64),
+            Self::Exact(units) => Self::Exact(units / i256::from_i128(count.into())),
+        }
+    }
+
+    pub fn midpoint(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Float(a), Self::Float(b)) => Self::Float(a.midpoint(b)),
+            _ => (self + other).over(2),
+        }
+    }
+
+    /// The point `fraction` of the way to `next`. Floats follow NumPy's `_lerp` to the bit.
+    pub fn toward(self, next: Self, fraction: Number) -> Self {
+        let (Self::Float(a), Self::Float(b)) = (self, next) else {
+            return self + (next - self).times(fraction);
+        };
+        let (gap, t) = (b - a, fraction.float);
+        Self::Float(if gap.is_infinite() {
+            a * (1.0 - t) + b * t
+        } else if t < 0.5 {
+            a + gap * t
+        } else {
+            b - gap * (1.0 - t)
+        })
+    }
+
+    pub fn just_above(self) -> Self {
+        match self {
+            Self::Float(float) => Self::Float(float.next_up()),
+            Self::Exact(units) => Self::Exact(units.wrapping_add(i256::ONE)),
+        }
+    }
+
+    pub fn just_below(self) -> Self {
+        match self {
+            Self::Float(float) => Self::Float(float.next_down()),
+            Self::Exact(units) => Self::Exact(units.wrapping_sub(i256::ONE)),
+        }
+    }
+
+    pub fn min(self, other: Self) -> Self {
+        if other < self { other } else { self }
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        if other > self { other } else { self }
+    }
+
+    /// Both operands in units, if the operation on them is to be exact.
+    fn exact_pair(self, other: Self) -> Option<(i256, i256)> {
+        match (self, other) {
+            (Self::Float(_), Self::Float(_)) => None,
+            _ => self.units().zip(other.units()),
+        }
+    }
+}
+
+impl Add for Real {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let exact = self.exact_pair(other).and_then(|(a, b)| a.checked_add(b));
+        exact.map_or_else(|| Self::Float(self.float() + other.float()), Self::Exact)
+    }
+}
+
+impl Sub for Real {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        let exact = self.exact_pair(other).and_then(|(a, b)| a.checked_sub(b));
+        exact.map_or_else(|| Self::Float(self.float() - other.float()), Self::Exact)
+    }
+}
+
+impl PartialEq for Real {
+    fn eq(&self, other: &Self) -> bool {
+        self.partial_cmp(other) == Some(Ordering::Equal)
+    }
+}
+
+impl PartialOrd for Real {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        match self.exact_pair(*other) {
+            Some((a, b)) => Some(a.cmp(&b)),
+            None => self.float().partial_cmp(&other.float()),
+        }
+    }
+}
+
+/// A stretch of a column's axis, both ends included.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    pub lower: Real,
+    pub upper: Real,
+}
+
+impl Span {
+    /// Holds the infinities too.
+    pub const ALL: Self = Self { lower: Real::NEG_INFINITY, upper: Real::INFINITY };
+    pub const FINITE: Self = Self { lower: Real::Float(f64::MIN), upper: Real::Float(f64::MAX) };
+
+    pub fn around(center: Real, radius: f64) -> Self {
+        Self { lower: center - Real::Float(radius), upper: center + Real::Float(radius) }
+    }
+
+    pub fn below(point: Real) -> Self {
+        Self { upper: point.just_below(), ..Self::ALL }
+    }
+
+    pub fn above(point: Real) -> Self {
+        Self { lower: point.just_above(), ..Self::ALL }
+    }
+
+    pub fn within(self, other: Self) -> Self {
+        Self { lower: self.lower.max(other.lower), upper: self.upper.min(other.upper) }
+    }
+}
+
+/// `digits * 10^exponent`, cut toward zero, or `None` if that is too large.
+fn shifted(digits: i256, exponent: i32) -> Option<i256> {
+    match (power_of_ten(exponent.unsigned_abs()), exponent < 0) {
+        (Some(power), true) => Some(digits / power),
+        (Some(power), false) => digits.checked_mul(power),
+        (None, true) => Some(i256::ZERO),
+        (None, false) => (digits == i256::ZERO).then_some(digits),
+    }
+}
+
+pub fn to_float(whole: i256) -> f64 {
+    match whole.to_i128() {
+        Some(small) => small as f64,
+        None => {
+            let (low, high) = whole.to_parts();
+            high as f64 * 2f64.powi(128) + low as f64
+        }
+    }
+}
+
+fn from_float(float: f64) -> Option<i256> {
+    match float.abs() {
+        ..1e38 => Some(i256::from_i128(float as i128)),
+        1e38..1e60 => i256::from_f64(float),
+        _ => None,
+    }
+}

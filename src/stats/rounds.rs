@@ -1,0 +1,220 @@
+//! Facts about many values in chunks, found in rounds.
+//!
+//! A round is one parallel pass that folds every chunk into a small state for each open question.
+//! States merge in any order, so nothing depends on how the values are split.
+
+use rayon::prelude::*;
+
+use super::brackets::{Brackets, FIRST_REACH};
+use super::facts::{Asked, Facts, Pending};
+use super::held::{Center, Held};
+use super::kernels::{count_in, keep_in};
+use super::moments::Moments;
+use super::real::{Real, Span};
+use super::stop::{Stop, Stopped};
+use super::value::{Interval, Value};
+
+/// What was gathered while the values were first read.
+pub struct Opening<'a, T> {
+    /// Finite values. May be left out if only `count` and `moments` are asked for.
+    pub chunks: Vec<&'a [T]>,
+    pub count: u64,
+    pub sample: Vec<T>,
+    pub moments: Option<Moments>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Question {
+    Count(Span),
+    Moments(Span),
+    Ranked(Vec<u64>),
+    RankedDistances(Real, Vec<u64>),
+    Sorted(Span),
+    Medcouple(Real),
+}
+
+/// A question's state during a round.
+#[derive(Clone)]
+enum Tally<T: Value> {
+    Count(Interval<T>, u64),
+    Moments(Interval<T>, Box<Moments>),
+    Ranked(Brackets<T>),
+    RankedDistances(Center<T>, Brackets<T::Distance>),
+    Values(Interval<T>, Vec<T>),
+}
+
+/// Answers by question, in the type that each kind of question returns.
+#[derive(Default)]
+struct Answers {
+    counts: Vec<(Question, u64)>,
+    moments: Vec<(Question, Moments)>,
+    values: Vec<(Question, Vec<Real>)>,
+    floats: Vec<(Question, f64)>,
+}
+
+pub struct Rounds<'a, T> {
+    opening: Opening<'a, T>,
+    open: Vec<Question>,
+    answers: Answers,
+    reach: f64,
+}
+
+impl<'a, T: Value> Rounds<'a, T> {
+    pub fn new(opening: Opening<'a, T>) -> Self {
+        let moments = opening.moments.map(|moments| (Question::Moments(Span::ALL), moments));
+        let answers = Answers { moments: moments.into_iter().collect(), ..Answers::default() };
+        Self { opening, open: Vec::new(), answers, reach: FIRST_REACH }
+    }
+
+    /// Runs `fit` again after each round, until none of its questions is pending.
+    pub fn settle<R>(&mut self, stop: &Stop, mut fit: impl FnMut(&mut dyn Facts) -> Asked<R>) -> Result<R, Stopped> {
+        loop {
+            match fit(self) {
+                Ok(result) => return Ok(result),
+                Err(Pending) => self.round(stop)?,
+            }
+        }
+    }
+
+    fn round(&mut self, stop: &Stop) -> Result<(), Stopped> {
+        let questions = std::mem::take(&mut self.open);
+        let blank: Vec<Tally<T>> = questions.par_iter().map(|question| self.tally(question)).collect();
+        let chunks = &self.opening.chunks;
+        let share = chunks.len().div_ceil(4 * rayon::current_num_threads()).max(1);
+        let parts: Vec<Vec<Tally<T>>> = chunks
+            .par_chunks(share)
+            .map(|chunks| {
+                let mut tallies = blank.clone();
+                let mut scratch = (Vec::new(), Vec::new());
+                for block in chunks.iter().flat_map(|chunk| chunk.chunks(4096)) {
+                    stop.check()?;
+                    tallies.iter_mut().for_each(|tally| tally.add(block, &mut scratch));
+                }
+                Ok(tallies)
+            })
+            .collect::<Result<_, _>>()?;
+        let mut totals = blank;
+        for part in parts {
+            totals.iter_mut().zip(part).for_each(|(total, part)| total.merge(part));
+        }
+        for (question, total) in questions.into_iter().zip(totals) {
+            if self.record(question, total).is_none() {
+                // The question is asked again. Brackets that reach past the sample cannot miss.
+                self.reach *= 8.0;
+            }
+        }
+        Ok(())
+    }
+
+    fn tally(&self, question: &Question) -> Tally<T> {
+        let Opening { count, sample, .. } = &self.opening;
+        match question {
+            Question::Count(span) => Tally::Count(Interval::of(*span), 0),
+            Question::Moments(span) => Tally::Moments(Interval::of(*span), Box::default()),
+            Question::Ranked(ranks) => Tally::Ranked(Brackets::around(ranks, *count, sample.clone(), self.reach)),
+            Question::RankedDistances(median, ranks) => {
+                let (center, mut distances) = (Center::new(*median), Vec::new());
+                center.distances(sample, &mut distances);
+                Tally::RankedDistances(center, Brackets::around(ranks, *count, distances, self.reach))
+            }
+            Question::Sorted(span) => Tally::Values(Interval::of(*span), Vec::new()),
+            Question::Medcouple(_) => Tally::Values(Interval::of(Span::ALL), Vec::new()),
+        }
+    }
+
+    /// `None` if the round did not find the answer.
+    fn record(&mut self, question: Question, total: Tally<T>) -> Option<()> {
+        let answers = &mut self.answers;
+        match total {
+            Tally::Count(_, count) => answers.counts.push((question, count)),
+            Tally::Moments(_, moments) => answers.moments.push((question, *moments)),
+            Tally::Ranked(brackets) => {
+                answers.values.push((question, brackets.finish()?.into_iter().map(T::real).collect()));
+            }
+            Tally::RankedDistances(center, brackets) => {
+                answers
+                    .values
+                    .push((question, brackets.finish()?.into_iter().map(|found| center.real(found)).collect()));
+            }
+            Tally::Values(_, values) => match question {
+                Question::Medcouple(median) => {
+                    answers.floats.push((question, Held::new(values).medcouple(median).ok()?))
+                }
+                _ => answers.values.push((question, Held::new(values).sorted(Span::ALL).ok()?)),
+            },
+        }
+        Some(())
+    }
+}
+
+impl<T: Value> Tally<T> {
+    fn add(&mut self, values: &[T], (kept, distances): &mut (Vec<T>, Vec<T::Distance>)) {
+        match self {
+            Self::Count(interval, count) => *count += count_in(values, *interval),
+            Self::Moments(interval, moments) => {
+                **moments = moments.merge(Moments::of(keep_in(values, *interval, kept)))
+            }
+            Self::Ranked(brackets) => brackets.add(values),
+            Self::RankedDistances(center, brackets) => {
+                center.distances(values, distances);
+                brackets.add(distances);
+            }
+            Self::Values(interval, collected) => collected.extend(keep_in(values, *interval, kept)),
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        match (self, other) {
+            (Self::Count(_, count), Self::Count(_, other)) => *count += other,
+            (Self::Moments(_, moments), Self::Moments(_, other)) => **moments = moments.merge(*other),
+            (Self::Ranked(brackets), Self::Ranked(other)) => brackets.merge(other),
+            (Self::RankedDistances(_, brackets), Self::RankedDistances(_, other)) => brackets.merge(other),
+            (Self::Values(_, values), Self::Values(_, other)) => values.extend(other),
+            _ => unreachable!("both are clones of one tally"),
+        }
+    }
+}
+
+fn ask<A: Clone>(known: &[(Question, A)], open: &mut Vec<Question>, question: Question) -> Asked<A> {
+    if let Some((_, answer)) = known.iter().find(|(asked, _)| *asked == question) {
+        return Ok(answer.clone());
+    }
+    if !open.contains(&question) {
+        open.push(question);
+    }
+    Err(Pending)
+}
+
+impl<T: Value> Facts for Rounds<'_, T> {
+    fn is_exact(&self) -> bool {
+        T::EXACT
+    }
+
+    fn count(&self) -> u64 {
+        self.opening.count
+    }
+
+    fn count_in(&mut self, span: Span) -> Asked<u64> {
+        ask(&self.answers.counts, &mut self.open, Question::Count(span))
+    }
+
+    fn moments(&mut self, span: Span) -> Asked<Moments> {
+        ask(&self.answers.moments, &mut self.open, Question::Moments(span))
+    }
+
+    fn ranked(&mut self, ranks: &[u64]) -> Asked<Vec<Real>> {
+        ask(&self.answers.values, &mut self.open, Question::Ranked(ranks.to_vec()))
+    }
+
+    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Vec<Real>> {
+        ask(&self.answers.values, &mut self.open, Question::RankedDistances(median, ranks.to_vec()))
+    }
+
+    fn sorted(&mut self, span: Span) -> Asked<Vec<Real>> {
+        ask(&self.answers.values, &mut self.open, Question::Sorted(span))
+    }
+
+    fn medcouple(&mut self, median: Real) -> Asked<f64> {
+        ask(&self.answers.floats, &mut self.open, Question::Medcouple(median))
+    }
+}

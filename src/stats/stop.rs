@@ -1,0 +1,26 @@
+//! Ending a long computation whose result nobody waits for any more.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+#[derive(Clone, Debug, Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+/// The computation gave up because it was told to.
+#[derive(Debug)]
+pub struct Stopped;
+
+/// Raises its `Stop` when dropped.
+pub struct StopOnDrop(pub Stop);
+
+impl Stop {
+    pub fn check(&self) -> Result<(), Stopped> {
+        if self.0.load(Ordering::Relaxed) { Err(Stopped) } else { Ok(()) }
+    }
+}
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.0.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,81 @@
+//! Sessions, tables and results for the tests.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{cast, concat_batches};
+use arrow::datatypes::{DataType, Float64Type};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::datasource::MemTable;
+use datafusion::error::Result;
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+/// A way of running a query that must not change its result.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub batch_size: usize,
+    pub partitions: usize,
+    pub lowering: &'static str,
+}
+
+pub const PLAIN: Layout = Layout { batch_size: 8192, partitions: 1, lowering: "auto" };
+
+pub const LAYOUTS: [Layout; 3] = [
+    PLAIN,
+    Layout { batch_size: 2, partitions: 3, lowering: "replay" },
+    Layout { batch_size: 3, partitions: 2, lowering: "rescan" },
+];
+
+impl Layout {
+    pub fn session(self) -> SessionContext {
+        let config = SessionConfig::new()
+            .with_information_schema(true)
+            .with_batch_size(self.batch_size)
+            .with_target_partitions(self.partitions);
+        let ctx = SessionContext::new_with_config(config);
+        datafusion_outliers::register_all(&ctx).unwrap();
+        ctx.state_ref().write().config_mut().options_mut().set("outliers.lowering", self.lowering).unwrap();
+        ctx
+    }
+
+    /// A session with these columns as the table `t`, after a column `id` that numbers the rows.
+    pub fn with_table(self, columns: &[(&str, ArrayRef)]) -> SessionContext {
+        let rows = columns[0].1.len();
+        let ids: ArrayRef = Arc::new(arrow::array::Int64Array::from_iter_values(0..rows as i64));
+        let columns =
+            [("id", ids)].into_iter().chain(columns.iter().cloned()).map(|(name, column)| (name, column, true));
+        let table = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
+        let mut partitions = vec![Vec::new(); self.partitions];
+        for (number, first) in (0..rows).step_by(self.batch_size).enumerate() {
+            partitions[number % self.partitions].push(table.slice(first, self.batch_size.min(rows - first)));
+        }
+        let ctx = self.session();
+        ctx.register_table("t", Arc::new(MemTable::try_new(table.schema(), partitions).unwrap())).unwrap();
+        ctx
+    }
+}
+
+pub async fn try_query(ctx: &SessionContext, sql: &str) -> Result<RecordBatch> {
+    let result = ctx.sql(sql).await?;
+    let planned = Arc::clone(result.schema().inner());
+    let batches = result.collect().await?;
+    Ok(concat_batches(&batches.first().map_or(planned, RecordBatch::schema), &batches)?)
+}
+
+pub async fn query(ctx: &SessionContext, sql: &str) -> RecordBatch {
+    try_query(ctx, sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"))
+}
+
+pub fn floats(column: &ArrayRef) -> Vec<Option<f64>> {
+    cast(column, &DataType::Float64).unwrap().as_primitive::<Float64Type>().iter().collect()
+}
+
+pub fn texts(column: &ArrayRef) -> Vec<String> {
+    let formatter = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL")).unwrap();
+    (0..column.len()).map(|row| formatter.value(row).to_string()).collect()
+}
+
+/// Within `tolerance` of the larger of 1 and the expected size.
+pub fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
+    found == expected || (found - expected).abs() <= tolerance * expected.abs().max(1.0) && expected.is_finite()
+}
