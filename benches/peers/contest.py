@@ -1,0 +1,55 @@
+"""Races one workload: checks the answers and alternates the runs."""
+
+import math
+import statistics
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from runners import RaceError, Sample, run_ours, start_peer
+from workloads import Workload
+
+# A peer stops early once its timed runs add up to this many seconds. The target hangs on the first, so it gets more.
+FIRST_PEER_BUDGET = 8.0
+OTHER_PEER_BUDGET = 2.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Result:
+    workload: Workload
+    ours: Timing
+    peers: dict[str, Timing]
+
+
+def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) -> Result:
+    def checked(who: str, sample: Sample, expected: Sample) -> Sample:
+        if not math.isclose(sample.answer, expected.answer, rel_tol=workload.tolerance):
+            raise RaceError(f"answers disagree: outliers gave {expected.answer!r}, {who} gave {sample.answer!r}")
+        return sample
+
+    our_warm_up = run_ours(binary, path, threads, workload.sql)
+    reference = run_ours(binary, path, threads, workload.check_sql) if workload.check_sql else our_warm_up
+    ours: list[Sample] = []
+    seconds: dict[str, list[float]] = {name: [] for name in workload.peers}
+    peers, peaks = {}, {}
+    with ExitStack() as workers:
+        for name in workload.peers:
+            peers[name] = workers.enter_context(start_peer(workload.name, name, path, threads))
+            # Memory comes from the warm-up, since later runs add what the allocator kept from earlier ones.
+            peaks[name] = checked(name, peers[name](), reference).peak_bytes
+        for _ in range(runs):
+            ours.append(checked("a later run", run_ours(binary, path, threads, workload.sql), our_warm_up))
+            for index, (name, run) in enumerate(peers.items()):
+                if sum(seconds[name]) < (OTHER_PEER_BUDGET if index else FIRST_PEER_BUDGET):
+                    seconds[name].append(checked(name, run(), reference).seconds)
+    return Result(
+        workload,
+        Timing(statistics.median(run.seconds for run in ours), max(run.peak_bytes for run in ours)),
+        {name: Timing(statistics.median(seconds[name]), peaks[name]) for name in peers},
+    )
