@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Float64Array, StructArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{filter, take};
-use datafusion::common::Result;
+use datafusion::common::{Result, exec_datafusion_err};
 
 use super::column::{Cells, ColumnType};
 use super::request::{Request, Treatment, bounds_fields};
@@ -118,7 +118,8 @@ impl<T: Value> Table<T> {
     }
 }
 
-pub fn to_bits(words: Vec<u64>, length: usize) -> BooleanBuffer {
+pub fn to_bits(mut words: Vec<u64>, length: usize) -> BooleanBuffer {
+    words.iter_mut().for_each(|word| *word = word.to_le());
     BooleanBuffer::new(Buffer::from_vec(words), 0, length)
 }
 
@@ -225,7 +226,15 @@ impl<T: Value> Apply for Treat<T> {
         let (mut values, mut nulls) = (cells.values.to_vec(), cells.nulls);
         if let Some(replacements) = rows.replacements {
             // Only those that are used are converted, so the others need not fit the type.
-            let used = column.convert::<T>(&filter(replacements, &BooleanArray::new(outliers.clone(), None))?)?;
+            let used = column
+                .convert::<T>(&filter(replacements, &BooleanArray::new(outliers.clone(), None))?)
+                .map_err(|cause| {
+                    exec_datafusion_err!(
+                        "with gives a value that {} cannot hold ({}). Cast the column to a wider type",
+                        column.declared(),
+                        cause.message()
+                    )
+                })?;
             let mut present = BooleanBufferBuilder::new(values.len());
             present.append_n(values.len(), true);
             for (place, row) in outliers.set_indices().enumerate() {

@@ -89,6 +89,7 @@ impl ColumnType {
             Null => Float64,
             Int8 | Int16 | UInt8 | UInt16 => Int32,
             UInt32 => Int64,
+            Date64 => Date32,
             UInt64 => Decimal128(20, 0),
             _ => plain.clone(),
         };
@@ -97,7 +98,7 @@ impl ColumnType {
             Float32 => Lane::F32,
             Float64 => Lane::F64,
             Int32 | Decimal32(..) | Date32 | Time32(_) => Lane::I32,
-            Int64 | Decimal64(..) | Date64 | Time64(_) | Timestamp(..) | Duration(_) => Lane::I64,
+            Int64 | Decimal64(..) | Time64(_) | Timestamp(..) | Duration(_) => Lane::I64,
             Decimal128(..) => Lane::I128,
             Decimal256(..) => Lane::I256,
             _ => return None,
@@ -123,7 +124,12 @@ impl ColumnType {
 
     /// Copies nothing unless the column is narrower than its lane, or a dictionary.
     pub fn cells<T: Value>(&self, array: &ArrayRef) -> Result<Cells<T>> {
-        let data = cast(&cast(array, &self.plain)?, &self.computed)?.into_data();
+        let plain = cast(array, &self.plain)?;
+        let computed = cast(&plain, &self.computed)?;
+        if self.plain == DataType::Date64 && *cast(&computed, &self.plain)? != *plain {
+            return exec_err!("a Date64 value has a time of day, which dates do not. Cast the column to TIMESTAMP");
+        }
+        let data = computed.into_data();
         let values = ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len());
         let cells = Cells { values, nulls: data.nulls().filter(|nulls| nulls.null_count() > 0).cloned() };
         if self.lane == Lane::I256 {
@@ -157,7 +163,9 @@ impl ColumnType {
         let mut array = cast(array, plain_type(array.data_type()))?;
         if self.plain.is_integer() && !array.data_type().is_integer() {
             // A cast to an integer cuts the fraction off, where one to a decimal rounds it.
-            array = cast(&array, &DataType::Decimal256(76, 0))?;
+            array = cast(&array, &DataType::Decimal128(38, 0))?;
+        } else if self.plain == DataType::Date64 {
+            array = cast(&array, &DataType::Date32)?;
         }
         if self.plain == DataType::Null {
             self.cells(&arrow::array::new_null_array(&self.plain, array.len()))
@@ -206,7 +214,7 @@ impl ColumnType {
         match (&self.plain, unit) {
             (temporal, Unit::Point) if temporal.is_temporal() => temporal.clone(),
             (Timestamp(unit, _) | Duration(unit) | Time32(unit) | Time64(unit), Unit::Distance) => Duration(*unit),
-            (Date64, Unit::Distance) => Duration(TimeUnit::Millisecond),
+
             _ => Float64,
         }
     }

@@ -2,24 +2,30 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::compute::filter;
+use arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
+use super::apply::to_bits;
 use super::column::cast;
+use crate::stats::kernels::bitmap;
 
 /// Marks a group that a partition does not have.
 pub const ABSENT: u32 = u32::MAX;
+
+const SMALL_KEYS: std::ops::Range<i64> = 0..1 << 21;
 
 /// Gives equal keys equal numbers, from 0 up. Keys are equal as in `GROUP BY`, so NULL is a group.
 pub struct Numbering {
     types: Vec<DataType>,
     keys: Box<dyn GroupValues>,
     numbers: Vec<usize>,
+    of_small_keys: Vec<u32>,
 }
 
 impl Numbering {
@@ -32,17 +38,52 @@ impl Numbering {
         let types: Vec<DataType> = types.iter().map(widened).collect();
         let fields: Vec<Field> = types.iter().map(|data_type| Field::new("key", data_type.clone(), true)).collect();
         let keys = new_group_values(Arc::new(Schema::new(fields)), &GroupOrdering::None)?;
-        Ok(Self { types, keys, numbers: Vec::new() })
+        Ok(Self { types, keys, numbers: Vec::new(), of_small_keys: Vec::new() })
     }
 
     pub fn number(&mut self, keys: &[ArrayRef]) -> Result<ScalarBuffer<u32>> {
+        match keys {
+            [key] if key.data_type().is_integer() && *key.data_type() != DataType::UInt64 => self.number_integers(key),
+            _ => Ok(self.hashed(keys)?.iter().map(|&number| number as u32).collect()),
+        }
+    }
+
+    /// Looks small keys up directly, which is several times faster than hashing, and hashes the rest.
+    fn number_integers(&mut self, key: &ArrayRef) -> Result<ScalarBuffer<u32>> {
+        let wide = cast(key, &DataType::Int64)?;
+        let (values, mut numbers) = (wide.as_primitive::<Int64Type>().values(), Vec::new());
+        let known = self.of_small_keys.as_slice();
+        numbers.extend(
+            values.iter().map(|&value| {
+                usize::try_from(value).ok().and_then(|place| known.get(place)).copied().unwrap_or(ABSENT)
+            }),
+        );
+        let mut unknown = to_bits(bitmap(&numbers, |number| number == ABSENT), numbers.len());
+        if let Some(nulls) = key.nulls() {
+            unknown = &unknown | &!nulls.inner();
+        }
+        if unknown.count_set_bits() > 0 {
+            self.hashed(&[filter(key, &BooleanArray::new(unknown.clone(), None))?])?;
+            for (row, &number) in unknown.set_indices().zip(&self.numbers) {
+                numbers[row] = number as u32;
+                if SMALL_KEYS.contains(&values[row]) && key.is_valid(row) {
+                    let place = values[row] as usize;
+                    self.of_small_keys.resize(self.of_small_keys.len().max(place + 1), ABSENT);
+                    self.of_small_keys[place] = number as u32;
+                }
+            }
+        }
+        Ok(numbers.into())
+    }
+
+    fn hashed(&mut self, keys: &[ArrayRef]) -> Result<&[usize]> {
         let keys: Vec<ArrayRef> =
             keys.iter().zip(&self.types).map(|(key, data_type)| cast(key, data_type)).collect::<Result<_>>()?;
         self.keys.intern(&keys, &mut self.numbers)?;
         if self.len() >= ABSENT as usize {
             return exec_err!("by has more than {} groups, the most that can be fitted", ABSENT - 1);
         }
-        Ok(self.numbers.iter().map(|&number| number as u32).collect())
+        Ok(&self.numbers)
     }
 
     pub fn len(&self) -> usize {
@@ -50,7 +91,7 @@ impl Numbering {
     }
 
     pub fn size(&self) -> usize {
-        self.keys.size()
+        self.keys.size() + size_of_val(self.of_small_keys.as_slice())
     }
 
     fn into_keys(mut self) -> Result<Vec<ArrayRef>> {

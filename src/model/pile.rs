@@ -15,7 +15,7 @@ use crate::stats::brackets::Sampler;
 use crate::stats::by_group::ByGroup;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::held::Held;
-use crate::stats::kernels::{bitmap, count_in};
+use crate::stats::kernels::{append_picked, bitmap, count_in};
 use crate::stats::moments::Moments;
 use crate::stats::real::Span;
 use crate::stats::rounds::{Opening, Rounds};
@@ -95,14 +95,8 @@ impl Pile {
 }
 
 fn picked<T: ArrowNativeType>(values: &[T], taken: &BooleanBuffer) -> ScalarBuffer<T> {
-    let mut picked = Vec::with_capacity(taken.count_set_bits());
-    for (block, mut word) in values.chunks(64).zip(taken.bit_chunks().iter_padded()) {
-        picked.extend((0..word.count_ones()).map(|_| {
-            let value = block[word.trailing_zeros() as usize];
-            word &= word - 1;
-            value
-        }));
-    }
+    let mut picked = Vec::new();
+    append_picked(values, &taken.bit_chunks().iter_padded().collect::<Vec<_>>(), &mut picked);
     picked.into()
 }
 

@@ -28,15 +28,22 @@ pub struct Shape {
     pub function: &'static Function,
     /// Empty for the function as it is registered, before a call's arguments are read.
     pub roles: Vec<Role>,
+    /// The column that a lowered call fills, which tells it from an equal call: DataFusion would
+    /// take two equal window functions for a common subexpression, and then fail to plan them.
+    pub column: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub shape: Shape,
     pub arguments: Vec<Expr>,
 }
 
 impl Shape {
+    pub fn unread(function: &'static Function) -> Self {
+        Self { function, roles: Vec::new(), column: String::new() }
+    }
+
     /// The items that stand where the arguments with `role` do.
     pub fn with_role<'a, T>(&'a self, role: Role, items: &'a [T]) -> impl Iterator<Item = &'a T> {
         self.roles.iter().zip(items).filter(move |(own, _)| **own == role).map(|(_, item)| item)
@@ -79,6 +86,8 @@ pub fn describe_filter(filter: Option<&Expr>) -> String {
 pub fn name_of(expr: &Expr) -> String {
     match expr {
         Expr::Literal(value, _) => as_typed(value),
+        // DataFusion leaves casts out of names, but here they change the result.
+        Expr::Cast(cast) => format!("CAST({} AS {})", name_of(&cast.expr), cast.field.data_type()),
         _ => expr.schema_name().to_string(),
     }
 }
@@ -86,7 +95,7 @@ pub fn name_of(expr: &Expr) -> String {
 impl Call {
     /// Reads the arguments as they were typed, where `name = value` is an option and no comparison.
     pub fn parse(function: &'static Function, typed: Vec<Expr>) -> Result<Self> {
-        let mut call = Self { shape: Shape { function, roles: Vec::new() }, arguments: Vec::new() };
+        let mut call = Self { shape: Shape::unread(function), arguments: Vec::new() };
         let mut typed = typed.into_iter();
         let Some(column) = typed.next().filter(|first| option_name(first).is_none() && !is_wildcard(first)) else {
             return function.refuse(format!("the first argument must be a column, as in {}(x)", function.name));
@@ -219,8 +228,25 @@ impl Call {
         ScalarUDF::from(Marker::new(self.shape)).call(self.arguments)
     }
 
-    pub fn into_window(self) -> Expr {
-        WindowFunction::new(self.udaf(), self.arguments).into()
+    pub fn into_window(mut self, column: &str) -> Result<Expr> {
+        let is_unplannable = |node: &Expr| match node {
+            Expr::ScalarSubquery(subquery) => Ok(!subquery.outer_ref_columns.is_empty()),
+            _ => Ok(matches!(node, Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_))),
+        };
+        for argument in &self.arguments {
+            if argument.exists(is_unplannable)? {
+                return self.shape.function.refuse(
+                    "IN, EXISTS and correlated subqueries are not supported inside the call. \
+                     Join the other table, and use its columns",
+                );
+            }
+        }
+        self.shape.column = column.into();
+        Ok(Expr::from(WindowFunction::new(self.udaf(), self.arguments)).alias(column))
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        self.arguments.iter().any(Expr::is_volatile)
     }
 }
 

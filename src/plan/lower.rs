@@ -77,10 +77,11 @@ impl Lowering {
             return Ok(Transformed::no(node));
         };
         let (schema, is_window) = (Arc::clone(node.schema()), matches!(node, LogicalPlan::Window(_)));
-        let mut calls: Vec<(Expr, String)> = Vec::new();
+        let mut calls: Vec<(Call, String)> = Vec::new();
         let mut replace = |expr: Expr| match Call::of_row_expr(&expr)? {
             Some(call) if !(is_window && matches!(expr, Expr::WindowFunction(_))) => {
-                let place = place_of(&mut calls, (call.into_window(), self.unused_name(&input)), |a, b| a.0 == b.0);
+                let place =
+                    place_of(&mut calls, (call, self.unused_name(&input)), |a, b| a.0 == b.0 && !a.0.is_volatile());
                 Ok(Transformed::new(
                     Expr::Column(Column::new_unqualified(&calls[place].1)),
                     true,
@@ -96,6 +97,7 @@ impl Lowering {
         let attach = match node {
             LogicalPlan::Sort(_) => attach_for_order_by,
             LogicalPlan::Projection(_) | LogicalPlan::Distinct(_) => attach_for_select,
+            LogicalPlan::Window(_) => attach_for_window,
             _ => attach,
         };
         let node = node.map_children(|input| attach(input, std::mem::take(&mut calls)).map(Transformed::yes))?.data;
@@ -114,13 +116,20 @@ impl Lowering {
 }
 
 /// Adds a column for each named call, fitted on all rows of `input`.
-fn attach(input: LogicalPlan, calls: Vec<(Expr, String)>) -> Result<LogicalPlan> {
-    let calls = calls.into_iter().map(|(call, name)| call.alias(name)).collect();
+fn attach(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
+    let calls = calls.into_iter().map(|(call, name)| call.into_window(&name)).collect::<Result<_>>()?;
     Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(input))?))
 }
 
+/// The same, under a projection. DataFusion takes window nodes that touch for independent, and
+/// would move their common subexpressions below both.
+fn attach_for_window(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
+    let fitted = attach(input, calls)?;
+    project(fitted.schema().columns(), fitted)
+}
+
 /// The same, on the rows before `QUALIFY`.
-fn attach_for_select(input: LogicalPlan, calls: Vec<(Expr, String)>) -> Result<LogicalPlan> {
+fn attach_for_select(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
     match input {
         LogicalPlan::Filter(filter) if matches!(*filter.input, LogicalPlan::Window(_)) => {
             let fitted = attach(Arc::unwrap_or_clone(filter.input), calls)?;
@@ -131,7 +140,7 @@ fn attach_for_select(input: LogicalPlan, calls: Vec<(Expr, String)>) -> Result<L
 }
 
 /// The same, on the rows before `DISTINCT` and `QUALIFY`, though the calls name the output of `SELECT`.
-fn attach_for_order_by(input: LogicalPlan, calls: Vec<(Expr, String)>) -> Result<LogicalPlan> {
+fn attach_for_order_by(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
     match input {
         // A call's result follows from the selected columns, so it makes no more rows distinct.
         LogicalPlan::Distinct(Distinct::All(select)) if matches!(*select, LogicalPlan::Projection(_)) => Ok(
@@ -144,7 +153,9 @@ fn attach_for_order_by(input: LogicalPlan, calls: Vec<(Expr, String)>) -> Result
                 }
                 _ => Ok(Transformed::no(node)),
             };
-            let inlined = calls.iter().map(|(call, name)| Ok(call.clone().transform_up(selected)?.data.alias(name)));
+            let inlined = calls
+                .iter()
+                .map(|(call, name)| Ok(call.clone().into_marker().transform_up(selected)?.data.alias(name)));
             let inlined: Vec<Expr> = inlined.collect::<Result<_>>()?;
             // A second copy of `random()` would give other values than the selected ones.
             if inlined.iter().any(Expr::is_volatile) {
@@ -162,6 +173,10 @@ fn with_columns_of(schema: &DFSchemaRef, plan: LogicalPlan) -> Result<LogicalPla
     if columns == plan.schema().columns() {
         return Ok(plan);
     }
+    project(columns, plan)
+}
+
+fn project(columns: Vec<Column>, plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Projection(Projection::try_new(columns.into_iter().map(Expr::Column).collect(), Arc::new(plan))?))
 }
 
@@ -222,7 +237,7 @@ fn separate_windows(window: Window) -> Result<Transformed<LogicalPlan>> {
     let (mut ours, mut others) = (Vec::new(), Vec::new());
     for expr in window.window_expr {
         match Call::of_row_expr(&expr.clone().unalias())? {
-            Some(call) => ours.push((call.into_window(), expr.qualified_name().1)),
+            Some(call) => ours.push((call, expr.qualified_name().1)),
             None => others.push(expr),
         }
     }

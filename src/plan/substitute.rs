@@ -75,7 +75,7 @@ fn bind(ours: &[(&Shape, &AggregateFunctionExpr)], input: &Arc<dyn ExecutionPlan
         let mut arguments = Arguments::default();
         for (role, expr) in shape.roles.iter().zip(given) {
             let data_type = expr.data_type(&schema)?;
-            let mut place = || place_of(&mut exprs, Arc::clone(&expr), |a, b| a == b);
+            let mut place = || place_of(&mut exprs, Arc::clone(&expr), |a, b| a == b && !is_volatile(a));
             match role {
                 Role::Column => arguments.value = place(),
                 Role::Key => arguments.keys.push((place(), data_type)),

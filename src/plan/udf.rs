@@ -117,7 +117,7 @@ impl Aggregate {
             volatility: Volatility::Immutable,
             parameter_names: Some(names.map(String::from).collect()),
         };
-        Self { signature, ..Self::new(Shape { function, roles: Vec::new() }) }
+        Self { signature, ..Self::new(Shape::unread(function)) }
     }
 
     pub fn shape_of(udaf: &AggregateUDF) -> Option<&Shape> {

@@ -8,12 +8,14 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
-use super::kernels::{vectorised, word};
+use super::kernels::{append_picked, fill_bitmap, vectorised};
 use super::select::select;
 use super::value::Value;
 
 /// How far a first bracket reaches to each side, in standard errors of the sample's quantile.
 pub const FIRST_REACH: f64 = 4.0;
+
+const BLOCK: usize = 2048;
 
 /// Draws one value in about 256, at uneven gaps so that no period in the data can line up with them.
 pub struct Sampler {
@@ -89,7 +91,7 @@ impl<T: Value> Brackets<T> {
 
     pub fn add(&mut self, values: &[T]) {
         // Every bracket after the first finds the block in the nearest cache.
-        for block in values.chunks(2048) {
+        for block in values.chunks(BLOCK) {
             for bracket in &mut self.0 {
                 bracket.add(block);
             }
@@ -114,32 +116,26 @@ impl<T: Value> Brackets<T> {
 
 impl<T: Value> Bracket<T> {
     fn add(&mut self, values: &[T]) {
-        let (low, high, inside) = (self.low, self.high, &mut self.inside);
-        let counts = vectorised(
+        let (low, high) = (self.low, self.high);
+        let mut words = [0; BLOCK / 64];
+        let words = &mut words[..values.len().div_ceil(64)];
+        fill_bitmap(values, words, move |value| (value > low) & (value < high));
+        let inside = append_picked(values, words, &mut self.inside);
+        let (below_low, at_low, at_high) = vectorised(
             #[inline(always)]
             move || {
-                let mut counts = [0; 3];
+                let (mut below_low, mut at_low, mut at_high) = (0, 0, 0);
                 for &value in values {
-                    counts[0] += u64::from(value < low);
-                    counts[1] += u64::from(value <= low);
-                    counts[2] += u64::from(value <= high);
+                    below_low += u64::from(value < low);
+                    at_low += u64::from(value == low);
+                    at_high += u64::from(value == high);
                 }
-                let is_inside = |value| (value > low) & (value < high);
-                let (blocks, rest) = values.as_chunks::<64>();
-                for block in blocks {
-                    let mut hits = word(block, is_inside);
-                    while hits != 0 {
-                        inside.push(block[hits.trailing_zeros() as usize]);
-                        hits &= hits - 1;
-                    }
-                }
-                inside.extend(rest.iter().filter(|&&value| is_inside(value)));
-                counts
+                (below_low, at_low, at_high)
             },
         );
-        self.below_low += counts[0];
-        self.up_to_low += counts[1];
-        self.up_to_high += counts[2];
+        self.below_low += below_low;
+        self.up_to_low += below_low + at_low;
+        self.up_to_high += below_low + at_low + inside as u64 + if low < high { at_high } else { 0 };
     }
 
     fn finish(mut self) -> Option<Vec<T>> {

@@ -14,51 +14,86 @@ pub fn vectorised<R, F: FnOnce() -> R>(kernel: F) -> R {
 const LANES: usize = 16;
 
 /// Folds into independent pairs of accumulators: one float accumulator cannot be vectorised.
-#[inline(always)]
 pub fn fold_lanes<T: Copy, A: Copy>(
     values: &[T],
     start: (A, A),
-    step: impl Fn((A, A), T) -> (A, A),
+    step: impl Fn((A, A), T) -> (A, A) + Copy,
 ) -> ([A; LANES], [A; LANES]) {
-    let (mut first, mut second) = ([start.0; LANES], [start.1; LANES]);
     let (blocks, rest) = values.as_chunks::<LANES>();
-    for block in blocks {
-        for lane in 0..LANES {
-            (first[lane], second[lane]) = step((first[lane], second[lane]), block[lane]);
-        }
-    }
+    let (mut first, mut second) = vectorised(
+        #[inline(always)]
+        move || {
+            let (mut first, mut second) = ([start.0; LANES], [start.1; LANES]);
+            for block in blocks {
+                for lane in 0..LANES {
+                    (first[lane], second[lane]) = step((first[lane], second[lane]), block[lane]);
+                }
+            }
+            (first, second)
+        },
+    );
     for (lane, &value) in rest.iter().enumerate() {
         (first[lane], second[lane]) = step((first[lane], second[lane]), value);
     }
     (first, second)
 }
 
-/// A bit for each of at most 64 items, the first lowest.
-#[inline(always)]
-pub fn word<T: Copy>(block: &[T], test: impl Fn(T) -> bool) -> u64 {
-    let mut word = 0;
-    for (bit, &item) in block.iter().enumerate() {
-        word |= u64::from(test(item)) << bit;
+/// Sets a bit for each value that passes, the first value's lowest.
+pub fn fill_bitmap<T: Copy>(values: &[T], words: &mut [u64], test: impl Fn(T) -> bool + Copy) {
+    let (blocks, rest) = values.as_chunks::<64>();
+    if let Some(last) = words.get_mut(blocks.len()) {
+        *last = rest.iter().rev().fold(0, |word, &value| word * 2 + u64::from(test(value)));
     }
-    word
-}
-
-/// A bit for each value, in the layout of Arrow's bitmaps.
-pub fn bitmap<T: Copy>(values: &[T], test: impl Fn(T) -> bool + Copy) -> Vec<u64> {
-    let mut words = vec![0; values.len().div_ceil(64)];
     vectorised(
         #[inline(always)]
-        || {
-            let (blocks, rest) = values.as_chunks::<64>();
+        move || {
             for (slot, block) in words.iter_mut().zip(blocks) {
-                *slot = word(block, test).to_le();
-            }
-            if let Some(slot) = words.get_mut(blocks.len()) {
-                *slot = word(rest, test).to_le();
+                let mut word = 0;
+                for (bit, &value) in block.iter().enumerate() {
+                    word |= u64::from(test(value)) << bit;
+                }
+                *slot = word;
             }
         },
     );
+}
+
+pub fn bitmap<T: Copy>(values: &[T], test: impl Fn(T) -> bool + Copy) -> Vec<u64> {
+    let mut words = vec![0; values.len().div_ceil(64)];
+    fill_bitmap(values, &mut words, test);
     words
+}
+
+/// Appends the values whose bits are set, and returns how many those are.
+pub fn append_picked<T: Copy + Default>(values: &[T], words: &[u64], picked: &mut Vec<T>) -> usize {
+    /// Values are copied in steps of this many, wanted or not: a loop that ends after each
+    /// word's last bit would be mispredicted for nearly every word.
+    const STEP: usize = 4;
+    let first = picked.len();
+    vectorised(
+        #[inline(always)]
+        move || {
+            let count: usize = words.iter().map(|word| word.count_ones() as usize).sum();
+            picked.resize(first + count + STEP, T::default());
+            let mut next = first;
+            for (block, &(mut word)) in values.chunks(64).zip(words) {
+                let end = next + word.count_ones() as usize;
+                loop {
+                    for slot in &mut picked[next..next + STEP] {
+                        *slot = block[(word.trailing_zeros() as usize).min(block.len() - 1)];
+                        word &= word.wrapping_sub(1);
+                    }
+                    if word == 0 {
+                        break;
+                    }
+                    next += STEP;
+                }
+                next = end;
+            }
+            picked.truncate(next);
+            count
+        },
+    )
 }
 
 /// Replaces the contents of `results` by `function` of each value.
@@ -94,21 +129,30 @@ pub fn keep_in<'a, T: Value>(values: &'a [T], interval: Interval<T>, scratch: &'
     if count == values.len() || count == 0 {
         return &values[..count];
     }
-    scratch.resize(count + 1, T::default());
-    let mut next = 0;
-    for &value in values {
-        scratch[next] = value;
-        next += usize::from(interval.holds(value));
-    }
-    &scratch[..count]
+    scratch.clear();
+    append_picked(values, &bitmap(values, move |value| interval.holds(value)), scratch);
+    scratch
 }
 
 /// A bit for each value that its group's interval excludes.
 pub fn bitmap_by_group<T: Value>(values: &[T], groups: &[u32], intervals: &[Interval<T>]) -> Vec<u64> {
-    let blocks = values.chunks(64).zip(groups.chunks(64));
-    let word = |(values, groups): (&[T], &[u32])| {
-        let rows = values.iter().zip(groups).rev();
-        rows.fold(0, |word, (&value, &group)| word * 2 + u64::from(intervals[group as usize].excludes(value))).to_le()
-    };
-    blocks.map(word).collect()
+    let mut words = vec![0; values.len().div_ceil(64)];
+    // Looking up and comparing in one loop compiles to a branch that outliers mispredict.
+    let (mut lowers, mut uppers) = ([T::default(); 64], [T::default(); 64]);
+    vectorised(
+        #[inline(always)]
+        || {
+            for ((slot, values), groups) in words.iter_mut().zip(values.chunks(64)).zip(groups.chunks(64)) {
+                for ((lower, upper), &group) in lowers.iter_mut().zip(&mut uppers).zip(groups) {
+                    Interval { lower: *lower, upper: *upper } = intervals[group as usize];
+                }
+                let mut word = 0;
+                for (bit, ((&value, &lower), &upper)) in values.iter().zip(&lowers).zip(&uppers).enumerate() {
+                    word |= u64::from(Interval { lower, upper }.excludes(value)) << bit;
+                }
+                *slot = word;
+            }
+        },
+    );
+    words
 }

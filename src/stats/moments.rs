@@ -2,7 +2,7 @@
 
 use arrow::datatypes::i256;
 
-use super::kernels::{fold_lanes, vectorised};
+use super::kernels::fold_lanes;
 use super::number::Number;
 use super::real::{Real, Rounding};
 use super::value::{Value, two_sum};
@@ -45,14 +45,9 @@ impl Moments {
     }
 
     fn of_block<T: Value>(values: &[T]) -> Self {
-        let (lows, highs) = vectorised(
-            #[inline(always)]
-            || {
-                fold_lanes(values, (T::GREATEST, T::LEAST), |(min, max), value| {
-                    (if value < min { value } else { min }, if value > max { value } else { max })
-                })
-            },
-        );
+        let (lows, highs) = fold_lanes(values, (T::GREATEST, T::LEAST), |(min, max), value| {
+            (if value < min { value } else { min }, if value > max { value } else { max })
+        });
         let min = lows.into_iter().min_by(T::order).unwrap_or_default().real();
         let max = highs.into_iter().max_by(T::order).unwrap_or_default().real();
         let zoom = zoom_for(min, max);
@@ -65,10 +60,10 @@ impl Moments {
         let squares = if zoom == 1.0 {
             let center = T::rounded(mean, Rounding::Nearest);
             let offset = (mean - center.real()).float() + rest;
-            sum_of_squares(values, |value| value.minus(center) - offset)
+            sum_of_squares(values, move |value| value.minus(center) - offset)
         } else {
             let mean = mean.float();
-            sum_of_squares(values, |value| value.minus(T::default()) * zoom - mean - rest)
+            sum_of_squares(values, move |value| value.minus(T::default()) * zoom - mean - rest)
         };
         Self { squares, ..unspread }
     }
@@ -159,10 +154,7 @@ fn zoom_for(min: Real, max: Real) -> f64 {
     }
 }
 
-fn sum_of_squares<T: Copy>(values: &[T], deviation: impl Fn(T) -> f64) -> f64 {
-    let (sums, _) = vectorised(
-        #[inline(always)]
-        || fold_lanes(values, (0.0, 0.0), |(sum, unused), value| (sum + deviation(value) * deviation(value), unused)),
-    );
-    sums.iter().sum()
+fn sum_of_squares<T: Copy>(values: &[T], deviation: impl Fn(T) -> f64 + Copy) -> f64 {
+    let add = move |(sum, unused), value| (sum + deviation(value) * deviation(value), unused);
+    fold_lanes(values, (0.0, 0.0), add).0.iter().sum()
 }

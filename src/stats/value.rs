@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow::datatypes::{ArrowNativeType, i256};
 use half::f16;
 
-use super::kernels::{fold_lanes, vectorised};
+use super::kernels::fold_lanes;
 use super::real::{Real, Rounding, Span, to_float};
 
 pub trait Value: ArrowNativeType {
@@ -56,7 +56,8 @@ impl<T: Value> Interval<T> {
     pub fn of(span: Span) -> Self {
         let lower = T::rounded(span.lower, Rounding::Up);
         let upper = T::rounded(span.upper, Rounding::Down);
-        if lower.real() < span.lower || upper.real() > span.upper {
+        let beyond_the_top = lower == T::GREATEST && lower.real() < span.lower;
+        if beyond_the_top || (upper == T::LEAST && upper.real() > span.upper) {
             return Self { lower: T::GREATEST, upper: T::LEAST };
         }
         Self { lower, upper }
@@ -119,10 +120,7 @@ macro_rules! float_value {
             }
 
             fn sum(values: &[Self], zoom: f64) -> (Real, f64) {
-                let (sum, carry) = vectorised(
-                    #[inline(always)]
-                    || compensated_sum(values, |value| f64::from(value) * zoom),
-                );
+                let (sum, carry) = compensated_sum(values, move |value| f64::from(value) * zoom);
                 (Real::Float(sum), carry)
             }
 
@@ -140,9 +138,8 @@ float_value!(f16, f16::from_f64);
 float_value!(f32, |wide| wide as f32);
 float_value!(f64, std::convert::identity);
 
-#[inline(always)]
-fn compensated_sum<T: Copy>(values: &[T], term: impl Fn(T) -> f64) -> (f64, f64) {
-    let (sums, carries) = fold_lanes(values, (0.0, 0.0), |(sum, carry), value| {
+fn compensated_sum<T: Copy>(values: &[T], term: impl Fn(T) -> f64 + Copy) -> (f64, f64) {
+    let (sums, carries) = fold_lanes(values, (0.0, 0.0), move |(sum, carry), value| {
         let (sum, error) = two_sum(sum, term(value));
         (sum, carry + error)
     });

@@ -1,4 +1,12 @@
 //! All integration tests, in one binary because each would link all of DataFusion.
 
+mod battery;
+#[cfg(feature = "cli")]
+mod command_line;
+mod oracle;
+mod planning;
+mod properties;
+#[cfg(feature = "cli")]
+mod real_data;
 mod slt;
 mod support;

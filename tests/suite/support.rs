@@ -9,6 +9,9 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::datasource::MemTable;
 use datafusion::error::Result;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use proptest::sample::select;
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngSeed};
 
 /// A way of running a query that must not change its result.
 #[derive(Clone, Copy, Debug)]
@@ -78,4 +81,31 @@ pub fn texts(column: &ArrayRef) -> Vec<String> {
 /// Within `tolerance` of the larger of 1 and the expected size.
 pub fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
     found == expected || (found - expected).abs() <= tolerance * expected.abs().max(1.0) && expected.is_finite()
+}
+
+pub fn layouts() -> impl Strategy<Value = Layout> {
+    let parts = (select(vec![1, 2, 7, 8192]), 1..5usize, select(vec!["replay", "rescan"]));
+    parts.prop_map(|(batch_size, partitions, lowering)| Layout { batch_size, partitions, lowering })
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() }
+}
+
+/// Runs `sql` on the table `t` of these columns, from a test that is not async.
+pub fn run(layout: Layout, columns: &[(&str, ArrayRef)], sql: &str) -> RecordBatch {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(query(&layout.with_table(columns), sql))
+}
+
+#[cfg(feature = "cli")]
+pub fn outliers(folder: &std::path::Path, arguments: &[&str]) -> std::process::Output {
+    std::process::Command::new(env!("CARGO_BIN_EXE_outliers")).current_dir(folder).args(arguments).output().unwrap()
+}
+
+/// What a successful run of the binary prints.
+#[cfg(feature = "cli")]
+pub fn printed(folder: &std::path::Path, arguments: &[&str]) -> String {
+    let output = outliers(folder, arguments);
+    assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }

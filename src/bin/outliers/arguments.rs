@@ -58,16 +58,19 @@ pub struct Arguments {
 impl Arguments {
     /// Exits as bad usage if there is none.
     pub fn sql(&self) -> Result<String> {
-        let sql = match (&self.command, &self.file) {
+        let sql = match (&self.command, self.file.as_deref().filter(|path| *path != "-")) {
             (Some(sql), _) => sql.clone(),
             (None, Some(path)) => std::fs::read_to_string(path)
                 .map_err(|error| exec_datafusion_err!("cannot read {}: {error}", path.display()))?,
-            (None, None) if io::stdin().is_terminal() => Self::command()
-                .error(ErrorKind::MissingRequiredArgument, "give SQL with -c SQL, with -f SCRIPT or through a pipe")
-                .exit(),
+            (None, None) if io::stdin().is_terminal() => String::new(),
             (None, None) => io::read_to_string(io::stdin())
                 .map_err(|error| exec_datafusion_err!("cannot read SQL from the pipe: {error}"))?,
         };
+        if sql.trim().is_empty() {
+            Self::command()
+                .error(ErrorKind::MissingRequiredArgument, "give SQL with -c SQL, with -f SCRIPT or through a pipe")
+                .exit()
+        }
         Ok(sql.trim_start_matches('\u{feff}').to_string())
     }
 

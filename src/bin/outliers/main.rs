@@ -1,10 +1,13 @@
 //! The `outliers` command: SQL with outlier functions, over files.
+
 #![forbid(unsafe_code)]
 
 mod arguments;
 mod demo;
 mod print;
 mod script;
+mod spelling;
+mod store;
 mod tables;
 mod write;
 
@@ -12,8 +15,11 @@ use std::error::Error;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
+use std::sync::Arc;
+
 use clap::Parser;
 use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use arguments::Arguments;
@@ -23,6 +29,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Deeply nested SQL recurses on the threads that plan and run it.
 const STACK_SIZE: usize = 16 << 20;
+
+/// Four times DataFusion's default: a column of a batch still fits a core's cache, and scans are a tenth faster.
+const BATCH_SIZE: usize = 32_768;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -61,12 +70,14 @@ fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn session(threads: usize) -> Result<SessionContext> {
-    let mut config = SessionConfig::new().with_information_schema(true).with_target_partitions(threads);
+    let mut config =
+        SessionConfig::new().with_information_schema(true).with_target_partitions(threads).with_batch_size(BATCH_SIZE);
     let options = config.options_mut();
     // Both would deal rows out to partitions in an order that cannot be restored.
     options.execution.enable_file_stream_work_stealing = false;
     options.optimizer.enable_round_robin_repartition = false;
     let ctx = SessionContext::new_with_config(config);
+    ctx.register_object_store(ObjectStoreUrl::local_filesystem().as_ref(), Arc::new(store::DirectFiles::default()));
     datafusion_outliers::register_all(&ctx)?;
     Ok(ctx)
 }

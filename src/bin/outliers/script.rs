@@ -1,20 +1,17 @@
 //! Running statements one after another, until the first that fails.
 
-use std::ops::ControlFlow;
 use std::path::Path;
 
-use datafusion::common::{Result, TableReference, plan_err};
+use datafusion::common::utils::quote_identifier;
+use datafusion::common::{DataFusionError, Result, TableReference, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, WriteOp};
 use datafusion::prelude::SessionContext;
-use datafusion::sql::parser::{CopyToSource, DFParser, Statement};
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, VisitMut, visit_expressions_mut,
-};
+use datafusion::sql::parser::{DFParser, Statement};
 
 use crate::arguments::Arguments;
 use crate::tables::Kind;
-use crate::{print, tables, write};
+use crate::{print, spelling, tables, write};
 
 pub async fn run(ctx: &SessionContext, sql: &str, arguments: &Arguments) -> Result<()> {
     let mut statements = DFParser::parse_sql(sql)?;
@@ -55,7 +52,7 @@ fn changes_something(plan: &LogicalPlan) -> bool {
 
 async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
     let state = ctx.state();
-    arrows_as_options(&mut statement, &state);
+    spelling::normalise(&mut statement, &state);
     // `FROM 'path'` opens the file anew for each statement, since an earlier one may have written it.
     let mut opened = Vec::new();
     for name in state.resolve_table_references(&statement)? {
@@ -67,49 +64,36 @@ async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalP
             opened.push(name);
         }
     }
-    let plan = state.statement_to_plan(statement).await;
+    let plan = state.statement_to_plan(statement).await.map_err(|error| with_remedy(error, &state));
     for name in opened {
         ctx.deregister_table(name)?;
     }
     plan
 }
 
-/// Rewrites `name => value` as `name = value` in our calls: DataFusion cannot skip a named argument.
-fn arrows_as_options(statement: &mut Statement, state: &SessionState) {
-    match statement {
-        Statement::Statement(inner) => rewrite_arrows(inner, state),
-        Statement::Explain(explain) => arrows_as_options(&mut explain.statement, state),
-        Statement::CopyTo(copy) => {
-            if let CopyToSource::Query(query) = &mut copy.source {
-                rewrite_arrows(query, state);
-            }
+/// Adds what to type instead to the errors of DataFusion that our users meet most.
+fn with_remedy(error: DataFusionError, state: &SessionState) -> DataFusionError {
+    let message = crate::message(&error);
+    let remedy = if message.starts_with("table '") && message.ends_with("not found") {
+        let defaults = &state.config_options().catalog;
+        let schema = state
+            .catalog_list()
+            .catalog(&defaults.default_catalog)
+            .and_then(|catalog| catalog.schema(&defaults.default_schema));
+        let mut names: Vec<String> =
+            schema.iter().flat_map(|schema| schema.table_names()).map(|name| quote_identifier(&name).into()).collect();
+        names.sort();
+        if names.is_empty() {
+            "Name a file before -c, or add --demo".into()
+        } else {
+            format!("The tables are {}", names.join(", "))
         }
-        _ => {}
-    }
-}
-
-fn rewrite_arrows(sql: &mut impl VisitMut, state: &SessionState) {
-    let is_ours = |name: String| {
-        let documentation =
-            state.aggregate_functions().get(&name.to_lowercase()).and_then(|function| function.documentation());
-        documentation.is_some_and(|documentation| documentation.doc_section == datafusion_outliers::DOC_SECTION)
+    } else if message.starts_with("QUALIFY clause requires") {
+        "Add OVER () to the call, as in QUALIFY is_outlier_iqr(x) OVER ()".into()
+    } else if message.contains("window function") && message.to_lowercase().contains("aggregate function") {
+        "Inside an aggregate, write by = g in place of OVER (PARTITION BY g)".into()
+    } else {
+        return error;
     };
-    let _: ControlFlow<()> = visit_expressions_mut(sql, |expr| {
-        if let Expr::Function(function) = expr
-            && let FunctionArguments::List(list) = &mut function.args
-            && is_ours(function.name.to_string())
-        {
-            for argument in &mut list.args {
-                if let FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } = argument {
-                    let (left, right) = (Box::new(Expr::Identifier(name.clone())), Box::new(value.clone()));
-                    *argument = FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp {
-                        left,
-                        op: BinaryOperator::Eq,
-                        right,
-                    }));
-                }
-            }
-        }
-        ControlFlow::Continue(())
-    });
+    DataFusionError::Plan(format!("{message}. {remedy}"))
 }

@@ -1,6 +1,8 @@
 //! Files and folders as tables.
 
 use std::convert::Infallible;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -27,7 +29,8 @@ impl FromStr for Table {
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
         // A folder such as `year=2024` has an equals sign of its own.
-        let (name, path) = match text.split_once('=').filter(|_| !Path::new(text).exists()) {
+        let (name, path) = match text.split_once('=').filter(|(name, _)| !name.is_empty() && !Path::new(text).exists())
+        {
             Some((name, path)) => (name.to_string(), PathBuf::from(path)),
             None => (Path::new(text).file_stem().unwrap_or_default().to_string_lossy().into_owned(), text.into()),
         };
@@ -60,19 +63,25 @@ impl Kind {
         })
     }
 
-    fn format(self, ctx: &SessionContext) -> Arc<dyn FileFormat> {
+    fn format(self, ctx: &SessionContext, example: &Path) -> io::Result<Arc<dyn FileFormat>> {
         // A scan that starts in the middle of a file cannot tell whether it is inside quotes.
         let csv = || CsvFormat::default().with_has_header(true).with_newlines_in_values(true);
-        match self {
+        Ok(match self {
             Self::Parquet => {
                 Arc::new(ParquetFormat::default().with_options(ctx.state().default_table_options().parquet))
             }
             Self::Csv => Arc::new(csv()),
             Self::Tsv => Arc::new(csv().with_delimiter(b'\t')),
-            Self::Json => Arc::new(JsonFormat::default().with_newline_delimited(false)),
+            // The extension stands both for one array and for an object on each line.
+            Self::Json => {
+                let first = BufReader::new(File::open(example)?)
+                    .bytes()
+                    .find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
+                Arc::new(JsonFormat::default().with_newline_delimited(first.transpose()? != Some(b'[')))
+            }
             Self::JsonLines => Arc::new(JsonFormat::default()),
             Self::Arrow => Arc::new(ArrowFormat),
-        }
+        })
     }
 }
 
@@ -108,7 +117,8 @@ pub async fn open(ctx: &SessionContext, path: &Path) -> Result<Arc<ListingTable>
         )));
     };
     let extension = example.extension().filter(|_| absolute.is_dir()).unwrap_or_default().to_string_lossy();
-    let options = ListingOptions::new(kind.format(ctx)).with_file_extension(extension);
+    let options = ListingOptions::new(kind.format(ctx, &example).map_err(|error| cannot_read(&error))?)
+        .with_file_extension(extension);
     let (state, url) = (ctx.state(), file_url(&absolute, absolute.is_dir())?);
     let schema = options.infer_schema(&state, &url).await.map_err(|error| cannot_read(&crate::message(&error)))?;
     let schema = if matches!(kind, Kind::Csv | Kind::Tsv) { Arc::new(empty_columns_as_text(&schema)) } else { schema };
@@ -125,8 +135,8 @@ pub fn file_url(absolute: &Path, is_folder: bool) -> Result<ListingTableUrl> {
     )
 }
 
-fn first_data_file(folder: &Path) -> std::io::Result<Option<PathBuf>> {
-    let mut paths: Vec<PathBuf> = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
+fn first_data_file(folder: &Path) -> io::Result<Option<PathBuf>> {
+    let mut paths: Vec<PathBuf> = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     paths.sort();
     for path in paths {
         let found = if path.is_dir() { first_data_file(&path)? } else { Kind::of(&path).map(|_| path) };

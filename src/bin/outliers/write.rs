@@ -28,6 +28,9 @@ pub async fn result_to_file(result: DataFrame, path: &Path) -> Result<u64> {
         Some(Kind::JsonLines) => Format::Ndjson,
         binary => {
             let (state, plan) = result.into_parts();
+            if matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) {
+                return exec_err!("a plan can be written only as text. Name a .csv or .json file");
+            }
             let name = if binary == Some(Kind::Arrow) { "arrow" } else { "parquet" };
             let format = state
                 .get_file_format_factory(name)
@@ -87,14 +90,16 @@ impl Draft {
         let start = || {
             // Through a link, the file that it points to is replaced.
             let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;
-            let (Some(parent), Some(name)) = (target.parent(), target.file_name()) else {
+            let (Some(existing), Some(name)) =
+                (target.ancestors().skip(1).find(|folder| folder.exists()), target.file_name())
+            else {
                 return Err(io::ErrorKind::InvalidFilename.into());
             };
             if target.exists() && !target.is_file() && !target.is_dir() {
                 return Err(io::Error::other("it is not a regular file"));
             }
-            fs::create_dir_all(parent)?;
-            let folder = tempfile::Builder::new().prefix(".outliers-").tempdir_in(parent)?;
+
+            let folder = tempfile::Builder::new().prefix(".outliers-").tempdir_in(existing)?;
             Ok(Self { path: folder.path().join(name), target, _folder: folder })
         };
         start().map_err(|error| cannot_write(target, &error))
@@ -108,6 +113,7 @@ impl Draft {
             if let Ok(old) = self.target.metadata() {
                 fs::set_permissions(&self.path, old.permissions())?;
             }
+            self.target.parent().map(fs::create_dir_all).transpose()?;
             fs::rename(&self.path, &self.target)
         };
         replace().map_err(|error| cannot_write(&self.target, &error))

@@ -1,0 +1,179 @@
+//! The built binary, as a user runs it.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::support::{outliers, printed};
+
+fn folder_with_fares() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("Fares.csv"), "fare,note\n1,a|b\n2,\n3,\"c,d\"\n4,e\n100,<f>\n").unwrap();
+    folder
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn a_file_is_a_table_by_its_stem_by_a_given_name_and_by_its_path() {
+    let folder = folder_with_fares();
+    let cases: [(&[&str], &str); 4] =
+        [(&["Fares.csv"], "Fares"), (&["Fares.csv"], "\"Fares\""), (&["t=Fares.csv"], "t"), (&[], "'Fares.csv'")];
+    for (files, from) in cases {
+        let sql = format!("SELECT fare FROM {from} WHERE is_outlier_iqr(fare, tail => 'upper')");
+        assert_eq!(printed(folder.path(), &[files, &["-c", &sql]].concat()), "fare\n100\n", "{from}");
+    }
+}
+
+#[test]
+fn every_format_prints_text_and_structs() {
+    let folder = folder_with_fares();
+    let sql = "SELECT note, iqr_bounds(fare) OVER () AS b FROM fares LIMIT 2";
+    let rows = [r#"{"note":"a|b","b":{"lower":-1.0,"upper":7.0}}"#, r#"{"note":null,"b":{"lower":-1.0,"upper":7.0}}"#];
+    let rule = "+------+---------------------------+";
+    for (format, expected) in [
+        ("csv", "note,b\na|b,\"{lower: -1.0, upper: 7.0}\"\n,\"{lower: -1.0, upper: 7.0}\"\n".to_string()),
+        ("ndjson", format!("{}\n", rows.join("\n"))),
+        ("json", format!("[{}]\n", rows.join(","))),
+        (
+            "markdown",
+            "| note | b |\n| --- | --- |\n| a\\|b | {lower: -1.0, upper: 7.0} |\n|  | {lower: -1.0, upper: 7.0} |\n"
+                .into(),
+        ),
+        (
+            "table",
+            format!(
+                "{rule}\n| note | b                         |\n{rule}\n| a|b  | {{lower: -1.0, upper: 7.0}} |\n|      | {{lower: -1.0, upper: 7.0}} |\n{rule}\n"
+            ),
+        ),
+    ] {
+        assert_eq!(printed(folder.path(), &["Fares.csv", "--format", format, "-c", sql]), expected);
+    }
+    assert_eq!(printed(folder.path(), &["Fares.csv", "-c", "SELECT fare FROM fares WHERE fare < 0"]), "fare\n");
+}
+
+#[test]
+fn what_is_written_reads_back() {
+    let folder = folder_with_fares();
+    let cap = "SELECT cap_outliers(fare) AS fare FROM fares";
+    for name in ["a.parquet", "b.csv", "c.tsv", "d.json", "e.ndjson", "f.arrow", "new/g [1].parquet"] {
+        assert_eq!(printed(folder.path(), &["Fares.csv", "-c", cap, "-o", name]), "");
+        assert_eq!(
+            printed(folder.path(), &[&format!("t={name}"), "-c", "SELECT * FROM t"]),
+            "fare\n1\n2\n3\n4\n7\n",
+            "{name}"
+        );
+    }
+    for (target, stored) in [("h.json", ""), ("parts/", "STORED AS PARQUET")] {
+        let sql = format!("COPY ({cap}) TO '{target}' {stored}; SELECT sum(fare) AS s FROM '{target}'");
+        assert_eq!(printed(folder.path(), &["Fares.csv", "-c", &sql]), "s\n17\n");
+    }
+}
+
+#[test]
+fn a_failed_write_leaves_the_old_file_and_nothing_new() {
+    let folder = tempfile::tempdir().unwrap();
+    let failing = "SELECT 1 / (value - 90000) AS x FROM range(100000)";
+    for name in ["old.csv", "old.parquet"] {
+        fs::write(folder.path().join(name), "precious").unwrap();
+        for arguments in [
+            &["-c", failing, "-o", name][..],
+            &["-c", &format!("COPY ({failing}) TO '{name}'")],
+            &["-c", failing, "-o", "new/x.csv"],
+        ] {
+            assert_eq!(outliers(folder.path(), arguments).status.code(), Some(1));
+            assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), "precious");
+        }
+    }
+    assert_eq!(names_in(folder.path()), ["old.csv", "old.parquet"]);
+}
+
+#[test]
+fn a_script_prints_only_results_and_stops_at_its_first_failure() {
+    let folder = folder_with_fares();
+    let script =
+        "CREATE VIEW v AS SELECT * FROM fares; SELECT mad(fare) AS m FROM v; SELECT mad(note) FROM v; SELECT 2";
+    fs::write(folder.path().join("script.sql"), script).unwrap();
+    let output = outliers(folder.path(), &["Fares.csv", "-f", "script.sql"]);
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &b"m\n1.0\n"[..]));
+    assert!(String::from_utf8_lossy(&output.stderr).starts_with("error: mad: the column note is text"));
+}
+
+#[test]
+fn failure_is_1_and_bad_usage_is_2() {
+    let folder = folder_with_fares();
+    let cases: [(&[&str], i32, &str); 8] = [
+        (&["absent.csv", "-c", "SELECT 1"], 1, "cannot read absent.csv"),
+        (&["-f", "absent.sql"], 1, "cannot read absent.sql"),
+        (&["-c", "SELECT * FROM uber"], 1, "add --demo"),
+        (&["Fares.csv", "Fares.csv", "-c", "SELECT 1"], 1, "two tables are named"),
+        (&["Fares.csv"], 2, "give SQL with -c"),
+        (&["--format", "xml", "-c", "SELECT 1"], 2, "possible values"),
+        (&["--threads", "0", "-c", "SELECT 1"], 2, "--threads"),
+        (&["-o", "x.doc", "-c", "SELECT 1"], 2, "must end in .parquet"),
+    ];
+    for (arguments, status, message) in cases {
+        let output = outliers(folder.path(), arguments);
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(status) && complaint.contains(message) && output.stdout.is_empty(),
+            "{arguments:?}: {complaint}"
+        );
+    }
+}
+
+#[test]
+fn sql_comes_through_a_pipe_and_a_closed_pipe_is_quiet() {
+    for format in ["csv", "ndjson"] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_outliers"));
+        let mut child = command
+            .args(["--format", format])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(b"SELECT * FROM range(1000000)").unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stderr).as_ref()), (Some(0), ""));
+    }
+}
+
+#[test]
+fn the_demo_is_said_to_be_synthetic_has_its_dirt_and_prints_in_order() {
+    let here = Path::new(".");
+    let dirt = "SELECT count(*), min(fare_amount) < 0 AND max(fare_amount) > 200, max(passenger_count), bool_or(pickup_latitude = 0) FROM uber";
+    let output = outliers(here, &["--demo", "-c", dirt]);
+    assert!(String::from_utf8_lossy(&output.stdout).ends_with("\n200000,true,208,true\n"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("synthetic"));
+    assert!(outliers(here, &["--demo", "-q", "-c", "SELECT 1"]).stderr.is_empty());
+
+    let keys = printed(
+        here,
+        &["--demo", "--threads", "3", "-c", "SELECT key FROM uber WHERE NOT is_outlier_iqr(fare_amount)"],
+    );
+    assert!(keys.lines().count() > 150_000 && keys.lines().is_sorted());
+}
+
+#[test]
+fn every_script_runs_on_the_demo_table() {
+    let (folder, scripts) = (tempfile::tempdir().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("sql"));
+    for name in names_in(&scripts) {
+        assert!(
+            printed(folder.path(), &["--demo", "-f", scripts.join(&name).to_str().unwrap()]).lines().count() > 1,
+            "{name}"
+        );
+    }
+    let check = "SELECT count(*) > 190000 AND min(fare_amount) >= 2.5 AND max(fare_amount) < 100 AND max(passenger_count) = 6 \
+                 AND min(pickup_latitude) > 40 AS is_clean FROM uber_clean";
+    assert_eq!(printed(folder.path(), &["uber_clean.parquet", "-c", check]), "is_clean\ntrue\n");
+}

@@ -1,0 +1,156 @@
+//! What the plan looks like, and living in an application's own session.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::error::Result;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
+use datafusion::physical_plan::{ExecutionPlan, displayable};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::{SessionConfig, SessionContext, col};
+
+use crate::support::{PLAIN, floats, query, texts, try_query};
+
+fn spiked() -> ArrayRef {
+    Arc::new(Float64Array::from(vec![1.0, 2.0, 3.0, 4.0, 100.0]))
+}
+
+/// The physical plan's lines for our operator.
+async fn fits(ctx: &SessionContext, sql: &str) -> Vec<String> {
+    let plan = ctx.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
+    let text = displayable(plan.as_ref()).indent(false).to_string();
+    text.lines().filter_map(|line| line.trim().strip_prefix("OutlierExec: ")).map(String::from).collect()
+}
+
+#[tokio::test]
+async fn calls_over_one_input_share_one_operator() {
+    let ctx = PLAIN.with_table(&[("x", spiked())]);
+    for sql in [
+        "SELECT zscore(x), is_outlier_iqr(id, by = x), winsorize(x) OVER (PARTITION BY id) FROM t ORDER BY modified_zscore(x)",
+        "SELECT avg(winsorize(x)), mad(x), iqr_bounds(x) FROM t GROUP BY id",
+    ] {
+        assert_eq!(fits(&ctx, sql).await.len(), 1, "{sql}");
+    }
+    assert_eq!(fits(&ctx, "SELECT x FROM (SELECT x, zscore(x) FROM t)").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn only_wide_and_repeatable_parquet_is_read_twice() {
+    let folder = tempfile::tempdir().unwrap();
+    let ctx = PLAIN.with_table(&[("x", spiked())]);
+    let path = folder.path().join("p.parquet").display().to_string();
+    query(&ctx, &format!("COPY t TO '{path}'")).await;
+    ctx.register_parquet("p", &path, Default::default()).await.unwrap();
+    for (from, lowering) in [
+        ("p", "rescan"),
+        ("(SELECT id, x FROM p WHERE id > 0)", "rescan"),
+        ("(SELECT x FROM p)", "replay"),
+        ("(SELECT id, x + random() AS x FROM p)", "replay"),
+        ("(SELECT * FROM p WHERE random() < 2)", "replay"),
+        ("(SELECT * FROM p LIMIT 5)", "replay"),
+        ("t", "replay"),
+    ] {
+        let sql = format!("SELECT *, is_outlier_iqr(x) FROM {from}");
+        assert_eq!(fits(&ctx, &sql).await, [format!("calls=[is_outlier_iqr], lowering={lowering}")], "{sql}");
+        let flags = texts(query(&ctx, &sql).await.columns().last().unwrap());
+        assert_eq!(flags.iter().position(|flag| flag == "true"), Some(flags.len() - 1), "{sql}");
+    }
+}
+
+#[derive(Debug)]
+struct CountedStream(RecordBatch, Arc<AtomicUsize>);
+
+impl PartitionStream for CountedStream {
+    fn schema(&self) -> &SchemaRef {
+        self.0.schema_ref()
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        self.1.fetch_add(1, Ordering::Relaxed);
+        Box::pin(RecordBatchStreamAdapter::new(self.0.schema(), futures::stream::iter([Ok(self.0.clone())])))
+    }
+}
+
+fn stream_table(reads: &Arc<AtomicUsize>) -> StreamingTable {
+    let batch = RecordBatch::try_from_iter([("x", spiked())]).unwrap();
+    StreamingTable::try_new(batch.schema(), vec![Arc::new(CountedStream(batch, Arc::clone(reads)))]).unwrap()
+}
+
+#[tokio::test]
+async fn a_stream_is_read_once_however_calls_are_stacked() {
+    let (ctx, reads) = (crate::support::LAYOUTS[2].session(), Arc::default());
+    ctx.register_table("s", Arc::new(stream_table(&reads))).unwrap();
+    let result = query(
+        &ctx,
+        "SELECT mad(cap_outliers(x)), max(cap_outliers(x)) FROM s WHERE NOT is_outlier_zscore(winsorize(x, 0, 1))",
+    )
+    .await;
+    assert_eq!([0, 1].map(|column| floats(result.column(column))[0]), [Some(1.0), Some(7.0)]);
+    assert_eq!(reads.load(Ordering::Relaxed), 1);
+}
+
+#[tokio::test]
+async fn an_endless_stream_is_refused() {
+    let ctx = PLAIN.session();
+    ctx.register_table("s", Arc::new(stream_table(&Arc::default()).with_infinite_table(true))).unwrap();
+    let error = try_query(&ctx, "SELECT zscore(x) FROM s").await.unwrap_err().to_string();
+    assert!(error.contains("zscore: must see all rows, and this input never ends"), "{error}");
+}
+
+#[derive(Debug)]
+struct CountingPlanner(Arc<AtomicUsize>);
+
+#[async_trait]
+impl QueryPlanner for CountingPlanner {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await
+    }
+}
+
+#[tokio::test]
+async fn the_session_keeps_its_id_its_tables_and_its_planner() {
+    let plans = Arc::new(AtomicUsize::new(0));
+    let state = SessionStateBuilder::new_with_default_features()
+        .with_query_planner(Arc::new(CountingPlanner(Arc::clone(&plans))));
+    let ctx = SessionContext::new_with_state(state.build());
+    ctx.register_batch("t", RecordBatch::try_from_iter([("x", spiked())]).unwrap()).unwrap();
+    datafusion_outliers::register_all(&ctx).unwrap();
+    let rules = ctx.state().optimizers().len();
+    datafusion_outliers::register_all(&ctx).unwrap();
+
+    assert_eq!((ctx.state().session_id(), ctx.state().optimizers().len()), (ctx.session_id().as_str(), rules));
+    assert_eq!(floats(query(&ctx, "SELECT x FROM t WHERE is_outlier_iqr(x)").await.column(0)), [Some(100.0)]);
+    assert_eq!(plans.load(Ordering::Relaxed), 1);
+}
+
+#[tokio::test]
+async fn a_registered_aggregate_works_in_a_data_frame() {
+    let ctx = PLAIN.with_table(&[("x", spiked())]);
+    let mad = ctx.state().aggregate_functions()["mad"].call(vec![col("x")]);
+    let result = ctx.table("t").await.unwrap().aggregate(vec![], vec![mad]).unwrap().collect().await.unwrap();
+    assert_eq!(floats(result[0].column(0)), [Some(1.0)]);
+}
+
+#[tokio::test]
+async fn kept_rows_count_against_the_memory_pool_and_are_given_back() {
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(1 << 20, 1.0).build_arc().unwrap();
+    let ctx = SessionContext::new_with_config_rt(SessionConfig::new(), Arc::clone(&runtime));
+    datafusion_outliers::register_all(&ctx).unwrap();
+    let sql = |rows: usize| format!("SELECT count(*) FROM range({rows}) WHERE is_outlier_percentile(value, 0.1)");
+
+    assert_eq!(floats(query(&ctx, &sql(1001)).await.column(0)), [Some(200.0)]);
+    assert_eq!(runtime.memory_pool.reserved(), 0);
+    let error = try_query(&ctx, &sql(1_000_000)).await.unwrap_err().to_string();
+    assert!(error.contains("Resources exhausted") && error.contains("OutlierExec"), "{error}");
+}
