@@ -11,7 +11,7 @@ use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_mai
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use stats::brackets::{Brackets, FIRST_REACH, Sampler};
-use stats::by_group::ByGroup;
+use stats::by_group::sort_by_group;
 use stats::moments::Moments;
 use stats::value::{Interval, Value};
 use stats::{kernels, medcouple, select};
@@ -51,7 +51,7 @@ fn one_column(criterion: &mut Criterion) {
                 BatchSize::LargeInput,
             )
         });
-        timed.bench_function("sort by group", |timer| timer.iter(|| ByGroup::sort(&[(&values, &groups)], 10_000)));
+        timed.bench_function("sort by group", |timer| timer.iter(|| sort_by_group(&[(&values, &groups)], 10_000)));
         timed
             .bench_function("medcouple", |timer| timer.iter(|| medcouple::medcouple(&sorted, sorted[ROWS / 2].real())));
     }

@@ -72,9 +72,13 @@ impl Job {
         self.calls.push(Call { request, source, replacement });
     }
 
-    /// Whether the fit's memory grows with the rows.
-    pub fn keeps_values(&self) -> bool {
-        self.sources.iter().any(|source| source.intake.keeps_values)
+    /// Whether the fit keeps the batches' own arrays, so that keeping the batches costs nothing more.
+    pub fn shares_batches(&self) -> bool {
+        self.sources.iter().any(|source| source.intake.keeps_values && source.grouping.is_none())
+    }
+
+    pub fn has_groups(&self) -> bool {
+        !self.groupings.is_empty()
     }
 
     pub fn gatherer(self: &Arc<Self>) -> Result<Gatherer> {
@@ -146,8 +150,10 @@ impl Gatherer {
         let numbers: Numbers = self.numberings.iter_mut().enumerate().map(number).collect::<Result<_>>()?;
         for (source, pile) in self.job.sources.iter().zip(&mut self.piles) {
             let filter = source.filter.map(|filter| cast(&arrays[filter], &DataType::Boolean)).transpose()?;
-            let (filter, numbers) =
-                (filter.as_ref().map(AsArray::as_boolean), source.grouping.map(|grouping| &numbers[grouping]));
+            let (filter, numbers) = (
+                filter.as_ref().map(AsArray::as_boolean),
+                source.grouping.map(|grouping| (&numbers[grouping], self.numberings[grouping].len())),
+            );
             with_lane!(source.intake.column.lane, T => pile.add::<T>(&source.intake, &arrays[source.value], filter, numbers))?;
         }
         Ok(numbers)
@@ -155,12 +161,8 @@ impl Gatherer {
 
     /// The bytes that this partition's fit will need at most, beside those of kept batches if any.
     pub fn size(&self, batches_are_kept: bool) -> usize {
-        let of_pile = |(source, pile): (&Source, &Pile)| {
-            let sorted_copy = if source.grouping.is_some() { pile.copied + pile.shared } else { 0 };
-            pile.copied + if batches_are_kept { 0 } else { pile.shared } + sorted_copy
-        };
-        self.job.sources.iter().zip(&self.piles).map(of_pile).sum::<usize>()
-            + self.numberings.iter().map(Numbering::size).sum::<usize>()
+        let piles = self.piles.iter().map(|pile| pile.copied + if batches_are_kept { 0 } else { pile.shared });
+        piles.chain(self.numberings.iter().map(Numbering::size)).sum()
     }
 }
 

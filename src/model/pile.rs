@@ -12,7 +12,7 @@ use super::groups::{ABSENT, Groups};
 use super::request::Request;
 use crate::methods::Needs;
 use crate::stats::brackets::Sampler;
-use crate::stats::by_group::ByGroup;
+use crate::stats::by_group::{Starts, sort_by_group};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::held::Held;
 use crate::stats::kernels::{append_picked, bitmap, count_in};
@@ -48,22 +48,31 @@ pub struct Pile {
     chunks: Vec<Buffer>,
     /// For each chunk of a grouped fit, the partition's own number for each value's group.
     numbers: Vec<ScalarBuffer<u32>>,
-    /// Bytes of the chunks that are copies, and of those that share a batch's memory.
+    /// Earlier chunks of a grouped fit, sorted by group.
+    runs: Vec<(Buffer, Starts)>,
+    unsorted: usize,
+    /// Bytes of the values that are copies, and of those that share a batch's memory.
     pub copied: usize,
     pub shared: usize,
 }
 
+/// Chunks are sorted by group as soon as they have this many values, and `RUN_VALUES_A_GROUP` for
+/// each group: they are then still in the cache, and their memory can be used again.
+const RUN_VALUES: usize = 1 << 18;
+const RUN_VALUES_A_GROUP: usize = 8;
+
 impl Pile {
     /// Takes the values that are present, finite, within the limits and let through by the filter.
+    /// `groups` has each row's group, and how many there are so far.
     pub fn add<T: Value>(
         &mut self,
         intake: &Intake,
         array: &ArrayRef,
         filter: Option<&BooleanArray>,
-        numbers: Option<&ScalarBuffer<u32>>,
+        groups: Option<(&ScalarBuffer<u32>, usize)>,
     ) -> Result<()> {
         let Cells { mut values, nulls } = intake.column.cells::<T>(array)?;
-        let mut numbers = numbers.cloned();
+        let mut numbers = groups.map(|(numbers, _)| numbers.clone());
         let mut is_copy = array.data_type().primitive_width() != Some(size_of::<T>());
         let usable = Interval::<T>::of(intake.limits.within(Span::FINITE));
         if nulls.is_some() || filter.is_some() || count_in(&values, usable) < values.len() as u64 {
@@ -81,16 +90,32 @@ impl Pile {
         if intake.folds_moments {
             self.moments = self.moments.merge(Moments::of(&values));
         }
-        if intake.keeps_values {
-            if numbers.is_none() {
-                self.sampler.draw(&values, |value| self.sample.push(value));
-            }
-            *(if is_copy { &mut self.copied } else { &mut self.shared }) +=
-                values.inner().len() + 4 * numbers.as_ref().map_or(0, |numbers| numbers.len());
-            self.chunks.push(values.into_inner());
-            self.numbers.extend(numbers);
+        if !intake.keeps_values {
+            return Ok(());
+        }
+        *(if is_copy || groups.is_some() { &mut self.copied } else { &mut self.shared }) += values.inner().len();
+        if groups.is_none() {
+            self.sampler.draw(&values, |value| self.sample.push(value));
+        }
+        self.unsorted += values.len();
+        self.chunks.push(values.into_inner());
+        self.numbers.extend(numbers);
+        if let Some((_, count)) =
+            groups.filter(|(_, count)| self.unsorted >= RUN_VALUES.max(RUN_VALUES_A_GROUP * count))
+        {
+            self.sort_run::<T>(count);
         }
         Ok(())
+    }
+
+    fn sort_run<T: Value>(&mut self, groups: usize) {
+        let (chunks, numbers) = (std::mem::take(&mut self.chunks), std::mem::take(&mut self.numbers));
+        let chunks: Vec<(&[T], &[u32])> =
+            chunks.iter().zip(&numbers).map(|(chunk, numbers)| (chunk.typed_data(), &numbers[..])).collect();
+        let (sorted, starts) = sort_by_group(&chunks, groups);
+        self.runs.push((Buffer::from_vec(sorted), starts));
+        self.copied += groups * size_of::<usize>();
+        self.unsorted = 0;
     }
 }
 
@@ -130,17 +155,23 @@ pub fn fit_whole<T: Value>(
 
 /// Fits all `requests` on each group, and on an empty one after the last for unseen keys.
 pub fn fit_groups<T: Value>(
-    piles: Vec<Pile>,
+    mut piles: Vec<Pile>,
     groups: &Groups,
     requests: &[&Request],
     stop: &Stop,
 ) -> Result<Vec<Box<dyn Apply>>> {
-    let sort = |(partition, pile): (usize, Pile)| {
-        let chunks: Vec<(&[T], &[u32])> =
-            pile.chunks.iter().zip(&pile.numbers).map(|(chunk, numbers)| (chunk.typed_data(), &numbers[..])).collect();
-        (ByGroup::sort(&chunks, groups.of_partition[partition].len()), groups.numbers_in(partition))
+    let finish_pile = |(partition, pile): (usize, &mut Pile)| {
+        pile.sort_run::<T>(groups.of_partition[partition].len());
+        groups.numbers_in(partition)
     };
-    let partitions: Vec<(ByGroup<T>, Vec<u32>)> = piles.into_par_iter().enumerate().map(sort).collect();
+    let numbers: Vec<Vec<u32>> = piles.par_iter_mut().enumerate().map(finish_pile).collect();
+    let runs: Vec<(&[T], &Starts, &[u32])> = piles
+        .iter()
+        .zip(&numbers)
+        .flat_map(|(pile, numbers)| {
+            pile.runs.iter().map(|(sorted, starts)| (sorted.typed_data(), starts, &numbers[..]))
+        })
+        .collect();
     let start = || (blank_tables::<T>(requests), Held::<T>::default());
     // Short stretches, since the first groups to be numbered tend to be the largest.
     let stretch = (groups.count / (64 * rayon::current_num_threads())).max(1);
@@ -148,9 +179,9 @@ pub fn fit_groups<T: Value>(
         (0..groups.count + 1).into_par_iter().with_max_len(stretch).try_fold(start, |(mut tables, mut held), group| {
             stop.check()?;
             held.values.clear();
-            for (sorted, numbers) in &partitions {
+            for (sorted, starts, numbers) in &runs {
                 if let Some(&number) = numbers.get(group).filter(|&&number| number != ABSENT) {
-                    held.values.extend_from_slice(sorted.group(number));
+                    held.values.extend_from_slice(starts.of(number, sorted));
                 }
             }
             fit_group(&mut tables, requests, &mut held).unwrap_or_else(|_| unreachable!("held values answer at once"));

@@ -22,8 +22,10 @@ use super::exec::Calls;
 type Plan = Arc<dyn ExecutionPlan>;
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
-/// From here on, a fit that needs no values reads the file again instead of keeping it.
-const MOST_ROWS_KEPT_FOR_SPEED: usize = 50_000_000;
+/// Up to here, keeping narrow rows is faster than reading them again. It ends sooner with groups,
+/// whose keys would be kept too.
+const MOST_ROWS_KEPT: usize = 50_000_000;
+const MOST_GROUPED_ROWS_KEPT: usize = 4_000_000;
 
 /// A plan whose columns are the calls' expressions, if the input is to be read twice.
 pub fn scan_for_fit(input: &Plan, calls: &Calls, lowering: Lowering) -> Result<Option<Plan>> {
@@ -33,8 +35,8 @@ pub fn scan_for_fit(input: &Plan, calls: &Calls, lowering: Lowering) -> Result<O
         Lowering::Auto => {
             let is_wide = columns_of(&calls.exprs).len() < input.schema().fields().len();
             let rows = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?.num_rows;
-            is_wide
-                || (!calls.job.keeps_values() && rows.get_value().is_some_and(|&rows| rows > MOST_ROWS_KEPT_FOR_SPEED))
+            let most = if calls.job.has_groups() { MOST_GROUPED_ROWS_KEPT } else { MOST_ROWS_KEPT };
+            is_wide || (!calls.job.shares_batches() && rows.get_value().is_some_and(|&rows| rows > most))
         }
     };
     if wanted { narrowed(input, calls.exprs.clone(), lowering) } else { Ok(None) }

@@ -1,36 +1,36 @@
 //! Bringing each group's values together.
 
-/// One partition's values, sorted by group.
-pub struct ByGroup<T> {
-    values: Vec<T>,
-    /// Where each group starts, and where the last one ends.
-    starts: Vec<usize>,
+/// Where each group's values stand after `sort_by_group`.
+pub struct Starts(Vec<usize>);
+
+impl Starts {
+    /// Empty for a group that was not known yet.
+    pub fn of<'a, T>(&self, group: u32, sorted: &'a [T]) -> &'a [T] {
+        match self.0.get(group as usize..group as usize + 2) {
+            Some(&[start, end]) => &sorted[start..end],
+            _ => &[],
+        }
+    }
 }
 
-impl<T: Copy + Default> ByGroup<T> {
-    /// A counting sort of chunks of values, each with its group among `groups`.
-    pub fn sort(chunks: &[(&[T], &[u32])], groups: usize) -> Self {
-        // Counted two places on, so that scattering leaves each group's start in its own place.
-        let mut starts = vec![0; groups + 2];
-        for &group in chunks.iter().flat_map(|(_, groups)| *groups) {
-            starts[group as usize + 2] += 1;
-        }
-        for group in 1..starts.len() {
-            starts[group] += starts[group - 1];
-        }
-        let mut values = vec![T::default(); starts.pop().unwrap_or(0)];
-        let next = &mut starts[1..];
-        for (chunk, groups) in chunks {
-            for (&value, &group) in chunk.iter().zip(*groups) {
-                let place = &mut next[group as usize];
-                values[*place] = value;
-                *place += 1;
-            }
-        }
-        Self { values, starts }
+/// A stable counting sort of chunks of values, each with its group among `groups`.
+pub fn sort_by_group<T: Copy + Default>(chunks: &[(&[T], &[u32])], groups: usize) -> (Vec<T>, Starts) {
+    // Counted two places on, so that scattering leaves each group's start in its own place.
+    let mut starts = vec![0; groups + 2];
+    for (_, groups) in chunks {
+        groups.iter().for_each(|&group| starts[group as usize + 2] += 1);
     }
-
-    pub fn group(&self, group: u32) -> &[T] {
-        &self.values[self.starts[group as usize]..self.starts[group as usize + 1]]
+    for group in 1..starts.len() {
+        starts[group] += starts[group - 1];
     }
+    let mut sorted = vec![T::default(); starts.pop().unwrap_or(0)];
+    let next = &mut starts[1..];
+    for (chunk, groups) in chunks {
+        for (&value, &group) in chunk.iter().zip(*groups) {
+            let place = &mut next[group as usize];
+            sorted[*place] = value;
+            *place += 1;
+        }
+    }
+    (sorted, Starts(starts))
 }

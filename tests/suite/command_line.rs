@@ -177,3 +177,23 @@ fn every_script_runs_on_the_demo_table() {
                  AND min(pickup_latitude) > 40 AS is_clean FROM uber_clean";
     assert_eq!(printed(folder.path(), &["uber_clean.parquet", "-c", check]), "is_clean\ntrue\n");
 }
+
+#[test]
+fn the_sql_in_the_manual_runs_on_the_demo_table() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let pages = names_in(&root.join("docs")).into_iter().map(|name| root.join("docs").join(name));
+    let mut examples = 0;
+    for page in pages.chain([root.join("README.md")]) {
+        let (text, folder) = (fs::read_to_string(page).unwrap(), tempfile::tempdir().unwrap());
+        for block in text.split("```sql\n").skip(1) {
+            // A tenth of the rides, since tests are built without optimisation.
+            let sql = format!(
+                "CREATE OR REPLACE TABLE uber AS SELECT * FROM uber LIMIT 20000; {}",
+                &block[..block.find("```").unwrap()]
+            );
+            assert!(!printed(folder.path(), &["--demo", "-c", &sql]).is_empty(), "{sql}");
+            examples += 1;
+        }
+    }
+    assert!(examples >= 3);
+}

@@ -30,8 +30,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Deeply nested SQL recurses on the threads that plan and run it.
 const STACK_SIZE: usize = 16 << 20;
 
-/// Four times DataFusion's default: a column of a batch still fits a core's cache, and scans are a tenth faster.
-const BATCH_SIZE: usize = 32_768;
+/// Scans are a tenth faster than with DataFusion's 8,192. Just under a power of two, since the
+/// allocator rounds a column of exactly 256 KiB up by a quarter.
+const BATCH_SIZE: usize = 32_704;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
