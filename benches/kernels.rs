@@ -1,7 +1,7 @@
-//! The kernels under every fit, on a million values in memory: `cargo bench`.
+//! The kernels under every fit, on values in memory: `cargo bench`.
 
 // Compiled in by path, since the kernels are no part of the library's interface.
-#[expect(dead_code, reason = "only the hot paths are timed")]
+#[allow(dead_code, unused_imports, reason = "only the hot paths are timed, and no unit test is run")]
 #[path = "../src/stats/mod.rs"]
 mod stats;
 
@@ -12,9 +12,14 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use stats::brackets::{Brackets, FIRST_REACH, Sampler};
 use stats::by_group::sort_by_group;
+use stats::forest::Forest;
 use stats::moments::Moments;
+use stats::places::Places;
+use stats::points::Points;
+use stats::shuffle::Shuffle;
+use stats::stop::Stop;
 use stats::value::{Interval, Value};
-use stats::{kernels, medcouple, select};
+use stats::{kernels, mcd, medcouple, select};
 
 const ROWS: usize = 1_000_000;
 
@@ -57,5 +62,24 @@ fn one_column(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, one_column);
+fn several_columns(criterion: &mut Criterion) {
+    const POINTS: usize = 20_000;
+    let (mut random, stop) = (Xoshiro256PlusPlus::seed_from_u64(2), Stop::default());
+    for width in [3, 8, 32] {
+        let points = Points { columns: (0..width).map(|_| (0..POINTS).map(|_| random.random()).collect()).collect() };
+        let (places, _) = Places::of(&points, vec![1.0; width]);
+        let forest = Forest::grow(&points, &Shuffle::new(&points), 100, 256, 0, &stop).expect("nothing stops it");
+
+        let mut timed = criterion.benchmark_group(format!("{width} columns"));
+        timed.throughput(Throughput::Elements(POINTS as u64)).sample_size(10);
+        timed.bench_function("index", |timer| timer.iter(|| Places::of(&points, vec![1.0; width])));
+        timed.bench_function("20 neighbours", |timer| {
+            timer.iter(|| places.nearest(places.all(), 21, &stop, |_, nearest| nearest.len()))
+        });
+        timed.bench_function("forest scores", |timer| timer.iter(|| forest.score(&points, &stop)));
+        timed.bench_function("minimum covariance determinant", |timer| timer.iter(|| mcd::fit(&points, 0, &stop)));
+    }
+}
+
+criterion_group!(benches, one_column, several_columns);
 criterion_main!(benches);

@@ -24,6 +24,7 @@ class Timing:
 class Result:
     workload: Workload
     ours: Timing
+    our_first_seconds: float
     peers: dict[str, Timing]
 
 
@@ -36,6 +37,7 @@ def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) 
     our_warm_up = run_ours(binary, path, threads, workload.sql)
     reference = run_ours(binary, path, threads, workload.check_sql) if workload.check_sql else our_warm_up
     ours: list[Sample] = []
+    firsts: list[float] = []
     seconds: dict[str, list[float]] = {name: [] for name in workload.peers}
     peers, peaks = {}, {}
     with ExitStack() as workers:
@@ -44,6 +46,9 @@ def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) 
             # Memory comes from the warm-up, since later runs add what the allocator kept from earlier ones.
             peaks[name] = checked(name, peers[name](), reference).peak_bytes
         for _ in range(runs):
+            # A peer reuses memory that it has touched before. Ours is new, and a virtual machine that gives idle
+            # memory back to its host charges heavily for that, unless a run has just freed some.
+            firsts.append(run_ours(binary, path, threads, workload.sql).seconds)
             ours.append(checked("a later run", run_ours(binary, path, threads, workload.sql), our_warm_up))
             for index, (name, run) in enumerate(peers.items()):
                 if sum(seconds[name]) < (OTHER_PEER_BUDGET if index else FIRST_PEER_BUDGET):
@@ -51,5 +56,6 @@ def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) 
     return Result(
         workload,
         Timing(statistics.median(run.seconds for run in ours), max(run.peak_bytes for run in ours)),
+        statistics.median(firsts),
         {name: Timing(statistics.median(seconds[name]), peaks[name]) for name in peers},
     )

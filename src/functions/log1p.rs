@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use crate::model::column::{ColumnType, cast};
-use crate::model::request::wrong_type;
+use crate::model::spec::wrong_type;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Log1p(Signature);
@@ -41,7 +41,7 @@ impl ScalarUDFImpl for Log1p {
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
         let column = &arguments.arg_fields[0];
         if ColumnType::new(column.data_type()).is_none_or(|column| column.is_temporal()) {
-            return plan_err!("log1p: {}", wrong_type(column, "numbers"));
+            return plan_err!("log1p: {}", wrong_type(column.name(), column.data_type(), "numbers"));
         }
         Ok(Arc::new(arrow::datatypes::Field::new(self.name(), DataType::Float64, true)))
     }

@@ -19,9 +19,9 @@ impl ExprPlanner for SqlPlanner {
         let Some(call) = Call::of_aggregate(&aggregate)? else { return Ok(PlannerResult::Original(raw)) };
         let function = call.shape.function;
         if !function.is_aggregate() {
-            return Ok(PlannerResult::Planned(call.with_clauses([], raw.filter).into_marker()));
+            return Ok(PlannerResult::Planned(call.with_clauses([], raw.filter).into_scalar()));
         }
-        if call.has(Role::Key) {
+        if call.has(Role::Key) && !function.takes_by() {
             return function.refuse(
                 "an aggregate takes no by. Write GROUP BY g, or OVER (PARTITION BY g) for a result on every row",
             );
@@ -37,6 +37,9 @@ impl ExprPlanner for SqlPlanner {
             WindowFunctionParams { args, partition_by, order_by, window_frame, filter, null_treatment, distinct };
         let mut window = WindowFunction { fun: func_def, params };
         let Some(call) = Call::of_window(&window)? else { return Ok(PlannerResult::Original(raw)) };
+        if call.shape.has_model() {
+            return Ok(PlannerResult::Planned(call.with_clauses(raw.partition_by, None).into_scalar()));
+        }
         (window.fun, window.params.args) = (call.udaf().into(), call.arguments);
         Ok(PlannerResult::Planned(window.into()))
     }

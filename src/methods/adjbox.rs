@@ -1,8 +1,9 @@
 //! The box plot adjusted for skew, of Hubert and Vandervieren (2008).
 
 use super::iqr::K;
+use super::rule::{Fit, Needs, Scale};
 use super::settings::Settings;
-use super::{Fit, Method, Needs, nothing_to_check};
+use super::{Kind, Method, nothing_to_check};
 use crate::stats::facts::{Asked, Facts, QUARTILES};
 use crate::stats::real::{Real, Span};
 
@@ -11,8 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "beyond box plot fences that are moved by the medcouple, so that a skewed column keeps its long tail",
     options: &[&K],
     check: nothing_to_check,
-    needs: Needs::Values,
-    fit,
+    kind: Kind::Rule { needs: Needs::Values, fit },
 };
 
 fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
@@ -20,8 +20,9 @@ fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
     let Span { lower: q1, upper: q3 } = quartiles?;
     let skew = facts.medcouple(median?)?;
     let reach = (q3 - q1).times(settings.number(&K));
+    let stretches = if skew < 0.0 { [-3.0, 4.0] } else { [-4.0, 3.0] }.map(|rate: f64| (rate * skew).exp());
     // Without skew these are the plain fences, exact for integers and decimals.
-    let stretched = |rate: f64| if skew == 0.0 { reach } else { Real::Float(reach.float() * (rate * skew).exp()) };
-    let (down, up) = if skew < 0.0 { (-3.0, 4.0) } else { (-4.0, 3.0) };
-    Ok(Some(Fit::fences(Span { lower: q1 - stretched(down), upper: q3 + stretched(up) })))
+    let [down, up] = stretches.map(|stretch| if skew == 0.0 { reach } else { Real::Float(reach.float() * stretch) });
+    let scale = Scale::beyond(Span { lower: q1, upper: q3 }, stretches.map(|stretch| (q3 - q1).float() * stretch));
+    Ok(Some(Fit { fences: Span { lower: q1 - down, upper: q3 + up }, scale: Some(scale) }))
 }

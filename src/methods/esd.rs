@@ -4,8 +4,9 @@
 //! the values removed up to the last step at which that distance was significant.
 
 use super::options::{Allowed, Opt, Setting};
+use super::rule::{Fit, Needs};
 use super::settings::Settings;
-use super::{Fit, Method, Needs, nothing_to_check};
+use super::{Kind, Method, nothing_to_check};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::grubbs;
 use crate::stats::moments::Moments;
@@ -16,8 +17,7 @@ pub static METHOD: Method = Method {
     outlier_is: "that the generalized ESD test rejects, taking the other values to be normally distributed",
     options: &[&ALPHA, &MAX_OUTLIERS],
     check: nothing_to_check,
-    needs: Needs::Values,
-    fit,
+    kind: Kind::Rule { needs: Needs::Values, fit },
 };
 
 static ALPHA: Opt = Opt {
@@ -54,7 +54,7 @@ fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
     }
     let is_significant = |step: &usize| grubbs::is_significant(steps[*step].statistic, count - *step as u64, alpha);
     let outliers = (0..tested as usize).rev().find(is_significant).map_or(0, |step| step + 1);
-    Ok(Some(Fit::fences(ends.fences(steps[outliers], alpha))))
+    Ok(Some(ends.fit(steps[outliers], alpha)))
 }
 
 /// The values that the test may remove from each end, the most extreme first.
@@ -104,10 +104,11 @@ impl Ends {
 
     /// The critical distance around the inliers' mean, moved if need be so that it parts exactly
     /// the removed values from the rest. Equal values share a verdict.
-    fn fences(&self, last: Step, alpha: f64) -> Span {
+    fn fit(&self, last: Step, alpha: f64) -> Fit {
         let inliers = self.left(last.lows, last.highs);
         let critical = grubbs::critical_value(inliers.count.max(LEAST_VALUES), alpha);
-        let around = Span::around(inliers.mean(), critical * inliers.deviation(1).unwrap_or(0.0));
+        let Fit { fences: around, scale } =
+            Fit::around(inliers.mean(), 1.0, inliers.deviation(1).unwrap_or(0.0), critical);
         let mut fences = Span { lower: around.lower.min(inliers.min), upper: around.upper.max(inliers.max) };
         if let Some(&removed) = self.lows[..last.lows].last().filter(|&&removed| removed >= fences.lower) {
             fences.lower = inliers.min.max(removed.just_above());
@@ -115,7 +116,7 @@ impl Ends {
         if let Some(&removed) = self.highs[..last.highs].last().filter(|&&removed| removed <= fences.upper) {
             fences.upper = inliers.max.min(removed.just_below());
         }
-        fences
+        Fit { fences, scale }
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use datafusion::common::{DataFusionError, Result};
 
-use super::options::{MAX, METHOD, MIN, MIN_ROWS, Opt, Setting, TAIL, WITH};
+use super::options::{MAX, METHOD, MIN, MIN_ROWS, MODEL, Opt, Setting, TAIL, WITH, listed};
 use super::statistics::{STATISTICS, Statistic};
-use super::{METHODS, Method, mad, percentile, zscore};
+use super::{Kind, METHODS, Method, dbscan, mad, percentile, zscore};
 
 #[derive(Debug)]
 pub struct Function {
@@ -30,45 +30,77 @@ pub enum Subject {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Output {
     Flag,
+    /// Higher is more unusual.
     Score,
+    SignedScore,
+    Reason,
+    Cluster,
     Cap,
     Null,
     Impute,
     Bounds,
     Statistic,
+    Model,
 }
 
 pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let of_methods = METHODS.iter().flat_map(|&method| {
-        let Method { name, outlier_is, .. } = method;
-        let flag = format!("True for a value {outlier_is}. Never NULL.");
-        let bounds = format!("The fences as a struct of lower and upper, where an outlier is a value {outlier_is}.");
-        [
-            Function::new(format!("is_outlier_{name}"), Subject::Method(method), Output::Flag, flag),
-            Function::new(format!("{name}_bounds"), Subject::Method(method), Output::Bounds, bounds),
-        ]
+        let (Method { name, outlier_is, .. }, subject) = (method, Subject::Method(method));
+        let flag = |what| {
+            Function::new(
+                format!("is_outlier_{name}"),
+                subject,
+                Output::Flag,
+                format!("True for a {what} {outlier_is}. Never NULL."),
+            )
+        };
+        match method.kind {
+            Kind::Rule { .. } => {
+                let about =
+                    format!("The fences as a struct of lower and upper, where an outlier is a value {outlier_is}.");
+                [flag("value"), Function::new(format!("{name}_bounds"), subject, Output::Bounds, about)]
+            }
+            Kind::Detector { score_is, .. } => {
+                [flag("row"), Function::new(format!("{name}_score"), subject, Output::Score, score_is)]
+            }
+        }
     });
     let of_statistics = STATISTICS.iter().map(|statistic| {
         Function::new(statistic.name, Subject::Statistic(statistic), Output::Statistic, statistic.about)
     });
+    let any = Subject::AnyMethod;
     let others = [
-        ("is_outlier", Subject::AnyMethod, Output::Flag, "True for an outlier by any rule. Never NULL."),
+        ("is_outlier", any, Output::Flag, "True for an outlier by any method. Never NULL."),
+        ("outlier_score", any, Output::Score, "How unusual the row is by any method. Higher is more unusual."),
+        (
+            "outlier_reason",
+            any,
+            Output::Reason,
+            "NULL for an inlier, and for an outlier the column most responsible, and how.",
+        ),
+        ("fit_outliers", any, Output::Model, "A fitted model as bytes, to be stored and later given as model = ..."),
         (
             "zscore",
             Subject::Method(&zscore::METHOD),
-            Output::Score,
+            Output::SignedScore,
             "The signed distance from the mean, in standard deviations.",
         ),
         (
             "modified_zscore",
             Subject::Method(&mad::METHOD),
-            Output::Score,
+            Output::SignedScore,
             "The signed distance from the median, in median absolute deviations scaled to match a z-score.",
         ),
+        (
+            "dbscan_cluster",
+            Subject::Method(&dbscan::METHOD),
+            Output::Cluster,
+            "The row's DBSCAN cluster, from 0 up, or NULL for noise.",
+        ),
         ("winsorize", Subject::Method(&percentile::METHOD), Output::Cap, "The value, clipped to two quantiles."),
-        ("cap_outliers", Subject::AnyMethod, Output::Cap, "The value, clipped to a rule's fences."),
-        ("null_outliers", Subject::AnyMethod, Output::Null, "The value, or NULL in place of an outlier."),
-        ("impute_outliers", Subject::AnyMethod, Output::Impute, "The value, or a replacement in place of an outlier."),
+        ("cap_outliers", any, Output::Cap, "The value, clipped to a rule's fences."),
+        ("null_outliers", any, Output::Null, "The value, or NULL in place of an outlier."),
+        ("impute_outliers", any, Output::Impute, "The value, or a replacement in place of an outlier."),
     ];
     let others = others.map(|(name, subject, output, about)| Function::new(name, subject, output, about));
     of_methods.chain(others).chain(of_statistics).collect()
@@ -81,56 +113,93 @@ impl Function {
 
     /// Whether it gives one result for a group of rows, and not one for each row.
     pub fn is_aggregate(&self) -> bool {
-        matches!(self.output, Output::Bounds | Output::Statistic)
+        matches!(self.output, Output::Bounds | Output::Statistic | Output::Model)
+    }
+
+    fn is_treatment(&self) -> bool {
+        matches!(self.output, Output::Cap | Output::Null | Output::Impute)
+    }
+
+    pub fn takes_several_columns(&self) -> bool {
+        match self.subject {
+            Subject::Method(method) => !method.is_rule(),
+            Subject::AnyMethod => !self.is_treatment(),
+            Subject::Statistic(_) => false,
+        }
+    }
+
+    pub fn takes_by(&self) -> bool {
+        !self.is_aggregate() || self.output == Output::Model
+    }
+
+    pub fn takes_model(&self) -> bool {
+        !self.is_aggregate()
+    }
+
+    /// Refuses a method that cannot give this function's result.
+    pub fn check_method(&self, method: &Method) -> Result<()> {
+        if method.is_rule() || !self.is_treatment() {
+            return Ok(());
+        }
+        let rules = METHODS.iter().filter(|rule| rule.is_rule()).map(|rule| format!("'{}'", rule.name));
+        self.refuse(format!(
+            "method '{}' judges whole rows and has no fences. Use {}, or drop rows with WHERE NOT is_outlier(...)",
+            method.name,
+            listed(rules, "or")
+        ))
     }
 
     /// The options that may follow the column without their names.
     pub fn positional(&self) -> Vec<&'static Opt> {
-        match (self.subject, self.output) {
-            (Subject::AnyMethod, Output::Flag) => vec![],
-            (Subject::AnyMethod, Output::Impute) => vec![&WITH],
-            (Subject::AnyMethod, _) => vec![&METHOD],
-            // A score has no cut.
-            (Subject::Method(method), Output::Score) => {
-                method.options.iter().copied().filter(|option| option.name != "threshold").collect()
-            }
-            (Subject::Method(method), _) => method.options.to_vec(),
-            (Subject::Statistic(statistic), _) => statistic.options.to_vec(),
+        match self.subject {
+            _ if self.takes_several_columns() => vec![],
+            Subject::AnyMethod if self.output == Output::Impute => vec![&WITH],
+            Subject::AnyMethod => vec![&METHOD],
+            Subject::Method(method) => self.own_options(method),
+            Subject::Statistic(statistic) => statistic.options.to_vec(),
         }
     }
 
-    /// All options but `by`, with those of `method` where the call can choose one.
+    fn own_options(&self, method: &'static Method) -> Vec<&'static Opt> {
+        let has_no_cut =
+            matches!((self.subject, self.output), (Subject::Method(_), Output::Score | Output::SignedScore));
+        method.options.iter().copied().filter(|option| !(has_no_cut && Opt::is_cut(option.name))).collect()
+    }
+
+    /// All options but `by`, with those of `method`.
     pub fn options(&self, method: Option<&'static Method>) -> Vec<&'static Opt> {
-        let mut more = Vec::new();
-        if matches!(self.subject, Subject::AnyMethod) {
-            more.push(&METHOD);
-            more.extend(method.iter().flat_map(|method| method.options));
+        let mut all = self.positional();
+        all.extend(matches!(self.subject, Subject::AnyMethod).then_some(&METHOD));
+        all.extend(method.into_iter().flat_map(|method| self.own_options(method)));
+        match (method.map(Method::is_rule), self.output) {
+            (_, Output::Statistic) => all.extend([&MIN, &MAX]),
+            (Some(true), Output::SignedScore) => all.extend([&MIN, &MAX, &MIN_ROWS]),
+            (Some(true), _) => all.extend([&TAIL, &MIN, &MAX, &MIN_ROWS]),
+            _ => all.push(&MIN_ROWS),
         }
-        match self.output {
-            Output::Statistic => more.extend([&MIN, &MAX]),
-            Output::Score => more.extend([&MIN, &MAX, &MIN_ROWS]),
-            _ => more.extend([&TAIL, &MIN, &MAX, &MIN_ROWS]),
-        }
-        let mut options = self.positional();
-        for option in more {
-            if options.iter().all(|known| known.name != option.name) {
-                options.push(option);
-            }
-        }
-        options
+        all.extend(self.takes_model().then_some(&MODEL));
+        let is_first =
+            |(place, option): &(usize, &&Opt)| all[..*place].iter().all(|earlier| earlier.name != option.name);
+        all.iter().enumerate().filter(is_first).map(|(_, &option)| option).collect()
+    }
+
+    /// The options that hold whichever method a call names.
+    pub fn documented_options(&self) -> Vec<&'static Opt> {
+        self.options(if let Subject::Method(method) = self.subject { Some(method) } else { None })
     }
 
     /// A call with every option at its default.
     pub fn syntax(&self) -> String {
-        let options = self.options(None).into_iter().map(|option| match &option.default {
+        let options = self.documented_options().into_iter().map(|option| match &option.default {
             Setting::Absent(_) => format!(", {} = ...", option.name),
             default => format!(", {} = {default}", option.name),
         });
+        let columns = if self.takes_several_columns() { "x, y, ..." } else { "x" };
         format!(
-            "{}(x{}{})",
+            "{}({columns}{}{})",
             self.name,
             options.collect::<String>(),
-            if self.is_aggregate() { "" } else { ", by = ..." }
+            if self.takes_by() { ", by = ..." } else { "" }
         )
     }
 

@@ -1,8 +1,9 @@
 //! Tukey's fences: the whiskers of a box plot.
 
 use super::options::{Allowed, Opt, Setting};
+use super::rule::{Fit, Needs, Scale};
 use super::settings::Settings;
-use super::{Fit, Method, Needs, nothing_to_check};
+use super::{Kind, Method, nothing_to_check};
 use crate::stats::facts::{Asked, Facts, QUARTILES};
 use crate::stats::real::Span;
 
@@ -11,8 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "more than k interquartile ranges below the first quartile or above the third",
     options: &[&K],
     check: nothing_to_check,
-    needs: Needs::Values,
-    fit,
+    kind: Kind::Rule { needs: Needs::Values, fit },
 };
 
 pub static K: Opt = Opt {
@@ -23,7 +23,8 @@ pub static K: Opt = Opt {
 };
 
 fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
-    let Span { lower: q1, upper: q3 } = facts.quantiles(QUARTILES)?;
+    let quartiles @ Span { lower: q1, upper: q3 } = facts.quantiles(QUARTILES)?;
     let reach = (q3 - q1).times(settings.number(&K));
-    Ok(Some(Fit::fences(Span { lower: q1 - reach, upper: q3 + reach })))
+    let scale = Scale::beyond(quartiles, [(q3 - q1).float(); 2]);
+    Ok(Some(Fit { fences: Span { lower: q1 - reach, upper: q3 + reach }, scale: Some(scale) }))
 }

@@ -16,7 +16,7 @@ pub struct Opt {
     pub default: Setting,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Allowed {
     Number {
         holds: fn(f64) -> bool,
@@ -33,6 +33,8 @@ pub enum Allowed {
     Limit,
     /// One of these words, or anything that gives a value for each row.
     WordOrExpression(&'static [&'static str]),
+    /// The result of `fit_outliers`, which may differ from row to row.
+    Model,
 }
 
 /// An option's value, checked.
@@ -76,9 +78,16 @@ pub static MIN_ROWS: Opt = Opt {
 
 pub static METHOD: Opt = Opt {
     name: "method",
-    about: "The rule, whose own options may follow",
+    about: "The method, whose own options may follow",
     allowed: Allowed::Method,
-    default: Setting::Word("iqr"),
+    default: Setting::Absent("'iqr' for one column, 'ensemble' for several"),
+};
+
+pub static MODEL: Opt = Opt {
+    name: "model",
+    about: "A result of fit_outliers, which is applied in place of a new fit",
+    allowed: Allowed::Model,
+    default: Setting::Absent("none"),
 };
 
 pub static WITH: Opt = Opt {
@@ -87,6 +96,13 @@ pub static WITH: Opt = Opt {
     allowed: Allowed::WordOrExpression(&["median", "mean"]),
     default: Setting::Word("median"),
 };
+
+impl Opt {
+    /// Whether the option of this name decides what is flagged, and changes no score.
+    pub fn is_cut(name: &str) -> bool {
+        matches!(name, "threshold" | "contamination")
+    }
+}
 
 impl Setting {
     pub const fn number(digits: i32, places: u32) -> Self {
@@ -98,7 +114,7 @@ impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Number(number) => write!(f, "{}", number.float),
-            Self::Word(word) => write!(f, "'{word}'"),
+            Self::Word(word) => f.write_str(&quoted(word)),
             Self::Limit(value) => f.write_str(&as_typed(value)),
             Self::Expression => f.write_str("an expression"),
             Self::Absent(in_words) => f.write_str(in_words),
@@ -118,7 +134,16 @@ impl Allowed {
     /// `None` if the value is not allowed.
     pub fn admit(&self, value: &ScalarValue) -> Option<Setting> {
         let word = || {
-            let text = value.try_as_str()??;
+            let text = match value {
+                ScalarValue::Boolean(truth) => {
+                    if (*truth)? {
+                        "true"
+                    } else {
+                        "false"
+                    }
+                }
+                _ => value.try_as_str()??,
+            };
             self.words().into_iter().find(|word| word.eq_ignore_ascii_case(text)).map(Setting::Word)
         };
         match self {
@@ -130,6 +155,7 @@ impl Allowed {
             Self::Limit => (!value.is_null()).then(|| Setting::Limit(value.clone())),
             Self::WordOrExpression(_) if value.try_as_str().is_some() => word(),
             Self::WordOrExpression(_) => Some(Setting::Expression),
+            Self::Model => holds_models(&value.data_type()).then_some(Setting::Expression),
         }
     }
 
@@ -144,17 +170,30 @@ impl Allowed {
 
 impl fmt::Display for Allowed {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let quoted = self.words().into_iter().map(|word| format!("'{word}'"));
+        let quoted = self.words().into_iter().map(quoted);
         match self {
             Self::Number { in_words, .. } => f.write_str(in_words),
             Self::Whole { least, most: u64::MAX } => write!(f, "a whole number, {least} or more"),
             Self::Whole { least, most } => write!(f, "a whole number from {least} to {most}"),
             Self::Word(_) | Self::Method => f.write_str(&listed(quoted, "or")),
+            Self::Model => f.write_str("a result of fit_outliers, as in model = (SELECT m FROM models)"),
             Self::Limit => f.write_str("a value that the column could hold"),
             Self::WordOrExpression(_) => {
                 f.write_str(&listed(quoted.chain(["an expression of the column's kind".into()]), "or"))
             }
         }
+    }
+}
+
+/// A word as it is written in SQL.
+fn quoted(word: &str) -> String {
+    if matches!(word, "true" | "false") { word.into() } else { format!("'{word}'") }
+}
+
+pub fn holds_models(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => holds_models(values),
+        _ => matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::Null),
     }
 }
 

@@ -1,8 +1,9 @@
 //! Fences at two quantiles.
 
 use super::options::{Allowed, Opt, Setting};
+use super::rule::{Fit, Needs};
 use super::settings::Settings;
-use super::{Fit, Method, Needs};
+use super::{Kind, Method};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::number::Number;
 
@@ -11,8 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "below the lower quantile or above the upper one",
     options: &[&LOWER, &UPPER],
     check,
-    needs: Needs::Values,
-    fit,
+    kind: Kind::Rule { needs: Needs::Values, fit },
 };
 
 static LOWER: Opt = Opt {

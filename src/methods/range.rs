@@ -1,8 +1,9 @@
 //! No fences but the known limits, which every rule takes.
 
 use super::options::{MAX, MIN};
+use super::rule::{Fit, Needs};
 use super::settings::Settings;
-use super::{Fit, Method, Needs};
+use super::{Kind, Method};
 use crate::stats::real::Span;
 
 pub static METHOD: Method = Method {
@@ -10,8 +11,7 @@ pub static METHOD: Method = Method {
     outlier_is: "below min or above max",
     options: &[&MIN, &MAX],
     check,
-    needs: Needs::Count,
-    fit: |_, _| Ok(Some(Fit::fences(Span::ALL))),
+    kind: Kind::Rule { needs: Needs::Count, fit: |_, _| Ok(Some(Fit::fences(Span::ALL))) },
 };
 
 fn check(settings: &Settings) -> Result<(), String> {

@@ -10,42 +10,69 @@ use crate::stats::number::Number;
 /// An option's value as far as it is known.
 pub enum Given {
     Constant(ScalarValue),
-    /// Differs from row to row, which only `with` may.
+    /// Differs from row to row, which only `with` and `model` may.
     Varying,
     /// A parameter that is not bound yet, or arithmetic that is not done yet.
     Later,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Settings(Vec<(&'static str, Setting)>);
+pub struct Settings {
+    /// `None` for a statistic, and where a stored model or a parameter is yet to say.
+    pub method: Option<&'static Method>,
+    given: Vec<(&'static str, Setting)>,
+}
 
 impl Settings {
     /// Checks all that can be checked with what is known.
-    pub fn new(function: &Function, given: &[(&str, Given)]) -> Result<Self> {
+    pub fn new(function: &Function, columns: usize, given: &[(&str, Given)]) -> Result<Self> {
+        let value_of = |option: &Opt| given.iter().find(|(name, _)| *name == option.name).map(|(_, value)| value);
+        let has_model = value_of(&options::MODEL).is_some() && function.takes_model();
         let mut settings = Self::default();
         // The method decides which other options exist.
-        if let Some((_, value)) = given.iter().find(|(name, _)| *name == options::METHOD.name)
-            && matches!(function.subject, Subject::AnyMethod)
-            && !settings.set(function, &options::METHOD, value)?
-        {
-            return Ok(settings);
-        }
-        let method = settings.method(function);
+        settings.method = match (function.subject, value_of(&options::METHOD)) {
+            (Subject::Method(method), _) => Some(method),
+            (Subject::AnyMethod, Some(Given::Later)) => return Ok(settings),
+            (Subject::AnyMethod, Some(value)) => {
+                settings.set(function, &options::METHOD, value)?;
+                Method::named(settings.word(&options::METHOD))
+            }
+            (Subject::AnyMethod, None) => (!has_model).then(|| Method::default_for(columns)),
+            (Subject::Statistic(_), _) => None,
+        };
+        settings.given.clear();
+        let method = settings.method;
+        method.map_or(Ok(()), |method| function.check_method(method))?;
         let known = function.options(method);
-        let mut complete = true;
+        let mut is_complete = !has_model;
         for (place, (name, value)) in given.iter().enumerate() {
             if given[..place].iter().any(|(earlier, _)| earlier == name) {
                 return function.refuse(format!("{name} is given twice. Give it once, by position or by name"));
             }
+            if has_model
+                && ![&options::MODEL, &options::METHOD, &options::WITH].iter().any(|option| option.name == *name)
+            {
+                return function.refuse(format!(
+                    "{name} cannot be given with model, which has its own options. Give it to fit_outliers"
+                ));
+            }
             match known.iter().find(|option| option.name == *name) {
-                Some(option) => complete &= settings.set(function, option, value)?,
+                Some(option) => is_complete &= settings.set(function, option, value)?,
                 None => return function.refuse(unknown_option(function, method, name, value)),
             }
         }
-        match method.filter(|_| complete).map(|method| (method.check)(&settings)) {
+        match method.filter(|_| is_complete).map(|method| (method.check)(&settings)) {
             Some(Err(problem)) => function.refuse(problem),
             _ => Ok(settings),
         }
+    }
+
+    /// Without the options that only say what is flagged, so that calls can share a fit.
+    pub fn for_scores(&self) -> Self {
+        let mut given = self.given.clone();
+        given.retain(|(name, _)| !Opt::is_cut(name) && *name != options::METHOD.name);
+        given.sort_by_key(|(name, _)| *name);
+        Self { given, ..*self }
     }
 
     /// Whether the value is known yet.
@@ -53,7 +80,7 @@ impl Settings {
         let Opt { name, allowed, .. } = option;
         let setting = match (value, allowed) {
             (Given::Later, _) => return Ok(false),
-            (Given::Varying, Allowed::WordOrExpression(_)) => Setting::Expression,
+            (Given::Varying, Allowed::WordOrExpression(_) | Allowed::Model) => Setting::Expression,
             (Given::Varying, _) => {
                 return function
                     .refuse(format!("{name} must be a constant, not a column or a subquery. Give {allowed}"));
@@ -63,21 +90,12 @@ impl Settings {
                 None => return function.refuse(format!("{name} = {} is not allowed. Give {allowed}", as_typed(value))),
             },
         };
-        self.0.push((name, setting));
+        self.given.push((name, setting));
         Ok(true)
     }
 
-    /// `None` for a statistic.
-    pub fn method(&self, function: &Function) -> Option<&'static Method> {
-        match function.subject {
-            Subject::Method(method) => Some(method),
-            Subject::AnyMethod => METHODS.iter().copied().find(|method| method.name == self.word(&options::METHOD)),
-            Subject::Statistic(_) => None,
-        }
-    }
-
     pub fn given(&self, option: &Opt) -> Option<&Setting> {
-        self.0.iter().find(|(name, _)| *name == option.name).map(|(_, setting)| setting)
+        self.given.iter().find(|(name, _)| *name == option.name).map(|(_, setting)| setting)
     }
 
     pub fn given_number(&self, option: &Opt) -> Option<Number> {
@@ -114,12 +132,12 @@ fn unknown_option(function: &Function, method: Option<&'static Method>, name: &s
         _ => name.to_string(),
     };
     let mut names: Vec<&str> = function.options(method).iter().map(|option| option.name).collect();
-    if !function.is_aggregate() {
+    if function.takes_by() {
         names.push("by");
     }
     let owners: Vec<String> = METHODS
         .iter()
-        .filter(|other| other.options.iter().any(|option| option.name == name))
+        .filter(|other| function.check_method(other).is_ok() && other.options.iter().any(|option| option.name == name))
         .map(|other| format!("method = '{}'", other.name))
         .collect();
     match (function.subject, method) {

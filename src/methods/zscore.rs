@@ -1,8 +1,9 @@
 //! Distance from the mean, in standard deviations.
 
 use super::options::{Allowed, Opt, Setting};
+use super::rule::{Fit, Needs};
 use super::settings::Settings;
-use super::{Fit, Method, Needs, Standard, nothing_to_check};
+use super::{Kind, Method, nothing_to_check};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::Span;
 
@@ -11,8 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "more than threshold standard deviations from the mean",
     options: &[&THRESHOLD, &DDOF],
     check: nothing_to_check,
-    needs: Needs::Moments,
-    fit,
+    kind: Kind::Rule { needs: Needs::Moments, fit },
 };
 
 static THRESHOLD: Opt = Opt {
@@ -31,7 +31,6 @@ static DDOF: Opt = Opt {
 
 fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
     let moments = facts.moments(Span::ALL)?;
-    Ok(moments.deviation(settings.whole(&DDOF)).map(|spread| {
-        Fit::standard(Standard { center: moments.mean(), factor: 1.0, spread }, settings.number(&THRESHOLD).float)
-    }))
+    let threshold = settings.number(&THRESHOLD).float;
+    Ok(moments.deviation(settings.whole(&DDOF)).map(|deviation| Fit::around(moments.mean(), 1.0, deviation, threshold)))
 }

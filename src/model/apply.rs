@@ -1,121 +1,33 @@
-//! Turning a fit into a table with a row for each group, and a batch into results by that table.
+//! Turning a batch into a rule's results for one column, by a table with an entry for each group.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Float64Array, StructArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Float64Array, UInt32Array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{filter, take};
 use datafusion::common::{Result, exec_datafusion_err};
 
 use super::column::{Cells, ColumnType};
-use super::request::{Request, Treatment, bounds_fields};
-use crate::methods::Standard;
-use crate::methods::functions::{Output, Subject};
-use crate::methods::statistics::Unit;
-use crate::stats::facts::{Asked, Facts};
+use crate::methods::rule::Scale;
 use crate::stats::kernels::{bitmap, bitmap_by_group, map_into};
-use crate::stats::real::{Real, Rounding, Span};
+use crate::stats::real::{Real, Rounding};
+use crate::stats::stop::Stop;
 use crate::stats::value::{Interval, Value};
 
 /// One batch's arguments of a call.
+#[derive(Clone, Copy)]
 pub struct Rows<'a> {
-    pub values: &'a ArrayRef,
+    pub columns: &'a [ArrayRef],
     pub replacements: Option<&'a ArrayRef>,
     /// Each row's group. Without groups, all rows are in group 0.
     pub groups: Option<&'a [u32]>,
+    /// If the fit saw these very rows: their partition, and how many came before them there.
+    pub gathered_at: Option<(usize, usize)>,
+    pub stop: &'a Stop,
 }
 
 pub trait Apply: Send + Sync {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef>;
-}
-
-/// What one call keeps of each group, in the form that its output reads fastest.
-pub enum Table<T> {
-    Flag(Vec<Interval<T>>),
-    Score(Vec<Scoring<T>>),
-    /// The values that are kept, and what replaces those below and those above.
-    Treat(Vec<Interval<T>>, Vec<[T; 2]>),
-    Bounds(Vec<Option<Real>>, Vec<Option<Real>>),
-    Statistic(Vec<Option<Real>>),
-}
-
-impl<T: Value> Table<T> {
-    pub fn new(request: &Request) -> Self {
-        match request.function.output {
-            Output::Flag => Self::Flag(Vec::new()),
-            Output::Score => Self::Score(Vec::new()),
-            Output::Cap | Output::Null | Output::Impute => Self::Treat(Vec::new(), Vec::new()),
-            Output::Bounds => Self::Bounds(Vec::new(), Vec::new()),
-            Output::Statistic => Self::Statistic(Vec::new()),
-        }
-    }
-
-    /// Fits one more group. Adds nothing while an answer is pending.
-    pub fn fit_group(&mut self, request: &Request, facts: &mut dyn Facts) -> Asked<()> {
-        match self {
-            Self::Flag(inliers) => inliers.push(Interval::of(request.inliers(facts)?)),
-            Self::Score(scorings) => scorings.push(Scoring::new(request.standard(facts)?)),
-            Self::Treat(intervals, substitutes) => {
-                let Treatment { kept, fill } = request.treatment::<T>(facts)?;
-                let kept = Interval::<T>::of(kept);
-                intervals.push(kept);
-                // The mean of whole numbers that are kept rounds to one that is kept.
-                substitutes
-                    .push(fill.map_or([kept.lower, kept.upper], |fill| [T::rounded(fill, Rounding::Nearest); 2]));
-            }
-            Self::Bounds(lowers, uppers) => {
-                let bounds: Option<Span> = request.bounds(facts)?;
-                lowers.push(bounds.map(|bounds| bounds.lower));
-                uppers.push(bounds.map(|bounds| bounds.upper));
-            }
-            Self::Statistic(results) => results.push(request.statistic(facts)?),
-        }
-        Ok(())
-    }
-
-    pub fn append(&mut self, later: Self) {
-        match (self, later) {
-            (Self::Flag(a), Self::Flag(b)) => a.extend(b),
-            (Self::Score(a), Self::Score(b)) => a.extend(b),
-            (Self::Statistic(a), Self::Statistic(b)) => a.extend(b),
-            (Self::Treat(a, more_a), Self::Treat(b, more_b)) => {
-                a.extend(b);
-                more_a.extend(more_b);
-            }
-            (Self::Bounds(a, more_a), Self::Bounds(b, more_b)) => {
-                a.extend(b);
-                more_a.extend(more_b);
-            }
-            _ => unreachable!("both tables are of one request"),
-        }
-    }
-
-    pub fn finish(self, request: &Request) -> Result<Box<dyn Apply>> {
-        let column = request.column.clone();
-        Ok(match self {
-            Self::Flag(inliers) => Box::new(Flag { column, inliers }),
-            Self::Score(scorings) => Box::new(Score { column, scorings }),
-            Self::Treat(inliers, substitutes) => {
-                let substitutes = (request.function.output != Output::Null).then_some(substitutes);
-                Box::new(Treat { flag: Flag { column, inliers }, substitutes })
-            }
-            Self::Bounds(lowers, uppers) => {
-                let nulls = lowers.iter().map(Option::is_some).collect();
-                let sides = vec![
-                    column.measures(&lowers, Unit::Point, Rounding::Up)?,
-                    column.measures(&uppers, Unit::Point, Rounding::Down)?,
-                ];
-                Box::new(PerGroup(Arc::new(StructArray::try_new(bounds_fields(&column), sides, Some(nulls))?)))
-            }
-            Self::Statistic(results) => {
-                let unit = match request.function.subject {
-                    Subject::Statistic(statistic) => statistic.unit,
-                    _ => Unit::Ratio,
-                };
-                Box::new(PerGroup(column.measures(&results, unit, Rounding::Nearest)?))
-            }
-        })
-    }
 }
 
 pub fn to_bits(mut words: Vec<u64>, length: usize) -> BooleanBuffer {
@@ -123,9 +35,9 @@ pub fn to_bits(mut words: Vec<u64>, length: usize) -> BooleanBuffer {
     BooleanBuffer::new(Buffer::from_vec(words), 0, length)
 }
 
-struct Flag<T> {
-    column: ColumnType,
-    inliers: Vec<Interval<T>>,
+pub struct Flag<T> {
+    pub column: ColumnType,
+    pub inliers: Vec<Interval<T>>,
 }
 
 impl<T: Value> Flag<T> {
@@ -144,50 +56,59 @@ impl<T: Value> Flag<T> {
 
 impl<T: Value> Apply for Flag<T> {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
-        let outliers = self.outliers(&self.column.cells(rows.values)?, rows.groups);
+        let outliers = self.outliers(&self.column.cells(&rows.columns[0])?, rows.groups);
         Ok(Arc::new(BooleanArray::new(outliers, None)))
     }
 }
 
-/// A `Standard` in a machine type. NaN marks a group without a fit.
+/// A `Scale` in a machine type. A factor of NaN marks a group without a fit.
 #[derive(Clone, Copy)]
 pub struct Scoring<T> {
-    near_center: T,
-    rest_of_center: f64,
+    /// Each end of the span that scores 0, as the nearest value and what that leaves out.
+    ends: [(T, f64); 2],
     factor: f64,
-    spread: f64,
+    spreads: [f64; 2],
 }
 
 impl<T: Value> Scoring<T> {
-    fn new(standard: Option<Standard>) -> Self {
-        let Standard { center, factor, spread } =
-            standard.unwrap_or(Standard { center: Real::ZERO, factor: f64::NAN, spread: 1.0 });
-        let near_center = T::rounded(center, Rounding::Nearest);
-        Self { near_center, rest_of_center: (center - near_center.real()).float(), factor, spread }
+    pub fn new(scale: Option<Scale>) -> Self {
+        let Scale { zero, factor, spreads } = scale.unwrap_or(Scale::around(Real::ZERO, f64::NAN, 1.0));
+        let ends = [zero.lower, zero.upper].map(|end| {
+            let near = T::rounded(end, Rounding::Nearest);
+            (near, (end - near.real()).float())
+        });
+        Self { ends, factor, spreads }
     }
 
     #[inline(always)]
     fn score(self, value: T) -> f64 {
-        let gap = value.minus(self.near_center) - self.rest_of_center;
+        let [below, above] = self.ends.map(
+            #[inline(always)]
+            |(near, rest)| value.minus(near) - rest,
+        );
+        let (gap, spread) = if below < 0.0 { (below, self.spreads[0]) } else { (above, self.spreads[1]) };
         // At the center of a constant column the quotient would be 0 / 0.
-        if gap == 0.0 { 0.0 * self.factor } else { self.factor * gap / self.spread }
+        let inside = if value.partial_cmp(&value).is_some() { 0.0 * self.factor } else { f64::NAN };
+        if (below < 0.0) | (above > 0.0) { self.factor * gap / spread } else { inside }
     }
 
-    /// For a value whose distance from the center is beyond the largest double.
-    fn far_score(self, value: T) -> f64 {
+    /// For a value whose distance from the end on `side` may be beyond the largest double.
+    fn far_score(self, value: T, side: usize) -> f64 {
         let half = |value: T| value.minus(T::default()) / 2.0;
-        self.factor * (half(value) - half(self.near_center)) / self.spread * 2.0
+        let gap = half(value) - half(self.ends[side].0);
+        if gap.abs() > f64::MAX / 4.0 { self.factor * gap / self.spreads[side] * 2.0 } else { self.score(value) }
     }
 }
 
-struct Score<T> {
-    column: ColumnType,
-    scorings: Vec<Scoring<T>>,
+pub struct Score<T> {
+    pub column: ColumnType,
+    pub scorings: Vec<Scoring<T>>,
+    pub is_signed: bool,
 }
 
 impl<T: Value> Apply for Score<T> {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
-        let Cells { values, nulls } = self.column.cells::<T>(rows.values)?;
+        let Cells { values, nulls } = self.column.cells::<T>(&rows.columns[0])?;
         let scoring_of = |row: usize| self.scorings[rows.groups.map_or(0, |groups| groups[row] as usize)];
         let mut scores = Vec::new();
         if rows.groups.is_none() {
@@ -197,7 +118,10 @@ impl<T: Value> Apply for Score<T> {
             scores.extend(values.iter().enumerate().map(|(row, &value)| scoring_of(row).score(value)));
         }
         for row in to_bits(bitmap(&scores, f64::is_infinite), scores.len()).set_indices() {
-            scores[row] = scoring_of(row).far_score(values[row]);
+            scores[row] = scoring_of(row).far_score(values[row], usize::from(scores[row] > 0.0));
+        }
+        if !self.is_signed {
+            scores.iter_mut().for_each(|score| *score = score.abs());
         }
         let scored = NullBuffer::new(to_bits(bitmap(&scores, |score| !score.is_nan()), scores.len()));
         let nulls = NullBuffer::union(nulls.as_ref(), Some(&scored)).filter(|nulls| nulls.null_count() > 0);
@@ -205,19 +129,19 @@ impl<T: Value> Apply for Score<T> {
     }
 }
 
-struct Treat<T> {
-    flag: Flag<T>,
+pub struct Treat<T> {
+    pub flag: Flag<T>,
     /// `None` turns outliers into NULL.
-    substitutes: Option<Vec<[T; 2]>>,
+    pub substitutes: Option<Vec<[T; 2]>>,
 }
 
 impl<T: Value> Apply for Treat<T> {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let column = &self.flag.column;
-        let cells = column.cells::<T>(rows.values)?;
+        let cells = column.cells::<T>(&rows.columns[0])?;
         let outliers = self.flag.outliers(&cells, rows.groups);
         if outliers.count_set_bits() == 0 {
-            return Ok(Arc::clone(rows.values));
+            return Ok(Arc::clone(&rows.columns[0]));
         }
         let Some(substitutes) = &self.substitutes else {
             let nulls = NullBuffer::union(cells.nulls.as_ref(), Some(&NullBuffer::new(!&outliers)));
@@ -253,11 +177,11 @@ impl<T: Value> Apply for Treat<T> {
 }
 
 /// Gives every row its group's result.
-struct PerGroup(ArrayRef);
+pub struct PerGroup(pub ArrayRef);
 
 impl Apply for PerGroup {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
-        let groups = rows.groups.map_or_else(|| vec![0; rows.values.len()], <[u32]>::to_vec);
+        let groups = rows.groups.map_or_else(|| vec![0; rows.columns[0].len()], <[u32]>::to_vec);
         Ok(take(&self.0, &UInt32Array::from(groups), None)?)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayData, ArrayRef, Float64Array, make_array};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, TimeUnit, i256};
+use arrow::datatypes::{DataType, i256};
 use datafusion::common::{Result, ScalarValue, exec_err};
 
 use crate::methods::options::number;
@@ -114,11 +114,15 @@ impl ColumnType {
         self.plain.is_temporal()
     }
 
-    fn is_float(&self) -> bool {
+    pub fn plain(&self) -> &DataType {
+        &self.plain
+    }
+
+    pub fn is_float(&self) -> bool {
         self.computed.is_floating()
     }
 
-    fn scale(&self) -> i32 {
+    pub fn scale(&self) -> i32 {
         decimal_shape(&self.computed).map_or(0, |(_, scale)| scale.into())
     }
 
@@ -184,14 +188,16 @@ impl ColumnType {
             return with_lane!(self.lane, T => self.convert::<T>(&array).ok()?.values.first().map(|value| value.real()));
         }
         match (number(value), value) {
-            // Rounded as the column's own values were, so that a REAL 0.1 is within max = 0.1.
-            (Some(number), _) if self.is_float() => {
-                Some(with_lane!(self.lane, T => T::rounded(Real::Float(number.float), Rounding::Nearest).real()))
-            }
+            (Some(number), _) if self.is_float() => Some(self.nearest_if_float(Real::Float(number.float))),
             (Some(number), _) => Some(Real::from_number(number, self.scale())),
             (None, ScalarValue::Float64(Some(infinite))) if infinite.is_infinite() => Some(Real::Float(*infinite)),
             (None, _) => None,
         }
+    }
+
+    /// Rounds a limit as the column's own values were, so that a REAL 0.1 is within `max = 0.1`.
+    pub fn nearest_if_float(&self, limit: Real) -> Real {
+        if self.is_float() { with_lane!(self.lane, T => T::rounded(limit, Rounding::Nearest).real()) } else { limit }
     }
 
     /// From the least to the greatest finite value of the declared type.
@@ -228,7 +234,9 @@ impl ColumnType {
             ));
         };
         let range = match temporal.plain {
-            DataType::Time32(unit) | DataType::Time64(unit) => day(unit),
+            DataType::Time32(_) | DataType::Time64(_) => {
+                Span { lower: 0i64.real(), upper: (86_400 * 10i64.pow(temporal.places() as u32) - 1).real() }
+            }
             _ => temporal.range(),
         };
         let held = |measure: &Option<Real>| measure.filter(|&real| range.lower <= real && real <= range.upper);
@@ -261,17 +269,7 @@ impl<T: Value> Cells<T> {
     }
 }
 
-fn day(unit: TimeUnit) -> Span {
-    let ticks_a_second: i64 = match unit {
-        TimeUnit::Second => 1,
-        TimeUnit::Millisecond => 1_000,
-        TimeUnit::Microsecond => 1_000_000,
-        TimeUnit::Nanosecond => 1_000_000_000,
-    };
-    Span { lower: 0i64.real(), upper: (86_400 * ticks_a_second - 1).real() }
-}
-
-fn plain_type(data_type: &DataType) -> &DataType {
+pub fn plain_type(data_type: &DataType) -> &DataType {
     match data_type {
         DataType::Dictionary(_, values) => plain_type(values),
         DataType::RunEndEncoded(_, values) => plain_type(values.data_type()),

@@ -16,7 +16,7 @@ use super::column::cast;
 use crate::stats::kernels::bitmap;
 
 /// Marks a group that a partition does not have.
-pub const ABSENT: u32 = u32::MAX;
+const ABSENT: u32 = u32::MAX;
 
 const SMALL_KEYS: std::ops::Range<i64> = 0..1 << 21;
 
@@ -42,9 +42,11 @@ impl Numbering {
     }
 
     pub fn number(&mut self, keys: &[ArrayRef]) -> Result<ScalarBuffer<u32>> {
-        match keys {
+        let keys: Vec<ArrayRef> =
+            keys.iter().zip(&self.types).map(|(key, data_type)| cast(key, data_type)).collect::<Result<_>>()?;
+        match &keys[..] {
             [key] if key.data_type().is_integer() && *key.data_type() != DataType::UInt64 => self.number_integers(key),
-            _ => Ok(self.hashed(keys)?.iter().map(|&number| number as u32).collect()),
+            _ => Ok(self.hashed(&keys)?.iter().map(|&number| number as u32).collect()),
         }
     }
 
@@ -77,9 +79,7 @@ impl Numbering {
     }
 
     fn hashed(&mut self, keys: &[ArrayRef]) -> Result<&[usize]> {
-        let keys: Vec<ArrayRef> =
-            keys.iter().zip(&self.types).map(|(key, data_type)| cast(key, data_type)).collect::<Result<_>>()?;
-        self.keys.intern(&keys, &mut self.numbers)?;
+        self.keys.intern(keys, &mut self.numbers)?;
         if self.len() >= ABSENT as usize {
             return exec_err!("by has more than {} groups, the most that can be fitted", ABSENT - 1);
         }
@@ -104,8 +104,7 @@ impl Numbering {
 
 /// The groups of all partitions together.
 pub struct Groups {
-    types: Vec<DataType>,
-    keys: Vec<ArrayRef>,
+    pub keys: Vec<ArrayRef>,
     pub count: usize,
     /// For each partition, the group that each of its own numbers stands for.
     pub of_partition: Vec<ScalarBuffer<u32>>,
@@ -116,18 +115,12 @@ impl Groups {
         let mut all = Numbering::new(types)?;
         let of_partition =
             partitions.into_iter().map(|partition| all.number(&partition.into_keys()?)).collect::<Result<_>>()?;
-        Ok(Self { types: types.to_vec(), count: all.len(), keys: all.into_keys()?, of_partition })
+        Ok(Self { count: all.len(), keys: all.into_keys()?, of_partition })
     }
 
     /// The inverse of `of_partition[partition]`.
     pub fn numbers_in(&self, partition: usize) -> Vec<u32> {
         inverse(&self.of_partition[partition], self.count)
-    }
-
-    pub fn lookup(&self) -> Result<Lookup> {
-        let mut numbering = Numbering::new(&self.types)?;
-        let groups = inverse(&numbering.number(&self.keys)?, self.count);
-        Ok(Lookup { numbering, groups })
     }
 }
 
@@ -135,18 +128,30 @@ impl Groups {
 pub struct Lookup {
     numbering: Numbering,
     groups: Vec<u32>,
+    count: u32,
 }
 
 impl Lookup {
+    /// From each group's keys.
+    pub fn new(keys: &[ArrayRef]) -> Result<Self> {
+        let mut numbering = Numbering::new(&keys.iter().map(|key| key.data_type().clone()).collect::<Vec<_>>())?;
+        let numbers = numbering.number(keys)?;
+        Ok(Self { groups: inverse(&numbers, numbering.len()), count: numbers.len() as u32, numbering })
+    }
+
     /// A key that the fit never saw gets the group after the last.
     pub fn groups(&mut self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
-        Ok(translate(&self.numbering.number(keys)?, &self.groups))
+        Ok(self
+            .numbering
+            .number(keys)?
+            .iter()
+            .map(|&number| self.groups.get(number as usize).copied().unwrap_or(self.count))
+            .collect())
     }
 }
 
-/// A number past the end of `groups` gives the group after the last.
 pub fn translate(numbers: &[u32], groups: &[u32]) -> Vec<u32> {
-    numbers.iter().map(|&number| groups.get(number as usize).copied().unwrap_or(groups.len() as u32)).collect()
+    numbers.iter().map(|&number| groups[number as usize]).collect()
 }
 
 fn inverse(mapping: &[u32], length: usize) -> Vec<u32> {

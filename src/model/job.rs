@@ -2,49 +2,63 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray, BinaryViewArray};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use rayon::prelude::*;
 
-use super::apply::{Apply, Rows};
+use super::apply::{Apply, PerGroup, Rows};
 use super::column::{cast, with_lane};
+use super::detect::Detection;
 use super::groups::{Groups, Lookup, Numbering, translate};
 use super::pile::{Intake, Pile, fit_groups, fit_whole};
 use super::request::Request;
+use super::rules::{Combined, requests};
+use super::sheet::{self, Sheet};
+use super::spec::Spec;
+use super::stored::{Body, Stored};
+use super::table::Finished;
+use crate::methods::functions::Output;
 use crate::stats::stop::Stop;
 
 /// Where a call's arguments stand among the arrays that each batch brings.
 #[derive(Clone, Debug, Default)]
 pub struct Arguments {
-    pub value: usize,
+    pub columns: Vec<usize>,
     pub filter: Option<usize>,
     pub keys: Vec<(usize, DataType)>,
     pub replacement: Option<usize>,
+    pub model: Option<usize>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Job {
     groupings: Vec<Vec<(usize, DataType)>>,
-    sources: Vec<Source>,
+    /// What rules learn from, one column each.
+    piles: Vec<(Source, Intake)>,
+    /// What detectors learn from.
+    sheets: Vec<Source>,
     calls: Vec<Call>,
 }
 
 /// Values that one or more calls learn from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Source {
-    value: usize,
+    columns: Vec<usize>,
     filter: Option<usize>,
     grouping: Option<usize>,
-    intake: Intake,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 struct Call {
-    request: Request,
-    source: usize,
+    spec: Spec,
+    source: Source,
     replacement: Option<usize>,
+    /// For a rule or a statistic, each with its pile.
+    requests: Vec<(usize, Request)>,
+    /// For a detector.
+    sheet: Option<usize>,
 }
 
 /// The place of the first item that `is_same`, after adding `item` if there is none.
@@ -56,63 +70,83 @@ pub fn place_of<T>(items: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool
 }
 
 impl Job {
-    pub fn add(&mut self, request: Request, arguments: Arguments) {
-        let Arguments { value, filter, keys, replacement } = arguments;
+    pub fn add(&mut self, spec: Spec, arguments: Arguments) -> Result<()> {
+        let Arguments { columns, filter, keys, replacement, .. } = arguments;
         let grouping = (!keys.is_empty()).then(|| place_of(&mut self.groupings, keys, Vec::eq));
-        let intake = Intake {
-            column: request.column.clone(),
-            limits: request.limits,
-            keeps_values: false,
-            folds_moments: false,
-        };
-        let identity = |source: &Source| (source.value, source.filter, source.grouping, source.intake.limits);
-        let source =
-            place_of(&mut self.sources, Source { value, filter, grouping, intake }, |a, b| identity(a) == identity(b));
-        self.sources[source].intake.serve(request.needs(), grouping.is_some());
-        self.calls.push(Call { request, source, replacement });
+        let mut call =
+            Call { source: Source { columns, filter, grouping }, replacement, requests: Vec::new(), sheet: None, spec };
+        if call.spec.settings.method.is_some_and(|method| !method.is_rule()) {
+            call.sheet = Some(place_of(&mut self.sheets, call.source.clone(), Source::eq));
+        } else {
+            for (place, request) in requests(&call.spec, |_| None)? {
+                let source = Source { columns: vec![call.source.columns[place]], ..call.source };
+                let pile = place_of(&mut self.piles, (source, Intake::new(&request)), |a, b| {
+                    a.0 == b.0 && a.1.limits == b.1.limits
+                });
+                self.piles[pile].1.serve(request.needs(), grouping.is_some());
+                call.requests.push((pile, request));
+            }
+        }
+        self.calls.push(call);
+        Ok(())
     }
 
     /// Whether the fit keeps the batches' own arrays, so that keeping the batches costs nothing more.
     pub fn shares_batches(&self) -> bool {
-        self.sources.iter().any(|source| source.intake.keeps_values && source.grouping.is_none())
+        self.piles.iter().any(|(source, intake)| intake.keeps_values && source.grouping.is_none())
     }
 
     pub fn has_groups(&self) -> bool {
         !self.groupings.is_empty()
     }
 
+    /// Detectors score their rows while they fit, and applying them can take long.
+    pub fn has_detectors(&self) -> bool {
+        !self.sheets.is_empty()
+    }
+
     pub fn gatherer(self: &Arc<Self>) -> Result<Gatherer> {
-        let numberings = self.groupings.iter().map(|keys| Numbering::new(&key_types(keys))).collect::<Result<_>>()?;
         Ok(Gatherer {
             job: Arc::clone(self),
-            numberings,
-            piles: self.sources.iter().map(|_| Pile::default()).collect(),
+            numberings: self.groupings.iter().map(|keys| Numbering::new(&key_types(keys))).collect::<Result<_>>()?,
+            piles: self.piles.iter().map(|_| Pile::default()).collect(),
+            sheets: self.sheets.iter().map(|_| Sheet::default()).collect(),
         })
     }
 
     /// Runs the remaining rounds on the threads of the current Rayon pool.
-    pub fn fit(self: &Arc<Self>, partitions: Vec<Gatherer>, stop: &Stop) -> Result<Fitted> {
-        let (numberings, piles): (Vec<_>, Vec<_>) =
-            partitions.into_iter().map(|partition| (partition.numberings, partition.piles)).unzip();
+    pub fn fit(self: &Arc<Self>, mut partitions: Vec<Gatherer>, stop: &Stop) -> Result<Fitted> {
+        let numberings = across(&mut partitions, self.groupings.len(), |partition| &mut partition.numberings);
         let merge = |(numberings, keys): (Vec<Numbering>, &Vec<_>)| Groups::merge(&key_types(keys), numberings);
-        let groups: Vec<Groups> = transposed(numberings, self.groupings.len())
-            .into_par_iter()
-            .zip(&self.groupings)
-            .map(merge)
-            .collect::<Result<_>>()?;
-        let fit = |(place, piles): (usize, Vec<Pile>)| {
-            let Source { intake, grouping, .. } = &self.sources[place];
-            let requests: Vec<&Request> =
-                self.calls.iter().filter(|call| call.source == place).map(|call| &call.request).collect();
-            with_lane!(intake.column.lane, T => match grouping {
-                None => fit_whole::<T>(intake, &piles, &requests, stop),
-                Some(grouping) => fit_groups::<T>(piles, &groups[*grouping], &requests, stop),
+        let groups: Vec<Groups> = numberings.into_par_iter().zip(&self.groupings).map(merge).collect::<Result<_>>()?;
+        let groups_of = |source: &Source| source.grouping.map(|grouping| &groups[grouping]);
+
+        let mut requests = vec![Vec::new(); self.piles.len()];
+        self.calls.iter().flat_map(|call| &call.requests).for_each(|(pile, request)| requests[*pile].push(request));
+        let fit_pile = |(place, piles): (usize, Vec<Pile>)| {
+            let ((source, intake), requests) = (&self.piles[place], &requests[place]);
+            with_lane!(intake.column.lane, T => match groups_of(source) {
+                None => fit_whole::<T>(intake, &piles, requests, stop),
+                Some(groups) => fit_groups::<T>(piles, groups, requests, stop),
             })
             .map(Vec::into_iter)
         };
-        let mut by_source: Vec<_> =
-            transposed(piles, self.sources.len()).into_par_iter().enumerate().map(fit).collect::<Result<_>>()?;
-        let appliers = self.calls.iter().filter_map(|call| by_source[call.source].next()).collect();
+        let piles = across(&mut partitions, self.piles.len(), |partition| &mut partition.piles);
+        let mut finished: Vec<_> = piles.into_par_iter().enumerate().map(fit_pile).collect::<Result<_>>()?;
+
+        let fit_sheet = |(place, sheets): (usize, Vec<Sheet>)| {
+            let specs: Vec<&Spec> =
+                self.calls.iter().filter(|call| call.sheet == Some(place)).map(|call| &call.spec).collect();
+            sheet::fit(sheets, groups_of(&self.sheets[place]), &specs, stop).map(Vec::into_iter)
+        };
+        let sheets = across(&mut partitions, self.sheets.len(), |partition| &mut partition.sheets);
+        let mut detections: Vec<_> = sheets.into_iter().enumerate().map(fit_sheet).collect::<Result<_>>()?;
+
+        let applier = |call: &Call| {
+            let parts = call.requests.iter().filter_map(|(pile, _)| finished[*pile].next()).collect();
+            call.applier(parts, call.sheet.and_then(|sheet| detections[sheet].next()), groups_of(&call.source))
+        };
+        let appliers = self.calls.iter().map(applier).collect::<Result<_>>()?;
         Ok(Fitted { job: Arc::clone(self), groups, appliers })
     }
 
@@ -121,16 +155,53 @@ impl Job {
     }
 }
 
+impl Call {
+    fn applier(
+        &self,
+        parts: Vec<Finished>,
+        detection: Option<Detection>,
+        groups: Option<&Groups>,
+    ) -> Result<Box<dyn Apply>> {
+        let (mut appliers, mut learned) = (Vec::new(), Vec::new());
+        for (part, (_, request)) in parts.into_iter().zip(&self.requests) {
+            match part {
+                Finished::Applier(applier) => appliers.push(applier),
+                Finished::Learned(groups) => learned.push((request.sides, groups)),
+            }
+        }
+        if self.spec.function.output == Output::Model {
+            let bytes =
+                Stored::new(&self.spec, groups, detection.map_or(Ok(Body::Rule(learned)), Body::of)?)?.to_bytes()?;
+            return Ok(Box::new(PerGroup(Arc::new(BinaryViewArray::from_iter_values([bytes])))));
+        }
+        Ok(match detection {
+            Some(detection) => Box::new(detection),
+            None => Box::new(Combined { spec: self.spec.clone(), parts: appliers }),
+        })
+    }
+}
+
+impl Source {
+    fn columns(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
+        self.columns.iter().map(|&place| Arc::clone(&arrays[place])).collect()
+    }
+
+    fn filter(&self, arrays: &[ArrayRef]) -> Result<Option<arrow::array::BooleanArray>> {
+        self.filter.map(|place| Ok(cast(&arrays[place], &DataType::Boolean)?.as_boolean().clone())).transpose()
+    }
+}
+
 fn key_types(keys: &[(usize, DataType)]) -> Vec<DataType> {
     keys.iter().map(|(_, data_type)| data_type.clone()).collect()
 }
 
-fn transposed<T>(rows: Vec<Vec<T>>, width: usize) -> Vec<Vec<T>> {
-    let mut columns: Vec<Vec<T>> = (0..width).map(|_| Vec::new()).collect();
-    for row in rows {
-        columns.iter_mut().zip(row).for_each(|(column, item)| column.push(item));
+/// Takes `count` items from each partition, and puts the like ones together.
+fn across<T>(partitions: &mut [Gatherer], count: usize, items: impl Fn(&mut Gatherer) -> &mut Vec<T>) -> Vec<Vec<T>> {
+    let mut together: Vec<Vec<T>> = (0..count).map(|_| Vec::new()).collect();
+    for partition in partitions {
+        together.iter_mut().zip(items(partition).drain(..)).for_each(|(like, item)| like.push(item));
     }
-    columns
+    together
 }
 
 /// For each grouping, the number that a gatherer gave each row of a batch.
@@ -141,6 +212,7 @@ pub struct Gatherer {
     job: Arc<Job>,
     numberings: Vec<Numbering>,
     piles: Vec<Pile>,
+    sheets: Vec<Sheet>,
 }
 
 impl Gatherer {
@@ -148,21 +220,24 @@ impl Gatherer {
         let number =
             |(grouping, numbering): (usize, &mut Numbering)| numbering.number(&self.job.keys(grouping, arrays));
         let numbers: Numbers = self.numberings.iter_mut().enumerate().map(number).collect::<Result<_>>()?;
-        for (source, pile) in self.job.sources.iter().zip(&mut self.piles) {
-            let filter = source.filter.map(|filter| cast(&arrays[filter], &DataType::Boolean)).transpose()?;
-            let (filter, numbers) = (
-                filter.as_ref().map(AsArray::as_boolean),
-                source.grouping.map(|grouping| (&numbers[grouping], self.numberings[grouping].len())),
+        for ((source, intake), pile) in self.job.piles.iter().zip(&mut self.piles) {
+            let groups = source.grouping.map(|grouping| (&numbers[grouping], self.numberings[grouping].len()));
+            with_lane!(intake.column.lane, T => pile.add::<T>(intake, &arrays[source.columns[0]], source.filter(arrays)?.as_ref(), groups))?;
+        }
+        for (source, sheet) in self.job.sheets.iter().zip(&mut self.sheets) {
+            sheet.add(
+                source.columns(arrays),
+                source.filter(arrays)?,
+                source.grouping.map(|grouping| numbers[grouping].clone()),
             );
-            with_lane!(source.intake.column.lane, T => pile.add::<T>(&source.intake, &arrays[source.value], filter, numbers))?;
         }
         Ok(numbers)
     }
 
-    /// The bytes that this partition's fit will need at most, beside those of kept batches if any.
+    /// The bytes that this partition's fit will need, beside those of kept batches if any.
     pub fn size(&self, batches_are_kept: bool) -> usize {
         let piles = self.piles.iter().map(|pile| pile.copied + if batches_are_kept { 0 } else { pile.shared });
-        piles.chain(self.numberings.iter().map(Numbering::size)).sum()
+        piles.chain(self.sheets.iter().map(Sheet::size)).chain(self.numberings.iter().map(Numbering::size)).sum()
     }
 }
 
@@ -172,36 +247,53 @@ pub struct Fitted {
     appliers: Vec<Box<dyn Apply>>,
 }
 
+/// A batch's arrays, with its rows' groups.
+pub struct Placed {
+    arrays: Vec<ArrayRef>,
+    groups: Vec<Vec<u32>>,
+    gathered_at: Option<(usize, usize)>,
+}
+
 impl Fitted {
-    /// Each call's results for a batch that the gatherer of `partition` has numbered.
-    pub fn apply_gathered(&self, arrays: &[ArrayRef], partition: usize, numbers: &Numbers) -> Result<Vec<ArrayRef>> {
+    /// For a batch that the gatherer of `partition` has numbered, after `first_row` others.
+    pub fn place_gathered(
+        &self,
+        arrays: Vec<ArrayRef>,
+        numbers: &Numbers,
+        partition: usize,
+        first_row: usize,
+    ) -> Placed {
         let groups = self
             .groups
             .iter()
             .zip(numbers)
             .map(|(groups, numbers)| translate(numbers, &groups.of_partition[partition]));
-        self.apply(arrays, &groups.collect::<Vec<_>>())
+        Placed { arrays, groups: groups.collect(), gathered_at: Some((partition, first_row)) }
     }
 
-    /// What `apply_to_new` needs. Keep it from batch to batch.
+    /// What `place_new` needs. Keep it from batch to batch.
     pub fn lookups(&self) -> Result<Vec<Lookup>> {
-        self.groups.iter().map(Groups::lookup).collect()
+        self.groups.iter().map(|groups| Lookup::new(&groups.keys)).collect()
     }
 
-    /// Each call's results for any batch.
-    pub fn apply_to_new(&self, arrays: &[ArrayRef], lookups: &mut [Lookup]) -> Result<Vec<ArrayRef>> {
+    /// For any batch.
+    pub fn place_new(&self, arrays: Vec<ArrayRef>, lookups: &mut [Lookup]) -> Result<Placed> {
         let groups =
-            lookups.iter_mut().enumerate().map(|(grouping, lookup)| lookup.groups(&self.job.keys(grouping, arrays)));
-        self.apply(arrays, &groups.collect::<Result<Vec<_>>>()?)
+            lookups.iter_mut().enumerate().map(|(grouping, lookup)| lookup.groups(&self.job.keys(grouping, &arrays)));
+        Ok(Placed { groups: groups.collect::<Result<_>>()?, arrays, gathered_at: None })
     }
 
-    fn apply(&self, arrays: &[ArrayRef], groups: &[Vec<u32>]) -> Result<Vec<ArrayRef>> {
+    /// Each call's results.
+    pub fn apply(&self, batch: &Placed, stop: &Stop) -> Result<Vec<ArrayRef>> {
         let apply = |(call, applier): (&Call, &dyn Apply)| {
-            let source = &self.job.sources[call.source];
+            // A model holds all its groups, and is the same on every row.
+            let grouping = call.source.grouping.filter(|_| call.spec.function.output != Output::Model);
             applier.apply(&Rows {
-                values: &arrays[source.value],
-                replacements: call.replacement.map(|place| &arrays[place]),
-                groups: source.grouping.map(|grouping| &groups[grouping][..]),
+                columns: &call.source.columns(&batch.arrays),
+                replacements: call.replacement.map(|place| &batch.arrays[place]),
+                groups: grouping.map(|grouping| &batch.groups[grouping][..]),
+                gathered_at: batch.gathered_at,
+                stop,
             })
         };
         self.job.calls.iter().zip(self.appliers.iter().map(Box::as_ref)).map(apply).collect()

@@ -2,10 +2,20 @@
 //!
 //! A [`job::Job`] is all calls over one input. Each partition feeds a [`job::Gatherer`], the
 //! gatherers are fitted together, and the [`job::Fitted`] result turns batches into result columns.
+//! A [`restored::Restored`] does the same from a stored model.
 
 mod apply;
 pub mod column;
+mod detect;
 pub mod groups;
 pub mod job;
 mod pile;
-pub mod request;
+mod position;
+mod reason;
+mod request;
+pub mod restored;
+mod rules;
+mod sheet;
+pub mod spec;
+mod stored;
+mod table;

@@ -6,11 +6,12 @@ use arrow::datatypes::ArrowNativeType;
 use datafusion::common::{DataFusionError, Result};
 use rayon::prelude::*;
 
-use super::apply::{Apply, Table, to_bits};
+use super::apply::to_bits;
 use super::column::{Cells, ColumnType};
-use super::groups::{ABSENT, Groups};
+use super::groups::Groups;
 use super::request::Request;
-use crate::methods::Needs;
+use super::table::{Finished, Table};
+use crate::methods::rule::Needs;
 use crate::stats::brackets::Sampler;
 use crate::stats::by_group::{Starts, sort_by_group};
 use crate::stats::facts::{Asked, Facts};
@@ -32,6 +33,15 @@ pub struct Intake {
 }
 
 impl Intake {
+    pub fn new(request: &Request) -> Self {
+        Self {
+            column: request.column.kind.clone(),
+            limits: request.sides.limits,
+            keeps_values: false,
+            folds_moments: false,
+        }
+    }
+
     pub fn serve(&mut self, needs: Needs, is_grouped: bool) {
         self.keeps_values |= needs == Needs::Values || (needs == Needs::Moments && is_grouped);
         self.folds_moments |= needs == Needs::Moments && !is_grouped;
@@ -137,7 +147,7 @@ pub fn fit_whole<T: Value>(
     piles: &[Pile],
     requests: &[&Request],
     stop: &Stop,
-) -> Result<Vec<Box<dyn Apply>>> {
+) -> Result<Vec<Finished>> {
     let opening = Opening::<T> {
         chunks: piles.iter().flat_map(|pile| &pile.chunks).map(Buffer::typed_data).collect(),
         count: piles.iter().map(|pile| pile.count).sum(),
@@ -153,13 +163,13 @@ pub fn fit_whole<T: Value>(
     finish(tables, requests)
 }
 
-/// Fits all `requests` on each group, and on an empty one after the last for unseen keys.
+/// Fits all `requests` on each group.
 pub fn fit_groups<T: Value>(
     mut piles: Vec<Pile>,
     groups: &Groups,
     requests: &[&Request],
     stop: &Stop,
-) -> Result<Vec<Box<dyn Apply>>> {
+) -> Result<Vec<Finished>> {
     let finish_pile = |(partition, pile): (usize, &mut Pile)| {
         pile.sort_run::<T>(groups.of_partition[partition].len());
         groups.numbers_in(partition)
@@ -176,13 +186,11 @@ pub fn fit_groups<T: Value>(
     // Short stretches, since the first groups to be numbered tend to be the largest.
     let stretch = (groups.count / (64 * rayon::current_num_threads())).max(1);
     let stretches =
-        (0..groups.count + 1).into_par_iter().with_max_len(stretch).try_fold(start, |(mut tables, mut held), group| {
+        (0..groups.count).into_par_iter().with_max_len(stretch).try_fold(start, |(mut tables, mut held), group| {
             stop.check()?;
             held.values.clear();
             for (sorted, starts, numbers) in &runs {
-                if let Some(&number) = numbers.get(group).filter(|&&number| number != ABSENT) {
-                    held.values.extend_from_slice(starts.of(number, sorted));
-                }
+                held.values.extend_from_slice(starts.of(numbers[group], sorted));
             }
             fit_group(&mut tables, requests, &mut held).unwrap_or_else(|_| unreachable!("held values answer at once"));
             Ok((tables, held))
@@ -197,7 +205,7 @@ pub fn fit_groups<T: Value>(
 }
 
 fn blank_tables<T: Value>(requests: &[&Request]) -> Vec<Table<T>> {
-    requests.iter().map(|request| Table::new(request)).collect()
+    requests.iter().map(|_| Table::default()).collect()
 }
 
 /// Lets every request ask, even after one is pending, so that their questions share a round.
@@ -209,6 +217,6 @@ fn fit_group<T: Value>(tables: &mut [Table<T>], requests: &[&Request], facts: &m
     outcome
 }
 
-fn finish<T: Value>(tables: Vec<Table<T>>, requests: &[&Request]) -> Result<Vec<Box<dyn Apply>>> {
+fn finish<T: Value>(tables: Vec<Table<T>>, requests: &[&Request]) -> Result<Vec<Finished>> {
     tables.into_par_iter().zip(requests).map(|(table, request)| table.finish(request)).collect()
 }

@@ -1,29 +1,50 @@
-//! One call with everything checked, and what it learns from a group of values.
+//! One output of a rule for one column: what it learns from a group of values, and makes of that.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::Result;
-use datafusion::common::utils::quote_identifier;
+use serde::{Deserialize, Serialize};
 
-use super::column::{ColumnType, with_lane};
-use crate::methods::functions::{Function, Output, Subject};
+use super::column::with_lane;
+use super::spec::{Column, Spec};
+use crate::methods::functions::{Output, Subject};
 use crate::methods::options::{MAX, MIN, MIN_ROWS, Opt, Setting, TAIL, WITH};
+use crate::methods::rule::{Fit, Needs, Scale};
 use crate::methods::settings::Settings;
-use crate::methods::statistics::Unit;
-use crate::methods::{Fit, Method, Needs, Standard};
+use crate::methods::statistics::Statistic;
+use crate::methods::{Kind, Method};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Span};
 use crate::stats::value::{Interval, Value};
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    pub function: &'static Function,
-    pub column: ColumnType,
+    pub output: Output,
+    pub column: Column,
+    pub statistic: Option<&'static Statistic>,
+    pub sides: Sides,
+    settings: Settings,
+}
+
+/// What the user said of a column's ends.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sides {
+    /// Whether the lower fence counts, and the upper.
+    pub watched: [bool; 2],
     /// The known limits, or infinities.
     pub limits: Span,
-    method: Option<&'static Method>,
-    settings: Settings,
+}
+
+/// All that a rule keeps of one group of one column.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Learned {
+    pub fit: Option<Fit>,
+    /// Of the inliers, and of all values within the known limits. Only those that were asked for.
+    pub centers: [Centers; 2],
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Centers {
+    pub median: Option<Real>,
+    pub mean: Option<Real>,
 }
 
 /// What a treatment does to one group.
@@ -34,175 +55,173 @@ pub struct Treatment {
 }
 
 impl Request {
-    pub fn new(function: &'static Function, column: &Field, settings: Settings) -> Result<Self> {
-        let mut request = Self {
-            function,
-            column: column_type(function, column)?,
-            limits: Span::ALL,
-            method: settings.method(function),
-            settings,
+    /// With the tail and the limits that the call gives, or else with those of a stored model.
+    pub fn new(spec: &Spec, column: &Column, output: Output, stored: Option<Sides>) -> Result<Self> {
+        let Spec { function, settings, .. } = spec;
+        let limit = |option: &Opt, open: Real| match settings.given(option) {
+            Some(setting @ Setting::Limit(value)) => column.kind.point(value).map_or_else(
+                || {
+                    let wanted = if column.kind.is_temporal() {
+                        format!("a {} value", column.kind.declared())
+                    } else {
+                        "a number".into()
+                    };
+                    function.refuse(format!(
+                        "{} = {setting} is not allowed for the column {}. Give {wanted}",
+                        option.name, column.name
+                    ))
+                },
+                Ok,
+            ),
+            _ => Ok(open),
         };
-        let (min, max) = (request.limit(&MIN, column)?, request.limit(&MAX, column)?);
-        request.limits = Span { lower: min.unwrap_or(Real::NEG_INFINITY), upper: max.unwrap_or(Real::INFINITY) };
+        let limits = Span { lower: limit(&MIN, Real::NEG_INFINITY)?, upper: limit(&MAX, Real::INFINITY)? };
+        let sides =
+            stored.unwrap_or(Sides { watched: ["upper", "lower"].map(|other| settings.word(&TAIL) != other), limits });
         let given = || {
-            let limits = [&MIN, &MAX]
-                .map(|limit| request.settings.given(limit).map(|value| format!("{} = {value}", limit.name)));
-            limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
+            let given =
+                [&MIN, &MAX].map(|limit| settings.given(limit).map(|value| format!("{} = {value}", limit.name)));
+            given
+                .into_iter()
+                .flatten()
+                .reduce(|min, max| format!("{min}, {max}"))
+                .unwrap_or("the model's min and max".into())
         };
-        if request.limits.lower > request.limits.upper {
+        if sides.limits.lower > sides.limits.upper {
             return function.refuse(format!("min must not be above max, but got {}", given()));
         }
-        let possible = request.limits.within(request.column.range());
-        if matches!(function.output, Output::Cap | Output::Impute)
-            && with_lane!(request.column.lane, T => Interval::<T>::of(possible).is_empty())
+        let possible = sides.limits.within(column.kind.range());
+        if matches!(output, Output::Cap | Output::Impute)
+            && with_lane!(column.kind.lane, T => Interval::<T>::of(possible).is_empty())
         {
-            let (name, data_type) = (column.name(), column.data_type());
+            let (name, data_type) = (&column.name, column.kind.declared());
             return function.refuse(format!(
                 "no {data_type} value lies within {}. Widen the limits, or write CAST({name} AS DOUBLE)",
                 given()
             ));
         }
-        Ok(request)
-    }
-
-    fn limit(&self, option: &Opt, column: &Field) -> Result<Option<Real>> {
-        let Some(setting @ Setting::Limit(value)) = self.settings.given(option) else { return Ok(None) };
-        self.column.point(value).map(Some).ok_or(()).or_else(|()| {
-            let wanted =
-                if self.column.is_temporal() { format!("a {} value", column.data_type()) } else { "a number".into() };
-            self.function.refuse(format!(
-                "{} = {setting} is not allowed for the column {}. Give {wanted}",
-                option.name,
-                column.name()
-            ))
-        })
+        let statistic = if let Subject::Statistic(statistic) = function.subject { Some(statistic) } else { None };
+        Ok(Self { output, column: column.clone(), statistic, sides, settings: settings.clone() })
     }
 
     pub fn needs(&self) -> Needs {
-        match self.method {
-            Some(method) if self.fill_word().is_empty() => method.needs,
+        match self.settings.method {
+            Some(Method { kind: Kind::Rule { needs, .. }, .. }) if !self.wants("median") && !self.wants("mean") => {
+                *needs
+            }
             _ => Needs::Values,
         }
     }
 
-    /// `median` or `mean` if outliers are replaced by that, and otherwise empty.
-    fn fill_word(&self) -> &'static str {
-        if self.function.output == Output::Impute { self.settings.word(&WITH) } else { "" }
+    /// Whether the inliers' `median` or `mean` is needed.
+    fn wants(&self, center: &str) -> bool {
+        self.output == Output::Model || (self.output == Output::Impute && self.settings.word(&WITH) == center)
     }
 
-    pub fn replaces_by_expression(&self) -> bool {
-        self.settings.given(&WITH) == Some(&Setting::Expression)
-    }
-
-    pub fn check_replacement(&self, data_type: &DataType) -> Result<()> {
-        if self.column.accepts(data_type) {
-            return Ok(());
-        }
-        let wanted = self.column.declared();
-        self.function.refuse(format!(
-            "with is {data_type}, which cannot replace {wanted} values. Give 'median', 'mean' or a {wanted} value"
-        ))
-    }
-
-    fn fit(&self, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
-        match self.method {
-            Some(method) if method.needs == Needs::Count || facts.count() >= self.settings.whole(&MIN_ROWS) => {
-                (method.fit)(&self.settings, facts)
+    pub fn learn(&self, facts: &mut dyn Facts) -> Asked<Learned> {
+        let fit = match self.settings.method {
+            Some(Method { kind: Kind::Rule { needs, fit }, .. })
+                if *needs == Needs::Count || facts.count() >= self.settings.whole(&MIN_ROWS) =>
+            {
+                fit(&self.settings, facts)?
             }
-            _ => Ok(None),
+            _ => None,
+        };
+        let limits = Some(self.sides.limits).filter(|&limits| limits != Span::ALL);
+        let centers = [fit.map(|fit| self.sided(fit.fences)), limits]
+            .map(|span| span.map_or(Ok(Centers::default()), |span| self.centers(facts, span)));
+        let [of_inliers, within_limits] = centers;
+        Ok(Learned { fit, centers: [of_inliers?, within_limits?] })
+    }
+
+    fn centers(&self, facts: &mut dyn Facts, span: Span) -> Asked<Centers> {
+        let moments = self.wants("mean").then(|| facts.moments(span));
+        let median = match self.wants("median").then(|| (facts.count_in(Span::below(span.lower)), facts.count_in(span)))
+        {
+            None | Some((_, Ok(0))) => None,
+            Some((below, inliers)) => Some(facts.median_of_ranks(below?, inliers?)?),
+        };
+        Ok(Centers {
+            median,
+            mean: moments.transpose()?.filter(|inliers| inliers.count > 0).map(|inliers| inliers.mean()),
+        })
+    }
+
+    pub fn compute(&self, facts: &mut dyn Facts) -> Asked<Option<Real>> {
+        self.statistic
+            .filter(|_| facts.count() > 0)
+            .map(|statistic| (statistic.compute)(&self.settings, facts))
+            .transpose()
+    }
+
+    /// Open on a side that is not watched.
+    fn watched(&self, span: Span) -> Span {
+        let [lower, upper] = self.sides.watched;
+        Span {
+            lower: if lower { span.lower } else { Real::NEG_INFINITY },
+            upper: if upper { span.upper } else { Real::INFINITY },
         }
     }
 
     /// Fences with the tail and the known limits applied.
     fn sided(&self, fences: Span) -> Span {
-        let fences = match self.settings.word(&TAIL) {
-            "lower" => Span { upper: Real::INFINITY, ..fences },
-            "upper" => Span { lower: Real::NEG_INFINITY, ..fences },
-            _ => fences,
-        };
-        fences.within(self.limits)
+        self.watched(fences).within(self.sides.limits)
     }
 
     /// The values that are not flagged.
-    pub fn inliers(&self, facts: &mut dyn Facts) -> Asked<Span> {
-        Ok(self.fit(facts)?.map_or(self.limits, |fit| self.sided(fit.fences.within(Span::FINITE))))
+    pub fn inliers(&self, learned: &Learned) -> Span {
+        learned.fit.map_or(self.sides.limits, |fit| self.sided(fit.fences.within(Span::FINITE)))
     }
 
     /// `None` if there is neither a fit nor a known limit.
-    pub fn bounds(&self, facts: &mut dyn Facts) -> Asked<Option<Span>> {
-        Ok(self.fit(facts)?.map(|fit| self.sided(fit.fences)).or((self.limits != Span::ALL).then_some(self.limits)))
+    pub fn bounds(&self, learned: &Learned) -> Option<Span> {
+        learned.fit.map(|fit| self.sided(fit.fences)).or(Some(self.sides.limits).filter(|&limits| limits != Span::ALL))
     }
 
-    pub fn standard(&self, facts: &mut dyn Facts) -> Asked<Option<Standard>> {
-        Ok(self.fit(facts)?.and_then(|fit| fit.standard))
-    }
-
-    pub fn statistic(&self, facts: &mut dyn Facts) -> Asked<Option<Real>> {
-        match self.function.subject {
-            Subject::Statistic(statistic) if facts.count() > 0 => (statistic.compute)(&self.settings, facts).map(Some),
-            _ => Ok(None),
-        }
+    pub fn scale(&self, learned: &Learned) -> Option<Scale> {
+        let Fit { fences, scale } = learned.fit?;
+        let scale = scale.unwrap_or_else(|| {
+            let fences = fences.within(self.sides.limits);
+            let width = Some((fences.upper - fences.lower).float()).filter(|width| width.is_finite());
+            Scale::beyond(fences.within(Span::FINITE), [width.unwrap_or(1.0); 2])
+        });
+        Some(Scale { zero: self.watched(scale.zero), ..scale })
     }
 
     /// Where the fences would flatten the group, or leave nothing to impute from, only the known
     /// limits apply.
-    pub fn treatment<T: Value>(&self, facts: &mut dyn Facts) -> Asked<Treatment> {
+    pub fn treatment<T: Value>(&self, learned: &Learned) -> Treatment {
         let has_room = |fences: &Span| {
-            let Interval { lower, upper } = Interval::<T>::of(fences.within(self.limits).within(self.column.range()));
+            let Interval { lower, upper } =
+                Interval::<T>::of(fences.within(self.sides.limits).within(self.column.kind.range()));
             lower < upper
         };
         // An infinity cannot be clipped to a fence that is infinite too.
-        let reach = if self.function.output == Output::Cap { Span::ALL } else { Span::FINITE };
-        let fences =
-            self.fit(facts)?.map(|fit| fit.fences.within(reach)).filter(has_room).map(|fences| self.sided(fences));
-        for kept in fences.into_iter().chain([self.limits]) {
-            let fill = match self.fill_word() {
-                "mean" => Some(facts.moments(kept)?).filter(|inliers| inliers.count > 0).map(|inliers| inliers.mean()),
-                "median" => match (facts.count_in(Span::below(kept.lower)), facts.count_in(kept)?) {
-                    (_, 0) => None,
-                    (below, inliers) => Some(facts.median_of_ranks(below?, inliers)?),
-                },
-                _ => return Ok(Treatment { kept, fill: None }),
-            };
-            if fill.is_some() {
-                return Ok(Treatment { kept, fill });
-            }
+        let reach = if self.output == Output::Cap { Span::ALL } else { Span::FINITE };
+        let fences = learned.fit.map(|fit| fit.fences.within(reach)).filter(has_room).map(|fences| self.sided(fences));
+        let imputes = self.wants("median") || self.wants("mean");
+        let treatments =
+            [fences, Some(self.sides.limits)].into_iter().zip(learned.centers).filter_map(|(kept, centers)| {
+                let fill = if self.wants("median") { centers.median } else { centers.mean }.filter(|_| imputes);
+                kept.filter(|_| fill.is_some() || !imputes).map(|kept| Treatment { kept, fill })
+            });
+        treatments.into_iter().next().unwrap_or(Treatment { kept: self.sides.limits, fill: None })
+    }
+}
+
+impl Learned {
+    /// On another column's axis, given how its points and its distances change.
+    pub fn moved(self, point: impl Fn(Real) -> Real + Copy, stretch: f64) -> Self {
+        let scale = |scale: Scale| Scale {
+            zero: scale.zero.map(point),
+            spreads: scale.spreads.map(|spread| spread * stretch),
+            ..scale
+        };
+        Self {
+            fit: self.fit.map(|fit| Fit { fences: fit.fences.map(point), scale: fit.scale.map(scale) }),
+            centers: self
+                .centers
+                .map(|centers| Centers { median: centers.median.map(point), mean: centers.mean.map(point) }),
         }
-        Ok(Treatment { kept: self.limits, fill: None })
     }
-}
-
-fn column_type(function: &Function, column: &Field) -> Result<ColumnType> {
-    ColumnType::new(column.data_type())
-        .map_or_else(|| function.refuse(wrong_type(column, "numbers, dates, times or durations")), Ok)
-}
-
-/// Says that `column` does not hold what is `wanted`, and what to type instead.
-pub fn wrong_type(column: &Field, wanted: &str) -> String {
-    let (name, data_type) = (column.name(), column.data_type());
-    if data_type.is_string() || matches!(data_type, DataType::Dictionary(_, values) if values.is_string()) {
-        let quoted = quote_identifier(name);
-        return format!(
-            "the column {name} is text, not numbers. If it holds numbers, write CAST({quoted} AS DOUBLE), \
-             or TRY_CAST({quoted} AS DOUBLE) to read the other cells as NULL"
-        );
-    }
-    format!("the column {name} is {data_type}. Give a column of {wanted}, or CAST it to one")
-}
-
-pub fn bounds_fields(column: &ColumnType) -> Fields {
-    ["lower", "upper"].map(|name| Arc::new(Field::new(name, column.measure_type(Unit::Point), true))).into()
-}
-
-/// The result's type, which no option changes.
-pub fn result_field(function: &Function, column: &Field) -> Result<Field> {
-    let column_type = column_type(function, column)?;
-    let named = |data_type, nullable| Field::new(&function.name, data_type, nullable);
-    Ok(match (function.output, function.subject) {
-        (_, Subject::Statistic(statistic)) => named(column_type.measure_type(statistic.unit), true),
-        (Output::Flag, _) => named(DataType::Boolean, false),
-        (Output::Score, _) => named(DataType::Float64, true),
-        (Output::Bounds, _) => named(DataType::Struct(bounds_fields(&column_type)), true),
-        _ => named(column.data_type().clone(), true).with_metadata(column.metadata().clone()),
-    })
 }

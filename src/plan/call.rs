@@ -5,16 +5,24 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{AggregateUDF, BinaryExpr, Expr, Operator, ScalarUDF, WindowFunctionDefinition};
+use datafusion::logical_expr::{
+    AggregateUDF, BinaryExpr, Cast, Expr, Operator, ScalarUDF, TryCast, WindowFunctionDefinition,
+};
 
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+
+use super::scorer::Scorer;
 use super::udf::{Aggregate, Marker};
-use crate::methods::functions::Function;
-use crate::methods::options::{as_typed, listed};
+use crate::methods::functions::{Function, Output};
+use crate::methods::options::{MODEL, as_typed, listed};
 use crate::methods::settings::{Given, Settings};
+
+const MOST_COLUMNS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
-    Column,
+    /// With its name as the user wrote it, but without tables and casts.
+    Column(String),
     Option(String),
     /// One expression of `by` or `PARTITION BY`.
     Key,
@@ -49,14 +57,21 @@ impl Shape {
         self.roles.iter().zip(items).filter(move |(own, _)| **own == role).map(|(_, item)| item)
     }
 
-    pub fn settings<T>(&self, arguments: &[T], given: impl Fn(&T) -> Result<Given>) -> Result<Settings> {
-        let mut options = Vec::new();
-        for (role, argument) in self.roles.iter().zip(arguments) {
-            if let Role::Option(name) = role {
-                options.push((name.as_str(), given(argument)?));
+    /// `given` tells the value of the argument with that number.
+    pub fn settings(&self, given: impl Fn(usize) -> Result<Given>) -> Result<Settings> {
+        let (mut options, mut columns) = (Vec::new(), 0);
+        for (number, role) in self.roles.iter().enumerate() {
+            match role {
+                Role::Option(name) => options.push((name.as_str(), given(number)?)),
+                Role::Column(_) => columns += 1,
+                Role::Key | Role::Filter => {}
             }
         }
-        Settings::new(self.function, &options)
+        Settings::new(self.function, columns, &options)
+    }
+
+    pub fn has_model(&self) -> bool {
+        self.roles.iter().any(|role| matches!(role, Role::Option(name) if name == MODEL.name))
     }
 
     /// The call as it could be typed, which is also its column's name.
@@ -66,7 +81,7 @@ impl Shape {
             match self.roles.get(place) {
                 Some(Role::Option(name)) => parts.push(format!("{name} = {}", name_of(argument))),
                 Some(Role::Key | Role::Filter) => {}
-                Some(Role::Column) | None => parts.push(name_of(argument)),
+                Some(Role::Column(_)) | None => parts.push(name_of(argument)),
             }
         }
         match &self.with_role(Role::Key, arguments).map(name_of).collect::<Vec<_>>()[..] {
@@ -92,15 +107,35 @@ pub fn name_of(expr: &Expr) -> String {
     }
 }
 
+fn column_name(column: &Expr) -> String {
+    match column {
+        Expr::Column(column) => column.name.clone(),
+        Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => column_name(expr),
+        _ => unnormalize_col(column.clone()).human_display().to_string(),
+    }
+}
+
 impl Call {
     /// Reads the arguments as they were typed, where `name = value` is an option and no comparison.
     pub fn parse(function: &'static Function, typed: Vec<Expr>) -> Result<Self> {
         let mut call = Self { shape: Shape::unread(function), arguments: Vec::new() };
-        let mut typed = typed.into_iter();
-        let Some(column) = typed.next().filter(|first| option_name(first).is_none() && !is_wildcard(first)) else {
-            return function.refuse(format!("the first argument must be a column, as in {}(x)", function.name));
+        let mut typed = typed.into_iter().peekable();
+        let most_columns = if function.takes_several_columns() { usize::MAX } else { 1 };
+        let is_column = |argument: &Expr| {
+            option_name(argument).or_else(|| cut_option_name(argument)).is_none() && !is_wildcard(argument)
         };
-        call.push(Role::Column, column);
+        for column in std::iter::from_fn(|| typed.next_if(is_column)).take(most_columns) {
+            call.push(Role::Column(column_name(&column)), column);
+        }
+        let columns = call.arguments.len();
+        match columns {
+            0 => return function.refuse(format!("the first argument must be a column, as in {}(x)", function.name)),
+            1..=MOST_COLUMNS => {}
+            _ => {
+                return function
+                    .refuse(format!("{columns} columns are more than the {MOST_COLUMNS} that one call can take"));
+            }
+        }
         let mut positional = function.positional().into_iter();
         for argument in typed {
             match (option_name(&argument), argument) {
@@ -114,7 +149,17 @@ impl Call {
                 },
             }
         }
-        call.shape.settings(&call.arguments, given)?;
+        // A stored model can score constants, but nothing can be learned from one.
+        if let Some(constant) = call.arguments[1..columns]
+            .iter()
+            .find(|column| matches!(column, Expr::Literal(..)) && !call.shape.has_model())
+        {
+            return function.refuse(format!(
+                "{} is a constant, not a column. Give options as name = value, as in method = 'mad', threshold = 3",
+                name_of(constant)
+            ));
+        }
+        call.shape.settings(|number| given(&call.arguments[number]))?;
         Ok(call)
     }
 
@@ -169,11 +214,12 @@ impl Call {
         }
     }
 
-    /// The same with its `FILTER`, which is returned apart.
+    /// The same for an aggregate expression, without its `FILTER`.
     pub fn of_aggregate(aggregate: &AggregateFunction) -> Result<Option<Self>> {
         let AggregateFunction { func, params } = aggregate;
         let Some(call) = Self::of_udaf(func, &params.args)? else { return Ok(None) };
         call.refuse_modifiers(params.distinct, !params.order_by.is_empty(), params.null_treatment.is_some())?;
+        call.refuse_filter_with_model(params.filter.is_some())?;
         Ok(Some(call))
     }
 
@@ -184,6 +230,12 @@ impl Call {
         };
         let Some(call) = Self::of_udaf(udaf, &params.args)? else { return Ok(None) };
         call.refuse_modifiers(params.distinct, false, params.null_treatment.is_some())?;
+        call.refuse_filter_with_model(params.filter.is_some())?;
+        if call.shape.function.output == Output::Model && !params.partition_by.is_empty() {
+            return call.shape.function.refuse(
+                "PARTITION BY is not supported. Write by = g for one model that holds every group, or GROUP BY g",
+            );
+        }
         if !params.window_frame.start_bound.is_unbounded() || !params.window_frame.end_bound.is_unbounded() {
             return call.shape.function.refuse(
                 "ORDER BY and frames inside OVER are not supported: a fit uses all rows of a partition. \
@@ -220,12 +272,24 @@ impl Call {
         self.shape.function.refuse(problem)
     }
 
+    fn refuse_filter_with_model(&self, has_filter: bool) -> Result<()> {
+        if has_filter && self.shape.has_model() {
+            return self.shape.function.refuse(
+                "FILTER chooses the rows to learn from, and with model nothing is learned. Give it to fit_outliers",
+            );
+        }
+        Ok(())
+    }
+
     pub fn udaf(&self) -> Arc<AggregateUDF> {
         Arc::new(Aggregate::new(self.shape.clone()).into())
     }
 
-    pub fn into_marker(self) -> Expr {
-        ScalarUDF::from(Marker::new(self.shape)).call(self.arguments)
+    /// A marker for the lowering rule, or with a stored model the function itself.
+    pub fn into_scalar(self) -> Expr {
+        let udf: ScalarUDF =
+            if self.shape.has_model() { Scorer::new(self.shape).into() } else { Marker::new(self.shape).into() };
+        udf.call(self.arguments)
     }
 
     pub fn into_window(mut self, column: &str) -> Result<Expr> {
@@ -301,7 +365,9 @@ fn misplaced(function: &Function, argument: &Expr) -> String {
     if let Some(name) = cut_option_name(argument) {
         return format!("put the value of {name} in parentheses, as in {name} = (g > 1)");
     }
-    let positional = ["one column"].into_iter().chain(function.positional().into_iter().map(|option| option.name));
+    let positional = [if function.takes_several_columns() { "the columns" } else { "one column" }]
+        .into_iter()
+        .chain(function.positional().into_iter().map(|option| option.name));
     format!(
         "unexpected argument {}. Give {} by position, and then other options as name = value",
         name_of(argument),

@@ -12,9 +12,10 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
-use super::call::{Call, Role, Shape};
+use super::call::{Call, Shape};
 use super::pick::pick;
 use super::udf::{Aggregate, Marker};
+use crate::methods::functions::Output;
 use crate::model::job::place_of;
 
 /// An analyzer rule, and also the first optimizer rule, since `PREPARE` optimizes without analyzing.
@@ -155,7 +156,7 @@ fn attach_for_order_by(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result
             };
             let inlined = calls
                 .iter()
-                .map(|(call, name)| Ok(call.clone().into_marker().transform_up(selected)?.data.alias(name)));
+                .map(|(call, name)| Ok(call.clone().into_scalar().transform_up(selected)?.data.alias(name)));
             let inlined: Vec<Expr> = inlined.collect::<Result<_>>()?;
             // A second copy of `random()` would give other values than the selected ones.
             if inlined.iter().any(Expr::is_volatile) {
@@ -219,12 +220,13 @@ fn aggregates_as_row_calls(node: LogicalPlan) -> Result<Transformed<LogicalPlan>
         if !function.is_aggregate() {
             return function.refuse("gives a value for each row, so it is no aggregate. Use it as a window function");
         }
-        if stays {
+        // The groups of `by` go into one model, where those of `GROUP BY` each get their own.
+        if stays || (function.output == Output::Model && !keys.is_empty()) {
             let was_unread = Aggregate::shape_of(&aggregate.func) != Some(&call.shape);
             (aggregate.func, aggregate.params.args) = (call.udaf(), call.arguments);
             return Ok(Transformed::new_transformed(Expr::AggregateFunction(aggregate), was_unread));
         }
-        Ok(Transformed::yes(pick(call.with_clauses(keys.clone(), aggregate.params.filter).into_marker())))
+        Ok(Transformed::yes(pick(call.with_clauses(keys.clone(), aggregate.params.filter).into_scalar())))
     };
     rewrite_keeping_names(node, |expr| expr.transform_up(lower))
 }
@@ -278,7 +280,7 @@ pub fn is_fit(plan: &LogicalPlan) -> bool {
 
 fn is_lowered(expr: &Expr) -> bool {
     window_shape(expr).is_some_and(|(shape, params)| {
-        shape.roles.contains(&Role::Column)
+        !shape.roles.is_empty()
             && params.partition_by.is_empty()
             && params.order_by.is_empty()
             && params.filter.is_none()

@@ -6,6 +6,7 @@
 //! physical rule then puts our operator in place of DataFusion's window operator.
 
 mod accumulator;
+mod bind;
 pub mod call;
 pub mod config;
 mod exec;
@@ -14,5 +15,6 @@ pub mod lower;
 mod pick;
 mod rescan;
 mod run;
+mod scorer;
 pub mod substitute;
 pub mod udf;

@@ -32,6 +32,8 @@ pub fn scan_for_fit(input: &Plan, calls: &Calls, lowering: Lowering) -> Result<O
     let wanted = match lowering {
         Lowering::Replay => false,
         Lowering::Rescan => true,
+        // The fit has scored every row, and only a replay can tell which row is which.
+        Lowering::Auto if calls.job.has_detectors() => false,
         Lowering::Auto => {
             let is_wide = columns_of(&calls.exprs).len() < input.schema().fields().len();
             let rows = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?.num_rows;

@@ -15,8 +15,10 @@ use futures::future::{BoxFuture, Shared, try_join_all};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 
+use rayon::ThreadPool;
+
 use super::exec::Calls;
-use crate::model::job::{Fitted, Gatherer, Numbers};
+use crate::model::job::{Fitted, Gatherer, Numbers, Placed};
 use crate::stats::stop::{Stop, StopOnDrop};
 
 #[derive(Clone, Debug)]
@@ -32,6 +34,7 @@ struct Outcome {
     fitted: Fitted,
     /// Each partition takes its own.
     replays: Mutex<Vec<Option<Replay>>>,
+    pool: Arc<ThreadPool>,
 }
 
 /// One partition's batches, kept so that the input is read only once.
@@ -68,31 +71,48 @@ impl Run {
         metrics: BaselineMetrics,
     ) -> impl Stream<Item = Result<RecordBatch>> {
         let results = async move {
-            let outcome = self.outcome.await.map_err(DataFusionError::Shared)?;
-            let timer = metrics.elapsed_compute().clone();
-            let extended = move |batch: &RecordBatch, results: Vec<ArrayRef>| {
-                Ok(RecordBatch::try_new(Arc::clone(&schema), [batch.columns(), &results].concat())?
-                    .record_output(&metrics))
-            };
-            let results: BoxStream<_> = if let Some(input) = self.rescanned {
-                let mut lookups = outcome.fitted.lookups()?;
-                Box::pin(input.execute(partition, self.context)?.map(move |batch| {
-                    let (batch, _timing) = (batch?, timer.timer());
-                    let arrays = evaluate_expressions_to_arrays(&self.calls.exprs, &batch)?;
-                    extended(&batch, outcome.fitted.apply_to_new(&arrays, &mut lookups)?)
-                }))
-            } else {
-                let replay = outcome.replays.lock().unwrap_or_else(PoisonError::into_inner)[partition].take();
-                let Some(Replay { batches, reservation }) = replay else { return Ok(stream::empty().boxed()) };
-                Box::pin(stream::iter(batches).map(move |kept| {
-                    let _timing = timer.timer();
-                    reservation.shrink(kept.size);
-                    extended(&kept.batch, outcome.fitted.apply_gathered(&kept.arrays, partition, &kept.numbers)?)
-                }))
-            };
+            let outcome = self.outcome.clone().await.map_err(DataFusionError::Shared)?;
+            let (is_slow, stop) = (self.calls.job.has_detectors(), StopOnDrop(Stop::default()));
+            let results = self.batches(Arc::clone(&outcome), partition)?.and_then(move |(batch, placed)| {
+                let (outcome, schema, metrics, stop) =
+                    (Arc::clone(&outcome), Arc::clone(&schema), metrics.clone(), stop.stop());
+                let pool = Arc::clone(&outcome.pool);
+                let extend = move || {
+                    let _timing = metrics.elapsed_compute().timer();
+                    let results = outcome.fitted.apply(&placed, &stop)?;
+                    Ok(RecordBatch::try_new(schema, [batch.columns(), &results].concat())?.record_output(&metrics))
+                };
+                async move { if is_slow { on_pool(pool, extend).await } else { extend() } }
+            });
             Ok::<_, DataFusionError>(results)
         };
         results.try_flatten_stream()
+    }
+
+    fn batches(
+        self,
+        outcome: Arc<Outcome>,
+        partition: usize,
+    ) -> Result<BoxStream<'static, Result<(RecordBatch, Placed)>>> {
+        if let Some(input) = self.rescanned {
+            let mut lookups = outcome.fitted.lookups()?;
+            return Ok(Box::pin(input.execute(partition, self.context)?.map(move |batch| {
+                let batch = batch?;
+                let placed = outcome
+                    .fitted
+                    .place_new(evaluate_expressions_to_arrays(&self.calls.exprs, &batch)?, &mut lookups)?;
+                Ok((batch, placed))
+            })));
+        }
+        let replay = outcome.replays.lock().unwrap_or_else(PoisonError::into_inner)[partition].take();
+        let Some(Replay { batches, reservation }) = replay else { return Ok(stream::empty().boxed()) };
+        let mut rows = 0;
+        Ok(Box::pin(stream::iter(batches).map(move |Kept { batch, arrays, numbers, size }| {
+            let placed = outcome.fitted.place_gathered(arrays, &numbers, partition, rows);
+            reservation.shrink(size);
+            rows += batch.num_rows();
+            Ok((batch, placed))
+        })))
     }
 }
 
@@ -117,15 +137,29 @@ async fn fit(
         reservations.push(reservation);
         kept.push(Some(replay));
     }
-    let stop = Stop::default();
-    let _stop_if_dropped = StopOnDrop(stop.clone());
-    let threads = context.session_config().target_partitions();
-    let fitted = finished(SpawnedTask::spawn_blocking(move || {
+    let guard = StopOnDrop(Stop::default());
+    let (stop, pool) = (guard.stop(), Arc::new(thread_pool(context.session_config().target_partitions())?));
+    let fitted = on_pool(Arc::clone(&pool), move || {
         let _held_during_the_fit = reservations;
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(external)?;
-        pool.install(|| calls.job.fit(gatherers, &stop))
-    }));
-    Ok(Outcome { fitted: fitted.await?, replays: Mutex::new(kept) })
+        calls.job.fit(gatherers, &stop)
+    });
+    Ok(Outcome { fitted: fitted.await?, replays: Mutex::new(kept), pool })
+}
+
+pub fn thread_pool(threads: usize) -> Result<ThreadPool> {
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .thread_name(|_| "outliers-kernel".into())
+        .build()
+        .map_err(external)
+}
+
+/// Keeps long work off the threads of the async runtime.
+async fn on_pool<T: Send + 'static>(
+    pool: Arc<ThreadPool>,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    finished(SpawnedTask::spawn_blocking(move || pool.install(work))).await
 }
 
 /// The first round. Unless it `replays`, the input's columns are the calls' expressions already.

@@ -2,32 +2,23 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
+use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Result, ScalarValue};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
-use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, WindowExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::call::{Role, Shape};
+use super::bind::bind_exprs;
+use super::call::Shape;
 use super::config::Lowering;
 use super::exec::{Calls, OutlierExec};
 use super::rescan::scan_for_fit;
 use super::udf::Aggregate;
-use crate::methods::options::WITH;
-use crate::methods::settings::Given;
-use crate::model::job::{Arguments, Job, place_of};
-use crate::model::request::Request;
+use crate::model::job::{Job, place_of};
 
 /// Must run before the rules that would sort or merge the window operator's input.
 #[derive(Debug)]
@@ -71,54 +62,10 @@ fn bind(ours: &[(&Shape, &AggregateFunctionExpr)], input: &Arc<dyn ExecutionPlan
             return shape.function.refuse("must see all rows, and this input never ends. Fit on a bounded part of it");
         }
         let given = aggregate.expressions();
-        let request = request_of(shape, &given, &schema, Some(input))?;
-        let mut arguments = Arguments::default();
-        for (role, expr) in shape.roles.iter().zip(given) {
-            let data_type = expr.data_type(&schema)?;
-            let mut place = || place_of(&mut exprs, Arc::clone(&expr), |a, b| a == b && !is_volatile(a));
-            match role {
-                Role::Column => arguments.value = place(),
-                Role::Key => arguments.keys.push((place(), data_type)),
-                Role::Filter => arguments.filter = Some(place()),
-                Role::Option(name) if name == WITH.name && request.replaces_by_expression() => {
-                    request.check_replacement(&data_type)?;
-                    arguments.replacement = Some(place());
-                }
-                Role::Option(_) => {}
-            }
-        }
-        names.push(request.function.name.as_str());
-        job.add(request, arguments);
+        let place = |number: usize| place_of(&mut exprs, Arc::clone(&given[number]), |a, b| a == b && !is_volatile(a));
+        let (spec, arguments) = bind_exprs(shape, &given, &schema, Some(input), place)?;
+        names.push(shape.function.name.as_str());
+        job.add(spec, arguments)?;
     }
     Ok(Calls { job: Arc::new(job), exprs, names })
-}
-
-/// Checks a call again, now that its parameters are bound.
-pub fn request_of(
-    shape: &Shape,
-    arguments: &[Arc<dyn PhysicalExpr>],
-    schema: &Schema,
-    input: Option<&Arc<dyn ExecutionPlan>>,
-) -> Result<Request> {
-    let settings = shape.settings(arguments, |argument| given(argument, input))?;
-    Request::new(shape.function, arguments[0].return_field(schema)?.as_ref(), settings)
-}
-
-fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -> Result<Given> {
-    // Arithmetic on a parameter that two calls share is moved into the projection below them.
-    if let Some(column) = expr.downcast_ref::<Column>().filter(|column| column.name().starts_with("__common_expr"))
-        && let Some(projection) = input.and_then(|input| input.downcast_ref::<ProjectionExec>())
-    {
-        return given(&projection.expr()[column.index()].expr, Some(projection.input()));
-    }
-    if !collect_columns(expr).is_empty() || is_volatile(expr) {
-        return Ok(Given::Varying);
-    }
-    let options = RecordBatchOptions::new().with_row_count(Some(1));
-    let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
-    match expr.evaluate(&one_row) {
-        Ok(value) => Ok(Given::Constant(ScalarValue::try_from_array(&value.into_array(1)?, 0)?)),
-        Err(_) if expr.exists(|node| Ok(node.is::<ScalarSubqueryExpr>()))? => Ok(Given::Varying),
-        Err(error) => Err(error),
-    }
 }

@@ -15,30 +15,36 @@ use datafusion::logical_expr::{
 use super::accumulator::Collector;
 use super::call::{Role, Shape, describe_filter, name_of};
 use crate::methods::functions::Function;
-use crate::model::request::result_field;
+use crate::methods::options::{MODEL, holds_models};
+use crate::model::spec::{Column, result_field};
 
 /// Arguments are never coerced: each type is computed as it is.
-static UNCOERCED: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+pub static UNCOERCED: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
 
 /// The section that the functions' documentation stands in, which tells them from a session's others.
 pub const DOC_SECTION: DocSection = DocSection { include: true, label: "Outlier Functions", description: None };
 
-fn result(shape: &Shape, fields: &[FieldRef]) -> Result<FieldRef> {
+/// Checks the arguments' types, and gives the result's.
+pub fn result(shape: &Shape, fields: &[FieldRef]) -> Result<FieldRef> {
     let function = shape.function;
-    if let Some(filter) = shape
-        .with_role(Role::Filter, fields)
-        .find(|filter| !matches!(filter.data_type(), DataType::Boolean | DataType::Null))
-    {
-        return function
-            .refuse(format!("FILTER needs a condition, as in FILTER (WHERE x > 0), but got {}", filter.data_type()));
+    let Some(first) = fields.first() else { return function.refuse("needs a column") };
+    for (role, field) in shape.roles.iter().zip(fields) {
+        match (role, field.data_type()) {
+            (Role::Column(name), data_type) => drop(Column::new(function, name, data_type)?),
+            (Role::Filter, other) if !matches!(other, DataType::Boolean | DataType::Null) => {
+                return function
+                    .refuse(format!("FILTER needs a condition, as in FILTER (WHERE x > 0), but got {other}"));
+            }
+            (Role::Option(name), other) if name == MODEL.name && !holds_models(other) => {
+                return function.refuse(format!("model is {other}. Give {}", MODEL.allowed));
+            }
+            _ => {}
+        }
     }
-    match fields.first() {
-        Some(column) => Ok(Arc::new(result_field(function, column)?)),
-        None => function.refuse("needs a column"),
-    }
+    Ok(Arc::new(result_field(function, &Column::new(function, first.name(), first.data_type())?, first)))
 }
 
-fn result_type(shape: &Shape, types: &[DataType]) -> Result<DataType> {
+pub fn result_type(shape: &Shape, types: &[DataType]) -> Result<DataType> {
     let fields: Vec<FieldRef> =
         types.iter().map(|data_type| Arc::new(Field::new("x", data_type.clone(), true))).collect();
     Ok(result(shape, &fields)?.data_type().clone())
@@ -179,12 +185,23 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let value = Field::new_list_field(arguments.input_fields[0].data_type().clone(), true);
-        Ok(vec![Arc::new(Field::new_large_list(format_state_name(arguments.name, "values"), value, true))])
+        let kept = self
+            .shape
+            .roles
+            .iter()
+            .zip(arguments.input_fields)
+            .enumerate()
+            .filter(|(_, (role, _))| !matches!(role, Role::Option(_)));
+        let list = |(number, (_, field)): (usize, (_, &FieldRef))| {
+            let value = Field::new_list_field(field.data_type().clone(), true);
+            Arc::new(Field::new_large_list(format_state_name(arguments.name, &number.to_string()), value, true))
+        };
+        Ok(kept.map(list).collect())
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        if !self.shape.function.is_aggregate() || self.shape.roles.is_empty() || self.shape.roles.contains(&Role::Key) {
+        let Shape { function, roles, column } = &self.shape;
+        if !function.is_aggregate() || roles.is_empty() || !column.is_empty() {
             return not_lowered(self.shape.function);
         }
         Ok(Box::new(Collector::new(&self.shape, &arguments)?))
@@ -193,7 +210,7 @@ impl AggregateUDFImpl for Aggregate {
     fn documentation(&self) -> Option<&Documentation> {
         Some(self.documentation.get_or_init(|| {
             let function = self.shape.function;
-            let options = function.options(None);
+            let options = function.documented_options();
             let builder = Documentation::builder(DOC_SECTION, &function.about, function.syntax())
                 .with_argument("x", "A column of numbers, dates, times or durations");
             let builder = options.iter().fold(builder, |builder, option| {

@@ -6,7 +6,7 @@ pub struct Starts(Vec<usize>);
 impl Starts {
     /// Empty for a group that was not known yet.
     pub fn of<'a, T>(&self, group: u32, sorted: &'a [T]) -> &'a [T] {
-        match self.0.get(group as usize..group as usize + 2) {
+        match self.0.get(group as usize..(group as usize).saturating_add(2)) {
             Some(&[start, end]) => &sorted[start..end],
             _ => &[],
         }

@@ -39,6 +39,9 @@ pub trait Facts {
     fn medcouple(&mut self, median: Real) -> Asked<f64>;
 }
 
+/// A normal distribution's standard deviation over its mean absolute deviation.
+pub const NORMAL_DEVIATION_RATIO: f64 = 1.2533141373155;
+
 pub const QUARTILES: [Number; 2] = [Number::constant(25, 2), Number::constant(75, 2)];
 
 /// Answers that follow from the basic ones. All need at least one value.
@@ -72,6 +75,15 @@ impl dyn Facts + '_ {
     pub fn median_distance(&mut self, median: Real) -> Asked<Real> {
         let middle = self.ranked_distances(median, &middle_ranks(self.count()))?;
         Ok(middle[0].midpoint(middle[1]))
+    }
+
+    pub fn mean_distance(&mut self, center: Real) -> Asked<f64> {
+        let (below, above) = (self.moments(Span::below(center)), self.moments(Span::above(center)));
+        let share = |side: Moments| match side.count {
+            0 => 0.0,
+            count => (side.mean() - center).float().abs() * (count as f64 / self.count() as f64),
+        };
+        Ok(share(below?) + share(above?))
     }
 
     /// Of the values that are left when `cut`, less than half, are taken from each end.

@@ -6,7 +6,10 @@ use super::value::{Interval, Value};
 
 /// Runs `kernel` compiled for the widest vector instructions that this processor has.
 /// Only what is inlined into it gains, so mark the closure `#[inline(always)]`.
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+bmi1+bmi2+popcnt", "x86_64+avx2+bmi1+bmi2+popcnt"))]
+#[multiversion(targets(
+    "x86_64+avx512f+avx512bw+avx512dq+avx512vl+bmi1+bmi2+popcnt",
+    "x86_64+avx2+fma+bmi1+bmi2+popcnt"
+))]
 pub fn vectorised<R, F: FnOnce() -> R>(kernel: F) -> R {
     kernel()
 }
@@ -38,6 +41,26 @@ pub fn fold_lanes<T: Copy, A: Copy>(
     (first, second)
 }
 
+/// A bit for each of 64 lanes, the first lowest.
+#[inline(always)]
+pub fn word(test: impl Fn(usize) -> bool) -> u64 {
+    let mut word = 0;
+    for lane in 0..64 {
+        word |= u64::from(test(lane)) << lane;
+    }
+    word
+}
+
+/// The lanes whose bits are set, ascending.
+#[inline(always)]
+pub fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
+    (0..word.count_ones()).map(move |_| {
+        let lane = word.trailing_zeros() as usize % 64;
+        word &= word - 1;
+        lane
+    })
+}
+
 /// Sets a bit for each value that passes, the first value's lowest.
 pub fn fill_bitmap<T: Copy>(values: &[T], words: &mut [u64], test: impl Fn(T) -> bool + Copy) {
     let (blocks, rest) = values.as_chunks::<64>();
@@ -48,11 +71,7 @@ pub fn fill_bitmap<T: Copy>(values: &[T], words: &mut [u64], test: impl Fn(T) ->
         #[inline(always)]
         move || {
             for (slot, block) in words.iter_mut().zip(blocks) {
-                let mut word = 0;
-                for (bit, &value) in block.iter().enumerate() {
-                    word |= u64::from(test(value)) << bit;
-                }
-                *slot = word;
+                *slot = word(|lane| test(block[lane]));
             }
         },
     );

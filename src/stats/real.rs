@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::ops::{Add, Sub};
 
 use arrow::datatypes::i256;
+use serde::{Deserialize, Serialize};
 
 use super::number::{Number, power_of_ten};
 
@@ -17,11 +18,24 @@ pub const MAX_DIGITS: u32 = 58;
 /// A point on a column's axis, or a distance along it.
 ///
 /// A result is exact if either operand is, unless it is too large for that.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Real {
     Float(f64),
     /// Counted in 10^-18 of the column's least step (1 for integers, a cent for `DECIMAL(9, 2)`).
-    Exact(i256),
+    Exact(#[serde(with = "halves")] i256),
+}
+
+/// Stores 256 bits as the unsigned low half and the signed high half.
+mod halves {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(whole: &i256, serializer: S) -> Result<S::Ok, S::Error> {
+        whole.to_parts().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<i256, D::Error> {
+        Deserialize::deserialize(deserializer).map(|(low, high)| i256::from_parts(low, high))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +70,18 @@ impl Real {
         match self {
             Self::Float(float) => float / 10f64.powi(scale),
             Self::Exact(units) => Number::decimal(units, -PLACES - scale).float,
+        }
+    }
+
+    /// This point of an axis with `from` decimal places, on one with `to`, or on that of floats.
+    pub fn moved(self, from: i32, to: Option<i32>) -> Self {
+        let number = match self {
+            Self::Exact(units) => Some(Number::decimal(units, -PLACES - from)),
+            Self::Float(_) => Number::from_float(self.to_double(from)),
+        };
+        match (number, to) {
+            (Some(number), Some(to)) => Self::from_number(number, to),
+            _ => Self::Float(self.to_double(from)),
         }
     }
 
@@ -211,7 +237,7 @@ impl PartialOrd for Real {
 }
 
 /// A stretch of a column's axis, both ends included.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     pub lower: Real,
     pub upper: Real,
@@ -232,6 +258,10 @@ impl Span {
 
     pub fn above(point: Real) -> Self {
         Self { lower: point.just_above(), ..Self::ALL }
+    }
+
+    pub fn map(self, function: impl Fn(Real) -> Real) -> Self {
+        Self { lower: function(self.lower), upper: function(self.upper) }
     }
 
     pub fn within(self, other: Self) -> Self {

@@ -19,6 +19,12 @@ impl Stop {
     }
 }
 
+impl StopOnDrop {
+    pub fn stop(&self) -> Stop {
+        self.0.clone()
+    }
+}
+
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
         self.0.0.store(true, Ordering::Relaxed);

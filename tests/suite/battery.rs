@@ -6,22 +6,18 @@ use arrow::array::{Array, ArrayRef, Float64Array, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, TimeUnit};
 
-use crate::support::{LAYOUTS, PLAIN, floats, is_close, run, texts};
+use crate::support::{LAYOUTS, PLAIN, assert_alike, flagged, floats, methods_with, run, texts};
 
 const TREATMENTS: [&str; 3] = ["cap_outliers", "null_outliers", "impute_outliers"];
 
 /// Each rule's name and the options under which it flags the last of `with_a_spike` alone.
 fn rules() -> Vec<(String, &'static str)> {
-    let state = PLAIN.session().state();
-    let names = state.aggregate_functions().keys().filter_map(|name| name.strip_suffix("_bounds"));
     let options = |name: &str| match name {
         "range" => ", max = 50",
         "percentile" => ", lower = 0, upper = 0.98",
         _ => "",
     };
-    let rules: Vec<_> = names.map(|name| (name.to_string(), options(name))).collect();
-    assert!(rules.len() >= 7);
-    rules
+    methods_with("_bounds").into_iter().map(|name| (name.clone(), options(&name))).collect()
 }
 
 fn with_a_spike() -> Vec<i64> {
@@ -38,19 +34,10 @@ fn results(rule: &str, options: &str, column: &ArrayRef) -> Vec<ArrayRef> {
     let sql = format!("SELECT is_outlier_{rule}(x{options}), {} FROM t ORDER BY id", treatments.join(", "));
     let [first, others @ ..] = LAYOUTS.map(|layout| run(layout, &[("x", Arc::clone(column))], &sql).columns().to_vec());
     for other in others {
-        // Means and deviations may differ in their last digits.
-        let cells = |columns: &[ArrayRef]| columns.iter().flat_map(texts).collect::<Vec<_>>();
-        for (a, b) in cells(&other).into_iter().zip(cells(&first)) {
-            let ratio = a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).map(|(a, b)| a / b);
-            assert!(a == b || ratio.is_some_and(|ratio| is_close(ratio, 1.0, 1e-12)), "{sql}: {a} and {b}");
-        }
+        other.iter().zip(&first).for_each(|(other, first)| assert_alike(other, first, &sql));
     }
     assert_eq!(first[0].null_count(), 0, "{sql}");
     first
-}
-
-fn flagged(flags: &ArrayRef) -> Vec<usize> {
-    floats(flags).into_iter().enumerate().filter(|(_, flag)| *flag == Some(1.0)).map(|(row, _)| row).collect()
 }
 
 #[test]

@@ -3,6 +3,9 @@
 mod battery;
 #[cfg(feature = "cli")]
 mod command_line;
+mod detectors;
+mod models;
+mod neighbours;
 mod oracle;
 mod planning;
 mod properties;

@@ -97,3 +97,76 @@ pub fn esd_outliers(sorted: &[f64], most: usize) -> Vec<f64> {
     }
     removed[..rejected].to_vec()
 }
+
+fn squared_distance(a: &[f64], b: &[f64], weights: &[f64]) -> f64 {
+    a.iter().zip(b).zip(weights).map(|((a, b), weight)| ((a - b) * weight).powi(2)).sum()
+}
+
+/// The squared distances between all rows.
+pub fn distance_matrix(rows: &[Vec<f64>], is_scaled: bool) -> Vec<Vec<f64>> {
+    let weight = |column: usize| {
+        let values: Vec<f64> = rows.iter().map(|row| row[column]).collect();
+        let population = deviation(&values) * ((rows.len() - 1) as f64 / rows.len() as f64).sqrt();
+        if is_scaled && population > 0.0 { 1.0 / population } else { 1.0 }
+    };
+    let weights: Vec<f64> = (0..rows[0].len()).map(weight).collect();
+    rows.iter().map(|a| rows.iter().map(|b| squared_distance(a, b, &weights)).collect()).collect()
+}
+
+pub fn knn(squares: &[Vec<f64>], neighbours: usize) -> Vec<f64> {
+    squares.iter().map(|row| sorted(row.iter().copied())[neighbours.min(row.len() - 1)].sqrt()).collect()
+}
+
+/// With the k-distance over distinct locations, and all ties as neighbours.
+pub fn lof(squares: &[Vec<f64>], neighbours: usize) -> Vec<f64> {
+    let all = || 0..squares.len();
+    let is_first_there = |&row: &usize| !squares[row][..row].contains(&0.0);
+    let locations: Vec<usize> = all().filter(is_first_there).collect();
+    if locations.len() == 1 {
+        return vec![1.0; squares.len()];
+    }
+    let limits: Vec<f64> = squares
+        .iter()
+        .map(|row| sorted(locations.iter().map(|&other| row[other]))[neighbours.min(locations.len() - 1)])
+        .collect();
+    let over_neighbours = |row: usize, term: &dyn Fn(usize) -> f64| {
+        mean(&all().filter(|&other| other != row && squares[row][other] <= limits[row]).map(term).collect::<Vec<_>>())
+    };
+    let densities: Vec<f64> =
+        all().map(|row| 1.0 / over_neighbours(row, &|other| squares[row][other].max(limits[other]).sqrt())).collect();
+    all().map(|row| over_neighbours(row, &|other| densities[other]) / densities[row]).collect()
+}
+
+/// For each core row the least row of its cluster, and for each row the clusters that it may be in.
+pub fn dbscan(squares: &[Vec<f64>], eps: f64, min_samples: usize) -> (Vec<Option<usize>>, Vec<Vec<usize>>) {
+    let near = |row: usize| (0..squares.len()).filter(move |&other| squares[row][other] <= eps * eps);
+    let mut clusters: Vec<Option<usize>> =
+        (0..squares.len()).map(|row| (near(row).count() >= min_samples).then_some(row)).collect();
+    loop {
+        let joined: Vec<_> = (0..squares.len())
+            .map(|row| clusters[row].and(near(row).filter_map(|other| clusters[other]).min()))
+            .collect();
+        if joined == clusters {
+            return (
+                joined,
+                (0..squares.len()).map(|row| near(row).filter_map(|other| clusters[other]).collect()).collect(),
+            );
+        }
+        clusters = joined;
+    }
+}
+
+/// The chance that a random outlier scores higher than a random inlier, in percent.
+#[cfg(feature = "cli")]
+pub fn roc_auc(scores_and_labels: &[(f64, bool)]) -> f64 {
+    let inliers = sorted(scores_and_labels.iter().filter(|(_, label)| !label).map(|(score, _)| *score));
+    let beaten = |score: f64| {
+        (inliers.partition_point(|&other| other < score) + inliers.partition_point(|&other| other <= score)) as f64
+            / 2.0
+    };
+    100.0
+        * mean(
+            &scores_and_labels.iter().filter(|(_, label)| *label).map(|(score, _)| beaten(*score)).collect::<Vec<_>>(),
+        )
+        / inliers.len() as f64
+}

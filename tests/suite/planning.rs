@@ -154,3 +154,23 @@ async fn kept_rows_count_against_the_memory_pool_and_are_given_back() {
     let error = try_query(&ctx, &sql(1_000_000)).await.unwrap_err().to_string();
     assert!(error.contains("Resources exhausted") && error.contains("OutlierExec"), "{error}");
 }
+
+/// Left to run, the search would take many minutes.
+#[test]
+fn dropping_a_query_stops_its_kernels() {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_time().build().unwrap();
+    let columns: Vec<String> = (1..=24).map(|column| format!("sin(value * {column}.37 * value)")).collect();
+    let sql = format!("SELECT max(lof_score({})) FROM range(300000)", columns.join(", "));
+    let memory = runtime.block_on(async {
+        let ctx = PLAIN.session();
+        let memory = Arc::clone(&ctx.runtime_env().memory_pool);
+        let running = tokio::spawn(async move { query(&ctx, &sql).await });
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        assert!(!running.is_finished() && memory.reserved() > 0);
+        running.abort();
+        memory
+    });
+    // This waits for blocking tasks, and the fit holds its memory until it returns.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(20));
+    assert_eq!(memory.reserved(), 0);
+}

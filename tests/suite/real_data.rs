@@ -5,6 +5,7 @@
 
 use std::path::PathBuf;
 
+use crate::oracle::{mean, roc_auc};
 use crate::support::{is_close, printed};
 
 pub fn folder() -> PathBuf {
@@ -135,4 +136,71 @@ fn rosners_example_of_the_esd_test() {
         );
         assert_close(&numbers("nist/rosner.csv", &sql), &step[1..], 1e-3);
     }
+}
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn california_in_all_nine_columns() {
+    let header = std::fs::read_to_string(folder().join("california.csv")).unwrap();
+    let columns = format!("\"{}\"", header.lines().next().unwrap().replace(',', "\", \""));
+    let conditions = [
+        format!("is_outlier_iforest({columns}, contamination = 0.01)"),
+        format!("is_outlier_lof({columns}, scale = false)"),
+        format!("is_outlier_lof({columns})"),
+        format!("is_outlier_dbscan({columns}, eps = 1, min_samples = 10, scale = true)"),
+    ];
+    assert_eq!(counts("california.csv", &conditions.each_ref().map(String::as_str)), [207, 165, 361, 654]);
+}
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn january_taxis_under_decembers_model_and_with_a_missing_cell() {
+    let (january, scratch) = ("green_tripdata_2024-01.parquet", tempfile::tempdir().unwrap());
+    let model = scratch.path().join("model.parquet").display().to_string();
+    printed(
+        &folder(),
+        &["t=green_tripdata_2023-12.parquet", "-c", "SELECT fit_outliers(fare_amount) AS m FROM t", "-o", &model],
+    );
+    assert_eq!(counts(january, &[&format!("is_outlier(fare_amount, model = (SELECT m FROM '{model}'))")]), [3_201]);
+    let longest = "is_outlier(trip_distance, fare_amount, passenger_count) AND trip_distance > 201000 AND passenger_count IS NULL";
+    assert_eq!(counts(january, &[longest]), [1]);
+}
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn robust_mahalanobis_where_most_rides_have_one_passenger() {
+    let flag = "is_outlier_mahalanobis(fare_amount, passenger_count)";
+    let conditions = [
+        flag.into(),
+        format!("NOT {flag} AND fare_amount > 60"),
+        format!("{flag} AND passenger_count <= 3 AND fare_amount BETWEEN 4 AND 15"),
+    ];
+    let found = counts("uber.csv", &conditions.each_ref().map(String::as_str));
+    assert!((1..2_500).contains(&found[0]) && found[1..] == [0, 0], "{found:?}");
+}
+
+/// Prints each set's ROC AUC with `--nocapture`.
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn accuracy_on_labelled_sets() {
+    let peers = std::fs::read_to_string(folder().join("adbench/peer_auc.csv")).unwrap();
+    let (mut forest, mut peer_forest, mut ensemble) = (Vec::new(), Vec::new(), Vec::new());
+    for line in peers.lines().skip(1) {
+        let cells: Vec<&str> = line.split(',').collect();
+        let file = format!("adbench/{}.parquet", cells[0]);
+        let header = printed(&folder(), &[&format!("t={file}"), "-c", "SELECT * EXCLUDE (label) FROM t LIMIT 0"]);
+        let columns = header.trim();
+        let found =
+            numbers(&file, &format!("SELECT iforest_score({columns}), outlier_score({columns}), label::INT FROM t"));
+        let auc = |column: usize| roc_auc(&found.chunks(3).map(|row| (row[column], row[2] == 1.0)).collect::<Vec<_>>());
+        println!("{}: forest {:.1}, ensemble {:.1}", cells[0], auc(0), auc(1));
+        forest.push(auc(0));
+        ensemble.push(auc(1));
+        peer_forest.push(cells[1].parse().unwrap());
+    }
+    let [forest, peer_forest, ensemble] = [forest, peer_forest, ensemble].map(|aucs| mean(&aucs));
+    assert!(
+        (forest - peer_forest).abs() <= 1.0 && ensemble >= peer_forest + 2.0,
+        "{forest}, {peer_forest}, {ensemble}"
+    );
 }

@@ -12,6 +12,8 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use proptest::sample::select;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
 
 /// A way of running a query that must not change its result.
 #[derive(Clone, Copy, Debug)]
@@ -108,4 +110,53 @@ pub fn printed(folder: &std::path::Path, arguments: &[&str]) -> String {
     let output = outliers(folder, arguments);
     assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// The rows as the columns `x0`, `x1` and so on of `t`, whose list stands for `COLUMNS` in `sql`.
+pub fn run_on_rows(layout: Layout, rows: &[Vec<f64>], sql: &str) -> RecordBatch {
+    let names: Vec<String> = (0..rows[0].len()).map(|column| format!("x{column}")).collect();
+    let column =
+        |place: usize| Arc::new(rows.iter().map(|row| row[place]).collect::<arrow::array::Float64Array>()) as ArrayRef;
+    let columns: Vec<(&str, ArrayRef)> =
+        names.iter().enumerate().map(|(place, name)| (name.as_str(), column(place))).collect();
+    run(layout, &columns, &sql.replace("COLUMNS", &names.join(", ")))
+}
+
+pub fn uniform_rows(count: usize, width: usize, seed: u64) -> Vec<Vec<f64>> {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    (0..count).map(|_| (0..width).map(|_| random.random()).collect()).collect()
+}
+
+pub fn normal_rows(count: usize, width: usize, seed: u64) -> Vec<Vec<f64>> {
+    let box_muller = |pair: &[f64]| (-2.0 * (1.0 - pair[0]).ln()).sqrt() * (std::f64::consts::TAU * pair[1]).cos();
+    uniform_rows(count, 2 * width, seed).iter().map(|row| row.chunks(2).map(box_muller).collect()).collect()
+}
+
+pub fn flagged(flags: &ArrayRef) -> Vec<usize> {
+    floats(flags).into_iter().enumerate().filter(|(_, flag)| *flag == Some(1.0)).map(|(row, _)| row).collect()
+}
+
+/// The methods of the catalogue that have a function with this suffix.
+pub fn methods_with(suffix: &str) -> Vec<String> {
+    let state = PLAIN.session().state();
+    let has_flag = |name: &&str| state.aggregate_functions().contains_key(&format!("is_outlier_{name}"));
+    let mut names: Vec<String> = state
+        .aggregate_functions()
+        .keys()
+        .filter_map(|name| name.strip_suffix(suffix))
+        .filter(has_flag)
+        .map(String::from)
+        .collect();
+    names.sort();
+    assert!(names.len() >= 7);
+    names
+}
+
+/// Equal, but for the last digits that means and deviations may differ in.
+pub fn assert_alike(a: &ArrayRef, b: &ArrayRef, context: &str) {
+    assert_eq!(a.len(), b.len(), "{context}");
+    for (a, b) in texts(a).into_iter().zip(texts(b)) {
+        let ratio = a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).map(|(a, b)| a / b);
+        assert!(a == b || ratio.is_some_and(|ratio| is_close(ratio, 1.0, 1e-12)), "{context}: {a} and {b}");
+    }
 }

@@ -1,0 +1,158 @@
+//! What the methods for several columns have in common.
+
+use std::cell::OnceCell;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::options::{Allowed, Opt, Setting};
+use super::settings::Settings;
+use crate::stats::points::Points;
+use crate::stats::profile::Profile;
+use crate::stats::shuffle::Shuffle;
+use crate::stats::stop::{Stop, Stopped};
+
+/// A fitted method. Each result for a row depends on that row alone.
+pub trait Detector: Send + Sync {
+    /// Higher is more unusual. Never NaN.
+    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped>;
+
+    /// For each row, what each column would be expected to hold.
+    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped>;
+
+    /// Whether each row with such a score is an outlier, for `DefaultCut::Judged`.
+    fn judge(&self, rows: &Points, _scores: &[f64], _: &Stop) -> Result<Vec<bool>, Stopped> {
+        Ok(vec![false; rows.len()])
+    }
+
+    fn clusters(&self, rows: &Points, _: &Stop) -> Result<Vec<Option<u32>>, Stopped> {
+        Ok(vec![None; rows.len()])
+    }
+
+    /// The inverse of the method's `load`.
+    fn save(&self) -> postcard::Result<Vec<u8>>;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Expectation {
+    pub value: f64,
+    /// How far the row is from that, in a unit that all its columns share.
+    pub surprise: f64,
+}
+
+pub type Train = fn(&Settings, &Training) -> Result<Trained, Stopped>;
+/// `None` unless the bytes hold a sound detector for so many columns.
+pub type Load = fn(&[u8], usize) -> Option<Box<dyn Detector>>;
+
+pub struct Trained {
+    pub detector: Box<dyn Detector>,
+    /// Of the training rows.
+    pub scores: Vec<f64>,
+    pub default_cut: DefaultCut,
+}
+
+/// What is flagged without `threshold` or `contamination`. On clean data that can be nothing.
+#[derive(Clone, Copy)]
+pub enum DefaultCut {
+    Above(f64),
+    /// For scores that say which rows are the most unusual but not whether any is.
+    Judged,
+}
+
+/// One group's rows, with what several methods need of them.
+pub struct Training<'a> {
+    pub points: &'a Points,
+    pub profiles: Vec<Profile>,
+    pub stop: &'a Stop,
+    shuffle: OnceCell<Shuffle<'a>>,
+}
+
+impl<'a> Training<'a> {
+    /// Of at least one row.
+    pub fn new(points: &'a Points, stop: &'a Stop) -> Result<Self, Stopped> {
+        let profiles =
+            points.each_column(|_, column| Profile::of(column, stop)).into_iter().collect::<Result<_, _>>()?;
+        Ok(Self { points, profiles, stop, shuffle: OnceCell::new() })
+    }
+
+    /// The only order that a method may sample or sum in.
+    pub fn shuffle(&self) -> &Shuffle<'a> {
+        self.shuffle.get_or_init(|| Shuffle::new(self.points))
+    }
+
+    /// What each column is multiplied by so that `unit` of it becomes 1.
+    pub fn weights(&self, unit: impl Fn(&Profile) -> f64) -> Vec<f64> {
+        let weight =
+            |profile| Some(unit(profile)).filter(|&unit| unit > 0.0).map_or(1.0, |unit| (1.0 / unit).min(f64::MAX));
+        self.profiles.iter().map(weight).collect()
+    }
+
+    /// The weights that a value of `scale` asks for.
+    pub fn scaled(&self, scale: &str) -> Vec<f64> {
+        self.weights(|profile| match scale {
+            "false" => 1.0,
+            "robust" if profile.iqr > 0.0 => profile.iqr,
+            "robust" => profile.spread,
+            _ => profile.deviation,
+        })
+    }
+}
+
+/// For a method's `load`.
+pub fn load_if<D: Detector + DeserializeOwned + 'static>(
+    bytes: &[u8],
+    is_sound: impl Fn(&D) -> bool,
+) -> Option<Box<dyn Detector>> {
+    let (detector, rest) = postcard::take_from_bytes::<D>(bytes).ok()?;
+    (rest.is_empty() && is_sound(&detector)).then(|| Box::new(detector) as _)
+}
+
+/// For a detector's `save`.
+pub fn save(detector: &impl Serialize) -> postcard::Result<Vec<u8>> {
+    postcard::to_allocvec(detector)
+}
+
+pub static THRESHOLD: Opt = Opt {
+    name: "threshold",
+    about: "Flags the scores above this",
+    allowed: Allowed::Number { holds: |_| true, in_words: "a finite number" },
+    default: Setting::Absent("a cut that can find nothing"),
+};
+
+pub static CONTAMINATION: Opt = Opt {
+    name: "contamination",
+    about: "Flags this share of the rows, those with the highest scores",
+    allowed: Allowed::Number {
+        holds: |share| share > 0.0 && share <= 0.5,
+        in_words: "a share above 0 and up to 0.5, such as 0.01 for 1%",
+    },
+    default: Setting::Absent("none"),
+};
+
+pub static SCALE: Opt = Opt {
+    name: "scale",
+    about: "true standardises each column, 'robust' divides it by its interquartile range, and false keeps its units",
+    allowed: Allowed::Word(&["true", "false", "robust"]),
+    default: Setting::Word("true"),
+};
+
+pub static NEIGHBORS: Opt = Opt {
+    name: "neighbors",
+    about: "How many neighbours a row is compared with",
+    allowed: Allowed::Whole { least: 1, most: 10_000 },
+    default: Setting::number(20, 0),
+};
+
+pub static SEED: Opt = Opt {
+    name: "seed",
+    about: "Decides the random choices",
+    allowed: Allowed::Whole { least: 0, most: 1 << 53 },
+    default: Setting::number(0, 0),
+};
+
+pub fn one_cut_at_most(settings: &Settings) -> Result<(), String> {
+    match settings.given(&THRESHOLD).and(settings.given(&CONTAMINATION)) {
+        Some(_) => Err("threshold and contamination both say what is flagged. Give one of them".into()),
+        None => Ok(()),
+    }
+}

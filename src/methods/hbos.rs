@@ -1,0 +1,124 @@
+//! The histogram-based outlier score of Goldstein and Dengel (2012).
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::detector::{CONTAMINATION, THRESHOLD, Trained, Training, one_cut_at_most};
+use super::options::{Allowed, Opt, Setting};
+use super::remote::{self, Ranker};
+use super::settings::Settings;
+use super::{Kind, Method};
+use crate::stats::kernels::map_into;
+use crate::stats::points::Points;
+use crate::stats::profile::Profile;
+use crate::stats::stop::{Stop, Stopped};
+
+pub static METHOD: Method = Method {
+    name: "hbos",
+    outlier_is: "in low bars of its columns' histograms",
+    options: &[&BINS, &SCALE, &THRESHOLD, &CONTAMINATION],
+    check: one_cut_at_most,
+    kind: Kind::Detector {
+        score_is: "The sum over the columns of how many times the tallest bar must be halved to match the row's.",
+        train,
+        load: remote::load::<Hbos>,
+    },
+};
+
+static BINS: Opt = Opt {
+    name: "bins",
+    about: "How many bars of equal width each histogram has",
+    allowed: Allowed::Whole { least: 2, most: 10_000 },
+    default: Setting::number(10, 0),
+};
+
+static SCALE: Opt = Opt {
+    name: "scale",
+    about: "true measures bars against their column's tallest, and false takes PyOD's densities, which depend on the columns' units",
+    allowed: Allowed::Word(&["true", "false"]),
+    default: Setting::Word("true"),
+};
+
+/// What PyOD adds to every density.
+const DENSITY_FLOOR: f64 = 0.1;
+
+#[derive(Serialize, Deserialize)]
+struct Hbos(Vec<Histogram>);
+
+#[derive(Serialize, Deserialize)]
+struct Histogram {
+    min: f64,
+    max: f64,
+    /// Of each bar, and last of a new value that is more than half a bar outside.
+    surprises: Vec<f64>,
+}
+
+/// How many values find their bars together.
+const BLOCK: usize = 2048;
+
+impl Histogram {
+    fn new(values: &[f64], profile: &Profile, bins: usize, is_scaled: bool) -> Self {
+        let mut histogram = Self { min: profile.min, max: profile.max, surprises: vec![0.0; bins + 1] };
+        let (mut counts, mut bars) = (vec![0u32; bins + 1], Vec::new());
+        for block in values.chunks(BLOCK) {
+            histogram.find_bars(block, &mut bars);
+            bars.iter().for_each(|&bar| counts[usize::from(bar)] += 1);
+        }
+        let tallest = f64::from(counts.iter().copied().max().unwrap_or(0));
+        let width = if profile.max > profile.min { profile.max - profile.min } else { 1.0 } / bins as f64;
+        let surprise = |count: u32| match is_scaled {
+            // An empty bar counts as half a row.
+            true => (tallest / f64::from(count).max(0.5)).log2(),
+            false => -(f64::from(count) / values.len() as f64 / width + DENSITY_FLOOR).min(f64::MAX).log2(),
+        };
+        histogram.surprises = counts.into_iter().map(surprise).collect();
+        histogram
+    }
+
+    /// By NumPy's edges. A bar holds its lower edge.
+    fn find_bars(&self, values: &[f64], bars: &mut Vec<u16>) {
+        /// Adding it leaves a small whole number in the last bits, which vectorises where a cast does not.
+        const SHIFT: f64 = (1u64 << 52) as f64;
+        let (min, max, bins) = (self.min, self.max, (self.surprises.len() - 1) as f64);
+        let (width, per_unit) = ((max - min) / bins, bins / (max - min));
+        map_into(
+            values,
+            bars,
+            #[inline(always)]
+            move |value| {
+                let guess = ((value - min) * per_unit).floor();
+                let bar =
+                    guess + f64::from(value >= (guess + 1.0) * width + min) - f64::from(value < guess * width + min);
+                let bar = if bar > 0.0 { bar.min(bins - 1.0) } else { 0.0 };
+                let is_outside = (value < min - width / 2.0) | (value > max + width / 2.0);
+                (SHIFT + if is_outside { bins } else { bar }).to_bits() as u16
+            },
+        );
+    }
+}
+
+fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
+    let Training { points, stop, ref profiles, .. } = *training;
+    let (bins, is_scaled) = (settings.whole(&BINS) as usize, settings.word(&SCALE) == "true");
+    let hbos = Hbos(points.each_column(|column, values| Histogram::new(values, &profiles[column], bins, is_scaled)));
+    let scores = hbos.score(points, stop)?;
+    remote::trained(hbos, scores, training)
+}
+
+impl Ranker for Hbos {
+    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        let mut scores = vec![0.0; rows.len()];
+        scores.par_chunks_mut(BLOCK).enumerate().try_for_each_init(Vec::new, |bars, (block, scores)| {
+            for (histogram, values) in self.0.iter().zip(&rows.columns) {
+                histogram.find_bars(&values[block * BLOCK..][..scores.len()], bars);
+                scores.iter_mut().zip(&*bars).for_each(|(score, &bar)| *score += histogram.surprises[usize::from(bar)]);
+            }
+            stop.check()
+        })?;
+        Ok(scores)
+    }
+
+    fn is_sound(&self, width: usize) -> bool {
+        self.0.len() == width && self.0.iter().all(|histogram| histogram.surprises.len() > 1)
+    }
+}

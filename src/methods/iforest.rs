@@ -1,0 +1,66 @@
+//! The isolation forest: a row that few random cuts set apart is an outlier.
+
+use super::detector::{CONTAMINATION, SEED, THRESHOLD, Trained, Training, one_cut_at_most};
+use super::options::{Allowed, Opt, Setting};
+use super::remote::{self, Ranker};
+use super::settings::Settings;
+use super::{Kind, Method};
+use crate::stats::forest::Forest;
+use crate::stats::points::Points;
+use crate::stats::stop::{Stop, Stopped};
+
+pub static METHOD: Method = Method {
+    name: "iforest",
+    outlier_is: "that an isolation forest sets apart in few cuts",
+    options: &[&TREES, &SAMPLE_SIZE, &SEED, &THRESHOLD, &CONTAMINATION],
+    check,
+    kind: Kind::Detector {
+        score_is: "The isolation forest's score, from 0 to 1.",
+        train,
+        load: remote::load::<Forest>,
+    },
+};
+
+static TREES: Opt = Opt {
+    name: "trees",
+    about: "How many trees are grown",
+    allowed: Allowed::Whole { least: 1, most: 10_000 },
+    default: Setting::number(100, 0),
+};
+
+static SAMPLE_SIZE: Opt = Opt {
+    name: "sample_size",
+    about: "How many rows each tree is grown on",
+    allowed: Allowed::Whole { least: 2, most: 1_000_000 },
+    default: Setting::number(256, 0),
+};
+
+const MOST_SAMPLED: u64 = 10_000_000;
+
+fn check(settings: &Settings) -> Result<(), String> {
+    let (trees, sample_size) = (settings.whole(&TREES), settings.whole(&SAMPLE_SIZE));
+    if trees * sample_size > MOST_SAMPLED {
+        return Err(format!(
+            "trees = {trees} times sample_size = {sample_size} is more than {MOST_SAMPLED}. Lower one of them"
+        ));
+    }
+    one_cut_at_most(settings)
+}
+
+fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
+    let Training { points, stop, .. } = *training;
+    let (trees, sample_size) = (settings.whole(&TREES), settings.whole(&SAMPLE_SIZE) as usize);
+    let forest = Forest::grow(points, training.shuffle(), trees, sample_size, settings.whole(&SEED), stop)?;
+    let scores = forest.score(points, stop)?;
+    remote::trained(forest, scores, training)
+}
+
+impl Ranker for Forest {
+    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        self.score(rows, stop)
+    }
+
+    fn is_sound(&self, width: usize) -> bool {
+        self.is_sound(width)
+    }
+}

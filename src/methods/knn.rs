@@ -1,0 +1,117 @@
+//! The distance to the last of a row's nearest neighbours (Ramaswamy, Rastogi and Shim, 2000).
+
+use serde::{Deserialize, Serialize};
+
+use super::detector::{
+    CONTAMINATION, DefaultCut, Detector, Expectation, NEIGHBORS, SCALE, THRESHOLD, Trained, Training, load_if,
+    one_cut_at_most, save,
+};
+use super::settings::Settings;
+use super::{Kind, Method};
+use crate::stats::places::{Neighbour, Places};
+use crate::stats::points::Points;
+use crate::stats::profile::far_fence;
+use crate::stats::stop::{Stop, Stopped};
+
+pub static METHOD: Method = Method {
+    name: "knn",
+    outlier_is: "far from its nearest neighbours",
+    options: &[&NEIGHBORS, &SCALE, &THRESHOLD, &CONTAMINATION],
+    check: one_cut_at_most,
+    kind: Kind::Detector {
+        score_is: "The distance to the last of the row's nearest neighbours.",
+        train,
+        load: |bytes, width| load_if(bytes, |knn: &Knn| knn.is_sound(width)),
+    },
+};
+
+/// How many robust deviations of empty space set an outlier apart, beyond the far fence of the
+/// distances. The fence alone would flag the thin tails of normal data in few columns.
+const GAP: f64 = 1.25;
+
+#[derive(Serialize, Deserialize)]
+pub struct Knn {
+    pub places: Places,
+    pub neighbours: u32,
+}
+
+fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
+    let (places, of_row) = Places::of(training.points, training.scaled(settings.word(&SCALE)));
+    let knn = Knn { places, neighbours: settings.whole(&NEIGHBORS) as u32 };
+    let of_place = knn.distances(knn.places.all(), training.stop)?;
+    let scores: Vec<f64> = of_row.iter().map(|&place| of_place[place as usize]).collect();
+    let default_cut = DefaultCut::Above(knn.far_distance(&scores, training)?);
+    Ok(Trained { detector: Box::new(knn), scores, default_cut })
+}
+
+impl Knn {
+    pub fn is_sound(&self, width: usize) -> bool {
+        self.places.width() == width && self.neighbours > 0
+    }
+
+    /// For queries end to end. One at a known location is taken for one of the rows there.
+    pub fn distances(&self, queries: &[f64], stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        self.places.nearest(queries, self.neighbours as usize + 1, stop, |_, nearest| {
+            self.others(nearest).last().map_or(0.0, |(last, _)| self.places.distance(last.squared))
+        })
+    }
+
+    /// The places of a query's neighbours, with how many of those lie at each.
+    pub fn others<'a>(&'a self, nearest: &'a [Neighbour]) -> impl Iterator<Item = (Neighbour, u32)> {
+        let mut missing = self.neighbours;
+        nearest.iter().enumerate().filter_map(move |(rank, &near)| {
+            let there = self.places.locations.counts[near.place as usize] - u32::from(rank == 0 && near.squared == 0.0);
+            let taken = there.min(missing);
+            missing -= taken;
+            (taken > 0).then_some((near, taken))
+        })
+    }
+
+    /// The distance beyond which a row is an outlier, given that of some training rows.
+    pub fn far_distance(&self, distances: &[f64], training: &Training) -> Result<f64, Stopped> {
+        let spreads = training
+            .profiles
+            .iter()
+            .zip(&self.places.locations.weights)
+            .map(|(profile, weight)| profile.spread * weight);
+        let (norm, varying) = spreads
+            .filter(|&spread| spread > 0.0)
+            .fold((0.0, 0.0), |(norm, count), spread| (spread.hypot(norm), count + 1.0));
+        Ok(far_fence(distances, training.stop)? + GAP * norm / f64::max(varying, 1.0).sqrt())
+    }
+}
+
+impl Detector for Knn {
+    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        self.places.for_rows(rows, |queries| self.distances(queries, stop))
+    }
+
+    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped> {
+        like_neighbours(&self.places, self.neighbours as usize, rows, stop)
+    }
+
+    fn save(&self) -> postcard::Result<Vec<u8>> {
+        save(self)
+    }
+}
+
+/// Expects of each column the median of the row's nearest other places.
+pub fn like_neighbours(
+    places: &Places,
+    neighbours: usize,
+    rows: &Points,
+    stop: &Stop,
+) -> Result<Vec<Vec<Expectation>>, Stopped> {
+    let expect = |query: &[f64], nearest: &[Neighbour]| {
+        let others = &nearest[usize::from(nearest.len() > 1 && nearest[0].squared == 0.0)..];
+        let mut values = Vec::with_capacity(others.len());
+        let of_column = |(column, (own, weight)): (usize, (&f64, &f64))| {
+            values.clear();
+            values.extend(others.iter().map(|other| places.at(other.place as usize)[column]));
+            let value = *values.select_nth_unstable_by(others.len() / 2, f64::total_cmp).1;
+            Expectation { value, surprise: (own - value).abs() * weight }
+        };
+        query.iter().zip(&places.locations.weights).enumerate().map(of_column).collect()
+    };
+    places.for_rows(rows, |queries| places.nearest(queries, neighbours + 1, stop, expect))
+}

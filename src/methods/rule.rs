@@ -1,0 +1,61 @@
+//! What the rules for one column have in common.
+
+use serde::{Deserialize, Serialize};
+
+use super::settings::Settings;
+use crate::stats::facts::{Asked, Facts};
+use crate::stats::real::{Real, Span};
+
+/// Called with at least one value. `None` if there are still too few.
+pub type FitRule = fn(&Settings, &mut dyn Facts) -> Asked<Option<Fit>>;
+
+/// What must be gathered while the input is first read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Needs {
+    Count,
+    /// The moments of all values: one round, in constant memory.
+    Moments,
+    /// The values, for further rounds.
+    Values,
+}
+
+/// What a rule learns from a column, or from one group of it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Fit {
+    /// Holds the inliers.
+    pub fences: Span,
+    /// Without one, a score is the distance beyond the fences, in widths of the space between them.
+    pub scale: Option<Scale>,
+}
+
+/// Turns a value into a signed score: `factor` times its distance from `zero`, over the spread on that side.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Scale {
+    pub zero: Span,
+    pub factor: f64,
+    pub spreads: [f64; 2],
+}
+
+impl Scale {
+    pub fn around(center: Real, factor: f64, spread: f64) -> Self {
+        Self { zero: Span { lower: center, upper: center }, factor, spreads: [spread.min(f64::MAX); 2] }
+    }
+
+    pub fn beyond(zero: Span, spreads: [f64; 2]) -> Self {
+        Self { zero, factor: 1.0, spreads: spreads.map(|spread| spread.min(f64::MAX)) }
+    }
+}
+
+impl Fit {
+    pub fn fences(fences: Span) -> Self {
+        Self { fences, scale: None }
+    }
+
+    /// Fences where the score `factor * (x - center) / spread` reaches `threshold`.
+    pub fn around(center: Real, factor: f64, spread: f64, threshold: f64) -> Self {
+        Self {
+            fences: Span::around(center, threshold * spread / factor),
+            scale: Some(Scale::around(center, factor, spread)),
+        }
+    }
+}

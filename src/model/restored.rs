@@ -1,0 +1,185 @@
+//! A stored model, made ready for the columns and the output of one call.
+
+use std::sync::{Mutex, PoisonError};
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
+
+use super::apply::{Apply, Rows};
+use super::column::{cast, plain_type, with_lane};
+use super::detect::{Detection, GroupModel};
+use super::groups::Lookup;
+use super::request::{Learned, Sides};
+use super::rules::{Combined, requests};
+use super::spec::Spec;
+use super::stored::{Body, DAMAGED, Stored, StoredGroup, holds};
+use super::table::{Finished, Table};
+use crate::methods::options::listed;
+use crate::methods::{Kind, Method};
+use crate::stats::real::Real;
+use crate::stats::stop::Stop;
+
+pub struct Restored {
+    pub is_detector: bool,
+    applier: Box<dyn Apply>,
+    /// Of the stored groups, in types that the call's keys convert to.
+    keys: Vec<ArrayRef>,
+    /// One for each thread that has been here at once.
+    idle_lookups: Mutex<Vec<Lookup>>,
+}
+
+impl Restored {
+    pub fn new(bytes: &[u8], spec: &Spec, key_types: &[DataType]) -> Result<Self> {
+        let refusal = |problem: &str| DataFusionError::Execution(format!("{}: {problem}", spec.function.name));
+        let stored = Stored::from_bytes(bytes).map_err(|problem| refusal(&problem))?;
+        let method = Method::named(&stored.method).ok_or_else(|| {
+            refusal(&format!(
+                "this release has no method '{}', which the model uses. Upgrade to a newer release",
+                stored.method
+            ))
+        })?;
+        if let Some(asked) = spec.settings.method.filter(|asked| *asked != method) {
+            return Err(refusal(&format!(
+                "the model was fitted with method '{}', not '{}'. Use is_outlier, outlier_score or the like without method",
+                method.name, asked.name
+            )));
+        }
+        spec.function.check_method(method)?;
+        check_columns(&stored, spec).map_err(|problem| refusal(&problem))?;
+        let keys = keys(&stored, key_types).map_err(|problem| refusal(&problem))?;
+
+        let moves: Vec<Move> = stored
+            .columns
+            .iter()
+            .zip(&spec.columns)
+            .map(|(from, to)| Move { from: from.places, to: to.kind.places(), is_exact: !to.kind.is_float() })
+            .collect();
+        let applier: Box<dyn Apply> = match (stored.body, method.kind) {
+            (Body::Rule(columns), Kind::Rule { .. }) => Box::new(rule(spec, &columns, &moves)?),
+            (Body::Detector { origins, groups }, Kind::Detector { load, .. }) => {
+                let model = |StoredGroup { medians, cut, detector }| {
+                    let detector = load(&detector, spec.columns.len()).ok_or_else(|| refusal(DAMAGED))?.into();
+                    Ok(GroupModel { medians: medians.into(), detector, cut })
+                };
+                Box::new(Detection {
+                    spec: spec.clone(),
+                    origins: origins
+                        .iter()
+                        .zip(&moves)
+                        .map(|(origin, change)| origin.map(|origin| change.point(origin)))
+                        .collect(),
+                    models: groups.into_iter().map(|group| group.map(model).transpose()).collect::<Result<_>>()?,
+                    known_scores: Vec::new(),
+                })
+            }
+            _ => return Err(refusal(DAMAGED)),
+        };
+        Ok(Self { is_detector: !method.is_rule(), applier, keys, idle_lookups: Mutex::default() })
+    }
+
+    pub fn apply(&self, columns: &[ArrayRef], keys: &[ArrayRef], replacements: Option<&ArrayRef>) -> Result<ArrayRef> {
+        let groups = (!keys.is_empty()).then(|| self.groups(keys)).transpose()?;
+        self.applier.apply(&Rows {
+            columns,
+            replacements,
+            groups: groups.as_deref(),
+            gathered_at: None,
+            stop: &Stop::default(),
+        })
+    }
+
+    fn groups(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
+        let idle = || self.idle_lookups.lock().unwrap_or_else(PoisonError::into_inner);
+        let reused = idle().pop();
+        let mut lookup = reused.map_or_else(|| Lookup::new(&self.keys), Ok)?;
+        let groups = lookup.groups(keys)?;
+        idle().push(lookup);
+        Ok(groups)
+    }
+}
+
+/// From the axis of a stored column to that of the column that it is applied to.
+struct Move {
+    from: i32,
+    to: i32,
+    is_exact: bool,
+}
+
+impl Move {
+    fn point(&self, point: Real) -> Real {
+        point.moved(self.from, self.is_exact.then_some(self.to))
+    }
+}
+
+fn rule(spec: &Spec, columns: &[(Sides, Vec<Learned>)], moves: &[Move]) -> Result<Combined> {
+    let sides = |place: usize| {
+        let (sides, kind) = (columns[place].0, &spec.columns[place].kind);
+        Some(Sides { limits: sides.limits.map(|limit| kind.nearest_if_float(moves[place].point(limit))), ..sides })
+    };
+    let mut parts = Vec::new();
+    for (place, request) in requests(spec, sides)? {
+        let change = &moves[place];
+        let groups = columns[place]
+            .1
+            .iter()
+            .map(|learned| learned.moved(|point| change.point(point), 10f64.powi(change.to - change.from)));
+        let finished = with_lane!(request.column.kind.lane, T => {
+            let mut table = Table::<T>::default();
+            groups.for_each(|learned| table.add_group(&request, Some(&learned)));
+            table.finish(&request)?
+        });
+        if let Finished::Applier(applier) = finished {
+            parts.push(applier);
+        }
+    }
+    Ok(Combined { spec: spec.clone(), parts })
+}
+
+/// Columns may have other names than in the fit, but a name that the model knows must be in its place.
+fn check_columns(stored: &Stored, spec: &Spec) -> Result<(), String> {
+    let pairs = || stored.columns.iter().zip(&spec.columns);
+    let is_known = |name: &str| stored.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
+    if stored.columns.len() != spec.columns.len()
+        || pairs().any(|(own, given)| !own.name.eq_ignore_ascii_case(&given.name) && is_known(&given.name))
+    {
+        let own = listed(stored.columns.iter().map(|column| &column.name), "and");
+        let given = listed(spec.columns.iter().map(|column| &column.name), "and");
+        return Err(format!(
+            "the model was fitted on {own}, but is given {given}. Give the same columns in the same order"
+        ));
+    }
+    match pairs().find(|(own, given)| own.holds != holds(&given.kind) && *given.kind.plain() != DataType::Null) {
+        Some((own, given)) => Err(format!(
+            "the model's column {} holds {}, but {} holds {}",
+            own.name,
+            own.holds,
+            given.name,
+            holds(&given.kind)
+        )),
+        None => Ok(()),
+    }
+}
+
+fn keys(stored: &Stored, given: &[DataType]) -> Result<Vec<ArrayRef>, String> {
+    if stored.keys.len() != given.len() {
+        return Err(format!(
+            "the model was fitted with {} by keys, but is given {}. Give the same by as to fit_outliers",
+            stored.keys.len(),
+            given.len()
+        ));
+    }
+    let convert = |(key, given): (&super::stored::StoredKey, &DataType)| {
+        let (keys, given) = (key.array().ok_or(DAMAGED)?, plain_type(given));
+        let own = keys.data_type();
+        let is_alike = (own.is_string(), own.is_temporal()) == (given.is_string(), given.is_temporal())
+            || own.is_null()
+            || given.is_null();
+        let common = comparison_coercion(own, given).filter(|_| is_alike).and_then(|common| cast(&keys, &common).ok());
+        common.ok_or_else(|| {
+            format!("the model's by key is {own}, but is given as {given}. Give the same by as to fit_outliers")
+        })
+    };
+    stored.keys.iter().zip(given).map(convert).collect()
+}

@@ -1,0 +1,70 @@
+//! One call as it was written, and the type of its result.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::Result;
+use datafusion::common::utils::quote_identifier;
+
+use super::column::ColumnType;
+use crate::methods::functions::{Function, Output, Subject};
+use crate::methods::settings::Settings;
+use crate::methods::statistics::Unit;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    pub function: &'static Function,
+    pub settings: Settings,
+    /// At least one.
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    /// Without its table, as reasons and stored models give it.
+    pub name: String,
+    pub kind: ColumnType,
+}
+
+impl Column {
+    pub fn new(function: &Function, name: &str, data_type: &DataType) -> Result<Self> {
+        match ColumnType::new(data_type) {
+            Some(kind) => Ok(Self { name: name.into(), kind }),
+            None => function.refuse(wrong_type(name, data_type, "numbers, dates, times or durations")),
+        }
+    }
+
+    pub fn bounds_fields(&self) -> Fields {
+        ["lower", "upper"].map(|name| Arc::new(Field::new(name, self.kind.measure_type(Unit::Point), true))).into()
+    }
+}
+
+/// Says that a column does not hold what is `wanted`, and what to type instead.
+pub fn wrong_type(name: &str, data_type: &DataType, wanted: &str) -> String {
+    if data_type.is_string() || matches!(data_type, DataType::Dictionary(_, values) if values.is_string()) {
+        let quoted = quote_identifier(name);
+        return format!(
+            "the column {name} is text, not numbers. If it holds numbers, write CAST({quoted} AS DOUBLE), \
+             or TRY_CAST({quoted} AS DOUBLE) to read the other cells as NULL"
+        );
+    }
+    format!("the column {name} is {data_type}. Give a column of {wanted}, or CAST it to one")
+}
+
+/// No option changes it. `first` is the field of the first column.
+pub fn result_field(function: &Function, column: &Column, first: &Field) -> Field {
+    let named = |data_type, nullable| Field::new(&function.name, data_type, nullable);
+    match (function.output, function.subject) {
+        (_, Subject::Statistic(statistic)) => named(column.kind.measure_type(statistic.unit), true),
+        (Output::Flag, _) => named(DataType::Boolean, false),
+        (Output::Score | Output::SignedScore | Output::Statistic, _) => named(DataType::Float64, true),
+        (Output::Reason, _) => named(DataType::Utf8, true),
+        (Output::Cluster, _) => named(DataType::Int64, true),
+        // As a view, a model that a join repeats on every row is still held once.
+        (Output::Model, _) => named(DataType::BinaryView, true),
+        (Output::Bounds, _) => named(DataType::Struct(column.bounds_fields()), true),
+        (Output::Cap | Output::Null | Output::Impute, _) => {
+            named(first.data_type().clone(), true).with_metadata(first.metadata().clone())
+        }
+    }
+}

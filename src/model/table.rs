@@ -1,0 +1,110 @@
+//! What a request keeps of each group, in the form that its output reads fastest.
+
+use std::sync::Arc;
+
+use arrow::array::StructArray;
+use datafusion::common::Result;
+
+use super::apply::{Apply, Flag, PerGroup, Score, Scoring, Treat};
+use super::request::{Learned, Request, Treatment};
+use crate::methods::functions::Output;
+use crate::methods::statistics::Unit;
+use crate::stats::facts::{Asked, Facts};
+use crate::stats::real::{Real, Rounding, Span};
+use crate::stats::value::{Interval, Value};
+
+/// A request's output fills some of these, each with an entry for every group.
+#[derive(Default)]
+pub struct Table<T> {
+    inliers: Vec<Interval<T>>,
+    /// What replaces the values below the inliers, and those above.
+    substitutes: Vec<[T; 2]>,
+    scorings: Vec<Scoring<T>>,
+    bounds: Vec<Option<Span>>,
+    statistics: Vec<Option<Real>>,
+    learned: Vec<Learned>,
+}
+
+/// A request after its fit.
+pub enum Finished {
+    Applier(Box<dyn Apply>),
+    /// For a stored model.
+    Learned(Vec<Learned>),
+}
+
+impl<T: Value> Table<T> {
+    /// Fits one more group. Adds nothing while an answer is pending.
+    pub fn fit_group(&mut self, request: &Request, facts: &mut dyn Facts) -> Asked<()> {
+        match request.output {
+            Output::Statistic => self.statistics.push(request.compute(facts)?),
+            _ => self.add_group(request, Some(&request.learn(facts)?)),
+        }
+        Ok(())
+    }
+
+    /// Without `learned`, a group in which nothing is scored, flagged or treated.
+    pub fn add_group(&mut self, request: &Request, learned: Option<&Learned>) {
+        match request.output {
+            Output::Flag | Output::Reason | Output::Cluster => {
+                self.inliers.push(Interval::of(learned.map_or(Span::ALL, |learned| request.inliers(learned))));
+            }
+            Output::Score | Output::SignedScore => {
+                self.scorings.push(Scoring::new(learned.and_then(|learned| request.scale(learned))))
+            }
+            Output::Cap | Output::Null | Output::Impute => {
+                let untouched = Treatment { kept: Span::ALL, fill: None };
+                let Treatment { kept, fill } = learned.map_or(untouched, |learned| request.treatment::<T>(learned));
+                // The mean of whole numbers that are kept rounds to one that is kept.
+                let (kept, fill) = (Interval::<T>::of(kept), fill.map(|fill| T::rounded(fill, Rounding::Nearest)));
+                self.inliers.push(kept);
+                self.substitutes.push(fill.map_or([kept.lower, kept.upper], |fill| [fill; 2]));
+            }
+            Output::Bounds => self.bounds.push(learned.and_then(|learned| request.bounds(learned))),
+            Output::Statistic => self.statistics.push(None),
+            Output::Model => self.learned.extend(learned),
+        }
+    }
+
+    pub fn append(&mut self, later: Self) {
+        self.inliers.extend(later.inliers);
+        self.substitutes.extend(later.substitutes);
+        self.scorings.extend(later.scorings);
+        self.bounds.extend(later.bounds);
+        self.statistics.extend(later.statistics);
+        self.learned.extend(later.learned);
+    }
+
+    /// Adds a group after the last, for the keys that the fit never saw.
+    pub fn finish(mut self, request: &Request) -> Result<Finished> {
+        self.add_group(request, None);
+        let (column, output) = (request.column.kind.clone(), request.output);
+        Ok(Finished::Applier(match output {
+            Output::Model => return Ok(Finished::Learned(self.learned)),
+            Output::Flag | Output::Reason | Output::Cluster => Box::new(Flag { column, inliers: self.inliers }),
+            Output::Score | Output::SignedScore => {
+                Box::new(Score { column, scorings: self.scorings, is_signed: output == Output::SignedScore })
+            }
+            Output::Cap | Output::Null | Output::Impute => {
+                let substitutes = (output != Output::Null).then_some(self.substitutes);
+                Box::new(Treat { flag: Flag { column, inliers: self.inliers }, substitutes })
+            }
+            Output::Bounds => {
+                let side = |of: fn(Span) -> Real, inward| {
+                    column.measures(
+                        &self.bounds.iter().map(|bounds| bounds.map(of)).collect::<Vec<_>>(),
+                        Unit::Point,
+                        inward,
+                    )
+                };
+                let sides =
+                    vec![side(|bounds| bounds.lower, Rounding::Up)?, side(|bounds| bounds.upper, Rounding::Down)?];
+                let nulls = self.bounds.iter().map(Option::is_some).collect();
+                Box::new(PerGroup(Arc::new(StructArray::try_new(request.column.bounds_fields(), sides, Some(nulls))?)))
+            }
+            Output::Statistic => {
+                let unit = request.statistic.map_or(Unit::Ratio, |statistic| statistic.unit);
+                Box::new(PerGroup(column.measures(&self.statistics, unit, Rounding::Nearest)?))
+            }
+        }))
+    }
+}

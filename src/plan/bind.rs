@@ -1,0 +1,86 @@
+//! Checking a call once more when its parameters are bound and its types are final.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Result, ScalarValue};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column as PhysicalColumn;
+use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::ProjectionExec;
+
+use super::call::{Role, Shape};
+use crate::methods::options::{MODEL, Setting, WITH};
+use crate::methods::settings::Given;
+use crate::model::job::Arguments;
+use crate::model::spec::{Column, Spec};
+
+/// `place` says where the array of the argument with that number will stand. It is not called for constants.
+pub fn bind(
+    shape: &Shape,
+    types: &[DataType],
+    given: impl Fn(usize) -> Result<Given>,
+    mut place: impl FnMut(usize) -> usize,
+) -> Result<(Spec, Arguments)> {
+    let function = shape.function;
+    let mut spec = Spec { function, settings: shape.settings(given)?, columns: Vec::new() };
+    let mut arguments = Arguments::default();
+    for (number, (role, data_type)) in shape.roles.iter().zip(types).enumerate() {
+        match role {
+            Role::Column(name) => {
+                spec.columns.push(Column::new(function, name, data_type)?);
+                arguments.columns.push(place(number));
+            }
+            Role::Key => arguments.keys.push((place(number), data_type.clone())),
+            Role::Filter => arguments.filter = Some(place(number)),
+            Role::Option(name) if name == MODEL.name => arguments.model = Some(place(number)),
+            Role::Option(name) if name == WITH.name && spec.settings.given(&WITH) == Some(&Setting::Expression) => {
+                let column = &spec.columns[0].kind;
+                if !column.accepts(data_type) {
+                    let wanted = column.declared();
+                    return function.refuse(format!("with is {data_type}, which cannot replace {wanted} values. Give 'median', 'mean' or a {wanted} value"));
+                }
+                arguments.replacement = Some(place(number));
+            }
+            Role::Option(_) => {}
+        }
+    }
+    Ok((spec, arguments))
+}
+
+/// The same for arguments that are expressions over the rows of `input`.
+pub fn bind_exprs(
+    shape: &Shape,
+    exprs: &[Arc<dyn PhysicalExpr>],
+    schema: &Schema,
+    input: Option<&Arc<dyn ExecutionPlan>>,
+    place: impl FnMut(usize) -> usize,
+) -> Result<(Spec, Arguments)> {
+    let types: Vec<DataType> = exprs.iter().map(|expr| expr.data_type(schema)).collect::<Result<_>>()?;
+    bind(shape, &types, |number| given(&exprs[number], input), place)
+}
+
+fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -> Result<Given> {
+    // Arithmetic on a parameter that two calls share is moved into the projection below them.
+    if let Some(column) =
+        expr.downcast_ref::<PhysicalColumn>().filter(|column| column.name().starts_with("__common_expr"))
+        && let Some(projection) = input.and_then(|input| input.downcast_ref::<ProjectionExec>())
+    {
+        return given(&projection.expr()[column.index()].expr, Some(projection.input()));
+    }
+    if !collect_columns(expr).is_empty() || is_volatile(expr) {
+        return Ok(Given::Varying);
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(1));
+    let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
+    match expr.evaluate(&one_row) {
+        Ok(value) => Ok(Given::Constant(ScalarValue::try_from_array(&value.into_array(1)?, 0)?)),
+        Err(_) if expr.exists(|node| Ok(node.is::<ScalarSubqueryExpr>()))? => Ok(Given::Varying),
+        Err(error) => Err(error),
+    }
+}

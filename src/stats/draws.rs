@@ -1,0 +1,40 @@
+//! Seeded random choices. They use only the generator's raw output, which no release of it changes.
+
+use std::collections::HashSet;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
+
+pub struct Draws(Xoshiro256PlusPlus);
+
+impl Draws {
+    /// Each `stream` of one seed is independent, so threads need not share a generator.
+    pub fn new(seed: u64, stream: u64) -> Self {
+        let start = Xoshiro256PlusPlus::seed_from_u64(seed).next_u64();
+        Self(Xoshiro256PlusPlus::seed_from_u64(start.wrapping_add(stream)))
+    }
+
+    pub fn below(&mut self, limit: usize) -> usize {
+        ((u128::from(self.0.next_u64()) * limit as u128) >> 64) as usize
+    }
+
+    /// From 0 to below 1.
+    pub fn fraction(&mut self) -> f64 {
+        (self.0.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// `count` different numbers below `limit`, or all of them, by Floyd's algorithm.
+    pub fn distinct(&mut self, count: usize, limit: usize) -> Vec<usize> {
+        if count >= limit {
+            return (0..limit).collect();
+        }
+        let mut taken = HashSet::with_capacity(count);
+        let draw = |last| {
+            let drawn = self.below(last + 1);
+            let chosen = if taken.contains(&drawn) { last } else { drawn };
+            taken.insert(chosen);
+            chosen
+        };
+        (limit - count..limit).map(draw).collect()
+    }
+}

@@ -1,0 +1,88 @@
+//! Where a column of finite doubles lies, and how wide it is.
+
+use super::brackets::Sampler;
+use super::facts::{Asked, Facts, NORMAL_DEVIATION_RATIO, QUARTILES};
+use super::held::Held;
+use super::number::Number;
+use super::real::Span;
+use super::rounds::{Opening, Rounds};
+use super::stop::{Stop, Stopped};
+
+/// The interquartile range of the standard normal distribution.
+const NORMAL_IQR: f64 = 1.3489795003921634;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    pub min: f64,
+    pub max: f64,
+    pub median: f64,
+    pub iqr: f64,
+    /// The population's standard deviation.
+    pub deviation: f64,
+    /// A deviation that outliers do not inflate. 0 only for a constant column.
+    pub spread: f64,
+}
+
+impl Profile {
+    /// Of at least one value.
+    pub fn of(values: &[f64], stop: &Stop) -> Result<Self, Stopped> {
+        ask(values, stop, |facts| {
+            let (moments, quartiles, median) = (facts.moments(Span::ALL), facts.quantiles(QUARTILES), facts.median());
+            let (moments, quartiles, median) = (moments?, quartiles?, median?);
+            let iqr = (quartiles.upper - quartiles.lower).float();
+            let spread = if iqr > 0.0 {
+                iqr / NORMAL_IQR
+            } else {
+                steadied(NORMAL_DEVIATION_RATIO * facts.mean_distance(median)?)
+            };
+            let deviation = steadied(moments.deviation(0).unwrap_or(0.0));
+            Ok(Self {
+                min: moments.min.float(),
+                max: moments.max.float(),
+                median: median.float(),
+                iqr,
+                deviation,
+                spread,
+            })
+        })
+    }
+}
+
+/// Rounds away the last digits, which depend on the order of summing. Columns with the same
+/// values then get the same scale, and ties between distances survive it.
+fn steadied(sum: f64) -> f64 {
+    const DROPPED: u64 = 1 << 11;
+    if sum.is_normal() { f64::from_bits((sum.to_bits() + DROPPED / 2) & !(DROPPED - 1)).min(f64::MAX) } else { sum }
+}
+
+/// Puts questions to finite values in a slice, which stays as it is.
+pub fn ask<R>(
+    values: &[f64],
+    stop: &Stop,
+    mut questions: impl FnMut(&mut dyn Facts) -> Asked<R>,
+) -> Result<R, Stopped> {
+    const CHUNK: usize = 1 << 15;
+    if values.len() <= CHUNK {
+        return questions(&mut Held::new(values.to_vec())).map_err(|_| Stopped);
+    }
+    let mut sample = Vec::new();
+    Sampler::default().draw(values, |value| sample.push(value));
+    let opening = Opening { chunks: values.chunks(CHUNK).collect(), count: values.len() as u64, sample, moments: None };
+    Rounds::new(opening).settle(stop, questions)
+}
+
+/// Two quantiles of scores, among which infinity counts as the largest double.
+fn quantiles(scores: &[f64], probabilities: [Number; 2], stop: &Stop) -> Result<[f64; 2], Stopped> {
+    let finite: Vec<f64> = scores.iter().map(|score| score.min(f64::MAX)).collect();
+    ask(&finite, stop, |facts| facts.quantiles(probabilities)).map(|both| [both.lower.float(), both.upper.float()])
+}
+
+pub fn quantile(scores: &[f64], probability: Number, stop: &Stop) -> Result<f64, Stopped> {
+    Ok(quantiles(scores, [probability; 2], stop)?[0])
+}
+
+/// Tukey's far-out fence: three interquartile ranges above the third quartile.
+pub fn far_fence(scores: &[f64], stop: &Stop) -> Result<f64, Stopped> {
+    let [q1, q3] = quantiles(scores, QUARTILES, stop)?;
+    Ok((q3 + 3.0 * (q3 - q1)).min(f64::MAX))
+}
