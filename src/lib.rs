@@ -7,6 +7,9 @@
 //! SELECT * FROM uber WHERE NOT is_outlier_mad(fare_amount, by = passenger_count);
 //! SELECT avg(winsorize(fare_amount)), iqr_bounds(fare_amount) FROM uber;
 //! ```
+//!
+//! The same functions are [expressions](expr_fn) and [methods](OutlierFrame) of a data frame, and a
+//! [`Model`] fits and scores record batches with no session at all.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
@@ -19,7 +22,12 @@ mod model;
 
 mod plan;
 
+mod tables;
+
 mod functions;
 
-pub use functions::register_all;
+mod api;
+
+pub use api::{Action, Fill, Method, Model, Options, OutlierFrame, Scale, Tail, expr_fn};
+pub use functions::{on_columns_chosen, register_all};
 pub use plan::udf::DOC_SECTION;

@@ -1,7 +1,10 @@
 //! What SQL sees, and its installation in a session.
 
 mod log1p;
+#[cfg(test)]
+mod reference;
 mod sql_planner;
+mod table_planner;
 
 use std::sync::Arc;
 
@@ -13,11 +16,13 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionContext;
 
 use crate::methods::functions::FUNCTIONS;
-use crate::plan::config::OutlierOptions;
+use crate::methods::tables::TABLE_FUNCTIONS;
+use crate::plan::config::{ColumnListener, OutlierOptions};
 use crate::plan::fence::FencedPushDown;
 use crate::plan::lower::{LowerCalls, RULE_NAME};
 use crate::plan::substitute::SubstituteFits;
 use crate::plan::udf::Aggregate;
+pub use log1p::Log1p;
 
 /// Adds every outlier function to a session, with the planner rules that they need.
 ///
@@ -60,10 +65,20 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
         .build();
     extended.config_mut().options_mut().extensions.insert(OutlierOptions::default());
     extended.register_expr_planner(Arc::new(sql_planner::SqlPlanner))?;
-    extended.register_udf(Arc::new(log1p::Log1p::default().into()))?;
+    extended.register_udf(Arc::new(Log1p::default().into()))?;
     for function in FUNCTIONS.iter() {
         extended.register_udaf(Arc::new(Aggregate::registered(function).into()))?;
     }
+    extended.register_relation_planner(Arc::new(table_planner::TablePlanner))?;
+    for function in TABLE_FUNCTIONS {
+        extended.register_udtf(function.name, Arc::new(table_planner::TableFinder));
+    }
     *state = extended;
     Ok(())
+}
+
+/// Calls `listener` with the names of the columns that `detect_outliers` or `clean_outliers` took for
+/// measurements, each time that a later query of this session has chosen them.
+pub fn on_columns_chosen(ctx: &SessionContext, listener: impl Fn(&[String]) + Send + Sync + 'static) {
+    ctx.state_ref().write().config_mut().set_extension(Arc::new(ColumnListener(Box::new(listener))));
 }

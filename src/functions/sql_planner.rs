@@ -3,11 +3,11 @@
 //! Any later, `k = 3` would be checked as a comparison with a column `k`.
 
 use datafusion::common::Result;
-use datafusion::logical_expr::Expr;
+
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
 
-use crate::plan::call::{Call, Role};
+use crate::plan::call::Call;
 
 #[derive(Debug)]
 pub struct SqlPlanner;
@@ -15,19 +15,11 @@ pub struct SqlPlanner;
 impl ExprPlanner for SqlPlanner {
     fn plan_aggregate(&self, raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
         let RawAggregateExpr { func, args, distinct, filter, order_by, null_treatment } = raw.clone();
-        let mut aggregate = AggregateFunction::new_udf(func, args, distinct, filter, order_by, null_treatment);
-        let Some(call) = Call::of_aggregate(&aggregate)? else { return Ok(PlannerResult::Original(raw)) };
-        let function = call.shape.function;
-        if !function.is_aggregate() {
-            return Ok(PlannerResult::Planned(call.with_clauses([], raw.filter).into_scalar()));
+        let aggregate = AggregateFunction::new_udf(func, args, distinct, filter, order_by, null_treatment);
+        match Call::of_aggregate(&aggregate)? {
+            Some(call) => call.with_clauses([], raw.filter).into_expr().map(PlannerResult::Planned),
+            None => Ok(PlannerResult::Original(raw)),
         }
-        if call.has(Role::Key) && !function.takes_by() {
-            return function.refuse(
-                "an aggregate takes no by. Write GROUP BY g, or OVER (PARTITION BY g) for a result on every row",
-            );
-        }
-        (aggregate.func, aggregate.params.args) = (call.udaf(), call.arguments);
-        Ok(PlannerResult::Planned(Expr::AggregateFunction(aggregate)))
     }
 
     fn plan_window(&self, raw: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {

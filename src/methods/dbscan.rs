@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::detector::{DefaultCut, Detector, Expectation, SCALE, Trained, Training, load_if, save};
-use super::knn::{Knn, like_neighbours};
+use super::detector::{DefaultCut, Detector, SCALE, Trained, Training, load_if, save};
+use super::knn::Knn;
 use super::options::{Allowed, Opt, Setting};
 use super::settings::Settings;
 use super::{Kind, Method, nothing_to_check};
@@ -44,8 +44,6 @@ static SCALE_UNLESS_EPS: Opt = Opt { default: Setting::Absent("false if eps is g
 
 /// How many rows `eps` is chosen from.
 const PROBES: usize = 2048;
-/// How many neighbours a reason is drawn from.
-const EXAMPLES: usize = 10;
 
 #[derive(Serialize, Deserialize)]
 struct Dbscan {
@@ -117,10 +115,6 @@ impl Detector for Dbscan {
     fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
         let cores = self.places.for_rows(rows, |queries| self.nearest_cores(queries, stop))?;
         Ok(cores.into_iter().map(|core| self.score_of(core)).collect())
-    }
-
-    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped> {
-        like_neighbours(&self.places, EXAMPLES, rows, stop)
     }
 
     /// A row on the border of two clusters joins that of its nearest core.

@@ -17,8 +17,10 @@ pub trait Detector: Send + Sync {
     /// Higher is more unusual. Never NaN.
     fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped>;
 
-    /// For each row, what each column would be expected to hold.
-    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped>;
+    /// For each row, what each column would be expected to hold, if it knows better than `Examples`.
+    fn expect(&self, _rows: &Points, _: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
+        Ok(None)
+    }
 
     /// Whether each row with such a score is an outlier, for `DefaultCut::Judged`.
     fn judge(&self, rows: &Points, _scores: &[f64], _: &Stop) -> Result<Vec<bool>, Stopped> {
@@ -138,10 +140,16 @@ pub static SCALE: Opt = Opt {
 
 pub static NEIGHBORS: Opt = Opt {
     name: "neighbors",
-    about: "How many neighbours a row is compared with",
+    about: "How many neighbours a row is compared with. By default half of the rows, where there are at most 20",
     allowed: Allowed::Whole { least: 1, most: 10_000 },
     default: Setting::number(20, 0),
 };
+
+/// With all other rows as its neighbours, every row would look alike.
+pub fn neighbours(settings: &Settings, training: &Training) -> u32 {
+    let (wanted, rows) = (settings.whole(&NEIGHBORS) as usize, training.points.len());
+    (if settings.given(&NEIGHBORS).is_none() && rows <= wanted { (rows / 2).max(1) } else { wanted }) as u32
+}
 
 pub static SEED: Opt = Opt {
     name: "seed",

@@ -78,7 +78,7 @@ fn train(_: &Settings, training: &Training) -> Result<Trained, Stopped> {
             columns.push(column);
         }
     }
-    remote::trained(Ecod(columns), scores, training)
+    remote::trained(Ecod(columns), scores, f64::INFINITY, training)
 }
 
 fn is_symmetric(sorted: &[f64], profile: &Profile) -> bool {

@@ -7,6 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::detector::{CONTAMINATION, Detector, Expectation, THRESHOLD, Trained, Training, one_cut_at_most};
+use super::knn::GAP;
 use super::mahalanobis::{Frame, Mahalanobis};
 use super::remote::{self, Ranker};
 use super::settings::Settings;
@@ -42,9 +43,8 @@ const CELL_HANDICAP: f64 = 3.0;
 #[derive(Serialize, Deserialize)]
 struct Ensemble {
     members: Members,
-    /// For each member, the mean and deviation of its distances in the sample.
+    /// For each member, the distance that scores 0, and the deviation of its distances in the sample.
     usual: Vec<(f64, f64)>,
-    rows: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -115,10 +115,17 @@ fn train(_: &Settings, training: &Training) -> Result<Trained, Stopped> {
     };
 
     let members = Members { core, shape: Mahalanobis { frame, ellipsoid }, local };
-    let usual = members.distances(&sample, stop)?.iter().map(|distances| usual(distances)).collect();
-    let ensemble = Ensemble { members, usual, rows: points.len() as u64 };
+    let mut usual: Vec<(f64, f64)> =
+        members.distances(&sample, stop)?.iter().map(|distances| usual(distances)).collect();
+    usual[0].0 += CELL_HANDICAP * usual[0].1;
+    // Rows on a lattice all have the same distances, which makes a high score of any gap.
+    let a_real_gap = usual.get(2).map_or(0.0, |(_, deviation)| GAP / deviation);
+    let ensemble = Ensemble { members, usual };
     let scores = ensemble.score(points, stop)?;
-    remote::trained(ensemble, scores, training)
+    // A row just off a tight line is near others in every column, so its score must speak for it.
+    // Normal data has longer tails of scores in few columns, and noisier ones in few rows.
+    let certain_score = 6.0 + 14.0 / points.width() as f64 + 1000.0 / (points.len() as f64).powf(1.5);
+    remote::trained(ensemble, scores, certain_score.max(a_real_gap), training)
 }
 
 /// The values with the farthest few at each end pulled in, unless that would leave them all equal.
@@ -164,13 +171,11 @@ impl Members {
 impl Ranker for Ensemble {
     fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
         let mut scores = vec![f64::MIN; rows.len()];
-        for ((distances, (mean, deviation)), handicap) in
-            self.members.distances(rows, stop)?.iter().zip(&self.usual).zip([CELL_HANDICAP, 0.0, 0.0])
-        {
+        for (distances, (mean, deviation)) in self.members.distances(rows, stop)?.iter().zip(&self.usual) {
             scores
                 .iter_mut()
                 .zip(distances)
-                .for_each(|(score, distance)| *score = score.max((distance - mean) / deviation - handicap));
+                .for_each(|(score, distance)| *score = score.max((distance - mean) / deviation));
         }
         Ok(scores)
     }
@@ -180,13 +185,7 @@ impl Ranker for Ensemble {
         shape.is_sound(width) && local.iter().chain([core]).all(|company| company.places.width() == width)
     }
 
-    /// A row just off a tight line is near others in every column, so the score must speak for it.
-    /// Normal data has longer tails of scores in few columns, and noisier ones in few rows.
-    fn certain_above(&self) -> f64 {
-        6.0 + 14.0 / self.members.core.places.width() as f64 + 1000.0 / (self.rows as f64).powf(1.5)
-    }
-
-    fn expect(&self, rows: &Points, stop: &Stop) -> Option<Result<Vec<Vec<Expectation>>, Stopped>> {
-        Some(self.members.shape.expect(rows, stop))
+    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
+        self.members.shape.expect(rows, stop)
     }
 }

@@ -8,6 +8,7 @@ use datafusion::common::{DataFusionError, Result};
 
 use super::options::{MAX, METHOD, MIN, MIN_ROWS, MODEL, Opt, Setting, TAIL, WITH, listed};
 use super::statistics::{STATISTICS, Statistic};
+use super::tables::TableFunction;
 use super::{Kind, METHODS, Method, dbscan, mad, percentile, zscore};
 
 #[derive(Debug)]
@@ -16,6 +17,8 @@ pub struct Function {
     pub about: String,
     pub subject: Subject,
     pub output: Output,
+    /// The table function that this is a part of.
+    pub table: Option<&'static TableFunction>,
 }
 
 /// What is fitted.
@@ -27,7 +30,7 @@ pub enum Subject {
     Statistic(&'static Statistic),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Output {
     Flag,
     /// Higher is more unusual.
@@ -41,6 +44,7 @@ pub enum Output {
     Bounds,
     Statistic,
     Model,
+    Summary,
 }
 
 pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
@@ -107,16 +111,24 @@ pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
 });
 
 impl Function {
-    fn new(name: impl Into<String>, subject: Subject, output: Output, about: impl Into<String>) -> Self {
-        Self { name: name.into(), about: about.into(), subject, output }
+    pub fn new(name: impl Into<String>, subject: Subject, output: Output, about: impl Into<String>) -> Self {
+        Self { name: name.into(), about: about.into(), subject, output, table: None }
+    }
+
+    /// For a name that is known to be in the catalogue.
+    pub fn named(name: &str) -> &'static Self {
+        FUNCTIONS
+            .iter()
+            .find(|function| function.name == name)
+            .unwrap_or_else(|| unreachable!("{name} is not in the catalogue"))
     }
 
     /// Whether it gives one result for a group of rows, and not one for each row.
     pub fn is_aggregate(&self) -> bool {
-        matches!(self.output, Output::Bounds | Output::Statistic | Output::Model)
+        matches!(self.output, Output::Bounds | Output::Statistic | Output::Model | Output::Summary)
     }
 
-    fn is_treatment(&self) -> bool {
+    pub fn is_treatment(&self) -> bool {
         matches!(self.output, Output::Cap | Output::Null | Output::Impute)
     }
 
@@ -129,7 +141,7 @@ impl Function {
     }
 
     pub fn takes_by(&self) -> bool {
-        !self.is_aggregate() || self.output == Output::Model
+        !self.is_aggregate() || matches!(self.output, Output::Model | Output::Summary)
     }
 
     pub fn takes_model(&self) -> bool {
@@ -138,12 +150,16 @@ impl Function {
 
     /// Refuses a method that cannot give this function's result.
     pub fn check_method(&self, method: &Method) -> Result<()> {
-        if method.is_rule() || !self.is_treatment() {
-            return Ok(());
-        }
+        let remedy = match (self.output, self.table) {
+            _ if method.is_rule() => return Ok(()),
+            (Output::Summary, _) => "count the rows of detect_outliers",
+            (_, Some(_)) if self.is_treatment() => "action = 'drop'",
+            _ if self.is_treatment() => "drop rows with WHERE NOT is_outlier(...)",
+            _ => return Ok(()),
+        };
         let rules = METHODS.iter().filter(|rule| rule.is_rule()).map(|rule| format!("'{}'", rule.name));
         self.refuse(format!(
-            "method '{}' judges whole rows and has no fences. Use {}, or drop rows with WHERE NOT is_outlier(...)",
+            "method '{}' judges whole rows and has no fences. Use {}, or {remedy}",
             method.name,
             listed(rules, "or")
         ))
@@ -205,13 +221,17 @@ impl Function {
 
     /// A planning error that starts with the function's name.
     pub fn refuse<T>(&self, problem: impl Display) -> Result<T> {
-        Err(DataFusionError::Plan(format!("{}: {problem}", self.name)))
+        refuse(&self.name, problem)
     }
+}
+
+pub fn refuse<T>(name: &str, problem: impl Display) -> Result<T> {
+    Err(DataFusionError::Plan(format!("{name}: {problem}")))
 }
 
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        self.name == other.name && self.output == other.output
     }
 }
 
@@ -219,6 +239,7 @@ impl Eq for Function {}
 
 impl Hash for Function {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
+        // DataFusion merges calls of one name whose hashes and arguments are equal.
+        (&self.name, self.output).hash(state);
     }
 }

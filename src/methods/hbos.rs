@@ -102,7 +102,7 @@ fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
     let (bins, is_scaled) = (settings.whole(&BINS) as usize, settings.word(&SCALE) == "true");
     let hbos = Hbos(points.each_column(|column, values| Histogram::new(values, &profiles[column], bins, is_scaled)));
     let scores = hbos.score(points, stop)?;
-    remote::trained(hbos, scores, training)
+    remote::trained(hbos, scores, f64::INFINITY, training)
 }
 
 impl Ranker for Hbos {

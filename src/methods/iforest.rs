@@ -44,6 +44,14 @@ fn check(settings: &Settings) -> Result<(), String> {
             "trees = {trees} times sample_size = {sample_size} is more than {MOST_SAMPLED}. Lower one of them"
         ));
     }
+    if let Some(threshold) =
+        settings.given_number(&THRESHOLD).filter(|threshold| !(0.0..=1.0).contains(&threshold.float))
+    {
+        return Err(format!(
+            "threshold = {} is not allowed. Give a score from 0 to 1, without scikit-learn's minus sign",
+            threshold.float
+        ));
+    }
     one_cut_at_most(settings)
 }
 
@@ -52,7 +60,7 @@ fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
     let (trees, sample_size) = (settings.whole(&TREES), settings.whole(&SAMPLE_SIZE) as usize);
     let forest = Forest::grow(points, training.shuffle(), trees, sample_size, settings.whole(&SEED), stop)?;
     let scores = forest.score(points, stop)?;
-    remote::trained(forest, scores, training)
+    remote::trained(forest, scores, f64::INFINITY, training)
 }
 
 impl Ranker for Forest {

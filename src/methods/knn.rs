@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::detector::{
-    CONTAMINATION, DefaultCut, Detector, Expectation, NEIGHBORS, SCALE, THRESHOLD, Trained, Training, load_if,
+    CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Trained, Training, load_if, neighbours,
     one_cut_at_most, save,
 };
 use super::settings::Settings;
@@ -27,7 +27,7 @@ pub static METHOD: Method = Method {
 
 /// How many robust deviations of empty space set an outlier apart, beyond the far fence of the
 /// distances. The fence alone would flag the thin tails of normal data in few columns.
-const GAP: f64 = 1.25;
+pub const GAP: f64 = 1.25;
 
 #[derive(Serialize, Deserialize)]
 pub struct Knn {
@@ -37,7 +37,7 @@ pub struct Knn {
 
 fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
     let (places, of_row) = Places::of(training.points, training.scaled(settings.word(&SCALE)));
-    let knn = Knn { places, neighbours: settings.whole(&NEIGHBORS) as u32 };
+    let knn = Knn { places, neighbours: neighbours(settings, training) };
     let of_place = knn.distances(knn.places.all(), training.stop)?;
     let scores: Vec<f64> = of_row.iter().map(|&place| of_place[place as usize]).collect();
     let default_cut = DefaultCut::Above(knn.far_distance(&scores, training)?);
@@ -57,7 +57,7 @@ impl Knn {
     }
 
     /// The places of a query's neighbours, with how many of those lie at each.
-    pub fn others<'a>(&'a self, nearest: &'a [Neighbour]) -> impl Iterator<Item = (Neighbour, u32)> {
+    fn others<'a>(&'a self, nearest: &'a [Neighbour]) -> impl Iterator<Item = (Neighbour, u32)> {
         let mut missing = self.neighbours;
         nearest.iter().enumerate().filter_map(move |(rank, &near)| {
             let there = self.places.locations.counts[near.place as usize] - u32::from(rank == 0 && near.squared == 0.0);
@@ -86,32 +86,7 @@ impl Detector for Knn {
         self.places.for_rows(rows, |queries| self.distances(queries, stop))
     }
 
-    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped> {
-        like_neighbours(&self.places, self.neighbours as usize, rows, stop)
-    }
-
     fn save(&self) -> postcard::Result<Vec<u8>> {
         save(self)
     }
-}
-
-/// Expects of each column the median of the row's nearest other places.
-pub fn like_neighbours(
-    places: &Places,
-    neighbours: usize,
-    rows: &Points,
-    stop: &Stop,
-) -> Result<Vec<Vec<Expectation>>, Stopped> {
-    let expect = |query: &[f64], nearest: &[Neighbour]| {
-        let others = &nearest[usize::from(nearest.len() > 1 && nearest[0].squared == 0.0)..];
-        let mut values = Vec::with_capacity(others.len());
-        let of_column = |(column, (own, weight)): (usize, (&f64, &f64))| {
-            values.clear();
-            values.extend(others.iter().map(|other| places.at(other.place as usize)[column]));
-            let value = *values.select_nth_unstable_by(others.len() / 2, f64::total_cmp).1;
-            Expectation { value, surprise: (own - value).abs() * weight }
-        };
-        query.iter().zip(&places.locations.weights).enumerate().map(of_column).collect()
-    };
-    places.for_rows(rows, |queries| places.nearest(queries, neighbours + 1, stop, expect))
 }

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::detector::{
-    CONTAMINATION, DefaultCut, Detector, Expectation, NEIGHBORS, SCALE, THRESHOLD, Trained, Training, load_if,
+    CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Trained, Training, load_if, neighbours,
     one_cut_at_most, save,
 };
-use super::knn::like_neighbours;
+
 use super::settings::Settings;
 use super::{Kind, Method};
 use crate::stats::kdtree::LEAF;
@@ -46,12 +46,8 @@ struct Lof {
 
 fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
     let (places, of_row) = Places::of(training.points, training.scaled(settings.word(&SCALE)));
-    let mut lof = Lof {
-        places,
-        neighbours: settings.whole(&NEIGHBORS) as u32,
-        k_distances: Vec::new(),
-        mean_reaches: Vec::new(),
-    };
+    let mut lof =
+        Lof { places, neighbours: neighbours(settings, training), k_distances: Vec::new(), mean_reaches: Vec::new() };
     let search = |_: &[f64], nearest: &[Neighbour]| {
         let list: Option<Box<[u32]>> =
             (nearest.len() <= LONGEST_LIST_KEPT).then(|| nearest.iter().map(|near| near.place).collect());
@@ -139,10 +135,6 @@ impl Detector for Lof {
         self.places.for_rows(rows, |queries| {
             self.places.nearest(queries, self.neighbours as usize + 1, stop, |_, nearest| self.factor(nearest))
         })
-    }
-
-    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped> {
-        like_neighbours(&self.places, self.neighbours as usize, rows, stop)
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {

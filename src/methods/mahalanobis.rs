@@ -101,12 +101,19 @@ impl Detector for Mahalanobis {
         Ok(self.ellipsoid.squared_distances(&self.frame.standardise(rows), stop)?.into_iter().map(f64::sqrt).collect())
     }
 
-    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped> {
+    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
         let of_row = |(row, surprises): (usize, Vec<(f64, f64)>)| {
             let cells = rows.row(row).zip(surprises).zip(&self.frame.weights);
             cells.map(|((own, (gap, surprise)), weight)| Expectation { value: own - gap / weight, surprise }).collect()
         };
-        Ok(self.ellipsoid.surprises(&self.frame.standardise(rows), stop)?.into_iter().enumerate().map(of_row).collect())
+        Ok(Some(
+            self.ellipsoid
+                .surprises(&self.frame.standardise(rows), stop)?
+                .into_iter()
+                .enumerate()
+                .map(of_row)
+                .collect(),
+        ))
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {

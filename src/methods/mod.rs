@@ -4,10 +4,12 @@
 
 mod adjbox;
 mod dbscan;
+pub mod description;
 pub mod detector;
 mod ecod;
 mod ensemble;
 mod esd;
+pub mod examples;
 pub mod functions;
 mod hbos;
 mod iforest;
@@ -16,6 +18,7 @@ mod knn;
 mod lof;
 mod mad;
 mod mahalanobis;
+pub mod measurement;
 pub mod options;
 mod percentile;
 mod range;
@@ -23,7 +26,10 @@ mod remote;
 pub mod rule;
 pub mod settings;
 pub mod statistics;
+pub mod tables;
 mod zscore;
+
+pub use zscore::too_few_for_zscore;
 
 use options::Opt;
 use settings::Settings;

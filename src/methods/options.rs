@@ -35,6 +35,8 @@ pub enum Allowed {
     WordOrExpression(&'static [&'static str]),
     /// The result of `fit_outliers`, which may differ from row to row.
     Model,
+    /// Something that is no single value, in words. Its user checks it.
+    Other(&'static str),
 }
 
 /// An option's value, checked.
@@ -155,6 +157,7 @@ impl Allowed {
             Self::Limit => (!value.is_null()).then(|| Setting::Limit(value.clone())),
             Self::WordOrExpression(_) if value.try_as_str().is_some() => word(),
             Self::WordOrExpression(_) => Some(Setting::Expression),
+            Self::Other(_) => None,
             Self::Model => holds_models(&value.data_type()).then_some(Setting::Expression),
         }
     }
@@ -172,7 +175,7 @@ impl fmt::Display for Allowed {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let quoted = self.words().into_iter().map(quoted);
         match self {
-            Self::Number { in_words, .. } => f.write_str(in_words),
+            Self::Number { in_words, .. } | Self::Other(in_words) => f.write_str(in_words),
             Self::Whole { least, most: u64::MAX } => write!(f, "a whole number, {least} or more"),
             Self::Whole { least, most } => write!(f, "a whole number from {least} to {most}"),
             Self::Word(_) | Self::Method => f.write_str(&listed(quoted, "or")),
@@ -226,6 +229,9 @@ pub fn as_typed(value: &ScalarValue) -> String {
     match (value, value.try_as_str()) {
         (_, Some(Some(text))) => format!("'{}'", text.replace('\'', "''")),
         (ScalarValue::Float64(Some(float)), _) => format!("{float:?}"),
+        (ScalarValue::Binary(Some(bytes)) | ScalarValue::BinaryView(Some(bytes)), _) => {
+            format!("<bytes {:08x}>", crc32fast::hash(&bytes[..bytes.len().saturating_sub(4)]))
+        }
         _ if value.data_type().is_decimal() => number(value).map_or("NULL".into(), |number| number.float.to_string()),
         _ => value.to_string(),
     }

@@ -2,7 +2,7 @@
 //!
 //! A forest, ECOD and HBOS rank rows, but the top scores of clean data look like those of dirty
 //! data. So each is paired with a small sample of the rows, which says whether a suspect
-//! also lies far from the rest, and in which column. Suspects are the rows with high scores, and
+//! also lies far from the rest. Suspects are the rows with high scores, and
 //! those beyond the sample's range, where a forest or a rank cannot tell near from far.
 
 use serde::de::DeserializeOwned;
@@ -17,8 +17,8 @@ use crate::stats::profile::quantile;
 use crate::stats::stop::{Stop, Stopped};
 
 const SAMPLE: usize = 512;
-/// A row is remote unless one in this many of the sample is near it.
-const COMPANY: usize = 20;
+/// A row is remote unless this many of the sample are near it.
+const COMPANY: usize = 10;
 /// Scores from this quantile up are high.
 const HIGH: Number = Number::constant(9, 1);
 
@@ -27,14 +27,9 @@ pub trait Ranker: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     fn is_sound(&self, width: usize) -> bool;
 
-    /// A row with a higher score needs no second opinion.
-    fn certain_above(&self) -> f64 {
-        f64::INFINITY
-    }
-
-    /// As `Detector::expect`, if it knows better than the sample.
-    fn expect(&self, _: &Points, _: &Stop) -> Option<Result<Vec<Vec<Expectation>>, Stopped>> {
-        None
+    /// As `Detector::expect`.
+    fn expect(&self, _: &Points, _: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
+        Ok(None)
     }
 }
 
@@ -44,15 +39,22 @@ struct WithSample<R> {
     sample: Knn,
     far_distance: f64,
     high_score: f64,
+    certain_score: f64,
     /// For each column, the least and the greatest value of the sample.
     ranges: Vec<[f64; 2]>,
 }
 
-pub fn trained<R: Ranker>(ranker: R, scores: Vec<f64>, training: &Training) -> Result<Trained, Stopped> {
+/// A row that scores above `certain_score` needs no second opinion.
+pub fn trained<R: Ranker>(
+    ranker: R,
+    scores: Vec<f64>,
+    certain_score: f64,
+    training: &Training,
+) -> Result<Trained, Stopped> {
     let rows = training.points.select(&training.shuffle().sample(SAMPLE));
     let (places, of_row) = Places::of(&rows, training.weights(|profile| profile.spread));
-    // Three, where there are enough rows, so that a pair of outliers does not hide itself.
-    let neighbours = (rows.len() / COMPANY).max((rows.len() / 3).clamp(1, 3));
+    // Fewer in a small table, but three if possible, so that a pair of outliers does not hide itself.
+    let neighbours = (rows.len() / 10).min(COMPANY).max((rows.len() / 3).clamp(1, 3));
     let sample = Knn { places, neighbours: neighbours as u32 };
     let of_place = sample.distances(sample.places.all(), training.stop)?;
     let far_distance =
@@ -61,7 +63,7 @@ pub fn trained<R: Ranker>(ranker: R, scores: Vec<f64>, training: &Training) -> R
     let ranges = rows.each_column(|_, values| {
         values.iter().fold([f64::MAX, f64::MIN], |[min, max], &value| [min.min(value), max.max(value)])
     });
-    let detector = Box::new(WithSample { ranker, sample, far_distance, high_score, ranges });
+    let detector = Box::new(WithSample { ranker, sample, far_distance, high_score, certain_score, ranges });
     Ok(Trained { detector, scores, default_cut: DefaultCut::Judged })
 }
 
@@ -74,8 +76,8 @@ impl<R: Ranker> Detector for WithSample<R> {
         self.ranker.score(rows, stop)
     }
 
-    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped> {
-        self.ranker.expect(rows, stop).unwrap_or_else(|| self.sample.expect(rows, stop))
+    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
+        self.ranker.expect(rows, stop)
     }
 
     fn judge(&self, rows: &Points, scores: &[f64], stop: &Stop) -> Result<Vec<bool>, Stopped> {
@@ -85,7 +87,7 @@ impl<R: Ranker> Detector for WithSample<R> {
         }
         let suspects: Vec<u32> = (0..rows.len() as u32).filter(|&row| flags[row as usize]).collect();
         for (&row, distance) in suspects.iter().zip(self.sample.score(&rows.select(&suspects), stop)?) {
-            flags[row as usize] = distance > self.far_distance || scores[row as usize] > self.ranker.certain_above();
+            flags[row as usize] = distance > self.far_distance || scores[row as usize] > self.certain_score;
         }
         Ok(flags)
     }

@@ -67,6 +67,11 @@ impl Settings {
         }
     }
 
+    /// Each given option's name and value, as they would be typed.
+    pub fn as_typed(&self) -> Vec<(String, String)> {
+        self.given.iter().map(|(name, setting)| (name.to_string(), setting.to_string())).collect()
+    }
+
     /// Without the options that only say what is flagged, so that calls can share a fit.
     pub fn for_scores(&self) -> Self {
         let mut given = self.given.clone();
@@ -132,12 +137,16 @@ fn unknown_option(function: &Function, method: Option<&'static Method>, name: &s
         _ => name.to_string(),
     };
     let mut names: Vec<&str> = function.options(method).iter().map(|option| option.name).collect();
+    names.extend(function.table.iter().flat_map(|table| table.options).map(|option| option.name));
     if function.takes_by() {
         names.push("by");
     }
     let owners: Vec<String> = METHODS
         .iter()
-        .filter(|other| function.check_method(other).is_ok() && other.options.iter().any(|option| option.name == name))
+        .filter(|other| {
+            function.check_method(other).is_ok()
+                && function.options(Some(other)).iter().any(|option| option.name == name)
+        })
         .map(|other| format!("method = '{}'", other.name))
         .collect();
     match (function.subject, method) {

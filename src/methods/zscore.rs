@@ -34,3 +34,11 @@ fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
     let threshold = settings.number(&THRESHOLD).float;
     Ok(moments.deviation(settings.whole(&DDOF)).map(|deviation| Fit::around(moments.mean(), 1.0, deviation, threshold)))
 }
+
+/// A warning if this is the rule, and no z-score among so few values can pass its threshold.
+pub fn too_few_for_zscore(settings: &Settings, count: u64) -> Option<String> {
+    settings.method.filter(|method| **method == METHOD)?;
+    let (threshold, count) = (settings.number(&THRESHOLD).float, count as f64);
+    let highest = ((count - 1.0) * (count - settings.whole(&DDOF) as f64) / count).sqrt();
+    (highest <= threshold).then(|| format!("no z-score among {count} values can pass {threshold}: use method = 'mad'"))
+}

@@ -1,5 +1,6 @@
 //! Applying a fitted detector for each group to a batch.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
@@ -9,18 +10,18 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::apply::{Apply, Rows};
+use super::position::Positions;
 use super::reason::{Wording, cell};
 use super::spec::Spec;
 use crate::methods::detector::Detector;
+use crate::methods::examples::Examples;
 use crate::methods::functions::Output;
 use crate::stats::points::Points;
-use crate::stats::real::Real;
+
 use crate::stats::stop::Stopped;
 
 pub struct Detection {
     pub spec: Spec,
-    /// For each column, the value that its positions are measured from, if not zero.
-    pub origins: Vec<Option<Real>>,
     /// `None` for a group with too few rows.
     pub models: Vec<Option<GroupModel>>,
     /// For each partition of the fit, its rows' scores, and NaN for the rows that it left out.
@@ -29,9 +30,14 @@ pub struct Detection {
 
 #[derive(Clone)]
 pub struct GroupModel {
+    /// For each column, what its positions are measured from.
+    pub origins: Arc<[f64]>,
     /// Stand in for missing cells.
     pub medians: Arc<[f64]>,
-    pub detector: Arc<dyn Detector>,
+    /// `None` where the known scores say all that will be asked.
+    pub detector: Option<Arc<dyn Detector>>,
+    /// Only for reasons.
+    pub examples: Option<Arc<Examples>>,
     pub cut: Cut,
 }
 
@@ -41,20 +47,6 @@ pub enum Cut {
     AtLeast(f64),
     /// By the detector itself.
     Judged,
-}
-
-/// The rows that have some value, and no infinite one. NaN stands for a missing cell.
-pub fn usable_rows(rows: &Points) -> Vec<u32> {
-    let (mut any_present, mut any_infinite) = (vec![false; rows.len()], vec![false; rows.len()]);
-    let is_clean = rows.each_column(|_, values| values.iter().fold(true, |all, value| all & value.is_finite()));
-    for (values, _) in rows.columns.iter().zip(&is_clean).filter(|(_, is_clean)| !**is_clean) {
-        any_present.iter_mut().zip(values).for_each(|(any, value)| *any |= !value.is_nan());
-        any_infinite.iter_mut().zip(values).for_each(|(any, value)| *any |= value.is_infinite());
-    }
-    let one_is_whole = is_clean.contains(&true);
-    (0..rows.len() as u32)
-        .filter(|&row| (one_is_whole || any_present[row as usize]) && !any_infinite[row as usize])
-        .collect()
 }
 
 pub fn fill_missing(points: &mut Points, medians: &[f64]) {
@@ -67,16 +59,23 @@ pub fn fill_missing(points: &mut Points, medians: &[f64]) {
 struct Work<'a> {
     detection: &'a Detection,
     rows: &'a Rows<'a>,
+    positions: OnceCell<Positions>,
+}
+
+impl Detection {
+    fn model_of(&self, groups: Option<&[u32]>, row: u32) -> Option<&GroupModel> {
+        self.models.get(groups.map_or(0, |groups| groups[row as usize] as usize))?.as_ref()
+    }
 }
 
 impl Apply for Detection {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
-        let work = Work { detection: self, rows };
+        let work = Work { detection: self, rows, positions: OnceCell::new() };
         if self.spec.function.output == Output::Cluster {
             let mut clusters = vec![None; rows.columns[0].len()];
-            let all = work.positions(None)?;
-            for (row, cluster) in
-                work.by_model(&all, usable_rows(&all), |model, points, _| model.detector.clusters(points, rows.stop))?
+
+            for (row, cluster) in work
+                .by_model(work.positions()?.usable_rows(), |detector, points, _| detector.clusters(points, rows.stop))?
             {
                 clusters[row] = cluster.map(i64::from);
             }
@@ -104,38 +103,44 @@ impl Work<'_> {
     }
 
     fn model_of(&self, row: u32) -> Option<&GroupModel> {
-        self.detection.models.get(self.group_of(row) as usize)?.as_ref()
+        self.detection.model_of(self.rows.groups, row)
     }
 
-    /// The batch's cells as doubles. Skipped where `needed_by` says that no row needs them.
-    fn positions(&self, needed_by: Option<&[u32]>) -> Result<Points> {
-        let columns = self.detection.spec.columns.iter().zip(self.rows.columns).zip(&self.detection.origins);
-        let length = if needed_by.is_some_and(<[u32]>::is_empty) { 0 } else { self.rows.columns[0].len() };
-        Ok(Points {
-            columns: columns
-                .map(|((column, array), &origin)| column.kind.positions(&array.slice(0, length), origin))
-                .collect::<Result<_>>()?,
-        })
+    /// Read only if the known scores do not suffice.
+    fn positions(&self) -> Result<&Positions> {
+        if let Some(positions) = self.positions.get() {
+            return Ok(positions);
+        }
+        let columns = self.rows.columns;
+        let read =
+            Positions::read(&self.detection.spec.columns, columns[0].len(), |place| std::iter::once(&columns[place]))?;
+        Ok(self.positions.get_or_init(|| read))
     }
 
-    /// What `answer` gives for each of `rows` that has a model, asked once for each group.
+    /// What `answer` gives for each of `rows` that has a detector, asked once for each group.
     fn by_model<R: Send>(
         &self,
-        all: &Points,
         mut rows: Vec<u32>,
-        answer: impl Fn(&GroupModel, &Points, &[u32]) -> Result<Vec<R>, Stopped> + Sync,
+        answer: impl Fn(&dyn Detector, &Points, &[u32]) -> Result<Vec<R>, Stopped> + Sync,
     ) -> Result<Vec<(usize, R)>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
         rows.sort_by_key(|&row| self.group_of(row));
-        let of_group = |rows: &[u32]| {
-            let Some(model) = self.model_of(rows[0]) else { return Ok(Vec::new()) };
-            let mut points = all.select(rows);
-            fill_missing(&mut points, &model.medians);
-            Ok(rows.iter().map(|&row| row as usize).zip(answer(model, &points, rows)?).collect())
+        let all = self.positions()?;
+        let groups: Vec<_> = rows
+            .chunk_by(|&a, &b| self.group_of(a) == self.group_of(b))
+            .map(|rows| (rows, self.model_of(rows[0])))
+            .collect();
+        let of_group = |(rows, model): (&[u32], Option<&GroupModel>)| {
+            let Some(GroupModel { origins, medians, detector: Some(detector), .. }) = model else {
+                return Ok(Vec::new());
+            };
+            let mut points = all.select(rows).measured(origins);
+            fill_missing(&mut points, medians);
+            Ok(rows.iter().map(|&row| row as usize).zip(answer(detector.as_ref(), &points, rows)?).collect())
         };
-        let answers: Vec<Vec<_>> = rows
-            .par_chunk_by(|&a, &b| self.group_of(a) == self.group_of(b))
-            .map(of_group)
-            .collect::<Result<_, Stopped>>()?;
+        let answers: Vec<Vec<_>> = groups.into_par_iter().map(of_group).collect::<Result<_, Stopped>>()?;
         Ok(answers.into_iter().flatten().collect())
     }
 
@@ -148,15 +153,16 @@ impl Work<'_> {
         };
         let mut unknown: Vec<u32> =
             (0..length as u32).filter(|&row| scores[row as usize].is_nan() && self.model_of(row).is_some()).collect();
-        let all = self.positions(Some(&unknown))?;
-        let mut usable = usable_rows(&all);
+        if unknown.is_empty() {
+            return Ok((scores, unknown));
+        }
+        let (all, stop) = (self.positions()?, self.rows.stop);
+        let mut usable = all.usable_rows();
         usable.retain(|&row| scores[row as usize].is_nan());
-        for (row, score) in
-            self.by_model(&all, usable, |model, points, _| model.detector.score(points, self.rows.stop))?
-        {
+        for (row, score) in self.by_model(usable, |detector, points, _| detector.score(points, stop))? {
             scores[row] = score;
         }
-        unknown.retain(|&row| scores[row as usize].is_nan() && all.row(row as usize).any(f64::is_infinite));
+        unknown.retain(|&row| scores[row as usize].is_nan() && all.steps.row(row as usize).any(f64::is_infinite));
         unknown.iter().for_each(|&row| scores[row as usize] = f64::INFINITY);
         Ok((scores, unknown))
     }
@@ -174,33 +180,39 @@ impl Work<'_> {
                 _ => {}
             }
         }
-        let judge = |model: &GroupModel, points: &Points, rows: &[u32]| {
-            model.detector.judge(
-                points,
-                &rows.iter().map(|&row| scores[row as usize]).collect::<Vec<_>>(),
-                self.rows.stop,
-            )
-        };
-        let verdicts = self.by_model(&self.positions(Some(&in_doubt))?, in_doubt, judge)?;
+        let stop = self.rows.stop;
+        let verdicts = self.by_model(in_doubt, |detector, points, rows| {
+            detector.judge(points, &rows.iter().map(|&row| scores[row as usize]).collect::<Vec<_>>(), stop)
+        })?;
         outliers.extend(verdicts.into_iter().filter(|(_, is_outlier)| *is_outlier).map(|(row, _)| row as u32));
         Ok(outliers)
     }
 
     fn reasons(&self, outliers: Vec<u32>, infinite: &[u32]) -> Result<ArrayRef> {
-        let (all, mut reasons) = (self.positions(None)?, vec![None; self.rows.columns[0].len()]);
+        let (all, stop, mut reasons) =
+            (&self.positions()?.steps, self.rows.stop, vec![None; self.rows.columns[0].len()]);
         let wording = |place: usize, row: usize| -> Result<Wording> {
             let column = &self.detection.spec.columns[place];
             Ok(Wording { column, value: cell(column, &self.rows.columns[place], row)? })
         };
-        for (row, expectations) in
-            self.by_model(&all, outliers, |model, points, _| model.detector.expect(points, self.rows.stop))?
-        {
+        let (detection, groups) = (self.detection, self.rows.groups);
+        let expect = |detector: &dyn Detector, points: &Points, rows: &[u32]| {
+            let examples = detection.model_of(groups, rows[0]).and_then(|model| model.examples.as_ref());
+            match (detector.expect(points, stop)?, examples) {
+                (None, Some(examples)) => examples.expect(points, stop),
+                (own, _) => Ok(own.unwrap_or_default()),
+            }
+        };
+        for (row, expectations) in self.by_model(outliers, expect)? {
             // Of equal surprises the first column's wins, and a missing cell's never does.
             let present =
                 expectations.into_iter().enumerate().rev().filter(|(place, _)| !all.columns[*place][row].is_nan());
             if let Some((place, expected)) = present.max_by(|(_, a), (_, b)| a.surprise.total_cmp(&b.surprise)) {
                 let wording = wording(place, row)?;
-                let expected = wording.column.kind.at_position(expected.value, self.detection.origins[place])?;
+                let expected = wording
+                    .column
+                    .kind
+                    .at_position(expected.value, self.model_of(row as u32).map_or(0.0, |model| model.origins[place]))?;
                 reasons[row] = Some(wording.unlike(cell(wording.column, &expected, 0)?));
             }
         }

@@ -139,6 +139,10 @@ impl Lookup {
         Ok(Self { groups: inverse(&numbers, numbering.len()), count: numbers.len() as u32, numbering })
     }
 
+    pub fn has_equal_keys(&self) -> bool {
+        self.groups.len() < self.count as usize
+    }
+
     /// A key that the fit never saw gets the group after the last.
     pub fn groups(&mut self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         Ok(self

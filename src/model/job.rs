@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryViewArray};
+use arrow::array::{ArrayRef, AsArray, new_null_array};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use rayon::prelude::*;
 
-use super::apply::{Apply, PerGroup, Rows};
+use super::apply::{Apply, Rows};
+use super::call::{Assembly, Part};
 use super::column::{cast, with_lane};
-use super::detect::Detection;
+
 use super::groups::{Groups, Lookup, Numbering, translate};
 use super::pile::{Intake, Pile, fit_groups, fit_whole};
-use super::request::Request;
-use super::rules::{Combined, requests};
+use super::request::Task;
+use super::rules::requests;
 use super::sheet::{self, Sheet};
 use super::spec::Spec;
-use super::stored::{Body, Stored};
-use super::table::Finished;
+
 use crate::methods::functions::Output;
 use crate::stats::stop::Stop;
 
@@ -37,8 +37,8 @@ pub struct Job {
     groupings: Vec<Vec<(usize, DataType)>>,
     /// What rules learn from, one column each.
     piles: Vec<(Source, Intake)>,
-    /// What detectors learn from.
-    sheets: Vec<Source>,
+    /// What detectors learn from, and whether they choose among its columns.
+    sheets: Vec<(Source, bool)>,
     calls: Vec<Call>,
 }
 
@@ -55,8 +55,7 @@ struct Call {
     spec: Spec,
     source: Source,
     replacement: Option<usize>,
-    /// For a rule or a statistic, each with its pile.
-    requests: Vec<(usize, Request)>,
+    parts: Vec<Part>,
     /// For a detector.
     sheet: Option<usize>,
 }
@@ -74,18 +73,19 @@ impl Job {
         let Arguments { columns, filter, keys, replacement, .. } = arguments;
         let grouping = (!keys.is_empty()).then(|| place_of(&mut self.groupings, keys, Vec::eq));
         let mut call =
-            Call { source: Source { columns, filter, grouping }, replacement, requests: Vec::new(), sheet: None, spec };
+            Call { source: Source { columns, filter, grouping }, replacement, parts: Vec::new(), sheet: None, spec };
         if call.spec.settings.method.is_some_and(|method| !method.is_rule()) {
-            call.sheet = Some(place_of(&mut self.sheets, call.source.clone(), Source::eq));
-        } else {
-            for (place, request) in requests(&call.spec, |_| None)? {
-                let source = Source { columns: vec![call.source.columns[place]], ..call.source };
-                let pile = place_of(&mut self.piles, (source, Intake::new(&request)), |a, b| {
-                    a.0 == b.0 && a.1.limits == b.1.limits
-                });
-                self.piles[pile].1.serve(request.needs(), grouping.is_some());
-                call.requests.push((pile, request));
-            }
+            call.sheet =
+                Some(place_of(&mut self.sheets, (call.source.clone(), call.spec.chooses_columns), PartialEq::eq));
+        }
+        for (column, request) in requests(&call.spec, |_| None)? {
+            let grouping = grouping.filter(|_| request.task != Task::Choose);
+            let source = Source { columns: vec![call.source.columns[column]], filter, grouping };
+            let pile = place_of(&mut self.piles, (source, Intake::new(&request)), |a, b| {
+                a.0 == b.0 && a.1.limits == b.1.limits
+            });
+            self.piles[pile].1.serve(&request, grouping.is_some());
+            call.parts.push(Part { column, pile, request });
         }
         self.calls.push(call);
         Ok(())
@@ -114,15 +114,28 @@ impl Job {
         })
     }
 
-    /// Runs the remaining rounds on the threads of the current Rayon pool.
-    pub fn fit(self: &Arc<Self>, mut partitions: Vec<Gatherer>, stop: &Stop) -> Result<Fitted> {
+    /// The one result of the first call, which is an aggregate, over at least one batch.
+    pub fn aggregate(self: &Arc<Self>, batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>) -> Result<ArrayRef> {
+        let (mut gatherer, stop, mut any_row) = (self.gatherer()?, Stop::default(), Vec::new());
+        for arrays in batches {
+            let arrays = arrays?;
+            gatherer.add(&arrays)?;
+            any_row = arrays.iter().map(|array| new_null_array(array.data_type(), 1)).collect();
+        }
+        let fitted = self.fit(vec![gatherer], false, &stop)?;
+        Ok(fitted.apply(&fitted.place_new(any_row, &mut fitted.lookups()?)?, &stop)?.swap_remove(0))
+    }
+
+    /// Runs the remaining rounds on the threads of the current Rayon pool. With `replays`, the
+    /// result can be applied only to the gathered batches.
+    pub fn fit(self: &Arc<Self>, mut partitions: Vec<Gatherer>, replays: bool, stop: &Stop) -> Result<Fitted> {
         let numberings = across(&mut partitions, self.groupings.len(), |partition| &mut partition.numberings);
         let merge = |(numberings, keys): (Vec<Numbering>, &Vec<_>)| Groups::merge(&key_types(keys), numberings);
         let groups: Vec<Groups> = numberings.into_par_iter().zip(&self.groupings).map(merge).collect::<Result<_>>()?;
         let groups_of = |source: &Source| source.grouping.map(|grouping| &groups[grouping]);
 
         let mut requests = vec![Vec::new(); self.piles.len()];
-        self.calls.iter().flat_map(|call| &call.requests).for_each(|(pile, request)| requests[*pile].push(request));
+        self.calls.iter().flat_map(|call| &call.parts).for_each(|part| requests[part.pile].push(&part.request));
         let fit_pile = |(place, piles): (usize, Vec<Pile>)| {
             let ((source, intake), requests) = (&self.piles[place], &requests[place]);
             with_lane!(intake.column.lane, T => match groups_of(source) {
@@ -134,50 +147,44 @@ impl Job {
         let piles = across(&mut partitions, self.piles.len(), |partition| &mut partition.piles);
         let mut finished: Vec<_> = piles.into_par_iter().enumerate().map(fit_pile).collect::<Result<_>>()?;
 
+        let mut assemblies = Vec::new();
+        for call in &self.calls {
+            assemblies.push(Assembly::new(
+                &call.spec,
+                call.parts.iter().filter_map(|part| Some((part, finished[part.pile].next()?))),
+            ));
+        }
+        let calls = || self.calls.iter().zip(&assemblies);
+        let mut chosen_names: Option<Vec<String>> = None;
+        for (call, assembly) in
+            calls().filter(|(call, _)| call.spec.chooses_columns && call.spec.function.output != Output::Summary)
+        {
+            let names = chosen_names.get_or_insert_default();
+            for place in assembly.chosen() {
+                place_of(names, call.spec.columns[place].name.clone(), String::eq);
+            }
+        }
+
         let fit_sheet = |(place, sheets): (usize, Vec<Sheet>)| {
-            let specs: Vec<&Spec> =
-                self.calls.iter().filter(|call| call.sheet == Some(place)).map(|call| &call.spec).collect();
-            sheet::fit(sheets, groups_of(&self.sheets[place]), &specs, stop).map(Vec::into_iter)
+            let calls = || calls().filter(move |(call, _)| call.sheet == Some(place));
+            let chosen = calls().next().map(|(_, assembly)| assembly.chosen()).unwrap_or_default();
+            let specs: Vec<Spec> = calls().map(|(call, _)| call.spec.narrowed(&chosen)).collect();
+            let groups = groups_of(&self.sheets[place].0);
+            if chosen.is_empty() { Ok(Vec::new()) } else { sheet::fit(sheets, &chosen, groups, &specs, replays, stop) }
+                .map(Vec::into_iter)
         };
         let sheets = across(&mut partitions, self.sheets.len(), |partition| &mut partition.sheets);
         let mut detections: Vec<_> = sheets.into_iter().enumerate().map(fit_sheet).collect::<Result<_>>()?;
 
-        let applier = |call: &Call| {
-            let parts = call.requests.iter().filter_map(|(pile, _)| finished[*pile].next()).collect();
-            call.applier(parts, call.sheet.and_then(|sheet| detections[sheet].next()), groups_of(&call.source))
+        let applier = |(call, assembly): (&Call, Assembly)| {
+            assembly.applier(call.sheet.and_then(|sheet| detections[sheet].next()), groups_of(&call.source))
         };
-        let appliers = self.calls.iter().map(applier).collect::<Result<_>>()?;
-        Ok(Fitted { job: Arc::clone(self), groups, appliers })
+        let appliers = self.calls.iter().zip(assemblies).map(applier).collect::<Result<_>>()?;
+        Ok(Fitted { job: Arc::clone(self), groups, appliers, chosen_names })
     }
 
     fn keys(&self, grouping: usize, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
         self.groupings[grouping].iter().map(|(place, _)| Arc::clone(&arrays[*place])).collect()
-    }
-}
-
-impl Call {
-    fn applier(
-        &self,
-        parts: Vec<Finished>,
-        detection: Option<Detection>,
-        groups: Option<&Groups>,
-    ) -> Result<Box<dyn Apply>> {
-        let (mut appliers, mut learned) = (Vec::new(), Vec::new());
-        for (part, (_, request)) in parts.into_iter().zip(&self.requests) {
-            match part {
-                Finished::Applier(applier) => appliers.push(applier),
-                Finished::Learned(groups) => learned.push((request.sides, groups)),
-            }
-        }
-        if self.spec.function.output == Output::Model {
-            let bytes =
-                Stored::new(&self.spec, groups, detection.map_or(Ok(Body::Rule(learned)), Body::of)?)?.to_bytes()?;
-            return Ok(Box::new(PerGroup(Arc::new(BinaryViewArray::from_iter_values([bytes])))));
-        }
-        Ok(match detection {
-            Some(detection) => Box::new(detection),
-            None => Box::new(Combined { spec: self.spec.clone(), parts: appliers }),
-        })
     }
 }
 
@@ -224,7 +231,7 @@ impl Gatherer {
             let groups = source.grouping.map(|grouping| (&numbers[grouping], self.numberings[grouping].len()));
             with_lane!(intake.column.lane, T => pile.add::<T>(intake, &arrays[source.columns[0]], source.filter(arrays)?.as_ref(), groups))?;
         }
-        for (source, sheet) in self.job.sheets.iter().zip(&mut self.sheets) {
+        for ((source, _), sheet) in self.job.sheets.iter().zip(&mut self.sheets) {
             sheet.add(
                 source.columns(arrays),
                 source.filter(arrays)?,
@@ -245,6 +252,8 @@ pub struct Fitted {
     job: Arc<Job>,
     groups: Vec<Groups>,
     appliers: Vec<Box<dyn Apply>>,
+    /// The columns that turned out to be measurements, if a call had to choose.
+    pub chosen_names: Option<Vec<String>>,
 }
 
 /// A batch's arrays, with its rows' groups.
@@ -286,8 +295,9 @@ impl Fitted {
     /// Each call's results.
     pub fn apply(&self, batch: &Placed, stop: &Stop) -> Result<Vec<ArrayRef>> {
         let apply = |(call, applier): (&Call, &dyn Apply)| {
-            // A model holds all its groups, and is the same on every row.
-            let grouping = call.source.grouping.filter(|_| call.spec.function.output != Output::Model);
+            // A model or a summary holds all its groups.
+            let grouping =
+                call.source.grouping.filter(|_| !matches!(call.spec.function.output, Output::Model | Output::Summary));
             applier.apply(&Rows {
                 columns: &call.source.columns(&batch.arrays),
                 replacements: call.replacement.map(|place| &batch.arrays[place]),

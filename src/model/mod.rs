@@ -5,6 +5,7 @@
 //! A [`restored::Restored`] does the same from a stored model.
 
 mod apply;
+pub mod call;
 pub mod column;
 mod detect;
 pub mod groups;
@@ -17,5 +18,6 @@ pub mod restored;
 mod rules;
 mod sheet;
 pub mod spec;
-mod stored;
+pub mod stored;
+pub mod summary;
 mod table;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::apply::to_bits;
 use super::column::{Cells, ColumnType};
 use super::groups::Groups;
-use super::request::Request;
+use super::request::{Request, Task};
 use super::table::{Finished, Table};
 use crate::methods::rule::Needs;
 use crate::stats::brackets::Sampler;
@@ -30,6 +30,7 @@ pub struct Intake {
     pub limits: Span,
     pub keeps_values: bool,
     pub folds_moments: bool,
+    counts_left_out: bool,
 }
 
 impl Intake {
@@ -39,12 +40,37 @@ impl Intake {
             limits: request.sides.limits,
             keeps_values: false,
             folds_moments: false,
+            counts_left_out: false,
         }
     }
 
-    pub fn serve(&mut self, needs: Needs, is_grouped: bool) {
+    pub fn serve(&mut self, request: &Request, is_grouped: bool) {
+        let needs = request.needs();
+        self.counts_left_out |= matches!(request.task, Task::Describe | Task::Judge);
         self.keeps_values |= needs == Needs::Values || (needs == Needs::Moments && is_grouped);
         self.folds_moments |= needs == Needs::Moments && !is_grouped;
+    }
+}
+
+/// The cells of a group that no fit sees.
+#[derive(Clone, Copy, Default)]
+pub struct LeftOut {
+    pub missing: u64,
+    /// Infinite, or beyond a known limit.
+    pub below: u64,
+    pub above: u64,
+}
+
+impl LeftOut {
+    /// Of one group in all partitions, given each one's own number for it.
+    fn total(piles: &[Pile], number_in: impl Fn(usize) -> u32) -> Self {
+        let parts =
+            piles.iter().enumerate().filter_map(|(partition, pile)| pile.left_out.get(number_in(partition) as usize));
+        parts.fold(Self::default(), |sum, part| Self {
+            missing: sum.missing + part.missing,
+            below: sum.below + part.below,
+            above: sum.above + part.above,
+        })
     }
 }
 
@@ -61,6 +87,8 @@ pub struct Pile {
     /// Earlier chunks of a grouped fit, sorted by group.
     runs: Vec<(Buffer, Starts)>,
     unsorted: usize,
+    /// By the partition's own numbers.
+    left_out: Vec<LeftOut>,
     /// Bytes of the values that are copies, and of those that share a batch's memory.
     pub copied: usize,
     pub shared: usize,
@@ -93,6 +121,17 @@ impl Pile {
             ];
             let within = to_bits(bitmap(&values, move |value| usable.holds(value)), values.len());
             let taken = masks.into_iter().flatten().fold(within, |taken, mask| &taken & mask);
+            if intake.counts_left_out {
+                self.left_out.resize(groups.map_or(1, |(_, count)| count), LeftOut::default());
+                for row in (!&taken).set_indices() {
+                    let left_out = &mut self.left_out[numbers.as_ref().map_or(0, |numbers| numbers[row] as usize)];
+                    *match nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(values[row]) {
+                        Some(value) if value < usable.lower => &mut left_out.below,
+                        Some(value) if value > usable.upper => &mut left_out.above,
+                        _ => &mut left_out.missing,
+                    } += 1;
+                }
+            }
             (values, numbers, is_copy) =
                 (picked(&values, &taken), numbers.map(|numbers| picked(&numbers, &taken)), true);
         }
@@ -158,7 +197,7 @@ pub fn fit_whole<T: Value>(
     };
     let tables = Rounds::new(opening).settle(stop, |facts| {
         let mut tables = blank_tables::<T>(requests);
-        fit_group(&mut tables, requests, facts).map(|()| tables)
+        fit_group(&mut tables, requests, facts, LeftOut::total(piles, |_| 0)).map(|()| tables)
     })?;
     finish(tables, requests)
 }
@@ -192,7 +231,8 @@ pub fn fit_groups<T: Value>(
             for (sorted, starts, numbers) in &runs {
                 held.values.extend_from_slice(starts.of(numbers[group], sorted));
             }
-            fit_group(&mut tables, requests, &mut held).unwrap_or_else(|_| unreachable!("held values answer at once"));
+            fit_group(&mut tables, requests, &mut held, LeftOut::total(&piles, |partition| numbers[partition][group]))
+                .unwrap_or_else(|_| unreachable!("held values answer at once"));
             Ok((tables, held))
         });
     let stretches: Vec<Vec<Table<T>>> =
@@ -209,10 +249,15 @@ fn blank_tables<T: Value>(requests: &[&Request]) -> Vec<Table<T>> {
 }
 
 /// Lets every request ask, even after one is pending, so that their questions share a round.
-fn fit_group<T: Value>(tables: &mut [Table<T>], requests: &[&Request], facts: &mut dyn Facts) -> Asked<()> {
+fn fit_group<T: Value>(
+    tables: &mut [Table<T>],
+    requests: &[&Request],
+    facts: &mut dyn Facts,
+    left_out: LeftOut,
+) -> Asked<()> {
     let mut outcome = Ok(());
     for (table, request) in tables.iter_mut().zip(requests) {
-        outcome = table.fit_group(request, facts).and(outcome);
+        outcome = table.fit_group(request, facts, left_out).and(outcome);
     }
     outcome
 }

@@ -1,19 +1,135 @@
-//! A column's values as the doubles that detectors work in.
+//! Columns as the doubles that detectors work in.
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::Result;
+use rayon::prelude::*;
 
 use super::column::{ColumnType, with_lane};
+use super::spec::Column;
 use crate::methods::statistics::Unit;
-use crate::stats::facts::Facts;
-use crate::stats::held::Held;
 use crate::stats::kernels::vectorised;
+use crate::stats::points::{PARALLEL_VALUES, Points};
 use crate::stats::real::{Real, Rounding};
 use crate::stats::value::Value;
 
 /// Any two finite positions have a finite difference.
 const FARTHEST: f64 = f64::MAX / 2.0;
+/// From here on, doubles skip whole numbers.
+const COARSE: f64 = (1u64 << 53) as f64;
+
+/// Some rows' cells, with nothing lost. NaN stands for a missing one.
+pub struct Positions {
+    /// In each column's steps, rounded to doubles.
+    pub steps: Points,
+    /// What that rounding left out. Empty for a column where it left out nothing.
+    rests: Vec<Vec<f64>>,
+    steps_a_unit: Vec<f64>,
+}
+
+impl Positions {
+    /// `arrays(column)` gives a column's `count` rows, in pieces.
+    pub fn read<'a, A: Iterator<Item = &'a ArrayRef>>(
+        columns: &[Column],
+        count: usize,
+        arrays: impl Fn(usize) -> A + Sync,
+    ) -> Result<Self> {
+        let read = |(place, column): (usize, &Column)| {
+            let (mut steps, mut rests) = (Vec::with_capacity(count), Vec::new());
+            for array in arrays(place) {
+                with_lane!(column.kind.lane, T => append::<T>(&column.kind, array, &mut steps, &mut rests))?;
+            }
+            rests.resize(if rests.is_empty() { 0 } else { count }, 0.0);
+            Ok((steps, rests))
+        };
+        let together = (PARALLEL_VALUES / count.max(1)).max(1);
+        let (steps, rests) = columns.par_iter().with_min_len(together).enumerate().map(read).collect::<Result<_>>()?;
+        Ok(Self {
+            steps: Points { columns: steps },
+            rests,
+            steps_a_unit: columns.iter().map(|column| column.kind.steps_a_unit()).collect(),
+        })
+    }
+
+    /// The rows that have some value, and no infinite one.
+    pub fn usable_rows(&self) -> Vec<u32> {
+        let count = self.steps.len();
+        let (mut any_present, mut any_infinite) = (vec![false; count], vec![false; count]);
+        let is_clean =
+            self.steps.each_column(|_, values| values.iter().fold(true, |all, value| all & value.is_finite()));
+        for (values, _) in self.steps.columns.iter().zip(&is_clean).filter(|(_, is_clean)| !**is_clean) {
+            any_present.iter_mut().zip(values).for_each(|(any, value)| *any |= !value.is_nan());
+            any_infinite.iter_mut().zip(values).for_each(|(any, value)| *any |= value.is_infinite());
+        }
+        let one_is_whole = is_clean.contains(&true);
+        (0..count as u32)
+            .filter(|&row| (one_is_whole || any_present[row as usize]) && !any_infinite[row as usize])
+            .collect()
+    }
+
+    pub fn select(&self, rows: &[u32]) -> Self {
+        let of_rows = |rests: &Vec<f64>| rows.iter().filter_map(|&row| rests.get(row as usize)).copied().collect();
+        Self {
+            steps: self.steps.select(rows),
+            rests: self.rests.iter().map(of_rows).collect(),
+            steps_a_unit: self.steps_a_unit.clone(),
+        }
+    }
+
+    /// For each column 0, or its median if that is too large for doubles to keep the differences.
+    pub fn origins(&self) -> Vec<f64> {
+        self.steps.each_column(|column, steps| {
+            let mut present: Vec<f64> =
+                steps.iter().take(self.rests[column].len()).copied().filter(|step| !step.is_nan()).collect();
+            let middle = present.len() / 2;
+            let median = if present.is_empty() { 0.0 } else { *present.select_nth_unstable_by(middle, f64::order).1 };
+            if median.abs() >= COARSE { median / self.steps_a_unit[column] } else { 0.0 }
+        })
+    }
+
+    /// Each cell's distance from its column's origin, in the column's unit.
+    pub fn measured(mut self, origins: &[f64]) -> Points {
+        for (((values, rests), &steps_a_unit), origin) in
+            self.steps.columns.iter_mut().zip(&self.rests).zip(&self.steps_a_unit).zip(origins)
+        {
+            if *origin != 0.0 || steps_a_unit != 1.0 || !rests.is_empty() {
+                let rests = rests.iter().chain(std::iter::repeat(&0.0));
+                values
+                    .iter_mut()
+                    .zip(rests)
+                    .for_each(|(value, rest)| *value = held((*value - origin * steps_a_unit + rest) / steps_a_unit));
+            }
+        }
+        self.steps
+    }
+}
+
+/// Adding zero turns -0 into 0, so that equal values have equal bits.
+#[inline(always)]
+fn held(position: f64) -> f64 {
+    position.clamp(-FARTHEST, FARTHEST) + 0.0
+}
+
+fn append<T: Value>(column: &ColumnType, array: &ArrayRef, steps: &mut Vec<f64>, rests: &mut Vec<f64>) -> Result<()> {
+    let (first, cells) = (steps.len(), column.cells::<T>(array)?);
+    steps.resize(first + cells.values.len(), 0.0);
+    let (added, values) = (&mut steps[first..], &cells.values[..]);
+    vectorised(
+        #[inline(always)]
+        move || {
+            for (step, value) in added.iter_mut().zip(values) {
+                let double = value.minus(T::default());
+                *step = if double.is_finite() { held(double) } else { double };
+            }
+        },
+    );
+    cells.nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| steps[first + row] = f64::NAN));
+    for (row, &step) in steps.iter().enumerate().skip(first).filter(|(_, step)| T::EXACT && step.abs() >= COARSE) {
+        rests.resize(row, 0.0);
+        rests.push((values[row - first].real() - Real::Float(step)).float());
+    }
+    Ok(())
+}
 
 impl ColumnType {
     /// How many decimal places a step lies below the unit: of a number, a second, or for dates a day.
@@ -30,59 +146,12 @@ impl ColumnType {
         }
     }
 
-    /// The median, if the values are too large for doubles to keep their differences.
-    pub fn origin<'a>(&self, arrays: impl Iterator<Item = &'a ArrayRef>) -> Result<Option<Real>> {
-        fn origin<'a, T: Value>(
-            column: &ColumnType,
-            arrays: impl Iterator<Item = &'a ArrayRef>,
-        ) -> Result<Option<Real>> {
-            if !T::EXACT {
-                return Ok(None);
-            }
-            let cells = arrays.map(|array| column.cells::<T>(array)).collect::<Result<Vec<_>>>()?;
-            let present = || {
-                cells.iter().flat_map(|cells| {
-                    (0..cells.values.len()).filter(|&row| cells.is_valid(row)).map(|row| cells.values[row])
-                })
-            };
-            if present().all(|value| value.minus(T::default()).abs() < 2f64.powi(53)) {
-                return Ok(None);
-            }
-            let mut held = Held::new(present().collect());
-            Ok(held.ranked(&[held.count() / 2]).ok().map(|middle| middle[0]))
-        }
-        with_lane!(self.lane, T => origin::<T>(self, arrays))
+    fn steps_a_unit(&self) -> f64 {
+        10f64.powi(self.places())
     }
 
-    /// Each value's distance from `origin` in the column's unit, and NaN where it is missing.
-    pub fn positions(&self, array: &ArrayRef, origin: Option<Real>) -> Result<Vec<f64>> {
-        let mut positions = Vec::new();
-        self.append_positions(array, origin, &mut positions)?;
-        Ok(positions)
-    }
-
-    pub fn append_positions(&self, array: &ArrayRef, origin: Option<Real>, positions: &mut Vec<f64>) -> Result<()> {
-        let (first, origin, steps_a_unit) = (positions.len(), origin.unwrap_or(Real::ZERO), 10f64.powi(self.places()));
-        let nulls = with_lane!(self.lane, T => {
-            let (cells, near) = (self.cells::<T>(array)?, T::rounded(origin, Rounding::Nearest));
-            let rest = (origin - near.real()).float();
-            // Adding zero turns -0 into 0, so that equal values have equal bits.
-            let held = |position: f64| if position.is_finite() { position.clamp(-FARTHEST, FARTHEST) + 0.0 } else { position };
-            positions.resize(first + cells.values.len(), 0.0);
-            let (added, values) = (&mut positions[first..], &cells.values[..]);
-            vectorised(#[inline(always)] move || {
-                added.iter_mut().zip(values).for_each(|(position, value)| *position = held((value.minus(near) - rest) / steps_a_unit));
-            });
-            cells.nulls
-        });
-        let added = &mut positions[first..];
-        nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| added[row] = f64::NAN));
-        Ok(())
-    }
-
-    /// The inverse of `positions`, as one value of the type that bounds have.
-    pub fn at_position(&self, position: f64, origin: Option<Real>) -> Result<ArrayRef> {
-        let steps = origin.unwrap_or(Real::ZERO) + Real::Float(position * 10f64.powi(self.places()));
-        self.measures(&[Some(steps)], Unit::Point, Rounding::Nearest)
+    /// The inverse of `Positions::measured`, as one value of the type that bounds have.
+    pub fn at_position(&self, position: f64, origin: f64) -> Result<ArrayRef> {
+        self.measures(&[Some(Real::Float((origin + position) * self.steps_a_unit()))], Unit::Point, Rounding::Nearest)
     }
 }

@@ -18,11 +18,12 @@ pub struct Shown {
 
 pub fn cell(column: &Column, array: &ArrayRef, row: usize) -> Result<Shown> {
     let (one, is_number) = (array.slice(row, 1), !column.kind.is_temporal());
-    let position = if is_number {
-        cast(&one, &DataType::Float64)?.as_primitive::<Float64Type>().iter().next().flatten()
+    let steps = if is_number {
+        cast(&one, &DataType::Float64)?
     } else {
-        column.kind.positions(&one, None)?.pop()
+        cast(&cast(&cast(&one, column.kind.plain())?, &DataType::Int64)?, &DataType::Float64)?
     };
+    let position = steps.as_primitive::<Float64Type>().iter().next().flatten();
     let text = array_value_to_string(&one, 0)?;
     Ok(Shown {
         text: text.strip_suffix(".0").map_or_else(|| text.clone(), String::from),

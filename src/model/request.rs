@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::column::with_lane;
 use super::spec::{Column, Spec};
-use crate::methods::functions::{Output, Subject};
+use crate::methods::functions::Subject;
+use crate::methods::measurement::ruled_out_by_values;
 use crate::methods::options::{MAX, MIN, MIN_ROWS, Opt, Setting, TAIL, WITH};
 use crate::methods::rule::{Fit, Needs, Scale};
 use crate::methods::settings::Settings;
@@ -17,11 +18,33 @@ use crate::stats::value::{Interval, Value};
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    pub output: Output,
+    pub task: Task,
+    /// Whether a group whose fences meet is left alone.
+    pub skips_flat_groups: bool,
     pub column: Column,
     pub statistic: Option<&'static Statistic>,
     pub sides: Sides,
     settings: Settings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Task {
+    Flag,
+    Score {
+        is_signed: bool,
+    },
+    Cap,
+    Null,
+    Impute,
+    Bounds,
+    Statistic,
+    /// All that a stored model needs.
+    Learn,
+    /// Whether the whole column is a measurement.
+    Choose,
+    /// The two halves of a summary: of all values, and of the rule's verdicts.
+    Describe,
+    Judge,
 }
 
 /// What the user said of a column's ends.
@@ -56,7 +79,7 @@ pub struct Treatment {
 
 impl Request {
     /// With the tail and the limits that the call gives, or else with those of a stored model.
-    pub fn new(spec: &Spec, column: &Column, output: Output, stored: Option<Sides>) -> Result<Self> {
+    pub fn new(spec: &Spec, column: &Column, task: Task, stored: Option<Sides>) -> Result<Self> {
         let Spec { function, settings, .. } = spec;
         let limit = |option: &Opt, open: Real| match settings.given(option) {
             Some(setting @ Setting::Limit(value)) => column.kind.point(value).map_or_else(
@@ -91,7 +114,7 @@ impl Request {
             return function.refuse(format!("min must not be above max, but got {}", given()));
         }
         let possible = sides.limits.within(column.kind.range());
-        if matches!(output, Output::Cap | Output::Impute)
+        if matches!(task, Task::Cap | Task::Impute)
             && with_lane!(column.kind.lane, T => Interval::<T>::of(possible).is_empty())
         {
             let (name, data_type) = (&column.name, column.kind.declared());
@@ -101,11 +124,20 @@ impl Request {
             ));
         }
         let statistic = if let Subject::Statistic(statistic) = function.subject { Some(statistic) } else { None };
-        Ok(Self { output, column: column.clone(), statistic, sides, settings: settings.clone() })
+        let sides = if task == Task::Describe { Sides { limits: Span::ALL, ..sides } } else { sides };
+        Ok(Self {
+            task,
+            skips_flat_groups: spec.chooses_columns,
+            column: column.clone(),
+            statistic,
+            sides,
+            settings: settings.clone(),
+        })
     }
 
     pub fn needs(&self) -> Needs {
         match self.settings.method {
+            _ if matches!(self.task, Task::Choose | Task::Describe | Task::Judge) => Needs::Values,
             Some(Method { kind: Kind::Rule { needs, .. }, .. }) if !self.wants("median") && !self.wants("mean") => {
                 *needs
             }
@@ -115,7 +147,7 @@ impl Request {
 
     /// Whether the inliers' `median` or `mean` is needed.
     fn wants(&self, center: &str) -> bool {
-        self.output == Output::Model || (self.output == Output::Impute && self.settings.word(&WITH) == center)
+        self.task == Task::Learn || (self.task == Task::Impute && self.settings.word(&WITH) == center)
     }
 
     pub fn learn(&self, facts: &mut dyn Facts) -> Asked<Learned> {
@@ -145,6 +177,12 @@ impl Request {
             median,
             mean: moments.transpose()?.filter(|inliers| inliers.count > 0).map(|inliers| inliers.mean()),
         })
+    }
+
+    pub fn rule_out(&self, facts: &mut dyn Facts) -> Asked<Option<String>> {
+        let fit =
+            self.settings.method.is_some_and(Method::is_rule).then(|| self.learn(facts).map(|learned| learned.fit));
+        ruled_out_by_values(facts, fit)
     }
 
     pub fn compute(&self, facts: &mut dyn Facts) -> Asked<Option<Real>> {
@@ -197,7 +235,7 @@ impl Request {
             lower < upper
         };
         // An infinity cannot be clipped to a fence that is infinite too.
-        let reach = if self.output == Output::Cap { Span::ALL } else { Span::FINITE };
+        let reach = if self.task == Task::Cap { Span::ALL } else { Span::FINITE };
         let fences = learned.fit.map(|fit| fit.fences.within(reach)).filter(has_room).map(|fences| self.sided(fences));
         let imputes = self.wants("median") || self.wants("mean");
         let treatments =

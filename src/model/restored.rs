@@ -1,6 +1,6 @@
 //! A stored model, made ready for the columns and the output of one call.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -8,14 +8,16 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
 use super::apply::{Apply, Rows};
+use super::call::OnColumns;
 use super::column::{cast, plain_type, with_lane};
 use super::detect::{Detection, GroupModel};
 use super::groups::Lookup;
 use super::request::{Learned, Sides};
 use super::rules::{Combined, requests};
 use super::spec::Spec;
-use super::stored::{Body, DAMAGED, Stored, StoredGroup, holds};
+use super::stored::{Body, DAMAGED, Stored, StoredColumn, StoredGroup, StoredKey, holds};
 use super::table::{Finished, Table};
+use crate::methods::examples::Examples;
 use crate::methods::options::listed;
 use crate::methods::{Kind, Method};
 use crate::stats::real::Real;
@@ -23,7 +25,7 @@ use crate::stats::stop::Stop;
 
 pub struct Restored {
     pub is_detector: bool,
-    applier: Box<dyn Apply>,
+    applier: OnColumns,
     /// Of the stored groups, in types that the call's keys convert to.
     keys: Vec<ArrayRef>,
     /// One for each thread that has been here at once.
@@ -33,7 +35,7 @@ pub struct Restored {
 impl Restored {
     pub fn new(bytes: &[u8], spec: &Spec, key_types: &[DataType]) -> Result<Self> {
         let refusal = |problem: &str| DataFusionError::Execution(format!("{}: {problem}", spec.function.name));
-        let stored = Stored::from_bytes(bytes).map_err(|problem| refusal(&problem))?;
+        let mut stored = Stored::from_bytes(bytes).map_err(|problem| refusal(&problem))?;
         let method = Method::named(&stored.method).ok_or_else(|| {
             refusal(&format!(
                 "this release has no method '{}', which the model uses. Upgrade to a newer release",
@@ -47,8 +49,10 @@ impl Restored {
             )));
         }
         spec.function.check_method(method)?;
+        let chosen = choose(&mut stored, spec).map_err(|problem| refusal(&problem))?;
+        let (output, spec) = (spec.function.output, &spec.narrowed(&chosen));
         check_columns(&stored, spec).map_err(|problem| refusal(&problem))?;
-        let keys = keys(&stored, key_types).map_err(|problem| refusal(&problem))?;
+        let keys = keys(&stored, spec, key_types).map_err(|problem| refusal(&problem))?;
 
         let moves: Vec<Move> = stored
             .columns
@@ -58,25 +62,37 @@ impl Restored {
             .collect();
         let applier: Box<dyn Apply> = match (stored.body, method.kind) {
             (Body::Rule(columns), Kind::Rule { .. }) => Box::new(rule(spec, &columns, &moves)?),
-            (Body::Detector { origins, groups }, Kind::Detector { load, .. }) => {
-                let model = |StoredGroup { medians, cut, detector }| {
+            (Body::Detector(groups), Kind::Detector { load, .. }) => {
+                let model = |StoredGroup { origins, medians, cut, examples, detector }| {
+                    let examples = postcard::from_bytes::<Examples>(&examples)
+                        .ok()
+                        .filter(|examples| examples.width() == spec.columns.len());
+                    let examples = Some(Arc::new(examples.ok_or_else(|| refusal(DAMAGED))?));
                     let detector = load(&detector, spec.columns.len()).ok_or_else(|| refusal(DAMAGED))?.into();
-                    Ok(GroupModel { medians: medians.into(), detector, cut })
+                    Ok(GroupModel {
+                        origins: origins.into(),
+                        medians: medians.into(),
+                        detector: Some(detector),
+                        examples,
+                        cut,
+                    })
                 };
                 Box::new(Detection {
                     spec: spec.clone(),
-                    origins: origins
-                        .iter()
-                        .zip(&moves)
-                        .map(|(origin, change)| origin.map(|origin| change.point(origin)))
-                        .collect(),
                     models: groups.into_iter().map(|group| group.map(model).transpose()).collect::<Result<_>>()?,
                     known_scores: Vec::new(),
                 })
             }
             _ => return Err(refusal(DAMAGED)),
         };
-        Ok(Self { is_detector: !method.is_rule(), applier, keys, idle_lookups: Mutex::default() })
+        let lookups = (!keys.is_empty()).then(|| Lookup::new(&keys)).transpose()?;
+        if lookups.as_ref().is_some_and(Lookup::has_equal_keys) {
+            return Err(refusal(
+                "the by keys' types cannot tell the model's groups apart. Cast them to the types that were fitted",
+            ));
+        }
+        let applier = OnColumns { output, chosen, inner: applier };
+        Ok(Self { is_detector: !method.is_rule(), applier, keys, idle_lookups: Mutex::new(Vec::from_iter(lookups)) })
     }
 
     pub fn apply(&self, columns: &[ArrayRef], keys: &[ArrayRef], replacements: Option<&ArrayRef>) -> Result<ArrayRef> {
@@ -115,7 +131,7 @@ impl Move {
 
 fn rule(spec: &Spec, columns: &[(Sides, Vec<Learned>)], moves: &[Move]) -> Result<Combined> {
     let sides = |place: usize| {
-        let (sides, kind) = (columns[place].0, &spec.columns[place].kind);
+        let (sides, kind) = (columns.get(place)?.0, &spec.columns.get(place)?.kind);
         Some(Sides { limits: sides.limits.map(|limit| kind.nearest_if_float(moves[place].point(limit))), ..sides })
     };
     let mut parts = Vec::new();
@@ -137,15 +153,47 @@ fn rule(spec: &Spec, columns: &[(Sides, Vec<Learned>)], moves: &[Move]) -> Resul
     Ok(Combined { spec: spec.clone(), parts })
 }
 
+/// The places of the call's columns that the model is for. A treatment takes its own column out of a
+/// rule's several, and a table function offers all that the table has.
+fn choose(stored: &mut Stored, spec: &Spec) -> Result<Vec<usize>, String> {
+    let place_of = |own: &StoredColumn| {
+        let is_named =
+            |is_same: fn(&str, &str) -> bool| spec.columns.iter().position(|given| is_same(&given.name, &own.name));
+        is_named(str::eq).or_else(|| is_named(str::eq_ignore_ascii_case))
+    };
+    if let (true, Body::Rule(columns)) = (spec.function.is_treatment(), &mut stored.body) {
+        let kept = stored.columns.iter().position(|own| place_of(own).is_some());
+        if kept.is_some() || spec.chooses_columns {
+            *columns = Vec::from_iter(kept.map(|kept| columns.swap_remove(kept)));
+            stored.columns = Vec::from_iter(kept.map(|kept| stored.columns.swap_remove(kept)));
+        }
+    }
+    if !spec.chooses_columns {
+        return Ok((0..spec.columns.len()).collect());
+    }
+    let absent = |own: &StoredColumn| {
+        format!(
+            "the table has no column {}, which the model needs. Name its stand-ins in order, as in columns = [a, b]",
+            own.name
+        )
+    };
+    stored.columns.iter().map(|own| place_of(own).ok_or_else(|| absent(own))).collect()
+}
+
+/// Whether there are as many names, and each that is among `own` is in its own place.
+fn are_in_place(own: &[&String], given: &[&String]) -> bool {
+    let is_known = |name: &str| own.iter().any(|own| own.eq_ignore_ascii_case(name));
+    own.len() == given.len()
+        && own.iter().zip(given).all(|(own, given)| own.eq_ignore_ascii_case(given) || !is_known(given))
+}
+
 /// Columns may have other names than in the fit, but a name that the model knows must be in its place.
 fn check_columns(stored: &Stored, spec: &Spec) -> Result<(), String> {
     let pairs = || stored.columns.iter().zip(&spec.columns);
-    let is_known = |name: &str| stored.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
-    if stored.columns.len() != spec.columns.len()
-        || pairs().any(|(own, given)| !own.name.eq_ignore_ascii_case(&given.name) && is_known(&given.name))
-    {
-        let own = listed(stored.columns.iter().map(|column| &column.name), "and");
-        let given = listed(spec.columns.iter().map(|column| &column.name), "and");
+    let own: Vec<&String> = stored.columns.iter().map(|column| &column.name).collect();
+    let given: Vec<&String> = spec.columns.iter().map(|column| &column.name).collect();
+    if !are_in_place(&own, &given) {
+        let (own, given) = (listed(own, "and"), listed(given, "and"));
         return Err(format!(
             "the model was fitted on {own}, but is given {given}. Give the same columns in the same order"
         ));
@@ -162,15 +210,16 @@ fn check_columns(stored: &Stored, spec: &Spec) -> Result<(), String> {
     }
 }
 
-fn keys(stored: &Stored, given: &[DataType]) -> Result<Vec<ArrayRef>, String> {
-    if stored.keys.len() != given.len() {
+fn keys(stored: &Stored, spec: &Spec, given: &[DataType]) -> Result<Vec<ArrayRef>, String> {
+    let own: Vec<&String> = stored.keys.iter().map(|key| &key.name).collect();
+    if !are_in_place(&own, &spec.keys.iter().collect::<Vec<_>>()) {
+        let by = |keys: String| if keys.is_empty() { "no by".into() } else { format!("by {keys}") };
+        let (own, given) = (by(listed(own, "and")), by(listed(&spec.keys, "and")));
         return Err(format!(
-            "the model was fitted with {} by keys, but is given {}. Give the same by as to fit_outliers",
-            stored.keys.len(),
-            given.len()
+            "the model was fitted with {own}, but is given {given}. Give the same by as to fit_outliers"
         ));
     }
-    let convert = |(key, given): (&super::stored::StoredKey, &DataType)| {
+    let convert = |(key, given): (&StoredKey, &DataType)| {
         let (keys, given) = (key.array().ok_or(DAMAGED)?, plain_type(given));
         let own = keys.data_type();
         let is_alike = (own.is_string(), own.is_temporal()) == (given.is_string(), given.is_temporal())

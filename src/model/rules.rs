@@ -9,19 +9,29 @@ use datafusion::common::Result;
 
 use super::apply::{Apply, Rows};
 use super::reason::{Wording, cell};
-use super::request::{Request, Sides};
+use super::request::{Request, Sides, Task};
 use super::spec::Spec;
 use crate::methods::functions::Output;
 
 /// The requests that make up a call, each with its column's place. `stored` gives a model's sides.
 pub fn requests(spec: &Spec, stored: impl Fn(usize) -> Option<Sides>) -> Result<Vec<(usize, Request)>> {
-    let outputs = match spec.function.output {
-        Output::Reason => vec![Output::Flag, Output::Score, Output::Bounds],
-        output => vec![output],
+    let mut tasks = match spec.function.output {
+        _ if spec.settings.method.is_some_and(|method| !method.is_rule()) => vec![],
+        Output::Flag | Output::Cluster => vec![Task::Flag],
+        Output::Score => vec![Task::Score { is_signed: false }],
+        Output::SignedScore => vec![Task::Score { is_signed: true }],
+        Output::Reason => vec![Task::Flag, Task::Score { is_signed: true }, Task::Bounds],
+        Output::Cap => vec![Task::Cap],
+        Output::Null => vec![Task::Null],
+        Output::Impute => vec![Task::Impute],
+        Output::Bounds => vec![Task::Bounds],
+        Output::Statistic => vec![Task::Statistic],
+        Output::Model => vec![Task::Learn],
+        Output::Summary => vec![Task::Describe, Task::Judge],
     };
-    let of_column =
-        spec.columns.iter().enumerate().flat_map(|column| outputs.iter().map(move |&output| (column, output)));
-    of_column.map(|((place, column), output)| Ok((place, Request::new(spec, column, output, stored(place))?))).collect()
+    tasks.extend((spec.chooses_columns && stored(0).is_none()).then_some(Task::Choose));
+    let of_column = spec.columns.iter().enumerate().flat_map(|column| tasks.iter().map(move |&task| (column, task)));
+    of_column.map(|((place, column), task)| Ok((place, Request::new(spec, column, task, stored(place))?))).collect()
 }
 
 pub struct Combined {
@@ -61,22 +71,19 @@ impl Combined {
             let scores = scores.as_primitive::<Float64Type>();
             for row in flags.as_boolean().values().set_indices() {
                 let score = if scores.is_valid(row) { scores.value(row) } else { 0.0 };
-                worst[row] = worst[row].filter(|&(highest, _)| highest >= score).or(Some((score, place)));
+                worst[row] = worst[row].filter(|&(highest, _)| highest.abs() >= score.abs()).or(Some((score, place)));
             }
         }
-        let reason = |row: usize, place: usize| {
+        let reason = |row: usize, (score, place): (f64, usize)| {
             let (column, bounds) = (&self.spec.columns[place], results[place][2].as_struct());
             let value = cell(column, &rows.columns[place], row)?;
             let (lower, upper) = (cell(column, bounds.column(0), row)?, cell(column, bounds.column(1), row)?);
-            let is_low = if upper.position.is_nan() {
-                value.position < lower.position
-            } else {
-                value.position < upper.position || value.position < lower.position
-            };
+            // Where doubles cannot tell the value from its fence, the score has the side.
+            let is_low = value.position < lower.position || (value.position == lower.position && score < 0.0);
             Ok(Wording { column, value }.beyond(is_low, if is_low { lower } else { upper }))
         };
         let reasons =
-            worst.into_iter().enumerate().map(|(row, worst)| worst.map(|(_, place)| reason(row, place)).transpose());
+            worst.into_iter().enumerate().map(|(row, worst)| worst.map(|worst| reason(row, worst)).transpose());
         Ok(Arc::new(reasons.collect::<Result<StringArray>>()?))
     }
 }

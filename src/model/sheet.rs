@@ -7,18 +7,18 @@ use arrow::buffer::ScalarBuffer;
 use datafusion::common::{Result, exec_err};
 use rayon::prelude::*;
 
-use super::detect::{Cut, Detection, GroupModel, fill_missing, usable_rows};
+use super::detect::{Cut, Detection, GroupModel, fill_missing};
 use super::groups::{Groups, translate};
-use super::job::place_of;
+use super::position::Positions;
 use super::spec::Spec;
-use crate::methods::detector::{CONTAMINATION, DefaultCut, Detector, THRESHOLD, Training};
+use crate::methods::detector::{CONTAMINATION, DefaultCut, Detector, THRESHOLD, Trained, Training};
+use crate::methods::examples::Examples;
 use crate::methods::functions::Output;
 use crate::methods::options::MIN_ROWS;
 use crate::methods::settings::Settings;
 use crate::methods::{Kind, Method};
 use crate::stats::by_group::sort_by_group;
 
-use crate::stats::points::Points;
 use crate::stats::profile::{ask, quantile};
 use crate::stats::stop::{Stop, Stopped};
 
@@ -47,9 +47,17 @@ impl Sheet {
     }
 }
 
-/// Fits calls that have the same columns. Those that differ only in what they flag or give share a detector.
-pub fn fit(sheets: Vec<Sheet>, groups: Option<&Groups>, specs: &[&Spec], stop: &Stop) -> Result<Vec<Detection>> {
-    let (columns, count) = (&specs[0].columns, sheets.iter().map(|sheet| sheet.rows).sum::<usize>());
+/// Fits calls on the `chosen` of their columns, which are the same for all. Those that differ only in
+/// what they flag or give share a detector. With `replays`, they will be applied to no other rows.
+pub fn fit(
+    sheets: Vec<Sheet>,
+    chosen: &[usize],
+    groups: Option<&Groups>,
+    specs: &[Spec],
+    replays: bool,
+    stop: &Stop,
+) -> Result<Vec<Detection>> {
+    let count = sheets.iter().map(|sheet| sheet.rows).sum::<usize>();
     if count > u32::MAX as usize {
         return exec_err!(
             "{}: {count} rows are more than the {} that a detector can hold",
@@ -58,29 +66,21 @@ pub fn fit(sheets: Vec<Sheet>, groups: Option<&Groups>, specs: &[&Spec], stop: &
         );
     }
     let batches = || sheets.iter().flat_map(|sheet| &sheet.batches);
-    let read = |place: usize| {
-        let (kind, mut values) = (&columns[place].kind, Vec::with_capacity(count));
-        let origin = kind.origin(batches().map(|batch| &batch.columns[place]))?;
-        batches().try_for_each(|batch| kind.append_positions(&batch.columns[place], origin, &mut values))?;
-        Ok((origin, values))
-    };
-    let (origins, values): (Vec<_>, Vec<_>) = (0..columns.len()).into_par_iter().map(read).collect::<Result<_>>()?;
-    let all = Points { columns: values };
-    let mut rows = usable_rows(&all);
-    if batches().any(|batch| batch.filter.is_some()) {
+    let all =
+        Positions::read(&specs[0].columns, count, |place| batches().map(move |batch| &batch.columns[chosen[place]]))?;
+    let mut rows = all.usable_rows();
+    let is_filtered = batches().any(|batch| batch.filter.is_some());
+    if is_filtered {
         let passes: Vec<bool> =
             batches().flat_map(|batch| batch.filter.iter().flatten()).map(|passes| passes == Some(true)).collect();
         rows.retain(|&row| passes[row as usize]);
     }
 
-    let mut trainees = Vec::new();
-    let trainee_of: Vec<usize> =
-        specs.iter().map(|spec| place_of(&mut trainees, spec.settings.for_scores(), Settings::eq)).collect();
-    let fit_group = |points: Points| fit_group(points, specs, &trainees, &trainee_of, stop);
+    let fit_group = |positions: Positions| fit_group(positions, specs, replays && !is_filtered, stop);
     let fitted: Vec<(Vec<u32>, GroupFit)> = match groups {
         None => {
-            let points = if rows.len() == count { all } else { all.select(&rows) };
-            vec![(rows, fit_group(points)?)]
+            let positions = if rows.len() == count { all } else { all.select(&rows) };
+            vec![(rows, fit_group(positions)?)]
         }
         Some(groups) => {
             let of_sheet = |(sheet, own): (&Sheet, &ScalarBuffer<u32>)| {
@@ -102,11 +102,11 @@ pub fn fit(sheets: Vec<Sheet>, groups: Option<&Groups>, specs: &[&Spec], stop: &
         }
     };
 
-    let known_scores = |trainee: usize| {
+    let known_scores = |call: usize| {
         let mut scores = vec![f64::NAN; count];
         for (rows, fit) in &fitted {
             rows.iter()
-                .zip(fit.scores.get(trainee).into_iter().flatten())
+                .zip(fit.get(call).into_iter().flatten().flat_map(|(_, scores)| scores.iter()))
                 .for_each(|(&row, &score)| scores[row as usize] = score);
         }
         let mut rest = ScalarBuffer::from(scores);
@@ -117,35 +117,24 @@ pub fn fit(sheets: Vec<Sheet>, groups: Option<&Groups>, specs: &[&Spec], stop: &
         };
         sheets.iter().map(of_partition).collect::<Vec<_>>()
     };
-    let known: Vec<_> = (0..trainees.len()).map(known_scores).collect();
-    let detection = |(call, spec): (usize, &&Spec)| Detection {
-        spec: (*spec).clone(),
-        origins: origins.clone(),
-        models: fitted.iter().map(|(_, fit)| fit.models.get(call).cloned().flatten()).collect(),
-        known_scores: known[trainee_of[call]].clone(),
+    let detection = |(call, spec): (usize, &Spec)| Detection {
+        spec: spec.clone(),
+        models: fitted.iter().map(|(_, fit)| Some(fit.get(call)?.as_ref()?.0.clone())).collect(),
+        known_scores: known_scores(call),
     };
     Ok(specs.iter().enumerate().map(detection).collect())
 }
 
-/// Empty for a group without rows.
-#[derive(Default)]
-struct GroupFit {
-    /// For each call.
-    models: Vec<Option<GroupModel>>,
-    /// For each trainee. Empty with too few rows.
-    scores: Vec<Vec<f64>>,
-}
+/// For each call that has enough rows, its model and the rows' scores. Empty for a group without rows.
+type GroupFit = Vec<Option<(GroupModel, Arc<[f64]>)>>;
 
-fn fit_group(
-    mut points: Points,
-    specs: &[&Spec],
-    trainees: &[Settings],
-    trainee_of: &[usize],
-    stop: &Stop,
-) -> Result<GroupFit, Stopped> {
-    if points.len() == 0 {
-        return Ok(GroupFit::default());
+/// With `are_all`, no other rows will be scored.
+fn fit_group(positions: Positions, specs: &[Spec], are_all: bool, stop: &Stop) -> Result<GroupFit, Stopped> {
+    if positions.steps.len() == 0 {
+        return Ok(Vec::new());
     }
+    let origins: Arc<[f64]> = positions.origins().into();
+    let mut points = positions.measured(&origins);
     let median_of_present = |_, values: &[f64]| {
         let has_gaps = values.iter().fold(false, |found, value| found | value.is_nan());
         let present: Vec<f64> =
@@ -161,25 +150,39 @@ fn fit_group(
     let training = Training::new(&points, stop)?;
     let medians: Arc<[f64]> = training.profiles.iter().map(|profile| profile.median).collect();
 
-    let mut fit = GroupFit { models: vec![None; specs.len()], scores: vec![Vec::new(); trainees.len()] };
-    for (trainee, settings) in trainees.iter().enumerate() {
-        let Some(Method { kind: Kind::Detector { train, .. }, .. }) =
-            settings.method.filter(|_| points.len() as u64 >= settings.whole(&MIN_ROWS))
-        else {
+    let mut fit: GroupFit = vec![None; specs.len()];
+    for (first, spec) in specs.iter().enumerate() {
+        let settings = spec.settings.for_scores();
+        let is_due = fit[first].is_none() && points.len() as u64 >= settings.whole(&MIN_ROWS);
+        let Some(Method { kind: Kind::Detector { train, .. }, .. }) = settings.method.filter(|_| is_due) else {
             continue;
         };
-        let trained = train(settings, &training)?;
-        let detector: Arc<dyn Detector> = trained.detector.into();
-        for (call, spec) in specs.iter().enumerate().filter(|(call, _)| trainee_of[*call] == trainee) {
-            let cut = match spec.function.output {
+        let Trained { detector, scores, default_cut } = train(&settings, &training)?;
+        let (detector, scores): (Arc<dyn Detector>, Arc<[f64]>) = (detector.into(), scores.into());
+        for (call, spec) in specs.iter().enumerate().filter(|(_, spec)| spec.settings.for_scores() == settings) {
+            let (output, mut scores) = (spec.function.output, Arc::clone(&scores));
+            let mut cut = match output {
                 Output::Score => Cut::Above(f64::INFINITY),
                 // Found now, so that partitions do not each look for them.
                 Output::Cluster => detector.clusters(&points.select(&[]), stop).map(|_| Cut::Above(f64::INFINITY))?,
-                _ => cut(&spec.settings, &trained.scores, trained.default_cut, stop)?,
+                _ => cut(&spec.settings, &scores, default_cut, stop)?,
             };
-            fit.models[call] = Some(GroupModel { medians: Arc::clone(&medians), detector: Arc::clone(&detector), cut });
+            // Many small groups' detectors would take far more memory than their rows.
+            let is_spent = are_all && matches!(output, Output::Score | Output::Flag);
+            if is_spent && matches!(cut, Cut::Judged) {
+                (scores, cut) =
+                    (detector.judge(&points, &scores, stop)?.into_iter().map(f64::from).collect(), Cut::Above(0.0));
+            }
+            let examples = matches!(output, Output::Reason | Output::Model)
+                .then(|| Examples::new(&training, &scores))
+                .transpose()?
+                .map(Arc::new);
+            let detector = (!is_spent).then(|| Arc::clone(&detector));
+            fit[call] = Some((
+                GroupModel { origins: Arc::clone(&origins), medians: Arc::clone(&medians), detector, examples, cut },
+                scores,
+            ));
         }
-        fit.scores[trainee] = trained.scores;
     }
     Ok(fit)
 }

@@ -7,6 +7,7 @@ use datafusion::common::Result;
 use datafusion::common::utils::quote_identifier;
 
 use super::column::ColumnType;
+use super::summary::row_field;
 use crate::methods::functions::{Function, Output, Subject};
 use crate::methods::settings::Settings;
 use crate::methods::statistics::Unit;
@@ -17,6 +18,16 @@ pub struct Spec {
     pub settings: Settings,
     /// At least one.
     pub columns: Vec<Column>,
+    /// The names of the `by` keys.
+    pub keys: Vec<String>,
+    /// Whether only the columns that are measurements, or that a stored model names, are to be used.
+    pub chooses_columns: bool,
+}
+
+impl Spec {
+    pub fn narrowed(&self, chosen: &[usize]) -> Self {
+        Self { columns: chosen.iter().map(|&place| self.columns[place].clone()).collect(), ..self.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,8 +62,14 @@ pub fn wrong_type(name: &str, data_type: &DataType, wanted: &str) -> String {
     format!("the column {name} is {data_type}. Give a column of {wanted}, or CAST it to one")
 }
 
-/// No option changes it. `first` is the field of the first column.
-pub fn result_field(function: &Function, column: &Column, first: &Field) -> Field {
+/// No option's value changes it. `first` is the field of the first column, and `with` that of a replacement.
+pub fn result_field(
+    function: &Function,
+    column: &Column,
+    first: &Field,
+    with: Option<&Field>,
+    keys: &[&DataType],
+) -> Field {
     let named = |data_type, nullable| Field::new(&function.name, data_type, nullable);
     match (function.output, function.subject) {
         (_, Subject::Statistic(statistic)) => named(column.kind.measure_type(statistic.unit), true),
@@ -63,8 +80,11 @@ pub fn result_field(function: &Function, column: &Column, first: &Field) -> Fiel
         // As a view, a model that a join repeats on every row is still held once.
         (Output::Model, _) => named(DataType::BinaryView, true),
         (Output::Bounds, _) => named(DataType::Struct(column.bounds_fields()), true),
+        (Output::Summary, _) => named(DataType::List(row_field(keys.iter().copied())), true),
         (Output::Cap | Output::Null | Output::Impute, _) => {
-            named(first.data_type().clone(), true).with_metadata(first.metadata().clone())
+            let is_nullable =
+                first.is_nullable() || function.output == Output::Null || with.is_some_and(Field::is_nullable);
+            named(first.data_type().clone(), is_nullable).with_metadata(first.metadata().clone())
         }
     }
 }

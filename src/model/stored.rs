@@ -13,7 +13,7 @@ use super::detect::{Cut, Detection, GroupModel};
 use super::groups::Groups;
 use super::request::{Learned, Sides};
 use super::spec::Spec;
-use crate::stats::real::Real;
+use crate::methods::detector::save;
 
 const MAGIC: &[u8; 8] = b"OUTLIERS";
 const VERSION: u32 = 1;
@@ -23,6 +23,8 @@ const MOST_BYTES: usize = i32::MAX as usize;
 #[derive(Serialize, Deserialize)]
 pub struct Stored {
     pub method: String,
+    /// As they were given to the fit. For people: applying the model needs none of them.
+    pub options: Vec<(String, String)>,
     pub columns: Vec<StoredColumn>,
     /// Empty without `by`, when there is one group.
     pub keys: Vec<StoredKey>,
@@ -39,6 +41,7 @@ pub struct StoredColumn {
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredKey {
+    pub name: String,
     data_type: String,
     /// For each group, as text.
     values: Vec<Option<String>>,
@@ -48,16 +51,17 @@ pub struct StoredKey {
 pub enum Body {
     /// For each column, an entry for each group.
     Rule(Vec<(Sides, Vec<Learned>)>),
-    Detector {
-        origins: Vec<Option<Real>>,
-        groups: Vec<Option<StoredGroup>>,
-    },
+    Detector(Vec<Option<StoredGroup>>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredGroup {
+    pub origins: Vec<f64>,
     pub medians: Vec<f64>,
     pub cut: Cut,
+    /// As bytes, like the detector, so that reading a model's description builds no index.
+    #[serde(with = "serde_bytes")]
+    pub examples: Vec<u8>,
     /// As the method saves it.
     #[serde(with = "serde_bytes")]
     pub detector: Vec<u8>,
@@ -75,11 +79,16 @@ pub fn holds(column: &ColumnType) -> &'static str {
 
 impl Body {
     pub fn of(detection: Detection) -> Result<Self> {
-        let stored = |GroupModel { medians, detector, cut }| {
-            Ok(StoredGroup { medians: medians.to_vec(), cut, detector: detector.save().map_err(unwritable)? })
+        let stored = |GroupModel { origins, medians, detector, examples, cut }| {
+            let examples =
+                examples.map(|examples| save(&*examples)).transpose().map_err(unwritable)?.unwrap_or_default();
+            let detector =
+                detector.map(|detector| detector.save()).transpose().map_err(unwritable)?.unwrap_or_default();
+            Ok(StoredGroup { origins: origins.to_vec(), medians: medians.to_vec(), cut, examples, detector })
         };
-        let groups = detection.models.into_iter().map(|model| model.map(stored).transpose()).collect::<Result<_>>()?;
-        Ok(Self::Detector { origins: detection.origins, groups })
+        Ok(Self::Detector(
+            detection.models.into_iter().map(|model| model.map(stored).transpose()).collect::<Result<_>>()?,
+        ))
     }
 }
 
@@ -87,13 +96,13 @@ impl Stored {
     /// With its groups in the order of their keys, so that the bytes do not depend on that of the rows.
     pub fn new(spec: &Spec, groups: Option<&Groups>, mut body: Body) -> Result<Self> {
         let mut keys: Vec<StoredKey> =
-            groups.iter().flat_map(|groups| &groups.keys).map(StoredKey::new).collect::<Result<_>>()?;
+            groups.iter().flat_map(|groups| &groups.keys).zip(&spec.keys).map(StoredKey::new).collect::<Result<_>>()?;
         let mut order: Vec<usize> = (0..groups.map_or(1, |groups| groups.count)).collect();
         order.sort_by(|&a, &b| keys.iter().map(|key| &key.values[a]).cmp(keys.iter().map(|key| &key.values[b])));
         keys.iter_mut().for_each(|key| reorder(&mut key.values, &order));
         match &mut body {
             Body::Rule(columns) => columns.iter_mut().for_each(|(_, groups)| reorder(groups, &order)),
-            Body::Detector { groups, .. } => reorder(groups, &order),
+            Body::Detector(groups) => reorder(groups, &order),
         }
         let columns = spec.columns.iter().map(|column| StoredColumn {
             name: column.name.clone(),
@@ -102,6 +111,7 @@ impl Stored {
         });
         Ok(Self {
             method: spec.settings.method.map_or("", |method| method.name).into(),
+            options: spec.settings.as_typed(),
             columns: columns.collect(),
             keys,
             body,
@@ -143,14 +153,15 @@ impl Stored {
         let (width, count) = (self.columns.len(), self.keys.first().map_or(1, |key| key.values.len()));
         let has_all_parts = match &self.body {
             Body::Rule(columns) => columns.len() == width && columns.iter().all(|(_, groups)| groups.len() == count),
-            Body::Detector { origins, groups } => {
-                let has_medians = |group: &StoredGroup| {
-                    group.medians.len() == width && group.medians.iter().all(|median| median.is_finite())
-                };
-                origins.len() == width && groups.len() == count && groups.iter().flatten().all(has_medians)
+            Body::Detector(groups) => {
+                let mut per_column = groups.iter().flatten().flat_map(|group| [&group.origins, &group.medians]);
+                groups.len() == count
+                    && per_column
+                        .all(|values| values.len() == width && values.iter().all(|value| value.abs() <= f64::MAX / 2.0))
             }
         };
-        has_all_parts
+        width > 0
+            && has_all_parts
             && self.keys.iter().all(|key| key.values.len() == count)
             && self.columns.iter().all(|column| (-128..=127).contains(&column.places))
     }
@@ -159,18 +170,21 @@ impl Stored {
 pub const DAMAGED: &str = "the model is damaged: its bytes were changed or cut short. Restore it, or fit it again";
 
 impl StoredKey {
-    fn new(keys: &ArrayRef) -> Result<Self> {
+    fn new((keys, name): (&ArrayRef, &String)) -> Result<Self> {
         let plain = cast(keys, super::column::plain_type(keys.data_type()))?;
         let as_text = cast(&plain, &DataType::Utf8).ok().map(|texts| Self {
+            name: name.clone(),
             data_type: plain.data_type().to_string(),
             values: texts.as_string::<i32>().iter().map(|text| text.map(String::from)).collect(),
         });
-        as_text.filter(|stored| stored.array().is_some_and(|read| *read == *plain)).ok_or_else(|| {
-            exec_datafusion_err!(
-                "fit_outliers: a model cannot hold a by key of type {}. Cast it to text or a number",
-                plain.data_type()
-            )
-        })
+        as_text
+            .filter(|stored| stored.array().is_some_and(|read| *read == *plain || plain.data_type().is_floating()))
+            .ok_or_else(|| {
+                exec_datafusion_err!(
+                    "fit_outliers: a model cannot hold a by key of type {}. Cast it to text or a number",
+                    plain.data_type()
+                )
+            })
     }
 
     pub fn array(&self) -> Option<ArrayRef> {

@@ -6,14 +6,16 @@ use arrow::array::StructArray;
 use datafusion::common::Result;
 
 use super::apply::{Apply, Flag, PerGroup, Score, Scoring, Treat};
-use super::request::{Learned, Request, Treatment};
-use crate::methods::functions::Output;
+use super::pile::LeftOut;
+use super::request::{Learned, Request, Task, Treatment};
+use super::summary::Survey;
+use crate::methods::measurement::meet;
 use crate::methods::statistics::Unit;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Rounding, Span};
 use crate::stats::value::{Interval, Value};
 
-/// A request's output fills some of these, each with an entry for every group.
+/// A request's task fills some of these, each with an entry for every group.
 #[derive(Default)]
 pub struct Table<T> {
     inliers: Vec<Interval<T>>,
@@ -23,6 +25,8 @@ pub struct Table<T> {
     bounds: Vec<Option<Span>>,
     statistics: Vec<Option<Real>>,
     learned: Vec<Learned>,
+    surveys: Vec<Survey>,
+    ruled_out: Option<String>,
 }
 
 /// A request after its fit.
@@ -30,13 +34,19 @@ pub enum Finished {
     Applier(Box<dyn Apply>),
     /// For a stored model.
     Learned(Vec<Learned>),
+    Surveys(Vec<Survey>),
+    /// Why the column is no measurement.
+    RuledOut(Option<String>),
 }
 
 impl<T: Value> Table<T> {
     /// Fits one more group. Adds nothing while an answer is pending.
-    pub fn fit_group(&mut self, request: &Request, facts: &mut dyn Facts) -> Asked<()> {
-        match request.output {
-            Output::Statistic => self.statistics.push(request.compute(facts)?),
+    pub fn fit_group(&mut self, request: &Request, facts: &mut dyn Facts, left_out: LeftOut) -> Asked<()> {
+        match request.task {
+            Task::Statistic => self.statistics.push(request.compute(facts)?),
+            Task::Choose => self.ruled_out = request.rule_out(facts)?,
+            Task::Describe => self.surveys.push(Survey::describe(facts, left_out)?),
+            Task::Judge => self.surveys.push(Survey::judge(request, facts, left_out)?),
             _ => self.add_group(request, Some(&request.learn(facts)?)),
         }
         Ok(())
@@ -44,14 +54,14 @@ impl<T: Value> Table<T> {
 
     /// Without `learned`, a group in which nothing is scored, flagged or treated.
     pub fn add_group(&mut self, request: &Request, learned: Option<&Learned>) {
-        match request.output {
-            Output::Flag | Output::Reason | Output::Cluster => {
+        let learned =
+            learned.filter(|learned| !(request.skips_flat_groups && learned.fit.is_some_and(|fit| meet(&fit.fences))));
+        match request.task {
+            Task::Flag => {
                 self.inliers.push(Interval::of(learned.map_or(Span::ALL, |learned| request.inliers(learned))));
             }
-            Output::Score | Output::SignedScore => {
-                self.scorings.push(Scoring::new(learned.and_then(|learned| request.scale(learned))))
-            }
-            Output::Cap | Output::Null | Output::Impute => {
+            Task::Score { .. } => self.scorings.push(Scoring::new(learned.and_then(|learned| request.scale(learned)))),
+            Task::Cap | Task::Null | Task::Impute => {
                 let untouched = Treatment { kept: Span::ALL, fill: None };
                 let Treatment { kept, fill } = learned.map_or(untouched, |learned| request.treatment::<T>(learned));
                 // The mean of whole numbers that are kept rounds to one that is kept.
@@ -59,9 +69,10 @@ impl<T: Value> Table<T> {
                 self.inliers.push(kept);
                 self.substitutes.push(fill.map_or([kept.lower, kept.upper], |fill| [fill; 2]));
             }
-            Output::Bounds => self.bounds.push(learned.and_then(|learned| request.bounds(learned))),
-            Output::Statistic => self.statistics.push(None),
-            Output::Model => self.learned.extend(learned),
+            Task::Bounds => self.bounds.push(learned.and_then(|learned| request.bounds(learned))),
+            Task::Statistic => self.statistics.push(None),
+            Task::Learn => self.learned.extend(learned),
+            Task::Choose | Task::Describe | Task::Judge => {}
         }
     }
 
@@ -72,23 +83,24 @@ impl<T: Value> Table<T> {
         self.bounds.extend(later.bounds);
         self.statistics.extend(later.statistics);
         self.learned.extend(later.learned);
+        self.surveys.extend(later.surveys);
     }
 
     /// Adds a group after the last, for the keys that the fit never saw.
     pub fn finish(mut self, request: &Request) -> Result<Finished> {
         self.add_group(request, None);
-        let (column, output) = (request.column.kind.clone(), request.output);
-        Ok(Finished::Applier(match output {
-            Output::Model => return Ok(Finished::Learned(self.learned)),
-            Output::Flag | Output::Reason | Output::Cluster => Box::new(Flag { column, inliers: self.inliers }),
-            Output::Score | Output::SignedScore => {
-                Box::new(Score { column, scorings: self.scorings, is_signed: output == Output::SignedScore })
-            }
-            Output::Cap | Output::Null | Output::Impute => {
-                let substitutes = (output != Output::Null).then_some(self.substitutes);
+        let (column, task) = (request.column.kind.clone(), request.task);
+        Ok(Finished::Applier(match task {
+            Task::Learn => return Ok(Finished::Learned(self.learned)),
+            Task::Describe | Task::Judge => return Ok(Finished::Surveys(self.surveys)),
+            Task::Choose => return Ok(Finished::RuledOut(self.ruled_out)),
+            Task::Flag => Box::new(Flag { column, inliers: self.inliers }),
+            Task::Score { is_signed } => Box::new(Score { column, scorings: self.scorings, is_signed }),
+            Task::Cap | Task::Null | Task::Impute => {
+                let substitutes = (task != Task::Null).then_some(self.substitutes);
                 Box::new(Treat { flag: Flag { column, inliers: self.inliers }, substitutes })
             }
-            Output::Bounds => {
+            Task::Bounds => {
                 let side = |of: fn(Span) -> Real, inward| {
                     column.measures(
                         &self.bounds.iter().map(|bounds| bounds.map(of)).collect::<Vec<_>>(),
@@ -101,7 +113,7 @@ impl<T: Value> Table<T> {
                 let nulls = self.bounds.iter().map(Option::is_some).collect();
                 Box::new(PerGroup(Arc::new(StructArray::try_new(request.column.bounds_fields(), sides, Some(nulls))?)))
             }
-            Output::Statistic => {
+            Task::Statistic => {
                 let unit = request.statistic.map_or(Unit::Ratio, |statistic| statistic.unit);
                 Box::new(PerGroup(column.measures(&self.statistics, unit, Rounding::Nearest)?))
             }

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, make_array, new_empty_array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, make_array, new_empty_array};
 use arrow::compute::concat;
 use datafusion::common::scalar::copy_array_data;
 use datafusion::common::utils::SingleRowListArrayBuilder;
@@ -13,9 +13,8 @@ use datafusion::logical_expr::Accumulator;
 use datafusion::logical_expr::function::AccumulatorArgs;
 
 use super::bind::bind_exprs;
-use super::call::Shape;
+use super::shape::Shape;
 use crate::model::job::Job;
-use crate::stats::stop::Stop;
 
 #[derive(Debug)]
 pub struct Collector {
@@ -73,11 +72,7 @@ impl Accumulator for Collector {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let (arrays, mut gatherer, stop) = (self.arrays()?, self.job.gatherer()?, Stop::default());
-        gatherer.add(&arrays)?;
-        let fitted = self.job.fit(vec![gatherer], &stop)?;
-        let any_row = arrays.iter().map(|array| new_null_array(array.data_type(), 1)).collect();
-        ScalarValue::try_from_array(&fitted.apply(&fitted.place_new(any_row, &mut fitted.lookups()?)?, &stop)?[0], 0)
+        ScalarValue::try_from_array(&self.job.aggregate([self.arrays()])?, 0)
     }
 
     fn size(&self) -> usize {

@@ -14,7 +14,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::call::{Role, Shape};
+use super::shape::{Role, Shape};
 use crate::methods::options::{MODEL, Setting, WITH};
 use crate::methods::settings::Given;
 use crate::model::job::Arguments;
@@ -28,7 +28,13 @@ pub fn bind(
     mut place: impl FnMut(usize) -> usize,
 ) -> Result<(Spec, Arguments)> {
     let function = shape.function;
-    let mut spec = Spec { function, settings: shape.settings(given)?, columns: Vec::new() };
+    let mut spec = Spec {
+        function,
+        settings: shape.settings(given)?,
+        columns: Vec::new(),
+        keys: shape.key_names().map(String::from).collect(),
+        chooses_columns: shape.chooses_columns,
+    };
     let mut arguments = Arguments::default();
     for (number, (role, data_type)) in shape.roles.iter().zip(types).enumerate() {
         match role {
@@ -36,7 +42,7 @@ pub fn bind(
                 spec.columns.push(Column::new(function, name, data_type)?);
                 arguments.columns.push(place(number));
             }
-            Role::Key => arguments.keys.push((place(number), data_type.clone())),
+            Role::Key(_) => arguments.keys.push((place(number), data_type.clone())),
             Role::Filter => arguments.filter = Some(place(number)),
             Role::Option(name) if name == MODEL.name => arguments.model = Some(place(number)),
             Role::Option(name) if name == WITH.name && spec.settings.given(&WITH) == Some(&Setting::Expression) => {

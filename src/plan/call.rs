@@ -1,45 +1,20 @@
-//! A call of one of our functions, with each argument's role made explicit.
+//! A call of one of our functions: read from an expression, checked, and made into one again.
 
 use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{
-    AggregateUDF, BinaryExpr, Cast, Expr, Operator, ScalarUDF, TryCast, WindowFunctionDefinition,
-};
-
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{AggregateUDF, BinaryExpr, Expr, ScalarUDF, WindowFunctionDefinition};
 
 use super::scorer::Scorer;
+use super::shape::{Role, Shape, column_name, name_of};
+use super::syntax::{cut_option_name, is_wildcard, items_of, misplaced, option_name};
 use super::udf::{Aggregate, Marker};
 use crate::methods::functions::{Function, Output};
-use crate::methods::options::{MODEL, as_typed, listed};
-use crate::methods::settings::{Given, Settings};
+use crate::methods::settings::Given;
 
 const MOST_COLUMNS: usize = 10_000;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Role {
-    /// With its name as the user wrote it, but without tables and casts.
-    Column(String),
-    Option(String),
-    /// One expression of `by` or `PARTITION BY`.
-    Key,
-    Filter,
-}
-
-/// A function and the roles of its arguments. Their values stay in the plan as expressions, where
-/// DataFusion binds parameters and resolves columns.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Shape {
-    pub function: &'static Function,
-    /// Empty for the function as it is registered, before a call's arguments are read.
-    pub roles: Vec<Role>,
-    /// The column that a lowered call fills, which tells it from an equal call: DataFusion would
-    /// take two equal window functions for a common subexpression, and then fail to plan them.
-    pub column: String,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
@@ -47,86 +22,15 @@ pub struct Call {
     pub arguments: Vec<Expr>,
 }
 
-impl Shape {
-    pub fn unread(function: &'static Function) -> Self {
-        Self { function, roles: Vec::new(), column: String::new() }
-    }
-
-    /// The items that stand where the arguments with `role` do.
-    pub fn with_role<'a, T>(&'a self, role: Role, items: &'a [T]) -> impl Iterator<Item = &'a T> {
-        self.roles.iter().zip(items).filter(move |(own, _)| **own == role).map(|(_, item)| item)
-    }
-
-    /// `given` tells the value of the argument with that number.
-    pub fn settings(&self, given: impl Fn(usize) -> Result<Given>) -> Result<Settings> {
-        let (mut options, mut columns) = (Vec::new(), 0);
-        for (number, role) in self.roles.iter().enumerate() {
-            match role {
-                Role::Option(name) => options.push((name.as_str(), given(number)?)),
-                Role::Column(_) => columns += 1,
-                Role::Key | Role::Filter => {}
-            }
-        }
-        Settings::new(self.function, columns, &options)
-    }
-
-    pub fn has_model(&self) -> bool {
-        self.roles.iter().any(|role| matches!(role, Role::Option(name) if name == MODEL.name))
-    }
-
-    /// The call as it could be typed, which is also its column's name.
-    pub fn describe(&self, arguments: &[Expr]) -> String {
-        let mut parts = Vec::new();
-        for (place, argument) in arguments.iter().enumerate() {
-            match self.roles.get(place) {
-                Some(Role::Option(name)) => parts.push(format!("{name} = {}", name_of(argument))),
-                Some(Role::Key | Role::Filter) => {}
-                Some(Role::Column(_)) | None => parts.push(name_of(argument)),
-            }
-        }
-        match &self.with_role(Role::Key, arguments).map(name_of).collect::<Vec<_>>()[..] {
-            [] => {}
-            [key] => parts.push(format!("by = {key}")),
-            keys => parts.push(format!("by = ({})", keys.join(", "))),
-        }
-        let filter = describe_filter(self.with_role(Role::Filter, arguments).next());
-        format!("{}({}){filter}", self.function.name, parts.join(", "))
-    }
-}
-
-pub fn describe_filter(filter: Option<&Expr>) -> String {
-    filter.map_or(String::new(), |filter| format!(" FILTER (WHERE {})", name_of(filter)))
-}
-
-pub fn name_of(expr: &Expr) -> String {
-    match expr {
-        Expr::Literal(value, _) => as_typed(value),
-        // DataFusion leaves casts out of names, but here they change the result.
-        Expr::Cast(cast) => format!("CAST({} AS {})", name_of(&cast.expr), cast.field.data_type()),
-        _ => expr.schema_name().to_string(),
-    }
-}
-
-fn column_name(column: &Expr) -> String {
-    match column {
-        Expr::Column(column) => column.name.clone(),
-        Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => column_name(expr),
-        _ => unnormalize_col(column.clone()).human_display().to_string(),
-    }
-}
-
 impl Call {
-    /// Reads the arguments as they were typed, where `name = value` is an option and no comparison.
-    pub fn parse(function: &'static Function, typed: Vec<Expr>) -> Result<Self> {
+    /// From named columns and named options, among which `by` and `filter` may be.
+    pub fn new(
+        function: &'static Function,
+        columns: impl IntoIterator<Item = (String, Expr)>,
+        options: Vec<(String, Expr)>,
+    ) -> Result<Self> {
         let mut call = Self { shape: Shape::unread(function), arguments: Vec::new() };
-        let mut typed = typed.into_iter().peekable();
-        let most_columns = if function.takes_several_columns() { usize::MAX } else { 1 };
-        let is_column = |argument: &Expr| {
-            option_name(argument).or_else(|| cut_option_name(argument)).is_none() && !is_wildcard(argument)
-        };
-        for column in std::iter::from_fn(|| typed.next_if(is_column)).take(most_columns) {
-            call.push(Role::Column(column_name(&column)), column);
-        }
+        columns.into_iter().for_each(|(name, column)| call.push(Role::Column(name), column));
         let columns = call.arguments.len();
         match columns {
             0 => return function.refuse(format!("the first argument must be a column, as in {}(x)", function.name)),
@@ -136,17 +40,13 @@ impl Call {
                     .refuse(format!("{columns} columns are more than the {MOST_COLUMNS} that one call can take"));
             }
         }
-        let mut positional = function.positional().into_iter();
-        for argument in typed {
-            match (option_name(&argument), argument) {
-                (Some(name), Expr::BinaryExpr(BinaryExpr { right, .. })) => {
-                    positional = Vec::new().into_iter();
-                    call.push_named(name, *right)?;
+        for (name, value) in options {
+            match name.as_str() {
+                "by" => call.push_keys(value)?,
+                "filter" if function.output != Output::Summary && !call.shape.roles.contains(&Role::Filter) => {
+                    call.push(Role::Filter, value)
                 }
-                (_, argument) => match positional.next().filter(|_| cut_option_name(&argument).is_none()) {
-                    Some(option) => call.push(Role::Option(option.name.into()), argument),
-                    None => return function.refuse(misplaced(function, &argument)),
-                },
+                _ => call.push(Role::Option(name), value),
             }
         }
         // A stored model can score constants, but nothing can be learned from one.
@@ -155,27 +55,44 @@ impl Call {
             .find(|column| matches!(column, Expr::Literal(..)) && !call.shape.has_model())
         {
             return function.refuse(format!(
-                "{} is a constant, not a column. Give options as name = value, as in method = 'mad', threshold = 3",
+                "{} is a constant, not a column. Give options as name = value, as in threshold = 3",
                 name_of(constant)
             ));
         }
+        call.refuse_filter(false)?;
         call.shape.settings(|number| given(&call.arguments[number]))?;
         Ok(call)
     }
 
-    fn push_named(&mut self, name: String, value: Expr) -> Result<()> {
-        if name != "by" {
-            self.push(Role::Option(name), value);
-            return Ok(());
+    /// Reads the arguments as they were typed, where `name = value` is an option and no comparison.
+    pub fn parse(function: &'static Function, typed: Vec<Expr>) -> Result<Self> {
+        let mut typed = typed.into_iter().peekable();
+        let most_columns = if function.takes_several_columns() { usize::MAX } else { 1 };
+        let is_column = |argument: &Expr| {
+            option_name(argument).or_else(|| cut_option_name(argument)).is_none() && !is_wildcard(argument)
+        };
+        let columns: Vec<Expr> = std::iter::from_fn(|| typed.next_if(is_column)).take(most_columns).collect();
+        let (mut positional, mut options) = (function.positional().into_iter(), Vec::new());
+        for argument in typed.filter(|_| !columns.is_empty()) {
+            match (option_name(&argument), argument) {
+                (Some(name), Expr::BinaryExpr(BinaryExpr { right, .. })) => {
+                    positional = Vec::new().into_iter();
+                    options.push((name, *right));
+                }
+                (_, argument) => match positional.next().filter(|_| cut_option_name(&argument).is_none()) {
+                    Some(option) => options.push((option.name.into(), argument)),
+                    None => return function.refuse(misplaced(function, &argument)),
+                },
+            }
         }
-        if self.has(Role::Key) {
+        Self::new(function, columns.into_iter().map(|column| (column_name(&column), column)), options)
+    }
+
+    fn push_keys(&mut self, value: Expr) -> Result<()> {
+        if self.shape.key_names().next().is_some() {
             return self.shape.function.refuse("by is given twice. For several keys write by = (g, h)");
         }
-        let keys = match value {
-            Expr::ScalarFunction(list) if matches!(list.name(), "struct" | "make_array") => list.args,
-            key => vec![key],
-        };
-        for key in keys {
+        for key in items_of(value) {
             if let Expr::Literal(constant, _) = &key {
                 let hint = constant.try_as_str().flatten().unwrap_or("g");
                 let problem = format!(
@@ -184,23 +101,19 @@ impl Call {
                 );
                 return self.shape.function.refuse(problem);
             }
-            self.push(Role::Key, key);
+            self.push(Role::Key(column_name(&key)), key);
         }
         Ok(())
     }
 
-    pub fn push(&mut self, role: Role, argument: Expr) {
+    fn push(&mut self, role: Role, argument: Expr) {
         self.shape.roles.push(role);
         self.arguments.push(argument);
     }
 
-    pub fn has(&self, role: Role) -> bool {
-        self.shape.roles.contains(&role)
-    }
-
     /// Adds the clauses that SQL keeps outside the parentheses.
     pub fn with_clauses(mut self, keys: impl IntoIterator<Item = Expr>, filter: Option<Box<Expr>>) -> Self {
-        keys.into_iter().for_each(|key| self.push(Role::Key, key));
+        keys.into_iter().for_each(|key| self.push(Role::Key(column_name(&key)), key));
         filter.into_iter().for_each(|filter| self.push(Role::Filter, *filter));
         self
     }
@@ -219,7 +132,7 @@ impl Call {
         let AggregateFunction { func, params } = aggregate;
         let Some(call) = Self::of_udaf(func, &params.args)? else { return Ok(None) };
         call.refuse_modifiers(params.distinct, !params.order_by.is_empty(), params.null_treatment.is_some())?;
-        call.refuse_filter_with_model(params.filter.is_some())?;
+        call.refuse_filter(params.filter.is_some())?;
         Ok(Some(call))
     }
 
@@ -230,7 +143,7 @@ impl Call {
         };
         let Some(call) = Self::of_udaf(udaf, &params.args)? else { return Ok(None) };
         call.refuse_modifiers(params.distinct, false, params.null_treatment.is_some())?;
-        call.refuse_filter_with_model(params.filter.is_some())?;
+        call.refuse_filter(params.filter.is_some())?;
         if call.shape.function.output == Output::Model && !params.partition_by.is_empty() {
             return call.shape.function.refuse(
                 "PARTITION BY is not supported. Write by = g for one model that holds every group, or GROUP BY g",
@@ -272,8 +185,16 @@ impl Call {
         self.shape.function.refuse(problem)
     }
 
-    fn refuse_filter_with_model(&self, has_filter: bool) -> Result<()> {
-        if has_filter && self.shape.has_model() {
+    /// Where the call's own filter, or a `FILTER` clause, would be ignored.
+    fn refuse_filter(&self, has_clause: bool) -> Result<()> {
+        let has_own = self.shape.roles.contains(&Role::Filter);
+        if has_clause && has_own {
+            return self
+                .shape
+                .function
+                .refuse("filter and FILTER both say which rows are learned from. Give one of them");
+        }
+        if (has_clause || has_own) && self.shape.has_model() {
             return self.shape.function.refuse(
                 "FILTER chooses the rows to learn from, and with model nothing is learned. Give it to fit_outliers",
             );
@@ -283,6 +204,31 @@ impl Call {
 
     pub fn udaf(&self) -> Arc<AggregateUDF> {
         Arc::new(Aggregate::new(self.shape.clone()).into())
+    }
+
+    /// As a scalar or an aggregate expression, whichever the function is.
+    pub fn into_expr(mut self) -> Result<Expr> {
+        let function = self.shape.function;
+        if !function.is_aggregate() {
+            return Ok(self.into_scalar());
+        }
+        if self.shape.key_names().next().is_some() && !function.takes_by() {
+            return function.refuse(
+                "an aggregate takes no by. Write GROUP BY g, or OVER (PARTITION BY g) for a result on every row",
+            );
+        }
+        let filter = self.shape.roles.iter().position(|role| *role == Role::Filter).map(|place| {
+            self.shape.roles.remove(place);
+            Box::new(self.arguments.remove(place))
+        });
+        Ok(Expr::AggregateFunction(AggregateFunction::new_udf(
+            self.udaf(),
+            self.arguments,
+            false,
+            filter,
+            Vec::new(),
+            None,
+        )))
     }
 
     /// A marker for the lowering rule, or with a stored model the function itself.
@@ -314,7 +260,7 @@ impl Call {
     }
 }
 
-fn given(value: &Expr) -> Result<Given> {
+pub fn given(value: &Expr) -> Result<Given> {
     let varies = |node: &Expr| {
         Ok(node.is_volatile_node()
             || matches!(
@@ -331,46 +277,4 @@ fn given(value: &Expr) -> Result<Given> {
         _ if value.exists(varies)? => Given::Varying,
         _ => Given::Later,
     })
-}
-
-/// The `k` of `k = 3`, whether or not a column has that name.
-fn option_name(argument: &Expr) -> Option<String> {
-    match argument {
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, .. }) => match left.as_ref() {
-            Expr::Column(column) | Expr::OuterReferenceColumn(_, column) => Some(column.name.to_lowercase()),
-            _ => None,
-        },
-        _ => None,
-    }
-}
-
-/// The `by` of `by = g > 1`, which parses as `(by = g) > 1`.
-fn cut_option_name(argument: &Expr) -> Option<String> {
-    let first = match argument {
-        Expr::BinaryExpr(BinaryExpr { left: first, .. }) | Expr::IsNull(first) | Expr::IsNotNull(first) => first,
-        Expr::InList(list) => &list.expr,
-        Expr::Between(between) => &between.expr,
-        Expr::Like(like) => &like.expr,
-        _ => return None,
-    };
-    option_name(first).or_else(|| cut_option_name(first))
-}
-
-#[expect(deprecated, reason = "the SQL planner still gives f(*) as a wildcard")]
-fn is_wildcard(argument: &Expr) -> bool {
-    matches!(argument, Expr::Wildcard { .. })
-}
-
-fn misplaced(function: &Function, argument: &Expr) -> String {
-    if let Some(name) = cut_option_name(argument) {
-        return format!("put the value of {name} in parentheses, as in {name} = (g > 1)");
-    }
-    let positional = [if function.takes_several_columns() { "the columns" } else { "one column" }]
-        .into_iter()
-        .chain(function.positional().into_iter().map(|option| option.name));
-    format!(
-        "unexpected argument {}. Give {} by position, and then other options as name = value",
-        name_of(argument),
-        listed(positional, "and")
-    )
 }

@@ -62,3 +62,8 @@ impl ConfigField for Lowering {
         Ok(())
     }
 }
+
+type Listen = dyn Fn(&[String]) + Send + Sync;
+
+/// Is told which columns a table function chose.
+pub struct ColumnListener(pub Box<Listen>);

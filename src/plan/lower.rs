@@ -8,12 +8,13 @@ use datafusion::common::{Column, DFSchemaRef, Result};
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
-    Distinct, Expr, Filter, GroupingSet, LogicalPlan, Projection, Window, WindowFunctionDefinition, WriteOp,
+    Distinct, Expr, Filter, GroupingSet, LogicalPlan, Projection, Window, WindowFunctionDefinition, WriteOp, when,
 };
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
-use super::call::{Call, Shape};
+use super::call::Call;
 use super::pick::pick;
+use super::shape::{Role, Shape};
 use super::udf::{Aggregate, Marker};
 use crate::methods::functions::Output;
 use crate::model::job::place_of;
@@ -213,7 +214,7 @@ fn aggregates_as_row_calls(node: LogicalPlan) -> Result<Transformed<LogicalPlan>
     let stays = keys.iter().any(|key| matches!(key, Expr::GroupingSet(_)) || key.is_volatile()) || is_correlated(&node);
     let lower = |expr: Expr| {
         let Expr::AggregateFunction(mut aggregate) = expr else { return Ok(Transformed::no(expr)) };
-        let Some(call) = Call::of_aggregate(&aggregate)? else {
+        let Some(mut call) = Call::of_aggregate(&aggregate)? else {
             return Ok(Transformed::no(Expr::AggregateFunction(aggregate)));
         };
         let function = call.shape.function;
@@ -226,7 +227,14 @@ fn aggregates_as_row_calls(node: LogicalPlan) -> Result<Transformed<LogicalPlan>
             (aggregate.func, aggregate.params.args) = (call.udaf(), call.arguments);
             return Ok(Transformed::new_transformed(Expr::AggregateFunction(aggregate), was_unread));
         }
-        Ok(Transformed::yes(pick(call.with_clauses(keys.clone(), aggregate.params.filter).into_scalar())))
+        // An aggregate's argument is not computed for the rows that FILTER stops, where it might fail.
+        for (role, argument) in call.shape.roles.iter().zip(&mut call.arguments) {
+            if let (Role::Column(_), Some(filter)) = (role, &aggregate.params.filter) {
+                *argument = when(filter.as_ref().clone(), std::mem::take(argument)).end()?;
+            }
+        }
+
+        Ok(Transformed::yes(pick(call.with_clauses(keys.clone(), None).into_scalar())))
     };
     rewrite_keeping_names(node, |expr| expr.transform_up(lower))
 }

@@ -6,7 +6,7 @@
 //! physical rule then puts our operator in place of DataFusion's window operator.
 
 mod accumulator;
-mod bind;
+pub mod bind;
 pub mod call;
 pub mod config;
 mod exec;
@@ -16,5 +16,7 @@ mod pick;
 mod rescan;
 mod run;
 mod scorer;
+pub mod shape;
 pub mod substitute;
+pub mod syntax;
 pub mod udf;

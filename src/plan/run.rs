@@ -17,6 +17,7 @@ use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 
 use rayon::ThreadPool;
 
+use super::config::ColumnListener;
 use super::exec::Calls;
 use crate::model::job::{Fitted, Gatherer, Numbers, Placed};
 use crate::stats::stop::{Stop, StopOnDrop};
@@ -141,9 +142,15 @@ async fn fit(
     let (stop, pool) = (guard.stop(), Arc::new(thread_pool(context.session_config().target_partitions())?));
     let fitted = on_pool(Arc::clone(&pool), move || {
         let _held_during_the_fit = reservations;
-        calls.job.fit(gatherers, &stop)
+        calls.job.fit(gatherers, replays, &stop)
     });
-    Ok(Outcome { fitted: fitted.await?, replays: Mutex::new(kept), pool })
+    let fitted = fitted.await?;
+    if let (Some(names), Some(listener)) =
+        (&fitted.chosen_names, context.session_config().get_extension::<ColumnListener>())
+    {
+        listener.0(names);
+    }
+    Ok(Outcome { fitted, replays: Mutex::new(kept), pool })
 }
 
 pub fn thread_pool(threads: usize) -> Result<ThreadPool> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt64Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result, ScalarValue};
@@ -12,11 +12,12 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs, ScalarFunct
 use rayon::ThreadPool;
 
 use super::bind::bind;
-use super::call::Shape;
 use super::run::thread_pool;
+use super::shape::Shape;
 use super::udf::{UNCOERCED, result, result_type};
-use crate::methods::functions::Output;
+
 use crate::methods::settings::Given;
+use crate::model::call::unjudged;
 use crate::model::column::{cast, plain_type};
 use crate::model::job::Arguments;
 use crate::model::restored::Restored;
@@ -87,18 +88,12 @@ struct Batch<'a> {
 impl Batch<'_> {
     /// The results of `rows`, or of all, under one model.
     fn results(&self, model: Option<&[u8]>, rows: Option<&UInt64Array>) -> Result<ArrayRef> {
-        let array = |&place: &usize| {
-            let all = self.call.args[place].to_array(self.call.number_rows)?;
-            rows.map_or_else(|| Ok(Arc::clone(&all)), |rows| Ok(take(&all, rows, None)?))
+        let array = |&place: &usize| match (&self.call.args[place], rows) {
+            (ColumnarValue::Array(all), Some(rows)) => Ok(take(all, rows, None)?),
+            (value, _) => value.to_array(rows.map_or(self.call.number_rows, Array::len)),
         };
         let columns: Vec<ArrayRef> = self.places.columns.iter().map(array).collect::<Result<_>>()?;
-        let Some(model) = model else {
-            return Ok(match self.spec.function.output {
-                Output::Flag => Arc::new(BooleanArray::from(vec![false; columns[0].len()])),
-                Output::Cap | Output::Null | Output::Impute => Arc::clone(&columns[0]),
-                _ => new_null_array(self.call.return_type(), columns[0].len()),
-            });
-        };
+        let Some(model) = model else { return Ok(unjudged(self.spec.function.output, &columns[0])) };
         let keys: Vec<ArrayRef> = self.places.keys.iter().map(|(place, _)| array(place)).collect::<Result<_>>()?;
         let replacements = self.places.replacement.as_ref().map(array).transpose()?;
         let cached = self.scorer.restore(

@@ -13,10 +13,10 @@ use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::bind::bind_exprs;
-use super::call::Shape;
 use super::config::Lowering;
 use super::exec::{Calls, OutlierExec};
 use super::rescan::scan_for_fit;
+use super::shape::Shape;
 use super::udf::Aggregate;
 use crate::model::job::{Job, place_of};
 

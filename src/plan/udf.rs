@@ -13,9 +13,9 @@ use datafusion::logical_expr::{
 };
 
 use super::accumulator::Collector;
-use super::call::{Role, Shape, describe_filter, name_of};
+use super::shape::{Role, Shape, describe_filter, name_of};
 use crate::methods::functions::Function;
-use crate::methods::options::{MODEL, holds_models};
+use crate::methods::options::{MODEL, WITH, holds_models};
 use crate::model::spec::{Column, result_field};
 
 /// Arguments are never coerced: each type is computed as it is.
@@ -28,9 +28,12 @@ pub const DOC_SECTION: DocSection = DocSection { include: true, label: "Outlier 
 pub fn result(shape: &Shape, fields: &[FieldRef]) -> Result<FieldRef> {
     let function = shape.function;
     let Some(first) = fields.first() else { return function.refuse("needs a column") };
+    let (mut with, mut keys) = (None, Vec::new());
     for (role, field) in shape.roles.iter().zip(fields) {
         match (role, field.data_type()) {
             (Role::Column(name), data_type) => drop(Column::new(function, name, data_type)?),
+            (Role::Key(_), data_type) => keys.push(data_type),
+            (Role::Option(name), other) if name == WITH.name && !other.is_string() => with = Some(field.as_ref()),
             (Role::Filter, other) if !matches!(other, DataType::Boolean | DataType::Null) => {
                 return function
                     .refuse(format!("FILTER needs a condition, as in FILTER (WHERE x > 0), but got {other}"));
@@ -41,7 +44,7 @@ pub fn result(shape: &Shape, fields: &[FieldRef]) -> Result<FieldRef> {
             _ => {}
         }
     }
-    Ok(Arc::new(result_field(function, &Column::new(function, first.name(), first.data_type())?, first)))
+    Ok(Arc::new(result_field(function, &Column::new(function, first.name(), first.data_type())?, first, with, &keys)))
 }
 
 pub fn result_type(shape: &Shape, types: &[DataType]) -> Result<DataType> {
@@ -200,7 +203,7 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let Shape { function, roles, column } = &self.shape;
+        let Shape { function, roles, column, .. } = &self.shape;
         if !function.is_aggregate() || roles.is_empty() || !column.is_empty() {
             return not_lowered(self.shape.function);
         }

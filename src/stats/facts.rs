@@ -35,6 +35,12 @@ pub trait Facts {
     /// The values in `span`, ascending. They are held in memory, so ask for few.
     fn sorted(&mut self, span: Span) -> Asked<Vec<Real>>;
 
+    /// How many different values there are, unless more than `most`.
+    fn distinct(&mut self, most: usize) -> Asked<Option<usize>>;
+
+    /// The sum of the cubes of the values' distances from `center`, each in units of `spread`.
+    fn cubes(&mut self, center: Real, spread: f64) -> Asked<f64>;
+
     /// Holds a copy of every value in memory.
     fn medcouple(&mut self, median: Real) -> Asked<f64>;
 }

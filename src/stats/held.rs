@@ -3,9 +3,9 @@
 use rayon::slice::ParallelSliceMut;
 
 use super::facts::{Asked, Facts};
-use super::kernels::{count_in, keep_in, map_into};
+use super::kernels::{count_in, gather_distinct, keep_in, map_into};
 use super::medcouple::medcouple;
-use super::moments::Moments;
+use super::moments::{Moments, sum_of_cubes};
 use super::real::{Real, Rounding, Span};
 use super::select::select;
 use super::value::{Interval, Value};
@@ -55,6 +55,16 @@ impl<T: Value> Facts for Held<T> {
         let mut values = keep_in(&self.values, Interval::of(span), &mut self.scratch).to_vec();
         values.sort_unstable_by(T::order);
         Ok(values.into_iter().map(T::real).collect())
+    }
+
+    fn distinct(&mut self, most: usize) -> Asked<Option<usize>> {
+        self.scratch.clear();
+        gather_distinct(&self.values, &mut self.scratch, most);
+        Ok(Some(self.scratch.len()).filter(|&distinct| distinct <= most))
+    }
+
+    fn cubes(&mut self, center: Real, spread: f64) -> Asked<f64> {
+        Ok(sum_of_cubes(&self.values, center, spread))
     }
 
     fn medcouple(&mut self, median: Real) -> Asked<f64> {

@@ -5,6 +5,8 @@
 //!
 //! The tree is a filter: it works in rounded coordinates, in single precision where that is fine
 //! enough, and reports every point that may be within reach. Callers decide by exact distances.
+//! In single precision coordinates come centred and weighted. In double precision they come as they
+//! are and differences are weighted, which is slower but as fine far out as near the center.
 
 use std::ops::Sub;
 
@@ -25,19 +27,23 @@ pub trait Coarse: Copy + PartialOrd + Sub<Output = Self> + Send + Sync {
     /// Coordinates up to this size have squares that can be summed.
     const LARGEST: f64;
 
+    /// Whether coordinates come with their weights applied.
+    const IS_WEIGHTED: bool;
+
     fn narrow(wide: f64) -> Self;
-    fn plus_square(self, term: Self) -> Self;
+    fn plus_square(self, difference: Self, weight: f64) -> Self;
     fn key(self) -> Key;
     /// No less than any number with this key.
     fn top_of(key: Key) -> f64;
 }
 
 macro_rules! coarse {
-    ($float:ty, $bits:ty, largest: $largest:expr) => {
+    ($float:ty, $bits:ty, largest: $largest:expr, is_weighted: $is_weighted:expr) => {
         impl Coarse for $float {
             const EPSILON: f64 = <$float>::EPSILON as f64;
             const LEAST_POSITIVE: f64 = <$float>::MIN_POSITIVE as f64;
             const LARGEST: f64 = $largest;
+            const IS_WEIGHTED: bool = $is_weighted;
 
             #[inline(always)]
             fn narrow(wide: f64) -> Self {
@@ -45,7 +51,8 @@ macro_rules! coarse {
             }
 
             #[inline(always)]
-            fn plus_square(self, term: Self) -> Self {
+            fn plus_square(self, difference: Self, weight: f64) -> Self {
+                let term = if $is_weighted { difference } else { difference * weight as $float };
                 term.mul_add(term, self)
             }
 
@@ -62,8 +69,8 @@ macro_rules! coarse {
     };
 }
 
-coarse!(f32, u32, largest: 1e16);
-coarse!(f64, u64, largest: 1e150);
+coarse!(f32, u32, largest: 1e16, is_weighted: true);
+coarse!(f64, u64, largest: f64::MAX, is_weighted: false);
 
 /// Turns a bound on one query's distances into a reach that no rounding can undercut.
 #[derive(Clone, Copy)]
@@ -118,6 +125,7 @@ pub fn node_of(first: usize, end: usize) -> usize {
 
 pub struct Tree<F> {
     width: usize,
+    weights: Vec<f64>,
     /// For each leaf and column, its points' coordinates. NaN pads the last leaf.
     leaves: Vec<[F; LEAF]>,
     /// For each node and column, the least and greatest coordinate.
@@ -128,15 +136,16 @@ pub struct Tree<F> {
 
 impl<F: Coarse> Tree<F> {
     /// Over at least one point. `coordinate(point, column)` gives them in the order of `arrange`.
-    pub fn new(count: usize, width: usize, coordinate: impl Fn(usize, usize) -> f64 + Sync) -> Self {
-        let leaf_count = count.div_ceil(LEAF);
+    pub fn new(count: usize, weights: Vec<f64>, coordinate: impl Fn(usize, usize) -> f64 + Sync) -> Self {
+        let (width, leaf_count) = (weights.len(), count.div_ceil(LEAF));
         let cell =
             |point: usize, column: usize| F::narrow(if point < count { coordinate(point, column) } else { f64::NAN });
         let lanes = (0..leaf_count * width).into_par_iter().with_min_len(PARALLEL_VALUES / LEAF);
         let leaves =
             lanes.map(|place| std::array::from_fn(|lane| cell(place / width * LEAF + lane, place % width))).collect();
         let (nodes, zero) = (2 * leaf_count - 1, F::narrow(0.0));
-        let mut tree = Self { width, leaves, boxes: vec![[zero; 2]; nodes * width], cuts: vec![(0, zero); nodes] };
+        let mut tree =
+            Self { width, weights, leaves, boxes: vec![[zero; 2]; nodes * width], cuts: vec![(0, zero); nodes] };
         tree.enclose(0, leaf_count);
         tree
     }
@@ -154,13 +163,14 @@ impl<F: Coarse> Tree<F> {
         }
         self.enclose(first, middle);
         self.enclose(middle, end);
-        let mut widest = F::narrow(f64::NEG_INFINITY);
+        let mut widest = F::narrow(0.0);
         for column in 0..width {
             let [left, right] =
                 [node_of(first, middle), node_of(middle, end)].map(|child| self.boxes[child * width + column]);
             self.boxes[node * width + column] = hull(left, right);
-            if right[0] - left[0] > widest {
-                (widest, self.cuts[node]) = (right[0] - left[0], (column, right[0]));
+            let lead = F::narrow(0.0).plus_square(right[0] - left[0], self.weights[column]);
+            if right[0] > left[0] && lead >= widest {
+                (widest, self.cuts[node]) = (lead, (column, right[0]));
             }
         }
     }
@@ -177,7 +187,8 @@ impl<F: Coarse> Tree<F> {
             }
             // Twice the error of one rounded distance: a reach is set by one, and tested on another.
             let factor = 1.0 + (2 * self.width + 32) as f64 * F::EPSILON;
-            let slack = 8.0 * F::EPSILON * squares.sqrt() + 2.0 * (self.width as f64 * F::LEAST_POSITIVE).sqrt();
+            let slack = if F::IS_WEIGHTED { 8.0 * F::EPSILON * squares.sqrt() } else { 0.0 }
+                + 2.0 * (self.width as f64 * F::LEAST_POSITIVE).sqrt();
             Gauge { factor, slack, precision: std::marker::PhantomData }
         });
         let reaches = gauges.map(|gauge| gauge.reach(seeker.radius()));
@@ -203,7 +214,7 @@ impl<F: Coarse> Tree<F> {
             if queries & searching == 0 || !seeker.admits(node) {
                 continue;
             }
-            let gaps = gaps(tile, &self.boxes[node * self.width..]);
+            let gaps = gaps(tile, &self.boxes[node * self.width..], &self.weights);
             let mut queries = queries & searching & word(|lane| gaps[lane].key() <= reaches[lane]);
             if end - first > 1 && queries != 0 {
                 let (column, cut) = self.cuts[node];
@@ -228,7 +239,7 @@ impl<F: Coarse> Tree<F> {
                 queries &= queries - 1;
                 let other = if queries == 0 { one } else { queries.trailing_zeros() as usize % LEAF };
                 queries &= queries.wrapping_sub(1);
-                let keys = distances(tile, [one, other], &self.leaves[first * self.width..]);
+                let keys = distances(tile, [one, other], &self.leaves[first * self.width..], &self.weights);
                 for (query, keys) in [one, other].into_iter().zip(&keys).take(1 + usize::from(one != other)) {
                     let reach = reaches[query];
                     let hits = word(|lane| keys[lane] <= reach);
@@ -246,12 +257,12 @@ impl<F: Coarse> Tree<F> {
 
 /// Each query's squared distance to a box.
 #[inline(always)]
-fn gaps<F: Coarse>(tile: &[[F; LEAF]], sides: &[[F; 2]]) -> [F; LEAF] {
+fn gaps<F: Coarse>(tile: &[[F; LEAF]], sides: &[[F; 2]], weights: &[f64]) -> [F; LEAF] {
     let mut sums = [F::narrow(0.0); LEAF];
-    for (lanes, &[low, high]) in tile.iter().zip(sides) {
+    for ((lanes, &[low, high]), &weight) in tile.iter().zip(sides).zip(weights) {
         for (sum, &coordinate) in sums.iter_mut().zip(lanes) {
             let nearest = if coordinate > low { coordinate } else { low };
-            *sum = sum.plus_square(coordinate - if nearest < high { nearest } else { high });
+            *sum = sum.plus_square(coordinate - if nearest < high { nearest } else { high }, weight);
         }
     }
     sums
@@ -259,13 +270,18 @@ fn gaps<F: Coarse>(tile: &[[F; LEAF]], sides: &[[F; 2]]) -> [F; LEAF] {
 
 /// The keys of two queries' distances to a leaf's points.
 #[inline(always)]
-fn distances<F: Coarse>(tile: &[[F; LEAF]], queries: [usize; 2], leaf: &[[F; LEAF]]) -> [[Key; LEAF]; 2] {
+fn distances<F: Coarse>(
+    tile: &[[F; LEAF]],
+    queries: [usize; 2],
+    leaf: &[[F; LEAF]],
+    weights: &[f64],
+) -> [[Key; LEAF]; 2] {
     let (mut ones, mut others) = ([F::narrow(0.0); LEAF], [F::narrow(0.0); LEAF]);
-    for (lanes, points) in tile.iter().zip(leaf) {
+    for ((lanes, points), &weight) in tile.iter().zip(leaf).zip(weights) {
         let (one, other) = (lanes[queries[0]], lanes[queries[1]]);
         for lane in 0..LEAF {
-            ones[lane] = ones[lane].plus_square(points[lane] - one);
-            others[lane] = others[lane].plus_square(points[lane] - other);
+            ones[lane] = ones[lane].plus_square(points[lane] - one, weight);
+            others[lane] = others[lane].plus_square(points[lane] - other, weight);
         }
     }
     let mut keys = [[0; LEAF]; 2];

@@ -175,3 +175,19 @@ pub fn bitmap_by_group<T: Value>(values: &[T], groups: &[u32], intervals: &[Inte
     );
     words
 }
+
+/// Adds to `seen` the values that it lacks, until it has more than `most`.
+pub fn gather_distinct<T: Value>(values: &[T], seen: &mut Vec<T>, most: usize) {
+    let copies = |&known: &T| count_in(values, Interval { lower: known, upper: known });
+    if seen.len() > most || seen.iter().map(copies).sum::<u64>() == values.len() as u64 {
+        return;
+    }
+    for value in values {
+        if !seen.contains(value) {
+            seen.push(*value);
+            if seen.len() > most {
+                return;
+            }
+        }
+    }
+}

@@ -158,3 +158,13 @@ fn sum_of_squares<T: Copy>(values: &[T], deviation: impl Fn(T) -> f64 + Copy) ->
     let add = move |(sum, unused), value| (sum + deviation(value) * deviation(value), unused);
     fold_lanes(values, (0.0, 0.0), add).0.iter().sum()
 }
+
+pub fn sum_of_cubes<T: Value>(values: &[T], center: Real, spread: f64) -> f64 {
+    let near = T::rounded(center, Rounding::Nearest);
+    let rest = (center - near.real()).float();
+    let add = move |(sum, unused): (f64, f64), value: T| {
+        let score = (value.minus(near) - rest) / spread;
+        (sum + score * score * score, unused)
+    };
+    fold_lanes(values, (0.0, 0.0), add).0.iter().sum()
+}

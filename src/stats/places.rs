@@ -128,9 +128,9 @@ impl Places {
             (coordinates[place * width + column] - center[column]) * zoomed_weights[column] * unit
         };
         let index = if is_single {
-            Index::Single(Tree::new(count, width, coordinate))
+            Index::Single(Tree::new(count, vec![1.0; width], coordinate))
         } else {
-            Index::Double(Tree::new(count, width, coordinate))
+            Index::Double(Tree::new(count, zoomed_weights.clone(), |place, column| coordinates[place * width + column]))
         };
         Self { locations, zoom, zoomed_weights, center, unit, index }
     }
@@ -183,7 +183,9 @@ impl Places {
         };
         match &self.index {
             Index::Single(tree) => tree.search(queries.len() / width, coordinate, seeker),
-            Index::Double(tree) => tree.search(queries.len() / width, coordinate, seeker),
+            Index::Double(tree) => {
+                tree.search(queries.len() / width, |query, column| queries[query * width + column], seeker)
+            }
         }
     }
 

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use super::brackets::{Brackets, FIRST_REACH};
 use super::facts::{Asked, Facts, Pending};
 use super::held::{Center, Held};
-use super::kernels::{count_in, keep_in};
-use super::moments::Moments;
+use super::kernels::{count_in, gather_distinct, keep_in};
+use super::moments::{Moments, sum_of_cubes};
 use super::real::{Real, Span};
 use super::stop::{Stop, Stopped};
 use super::value::{Interval, Value};
@@ -30,6 +30,8 @@ enum Question {
     Ranked(Vec<u64>),
     RankedDistances(Real, Vec<u64>),
     Sorted(Span),
+    Distinct(usize),
+    Cubes(Real, f64),
     Medcouple(Real),
 }
 
@@ -41,6 +43,8 @@ enum Tally<T: Value> {
     Ranked(Brackets<T>),
     RankedDistances(Center<T>, Brackets<T::Distance>),
     Values(Interval<T>, Vec<T>),
+    Distinct(usize, Vec<T>),
+    Cubes(Real, f64, f64),
 }
 
 /// Answers by question, in the type that each kind of question returns.
@@ -118,6 +122,8 @@ impl<'a, T: Value> Rounds<'a, T> {
                 Tally::RankedDistances(center, Brackets::around(ranks, *count, distances, self.reach))
             }
             Question::Sorted(span) => Tally::Values(Interval::of(*span), Vec::new()),
+            Question::Distinct(most) => Tally::Distinct(*most, Vec::new()),
+            Question::Cubes(center, spread) => Tally::Cubes(*center, *spread, 0.0),
             Question::Medcouple(_) => Tally::Values(Interval::of(Span::ALL), Vec::new()),
         }
     }
@@ -127,6 +133,8 @@ impl<'a, T: Value> Rounds<'a, T> {
         let answers = &mut self.answers;
         match total {
             Tally::Count(_, count) => answers.counts.push((question, count)),
+            Tally::Distinct(_, seen) => answers.counts.push((question, seen.len() as u64)),
+            Tally::Cubes(_, _, sum) => answers.floats.push((question, sum)),
             Tally::Moments(_, moments) => answers.moments.push((question, *moments)),
             Tally::Ranked(brackets) => {
                 answers.values.push((question, brackets.finish()?.into_iter().map(T::real).collect()));
@@ -154,6 +162,8 @@ impl<T: Value> Tally<T> {
             Self::Moments(interval, moments) => {
                 **moments = moments.merge(Moments::of(keep_in(values, *interval, kept)))
             }
+            Self::Distinct(most, seen) => gather_distinct(values, seen, *most),
+            Self::Cubes(center, spread, sum) => *sum += sum_of_cubes(values, *center, *spread),
             Self::Ranked(brackets) => brackets.add(values),
             Self::RankedDistances(center, brackets) => {
                 center.distances(values, distances);
@@ -170,6 +180,8 @@ impl<T: Value> Tally<T> {
             (Self::Ranked(brackets), Self::Ranked(other)) => brackets.merge(other),
             (Self::RankedDistances(_, brackets), Self::RankedDistances(_, other)) => brackets.merge(other),
             (Self::Values(_, values), Self::Values(_, other)) => values.extend(other),
+            (Self::Distinct(most, seen), Self::Distinct(_, other)) => gather_distinct(&other, seen, *most),
+            (Self::Cubes(_, _, sum), Self::Cubes(_, _, other)) => *sum += other,
             _ => unreachable!("both are clones of one tally"),
         }
     }
@@ -212,6 +224,15 @@ impl<T: Value> Facts for Rounds<'_, T> {
 
     fn sorted(&mut self, span: Span) -> Asked<Vec<Real>> {
         ask(&self.answers.values, &mut self.open, Question::Sorted(span))
+    }
+
+    fn distinct(&mut self, most: usize) -> Asked<Option<usize>> {
+        Ok(Some(ask(&self.answers.counts, &mut self.open, Question::Distinct(most))? as usize)
+            .filter(|&distinct| distinct <= most))
+    }
+
+    fn cubes(&mut self, center: Real, spread: f64) -> Asked<f64> {
+        ask(&self.answers.floats, &mut self.open, Question::Cubes(center, spread))
     }
 
     fn medcouple(&mut self, median: Real) -> Asked<f64> {

@@ -197,3 +197,39 @@ fn the_sql_in_the_manual_runs_on_the_demo_table() {
     }
     assert!(examples >= 3);
 }
+
+#[test]
+fn a_script_goes_on_when_nobody_reads_its_results() {
+    let (folder, mut command) = (tempfile::tempdir().unwrap(), Command::new(env!("CARGO_BIN_EXE_outliers")));
+    let sql = "SELECT * FROM range(100000); COPY (SELECT 1 AS a) TO 'a.csv'";
+    let mut child = command.current_dir(&folder).args(["-q", "-c", sql]).stdout(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    assert!(child.wait().unwrap().success());
+    assert_eq!(fs::read_to_string(folder.path().join("a.csv")).unwrap(), "a\n1\n");
+}
+
+#[test]
+fn what_would_not_read_back_is_not_written() {
+    let folder = folder_with_fares();
+    for (sql, complaint) in [
+        ("COPY (SELECT a.fare, b.fare FROM fares a, fares b) TO 'x.parquet'", "two columns are named fare"),
+        ("COPY fares TO 'x' STORED AS PARQUET PARTITIONED BY (note)", "the partition key note is NULL"),
+    ] {
+        assert!(
+            String::from_utf8_lossy(&outliers(folder.path(), &["Fares.csv", "-c", sql]).stderr).contains(complaint),
+            "{sql}"
+        );
+    }
+    assert_eq!(names_in(folder.path()), ["Fares.csv"]);
+}
+
+#[test]
+fn a_table_function_takes_a_path_and_names_the_columns_that_it_chose() {
+    let folder = folder_with_fares();
+    let output =
+        outliers(folder.path(), &["-c", "SELECT max(fare) AS m FROM clean_outliers('Fares.csv', action => 'cap')"]);
+    assert_eq!(
+        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text)),
+        ["m\n7\n", "Columns used: fare.\n"]
+    );
+}

@@ -1,5 +1,6 @@
 //! All integration tests, in one binary because each would link all of DataFusion.
 
+mod api;
 mod battery;
 #[cfg(feature = "cli")]
 mod command_line;

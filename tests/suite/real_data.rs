@@ -94,11 +94,7 @@ fn worked_examples() {
 
 #[test]
 #[ignore = "needs OUTLIERS_DATA"]
-fn air_quality_and_taxi_demand() {
-    let sql = "CREATE EXTERNAL TABLE air STORED AS CSV LOCATION 'AirQualityUCI.csv' OPTIONS (format.delimiter ';', format.has_header false);
-               SELECT count(*) AS n FROM (SELECT TRY_CAST(replace(column_3, ',', '.') AS DOUBLE) AS co FROM air)
-               WHERE is_outlier_iqr(nullif(co, -200))";
-    assert_eq!(printed(&folder(), &["-c", sql]), "n\n215\n");
+fn taxi_demand_overall_and_by_season() {
     let seasonal = "is_outlier_mad(value, by = (date_part('dow', timestamp), timestamp::TIME))";
     assert_eq!(counts("nab/nyc_taxi.csv", &["is_outlier_mad(value)", seasonal]), [1, 558]);
 }
@@ -202,5 +198,72 @@ fn accuracy_on_labelled_sets() {
     assert!(
         (forest - peer_forest).abs() <= 1.0 && ensemble >= peer_forest + 2.0,
         "{forest}, {peer_forest}, {ensemble}"
+    );
+}
+
+/// The columns in which `clean_outliers` changes a cell.
+fn touched(file: &str, options: &str) -> Vec<String> {
+    let run = |sql: String| printed(&folder(), &[&format!("t={file}"), "--threads", "1", "-c", &sql]);
+    let (before, after) = (run("SELECT * FROM t".into()), run(format!("SELECT * FROM clean_outliers(t, {options})")));
+    let table =
+        |text: &str| text.lines().map(|line| line.split(',').map(String::from).collect()).collect::<Vec<Vec<String>>>();
+    let (before, after) = (table(&before), table(&after));
+    assert_eq!((before.len(), &before[0]), (after.len(), &after[0]));
+    let is_touched =
+        |&(place, _): &(usize, &String)| before.iter().zip(&after).any(|(old, new)| old[place] != new[place]);
+    before[0].iter().enumerate().filter(is_touched).map(|(_, name)| name.clone()).collect()
+}
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn automatic_cleaning_touches_only_measurements() {
+    assert_eq!(touched("uber.csv", "action = 'cap'"), ["fare_amount"]);
+    assert_eq!(
+        numbers(
+            "uber.csv",
+            "SELECT count(*) FROM clean_outliers(t, action = 'drop', columns = [fare_amount, passenger_count])"
+        ),
+        [20_350.0]
+    );
+    let taxis = "green_tripdata_2024-01.parquet";
+    for options in ["action = 'cap'", "action = 'null', by = payment_type", "action = 'impute', by = \"PULocationID\""]
+    {
+        assert_eq!(
+            touched(taxis, options),
+            ["trip_distance", "fare_amount", "tip_amount", "total_amount"],
+            "{options}"
+        );
+    }
+    let by_rules = counts(
+        taxis,
+        &[
+            "passenger_count IS NULL AND NOT is_outlier(trip_distance, fare_amount, tip_amount, total_amount, method = 'iqr')",
+        ],
+    );
+    let kept = numbers(
+        taxis,
+        "SELECT count(*) - count(passenger_count), count(ehail_fee) FROM clean_outliers(t, action = 'drop')",
+    );
+    assert!(by_rules[0] > 1000 && kept == [by_rules[0] as f64, 0.0], "{kept:?}");
+}
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn the_markers_of_the_air_quality_data() {
+    let view = "CREATE EXTERNAL TABLE raw STORED AS CSV LOCATION 'AirQualityUCI.csv' OPTIONS (format.delimiter ';', format.has_header false);
+        CREATE VIEW air AS SELECT replace(column_3, ',', '.')::DOUBLE AS co, column_5::INT AS nmhc, column_8::INT AS nox
+        FROM raw WHERE column_1 <> 'Date'";
+    let run = |sql: &str| printed(&folder(), &["-c", &format!("{view}; {sql}")]);
+    assert_eq!(
+        run("SELECT count(*) AS n FROM outlier_summary(air) WHERE note LIKE '%-200 occurs % missing = [-200]%'"),
+        "n\n3\n"
+    );
+    assert_eq!(
+        run("SELECT missing, outliers, note FROM outlier_summary(air, columns = [co], missing = [-200])"),
+        "missing,outliers,note\n1683,215,\n"
+    );
+    assert_eq!(
+        run("SELECT count(*) AS n, count(co) AS co FROM clean_outliers(air, action = 'cap', missing = [-200])"),
+        "n,co\n9357,7674\n"
     );
 }

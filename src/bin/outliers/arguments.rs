@@ -52,7 +52,7 @@ pub struct Arguments {
 
     /// Print no messages but errors
     #[arg(short, long)]
-    quiet: bool,
+    pub quiet: bool,
 }
 
 impl Arguments {
@@ -80,10 +80,14 @@ impl Arguments {
 
     pub fn tell(&self, message: impl Display) {
         if !self.quiet {
-            // A message that nobody can read is no reason to stop.
-            let _ = writeln!(io::stderr(), "{message}");
+            tell(message);
         }
     }
+}
+
+pub fn tell(message: impl Display) {
+    // A message that nobody can read is no reason to stop.
+    let _ = writeln!(io::stderr(), "{message}");
 }
 
 fn output_file(text: &str) -> Result<PathBuf, String> {

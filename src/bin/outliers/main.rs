@@ -11,8 +11,6 @@ mod store;
 mod tables;
 mod write;
 
-use std::error::Error;
-use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use std::sync::Arc;
@@ -22,7 +20,7 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use arguments::Arguments;
+use arguments::{Arguments, tell};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -38,10 +36,9 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     match run(&arguments) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+
         Err(error) => {
-            // With standard error closed there is nobody left to tell.
-            let _ = writeln!(io::stderr(), "error: {}", message(&error));
+            tell(format_args!("error: {}", message(&error)));
             ExitCode::FAILURE
         }
     }
@@ -57,6 +54,12 @@ fn run(arguments: &Arguments) -> Result<()> {
         .build()?;
     let outcome = runtime.block_on(async {
         let ctx = session(threads)?;
+        if !arguments.quiet {
+            datafusion_outliers::on_columns_chosen(&ctx, |columns| match columns {
+                [] => tell("No column looks like a measurement, so none was used. Name some with columns = [a, b]."),
+                _ => tell(format_args!("Columns used: {}.", print::visible(&columns.join(", ")))),
+            });
+        }
         if arguments.demo {
             ctx.register_table(demo::NAME, demo::table(threads)?)?;
             arguments.tell(format_args!("{} is a synthetic table of {} rides.", demo::NAME, demo::RIDES));
@@ -81,11 +84,6 @@ fn session(threads: usize) -> Result<SessionContext> {
     ctx.register_object_store(ObjectStoreUrl::local_filesystem().as_ref(), Arc::new(store::DirectFiles::default()));
     datafusion_outliers::register_all(&ctx)?;
     Ok(ctx)
-}
-
-fn is_closed_pipe(error: &DataFusionError) -> bool {
-    let mut causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-    causes.any(|cause| cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe))
 }
 
 /// The cause, without the names of the planner's rules and stages that passed it on.

@@ -169,7 +169,7 @@ fn as_text(
 }
 
 /// Spells out the control characters that could drive a terminal.
-fn visible(text: &str) -> String {
+pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() && character != '\n' {

@@ -1,5 +1,7 @@
 //! Running statements one after another, until the first that fails.
 
+use std::error::Error;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use datafusion::common::utils::quote_identifier;
@@ -35,10 +37,21 @@ pub async fn run(ctx: &SessionContext, sql: &str, arguments: &Arguments) -> Resu
                 arguments.tell(format_args!("Wrote {rows} rows to {target}."));
             }
             (plan, None) if changes_something(&plan) => drop(ctx.execute_logical_plan(plan).await?.collect().await?),
-            (plan, None) => print::to_standard_output(ctx.execute_logical_plan(plan).await?, arguments.format).await?,
+            (plan, None) => {
+                match print::to_standard_output(ctx.execute_logical_plan(plan).await?, arguments.format).await {
+                    // Whoever read the results has enough, but later statements may still write files.
+                    Err(error) if is_closed_pipe(&error) => {}
+                    outcome => outcome?,
+                }
+            }
         }
     }
     Ok(())
+}
+
+fn is_closed_pipe(error: &DataFusionError) -> bool {
+    let mut causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
+    causes.any(|cause| cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe))
 }
 
 /// Such a statement has no result to show.
@@ -52,10 +65,12 @@ fn changes_something(plan: &LogicalPlan) -> bool {
 
 async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
     let state = ctx.state();
-    spelling::normalise(&mut statement, &state);
+    let paths = spelling::normalise(&mut statement, &state);
     // `FROM 'path'` opens the file anew for each statement, since an earlier one may have written it.
     let mut opened = Vec::new();
-    for name in state.resolve_table_references(&statement)? {
+    for name in
+        state.resolve_table_references(&statement)?.into_iter().chain(paths.into_iter().map(TableReference::bare))
+    {
         if let TableReference::Bare { table } = &name
             && (Kind::of(Path::new(&**table)).is_some() || table.contains(std::path::is_separator))
             && !ctx.table_exist(name.clone())?

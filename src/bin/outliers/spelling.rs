@@ -3,25 +3,38 @@
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
-use datafusion::sql::parser::{CopyToSource, Statement};
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{
-    Array, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, VisitMut, visit_expressions_mut,
+    Array, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, TableFactor, VisitMut, VisitorMut,
+    visit_expressions_mut,
 };
 
-pub fn normalise(statement: &mut Statement, state: &SessionState) {
+/// Returns the texts that table functions are given as their tables, which may be paths.
+pub fn normalise(statement: &mut Statement, state: &SessionState) -> Vec<String> {
     match statement {
         Statement::Statement(inner) => normalise_calls(inner, state),
         Statement::Explain(explain) => normalise(&mut explain.statement, state),
-        Statement::CopyTo(copy) => {
-            if let CopyToSource::Query(query) = &mut copy.source {
-                normalise_calls(query, state);
-            }
-        }
-        _ => {}
+        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => normalise_calls(query, state),
+        _ => Vec::new(),
     }
 }
 
-fn normalise_calls(sql: &mut impl VisitMut, state: &SessionState) {
+struct TableTexts(Vec<String>);
+
+impl VisitorMut for TableTexts {
+    type Break = ();
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
+        if let TableFactor::Table { args: Some(arguments), .. } = table
+            && let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(first)))) = arguments.args.first()
+        {
+            self.0.extend(first.clone().into_string());
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn normalise_calls(sql: &mut impl VisitMut, state: &SessionState) -> Vec<String> {
     let is_ours = |name: String| {
         let documentation =
             state.aggregate_functions().get(&name.to_lowercase()).and_then(|function| function.documentation());
@@ -36,6 +49,9 @@ fn normalise_calls(sql: &mut impl VisitMut, state: &SessionState) {
         }
         ControlFlow::Continue(())
     });
+    let mut texts = TableTexts(Vec::new());
+    let _ = sql.visit(&mut texts);
+    texts.0
 }
 
 fn normalise_argument(argument: &mut FunctionArg) {

@@ -1,18 +1,19 @@
 //! Writing files so that a failure leaves the old ones whole: beside the target, then renamed.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::datatypes::UInt64Type;
+use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::file_format::format_as_file_type;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::dml::CopyTo;
+use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf};
 use tempfile::TempDir;
 use url::Url;
 
@@ -68,6 +69,7 @@ pub async fn copy(state: SessionState, mut copy: CopyTo) -> Result<u64> {
             target.display()
         );
     }
+    copy.input = Arc::new(writable(Arc::unwrap_or_clone(copy.input), &copy.partition_by)?);
     let draft = Draft::beside(&target)?;
     if is_folder {
         fs::create_dir(&draft.path)?;
@@ -76,6 +78,42 @@ pub async fn copy(state: SessionState, mut copy: CopyTo) -> Result<u64> {
     let counts = DataFrame::new(state, LogicalPlan::Copy(copy)).collect().await?;
     draft.publish()?;
     Ok(counts.iter().flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values()).sum())
+}
+
+/// Refuses what would be written without complaint and read back as something else.
+fn writable(rows: LogicalPlan, partition_by: &[String]) -> Result<LogicalPlan> {
+    let (schema, mut names) = (Arc::clone(rows.schema()), HashSet::new());
+    if let Some(repeated) = schema.fields().iter().find(|field| !names.insert(field.name())) {
+        return exec_err!(
+            "two columns are named {}, and a file keeps only one of them. Rename one with AS",
+            repeated.name()
+        );
+    }
+    let mut checked = LogicalPlanBuilder::from(rows);
+    for (key, name) in schema
+        .columns()
+        .into_iter()
+        .filter(|column| partition_by.contains(&column.name))
+        .map(|key| (key.clone(), key.name))
+    {
+        let refuse_nulls = Arc::new(move |arguments: &[ColumnarValue]| {
+            match arguments[0].to_array(1)?.as_boolean().false_count() {
+                0 => Ok(arguments[0].clone()),
+                _ => exec_err!(
+                    "the partition key {name} is NULL in some rows, and a folder's name cannot say that. Use coalesce({name}, ...)"
+                ),
+            }
+        });
+        let check = create_udf(
+            "refuse_null_keys",
+            vec![DataType::Boolean],
+            DataType::Boolean,
+            Volatility::Volatile,
+            refuse_nulls,
+        );
+        checked = checked.filter(check.call(vec![Expr::Column(key).is_not_null()]))?;
+    }
+    checked.build()
 }
 
 /// A file or folder in the making, which is removed unless it is published.

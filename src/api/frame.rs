@@ -1,0 +1,57 @@
+//! The table functions as methods of a data frame.
+
+use datafusion::common::Result;
+use datafusion::dataframe::DataFrame;
+use datafusion::logical_expr::lit;
+
+use super::{Action, Options};
+use crate::methods::tables::{ACTION, CLEAN, DETECT, SUMMARY, TableFunction};
+use crate::tables;
+
+/// Detecting, cleaning and summarising, for a data frame whose session had [`register_all`](crate::register_all).
+///
+/// Without [`Options::columns`], only the columns that are measurements are used.
+///
+/// ```
+/// use datafusion::prelude::*;
+/// use datafusion_outliers::{Action, Options, OutlierFrame};
+///
+/// # #[tokio::main]
+/// # async fn main() -> datafusion::error::Result<()> {
+/// let ctx = SessionContext::new();
+/// datafusion_outliers::register_all(&ctx)?;
+/// let rides = ctx.sql("SELECT * FROM (VALUES (1), (2), (3), (4), (100)) AS t(fare)").await?;
+///
+/// assert_eq!(rides.clean_outliers(Action::Drop, Options::new())?.count().await?, 4);
+/// # Ok(())
+/// # }
+/// ```
+pub trait OutlierFrame {
+    /// Adds the columns `is_outlier`, `outlier_score` and `outlier_reason`.
+    fn detect_outliers(self, options: Options) -> Result<DataFrame>;
+
+    /// Drops or treats the outliers, and keeps the schema.
+    fn clean_outliers(self, action: Action, options: Options) -> Result<DataFrame>;
+
+    /// Gives a row for each numeric column and group, with its statistics, its fences and its outliers.
+    fn outlier_summary(self, options: Options) -> Result<DataFrame>;
+}
+
+impl OutlierFrame for DataFrame {
+    fn detect_outliers(self, options: Options) -> Result<DataFrame> {
+        apply(&DETECT, self, options)
+    }
+
+    fn clean_outliers(self, action: Action, options: Options) -> Result<DataFrame> {
+        apply(&CLEAN, self, options.set(ACTION.name, lit(action.word())))
+    }
+
+    fn outlier_summary(self, options: Options) -> Result<DataFrame> {
+        apply(&SUMMARY, self, options)
+    }
+}
+
+fn apply(function: &'static TableFunction, frame: DataFrame, options: Options) -> Result<DataFrame> {
+    let (state, input) = frame.into_parts();
+    Ok(DataFrame::new(state, tables::plan(function, input, options.0)?))
+}

@@ -1,0 +1,221 @@
+//! The options of the SQL functions, typed.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, ident, lit};
+
+use super::Model;
+use crate::plan::syntax::list_of;
+
+/// The options of a call. Each setter stands for the SQL option of its name, and one that the
+/// function or the method does not take is an error when the call is built.
+///
+/// ```
+/// use datafusion_outliers::{Method, Options, Tail};
+///
+/// let options = Options::new().method(Method::Mad).threshold(5.0).tail(Tail::Upper).min(0).by(["zone"]);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options(pub(super) Vec<(String, Expr)>);
+
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $name {
+            /// As it is spelled in SQL.
+            pub fn word(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+    };
+}
+
+words! {
+    /// A way of finding outliers. The first seven judge each column by itself.
+    Method {
+        /// The fences of a box plot.
+        Iqr = "iqr",
+        /// Deviations from the mean.
+        ZScore = "zscore",
+        /// The modified z-score.
+        Mad = "mad",
+        /// Two quantiles.
+        Percentile = "percentile",
+        /// The box plot adjusted for skew.
+        AdjBox = "adjbox",
+        /// The generalized ESD test.
+        Esd = "esd",
+        /// Only the known limits.
+        Range = "range",
+        /// The default for several columns.
+        Ensemble = "ensemble",
+        /// The isolation forest.
+        IForest = "iforest",
+        /// The local outlier factor.
+        Lof = "lof",
+        /// The distance to the nearest neighbours.
+        Knn = "knn",
+        /// DBSCAN's noise.
+        Dbscan = "dbscan",
+        /// The Mahalanobis distance.
+        Mahalanobis = "mahalanobis",
+        /// Empirical tail probabilities.
+        Ecod = "ecod",
+        /// Histograms.
+        Hbos = "hbos",
+    }
+}
+
+words! {
+    /// What is done with outliers.
+    Action {
+        /// Their rows are removed.
+        Drop = "drop",
+        /// They are clipped to the fences.
+        Cap = "cap",
+        /// They become NULL.
+        Null = "null",
+        /// They are replaced, by default with the inliers' median.
+        Impute = "impute",
+    }
+}
+
+words! {
+    /// Which of a rule's fences count.
+    Tail {
+        /// Both.
+        Both = "both",
+        /// Only low values are outliers.
+        Lower = "lower",
+        /// Only high values are outliers.
+        Upper = "upper",
+    }
+}
+
+words! {
+    /// How a detector weighs its columns.
+    Scale {
+        /// By their standard deviations: SQL's `true`.
+        Standard = "true",
+        /// By their interquartile ranges.
+        Robust = "robust",
+        /// In their own units: SQL's `false`.
+        Raw = "false",
+    }
+}
+
+words! {
+    /// Which center of the inliers replaces an outlier.
+    Fill {
+        /// Their median.
+        Median = "median",
+        /// Their mean.
+        Mean = "mean",
+    }
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($value:ident: $type:ty) => $expr:expr;)*) => {
+        $($(#[$doc])* pub fn $name(self, $value: $type) -> Self {
+            self.set(stringify!($name), $expr)
+        })*
+    };
+}
+
+fn names(names: impl IntoIterator<Item = impl Into<String>>) -> Expr {
+    list_of(names.into_iter().map(ident).collect())
+}
+
+impl Options {
+    /// All defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets an option by its name in SQL, to any expression. A later value replaces an earlier one.
+    ///
+    /// This is the way to a parameter, to groups that are computed, and to `with = <expression>`.
+    pub fn set(mut self, name: &str, value: Expr) -> Self {
+        self.0.retain(|(earlier, _)| earlier != name);
+        self.0.push((name.into(), value));
+        self
+    }
+
+    setters! {
+        /// The method, for the functions that take any.
+        method(method: Method) => lit(method.word());
+        /// Fits each group of these columns apart.
+        by(columns: impl IntoIterator<Item = impl Into<String>>) => names(columns);
+        /// Learns only from the rows where this holds, as SQL's `FILTER`.
+        filter(condition: Expr) => condition;
+        /// Applies a fitted model in place of a new fit.
+        model(model: &Model) => lit(ScalarValue::BinaryView(Some(model.as_bytes().to_vec())));
+        /// The fewest values to fit on.
+        min_rows(count: u64) => lit(count);
+
+        /// How many interquartile ranges the fences stand from the quartiles.
+        k(ranges: f64) => lit(ranges);
+        /// The highest score of an inlier.
+        threshold(score: f64) => lit(score);
+        /// 1 for the sample deviation, and 0 for the population's.
+        ddof(lost: u8) => lit(lost);
+        /// The lower quantile.
+        lower(quantile: f64) => lit(quantile);
+        /// The upper quantile.
+        upper(quantile: f64) => lit(quantile);
+        /// The ESD test's significance level.
+        alpha(level: f64) => lit(level);
+        /// How many values the ESD test tries.
+        max_outliers(count: u64) => lit(count);
+        /// The share at each end that a trimmed or winsorized mean takes.
+        proportion(share: f64) => lit(share);
+        /// Which fences count.
+        tail(tail: Tail) => lit(tail.word());
+        /// A known lower limit.
+        min(limit: impl Into<ScalarValue>) => lit(limit.into());
+        /// A known upper limit.
+        max(limit: impl Into<ScalarValue>) => lit(limit.into());
+        /// What imputing puts in.
+        with(fill: Fill) => lit(fill.word());
+
+        /// The share of rows that a detector flags.
+        contamination(share: f64) => lit(share);
+        /// How a detector weighs its columns.
+        scale(scale: Scale) => lit(scale.word());
+        /// Decides a detector's random choices.
+        seed(seed: u32) => lit(seed);
+        /// The size of a forest.
+        trees(count: u32) => lit(count);
+        /// How many rows each tree is grown on.
+        sample_size(rows: u32) => lit(rows);
+        /// How many neighbours a row is compared with.
+        neighbors(count: u32) => lit(count);
+        /// DBSCAN's radius.
+        eps(radius: f64) => lit(radius);
+        /// How many rows within `eps` make a core.
+        min_samples(count: u32) => lit(count);
+        /// Whether the Mahalanobis distance uses the minimum covariance determinant.
+        robust(is_robust: bool) => lit(is_robust);
+        /// How many bars a histogram has.
+        bins(count: u32) => lit(count);
+
+        /// The columns of a data frame to use, in place of all measurements.
+        columns(columns: impl IntoIterator<Item = impl Into<String>>) => names(columns);
+        /// Columns of a data frame to leave alone.
+        exclude(columns: impl IntoIterator<Item = impl Into<String>>) => names(columns);
+        /// Values in a data frame that stand for a missing one.
+        missing(markers: impl IntoIterator<Item = impl Into<ScalarValue>>) => list_of(markers.into_iter().map(|marker| lit(marker.into())).collect());
+        /// Goes before the names of the columns added to a data frame.
+        prefix(prefix: &str) => lit(prefix);
+        /// Whether cleaning adds each changed cell's old value.
+        audit(keeps_originals: bool) => lit(keeps_originals);
+    }
+}

@@ -1,0 +1,55 @@
+//! The plain statistics of `outlier_summary`, and the search for a value that stands for "missing".
+
+use crate::stats::facts::{Asked, Facts, QUARTILES};
+use crate::stats::moments::Moments;
+use crate::stats::real::{Real, Span};
+
+/// Of a column's finite values, of which there is at least one.
+#[derive(Clone, Copy, Debug)]
+pub struct Description {
+    pub moments: Moments,
+    pub quartiles: Span,
+    pub median: Real,
+    pub skewness: Option<f64>,
+    /// A value that looks like a marker, and how often it occurs.
+    pub marker: Option<(Real, u64)>,
+}
+
+const LEAST_REPEATS: u64 = 3;
+
+impl Description {
+    pub fn of(facts: &mut dyn Facts) -> Asked<Option<Self>> {
+        if facts.count() == 0 {
+            return Ok(None);
+        }
+        let (moments, quartiles, median) = (facts.moments(Span::ALL), facts.quantiles(QUARTILES), facts.median());
+        let moments = moments?;
+        let (skewness, low, high) =
+            (skewness(facts, &moments), marker(facts, moments.min, true), marker(facts, moments.max, false));
+        Ok(Some(Self { moments, quartiles: quartiles?, median: median?, skewness: skewness?, marker: low?.or(high?) }))
+    }
+}
+
+/// Adjusted for the sample's size, as in pandas.
+fn skewness(facts: &mut dyn Facts, moments: &Moments) -> Asked<Option<f64>> {
+    let count = moments.count as f64;
+    match moments.deviation(1).filter(|_| count > 2.0) {
+        Some(deviation) if deviation > 0.0 => {
+            Ok(Some(facts.cubes(moments.mean(), deviation)? * count / ((count - 1.0) * (count - 2.0))))
+        }
+        constant => Ok(constant),
+    }
+}
+
+/// An extreme that repeats, and is either far from all other values or the only negative one.
+fn marker(facts: &mut dyn Facts, extreme: Real, is_lowest: bool) -> Asked<Option<(Real, u64)>> {
+    let repeats = facts.count_in(Span { lower: extreme, upper: extreme })?;
+    if repeats < LEAST_REPEATS {
+        return Ok(None);
+    }
+    let others = facts.moments(if is_lowest { Span::above(extreme) } else { Span::below(extreme) })?;
+    let Some(deviation) = others.deviation(1).filter(|&deviation| deviation > 0.0) else { return Ok(None) };
+    let gap = if is_lowest { others.min - extreme } else { extreme - others.max }.float();
+    let is_the_only_negative = extreme < Real::ZERO && others.min >= Real::ZERO;
+    Ok((gap > 3.0 * deviation || is_the_only_negative).then_some((extreme, repeats)))
+}

@@ -1,0 +1,50 @@
+//! A sample of ordinary rows, which says what is odd about an outlier.
+//!
+//! A row's own neighbours would not do: those of an outlier are often outliers too.
+
+use serde::{Deserialize, Serialize};
+
+use super::detector::{Expectation, Training};
+use crate::stats::number::Number;
+use crate::stats::places::{Neighbour, Places};
+use crate::stats::points::Points;
+use crate::stats::profile::quantile;
+use crate::stats::stop::{Stop, Stopped};
+
+const SAMPLE: usize = 1024;
+/// Rows that score up to this quantile are ordinary.
+const ORDINARY: Number = Number::constant(8, 1);
+const COMPARED: usize = 9;
+
+#[derive(Serialize, Deserialize)]
+pub struct Examples(Places);
+
+impl Examples {
+    /// `scores` are those of the training rows.
+    pub fn new(training: &Training, scores: &[f64]) -> Result<Self, Stopped> {
+        let (mut rows, score) = (training.shuffle().sample(SAMPLE), |&row: &u32| scores[row as usize].min(f64::MAX));
+        let limit = quantile(&rows.iter().map(score).collect::<Vec<_>>(), ORDINARY, training.stop)?;
+        rows.retain(|row| score(row) <= limit);
+        Ok(Self(Places::of(&training.points.select(&rows), training.weights(|profile| profile.spread)).0))
+    }
+
+    pub fn width(&self) -> usize {
+        self.0.width()
+    }
+
+    /// Expects of each column the median of the examples that are nearest to the row.
+    pub fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped> {
+        let Self(places) = self;
+        let expect = |query: &[f64], nearest: &[Neighbour]| {
+            let mut values = Vec::with_capacity(nearest.len());
+            let of_column = |(column, (own, weight)): (usize, (&f64, &f64))| {
+                values.clear();
+                values.extend(nearest.iter().map(|near| places.at(near.place as usize)[column]));
+                let value = *values.select_nth_unstable_by(nearest.len() / 2, f64::total_cmp).1;
+                Expectation { value, surprise: (own - value).abs() * weight }
+            };
+            query.iter().zip(&places.locations.weights).enumerate().map(of_column).collect()
+        };
+        places.for_rows(rows, |queries| places.nearest(queries, COMPARED, stop, expect))
+    }
+}

@@ -1,0 +1,92 @@
+//! Which columns are measurements. Capping a zone number or a longitude would invent data.
+
+use super::rule::Fit;
+use crate::stats::facts::{Asked, Facts, QUARTILES};
+use crate::stats::real::Span;
+
+const LABELS: [&str; 11] = ["id", "key", "code", "type", "zip", "year", "lat", "latitude", "lon", "lng", "longitude"];
+const MOST_CATEGORIES: usize = 20;
+const ROWS_A_CATEGORY: u64 = 10;
+
+/// Why a column of this name is none.
+pub fn ruled_out_by_name(name: &str) -> Option<String> {
+    let words = words(name);
+    // pandas writes its index as `Unnamed: 0` or `__index_level_0__`.
+    match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => Some("it has no name".into()),
+        ["unnamed", number] | ["index", "level", number] if number.parse::<u32>().is_ok() => {
+            Some("it has no name".into())
+        }
+        [.., last] => LABELS.contains(last).then(|| format!("its name ends in {last}")),
+    }
+}
+
+/// The words of a name in snake or camel case, in lower case. `PULocationID` has three.
+fn words(name: &str) -> Vec<String> {
+    let (letters, mut words) = (name.chars().collect::<Vec<_>>(), vec![String::new()]);
+    for (place, &letter) in letters.iter().enumerate() {
+        let (before, after) = (place.checked_sub(1).map(|before| letters[before]), letters.get(place + 1));
+        let starts_a_word = letter.is_uppercase()
+            && (before.is_some_and(|before| !before.is_uppercase()) || after.is_some_and(|after| after.is_lowercase()));
+        if starts_a_word || !letter.is_alphanumeric() {
+            words.push(String::new());
+        }
+        if let Some(word) = words.last_mut().filter(|_| letter.is_alphanumeric()) {
+            word.extend(letter.to_lowercase());
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+/// Why a column with these values is none. `fit` is the rule's, if there is a rule.
+pub fn ruled_out_by_values(facts: &mut dyn Facts, fit: Option<Asked<Option<Fit>>>) -> Asked<Option<String>> {
+    let count = facts.count();
+    if count == 0 {
+        return Ok(Some("it has no values".into()));
+    }
+    let distinct = facts.distinct(MOST_CATEGORIES);
+    let fences = match fit {
+        Some(fit) => fit.map(|fit| fit.map(|fit| fit.fences)),
+        None => facts.quantiles(QUARTILES).map(Some),
+    };
+    Ok(match distinct? {
+        Some(values) if values == 2 || count >= ROWS_A_CATEGORY * values as u64 => {
+            Some(format!("it has only {values} distinct value{}", if values == 1 { "" } else { "s" }))
+        }
+        _ => fences?.filter(meet).map(|_| FENCES_MEET.into()),
+    })
+}
+
+pub const FENCES_MEET: &str = "its fences meet";
+
+pub fn meet(fences: &Span) -> bool {
+    fences.lower >= fences.upper
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ruled_out_by_name;
+
+    #[test]
+    fn only_a_whole_last_word_marks_a_label() {
+        for label in [
+            "id",
+            "VendorID",
+            "PULocationID",
+            "payment_type",
+            "zipCode",
+            "Pickup Longitude",
+            "ZIP",
+            "",
+            " ",
+            "Unnamed: 0",
+            "__index_level_0__",
+        ] {
+            assert!(ruled_out_by_name(label).is_some(), "{label}");
+        }
+        for measurement in ["paid", "humid", "age_years", "id_count", "salon", "CO(GT)", "ValidHours", "PAID"] {
+            assert_eq!(ruled_out_by_name(measurement), None, "{measurement}");
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The rows of `outlier_summary`: one for each column and group.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, Float64Array, Int64Array, ListArray, StringArray, StructArray, UInt32Array};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::{lexsort_to_indices, take};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use datafusion::common::Result;
+
+use super::apply::{Apply, Rows};
+use super::column::{cast, plain_type};
+use super::groups::Groups;
+use super::pile::LeftOut;
+use super::request::Request;
+use super::spec::{Column, Spec};
+use crate::methods::description::Description;
+use crate::methods::measurement::{FENCES_MEET, meet, ruled_out_by_name};
+use crate::stats::facts::{Asked, Facts};
+use crate::stats::real::{Real, Span};
+
+/// One group of one column: what it holds, or what a rule makes of it.
+#[derive(Clone, Copy, Default)]
+pub struct Survey {
+    left_out: LeftOut,
+    description: Option<Description>,
+    bounds: Option<Span>,
+    fences_meet: bool,
+    /// Outliers below the inliers, and above.
+    outliers: [u64; 2],
+    mean_of_inliers: Option<Real>,
+}
+
+impl Survey {
+    pub fn describe(facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Self> {
+        Ok(Self { left_out, description: Description::of(facts)?, ..Self::default() })
+    }
+
+    pub fn judge(request: &Request, facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Self> {
+        let learned = request.learn(facts)?;
+        let inliers = request.inliers(&learned);
+        let (below, moments) = (facts.count_in(Span::below(inliers.lower)), facts.moments(inliers));
+        let (below, moments) = (below?, moments?);
+        // What the fit left out is infinite or beyond a limit, and an outlier if that side has a bound.
+        let beyond = |bound: Real, count: u64| if bound.float().is_finite() { count } else { 0 };
+        Ok(Self {
+            bounds: request.bounds(&learned),
+            fences_meet: learned.fit.is_some_and(|fit| meet(&fit.fences)),
+            outliers: [
+                below + beyond(inliers.lower, left_out.below),
+                facts.count() - below - moments.count + beyond(inliers.upper, left_out.above),
+            ],
+            mean_of_inliers: (moments.count > 0).then(|| moments.mean()),
+            ..Self::default()
+        })
+    }
+}
+
+/// What is known of one column.
+pub struct Surveyed {
+    /// Why it is no measurement, if that was asked.
+    pub ruled_out: Option<String>,
+    /// For each group.
+    pub described: Vec<Survey>,
+    pub judged: Vec<Survey>,
+}
+
+struct Row<'a> {
+    column: &'a Column,
+    described: &'a Survey,
+    judged: &'a Survey,
+    note: String,
+}
+
+impl Row<'_> {
+    /// Infinities count, and missing cells do not.
+    fn count(&self) -> u64 {
+        let Survey { left_out, description, .. } = self.described;
+        description.map_or(0, |description| description.moments.count) + left_out.below + left_out.above
+    }
+
+    fn point(&self, real: Option<Real>) -> Option<f64> {
+        real.map(|real| real.to_double(self.column.kind.scale()))
+    }
+
+    fn described(&self, of: fn(Description) -> Real) -> Option<f64> {
+        self.point(self.described.description.map(of))
+    }
+}
+
+enum Cell {
+    Text(fn(&Row) -> Option<String>),
+    Count(fn(&Row) -> u64),
+    Number(fn(&Row) -> Option<f64>),
+}
+
+const CELLS: [(&str, Cell); 19] = [
+    ("column_name", Cell::Text(|row| Some(row.column.name.clone()))),
+    ("count", Cell::Count(|row| row.count())),
+    ("missing", Cell::Count(|row| row.described.left_out.missing)),
+    ("mean", Cell::Number(|row| row.described(|all| all.moments.mean()))),
+    ("stddev", Cell::Number(|row| row.point(row.described.description?.moments.deviation(1).map(Real::Float)))),
+    ("min", Cell::Number(|row| row.described(|all| all.moments.min))),
+    ("q1", Cell::Number(|row| row.described(|all| all.quartiles.lower))),
+    ("median", Cell::Number(|row| row.described(|all| all.median))),
+    ("q3", Cell::Number(|row| row.described(|all| all.quartiles.upper))),
+    ("max", Cell::Number(|row| row.described(|all| all.moments.max))),
+    ("skewness", Cell::Number(|row| row.described.description?.skewness)),
+    ("lower", Cell::Number(|row| row.point(Some(row.judged.bounds?.lower)))),
+    ("upper", Cell::Number(|row| row.point(Some(row.judged.bounds?.upper)))),
+    ("outliers", Cell::Count(|row| row.judged.outliers.iter().sum())),
+    ("outliers_low", Cell::Count(|row| row.judged.outliers[0])),
+    ("outliers_high", Cell::Count(|row| row.judged.outliers[1])),
+    (
+        "outlier_share",
+        Cell::Number(|row| {
+            (row.count() > 0).then(|| row.judged.outliers.iter().sum::<u64>() as f64 / row.count() as f64)
+        }),
+    ),
+    ("mean_without_outliers", Cell::Number(|row| row.point(row.judged.mean_of_inliers))),
+    ("note", Cell::Text(|row| Some(row.note.clone()).filter(|note| !note.is_empty()))),
+];
+
+pub fn cell_names() -> impl Iterator<Item = &'static str> {
+    CELLS.iter().map(|(name, _)| *name)
+}
+
+/// The keys, named by their numbers, and then the cells.
+fn fields<'a>(key_types: impl Iterator<Item = &'a DataType>) -> Fields {
+    let keys = key_types.enumerate().map(|(number, key)| Field::new(number.to_string(), plain_type(key).clone(), true));
+    let cells = CELLS.iter().map(|(name, cell)| match cell {
+        Cell::Text(_) => Field::new(*name, DataType::Utf8, true),
+        Cell::Count(_) => Field::new(*name, DataType::Int64, true),
+        Cell::Number(_) => Field::new(*name, DataType::Float64, true),
+    });
+    keys.chain(cells).collect()
+}
+
+/// An item of the list that the summary is until the plan unnests it.
+pub fn row_field<'a>(key_types: impl Iterator<Item = &'a DataType>) -> FieldRef {
+    Arc::new(Field::new_list_field(DataType::Struct(fields(key_types)), true))
+}
+
+fn note(spec: &Spec, column: &Column, surveyed: &Surveyed, group: usize) -> String {
+    let (described, judged, mut notes) = (&surveyed.described[group], &surveyed.judged[group], Vec::new());
+    if spec.chooses_columns {
+        let as_key = spec.keys.contains(&column.name).then(|| "it is a by key".to_string());
+        let in_this_group = judged.fences_meet.then(|| format!("{FENCES_MEET} in this group"));
+        let reason =
+            as_key.or_else(|| ruled_out_by_name(&column.name)).or_else(|| surveyed.ruled_out.clone()).or(in_this_group);
+        notes.extend(reason.map(|reason| format!("left out: {reason}")));
+    } else if judged.fences_meet {
+        notes.push(FENCES_MEET.into());
+    }
+    let Some(description) = described.description else { return notes.join("; ") };
+    if let Some((marker, repeats)) = description.marker {
+        let marker = marker.to_double(column.kind.scale());
+        notes.push(format!(
+            "{marker} occurs {repeats} times and looks like a marker for missing: if so, add missing = [{marker}]"
+        ));
+    }
+    notes.extend(crate::methods::too_few_for_zscore(&spec.settings, description.moments.count));
+    notes.join("; ")
+}
+
+/// Gives the whole summary on the first row of each batch, and NULL on the others.
+pub struct Summary(StructArray);
+
+impl Summary {
+    /// Column by column, and within each in the order of the groups' keys.
+    pub fn new(spec: &Spec, groups: Option<&Groups>, columns: &[Surveyed]) -> Result<Self> {
+        let keys = groups
+            .iter()
+            .flat_map(|groups| &groups.keys)
+            .map(|key| cast(key, plain_type(key.data_type())))
+            .collect::<Result<Vec<_>>>()?;
+        let sort_keys: Vec<_> =
+            keys.iter().map(|key| arrow::compute::SortColumn { values: Arc::clone(key), options: None }).collect();
+        let order = if keys.is_empty() { vec![0] } else { lexsort_to_indices(&sort_keys, None)?.values().to_vec() };
+        let mut rows = Vec::new();
+        for (column, surveyed) in spec.columns.iter().zip(columns) {
+            rows.extend(order.iter().map(|&group| group as usize).map(|group| Row {
+                column,
+                described: &surveyed.described[group],
+                judged: &surveyed.judged[group],
+                note: note(spec, column, surveyed, group),
+            }));
+        }
+        let of_rows = UInt32Array::from(order.repeat(columns.len()));
+        let mut arrays: Vec<ArrayRef> = keys.iter().map(|key| take(key, &of_rows, None)).collect::<Result<_, _>>()?;
+        arrays.extend(CELLS.iter().map(|(_, cell)| match cell {
+            Cell::Text(of) => Arc::new(rows.iter().map(of).collect::<StringArray>()) as ArrayRef,
+            Cell::Count(of) => Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| of(row) as i64))),
+            Cell::Number(of) => Arc::new(rows.iter().map(of).collect::<Float64Array>()),
+        }));
+        Ok(Self(StructArray::try_new(fields(keys.iter().map(|key| key.data_type())), arrays, None)?))
+    }
+}
+
+impl Apply for Summary {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let firsts = || (0..rows.columns[0].len()).map(|row| row == 0);
+        let field = Arc::new(Field::new_list_field(self.0.data_type().clone(), true));
+        let offsets = OffsetBuffer::from_lengths(firsts().map(|is_first| if is_first { self.0.len() } else { 0 }));
+        Ok(Arc::new(ListArray::try_new(
+            field,
+            offsets,
+            Arc::new(self.0.clone()),
+            Some(NullBuffer::from_iter(firsts())),
+        )?))
+    }
+}

@@ -1,0 +1,170 @@
+//! A table function's own options, and the columns that they select.
+
+use arrow::datatypes::Field;
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+
+use crate::methods::functions::Output;
+use crate::methods::measurement::ruled_out_by_name;
+use crate::methods::options::{METHOD, MODEL, Opt, Setting, as_typed, listed};
+use crate::methods::tables::{ACTION, AUDIT, CLEAN, COLUMNS, EXCLUDE, MISSING, PREFIX, SUMMARY, TableFunction};
+use crate::model::column::{ColumnType, plain_type};
+use crate::plan::shape::name_of;
+use crate::plan::syntax::items_of;
+
+pub struct Arguments {
+    pub function: &'static TableFunction,
+    /// The places of the columns that are looked at, ascending unless the user listed them.
+    pub columns: Vec<usize>,
+    /// Whether the fit, or a stored model, is yet to choose among them.
+    pub chooses_columns: bool,
+    pub missing: Vec<ScalarValue>,
+    pub prefix: String,
+    /// `None` drops rows.
+    pub treatment: Option<Output>,
+    pub audit: bool,
+    /// The options that are passed on to the row functions.
+    pub for_the_method: Vec<(String, Expr)>,
+}
+
+impl Arguments {
+    pub fn read(function: &'static TableFunction, input: &LogicalPlan, options: Vec<(String, Expr)>) -> Result<Self> {
+        let is_own = |name: &str| function.options.iter().any(|option| option.name == name);
+        let (own, mut for_the_method): (Vec<_>, Vec<_>) = options.into_iter().partition(|(name, _)| is_own(name));
+        let reader = Reader { function, input, own };
+        let has = |option: &str| for_the_method.iter().any(|(name, _)| name == option);
+        let has_model = has(MODEL.name);
+        if !has_model && !has(METHOD.name) {
+            for_the_method.push((METHOD.name.into(), lit("iqr")));
+        }
+
+        let treatment = match reader.word(&ACTION)? {
+            Some("cap") => Some(Output::Cap),
+            Some("null") => Some(Output::Null),
+            Some("impute") => Some(Output::Impute),
+            None if function.name == CLEAN.name => {
+                return function.refuse(format!("say what to do with outliers. Add action = {}", ACTION.allowed));
+            }
+            _ => None,
+        };
+        let audit = reader.word(&AUDIT)? == Some("true");
+        if audit && treatment.is_none() {
+            return function.refuse("audit shows changed cells, and action = 'drop' changes none. To see the rows that it drops, use detect_outliers");
+        }
+        let prefix = match reader.value(&PREFIX)? {
+            None => String::new(),
+            Some(Expr::Literal(text, _)) if matches!(text.try_as_str(), Some(Some(_))) => text.to_string(),
+            Some(other) => return reader.not_allowed(&PREFIX, other),
+        };
+        let marker = |item: Expr| match item {
+            Expr::Literal(value, _) => Ok(value),
+            other => reader.not_allowed(&MISSING, &other),
+        };
+        let missing =
+            reader.value(&MISSING)?.cloned().into_iter().flat_map(items_of).map(marker).collect::<Result<_>>()?;
+
+        let (listed, excluded) = (reader.places(&COLUMNS)?, reader.places(&EXCLUDE)?);
+        if listed.is_some() && excluded.is_some() {
+            return function.refuse("columns and exclude both say which columns are used. Give one of them");
+        }
+        let keys: Vec<Expr> = for_the_method
+            .iter()
+            .filter(|(name, _)| name == "by")
+            .flat_map(|(_, keys)| items_of(keys.clone()))
+            .collect();
+        let is_key =
+            |field: &Field| keys.iter().any(|key| matches!(key, Expr::Column(column) if column.name == *field.name()));
+        let is_candidate = |field: &Field| {
+            let is_numeric = plain_type(field.data_type()).is_numeric();
+            match (function.name == SUMMARY.name, has_model) {
+                // It lists them all, and its note says which the others leave out.
+                (true, _) => is_numeric,
+                (_, true) => ColumnType::new(field.data_type()).is_some(),
+                _ => is_numeric && !is_key(field) && ruled_out_by_name(field.name()).is_none(),
+            }
+        };
+        let chooses_columns = listed.is_none();
+        let columns = listed.unwrap_or_else(|| {
+            let candidates = input.schema().fields().iter().enumerate().filter(|(_, field)| is_candidate(field));
+            candidates
+                .map(|(place, _)| place)
+                .filter(|place| !excluded.iter().flatten().any(|other| other == place))
+                .collect()
+        });
+        if columns.is_empty() {
+            return function.refuse("no column looks like a measurement. Name those to use, as in columns = [a, b], and CAST any that are text");
+        }
+        Ok(Self { function, columns, chooses_columns, missing, prefix, treatment, audit, for_the_method })
+    }
+}
+
+struct Reader<'a> {
+    function: &'static TableFunction,
+    input: &'a LogicalPlan,
+    own: Vec<(String, Expr)>,
+}
+
+impl Reader<'_> {
+    fn value(&self, option: &Opt) -> Result<Option<&Expr>> {
+        match &self.own.iter().filter(|(name, _)| name == option.name).collect::<Vec<_>>()[..] {
+            [] => Ok(None),
+            [(_, value)] => Ok(Some(value)),
+            _ => self.function.refuse(format!("{} is given twice. Give it once", option.name)),
+        }
+    }
+
+    fn not_allowed<T>(&self, option: &Opt, value: &Expr) -> Result<T> {
+        let hint = if matches!(value, Expr::Placeholder(_)) {
+            ", written out: it decides the plan, so it cannot be a parameter"
+        } else {
+            ""
+        };
+        self.function.refuse(format!(
+            "{} = {} is not allowed. Give {}{hint}",
+            option.name,
+            name_of(value),
+            option.allowed
+        ))
+    }
+
+    fn word(&self, option: &Opt) -> Result<Option<&'static str>> {
+        let Some(value) = self.value(option)? else { return Ok(None) };
+        match value.as_literal().and_then(|constant| option.allowed.admit(constant)) {
+            Some(Setting::Word(word)) => Ok(Some(word)),
+            _ => self.not_allowed(option, value),
+        }
+    }
+
+    /// A name matches exactly, or else the one column that differs from it only in case.
+    fn places(&self, option: &Opt) -> Result<Option<Vec<usize>>> {
+        let (schema, mut places) = (self.input.schema(), Vec::new());
+        let Some(value) = self.value(option)? else { return Ok(None) };
+        for item in items_of(value.clone()) {
+            let name = match &item {
+                Expr::Column(column) => column.name.as_str(),
+                Expr::Literal(text, _) if let Some(Some(text)) = text.try_as_str() => text,
+                other => return self.not_allowed(option, other),
+            };
+            let matching = |is_match: fn(&str, &str) -> bool| -> Vec<usize> {
+                (0..schema.fields().len()).filter(|&place| is_match(schema.field(place).name(), name)).collect()
+            };
+            let exact = item
+                .try_as_col()
+                .and_then(|column| schema.maybe_index_of_column(column))
+                .map_or_else(|| matching(str::eq), |place| vec![place]);
+            match if exact.is_empty() { matching(str::eq_ignore_ascii_case) } else { exact }[..] {
+                [place] if !places.contains(&place) => places.push(place),
+                [_] => return self.function.refuse(format!("{} names {name} twice. Name it once", option.name)),
+                _ => {
+                    let names =
+                        listed(schema.fields().iter().map(|field| as_typed(&field.name().as_str().into())), "and");
+                    return self.function.refuse(format!(
+                        "{} names {name}, which is not one column of the table. It has {names}",
+                        option.name
+                    ));
+                }
+            }
+        }
+        Ok(Some(places))
+    }
+}

@@ -1,0 +1,181 @@
+//! The table functions, as plans of row functions. SQL and data frames both come here.
+
+mod arguments;
+
+use std::sync::Arc;
+
+use arrow::array::new_empty_array;
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::metadata::FieldMetadata;
+use datafusion::common::{Column, Result, ScalarValue, UnnestOptions};
+use datafusion::functions::core::expr_fn::get_field;
+
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit, when};
+
+use crate::methods::functions::{Function, Output};
+use crate::methods::options::number;
+use crate::methods::settings::Settings;
+use crate::methods::tables::{CLEAN, DETECT, SUMMARY, TableFunction};
+use crate::model::job::{self, Job};
+use crate::model::spec::{self, Spec};
+use crate::model::summary::cell_names;
+use crate::plan::call::Call;
+use arguments::Arguments;
+
+/// `options` are as they were typed, each a name and its value.
+pub fn plan(function: &'static TableFunction, input: LogicalPlan, options: Vec<(String, Expr)>) -> Result<LogicalPlan> {
+    let arguments = Arguments::read(function, &input, options)?;
+    let table = Table { input, arguments };
+    match function.name {
+        name if name == DETECT.name => table.detect(),
+        name if name == CLEAN.name => table.clean(),
+        _ => table.summarise(),
+    }
+}
+
+struct Table {
+    input: LogicalPlan,
+    arguments: Arguments,
+}
+
+impl Table {
+    fn detect(self) -> Result<LogicalPlan> {
+        let mut exprs = self.outputs(|_, value| Ok(value))?;
+        for (name, output) in
+            [("is_outlier", Output::Flag), ("outlier_score", Output::Score), ("outlier_reason", Output::Reason)]
+        {
+            exprs.push(self.over_all(DETECT.call(output))?.into_scalar().alias(self.new_name(name)?));
+        }
+        LogicalPlanBuilder::from(self.input).project(exprs)?.build()
+    }
+
+    fn clean(self) -> Result<LogicalPlan> {
+        let Some(output) = self.arguments.treatment else {
+            let (is_outlier, exprs) =
+                (self.over_all(CLEAN.call(Output::Flag))?.into_scalar(), self.outputs(|_, value| Ok(value))?);
+            return LogicalPlanBuilder::from(self.input).filter(!is_outlier)?.project(exprs)?.build();
+        };
+        let treated =
+            |place: usize, value: Expr| Ok(self.call(CLEAN.call(output), vec![(place, value)])?.into_scalar());
+        let mut exprs = self.outputs(treated)?;
+        for &place in self.arguments.columns.iter().filter(|_| self.arguments.audit) {
+            let original = Expr::Column(self.column(place));
+            let is_changed = binary_expr(exprs[place].clone().unalias(), Operator::IsDistinctFrom, original.clone());
+            exprs.push(
+                when(is_changed, original)
+                    .end()?
+                    .alias(self.new_name(&format!("{}_original", self.field(place).name()))?),
+            );
+        }
+        LogicalPlanBuilder::from(self.input).project(exprs)?.build()
+    }
+
+    /// One aggregate gives all rows as a list, which is then unnested.
+    fn summarise(self) -> Result<LogicalPlan> {
+        const ROWS: &str = "__summary";
+        let call = self.over_all(SUMMARY.call(Output::Summary))?;
+        let key_names: Vec<String> = call.shape.key_names().map(String::from).collect();
+        let no_rows = if key_names.is_empty() { self.summary_of_no_rows()? } else { ScalarValue::Null };
+        let rows = Expr::Column(Column::new_unqualified(ROWS));
+        let mut exprs = Vec::new();
+        for (number, name) in key_names.iter().enumerate() {
+            let name = if cell_names().any(|cell| cell == name) { format!("by_{name}") } else { name.clone() };
+            exprs.push(get_field(rows.clone(), number.to_string()).alias(name));
+        }
+        exprs.extend(
+            cell_names().map(|name| get_field(rows.clone(), name).alias(format!("{}{name}", self.arguments.prefix))),
+        );
+        LogicalPlanBuilder::from(self.input)
+            .aggregate(Vec::<Expr>::new(), [call.into_expr()?.alias(ROWS)])?
+            .project([when(rows.clone().is_null(), lit(no_rows)).otherwise(rows)?.alias(ROWS)])?
+            .unnest_column_with_options(Column::new_unqualified(ROWS), UnnestOptions::new().with_preserve_nulls(false))?
+            .project(exprs)?
+            .build()
+    }
+
+    /// Without input the aggregate is NULL, but each column is still to be listed.
+    fn summary_of_no_rows(&self) -> Result<ScalarValue> {
+        let (function, fields) =
+            (SUMMARY.call(Output::Summary), || self.arguments.columns.iter().map(|&place| self.field(place)));
+        let spec = Spec {
+            function,
+            settings: Settings::new(function, 1, &[])?,
+            columns: fields()
+                .map(|field| spec::Column::new(function, field.name(), field.data_type()))
+                .collect::<Result<_>>()?,
+            keys: Vec::new(),
+            chooses_columns: self.arguments.chooses_columns,
+        };
+        let mut job = Job::default();
+        job.add(spec, job::Arguments { columns: (0..self.arguments.columns.len()).collect(), ..Default::default() })?;
+        let empty = fields().map(|field| new_empty_array(field.data_type())).collect();
+        ScalarValue::try_from_array(&Arc::new(job).aggregate([Ok(empty)])?, 0)
+    }
+
+    fn column(&self, place: usize) -> Column {
+        self.input.schema().qualified_field(place).into()
+    }
+
+    fn field(&self, place: usize) -> &Field {
+        self.input.schema().field(place)
+    }
+
+    /// A column with its markers turned into NULL.
+    fn value(&self, place: usize) -> Result<Expr> {
+        let (column, data_type) = (Expr::Column(self.column(place)), self.field(place).data_type());
+        let markers: Vec<Expr> =
+            self.arguments.missing.iter().filter_map(|marker| as_value_of(marker, data_type)).map(lit).collect();
+        if markers.is_empty() {
+            return Ok(column);
+        }
+        when(column.clone().in_list(markers, false), lit(ScalarValue::try_from(data_type)?)).otherwise(column)
+    }
+
+    /// Every column under its own name, the chosen ones after `change`.
+    fn outputs(&self, change: impl Fn(usize, Expr) -> Result<Expr>) -> Result<Vec<Expr>> {
+        let output = |place: usize| {
+            let Column { relation, name, .. } = self.column(place);
+            match self.arguments.columns.contains(&place).then(|| change(place, self.value(place)?)).transpose()? {
+                Some(Expr::Column(_)) | None => Ok(Expr::Column(self.column(place))),
+                Some(changed) => Ok(changed.alias_qualified_with_metadata(
+                    relation,
+                    name,
+                    Some(FieldMetadata::from(self.field(place).metadata())),
+                )),
+            }
+        };
+        (0..self.input.schema().fields().len()).map(output).collect()
+    }
+
+    fn over_all(&self, function: &'static Function) -> Result<Call> {
+        self.call(
+            function,
+            self.arguments.columns.iter().map(|&place| Ok((place, self.value(place)?))).collect::<Result<_>>()?,
+        )
+    }
+
+    fn call(&self, function: &'static Function, values: Vec<(usize, Expr)>) -> Result<Call> {
+        let columns = values.into_iter().map(|(place, value)| (self.field(place).name().clone(), value));
+        let mut call = Call::new(function, columns, self.arguments.for_the_method.clone())?;
+        call.shape.chooses_columns = self.arguments.chooses_columns;
+        Ok(call)
+    }
+
+    fn new_name(&self, name: &str) -> Result<String> {
+        let name = format!("{}{name}", self.arguments.prefix);
+        if self.input.schema().has_column_with_unqualified_name(&name) {
+            return self.arguments.function.refuse(format!(
+                "the table already has a column {name}. Add prefix = 'new_' to rename the added ones"
+            ));
+        }
+        Ok(name)
+    }
+}
+
+/// `None` if no value of the type equals the marker.
+fn as_value_of(marker: &ScalarValue, data_type: &DataType) -> Option<ScalarValue> {
+    let plain = crate::model::column::plain_type(data_type);
+    let value = marker.cast_to(plain).ok().filter(|_| plain.is_numeric() == marker.data_type().is_numeric())?;
+    let is_exact = !plain.is_numeric() || plain.is_floating() || number(&value)?.float == number(marker)?.float;
+    is_exact.then(|| value.cast_to(data_type).ok())?
+}
