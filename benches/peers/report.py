@@ -8,7 +8,7 @@ from pathlib import Path
 from contest import Result
 
 HEADER = """\
-| Workload | outliers (first of a pair) | Peers, fastest first (our speed-up) | Target | Our memory | Fastest peer's memory |
+| Workload | outliers (first of a pair) | Peers (our speed-up) | Target | Our memory | Fastest peer's memory |
 |---|--:|---|---|--:|--:|"""
 
 

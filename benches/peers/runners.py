@@ -41,7 +41,7 @@ def peak_bytes(usage: resource.struct_rusage) -> int:
 
 def run_ours(binary: Path, path: Path, threads: int, sql: str) -> Sample:
     """Times the whole process, start-up and reading included."""
-    command = [str(binary), f"t={path}", "--threads", str(threads), "--format", "csv", "-c", sql]
+    command = [str(binary), f"t={path}", "--threads", str(threads), "--format", "csv", "-q", "-c", sql]
     start = time.perf_counter()
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout

@@ -1,0 +1,89 @@
+"""The table functions on a wide table. Everyone reads the Parquet file on the clock, and nobody writes one."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from workloads import Input, Run, Workload
+from workloads.one_column import SUM_TOLERANCE, Values
+
+NAMES = [f"x{number}" for number in range(20)]
+FIGURES = "count + missing + mean + stddev + min + q1 + median + q3 + max + skewness + outliers + mean_without_outliers"
+
+
+def measurements(rows: int, seed: int) -> dict[str, object]:
+    """Skewed and normal columns, half of them with ties."""
+    import numpy as np
+
+    random = np.random.default_rng(seed)
+    columns = [random.lognormal(2, 0.6, rows) if number % 4 < 2 else random.normal(50, 9, rows) for number in range(20)]
+    return {
+        name: np.round(x * 128) / 128 if number % 2 else x
+        for number, (name, x) in enumerate(zip(NAMES, columns, strict=True))
+    }
+
+
+def with_fences(path: Path, probabilities: list[float]) -> tuple[Any, list[tuple[Values, float, float]], float]:
+    """The table, each column with its fences, and the sum of all the quantiles, which Polars finds in one go."""
+    import polars as pl
+
+    table = pl.read_parquet(path)
+    quantiles = table.select(pl.all().quantile(probabilities, interpolation="linear")).row(0)
+    fences = [
+        (pl.col(name), q1 - 1.5 * (q3 - q1), q3 + 1.5 * (q3 - q1))
+        for name, (q1, *_, q3) in zip(NAMES, quantiles, strict=True)
+    ]
+    return table, fences, sum(map(sum, quantiles))
+
+
+def polars_summary(path: Path, _threads: int) -> Run:
+    def figures(x: Values, lower: float, upper: float) -> list[Values]:
+        inlier = x.is_between(lower, upper)
+        plain = [x.count(), x.null_count(), x.mean(), x.std(), x.min(), x.max(), x.skew(bias=False)]
+        return [*plain, (~inlier).sum(), x.filter(inlier).mean()]
+
+    def run() -> float:
+        table, columns, quantiles = with_fences(path, [0.25, 0.5, 0.75])
+        wanted = [figure for column in columns for figure in figures(*column)]
+        return quantiles + float(sum(table.select(figure.alias(str(n)) for n, figure in enumerate(wanted)).row(0)))
+
+    return run
+
+
+def polars_clean(action: str, path: Path, _threads: int) -> Run:
+    def run() -> float:
+        table, columns, _ = with_fences(path, [0.25, 0.75])
+        if action == "cap":
+            cleaned = table.lazy().select(x.clip(lower, upper) for x, lower, upper in columns)
+        else:
+            cleaned = table.lazy().filter(x.is_between(lower, upper) for x, lower, upper in columns)
+        return float(sum(cleaned.sum().collect().row(0)))
+
+    return run
+
+
+TABLE = Input("measurements", 5_000_000, measurements)
+# Sums make every cleaned cell count.
+TOTAL = " + ".join(f"sum({name})" for name in NAMES)
+
+WORKLOADS = [
+    Workload(
+        "outlier_summary 5M x 20",
+        TABLE,
+        f"SELECT sum({FIGURES}) FROM outlier_summary(t)",
+        {"Polars": polars_summary},
+        target=2,
+        tolerance=SUM_TOLERANCE,
+    ),
+    *(
+        Workload(
+            f"clean_outliers {action} 5M x 20",
+            TABLE,
+            f"SELECT {TOTAL} FROM clean_outliers(t, action = '{action}')",
+            {"Polars": partial(polars_clean, action)},
+            target=2,
+            tolerance=SUM_TOLERANCE,
+        )
+        for action in ("cap", "drop")
+    ),
+]
