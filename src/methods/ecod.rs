@@ -7,9 +7,11 @@ use super::detector::{CONTAMINATION, THRESHOLD, Trained, Training, one_cut_at_mo
 use super::remote::{self, Ranker};
 use super::settings::Settings;
 use super::{Kind, Method};
+use crate::stats::moments::sum_of_cubes;
 use crate::stats::order::{Order, sortable};
 use crate::stats::points::Points;
 use crate::stats::profile::Profile;
+use crate::stats::real::Real;
 use crate::stats::stop::{Stop, Stopped};
 use crate::stats::value::Value;
 
@@ -35,12 +37,10 @@ struct Column {
     is_symmetric: bool,
 }
 
-impl Column {
-    /// For a value with so many below it, and so many at most it.
-    fn surprise(&self, below: usize, at_most: usize, of_tail: impl Fn(usize) -> f64) -> f64 {
-        let at_least = self.sorted.len() - below;
-        if self.is_symmetric { of_tail(at_most) + of_tail(at_least) } else { of_tail(at_most.min(at_least)) }
-    }
+/// For a value that so many are at most, and so many at least.
+#[inline(always)]
+fn surprise(is_symmetric: bool, at_most: usize, at_least: usize, of_tail: impl Fn(usize) -> f64) -> f64 {
+    if is_symmetric { of_tail(at_most) + of_tail(at_least) } else { of_tail(at_most.min(at_least)) }
 }
 
 /// A new value beyond all known ones counts as half of one.
@@ -59,15 +59,18 @@ fn train(_: &Settings, training: &Training) -> Result<Trained, Stopped> {
         stop.check()?;
         let keys = values.iter().map(|&value| sortable(value - profile.median)).collect();
         let order = Order::by(keys, points.width() == 1, |a, b| values[a as usize].order(&values[b as usize]));
-        let sorted: Vec<f64> = order.rows.iter().map(|&row| values[row as usize]).collect();
-        let column = Column { is_symmetric: is_symmetric(&sorted, profile), sorted };
-        let (mut surprises, mut below) = (vec![0.0; values.len()], 0);
-        for ties in column.sorted.chunk_by(|a, b| a == b) {
-            let surprise = column.surprise(below, below + ties.len(), |tail| of_tails[tail]);
-            order.rows[below..below + ties.len()].iter().for_each(|&row| surprises[row as usize] = surprise);
-            below += ties.len();
+        let (count, is_symmetric) = (values.len(), is_symmetric(values, profile));
+        // Each value's slot gets its surprise as the value is taken out, which makes one cache miss of two.
+        let (mut slots, mut sorted, mut below) = (values.clone(), Vec::with_capacity(count), 0);
+        while below < count {
+            let at_most = below + 1 + order.repeats[below + 1..].iter().take_while(|&&repeats| repeats).count();
+            let surprise = surprise(is_symmetric, at_most, count - below, |tail| of_tails[tail]);
+            for &row in &order.rows[below..at_most] {
+                sorted.push(std::mem::replace(&mut slots[row as usize], surprise));
+            }
+            below = at_most;
         }
-        Ok((column, surprises))
+        Ok((Column { sorted, is_symmetric }, slots))
     };
     // As many columns at a time as there are threads: their surprises are added in order, and dropped.
     let (mut columns, mut scores, together) = (Vec::new(), vec![0.0; points.len()], rayon::current_num_threads());
@@ -81,14 +84,8 @@ fn train(_: &Settings, training: &Training) -> Result<Trained, Stopped> {
     remote::trained(Ecod(columns), scores, f64::INFINITY, training)
 }
 
-fn is_symmetric(sorted: &[f64], profile: &Profile) -> bool {
-    let weight = 1.0 / profile.deviation;
-    let powers = sorted
-        .iter()
-        .map(|value| (value - profile.median) * weight)
-        .fold([0.0; 3], |[a, b, c], z| [a + z, b + z * z, c + z * z * z]);
-    let [mean, squares, cubes] = powers.map(|sum| sum / sorted.len() as f64);
-    (cubes - 3.0 * mean * squares + 2.0 * mean.powi(3)).abs() < 1e-12
+fn is_symmetric(values: &[f64], profile: &Profile) -> bool {
+    (sum_of_cubes(values, Real::Float(profile.mean), profile.deviation) / values.len() as f64).abs() < 1e-12
 }
 
 impl Ranker for Ecod {
@@ -102,7 +99,8 @@ impl Ranker for Ecod {
                 } else {
                     0
                 };
-                column.surprise(below, below + ties, |tail| tail_surprise(tail, column.sorted.len()))
+                let count = column.sorted.len();
+                surprise(column.is_symmetric, below + ties, count - below, |tail| tail_surprise(tail, count))
             });
             Ok(surprises.fold(0.0, |score, surprise| score + surprise))
         };

@@ -142,14 +142,24 @@ pub fn count_in<T: Value>(values: &[T], interval: Interval<T>) -> u64 {
     )
 }
 
-/// The values that lie in `interval`, copied to `scratch` only if some do not.
+/// The values that lie in `interval`, in any order, copied to `scratch` only if some do not.
 pub fn keep_in<'a, T: Value>(values: &'a [T], interval: Interval<T>, scratch: &'a mut Vec<T>) -> &'a [T] {
-    let count = count_in(values, interval) as usize;
-    if count == values.len() || count == 0 {
-        return &values[..count];
+    let mut words = bitmap(values, move |value| interval.excludes(value));
+    let excluded: usize = words.iter().map(|word| word.count_ones() as usize).sum();
+    if excluded == 0 || excluded == values.len() {
+        return &values[excluded..];
     }
     scratch.clear();
-    append_picked(values, &bitmap(values, move |value| interval.holds(value)), scratch);
+    if excluded < values.len() / 8 {
+        // Filling a few holes from the end is quicker than picking all the others.
+        scratch.extend_from_slice(values);
+        for (block, &word) in words.iter().enumerate().rev() {
+            set_bits(word.reverse_bits()).for_each(|lane| _ = scratch.swap_remove(block * 64 + 63 - lane));
+        }
+    } else {
+        fill_bitmap(values, &mut words, move |value| interval.holds(value));
+        append_picked(values, &words, scratch);
+    }
     scratch
 }
 

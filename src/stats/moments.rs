@@ -162,8 +162,9 @@ fn sum_of_squares<T: Copy>(values: &[T], deviation: impl Fn(T) -> f64 + Copy) ->
 pub fn sum_of_cubes<T: Value>(values: &[T], center: Real, spread: f64) -> f64 {
     let near = T::rounded(center, Rounding::Nearest);
     let rest = (center - near.real()).float();
+    let weight = (1.0 / spread).min(f64::MAX);
     let add = move |(sum, unused): (f64, f64), value: T| {
-        let score = (value.minus(near) - rest) / spread;
+        let score = (value.minus(near) - rest) * weight;
         (sum + score * score * score, unused)
     };
     fold_lanes(values, (0.0, 0.0), add).0.iter().sum()

@@ -15,6 +15,7 @@ const NORMAL_IQR: f64 = 1.3489795003921634;
 pub struct Profile {
     pub min: f64,
     pub max: f64,
+    pub mean: f64,
     pub median: f64,
     pub iqr: f64,
     /// The population's standard deviation.
@@ -39,6 +40,7 @@ impl Profile {
             Ok(Self {
                 min: moments.min.float(),
                 max: moments.max.float(),
+                mean: moments.mean().float(),
                 median: median.float(),
                 iqr,
                 deviation,
