@@ -82,6 +82,13 @@ fn input(
     context: &mut dyn RelationPlannerContext,
 ) -> Result<LogicalPlan> {
     let first = if let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) = first { Some(first) } else { None };
+    let table = |own_name, own_arguments| {
+        let mut table = call.clone();
+        if let TableFactor::Table { name, args, alias, .. } = &mut table {
+            (*name, *args, *alias) = (own_name, own_arguments, None);
+        }
+        table
+    };
     let name: ast::ObjectName = match first {
         Some(ast::Expr::Subquery(query)) => {
             return context.plan(TableFactor::Derived {
@@ -90,6 +97,10 @@ fn input(
                 alias: None,
                 sample: None,
             });
+        }
+        Some(ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. })) => {
+            return context
+                .plan(table(name.clone(), Some(ast::TableFunctionArgs { args: list.args.clone(), settings: None })));
         }
         Some(ast::Expr::Identifier(name)) => vec![name.clone()].into(),
         Some(ast::Expr::CompoundIdentifier(names)) => names.clone().into(),
@@ -103,12 +114,8 @@ fn input(
             ));
         }
     };
-    let mut table = call.clone();
-    if let TableFactor::Table { name: own, args, alias, .. } = &mut table {
-        (*own, *args, *alias) = (name.clone(), None, None);
-    }
     // This finds a CTE, or a table that the query also names in FROM: DataFusion fetches no others.
-    context.plan(table).or_else(|_| {
+    context.plan(table(name.clone(), None)).or_else(|_| {
         let reference = context.object_name_to_table_reference(name)?;
         let parts = reference.to_vec().into_iter().map(lit).collect();
         LogicalPlanBuilder::scan(

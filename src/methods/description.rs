@@ -1,5 +1,6 @@
 //! The plain statistics of `outlier_summary`, and the search for a value that stands for "missing".
 
+use super::measurement::categories;
 use crate::stats::facts::{Asked, Facts, QUARTILES};
 use crate::stats::moments::Moments;
 use crate::stats::real::{Real, Span};
@@ -23,10 +24,16 @@ impl Description {
             return Ok(None);
         }
         let (moments, quartiles, median) = (facts.moments(Span::ALL), facts.quantiles(QUARTILES), facts.median());
-        let moments = moments?;
+        let (are_codes, moments) = (categories(facts), moments?);
         let (skewness, low, high) =
             (skewness(facts, &moments), marker(facts, moments.min, true), marker(facts, moments.max, false));
-        Ok(Some(Self { moments, quartiles: quartiles?, median: median?, skewness: skewness?, marker: low?.or(high?) }))
+        Ok(Some(Self {
+            moments,
+            quartiles: quartiles?,
+            median: median?,
+            skewness: skewness?,
+            marker: if are_codes?.is_some() { None } else { low?.or(high?) },
+        }))
     }
 }
 

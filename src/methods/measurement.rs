@@ -1,6 +1,5 @@
 //! Which columns are measurements. Capping a zone number or a longitude would invent data.
 
-use super::rule::Fit;
 use crate::stats::facts::{Asked, Facts, QUARTILES};
 use crate::stats::real::Span;
 
@@ -39,23 +38,22 @@ fn words(name: &str) -> Vec<String> {
     words
 }
 
-/// Why a column with these values is none. `fit` is the rule's, if there is a rule.
-pub fn ruled_out_by_values(facts: &mut dyn Facts, fit: Option<Asked<Option<Fit>>>) -> Asked<Option<String>> {
-    let count = facts.count();
-    if count == 0 {
+/// Why a column with these values is none.
+pub fn ruled_out_by_values(facts: &mut dyn Facts) -> Asked<Option<String>> {
+    if facts.count() == 0 {
         return Ok(Some("it has no values".into()));
     }
-    let distinct = facts.distinct(MOST_CATEGORIES);
-    let fences = match fit {
-        Some(fit) => fit.map(|fit| fit.map(|fit| fit.fences)),
-        None => facts.quantiles(QUARTILES).map(Some),
-    };
-    Ok(match distinct? {
-        Some(values) if values == 2 || count >= ROWS_A_CATEGORY * values as u64 => {
-            Some(format!("it has only {values} distinct value{}", if values == 1 { "" } else { "s" }))
-        }
-        _ => fences?.filter(meet).map(|_| FENCES_MEET.into()),
+    let quartiles = facts.quantiles(QUARTILES);
+    Ok(match categories(facts)? {
+        Some(count) => Some(format!("it has only {count} distinct value{}", if count == 1 { "" } else { "s" })),
+        // By the box plot's fences, whatever the method: tolls that are mostly 0 are no measurement for any.
+        None => meet(&quartiles?).then(|| FENCES_MEET.into()),
     })
+}
+
+/// How many values there are, if so few that they look like codes.
+pub fn categories(facts: &mut dyn Facts) -> Asked<Option<usize>> {
+    Ok(facts.distinct(MOST_CATEGORIES)?.filter(|&count| count == 2 || facts.count() >= ROWS_A_CATEGORY * count as u64))
 }
 
 pub const FENCES_MEET: &str = "its fences meet";

@@ -68,7 +68,7 @@ pub static EXCLUDE: Opt =
 pub static MISSING: Opt = Opt {
     name: "missing",
     about: "Values that stand for a missing one, and are turned into NULL first",
-    allowed: Allowed::Other("a list of constants, as in [-200, 9999]"),
+    allowed: Allowed::Other("a list of numbers, as in [-200, 9999]"),
     default: Setting::Absent("none"),
 };
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::column::with_lane;
 use super::spec::{Column, Spec};
 use crate::methods::functions::Subject;
-use crate::methods::measurement::ruled_out_by_values;
+
 use crate::methods::options::{MAX, MIN, MIN_ROWS, Opt, Setting, TAIL, WITH};
 use crate::methods::rule::{Fit, Needs, Scale};
 use crate::methods::settings::Settings;
@@ -19,7 +19,7 @@ use crate::stats::value::{Interval, Value};
 #[derive(Clone, Debug)]
 pub struct Request {
     pub task: Task,
-    /// Whether a group whose fences meet is left alone.
+    /// Whether only the known limits apply to a group whose fences meet.
     pub skips_flat_groups: bool,
     pub column: Column,
     pub statistic: Option<&'static Statistic>,
@@ -124,7 +124,8 @@ impl Request {
             ));
         }
         let statistic = if let Subject::Statistic(statistic) = function.subject { Some(statistic) } else { None };
-        let sides = if task == Task::Describe { Sides { limits: Span::ALL, ..sides } } else { sides };
+        let sides =
+            if matches!(task, Task::Describe | Task::Choose) { Sides { limits: Span::ALL, ..sides } } else { sides };
         Ok(Self {
             task,
             skips_flat_groups: spec.chooses_columns,
@@ -177,12 +178,6 @@ impl Request {
             median,
             mean: moments.transpose()?.filter(|inliers| inliers.count > 0).map(|inliers| inliers.mean()),
         })
-    }
-
-    pub fn rule_out(&self, facts: &mut dyn Facts) -> Asked<Option<String>> {
-        let fit =
-            self.settings.method.is_some_and(Method::is_rule).then(|| self.learn(facts).map(|learned| learned.fit));
-        ruled_out_by_values(facts, fit)
     }
 
     pub fn compute(&self, facts: &mut dyn Facts) -> Asked<Option<Real>> {

@@ -9,7 +9,8 @@ use super::apply::{Apply, Flag, PerGroup, Score, Scoring, Treat};
 use super::pile::LeftOut;
 use super::request::{Learned, Request, Task, Treatment};
 use super::summary::Survey;
-use crate::methods::measurement::meet;
+use crate::methods::measurement::{meet, ruled_out_by_values};
+use crate::methods::rule::Fit;
 use crate::methods::statistics::Unit;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Rounding, Span};
@@ -44,7 +45,7 @@ impl<T: Value> Table<T> {
     pub fn fit_group(&mut self, request: &Request, facts: &mut dyn Facts, left_out: LeftOut) -> Asked<()> {
         match request.task {
             Task::Statistic => self.statistics.push(request.compute(facts)?),
-            Task::Choose => self.ruled_out = request.rule_out(facts)?,
+            Task::Choose => self.ruled_out = ruled_out_by_values(facts)?,
             Task::Describe => self.surveys.push(Survey::describe(facts, left_out)?),
             Task::Judge => self.surveys.push(Survey::judge(request, facts, left_out)?),
             _ => self.add_group(request, Some(&request.learn(facts)?)),
@@ -54,8 +55,9 @@ impl<T: Value> Table<T> {
 
     /// Without `learned`, a group in which nothing is scored, flagged or treated.
     pub fn add_group(&mut self, request: &Request, learned: Option<&Learned>) {
-        let learned =
-            learned.filter(|learned| !(request.skips_flat_groups && learned.fit.is_some_and(|fit| meet(&fit.fences))));
+        let counts = |fit: &Fit| !(request.skips_flat_groups && meet(&fit.fences));
+        let learned = learned.map(|learned| Learned { fit: learned.fit.filter(counts), ..*learned });
+        let learned = learned.as_ref();
         match request.task {
             Task::Flag => {
                 self.inliers.push(Interval::of(learned.map_or(Span::ALL, |learned| request.inliers(learned))));

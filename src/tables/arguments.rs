@@ -1,6 +1,7 @@
 //! A table function's own options, and the columns that they select.
 
 use arrow::datatypes::Field;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
@@ -19,6 +20,8 @@ pub struct Arguments {
     /// Whether the fit, or a stored model, is yet to choose among them.
     pub chooses_columns: bool,
     pub missing: Vec<ScalarValue>,
+    /// The places of the columns that `missing` applies to.
+    pub with_markers: Vec<usize>,
     pub prefix: String,
     /// `None` drops rows.
     pub treatment: Option<Output>,
@@ -34,6 +37,19 @@ impl Arguments {
         let reader = Reader { function, input, own };
         let has = |option: &str| for_the_method.iter().any(|(name, _)| name == option);
         let has_model = has(MODEL.name);
+        if has_model && function.name == SUMMARY.name {
+            return function.refuse(
+                "model is not supported: a summary fits the table that it describes. Count the rows of detect_outliers",
+            );
+        }
+        let is_over_many_rows = |node: &Expr| Ok(matches!(node, Expr::AggregateFunction(_) | Expr::WindowFunction(_)));
+        for (name, value) in &for_the_method {
+            if value.exists(is_over_many_rows)? {
+                return function.refuse(format!(
+                    "{name} cannot hold an aggregate. Write it as a subquery, as in {name} = (SELECT avg(x) FROM t)"
+                ));
+            }
+        }
         if !has_model && !has(METHOD.name) {
             for_the_method.push((METHOD.name.into(), lit("iqr")));
         }
@@ -57,7 +73,7 @@ impl Arguments {
             Some(other) => return reader.not_allowed(&PREFIX, other),
         };
         let marker = |item: Expr| match item {
-            Expr::Literal(value, _) => Ok(value),
+            Expr::Literal(value, _) if value.data_type().is_numeric() || value.data_type().is_temporal() => Ok(value),
             other => reader.not_allowed(&MISSING, &other),
         };
         let missing =
@@ -94,7 +110,22 @@ impl Arguments {
         if columns.is_empty() {
             return function.refuse("no column looks like a measurement. Name those to use, as in columns = [a, b], and CAST any that are text");
         }
-        Ok(Self { function, columns, chooses_columns, missing, prefix, treatment, audit, for_the_method })
+        let field = |&place: &usize| input.schema().field(place);
+        if let Some(other) = columns
+            .iter()
+            .map(field)
+            .find(|field| function.name == SUMMARY.name && plain_type(field.data_type()).is_temporal())
+        {
+            return function.refuse(format!(
+                "the column {} holds times, and a summary is of numbers. Use iqr_bounds and the like",
+                other.name()
+            ));
+        }
+        let may_measure = |place: &usize| {
+            !chooses_columns || (!is_key(field(place)) && ruled_out_by_name(field(place).name()).is_none())
+        };
+        let with_markers = columns.iter().copied().filter(may_measure).collect();
+        Ok(Self { function, columns, chooses_columns, missing, with_markers, prefix, treatment, audit, for_the_method })
     }
 }
 
@@ -150,6 +181,7 @@ impl Reader<'_> {
             };
             let exact = item
                 .try_as_col()
+                .filter(|column| column.relation.is_some())
                 .and_then(|column| schema.maybe_index_of_column(column))
                 .map_or_else(|| matching(str::eq), |place| vec![place]);
             match if exact.is_empty() { matching(str::eq_ignore_ascii_case) } else { exact }[..] {

@@ -125,7 +125,7 @@ impl Table {
         let (column, data_type) = (Expr::Column(self.column(place)), self.field(place).data_type());
         let markers: Vec<Expr> =
             self.arguments.missing.iter().filter_map(|marker| as_value_of(marker, data_type)).map(lit).collect();
-        if markers.is_empty() {
+        if markers.is_empty() || !self.arguments.with_markers.contains(&place) {
             return Ok(column);
         }
         when(column.clone().in_list(markers, false), lit(ScalarValue::try_from(data_type)?)).otherwise(column)

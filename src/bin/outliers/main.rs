@@ -56,7 +56,9 @@ fn run(arguments: &Arguments) -> Result<()> {
         let ctx = session(threads)?;
         if !arguments.quiet {
             datafusion_outliers::on_columns_chosen(&ctx, |columns| match columns {
-                [] => tell("No column looks like a measurement, so none was used. Name some with columns = [a, b]."),
+                [] => {
+                    tell("No column that the query reads looks like a measurement. To use some, add columns = [a, b].")
+                }
                 _ => tell(format_args!("Columns used: {}.", print::visible(&columns.join(", ")))),
             });
         }
