@@ -15,7 +15,8 @@ use super::value::Value;
 /// How far a first bracket reaches to each side, in standard errors of the sample's quantile.
 pub const FIRST_REACH: f64 = 4.0;
 
-const BLOCK: usize = 2048;
+/// Small enough that the processor fetches the next block while it works on this one.
+const BLOCK: usize = 512;
 
 /// Draws one value in about 256, at uneven gaps so that no period in the data can line up with them.
 pub struct Sampler {
