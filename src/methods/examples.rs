@@ -9,6 +9,7 @@ use crate::stats::number::Number;
 use crate::stats::places::{Neighbour, Places};
 use crate::stats::points::Points;
 use crate::stats::profile::quantile;
+use crate::stats::select::high_median;
 use crate::stats::stop::{Stop, Stopped};
 
 const SAMPLE: usize = 1024;
@@ -40,7 +41,7 @@ impl Examples {
             let of_column = |(column, (own, weight)): (usize, (&f64, &f64))| {
                 values.clear();
                 values.extend(nearest.iter().map(|near| places.at(near.place as usize)[column]));
-                let value = *values.select_nth_unstable_by(nearest.len() / 2, f64::total_cmp).1;
+                let value = high_median(&mut values);
                 Expectation { value, surprise: (own - value).abs() * weight }
             };
             query.iter().zip(&places.locations.weights).enumerate().map(of_column).collect()

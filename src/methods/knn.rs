@@ -36,34 +36,40 @@ pub struct Knn {
 }
 
 fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
-    let (places, of_row) = Places::of(training.points, training.scaled(settings.word(&SCALE)));
-    let knn = Knn { places, neighbours: neighbours(settings, training) };
-    let of_place = knn.distances(knn.places.all(), training.stop)?;
-    let scores: Vec<f64> = of_row.iter().map(|&place| of_place[place as usize]).collect();
+    let weights = training.scaled(settings.word(&SCALE));
+    let (knn, scores) = Knn::fit(training.points, weights, neighbours(settings, training), training.stop)?;
     let default_cut = DefaultCut::Above(knn.far_distance(&scores, training)?);
     Ok(Trained { detector: Box::new(knn), scores, default_cut })
 }
 
 impl Knn {
+    /// With the distances of the rows themselves.
+    pub fn fit(rows: &Points, weights: Vec<f64>, neighbours: u32, stop: &Stop) -> Result<(Self, Vec<f64>), Stopped> {
+        let (places, of_row) = Places::of(rows, weights);
+        let knn = Self { places, neighbours };
+        let of_place = knn.distances(knn.places.all(), stop)?;
+        Ok((knn, of_row.iter().map(|&place| of_place[place as usize]).collect()))
+    }
+
     pub fn is_sound(&self, width: usize) -> bool {
         self.places.width() == width && self.neighbours > 0
     }
 
     /// For queries end to end. One at a known location is taken for one of the rows there.
-    pub fn distances(&self, queries: &[f64], stop: &Stop) -> Result<Vec<f64>, Stopped> {
+    fn distances(&self, queries: &[f64], stop: &Stop) -> Result<Vec<f64>, Stopped> {
         self.places.nearest(queries, self.neighbours as usize + 1, stop, |_, nearest| {
-            self.others(nearest).last().map_or(0.0, |(last, _)| self.places.distance(last.squared))
+            self.others(nearest).last().map_or(0.0, |last| self.places.distance(last.squared))
         })
     }
 
-    /// The places of a query's neighbours, with how many of those lie at each.
-    fn others<'a>(&'a self, nearest: &'a [Neighbour]) -> impl Iterator<Item = (Neighbour, u32)> {
+    /// The places of a query's neighbours.
+    fn others<'a>(&'a self, nearest: &'a [Neighbour]) -> impl Iterator<Item = Neighbour> {
         let mut missing = self.neighbours;
         nearest.iter().enumerate().filter_map(move |(rank, &near)| {
             let there = self.places.locations.counts[near.place as usize] - u32::from(rank == 0 && near.squared == 0.0);
             let taken = there.min(missing);
             missing -= taken;
-            (taken > 0).then_some((near, taken))
+            (taken > 0).then_some(near)
         })
     }
 

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::detector::{DefaultCut, Detector, Expectation, Trained, Training, load_if, save};
 use super::knn::Knn;
 use crate::stats::number::Number;
-use crate::stats::places::Places;
 use crate::stats::points::Points;
 use crate::stats::profile::quantile;
 use crate::stats::stop::{Stop, Stopped};
@@ -52,13 +51,11 @@ pub fn trained<R: Ranker>(
     training: &Training,
 ) -> Result<Trained, Stopped> {
     let rows = training.points.select(&training.shuffle().sample(SAMPLE));
-    let (places, of_row) = Places::of(&rows, training.weights(|profile| profile.spread));
+    let weights = training.weights(|profile| profile.spread);
     // Fewer in a small table, but three if possible, so that a pair of outliers does not hide itself.
     let neighbours = (rows.len() / 10).min(COMPANY).max((rows.len() / 3).clamp(1, 3));
-    let sample = Knn { places, neighbours: neighbours as u32 };
-    let of_place = sample.distances(sample.places.all(), training.stop)?;
-    let far_distance =
-        sample.far_distance(&of_row.iter().map(|&place| of_place[place as usize]).collect::<Vec<_>>(), training)?;
+    let (sample, distances) = Knn::fit(&rows, weights, neighbours as u32, training.stop)?;
+    let far_distance = sample.far_distance(&distances, training)?;
     let high_score = quantile(&scores, HIGH, training.stop)?;
     let ranges = rows.each_column(|_, values| {
         values.iter().fold([f64::MAX, f64::MIN], |[min, max], &value| [min.min(value), max.max(value)])

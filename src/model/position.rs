@@ -9,12 +9,11 @@ use super::column::{ColumnType, with_lane};
 use super::spec::Column;
 use crate::methods::statistics::Unit;
 use crate::stats::kernels::vectorised;
-use crate::stats::points::{PARALLEL_VALUES, Points};
+use crate::stats::points::{FARTHEST, PARALLEL_VALUES, Points};
 use crate::stats::real::{Real, Rounding};
+use crate::stats::select::high_median;
 use crate::stats::value::Value;
 
-/// Any two finite positions have a finite difference.
-const FARTHEST: f64 = f64::MAX / 2.0;
 /// From here on, doubles skip whole numbers.
 const COARSE: f64 = (1u64 << 53) as f64;
 
@@ -81,8 +80,7 @@ impl Positions {
         self.steps.each_column(|column, steps| {
             let mut present: Vec<f64> =
                 steps.iter().take(self.rests[column].len()).copied().filter(|step| !step.is_nan()).collect();
-            let middle = present.len() / 2;
-            let median = if present.is_empty() { 0.0 } else { *present.select_nth_unstable_by(middle, f64::order).1 };
+            let median = if present.is_empty() { 0.0 } else { high_median(&mut present) };
             if median.abs() >= COARSE { median / self.steps_a_unit[column] } else { 0.0 }
         })
     }

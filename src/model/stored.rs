@@ -14,6 +14,7 @@ use super::groups::Groups;
 use super::request::{Learned, Sides};
 use super::spec::Spec;
 use crate::methods::detector::save;
+use crate::stats::points::FARTHEST;
 
 const MAGIC: &[u8; 8] = b"OUTLIERS";
 const VERSION: u32 = 1;
@@ -157,7 +158,7 @@ impl Stored {
                 let mut per_column = groups.iter().flatten().flat_map(|group| [&group.origins, &group.medians]);
                 groups.len() == count
                     && per_column
-                        .all(|values| values.len() == width && values.iter().all(|value| value.abs() <= f64::MAX / 2.0))
+                        .all(|values| values.len() == width && values.iter().all(|value| value.abs() <= FARTHEST))
             }
         };
         width > 0

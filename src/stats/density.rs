@@ -3,7 +3,7 @@
 //! No list of a point's neighbours is ever kept, so memory does not grow with the radius.
 
 use super::kdtree::{Coarse, Gauge, Key, LEAF, Seeker, node_of};
-use super::kernels::{set_bits, word};
+use super::kernels::{bitmap, set_bits, word};
 use super::places::{Neighbour, Places};
 use super::stop::{Stop, Stopped};
 
@@ -17,10 +17,7 @@ pub struct Subset {
 
 impl Subset {
     pub fn new(members: &[bool]) -> Self {
-        let leaves: Vec<u64> = members
-            .chunks(LEAF)
-            .map(|leaf| leaf.iter().rev().fold(0, |bits, &member| bits * 2 + u64::from(member)))
-            .collect();
+        let leaves = bitmap(members, |is_member| is_member);
         let mut subset = Self { nodes: vec![0; 2 * leaves.len()], leaves };
         for leaf in 0..subset.leaves.len() {
             subset.count(leaf, i32::from(subset.leaves[leaf] != 0));

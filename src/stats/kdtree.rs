@@ -291,10 +291,10 @@ fn distances<F: Coarse>(
     keys
 }
 
-/// Orders `rows` so that each node's points lie together: halved again and again across the
+/// Orders the rows so that each node's points lie together: halved again and again across the
 /// column in which they, multiplied by its weight, vary most.
-pub fn arrange(rows: &[u32], columns: &[Vec<f64>], weights: &[f64]) -> Vec<u32> {
-    let mut entries: Vec<u64> = rows.iter().map(|&row| row.into()).collect();
+pub fn arrange(columns: &[Vec<f64>], weights: &[f64]) -> Vec<u32> {
+    let mut entries: Vec<u64> = (0..columns[0].len() as u64).collect();
     halve(&mut entries, columns, weights);
     entries.into_iter().map(|entry| entry as u32).collect()
 }

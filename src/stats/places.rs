@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::kdtree::{Coarse, Gauge, Key, LEAF, Seeker, Tree, arrange};
 use super::kernels::{set_bits, word};
-use super::points::Points;
+use super::points::{FARTHEST, Points};
+use super::select::high_median;
 use super::shuffle::Shuffle;
 use super::stop::{Stop, Stopped};
-use super::value::Value;
 
 /// What is stored of `Places`. The index is built again from it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ impl TryFrom<Locations> for Places {
         let is_sound = !coordinates.is_empty()
             && weights.len().checked_mul(counts.len()) == Some(coordinates.len())
             && weights.iter().all(|weight| weight.is_finite() && *weight > 0.0)
-            && coordinates.iter().all(|coordinate| coordinate.abs() <= f64::MAX / 2.0)
+            && coordinates.iter().all(|coordinate| coordinate.abs() <= FARTHEST)
             && !counts.contains(&0);
         if is_sound { Ok(Self::index(locations)) } else { Err("unsound locations") }
     }
@@ -75,7 +75,7 @@ impl Places {
         let firsts: Vec<u32> = entries().filter(|(_, repeats)| !**repeats).map(|(&row, _)| row).collect();
         // Numbered by the shuffled order, so that no choice in the tree depends on the rows' own.
         let distinct = points.select(&firsts);
-        let arranged = arrange(&(0..firsts.len() as u32).collect::<Vec<_>>(), &distinct.columns, &weights);
+        let arranged = arrange(&distinct.columns, &weights);
         let (mut of_row, mut counts) = (vec![0; points.len()], vec![1; firsts.len()]);
         arranged.iter().zip(0..).for_each(|(&number, place)| of_row[firsts[number as usize] as usize] = place);
         let mut first = 0;
@@ -95,8 +95,7 @@ impl Places {
         let median = |column: usize| {
             let mut probes: Vec<f64> =
                 (0..count).step_by(count.div_ceil(101)).map(|place| coordinates[place * width + column]).collect();
-            let middle = probes.len() / 2;
-            *probes.select_nth_unstable_by(middle, f64::order).1
+            high_median(&mut probes)
         };
         let center: Vec<f64> = (0..width).map(median).collect();
         // For each leaf, how far it lies from the center and how large it is, in its worst column.
@@ -195,7 +194,7 @@ impl Places {
         rows: &Points,
         answer: impl FnOnce(&[f64]) -> Result<Vec<R>, Stopped>,
     ) -> Result<Vec<R>, Stopped> {
-        let arranged = arrange(&(0..rows.len() as u32).collect::<Vec<_>>(), &rows.columns, &self.locations.weights);
+        let arranged = arrange(&rows.columns, &self.locations.weights);
         let mut answers = vec![R::default(); rows.len()];
         arranged.iter().zip(answer(&rows.by_row(&arranged))?).for_each(|(&row, answer)| answers[row as usize] = answer);
         Ok(answers)

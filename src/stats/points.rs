@@ -12,6 +12,9 @@ pub struct Points {
     pub columns: Vec<Vec<f64>>,
 }
 
+/// No coordinate is larger, so any two have a finite difference.
+pub const FARTHEST: f64 = f64::MAX / 2.0;
+
 /// Below this many values, handing work to another thread costs more than it saves.
 pub const PARALLEL_VALUES: usize = 1 << 14;
 

@@ -16,3 +16,8 @@ pub fn select<T: Value>(values: &mut [T], ranks: &[u64]) -> Vec<T> {
     });
     found.collect()
 }
+
+/// The middle one of at least one value, and the higher of two middle ones. Reorders them.
+pub fn high_median<T: Value>(values: &mut [T]) -> T {
+    *values.select_nth_unstable_by(values.len() / 2, T::order).1
+}
