@@ -12,6 +12,8 @@ from workloads import Workload
 # A peer stops early once its timed runs add up to this many seconds. The target hangs on the first, so it gets more.
 FIRST_PEER_BUDGET = 8.0
 OTHER_PEER_BUDGET = 2.0
+# From this many seconds on, a peer is not run twice again: fresh memory is a small part of its time.
+SLOW = 2.0
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,14 @@ def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) 
             # Memory comes from the warm-up, since later runs add what the allocator kept from earlier ones.
             peaks[name] = checked(name, peers[name](), reference).peak_bytes
         for _ in range(runs):
-            # A peer reuses memory that it has touched before. Ours is new, and a virtual machine that gives idle
-            # memory back to its host charges heavily for that, unless a run has just freed some.
+            # Memory that lay idle is slow to get back, from an allocator and more so from a virtual machine's
+            # host. So a run counts only straight after another.
             firsts.append(run_ours(binary, path, threads, workload.sql).seconds)
             ours.append(checked("a later run", run_ours(binary, path, threads, workload.sql), our_warm_up))
             for index, (name, run) in enumerate(peers.items()):
                 if sum(seconds[name]) < (OTHER_PEER_BUDGET if index else FIRST_PEER_BUDGET):
+                    if not seconds[name] or seconds[name][-1] < SLOW:
+                        run()
                     seconds[name].append(checked(name, run(), reference).seconds)
     return Result(
         workload,

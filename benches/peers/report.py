@@ -45,6 +45,6 @@ def footer(threads: int, runs: int, scale: float) -> str:
     return (
         f"\n{processor()}, {cores()} cores; {threads} threads, inputs at {scale:g} times full size.\n"
         f"Times are medians of {runs} runs, fewer for slow peers. Memory is the process's peak, Python included.\n"
-        "Ours runs twice in a row each time, and the second run counts.\n"
+        "Everyone runs twice in a row, and the second run counts.\n"
         f"Python {platform.python_version()}, {', '.join(f'{name} {version(name)}' for name in packages)}."
     )

@@ -148,8 +148,8 @@ def duckdb_count(statistics: str, condition: str) -> str:
 
 def ungrouped(polars: Formula, numpy: Formula, duckdb: str) -> dict[str, Peer]:
     return {
-        "Polars lazy": partial(polars_lazy, polars),
         "Polars eager": partial(polars_eager, polars),
+        "Polars lazy": partial(polars_lazy, polars),
         "NumPy": partial(numpy_array, numpy),
         "DuckDB": partial(duckdb_sql, duckdb),
     }

@@ -194,7 +194,7 @@ WORKLOADS = [
         "ecod 1M x 8",
         normal(1_000_000, 8),
         count(f"is_outlier_ecod({cols(8)}, contamination = {CONTAMINATION})"),
-        {"PyOD": pyod_ecod, "PyOD n_jobs": partial(pyod_ecod, parallel=True)},
+        {"PyOD n_jobs": partial(pyod_ecod, parallel=True), "PyOD": pyod_ecod},
         target=10,
     ),
     Workload(
