@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runners import RaceError, Sample, run_ours, start_peer
-from workloads import Workload
+from workloads import Workload, output_of
 
 # A peer stops early once its timed runs add up to this many seconds. The target hangs on the first, so it gets more.
 FIRST_PEER_BUDGET = 8.0
@@ -20,6 +20,7 @@ SLOW = 2.0
 class Timing:
     seconds: float
     peak_bytes: int
+    written_bytes: int
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,22 @@ def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) 
             raise RaceError(f"answers disagree: outliers gave {expected.answer!r}, {who} gave {sample.answer!r}")
         return sample
 
+    def written() -> int:
+        return output_of(path).stat().st_size if "$out" in workload.sql else 0
+
     our_warm_up = run_ours(binary, path, threads, workload.sql)
+    our_size = written()
     reference = run_ours(binary, path, threads, workload.check_sql) if workload.check_sql else our_warm_up
     ours: list[Sample] = []
     firsts: list[float] = []
     seconds: dict[str, list[float]] = {name: [] for name in workload.peers}
-    peers, peaks = {}, {}
+    peers, peaks, sizes = {}, {}, {}
     with ExitStack() as workers:
         for name in workload.peers:
             peers[name] = workers.enter_context(start_peer(workload.name, name, path, threads))
             # Memory comes from the warm-up, since later runs add what the allocator kept from earlier ones.
             peaks[name] = checked(name, peers[name](), reference).peak_bytes
+            sizes[name] = written()
         for _ in range(runs):
             # Memory that lay idle is slow to get back, from an allocator and more so from a virtual machine's
             # host. So a run counts only straight after another.
@@ -59,7 +65,7 @@ def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) 
                     seconds[name].append(checked(name, run(), reference).seconds)
     return Result(
         workload,
-        Timing(statistics.median(run.seconds for run in ours), max(run.peak_bytes for run in ours)),
+        Timing(statistics.median(run.seconds for run in ours), max(run.peak_bytes for run in ours), our_size),
         statistics.median(firsts),
-        {name: Timing(statistics.median(seconds[name]), peaks[name]) for name in peers},
+        {name: Timing(statistics.median(seconds[name]), peaks[name], sizes[name]) for name in peers},
     )

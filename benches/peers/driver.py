@@ -59,7 +59,7 @@ def build() -> Path:
 
 def input_file(workload: Workload, scale: float, folder: Path) -> Path:
     rows = max(MIN_ROWS, round(workload.input.rows * scale))
-    path = folder / f"{workload.input.name}-{rows}.parquet"
+    path = folder / f"{workload.input.name}-{rows}.{workload.input.extension}"
     if not path.exists():
         command = [sys.executable, str(HERE / "generate.py"), workload.name, str(rows), str(path)]
         if subprocess.run(command, check=False).returncode:

@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -18,7 +19,10 @@ def generate(workload: str, rows: int, path: Path) -> None:
     # A file under its final name is reused, so it must be whole.
     unfinished = path.with_suffix(f".{os.getpid()}.tmp")
     try:
-        pq.write_table(table, unfinished)
+        if path.suffix == ".csv":
+            pl.DataFrame(table).write_csv(unfinished, datetime_format="%Y-%m-%d %H:%M:%S")
+        else:
+            pq.write_table(table, unfinished)
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)

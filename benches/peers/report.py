@@ -5,11 +5,16 @@ import platform
 import re
 from pathlib import Path
 
-from contest import Result
+from contest import Result, Timing
 
 HEADER = """\
 | Workload | outliers (first of a pair) | Peers (our speed-up) | Target | Our memory | Fastest peer's memory |
 |---|--:|---|---|--:|--:|"""
+
+
+def sizes(timing: Timing) -> str:
+    written = f", writes {timing.written_bytes / 2**20:.1f}" if timing.written_bytes else ""
+    return f"{timing.peak_bytes / 2**20:.0f} MiB{written}"
 
 
 def row(result: Result) -> str:
@@ -21,8 +26,8 @@ def row(result: Result) -> str:
         f"{ours.seconds:.3f} s ({result.our_first_seconds:.3f})",
         ", ".join(f"{name} {peer.seconds:.3f} s ({peer.seconds / ours.seconds:.2f}x)" for name, peer in peers),
         "" if target is None else f"{target:g}x {'met' if fastest.seconds >= target * ours.seconds else 'missed'}",
-        f"{ours.peak_bytes / 2**20:.0f} MiB",
-        f"{fastest.peak_bytes / 2**20:.0f} MiB",
+        sizes(ours),
+        sizes(fastest),
     ]
     return f"| {' | '.join(cells)} |"
 

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from workloads import output_of
+
 THREAD_VARIABLES = [
     "MKL_NUM_THREADS",
     "NUMBA_NUM_THREADS",
@@ -42,6 +44,7 @@ def peak_bytes(usage: resource.struct_rusage) -> int:
 def run_ours(binary: Path, path: Path, threads: int, sql: str) -> Sample:
     """Times the whole process, start-up and reading included."""
     command = [str(binary), f"t={path}", "--threads", str(threads), "--format", "csv", "-q", "-c", sql]
+    command += ["--var", f"out={output_of(path)}"]
     start = time.perf_counter()
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout

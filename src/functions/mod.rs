@@ -23,6 +23,8 @@ use crate::plan::lower::{LowerCalls, RULE_NAME};
 use crate::plan::substitute::SubstituteFits;
 use crate::plan::udf::Aggregate;
 pub use log1p::Log1p;
+#[cfg(feature = "files")]
+pub use table_planner::option;
 
 /// Adds every outlier function to a session, with the planner rules that they need.
 ///

@@ -49,7 +49,8 @@ impl RelationPlanner for TablePlanner {
     }
 }
 
-fn option(argument: &FunctionArg) -> Option<(&Ident, &ast::Expr)> {
+/// `name = value` or `name => value`.
+pub fn option(argument: &FunctionArg) -> Option<(&Ident, &ast::Expr)> {
     match argument {
         FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
         | FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg: FunctionArgExpr::Expr(value), .. } => {

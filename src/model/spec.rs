@@ -50,13 +50,18 @@ impl Column {
     }
 }
 
+pub fn is_text(name: &str) -> String {
+    format!("the column {name} is text, not numbers")
+}
+
 /// Says that a column does not hold what is `wanted`, and what to type instead.
 pub fn wrong_type(name: &str, data_type: &DataType, wanted: &str) -> String {
     if data_type.is_string() || matches!(data_type, DataType::Dictionary(_, values) if values.is_string()) {
         let quoted = quote_identifier(name);
         return format!(
-            "the column {name} is text, not numbers. If it holds numbers, write CAST({quoted} AS DOUBLE), \
-             or TRY_CAST({quoted} AS DOUBLE) to read the other cells as NULL"
+            "{}. If it holds numbers, write CAST({quoted} AS DOUBLE), or TRY_CAST({quoted} AS DOUBLE) to read the other \
+             cells as NULL",
+            is_text(name)
         );
     }
     format!("the column {name} is {data_type}. Give a column of {wanted}, or CAST it to one")

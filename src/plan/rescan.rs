@@ -56,8 +56,13 @@ fn narrowed(plan: &Plan, exprs: Exprs, lowering: Lowering) -> Result<Option<Plan
         }
         // A new operator, since one shares its queue of files among all who execute it.
         let scan = Arc::new(DataSourceExec::new(Arc::clone(scan.data_source())));
-        let projection = project(exprs, scan.clone())?;
-        return Ok(Some(scan.try_swapping_with_projection(&projection)?.unwrap_or(Arc::new(projection))));
+        let (columns, of_columns) = over_needed_columns(exprs.clone(), plan)?;
+        if let Some(whole) = scan.try_swapping_with_projection(&project(exprs, scan.clone())?)? {
+            return Ok(Some(whole));
+        }
+        let columns = project(columns, scan.clone())?;
+        let narrow = scan.try_swapping_with_projection(&columns)?.unwrap_or(Arc::new(columns));
+        return Ok(Some(Arc::new(project(of_columns, narrow)?)));
     }
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         let exprs = with_columns_replaced(exprs, |column| Arc::clone(&projection.expr()[column.index()].expr))?;
@@ -73,27 +78,37 @@ fn narrowed(plan: &Plan, exprs: Exprs, lowering: Lowering) -> Result<Option<Plan
         return Ok(None);
     }
     // The expressions stay above the filter, which may be what keeps them from failing.
-    let needed: Vec<usize> = columns_of(&with_predicate).into_iter().collect();
-    let schema = filter.input().schema();
-    let columns = needed.iter().map(|&place| Arc::new(Column::new(schema.field(place).name(), place)) as _).collect();
+    let (columns, mut exprs) = over_needed_columns(with_predicate, filter.input())?;
     let Some(input) = narrowed(filter.input(), columns, lowering)? else { return Ok(None) };
-    let mut exprs = with_columns_replaced(with_predicate, |column| {
-        let place = needed.partition_point(|&earlier| earlier < column.index());
-        Arc::new(Column::new(&column_name(place), place))
-    })?;
     let filter = FilterExec::try_new(exprs.remove(0), input)?;
     Ok(Some(Arc::new(project(exprs, Arc::new(filter))?)))
 }
 
-/// Only Parquet is cheap enough to read twice unasked: other formats parse every column.
+/// A source that takes this for a state gives the same rows each time, and single columns of them cheaply.
+pub struct ScanAgain;
+
+/// Of DataFusion's formats only Parquet is cheap enough to read twice unasked: the others parse every column.
 fn can_scan_again(scan: &DataSourceExec, lowering: Lowering) -> bool {
     let source = scan.data_source();
     let is_forced = lowering == Lowering::Rescan;
     source.fetch().is_none()
         && match source.downcast_ref::<FileScanConfig>() {
             Some(files) => is_forced || files.file_source().file_type() == "parquet",
-            None => is_forced && source.is::<MemorySourceConfig>(),
+            None => {
+                source.with_new_state(Arc::new(ScanAgain)).is_some() || (is_forced && source.is::<MemorySourceConfig>())
+            }
         }
+}
+
+/// The columns of `input` that `exprs` use, and `exprs` over a projection of just those.
+fn over_needed_columns(exprs: Exprs, input: &Plan) -> Result<(Exprs, Exprs)> {
+    let (needed, schema) = (Vec::from_iter(columns_of(&exprs)), input.schema());
+    let columns = needed.iter().map(|&place| Arc::new(Column::new(schema.field(place).name(), place)) as _).collect();
+    let exprs = with_columns_replaced(exprs, |column| {
+        let place = needed.partition_point(|&earlier| earlier < column.index());
+        Arc::new(Column::new(&column_name(place), place))
+    })?;
+    Ok((columns, exprs))
 }
 
 fn columns_of(exprs: &Exprs) -> BTreeSet<usize> {

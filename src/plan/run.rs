@@ -19,6 +19,7 @@ use rayon::ThreadPool;
 
 use super::config::ColumnListener;
 use super::exec::Calls;
+use super::threads::{finished, on_pool, thread_pool};
 use crate::model::job::{Fitted, Gatherer, Numbers, Placed};
 use crate::stats::stop::{Stop, StopOnDrop};
 
@@ -153,22 +154,6 @@ async fn fit(
     Ok(Outcome { fitted, replays: Mutex::new(kept), pool })
 }
 
-pub fn thread_pool(threads: usize) -> Result<ThreadPool> {
-    rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .thread_name(|_| "outliers-kernel".into())
-        .build()
-        .map_err(external)
-}
-
-/// Keeps long work off the threads of the async runtime.
-async fn on_pool<T: Send + 'static>(
-    pool: Arc<ThreadPool>,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    finished(SpawnedTask::spawn_blocking(move || pool.install(work))).await
-}
-
 /// The first round. Unless it `replays`, the input's columns are the calls' expressions already.
 async fn gather(
     calls: Arc<Calls>,
@@ -198,12 +183,4 @@ async fn gather(
         reservation.try_resize(gatherer.size(replays))?;
     }
     Ok((gatherer, reservation, replay))
-}
-
-async fn finished<T: Send + 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
-    task.join_unwind().await.map_err(external)?
-}
-
-fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
-    DataFusionError::External(Box::new(error))
 }

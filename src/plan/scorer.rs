@@ -12,8 +12,8 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs, ScalarFunct
 use rayon::ThreadPool;
 
 use super::bind::bind;
-use super::run::thread_pool;
 use super::shape::Shape;
+use super::threads::thread_pool;
 use super::udf::{UNCOERCED, result, result_type};
 
 use crate::methods::settings::Given;

@@ -7,19 +7,12 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::support::{outliers, printed};
+use crate::binary::{complaint, names_in, outliers, printed};
 
 fn folder_with_fares() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("Fares.csv"), "fare,note\n1,a|b\n2,\n3,\"c,d\"\n4,e\n100,<f>\n").unwrap();
     folder
-}
-
-fn names_in(folder: &Path) -> Vec<String> {
-    let mut names: Vec<_> =
-        folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
-    names.sort();
-    names
 }
 
 #[test]
@@ -61,50 +54,13 @@ fn every_format_prints_text_and_structs() {
 }
 
 #[test]
-fn what_is_written_reads_back() {
-    let folder = folder_with_fares();
-    let cap = "SELECT cap_outliers(fare) AS fare FROM fares";
-    for name in ["a.parquet", "b.csv", "c.tsv", "d.json", "e.ndjson", "f.arrow", "new/g [1].parquet"] {
-        assert_eq!(printed(folder.path(), &["Fares.csv", "-c", cap, "-o", name]), "");
-        assert_eq!(
-            printed(folder.path(), &[&format!("t={name}"), "-c", "SELECT * FROM t"]),
-            "fare\n1\n2\n3\n4\n7\n",
-            "{name}"
-        );
-    }
-    for (target, stored) in [("h.json", ""), ("parts/", "STORED AS PARQUET")] {
-        let sql = format!("COPY ({cap}) TO '{target}' {stored}; SELECT sum(fare) AS s FROM '{target}'");
-        assert_eq!(printed(folder.path(), &["Fares.csv", "-c", &sql]), "s\n17\n");
-    }
-}
-
-#[test]
-fn a_failed_write_leaves_the_old_file_and_nothing_new() {
-    let folder = tempfile::tempdir().unwrap();
-    let failing = "SELECT 1 / (value - 90000) AS x FROM range(100000)";
-    for name in ["old.csv", "old.parquet"] {
-        fs::write(folder.path().join(name), "precious").unwrap();
-        for arguments in [
-            &["-c", failing, "-o", name][..],
-            &["-c", &format!("COPY ({failing}) TO '{name}'")],
-            &["-c", failing, "-o", "new/x.csv"],
-        ] {
-            assert_eq!(outliers(folder.path(), arguments).status.code(), Some(1));
-            assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), "precious");
-        }
-    }
-    assert_eq!(names_in(folder.path()), ["old.csv", "old.parquet"]);
-}
-
-#[test]
 fn a_script_prints_only_results_and_stops_at_its_first_failure() {
     let folder = folder_with_fares();
-    let script =
-        "CREATE VIEW v AS SELECT * FROM fares; SELECT mad(fare) AS m FROM v; SELECT mad(note) FROM v; SELECT 2";
+    let script = "CREATE VIEW v AS SELECT * FROM fares; SELECT mad(fare) AS m FROM v;\n\n-- text\nSELECT mad(note) FROM v; SELECT 2";
     fs::write(folder.path().join("script.sql"), script).unwrap();
     let output = outliers(folder.path(), &["Fares.csv", "-f", "script.sql"]);
     assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &b"m\n1.0\n"[..]));
-    assert!(String::from_utf8_lossy(&output.stderr).starts_with("error: mad: the column note is text"));
+    assert!(String::from_utf8_lossy(&output.stderr).starts_with("error: line 4: mad: the column note is text"));
 }
 
 #[test]
@@ -209,18 +165,26 @@ fn a_script_goes_on_when_nobody_reads_its_results() {
 }
 
 #[test]
-fn what_would_not_read_back_is_not_written() {
+fn variables_are_values_and_paths_and_never_sql() {
     let folder = folder_with_fares();
-    for (sql, complaint) in [
-        ("COPY (SELECT a.fare, b.fare FROM fares a, fares b) TO 'x.parquet'", "two columns are named fare"),
-        ("COPY fares TO 'x' STORED AS PARQUET PARTITIONED BY (note)", "the partition key note is NULL"),
-    ] {
-        assert!(
-            String::from_utf8_lossy(&outliers(folder.path(), &["Fares.csv", "-c", sql]).stderr).contains(complaint),
-            "{sql}"
-        );
-    }
+    let script = "COPY (SELECT fare, $note AS note, $zip AS zip FROM $in WHERE is_outlier_iqr(fare, k = $k) AND fare > $least) TO $out;
+                  SELECT * FROM $out WHERE '$k' <> $zip";
+    let variables = ["in=Fares.csv", "out=it's.parquet", "k=1.5", "least=-3", "zip=00501", "note='; DROP TABLE t; --"];
+    let arguments: Vec<&str> =
+        variables.into_iter().flat_map(|variable| ["--var", variable]).chain(["-c", script]).collect();
+    assert_eq!(printed(folder.path(), &arguments), "fare,note,zip\n100,'; DROP TABLE t; --,00501\n");
+    assert!(complaint(folder.path(), &["-c", "SELECT 1;\nSELECT $k"]).contains("$k on line 2 has no value"));
+}
+
+#[test]
+fn fail_if_rows_stops_a_script_at_the_check_that_finds_some() {
+    let folder = folder_with_fares();
+    let script = |k| format!("SELECT fare FROM fares WHERE is_outlier_iqr(fare, {k}); COPY fares TO 'passed.csv'");
+    let output = outliers(folder.path(), &["Fares.csv", "--fail-if-rows", "-c", &script(3)]);
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &b"fare\n100\n"[..]));
     assert_eq!(names_in(folder.path()), ["Fares.csv"]);
+    assert_eq!(printed(folder.path(), &["Fares.csv", "--fail-if-rows", "-c", &script(50)]), "fare\n");
+    assert_eq!(names_in(folder.path()), ["Fares.csv", "passed.csv"]);
 }
 
 #[test]

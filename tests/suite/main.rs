@@ -3,14 +3,24 @@
 mod api;
 mod battery;
 #[cfg(feature = "cli")]
+mod binary;
+#[cfg(feature = "cli")]
 mod command_line;
 mod detectors;
+#[cfg(feature = "cli")]
+mod dialects;
 mod models;
 mod neighbours;
 mod oracle;
 mod planning;
 mod properties;
 #[cfg(feature = "cli")]
+mod reading;
+#[cfg(feature = "cli")]
 mod real_data;
+#[cfg(all(unix, feature = "cli"))]
+mod shell;
 mod slt;
 mod support;
+#[cfg(feature = "cli")]
+mod writing;

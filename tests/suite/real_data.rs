@@ -3,10 +3,14 @@
 //! The files are not part of the project. To run these tests, name their folder:
 //! `OUTLIERS_DATA=folder cargo test -- --ignored`.
 
+use std::fs::File;
 use std::path::PathBuf;
 
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
+use crate::binary::{names_in, printed};
 use crate::oracle::{mean, roc_auc};
-use crate::support::{is_close, printed};
+use crate::support::is_close;
 
 pub fn folder() -> PathBuf {
     std::env::var_os("OUTLIERS_DATA").expect("OUTLIERS_DATA names the folder of the data sets").into()
@@ -49,6 +53,7 @@ fn the_headline_query_flags_2125_uber_rides() {
 #[ignore = "needs OUTLIERS_DATA"]
 fn uber_fares() {
     for file in ["uber.csv", "uber_padded.csv"] {
+        assert_eq!(counts(file, &["true"]), [24_999]);
         assert_eq!(counts_by_iqr_zscore_and_mad(file, "fare_amount"), [2_125, 681, 1_881]);
         assert_eq!(counts(file, &["is_outlier_iqr(fare_amount, by = passenger_count)"]), [2_093]);
     }
@@ -66,11 +71,11 @@ fn uber_fares() {
 #[test]
 #[ignore = "needs OUTLIERS_DATA"]
 fn california_taxis_and_penguins() {
-    assert_eq!(counts_by_iqr_zscore_and_mad("california.csv", "\"MedInc\""), [679, 345, 403]);
+    assert_eq!(counts_by_iqr_zscore_and_mad("california.csv", "MedInc"), [679, 345, 403]);
     let taxis = "green_tripdata_2024-01.parquet";
     assert_eq!(counts_by_iqr_zscore_and_mad(taxis, "trip_distance"), [4_960, 45, 4_589]);
     assert_eq!(counts(taxis, &["is_outlier_iqr(fare_amount, by = payment_type)"]), [3_859]);
-    let mass = "TRY_CAST(body_mass_g AS DOUBLE)";
+    let mass = "body_mass_g";
     let conditions = [
         format!("zscore({mass}) IS NULL"),
         format!("is_outlier_iqr({mass})"),
@@ -137,8 +142,7 @@ fn rosners_example_of_the_esd_test() {
 #[test]
 #[ignore = "needs OUTLIERS_DATA"]
 fn california_in_all_nine_columns() {
-    let header = std::fs::read_to_string(folder().join("california.csv")).unwrap();
-    let columns = format!("\"{}\"", header.lines().next().unwrap().replace(',', "\", \""));
+    let columns = "MedInc, HouseAge, AveRooms, AveBedrms, Population, AveOccup, Latitude, Longitude, MedHouseVal";
     let conditions = [
         format!("is_outlier_iforest({columns}, contamination = 0.01)"),
         format!("is_outlier_lof({columns}, scale = false)"),
@@ -203,7 +207,7 @@ fn accuracy_on_labelled_sets() {
 
 /// The columns in which `clean_outliers` changes a cell.
 fn touched(file: &str, options: &str) -> Vec<String> {
-    let run = |sql: String| printed(&folder(), &[&format!("t={file}"), "--threads", "1", "-c", &sql]);
+    let run = |sql: String| printed(&folder(), &[&format!("t={file}"), "-c", &sql]);
     let (before, after) = (run("SELECT * FROM t".into()), run(format!("SELECT * FROM clean_outliers(t, {options})")));
     let table =
         |text: &str| text.lines().map(|line| line.split(',').map(String::from).collect()).collect::<Vec<Vec<String>>>();
@@ -226,8 +230,7 @@ fn automatic_cleaning_touches_only_measurements() {
         [20_350.0]
     );
     let taxis = "green_tripdata_2024-01.parquet";
-    for options in ["action = 'cap'", "action = 'null', by = payment_type", "action = 'impute', by = \"PULocationID\""]
-    {
+    for options in ["action = 'cap'", "action = 'null', by = payment_type", "action = 'impute', by = PULocationID"] {
         assert_eq!(
             touched(taxis, options),
             ["trip_distance", "fare_amount", "tip_amount", "total_amount"],
@@ -250,20 +253,60 @@ fn automatic_cleaning_touches_only_measurements() {
 #[test]
 #[ignore = "needs OUTLIERS_DATA"]
 fn the_markers_of_the_air_quality_data() {
-    let view = "CREATE EXTERNAL TABLE raw STORED AS CSV LOCATION 'AirQualityUCI.csv' OPTIONS (format.delimiter ';', format.has_header false);
-        CREATE VIEW air AS SELECT replace(column_3, ',', '.')::DOUBLE AS co, column_5::INT AS nmhc, column_8::INT AS nox
-        FROM raw WHERE column_1 <> 'Date'";
-    let run = |sql: &str| printed(&folder(), &["-c", &format!("{view}; {sql}")]);
+    let run = |sql: &str| printed(&folder(), &["air=AirQualityUCI.csv", "-c", sql]);
     assert_eq!(
         run("SELECT count(*) AS n FROM outlier_summary(air) WHERE note LIKE '%-200 occurs % missing = [-200]%'"),
-        "n\n3\n"
+        "n\n13\n"
     );
     assert_eq!(
-        run("SELECT missing, outliers, note FROM outlier_summary(air, columns = [co], missing = [-200])"),
+        run("SELECT missing, outliers, note FROM outlier_summary(air, columns = [\"CO(GT)\"], missing = [-200])"),
         "missing,outliers,note\n1683,215,\n"
     );
     assert_eq!(
-        run("SELECT count(*) AS n, count(co) AS co FROM clean_outliers(air, action = 'cap', missing = [-200])"),
-        "n,co\n9357,7674\n"
+        run(
+            "SELECT count(*) AS n, count(\"CO(GT)\") AS co, min(date) AS first FROM clean_outliers(air, action = 'cap', missing = [-200])"
+        ),
+        "n,co,first\n9357,7674,2004-03-10\n"
     );
+}
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn parquet_files_of_other_writers_are_flagged_treated_and_passed_through() {
+    let (files, scratch) = (folder().join("parquet-testing"), tempfile::tempdir().unwrap());
+    assert!(names_in(&files).len() >= 30);
+    for name in names_in(&files) {
+        let file = File::open(files.join(&name)).unwrap();
+        let footer = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+        let (rows, fields) = (footer.metadata().file_metadata().num_rows() as usize, footer.schema().fields());
+        let numeric = || {
+            fields.iter().filter(|field| field.data_type().is_numeric()).map(|field| format!("\"{}\"", field.name()))
+        };
+        let run = |arguments: &[&str]| {
+            printed(&files, &[&[&*format!("t={name}"), "--format", "ndjson", "-c"], arguments].concat())
+        };
+        let before = run(&["SELECT * FROM t"]);
+        assert_eq!(before.lines().count(), rows, "{name}");
+        let flags: String = numeric().map(|x| format!(", is_outlier_iqr({x}), cap_outliers({x})")).collect();
+        for format in ["csv", "table", "markdown"] {
+            assert!(
+                printed(&files, &[&format!("t={name}"), "--format", format, "-c", &format!("SELECT *{flags} FROM t")])
+                    .lines()
+                    .count()
+                    > rows
+            );
+        }
+        // Nothing lies beyond these quantiles, so the copy must be the same.
+        let kept: Vec<String> = numeric().map(|x| format!("winsorize({x}, 0, 1) AS {x}")).collect();
+        let replaced = if kept.is_empty() { String::new() } else { format!("REPLACE ({})", kept.join(", ")) };
+        let copy = scratch.path().join(&name).display().to_string();
+        assert_eq!(
+            run(&[&format!("COPY (SELECT * {replaced} FROM t) TO '{copy}'; SELECT * FROM '{copy}'")]),
+            before,
+            "{name}"
+        );
+    }
+    // The values that the file's makers publish for it.
+    let far = "SELECT arrow_cast(a, 'Int64') AS a FROM 'int96_from_spark.parquet' WHERE a > '2100-01-01'::DATE";
+    assert_eq!(printed(&files, &["-c", far]), "a\n253402225200000000\n9089380393200000000\n");
 }

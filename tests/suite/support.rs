@@ -99,19 +99,6 @@ pub fn run(layout: Layout, columns: &[(&str, ArrayRef)], sql: &str) -> RecordBat
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(query(&layout.with_table(columns), sql))
 }
 
-#[cfg(feature = "cli")]
-pub fn outliers(folder: &std::path::Path, arguments: &[&str]) -> std::process::Output {
-    std::process::Command::new(env!("CARGO_BIN_EXE_outliers")).current_dir(folder).args(arguments).output().unwrap()
-}
-
-/// What a successful run of the binary prints.
-#[cfg(feature = "cli")]
-pub fn printed(folder: &std::path::Path, arguments: &[&str]) -> String {
-    let output = outliers(folder, arguments);
-    assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 /// The rows as the columns `x0`, `x1` and so on of `t`, whose list stands for `COLUMNS` in `sql`.
 pub fn run_on_rows(layout: Layout, rows: &[Vec<f64>], sql: &str) -> RecordBatch {
     let names: Vec<String> = (0..rows[0].len()).map(|column| format!("x{column}")).collect();

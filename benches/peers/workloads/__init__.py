@@ -24,6 +24,7 @@ class Input:
     rows: int
     # From a row count and a seed to NumPy arrays by column name.
     columns: Callable[[int, int], dict[str, object]]
+    extension: str = "parquet"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Workload:
 
     name: str
     input: Input
-    # Returns one number from the table `t`.
+    # Returns one number from the table `t`. It may write the file `$out`.
     sql: str
     # The one expected to be fastest comes first.
     peers: dict[str, Peer]
@@ -42,6 +43,11 @@ class Workload:
     tolerance: float = 0.0
     # Run untimed to get our answer, where the result of `sql` would be a poor check.
     check_sql: str | None = None
+
+
+def output_of(path: Path) -> Path:
+    """Where everyone writes who makes a file of this input."""
+    return path.with_name("output.parquet")
 
 
 def discover() -> dict[str, Workload]:

@@ -1,50 +1,58 @@
 //! What the command line accepts.
 
-use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::convert::Infallible;
+use std::io::{self, IsTerminal};
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, ValueEnum};
 use datafusion::common::{Result, exec_datafusion_err};
-
-use crate::print::Format;
-use crate::tables::{Kind, Table};
+use datafusion_outliers::{Target, message, table_name};
 
 const EXAMPLES: &str = "\
 Examples:
   outliers --demo -c \"SELECT *, is_outlier_iqr(fare_amount) FROM uber\"
   outliers trips.csv -c \"SELECT * FROM trips WHERE NOT is_outlier_mad(fare, by = zone)\" -o clean.parquet
-  outliers -c \"SHOW FUNCTIONS LIKE '%outlier%'\"";
+  outliers -f clean.sql --var in=trips.csv --var out=clean.parquet
+  outliers trips.csv";
 
 /// Detect and treat outliers with SQL, over Parquet and CSV files.
 #[derive(Parser)]
 #[command(name = "outliers", version, after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Files or folders, each a table named after its stem unless NAME is given
+    /// Files, folders or patterns, each a table named after its stem unless NAME is given; - is standard input
     #[arg(value_name = "[NAME=]FILE")]
     pub tables: Vec<Table>,
 
-    /// Run this SQL [default: read SQL from a pipe]
+    /// Run this SQL [default: start a shell, or read SQL from a pipe]
     #[arg(short, long, value_name = "SQL", conflicts_with = "file", allow_hyphen_values = true)]
     command: Option<String>,
 
     /// Run the SQL in this file
     #[arg(short, long, value_name = "SCRIPT")]
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
+
+    /// Give $NAME a value, which may be a path
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
+    pub variables: Vec<(String, String)>,
 
     /// Add the synthetic table `uber`
     #[arg(long)]
     pub demo: bool,
 
     /// How results are printed [default: table on a terminal, csv in a pipe]
-    #[arg(long)]
+    #[arg(long, conflicts_with = "output")]
     pub format: Option<Format>,
 
     /// Write the last statement's result to a .parquet, .csv, .tsv, .json, .ndjson or .arrow file
     #[arg(short, long, value_name = "FILE", value_parser = output_file)]
-    pub output: Option<PathBuf>,
+    pub output: Option<Target>,
+
+    /// Stop with status 1 after the first query that gives any row
+    #[arg(long)]
+    pub fail_if_rows: bool,
 
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -55,42 +63,76 @@ pub struct Arguments {
     pub quiet: bool,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+    Ndjson,
+    Markdown,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+impl FromStr for Table {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        // A folder such as `year=2024` has an equals sign of its own.
+        let is_name = |name: &str| !name.is_empty() && !name.contains(std::path::is_separator);
+        let is_path = || Path::new(text).iter().next().is_some_and(|first| Path::new(first).exists());
+        Ok(match text.split_once('=').filter(|(name, _)| is_name(name) && !is_path()) {
+            Some((name, path)) => Self { name: name.into(), path: path.into() },
+            None => Self { name: table_name(Path::new(text)), path: text.into() },
+        })
+    }
+}
+
 impl Arguments {
-    /// Exits as bad usage if there is none.
-    pub fn sql(&self) -> Result<String> {
+    /// `None` for the shell. Exits as bad usage if there is no SQL and can be no shell.
+    pub fn sql(&self) -> Result<Option<String>> {
         let sql = match (&self.command, self.file.as_deref().filter(|path| *path != "-")) {
             (Some(sql), _) => sql.clone(),
             (None, Some(path)) => std::fs::read_to_string(path)
                 .map_err(|error| exec_datafusion_err!("cannot read {}: {error}", path.display()))?,
+            (None, None) if self.tables.iter().any(|table| table.path == Path::new("-")) => {
+                bad_usage("standard input is a table here, so give SQL with -c SQL or with -f SCRIPT")
+            }
+            (None, None) if io::stdin().is_terminal() && self.output.is_none() && !self.fail_if_rows => {
+                return Ok(None);
+            }
             (None, None) if io::stdin().is_terminal() => String::new(),
             (None, None) => io::read_to_string(io::stdin())
                 .map_err(|error| exec_datafusion_err!("cannot read SQL from the pipe: {error}"))?,
         };
         if sql.trim().is_empty() {
-            Self::command()
-                .error(ErrorKind::MissingRequiredArgument, "give SQL with -c SQL, with -f SCRIPT or through a pipe")
-                .exit()
+            bad_usage("give SQL with -c SQL, with -f SCRIPT or through a pipe")
         }
-        Ok(sql.trim_start_matches('\u{feff}').to_string())
+        Ok(Some(sql))
     }
 
     pub fn threads(&self) -> usize {
         self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from)
     }
-
-    pub fn tell(&self, message: impl Display) {
-        if !self.quiet {
-            tell(message);
-        }
-    }
 }
 
-pub fn tell(message: impl Display) {
-    // A message that nobody can read is no reason to stop.
-    let _ = writeln!(io::stderr(), "{message}");
+fn bad_usage(remedy: &str) -> ! {
+    Arguments::command().error(ErrorKind::MissingRequiredArgument, remedy).exit()
 }
 
-fn output_file(text: &str) -> Result<PathBuf, String> {
-    let path = PathBuf::from(text);
-    Kind::of(&path).map(|_| path).ok_or_else(|| format!("the name must end in {}", Kind::EXTENSIONS))
+fn output_file(text: &str) -> Result<Target, String> {
+    Target::file(text).map_err(|error| message(&error))
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| is_name(name))
+        .ok_or("give a name of letters, digits and _, then = and the value")?;
+    Ok((name.into(), value.into()))
 }

@@ -1,0 +1,147 @@
+//! Running statements one after another, until the first that fails.
+
+use std::fmt::{self, Display};
+use std::io::{self, IsTerminal};
+
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
+use datafusion::dataframe::DataFrame;
+use datafusion_outliers::{Format, Outcome, Session, Statement, Target, message};
+
+use crate::arguments::{self, Arguments};
+use crate::interrupt::{self, Interrupts};
+use crate::terminal::{Results, Watching, tell};
+
+const ROWS_ON_A_TERMINAL: usize = 40;
+
+pub enum Failure {
+    Error(String),
+    Interrupted,
+}
+
+impl Failure {
+    pub fn status(&self) -> u8 {
+        if matches!(self, Self::Interrupted) { interrupt::STATUS } else { 1 }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Error(cause) => write!(f, "error: {cause}"),
+            Self::Interrupted => f.write_str("Cancelled."),
+        }
+    }
+}
+
+impl<E: Into<DataFusionError>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Error(message(&error.into()))
+    }
+}
+
+pub struct Runner<'a> {
+    pub session: Session,
+    pub arguments: &'a Arguments,
+    pub interrupts: Interrupts,
+    is_shell: bool,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(session: Session, arguments: &'a Arguments, is_shell: bool) -> Result<Self> {
+        if !arguments.quiet {
+            session.on_notice(|notice| tell(notice));
+        }
+        Ok(Self { session, arguments, interrupts: Interrupts::listen(is_shell)?, is_shell })
+    }
+
+    pub fn tell(&self, message: impl Display) {
+        if !self.arguments.quiet {
+            tell(message);
+        }
+    }
+
+    /// With a progress bar, until Ctrl-C.
+    pub async fn watched<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Failure> {
+        let _watching = (!self.arguments.quiet).then(|| Watching::start(&self.session));
+        Ok(self.interrupts.unless_interrupted(work).await.ok_or(Failure::Interrupted)??)
+    }
+
+    pub async fn script(&self, sql: &str) -> Result<(), Failure> {
+        let statements = Statement::parse_all(sql, &self.arguments.variables)?;
+        if statements.is_empty() && !self.is_shell {
+            return Err(Failure::Error(
+                "there is no SQL to run. Give some with -c SQL, with -f SCRIPT or through a pipe".into(),
+            ));
+        }
+        let (count, has_lines) =
+            (statements.len(), self.arguments.file.is_some() || (sql.trim().contains('\n') && statements.len() > 1));
+        for (number, statement) in statements.into_iter().enumerate() {
+            let (line, output) = (statement.line(), self.arguments.output.as_ref().filter(|_| number + 1 == count));
+            match self.watched(self.statement(statement, output)).await {
+                Err(Failure::Error(cause)) if has_lines => return Err(Failure::Error(format!("line {line}: {cause}"))),
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn statement(&self, statement: Statement, output: Option<&Target>) -> Result<()> {
+        let no_query = || plan_datafusion_err!("-o needs a query as the last statement, such as SELECT");
+        if output.is_some() && statement.is_copy() {
+            return Err(no_query());
+        }
+        let wrote =
+            |rows, path: &std::path::Path| self.tell(format_args!("Wrote {} to {}.", counted(rows), path.display()));
+        let rows = match (self.session.run(statement).await?, output) {
+            (Outcome::Rows(rows), None) => self.print(*rows).await?,
+            (Outcome::Rows(rows), Some(target)) => {
+                Some(self.session.write(*rows, target).await.inspect(|&rows| wrote(rows, target.path()))?)
+            }
+            (_, Some(_)) => return Err(no_query()),
+            (Outcome::Written { path, rows }, None) => {
+                wrote(rows, &path);
+                Some(0)
+            }
+            (Outcome::Done, None) => Some(0),
+        };
+        match rows {
+            Some(1..) | None if self.arguments.fail_if_rows => Err(plan_datafusion_err!(
+                "the query gave {}, and --fail-if-rows is set",
+                rows.map_or("rows".into(), counted)
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns how many rows there were, or `None` if there were some and nobody read them all.
+    async fn print(&self, rows: DataFrame) -> Result<Option<u64>> {
+        let is_terminal = io::stdout().is_terminal();
+        let most_rows = if is_terminal { ROWS_ON_A_TERMINAL } else { usize::MAX };
+        let format = match self.arguments.format {
+            None if is_terminal => Format::Table { most_rows },
+            Some(arguments::Format::Table) => Format::Table { most_rows },
+            None | Some(arguments::Format::Csv) => Format::Csv,
+            Some(arguments::Format::Json) => Format::Json,
+            Some(arguments::Format::Ndjson) => Format::JsonLines,
+            Some(arguments::Format::Markdown) => Format::Markdown,
+        };
+        let mut out = Results::default();
+        match self.session.print(rows.clone(), format, &mut out).await {
+            // Later statements may still write files, and a check must still be decided.
+            Err(_) if out.is_closed && self.arguments.fail_if_rows => {
+                Ok((rows.limit(0, Some(1))?.count().await? == 0).then_some(0))
+            }
+            Err(_) if out.is_closed => Ok(None),
+            Ok(count) if matches!(format, Format::Table { .. }) && count > most_rows as u64 => {
+                let remedy = if self.is_shell { "use COPY (...) TO 'rows.csv'" } else { "add --format csv or -o FILE" };
+                tell(format_args!("The first {most_rows} of {count} rows. For all, {remedy}."));
+                Ok(Some(count))
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+}
+
+fn counted(rows: u64) -> String {
+    format!("{rows} row{}", if rows == 1 { "" } else { "s" })
+}

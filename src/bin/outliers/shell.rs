@@ -1,0 +1,89 @@
+//! The interactive shell.
+
+use std::io::Write;
+use std::time::Instant;
+
+use datafusion::common::exec_datafusion_err;
+use rustyline::error::ReadlineError;
+use rustyline::history::FileHistory;
+use rustyline::{CompletionType, Config, Editor};
+
+use crate::completion::Words;
+use crate::help::{self, table_names};
+use crate::runner::{Failure, Runner};
+use crate::terminal::{Results, tell};
+
+const MOST_HISTORY: usize = 10_000;
+
+struct Shell<'a> {
+    runner: Runner<'a>,
+    is_timed: bool,
+}
+
+pub async fn run(runner: Runner<'_>) -> Result<(), Failure> {
+    let broken = |error: ReadlineError| exec_datafusion_err!("cannot use the terminal: {error}");
+    let config =
+        Config::builder().completion_type(CompletionType::List).auto_add_history(true).max_history_size(MOST_HISTORY);
+    let mut editor: Editor<Words, FileHistory> =
+        Editor::with_config(config.map_err(broken)?.build()).map_err(broken)?;
+    // A shell without history is still of use.
+    let history = std::env::home_dir().map(|home| home.join(".outliers_history"));
+    history.iter().for_each(|path| drop(editor.load_history(path)));
+    runner.tell(format_args!(
+        "outliers {}. End SQL with a semicolon. .help lists the rest, and Ctrl-D leaves.",
+        env!("CARGO_PKG_VERSION")
+    ));
+    let mut shell = Shell { runner, is_timed: false };
+    loop {
+        editor.set_helper(Some(Words::of(&shell.runner.session).await));
+        let entry = match editor.readline("outliers> ") {
+            Ok(entry) => entry,
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(broken(error).into()),
+        };
+        history.iter().for_each(|path| drop(editor.append_history(path)));
+        if matches!(entry.trim().trim_end_matches(';'), ".quit" | ".exit" | "quit" | "exit") {
+            return Ok(());
+        }
+        shell.runner.interrupts.reset();
+        if let Err(failure) = shell.enter(entry.trim()).await {
+            tell(failure);
+        }
+    }
+}
+
+impl Shell<'_> {
+    async fn enter(&mut self, entry: &str) -> Result<(), Failure> {
+        if !entry.starts_with('.') && entry != "help" {
+            let start = Instant::now();
+            self.runner.script(entry).await?;
+            if self.is_timed && !entry.is_empty() {
+                tell(format_args!("Took {:.3} s.", start.elapsed().as_secs_f64()));
+            }
+            return Ok(());
+        }
+        let entry = entry.trim_end_matches(';');
+        let (command, rest) =
+            entry.split_once(char::is_whitespace).map_or((entry, ""), |(command, rest)| (command, rest.trim()));
+        let (session, show) = (&self.runner.session, |text: &str| writeln!(Results::default(), "{text}"));
+        match (command, rest) {
+            (".help" | "help", "") => show(&help::overview(session))?,
+            (".help", function) => show(&help::of_function(session, function)?)?,
+            (".tables", _) => table_names(session).iter().try_for_each(|name| show(name))?,
+            (".schema", table) => {
+                for table in if table.is_empty() { table_names(session) } else { vec![table.into()] } {
+                    let rows = self.runner.watched(session.sql(&format!("SELECT * FROM {table}"))).await?;
+                    show(&table)?;
+                    show(&help::columns(rows.schema().fields()))?;
+                }
+            }
+            (".timer", "" | "on" | "off") => {
+                self.is_timed = if rest.is_empty() { !self.is_timed } else { rest == "on" };
+                show(if self.is_timed { "The timer is on." } else { "The timer is off." })?;
+            }
+            _ => return Err(Failure::Error(format!("{entry} is no command. .help lists them"))),
+        }
+        Ok(())
+    }
+}

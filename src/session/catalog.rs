@@ -1,0 +1,239 @@
+//! The session's tables. Those that are files are opened when first used, and again when the files have changed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::common::{Result, exec_err};
+use datafusion::datasource::TableType;
+use tempfile::NamedTempFile;
+
+use super::kind::{Compression, Kind, STANDARD_INPUT};
+use super::names::meant;
+use super::read::listing::{Listed, list};
+use super::read::options::ReadOptions;
+use super::read::{Opened, Reader, TextColumn, cannot_read};
+use super::watch::{Watch, locked};
+use crate::plan::threads::{on_pool, thread_pool};
+use crate::stats::stop::{Stop, StopOnDrop};
+
+/// Beside one for each named table. Each can hold parsed rows, so a long session must let go of some.
+const MOST_OPENED: usize = 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub path: PathBuf,
+    pub options: ReadOptions,
+}
+
+impl Source {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), options: ReadOptions::default() }
+    }
+
+    /// Whether it can be read only once.
+    pub fn is_pipe(&self) -> bool {
+        self.path == Path::new(STANDARD_INPUT)
+            || self.path.metadata().is_ok_and(|about| !about.is_file() && !about.is_dir())
+    }
+}
+
+#[derive(Clone)]
+enum Entry {
+    Table(Arc<dyn TableProvider>),
+    Files { source: Source, is_listed: bool },
+}
+
+struct Kept {
+    source: Source,
+    files: Vec<Listed>,
+    opened: Arc<Opened>,
+}
+
+pub struct Catalog {
+    entries: Mutex<BTreeMap<String, Entry>>,
+    /// The most recently used last.
+    opened: Mutex<Vec<Kept>>,
+    pipes: Mutex<BTreeMap<PathBuf, Arc<NamedTempFile>>>,
+    watch: Arc<Watch>,
+    threads: usize,
+}
+
+impl Catalog {
+    pub fn new(watch: Arc<Watch>, threads: usize) -> Self {
+        Self { entries: Mutex::default(), opened: Mutex::default(), pipes: Mutex::default(), watch, threads }
+    }
+
+    /// Fails if there is nothing to read.
+    pub fn add(&self, name: &str, source: Source) -> Result<()> {
+        if !source.is_pipe() {
+            list(&source.path, source.options.kind).map_err(|error| cannot_read(&source.path, &error))?;
+        }
+        if self.table_exist(name) {
+            return exec_err!(
+                "two tables are named {name}. Give one another name, as in other={}",
+                source.path.display()
+            );
+        }
+        locked(&self.entries).insert(name.into(), Entry::Files { source, is_listed: true });
+        Ok(())
+    }
+
+    pub fn add_unlisted(&self, name: &str, source: Source) {
+        locked(&self.entries).insert(name.into(), Entry::Files { source, is_listed: false });
+    }
+
+    /// Of the most recently used tables first.
+    pub fn text_columns(&self) -> Vec<TextColumn> {
+        locked(&self.opened).iter().rev().flat_map(|kept| kept.opened.text_columns.clone()).collect()
+    }
+
+    /// The columns of the listed tables, as far as they are known without parsing a file.
+    pub async fn known_columns(&self) -> Vec<String> {
+        let mut tables: Vec<_> = locked(&self.opened).iter().map(|kept| Arc::clone(&kept.opened.table)).collect();
+        let entries: Vec<Entry> = locked(&self.entries).values().cloned().collect();
+        for entry in entries {
+            match entry {
+                Entry::Table(table) => tables.push(table),
+                Entry::Files { source, is_listed: true } if !source.is_pipe() => {
+                    let is_quick = |(files, kind): (Vec<Listed>, Kind)| {
+                        kind == Kind::Parquet || files.iter().map(|file| file.size).sum::<u64>() < 1 << 25
+                    };
+                    if list(&source.path, source.options.kind).is_ok_and(is_quick) {
+                        tables.extend(self.open(source).await);
+                    }
+                }
+                Entry::Files { .. } => {}
+            }
+        }
+        tables
+            .iter()
+            .flat_map(|table| table.schema().fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>())
+            .collect()
+    }
+
+    /// A name without quotes arrives in lower case. Paths match only exactly.
+    fn find(&self, name: &str) -> Option<(String, Entry)> {
+        let entries = locked(&self.entries);
+        let names = entries.iter().filter(|(known, entry)| *known == name || entry.is_listed()).map(|(known, _)| known);
+        meant(name, names).map(|found| (found.clone(), entries[found].clone()))
+    }
+
+    async fn open(&self, mut source: Source) -> Result<Arc<dyn TableProvider>> {
+        let listed = if source.is_pipe() {
+            self.copy_of_pipe(&mut source).await
+        } else {
+            list(&source.path, source.options.kind)
+        };
+        let (files, kind) = listed.map_err(|error| cannot_read(&source.path, &error))?;
+        let earlier =
+            locked(&self.opened).extract_if(.., |kept| kept.source == source).last().filter(|kept| kept.files == files);
+        let opened = match earlier {
+            Some(kept) => kept.opened,
+            None => {
+                let guard = StopOnDrop(Stop::default());
+                let (files, options, watch, stop) =
+                    (files.clone(), source.options.clone(), Arc::clone(&self.watch), guard.stop());
+                let open = move || Reader::new(files, options, watch, stop).open(kind);
+                Arc::new(on_pool(Arc::new(thread_pool(self.threads)?), open).await?)
+            }
+        };
+        let most = MOST_OPENED + self.table_names().len();
+        let (table, mut all) = (Arc::clone(&opened.table), locked(&self.opened));
+        all.push(Kept { source, files, opened });
+        if all.len() > most {
+            all.remove(0);
+        }
+        Ok(table)
+    }
+
+    /// A pipe has no name to tell its format by, so its first bytes do.
+    async fn copy_of_pipe(&self, source: &mut Source) -> Result<(Vec<Listed>, Kind)> {
+        let known = locked(&self.pipes).get(&source.path).cloned();
+        let copy = match known {
+            Some(copy) => copy,
+            None => {
+                let copy = Arc::new(NamedTempFile::new()?);
+                let (path, mut file) = (source.path.clone(), copy.reopen()?);
+                let fill = move || match path.to_str() {
+                    Some(STANDARD_INPUT) => Ok(io::copy(&mut io::stdin(), &mut file)?),
+                    _ => Ok(io::copy(&mut File::open(path)?, &mut file)?),
+                };
+                on_pool(Arc::new(thread_pool(1)?), fill).await?;
+                locked(&self.pipes).insert(source.path.clone(), Arc::clone(&copy));
+                copy
+            }
+        };
+        let mut start = Vec::new();
+        copy.reopen()?.take(6).read_to_end(&mut start)?;
+        let (kind, compression) = match start.trim_ascii_start() {
+            [b'P', b'A', b'R', b'1', ..] => (Kind::Parquet, None),
+            b"ARROW1" | [0xff, 0xff, 0xff, 0xff, ..] => (Kind::Arrow, None),
+            [b'P', b'K', 3, 4, ..] => (Kind::Xlsx, None),
+            [b'{', ..] | [b'[', b'{' | b'\n' | b'\r', ..] => (Kind::Json, None),
+            [0x1f, 0x8b, ..] => (Kind::Csv, Some(Compression::Gzip)),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => (Kind::Csv, Some(Compression::Zstd)),
+            _ => (Kind::Csv, None),
+        };
+        source.options.compression = source.options.compression.or(compression);
+        let name = if source.path == Path::new(STANDARD_INPUT) { "stdin".into() } else { source.path.clone() };
+        Ok((vec![Listed { name, ..Listed::new(copy.path(), copy.path())? }], source.options.kind.unwrap_or(kind)))
+    }
+}
+
+impl Entry {
+    fn is_listed(&self) -> bool {
+        !matches!(self, Self::Files { is_listed: false, .. })
+    }
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries(self.table_names()).finish()
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Catalog {
+    fn table_names(&self) -> Vec<String> {
+        locked(&self.entries).iter().filter(|(_, entry)| entry.is_listed()).map(|(name, _)| name.clone()).collect()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        match self.find(name) {
+            Some((_, Entry::Table(table))) => Ok(Some(table)),
+            Some((_, Entry::Files { source, .. })) => self.open(source).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        Ok(self
+            .find(name)
+            .map(|(_, entry)| if let Entry::Table(table) = entry { table.table_type() } else { TableType::Base }))
+    }
+
+    fn register_table(&self, name: String, table: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
+        if self.table_exist(&name) {
+            return exec_err!("the table {name} already exists");
+        }
+        locked(&self.entries).insert(name, Entry::Table(table));
+        Ok(None)
+    }
+
+    fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        Ok(match self.find(name).and_then(|(found, _)| locked(&self.entries).remove(&found)) {
+            Some(Entry::Table(table)) => Some(table),
+            _ => None,
+        })
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+}

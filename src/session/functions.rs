@@ -1,0 +1,68 @@
+//! Every function that a session knows, with what there is to say of it.
+
+use std::collections::BTreeMap;
+
+use datafusion::logical_expr::Documentation;
+
+use super::Session;
+use super::kind::Kind;
+use super::read::options::ReadOptions;
+use crate::methods::options::METHOD;
+use crate::methods::tables::TABLE_FUNCTIONS;
+use crate::plan::udf::DOC_SECTION;
+
+pub const READ_FUNCTIONS: [(&str, Kind); 5] = [
+    ("read_csv", Kind::Csv),
+    ("read_parquet", Kind::Parquet),
+    ("read_json", Kind::Json),
+    ("read_arrow", Kind::Arrow),
+    ("read_xlsx", Kind::Xlsx),
+];
+
+impl Session {
+    /// All functions by their names, table functions too. Ours are those in [`DOC_SECTION`].
+    pub fn functions(&self) -> BTreeMap<String, Option<Documentation>> {
+        let state = self.context.state();
+        let mut all: BTreeMap<_, _> = state.table_functions().keys().map(|name| (name.clone(), None)).collect();
+        all.extend(
+            state.scalar_functions().iter().map(|(name, function)| (name.clone(), function.documentation().cloned())),
+        );
+        all.extend(
+            state
+                .aggregate_functions()
+                .iter()
+                .map(|(name, function)| (name.clone(), function.documentation().cloned())),
+        );
+        all.extend(
+            state.window_functions().iter().map(|(name, function)| (name.clone(), function.documentation().cloned())),
+        );
+        let mut add = |name: &str, first: &str, about: &str, options: Vec<(&str, String)>| {
+            let start = Documentation::builder(DOC_SECTION, about, format!("{name}({first}, option = value, ...)"));
+            let whole =
+                options.into_iter().fold(start, |builder, (option, about)| builder.with_argument(option, about));
+            all.insert(name.into(), Some(whole.build()));
+        };
+        for function in TABLE_FUNCTIONS {
+            let options = function
+                .options
+                .iter()
+                .map(|option| (option.name, format!("{}. Default: {}", option.about, option.default)));
+            add(
+                function.name,
+                "table",
+                function.about,
+                options.chain([(METHOD.name, format!("{}. Default: 'iqr'", METHOD.about))]).collect(),
+            );
+        }
+        for (name, kind) in READ_FUNCTIONS {
+            let about = format!("A {} file, or a folder or pattern of them, as a table.", kind.extension());
+            add(
+                name,
+                "'path'",
+                &about,
+                ReadOptions::known(kind).into_iter().map(|(option, about)| (option, about.into())).collect(),
+            );
+        }
+        all
+    }
+}

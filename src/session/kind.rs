@@ -1,0 +1,117 @@
+//! What a file's name says of its format.
+
+use std::path::Path;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Parquet,
+    Arrow,
+    Csv,
+    Tsv,
+    Json,
+    JsonLines,
+    Xlsx,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+}
+
+pub const EXTENSIONS: &str = ".parquet, .csv, .tsv, .json, .ndjson, .jsonl or .arrow";
+
+impl Kind {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "parquet" | "pq" => Self::Parquet,
+            "arrow" | "arrows" | "feather" | "ipc" => Self::Arrow,
+            "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            "json" => Self::Json,
+            "ndjson" | "jsonl" => Self::JsonLines,
+            "xlsx" | "xlsm" => Self::Xlsx,
+            _ => return None,
+        })
+    }
+
+    pub fn of(path: &Path) -> Option<Self> {
+        Self::named(Compression::stripped(path).extension()?.to_str()?)
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet",
+            Self::Arrow => "arrow",
+            Self::Csv => "csv",
+            Self::Tsv => "tsv",
+            Self::Json => "json",
+            Self::JsonLines => "ndjson",
+            Self::Xlsx => "xlsx",
+        }
+    }
+
+    /// The same for all kinds that one reader takes.
+    pub fn family(self) -> Self {
+        match self {
+            Self::Tsv => Self::Csv,
+            Self::JsonLines => Self::Json,
+            other => other,
+        }
+    }
+
+    pub fn is_text(self) -> bool {
+        matches!(self.family(), Self::Csv | Self::Json)
+    }
+}
+
+impl Compression {
+    pub fn named(name: &str) -> Option<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "gz" | "gzip" => Some(Self::Gzip),
+            "zst" | "zstd" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
+    pub fn of(path: &Path) -> Option<Self> {
+        Self::named(path.extension()?.to_str()?)
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Gzip => "gz",
+            Self::Zstd => "zst",
+        }
+    }
+
+    /// A file's name without the extension of its compression.
+    fn stripped(path: &Path) -> &Path {
+        Self::of(path).and(path.file_stem()).map_or(path, Path::new)
+    }
+}
+
+/// The name that a file, a folder or a pattern has as a table: `trips` for `data/trips.csv.gz` and for `trips/*.csv`.
+pub fn table_name(path: &Path) -> String {
+    if path == STANDARD_INPUT {
+        return "stdin".into();
+    }
+    let named = path.ancestors().find(|path| path.exists() || !is_pattern(path)).unwrap_or(path);
+    let named =
+        if named.file_name().is_some() { named.into() } else { named.join(".").canonicalize().unwrap_or_default() };
+    let stem = if Kind::of(&named).is_none() && named.is_dir() {
+        named.file_name()
+    } else {
+        Compression::stripped(&named).file_stem()
+    };
+    stem.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub const STANDARD_INPUT: &str = "-";
+
+pub fn is_pattern(path: &Path) -> bool {
+    path.to_string_lossy().contains(['*', '?', '['])
+}
+
+/// What Hive, Spark and pyarrow name the folder of a key that is NULL.
+pub const NULL_KEY: &str = "__HIVE_DEFAULT_PARTITION__";

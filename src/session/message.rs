@@ -1,0 +1,56 @@
+//! Errors and users' text, as they are shown.
+
+use datafusion::common::DataFusionError;
+
+use super::read::TextColumn;
+use crate::model::spec::is_text;
+
+/// An error's cause, without the names of the planner's rules and stages that passed it on.
+pub fn message(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
+        DataFusionError::SQL(cause, _) => cause.to_string().replace("sql parser error: ", ""),
+        DataFusionError::IoError(cause) => cause.to_string(),
+        DataFusionError::ArrowError(cause, _) => cause.to_string(),
+        DataFusionError::ParquetError(cause) => cause.to_string(),
+        other => other.strip_backtrace(),
+    }
+}
+
+/// Spells out the control characters that could drive a terminal, or turn the text around.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        let sets_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if sets_direction || (character.is_control() && character != '\n') {
+            shown.extend(character.escape_default())
+        } else {
+            shown.push(character)
+        }
+    }
+    shown
+}
+
+/// Adds what to type instead to the planning errors that our users meet most.
+pub fn with_remedy(error: DataFusionError, tables: &[String], text_columns: &[TextColumn]) -> DataFusionError {
+    let message = message(&error);
+    for TextColumn { name, because } in text_columns {
+        if let Some((function, _)) = message.split_once(&is_text(name)) {
+            return DataFusionError::Plan(format!("{function}{}. {because}", is_text(name)));
+        }
+    }
+    let remedy = if message.starts_with("table '") && message.ends_with("not found") {
+        match tables {
+            [] => "There are no tables. Read a file with FROM 'path', or on the command line name one or add --demo"
+                .into(),
+            _ => format!("The tables are {}", tables.join(", ")),
+        }
+    } else if message.starts_with("QUALIFY clause requires") {
+        "Add OVER () to the call, as in QUALIFY is_outlier_iqr(x) OVER ()".into()
+    } else if message.contains("window function") && message.to_lowercase().contains("aggregate function") {
+        "Inside an aggregate, write by = g in place of OVER (PARTITION BY g)".into()
+    } else {
+        return error;
+    };
+    DataFusionError::Plan(format!("{message}. {remedy}"))
+}

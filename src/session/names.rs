@@ -1,0 +1,304 @@
+//! Names without quotes match exactly, or else in any case. DataFusion would put them in lower case, so this
+//! finds the column that each means and puts that name in quotes.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    ExcludeSelectItem, Expr, Function, FunctionArg, FunctionArguments, Ident, JoinConstraint, JoinOperator, ObjectName,
+    ObjectNamePart, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor,
+    TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
+};
+
+use super::syntax::{first_argument, is_table_function};
+
+/// The one of `names` that is `typed` exactly, or else the only one that is so in another case.
+pub fn meant<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+    let is_alike = |name: &&String| {
+        if typed.is_ascii() { name.eq_ignore_ascii_case(typed) } else { name.to_lowercase() == typed.to_lowercase() }
+    };
+    let alike: Vec<&String> = names.into_iter().filter(is_alike).collect();
+    let is_unique = alike.iter().all(|name| *name == alike[0]);
+    alike.iter().find(|name| **name == typed).or(alike.first().filter(|_| is_unique)).copied()
+}
+
+/// What DataFusion takes a name for.
+pub fn normalised(name: &Ident) -> String {
+    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
+}
+
+/// Returns whether `name` is one of `names`.
+pub fn resolve<'a>(name: &mut Ident, names: impl IntoIterator<Item = &'a String>) -> bool {
+    let found = meant(&name.value, names).filter(|found| name.quote_style.is_none() || **found == name.value);
+    if let Some(found) = found.filter(|found| **found != normalised(name)) {
+        (name.value, name.quote_style) = (found.clone(), Some('"'));
+    }
+    found.is_some()
+}
+
+/// Columns under a name, which is empty where they have none.
+type Relation = (String, Vec<String>);
+
+#[derive(Default)]
+pub struct Binder {
+    /// The columns of the session's tables, by their names as the statement has them.
+    tables: Vec<(ObjectName, Vec<String>)>,
+    ctes: Vec<Relation>,
+    /// Later ones hide earlier ones.
+    scopes: Vec<Vec<Relation>>,
+    /// For what no scope has, such as the columns of a recursive query within itself.
+    aliases: Vec<String>,
+    /// How many queries the visitor is inside that were bound on entering them.
+    depth: usize,
+}
+
+impl Binder {
+    pub fn new(tables: Vec<(ObjectName, Vec<String>)>) -> Self {
+        // For UPDATE and DELETE, whose tables stand in no query.
+        let all = tables.iter().map(|(_, columns)| (String::new(), columns.clone())).collect();
+        Self { tables, scopes: vec![all], ..Self::default() }
+    }
+
+    fn expressions(&mut self, node: &mut impl VisitMut) {
+        let _ = node.visit(self);
+    }
+
+    fn column(&self, name: &mut Ident) {
+        let in_scope = |scope: &Vec<Relation>| resolve(name, scope.iter().flat_map(|(_, columns)| columns));
+        if !self.scopes.iter().rev().any(in_scope) {
+            resolve(name, &self.aliases);
+        }
+    }
+
+    /// The columns of the relation that `qualifier` names.
+    fn relation(&self, qualifier: &mut Ident) -> Option<&Vec<String>> {
+        let scope = self.scopes.iter().rev().find(|scope| resolve(qualifier, scope.iter().map(|(name, _)| name)))?;
+        scope.iter().find(|(name, _)| *name == normalised(qualifier)).map(|(_, columns)| columns)
+    }
+
+    /// A new column keeps the case that it was given.
+    fn define(&mut self, alias: &mut Ident) -> String {
+        alias.quote_style.get_or_insert('"');
+        self.aliases.push(alias.value.clone());
+        alias.value.clone()
+    }
+
+    fn aliased(&mut self, alias: &mut TableAlias, columns: Vec<String>) -> Relation {
+        let given: Vec<String> = alias.columns.iter_mut().map(|column| self.define(&mut column.name)).collect();
+        (normalised(&alias.name), if given.is_empty() { columns } else { given })
+    }
+
+    fn query(&mut self, query: &mut Query) -> Vec<String> {
+        let (ctes, scopes) = (self.ctes.len(), self.scopes.len());
+        for cte in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
+            self.aliased(&mut cte.alias, Vec::new());
+            let columns = self.query(&mut cte.query);
+            let relation = self.aliased(&mut cte.alias, columns);
+            self.ctes.push(relation);
+        }
+        let outputs = self.body(&mut query.body);
+        self.scopes.push(vec![(String::new(), outputs.clone())]);
+        self.expressions(&mut query.order_by);
+        self.expressions(&mut query.pipe_operators);
+        self.ctes.truncate(ctes);
+        self.scopes.truncate(scopes);
+        outputs
+    }
+
+    /// Leaves the scope of a `SELECT` open, for `ORDER BY`.
+    fn body(&mut self, body: &mut SetExpr) -> Vec<String> {
+        // A chain of unions leans left, and can be longer than the stack is deep.
+        let (mut first, mut others) = (body, Vec::new());
+        while let SetExpr::SetOperation { left, right, .. } = first {
+            others.push(right);
+            first = left;
+        }
+        let scopes = self.scopes.len();
+        let mut outputs = match first {
+            SetExpr::Select(select) => self.select(select),
+            SetExpr::Query(query) => self.query(query),
+            other => {
+                self.expressions(other);
+                Vec::new()
+            }
+        };
+        for other in others {
+            self.scopes.truncate(scopes);
+            let more = self.body(other);
+            outputs = if outputs.is_empty() { more } else { outputs };
+        }
+        outputs
+    }
+
+    fn select(&mut self, select: &mut Select) -> Vec<String> {
+        let own_aliases = self.scopes.len();
+        self.scopes.extend([Vec::new(), Vec::new()]);
+        let mut from = std::mem::take(&mut select.from);
+        from.iter_mut().for_each(|joined| self.joined(joined));
+        let mut aliases = Vec::new();
+        for item in &mut select.projection {
+            if let SelectItem::ExprWithAlias { alias, .. } = item {
+                aliases.push(self.define(alias));
+            }
+        }
+        self.scopes[own_aliases].push((String::new(), aliases));
+        self.expressions(select);
+        select.from = from;
+
+        let mut outputs = Vec::new();
+        for item in &mut select.projection {
+            match item {
+                SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
+                    outputs.push(normalised(name))
+                }
+                SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => {
+                    outputs.extend(parts.last().map(normalised))
+                }
+                SelectItem::Wildcard(options) => {
+                    let all = self.scopes[own_aliases + 1].iter().flat_map(|(_, columns)| columns.clone());
+                    outputs.extend(expanded(options, all.collect()));
+                }
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
+                    if let Some(ObjectNamePart::Identifier(qualifier)) = name.0.last_mut() {
+                        outputs.extend(expanded(options, self.relation(qualifier).cloned().unwrap_or_default()));
+                    }
+                }
+                _ => {}
+            }
+        }
+        outputs
+    }
+
+    /// Adds the relations to the last scope.
+    fn joined(&mut self, joined: &mut TableWithJoins) {
+        self.factor(&mut joined.relation);
+        for join in &mut joined.joins {
+            self.factor(&mut join.relation);
+            self.expressions(&mut join.join_operator);
+            if let JoinOperator::Join(JoinConstraint::Using(names))
+            | JoinOperator::Inner(JoinConstraint::Using(names))
+            | JoinOperator::Left(JoinConstraint::Using(names))
+            | JoinOperator::LeftOuter(JoinConstraint::Using(names))
+            | JoinOperator::Right(JoinConstraint::Using(names))
+            | JoinOperator::RightOuter(JoinConstraint::Using(names))
+            | JoinOperator::FullOuter(JoinConstraint::Using(names))
+            | JoinOperator::LeftSemi(JoinConstraint::Using(names))
+            | JoinOperator::LeftAnti(JoinConstraint::Using(names)) = &mut join.join_operator
+            {
+                parts_of(names).for_each(|name| self.column(name));
+            }
+        }
+    }
+
+    fn factor(&mut self, factor: &mut TableFactor) {
+        let (relation, alias) = match factor {
+            TableFactor::Table { name, args: None, alias, .. } => (self.table(name), alias),
+            TableFactor::Table { name, args: Some(call), alias, .. } => {
+                ((String::new(), self.call(name, &mut call.args)), alias)
+            }
+            TableFactor::Derived { subquery, alias, .. } => ((String::new(), self.query(subquery)), alias),
+            TableFactor::NestedJoin { table_with_joins, .. } => return self.joined(table_with_joins),
+            other => return self.expressions(other),
+        };
+        let relation = match alias {
+            Some(alias) => self.aliased(alias, relation.1),
+            None => relation,
+        };
+        self.scopes.last_mut().into_iter().zip([relation]).for_each(|(scope, relation)| scope.push(relation));
+    }
+
+    fn table(&self, name: &ObjectName) -> Relation {
+        let last = name.0.last().and_then(ObjectNamePart::as_ident).map(normalised).unwrap_or_default();
+        let cte = self.ctes.iter().rfind(|(cte, _)| *cte == last && name.0.len() == 1).map(|(_, columns)| columns);
+        let table = || self.tables.iter().find(|(known, _)| known == name).map(|(_, columns)| columns);
+        (last.clone(), cte.or_else(table).cloned().unwrap_or_default())
+    }
+
+    /// The columns of a table function, but for those that are in lower case anyway.
+    fn call(&mut self, function: &ObjectName, arguments: &mut [FunctionArg]) -> Vec<String> {
+        let first = first_argument(arguments).filter(|_| is_table_function(function));
+        let taken = usize::from(first.is_some());
+        let input = match first {
+            Some(Expr::Identifier(name)) => self.table(&vec![name.clone()].into()),
+            Some(Expr::CompoundIdentifier(names)) => self.table(&names.clone().into()),
+            Some(Expr::Subquery(query)) => (String::new(), self.query(query)),
+            Some(Expr::Function(Function { name, args: FunctionArguments::List(list), .. })) => {
+                (String::new(), self.call(name, &mut list.args))
+            }
+            _ => Relation::default(),
+        };
+        let columns = input.1.iter().flat_map(|name| [name.clone(), format!("{name}_original")]).collect();
+        self.scopes.push(vec![input]);
+        arguments[taken..].iter_mut().for_each(|argument| self.expressions(argument));
+        self.scopes.pop();
+        columns
+    }
+}
+
+fn parts_of(names: &mut [ObjectName]) -> impl Iterator<Item = &mut Ident> {
+    names.iter_mut().filter_map(|name| match name.0.last_mut()? {
+        ObjectNamePart::Identifier(part) => Some(part),
+        ObjectNamePart::Function(_) => None,
+    })
+}
+
+/// The columns of a `*`.
+fn expanded(options: &mut WildcardAdditionalOptions, mut columns: Vec<String>) -> Vec<String> {
+    for replaced in options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items) {
+        // DataFusion takes these names as they were typed.
+        if let Some(found) =
+            meant(&replaced.column_name.value, &columns).filter(|_| replaced.column_name.quote_style.is_none())
+        {
+            replaced.column_name = Ident::with_quote('"', found);
+        }
+    }
+    let excluded = match &mut options.opt_exclude {
+        Some(ExcludeSelectItem::Single(name)) => std::slice::from_mut(name),
+        Some(ExcludeSelectItem::Multiple(names)) => names,
+        None => &mut [],
+    };
+    let excepted = options
+        .opt_except
+        .iter_mut()
+        .flat_map(|except| [&mut except.first_element].into_iter().chain(&mut except.additional_elements));
+    for name in parts_of(excluded).chain(excepted) {
+        if let Some(found) = meant(&name.value, &columns).filter(|_| name.quote_style.is_none()) {
+            *name = Ident::with_quote('"', found);
+        }
+        columns.retain(|column| *column != name.value);
+    }
+    columns
+}
+
+impl VisitorMut for Binder {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        if self.depth == 0 {
+            self.query(query);
+        }
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        match expr {
+            _ if self.depth > 0 => {}
+            Expr::Identifier(name) => self.column(name),
+            Expr::CompoundIdentifier(parts) => {
+                // After the name of a relation, a column. Without one, a column and the fields of its struct.
+                let qualified = (1..parts.len()).find_map(|place| Some((place, self.relation(&mut parts[place - 1])?)));
+                match qualified {
+                    Some((place, columns)) if resolve(&mut parts[place], columns) => {}
+                    other => self.column(&mut parts[other.map_or(0, |(place, _)| place)]),
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+}

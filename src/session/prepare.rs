@@ -1,0 +1,93 @@
+//! From a parsed statement to a plan.
+
+use datafusion::catalog::SchemaProvider;
+use datafusion::common::utils::quote_identifier;
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, CreateExternalTable, Statement};
+use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::sqlparser::ast::{ObjectName, Query, visit_relations_mut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+use super::Session;
+use super::catalog::Source;
+use super::kind::Kind;
+use super::message::with_remedy;
+use super::names::Binder;
+use super::paths::FindTables;
+use super::read::options::ReadOptions;
+use super::spelling::Respell;
+use super::syntax::visit;
+use super::write::option_text;
+
+impl Session {
+    pub(super) async fn plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
+        if let Statement::Explain(explain) = &statement
+            && explain.options.analyze
+            && matches!(*explain.statement, Statement::CopyTo(_))
+        {
+            return plan_err!("EXPLAIN ANALYZE cannot run a COPY. Give it the query alone");
+        }
+        let mut finder = FindTables { catalog: &self.catalog, names: Vec::new() };
+        if let Some(error) = visit(&mut statement, &mut finder) {
+            return Err(error);
+        }
+        let (state, mut tables) = (self.context.state(), Vec::new());
+        for name in finder.names {
+            let Ok(reference) = object_name_to_table_reference(name.clone(), true) else { continue };
+            if let Ok(schema) = state.schema_for_ref(reference.clone())
+                && let Some(table) = schema.table(reference.table()).await?
+            {
+                tables.push((name, table.schema().fields().iter().map(|field| field.name().clone()).collect()));
+            }
+        }
+        visit(&mut statement, &mut Binder::new(tables));
+        visit(&mut statement, &mut Respell(&state));
+        state.statement_to_plan(statement).await.map_err(|error| {
+            let names: Vec<String> =
+                self.catalog.table_names().iter().map(|name| quote_identifier(name).into()).collect();
+            with_remedy(error, &names, &self.catalog.text_columns())
+        })
+    }
+
+    /// `CREATE EXTERNAL TABLE` without columns asks for what `add_table` does. Returns whether this was one.
+    pub(super) fn add_external(&self, create: &CreateExternalTable) -> Result<bool> {
+        let (Some(kind), [path], [name]) = (Kind::named(&create.file_type), &create.locations[..], &create.name.0[..])
+        else {
+            return Ok(false);
+        };
+        if !create.columns.is_empty() || !create.order_exprs.is_empty() || create.unbounded || path.contains("://") {
+            return Ok(false);
+        }
+        let option = |(key, value): &(String, _)| {
+            (key.to_lowercase().trim_start_matches("format.").replace("has_header", "header"), vec![option_text(value)])
+        };
+        let options = ReadOptions::new(kind, create.options.iter().map(option).collect())?;
+        let name = name.as_ident().map(super::names::normalised).unwrap_or_default();
+        if create.or_replace {
+            self.catalog.deregister_table(&name)?;
+        }
+        if !(create.if_not_exists && self.catalog.table_exist(&name)) {
+            self.catalog.add(&name, Source { path: path.into(), options })?;
+        }
+        Ok(true)
+    }
+}
+
+pub fn query_of(copy: &CopyToStatement) -> Result<Statement> {
+    let query = match &copy.source {
+        CopyToSource::Query(query) => query.clone(),
+        CopyToSource::Relation(table) => all_rows_of(table)?,
+    };
+    Ok(Statement::Statement(Box::new(datafusion::sql::sqlparser::ast::Statement::Query(query))))
+}
+
+fn all_rows_of(table: &ObjectName) -> Result<Box<Query>> {
+    let mut query = Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t")?.parse_query()?;
+    let _ = visit_relations_mut(&mut query, |name| {
+        name.clone_from(table);
+        std::ops::ControlFlow::<()>::Continue(())
+    });
+    Ok(query)
+}

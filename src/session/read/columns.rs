@@ -1,0 +1,112 @@
+//! The columns of a table whose files may each have their own.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
+
+use super::Reader;
+use super::csv::typed_keys;
+use super::listing::Listed;
+
+/// `v, v` become `v, v_2`, and an empty third name becomes `unnamed_3`.
+pub fn told_apart(names: &[&str]) -> Vec<String> {
+    let (given, mut used): (HashSet<&str>, _) = (names.iter().copied().collect(), HashSet::new());
+    let mut last_numbers = HashMap::new();
+    let unique = |(place, &name): (usize, &&str)| {
+        let stem = if name.is_empty() { format!("unnamed_{}", place + 1) } else { name.into() };
+        let (mut candidate, number) = (stem.clone(), last_numbers.entry(stem.clone()).or_insert(1));
+        while (candidate != name && given.contains(candidate.as_str())) || !used.insert(candidate.clone()) {
+            *number += 1;
+            candidate = format!("{stem}_{number}");
+        }
+        candidate
+    };
+    names.iter().enumerate().map(unique).collect()
+}
+
+/// All names in the order in which they first appear, and for each file the place of each of its columns.
+pub fn matched_by_name(reader: &Reader, names: &[Vec<String>]) -> (Vec<String>, Vec<Vec<usize>>) {
+    let (mut all, mut places) = (Vec::new(), HashMap::new());
+    let mut place = |name: &String| {
+        *places.entry(name.clone()).or_insert_with(|| {
+            all.push(name.clone());
+            all.len() - 1
+        })
+    };
+    let of_files: Vec<Vec<usize>> = names.iter().map(|names| names.iter().map(&mut place).collect()).collect();
+    if let Some((file, names)) = reader.files.iter().zip(names).find(|(_, names)| (1..all.len()).contains(&names.len()))
+        && let Some(absent) = all.iter().find(|name| !names.contains(name))
+    {
+        reader.tell(file, format_args!("it has no column {absent}, which is NULL in its rows"));
+    }
+    (all, of_files)
+}
+
+/// The same for typed files. Each column gets a type that holds the values of all.
+pub fn merged(reader: &Reader, schemas: &[Fields]) -> Result<(Schema, Vec<Vec<usize>>)> {
+    let names: Vec<Vec<String>> = schemas
+        .iter()
+        .map(|fields| told_apart(&fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>()))
+        .collect();
+    let (names, places) = matched_by_name(reader, &names);
+    let mut all: Vec<Option<(Field, &Listed)>> = vec![None; names.len()];
+    let may_lack_columns = schemas.iter().any(|fields| fields.len() < names.len());
+    for ((file, fields), places) in reader.files.iter().zip(schemas).zip(&places) {
+        for (field, &place) in fields.iter().zip(places) {
+            let (known, first) =
+                all[place].get_or_insert_with(|| (field.as_ref().clone().with_name(&names[place]), file));
+            let Some(common) = common_type(known.data_type(), field.data_type()) else {
+                return exec_err!(
+                    "the column {} is {} in {}, but {} in {}. Read them apart, and cast one",
+                    known.name(),
+                    known.data_type(),
+                    first.name.display(),
+                    field.data_type(),
+                    file.name.display()
+                );
+            };
+            known.set_data_type(common);
+            known.set_nullable(known.is_nullable() || field.is_nullable() || may_lack_columns);
+        }
+    }
+    Ok((Schema::new(all.into_iter().flatten().map(|(field, _)| field).collect::<Fields>()), places))
+}
+
+fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
+    let both = |holds: fn(&DataType) -> bool| holds(a) && holds(b);
+    match (a, b) {
+        (same, other) | (other, same) if same == other => Some(same.clone()),
+        (DataType::Null, other) | (other, DataType::Null) => Some(other.clone()),
+        (DataType::Dictionary(_, values), other) | (other, DataType::Dictionary(_, values)) => {
+            common_type(values, other)
+        }
+        // DataFusion would take the coarser unit, and 32-bit floats for integers.
+        (DataType::Timestamp(a, zone), DataType::Timestamp(b, other)) => {
+            (zone.is_some() == other.is_some()).then(|| DataType::Timestamp(*a.max(b), zone.clone()))
+        }
+        _ if both(DataType::is_numeric) && (a.is_floating() || b.is_floating()) => Some(DataType::Float64),
+        _ if both(DataType::is_numeric) || both(DataType::is_string) || both(DataType::is_nested) => {
+            comparison_coercion(a, b)
+        }
+        _ => None,
+    }
+}
+
+/// The keys of folders such as `year=2024` that are no column of the files, and each file's values of them.
+pub fn folder_keys(files: &[Listed], schema: &Schema) -> Result<(Fields, Vec<Vec<ScalarValue>>)> {
+    let (mut fields, mut values) = (Vec::<Field>::new(), vec![Vec::new(); files.len()]);
+    for (key, _) in files.iter().flat_map(|file| &file.keys) {
+        if fields.iter().any(|field| field.name() == key) || schema.index_of(key).is_ok() {
+            continue;
+        }
+        let texts = files.iter().map(|file| file.keys.iter().rfind(|(name, _)| name == key)?.1.as_deref());
+        let column = typed_keys(&texts.collect::<Vec<_>>());
+        fields.push(Field::new(key, column.data_type().clone(), true));
+        for (row, values) in values.iter_mut().enumerate() {
+            values.push(ScalarValue::try_from_array(&column, row)?);
+        }
+    }
+    Ok((fields.into(), values))
+}

@@ -1,0 +1,160 @@
+//! A file as blocks of whole rows, each of which can be parsed without the others.
+
+use std::io::Read;
+
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use encoding_rs::Encoding;
+
+use super::cells::{Cell, Dialect, Fault, count_line_ends};
+use super::layout::Layout;
+use crate::session::read::options::ReadOptions;
+use crate::session::read::text::{Text, first_fault};
+
+/// Small enough to stay in the cache while each column is read from it.
+const BLOCK_BYTES: usize = 1 << 20;
+/// A wide file needs more for a block to hold many rows.
+const BYTES_A_COLUMN: usize = 4 << 10;
+const MOST_BYTES_A_ROW: usize = 64 << 20;
+
+pub struct Blocks<'a> {
+    text: Text<'a>,
+    /// Read, and not yet handed out.
+    rest: Vec<u8>,
+    line: u64,
+    is_finished: bool,
+}
+
+pub struct Block {
+    pub bytes: Vec<u8>,
+    first_line: u64,
+    decoded_from: Option<&'static Encoding>,
+}
+
+impl<'a> Blocks<'a> {
+    pub fn new(text: Text<'a>) -> Self {
+        Self { text, rest: Vec::new(), line: 1, is_finished: false }
+    }
+
+    fn read(&mut self, count: usize) -> Result<()> {
+        self.rest.reserve_exact(count + 1);
+        if (&mut self.text.bytes).take(count as u64).read_to_end(&mut self.rest)? < count {
+            self.is_finished = true;
+            self.rest.push(b'\n');
+        }
+        Ok(())
+    }
+
+    /// The file's start, with enough lines to find a header among them.
+    pub fn head(&mut self, lines: u64) -> Result<Block> {
+        while !self.is_finished && count_line_ends(&self.rest) < lines && self.rest.len() < MOST_BYTES_A_ROW {
+            self.read(self.rest.len().max(1 << 16))?;
+        }
+        let whole = memchr::memrchr2(b'\n', b'\r', &self.rest).map_or(0, |end| end + 1);
+        if whole == 0 {
+            return self.too_long();
+        }
+        Ok(Block { bytes: self.rest[..whole].to_vec(), first_line: 1, decoded_from: self.text.decoded_from })
+    }
+
+    pub fn take(&mut self, length: usize) -> Block {
+        let rest = self.rest.split_off(length);
+        let block = Block {
+            bytes: std::mem::replace(&mut self.rest, rest),
+            first_line: self.line,
+            decoded_from: self.text.decoded_from,
+        };
+        self.line += count_line_ends(&block.bytes);
+        block
+    }
+
+    pub fn next(&mut self, dialect: Dialect, columns: usize) -> Result<Option<Block>> {
+        let mut more = (columns * BYTES_A_COLUMN).clamp(BLOCK_BYTES, MOST_BYTES_A_ROW / 2);
+        while !self.is_finished {
+            self.read(more)?;
+            match dialect.whole_rows(&self.rest) {
+                _ if self.is_finished => {}
+                Some(length) => return Ok(Some(self.take(length))),
+                None if self.rest.len() > MOST_BYTES_A_ROW => return self.too_long(),
+                None => more = self.rest.len(),
+            }
+        }
+        Ok((!self.rest.is_empty()).then(|| self.take(self.rest.len())))
+    }
+
+    fn too_long<T>(&self) -> Result<T> {
+        exec_err!(
+            "line {} begins a row of more than {} MiB. It may open a quote that is never closed",
+            self.line,
+            MOST_BYTES_A_ROW >> 20
+        )
+    }
+}
+
+impl Block {
+    pub fn line_at(&self, place: usize) -> u64 {
+        self.first_line + count_line_ends(&self.bytes[..place])
+    }
+
+    pub fn blame<T>(&self, outcome: Result<T, Fault>) -> Result<T> {
+        outcome.map_err(|(place, problem)| exec_datafusion_err!("line {} {problem}", self.line_at(place)))
+    }
+
+    pub fn check_text(&self) -> Result<()> {
+        self.blame(first_fault(&self.bytes, self.decoded_from).map_or(Ok(()), Err))
+    }
+
+    /// The cells of each column, without the rows that are empty.
+    pub fn columns(&mut self, layout: &Layout, options: &ReadOptions) -> Result<Vec<Vec<Cell>>> {
+        self.check_text()?;
+        let width = layout.names.len();
+        let mut columns: Vec<Vec<Cell>> = vec![Vec::new(); width];
+        let (mut line, mut counted) = (self.first_line, 0);
+        let outcome = layout.dialect.split(&mut self.bytes, |row| {
+            let is_empty = |cell: &Cell| cell.of(row.bytes).trim_ascii().is_empty();
+            // `""` is how a table of one column writes NULL.
+            if row.cells.iter().all(is_empty) && (width > 1 || !row.bytes[row.start..row.end].contains(&b'"')) {
+                return Ok(true);
+            }
+            if !options.skip_lines.is_empty() {
+                (line, counted) = (line + count_line_ends(&row.bytes[counted..row.start]), row.start);
+                if options.skip_lines.contains(&line) {
+                    return Ok(true);
+                }
+            }
+            if row.cells.len() != width {
+                let remedy = match row.cells.get(width..) {
+                    Some(extra) if !extra.iter().all(is_empty) => Some("a cell with a delimiter in it needs quotes"),
+                    None if row.cells.len() < layout.named && !options.pad_rows => Some("read_csv(path, pad_rows = true) takes the absent ones for NULL"),
+                    _ => None,
+                };
+                if let Some(remedy) = remedy {
+                    let count = row.cells.len();
+                    let cells = if count == 1 { "cell" } else { "cells" };
+                    return Err((row.start, format!("has {count} {cells} where the table has {}: {remedy}, and skip_lines = [...] leaves lines out", layout.named)));
+                }
+                let absent = Cell { start: row.end as u32, end: row.end as u32 };
+                columns.iter_mut().skip(row.cells.len()).for_each(|column| column.push(absent));
+            }
+            columns.iter_mut().zip(row.cells).for_each(|(column, &cell)| column.push(cell));
+            Ok(true)
+        });
+        self.blame(outcome)?;
+        for cell in columns.iter_mut().flatten().take(if layout.is_padded || options.null_values.is_some() {
+            usize::MAX
+        } else {
+            0
+        }) {
+            let text = cell.of(&self.bytes);
+            if options.null_values.iter().flatten().any(|marker| marker.as_bytes() == text.trim_ascii()) {
+                cell.end = cell.start;
+            } else if layout.is_padded
+                && text.starts_with(b" ")
+                && cell.start > 0
+                && self.bytes[cell.start as usize - 1] == layout.dialect.delimiter
+            {
+                cell.start += 1;
+            }
+        }
+        Ok(columns)
+    }
+}

@@ -1,0 +1,236 @@
+//! CSV as people save it.
+//!
+//! Blocks are parsed in parallel, each column of each block as the narrowest type that fits it. The types of the
+//! table follow when all are done. A block is parsed again only where a cast would lose something, as when a column
+//! of numbers turns out to be text.
+
+mod blocks;
+mod cells;
+mod dates;
+mod layout;
+mod numbers;
+mod reading;
+mod totals;
+mod verdict;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use rayon::prelude::*;
+
+use super::columns::matched_by_name;
+use super::parsed::{Parsed, Piece};
+use super::text::Text;
+use super::{Opened, Reader};
+use crate::session::names::meant;
+use blocks::{Block, Blocks};
+use layout::{Layout, SAMPLE_ROWS};
+pub use reading::typed_keys;
+use reading::{Cells, Style};
+use totals::Suspect;
+use verdict::{Column, Reading, Verdict};
+
+/// Why a column is text, for the error of a function that needs numbers.
+#[derive(Clone, Debug)]
+pub struct TextColumn {
+    pub name: String,
+    pub because: String,
+}
+
+/// A block's rows, or some of them.
+struct Part {
+    block: usize,
+    first_row: usize,
+    rows: usize,
+    columns: Vec<Column>,
+    suspect: Option<Suspect>,
+}
+
+struct File {
+    layout: Layout,
+    parts: Vec<Part>,
+}
+
+pub fn open(reader: &Reader) -> Result<Opened> {
+    let read = |(number, file)| reader.blame(file, read_file(reader, number));
+    let mut files: Vec<Option<File>> = reader.files.par_iter().enumerate().map(read).collect::<Result<_>>()?;
+    if files.iter().all(Option::is_none) {
+        return reader.blame(&reader.files[0], exec_err!("it is empty"));
+    }
+    let names: Vec<Vec<String>> = files.iter().map(|file| file.iter().flat_map(File::names).collect()).collect();
+    let (names, places) = matched_by_name(reader, &names);
+    if let Some(absent) = reader.options.text_columns.iter().find(|wanted| meant(wanted, &names).is_none()) {
+        return reader.blame(
+            &reader.files[0],
+            exec_err!("text_columns names {absent}, but the columns are {}", names.join(", ")),
+        );
+    }
+
+    let mut verdicts = vec![Verdict::EMPTY; names.len()];
+    for (file, places) in files.iter().zip(&places) {
+        for part in file.iter().flat_map(|file| &file.parts) {
+            part.columns.iter().zip(places).for_each(|(column, &place)| verdicts[place].add(&column.verdict));
+        }
+    }
+    let proved: Vec<Style> = Style::MARKED
+        .into_iter()
+        .filter(|&style| verdicts.iter().any(|verdict| verdict.proof() == Some(style)))
+        .collect();
+    let has_semicolons = files.iter().flatten().any(|file| file.layout.dialect.delimiter == b';');
+    let readings: Vec<Reading> = verdicts.iter().map(|verdict| verdict.reading(&proved, has_semicolons)).collect();
+    files.par_iter_mut().zip(&places).enumerate().try_for_each(|(number, (file, places))| {
+        let wanted: Vec<Reading> = places.iter().map(|&place| readings[place]).collect();
+        reader.blame(&reader.files[number], file.as_mut().map_or(Ok(()), |file| file.settle(reader, number, &wanted)))
+    })?;
+
+    let mut text_columns = Vec::new();
+    for ((name, verdict), _) in names.iter().zip(&verdicts).zip(&readings).filter(|(_, reading)| reading.is_none()) {
+        if let Some((cell, rest, is_surprising)) = verdict.why_text() {
+            let (file, line, text) = (&reader.files[cell.file], cell.line, &cell.text);
+            if is_surprising {
+                reader.tell(file, format_args!("the column {name} is text. Line {line} has '{text}', {rest}"));
+            }
+            text_columns.push(TextColumn {
+                name: name.clone(),
+                because: format!("Line {line} of {} has '{text}', {rest}", file.name.display()),
+            });
+        }
+    }
+    let field = |(name, reading): (String, &Reading)| {
+        Field::new(name, reading.map_or(DataType::Utf8, |(found, _)| found.data_type()), true)
+    };
+    let schema = Schema::new(names.into_iter().zip(&readings).map(field).collect::<Vec<_>>());
+    let piece =
+        |part: Part| Piece { rows: part.rows, columns: part.columns.into_iter().map(|column| column.kept).collect() };
+    let pieces = files.into_iter().map(|file| file.into_iter().flat_map(|file| file.parts).map(piece).collect());
+    Ok(Opened { table: Arc::new(Parsed::new(reader, schema, pieces.zip(places))?), text_columns })
+}
+
+/// The file's blocks, and its start.
+fn start(reader: &Reader, file: usize) -> Result<(Blocks<'_>, Block)> {
+    let mut blocks = Blocks::new(Text::open(reader, &reader.files[file])?);
+    let head = blocks.head(reader.options.skip.unwrap_or(0).saturating_add(SAMPLE_ROWS as u64))?;
+    Ok((blocks, head))
+}
+
+/// What `work` makes of each block, in their order. Of several faults, the first is the error.
+fn each_block<T: Send>(
+    mut blocks: Blocks,
+    layout: &Layout,
+    work: impl Fn(usize, Block) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    blocks.take(layout.body);
+    let has_failed = AtomicBool::new(false);
+    let noted = |is_error: bool| has_failed.fetch_or(is_error, Ordering::Relaxed);
+    let next = || {
+        let block = (!noted(false)).then(|| blocks.next(layout.dialect, layout.names.len()).transpose())??;
+        noted(block.is_err());
+        Some(block)
+    };
+    let worked = std::iter::from_fn(next).enumerate().par_bridge().map(|(number, block)| {
+        let outcome = block.and_then(|block| work(number, block));
+        noted(outcome.is_err());
+        (number, outcome)
+    });
+    let mut outcomes: Vec<_> = worked.collect();
+    outcomes.sort_unstable_by_key(|(number, _)| *number);
+    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+/// `None` if it has no cell.
+fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
+    let (options, (blocks, head)) = (&reader.options, start(reader, file)?);
+    let Some(layout) = Layout::find(reader, &reader.files[file], &head)? else { return Ok(None) };
+    let as_text: Vec<&String> = options.text_columns.iter().filter_map(|name| meant(name, &layout.names)).collect();
+    let parts = each_block(blocks, &layout, |number, mut block| {
+        let columns = block.columns(&layout, options)?;
+        let part = |rows: std::ops::Range<usize>, suspect| {
+            let column = |(cells, name): (&Vec<_>, &String)| {
+                let cells = Cells { bytes: &block.bytes, cells: &cells[rows.clone()], options };
+                Column::read(cells, &block, file, options.all_text || as_text.contains(&name), &reader.spool)
+            };
+            let columns = columns.iter().zip(&layout.names).map(column).collect::<Result<_>>()?;
+            Ok(Part { block: number, first_row: rows.start, rows: rows.len(), columns, suspect })
+        };
+        // Any block may turn out to have the last row. Set apart, that leaves the types of the others alone.
+        let label = match options.totals {
+            None => totals::label(&block.bytes, &columns),
+            Some(has_totals) => has_totals.then_some(None),
+        };
+        let rows = columns[0].len();
+        match label.zip(columns[0].last()) {
+            Some((label, cell)) => {
+                let suspect = Suspect { line: block.line_at(cell.start as usize), label };
+                Ok(vec![part(0..rows - 1, None)?, part(rows - 1..rows, Some(suspect))?])
+            }
+            None => part(0..rows, None).map(|part| vec![part]),
+        }
+    })?;
+    let mut parts: Vec<Part> = parts.into_iter().flatten().filter(|part| part.rows > 0).collect();
+    if let Some((last @ Part { suspect: Some(suspect), .. }, above)) = parts.split_last()
+        && (options.totals.is_some() || totals::are_totals(suspect, last, above)?)
+    {
+        if options.totals.is_none() {
+            let notice = format_args!(
+                "line {} holds the totals of the rows above, and is left out. To keep it, use read_csv(path, totals = false)",
+                suspect.line
+            );
+            reader.tell(&reader.files[file], notice);
+        }
+        parts.pop();
+    }
+    Ok(Some(File { layout, parts }))
+}
+
+impl File {
+    /// Without the unnamed and empty columns that delimiters at the ends of the lines make.
+    fn names(&self) -> Vec<String> {
+        let is_real = |&place: &usize| {
+            !self.layout.is_unnamed[place] || self.parts.iter().any(|part| part.columns[place].verdict.has_cells)
+        };
+        self.layout.names[..(0..self.layout.names.len()).rfind(is_real).map_or(0, |last| last + 1)].to_vec()
+    }
+
+    /// Parses those cells again that were kept as something from which the `wanted` values cannot be made.
+    fn settle(&mut self, reader: &Reader, file: usize, wanted: &[Reading]) -> Result<()> {
+        let is_settled = |part: &Part| part.columns.iter().zip(wanted).all(|(column, &wanted)| column.serves(wanted));
+        if self.parts.iter().all(is_settled) {
+            return Ok(());
+        }
+        let changed = || exec_datafusion_err!("it changed while it was read");
+        let redone = each_block(start(reader, file)?.0, &self.layout, |number, mut block| {
+            let first = self.parts.partition_point(|part| part.block < number);
+            let open: Vec<_> = self
+                .parts
+                .iter()
+                .enumerate()
+                .skip(first)
+                .take_while(|(_, part)| part.block == number)
+                .filter(|(_, part)| !is_settled(part))
+                .collect();
+            let columns = if open.is_empty() { Vec::new() } else { block.columns(&self.layout, &reader.options)? };
+            let mut redone = Vec::new();
+            for (part_place, part) in open {
+                for (place, &wanted) in
+                    wanted.iter().enumerate().filter(|&(place, &wanted)| !part.columns[place].serves(wanted))
+                {
+                    let cells = columns[place].get(part.first_row..part.first_row + part.rows).ok_or_else(changed)?;
+                    let cells = Cells { bytes: &block.bytes, cells, options: &reader.options };
+                    let array = match wanted {
+                        Some((found, style)) => cells.read_as(found, style).map_err(|_| changed())?,
+                        None => cells.text()?,
+                    };
+                    redone.push((part_place, place, reader.spool.keep(array)?));
+                }
+            }
+            Ok(redone)
+        })?;
+        for (part, place, kept) in redone.into_iter().flatten() {
+            let column = &mut self.parts[part].columns[place];
+            (column.kept, column.reading) = (kept, wanted[place]);
+        }
+        if self.parts.iter().all(is_settled) { Ok(()) } else { Err(changed()) }
+    }
+}

@@ -1,0 +1,105 @@
+//! Numbers as people write them.
+
+use super::reading::Style;
+
+/// Doubles hold every whole number up to this one.
+pub const MOST_EXACT: u64 = 1 << 53;
+
+/// Leading zeros would be lost in a number, and so would the plus of a telephone number.
+#[inline(always)]
+pub fn is_identifier(cell: &[u8]) -> bool {
+    match cell {
+        [b'0', b'0'..=b'9', ..] | [b'-' | b'+', b'0', b'0'..=b'9', ..] => true,
+        [b'+', digits @ ..] => digits.len() > 9 && digits.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}
+
+#[inline(always)]
+pub fn whole(cell: &[u8], style: Style) -> Option<i64> {
+    if is_identifier(cell) {
+        return None;
+    }
+    lexical_core::parse(cell).ok().or_else(|| bare(cell, style, |digits| lexical_core::parse(digits).ok()))
+}
+
+/// Of up to 38 digits.
+pub fn huge(cell: &[u8], style: Style) -> Option<i128> {
+    bare(cell, style, |digits| lexical_core::parse(digits).ok())
+        .filter(|number: &i128| number.unsigned_abs() < 10u128.pow(38))
+}
+
+#[inline(always)]
+pub fn real(cell: &[u8], style: Style) -> Option<f64> {
+    let as_is = (style == Style::English && !is_identifier(cell)).then(|| double(cell));
+    as_is.flatten().or_else(|| bare(cell, style, double))
+}
+
+pub fn is_number(cell: &[u8], style: Style) -> bool {
+    real(cell, style).is_some() || huge(cell, style).is_some()
+}
+
+/// `None` where the double would have other digits than a whole number, or is out of range.
+#[inline(always)]
+fn double(text: &[u8]) -> Option<f64> {
+    let number: f64 = lexical_core::parse(text).ok()?;
+    let is_faithful = || match number.is_finite() {
+        true => text.iter().any(|byte| b".eE".contains(byte)) || lexical_core::parse(text) == Ok(number as i128),
+        false => !text.iter().any(u8::is_ascii_digit),
+    };
+    (number.abs() < MOST_EXACT as f64 || is_faithful()).then_some(number)
+}
+
+/// Parses the cell without its thousands separators, and with a point for its decimal mark.
+fn bare<T>(cell: &[u8], style: Style, parse: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+    let (decimal, thousands) = match style {
+        Style::Plain => (None, None),
+        Style::English => (Some(b'.'), Some(b',')),
+        Style::Continental => (Some(b','), Some(b'.')),
+    };
+    let (mut text, mut length, mut rest) = ([0; 128], 0, cell);
+    let mut push = |bytes: &[u8]| {
+        text.get_mut(length..length + bytes.len())?.copy_from_slice(bytes);
+        length += bytes.len();
+        Some(())
+    };
+    if let Some(unsigned) = rest.strip_prefix(b"-").or_else(|| rest.strip_prefix("−".as_bytes())) {
+        push(b"-")?;
+        rest = unsigned;
+    } else if let Some(unsigned) = rest.strip_prefix(b"+") {
+        rest = unsigned;
+    }
+    let count_digits = |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let (first, mut rest) = rest.split_at(count_digits(rest));
+    push(first)?;
+    if (1..=3).contains(&first.len()) && first[0] != b'0' {
+        let separator = match rest {
+            [0xc2, 0xa0, ..] => 2,
+            [0xe2, 0x80, 0xaf | 0x89 | 0x99, ..] => 3,
+            // Without a decimal mark, groups of digits between spaces are as likely a telephone number.
+            [b' ', ..] if decimal.is_some_and(|mark| rest.contains(&mark)) => 1,
+            [mark, ..] if *mark == b'\'' || Some(*mark) == thousands => 1,
+            _ => 0,
+        };
+        let separator = &rest[..separator];
+        while let Some(group) =
+            rest.strip_prefix(separator).filter(|group| !separator.is_empty() && count_digits(group) == 3)
+        {
+            push(&group[..3])?;
+            rest = &group[3..];
+        }
+    }
+    if rest.first().is_some_and(|&mark| Some(mark) == decimal) {
+        push(b".")?;
+        rest = &rest[1..];
+    }
+    if rest.iter().any(|byte| b".,".contains(byte))
+        || matches!(rest, [b'+' | b'-', ..])
+        || is_identifier(cell)
+        || is_identifier(first)
+    {
+        return None;
+    }
+    push(rest)?;
+    parse(&text[..length])
+}

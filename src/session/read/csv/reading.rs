@@ -1,0 +1,248 @@
+//! The types that a column's cells can be read as.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, StringArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, Time64MicrosecondType, TimeUnit,
+    TimestampMicrosecondType, TimestampNanosecondType,
+};
+use datafusion::common::Result;
+
+use super::cells::Cell;
+use super::dates::{self, Moment};
+use super::numbers::{self, MOST_EXACT};
+use crate::session::read::options::ReadOptions;
+
+/// What `1,234` and `03/04/2024` mean.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Style {
+    /// Only cells that mean the same in both others.
+    Plain,
+    /// A decimal point, and the month first.
+    English,
+    /// A decimal comma, and the day first.
+    Continental,
+}
+
+impl Style {
+    pub const MARKED: [Self; 2] = [Self::English, Self::Continental];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Type {
+    /// No cell has a value.
+    Empty,
+    Whole,
+    /// Whole numbers that doubles would round.
+    Long,
+    Huge,
+    Real,
+    Date,
+    Moment {
+        is_zoned: bool,
+        is_fine: bool,
+    },
+    Time,
+    Truth,
+}
+
+/// In the order of preference.
+const TYPES: [Type; 10] = [
+    Type::Whole,
+    Type::Huge,
+    Type::Real,
+    Type::Date,
+    Type::Moment { is_zoned: false, is_fine: false },
+    Type::Moment { is_zoned: true, is_fine: false },
+    Type::Moment { is_zoned: false, is_fine: true },
+    Type::Moment { is_zoned: true, is_fine: true },
+    Type::Time,
+    Type::Truth,
+];
+
+impl Type {
+    /// The type that holds the values of both.
+    pub fn join(self, other: Self) -> Option<Self> {
+        let holds = |wide, narrow| match (wide, narrow) {
+            (_, Self::Empty) | (Self::Long | Self::Huge | Self::Real, Self::Whole) | (Self::Huge, Self::Long) => true,
+            (Self::Moment { is_zoned: false, .. }, Self::Date) => true,
+            (Self::Moment { is_zoned, is_fine: true }, Self::Moment { is_zoned: other, .. }) => is_zoned == other,
+            _ => wide == narrow,
+        };
+        if holds(self, other) { Some(self) } else { holds(other, self).then_some(other) }
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Whole | Self::Long | Self::Huge | Self::Real)
+    }
+
+    pub fn data_type(self) -> DataType {
+        match self {
+            Self::Empty => DataType::Null,
+            Self::Whole | Self::Long => DataType::Int64,
+            Self::Huge => DataType::Decimal128(38, 0),
+            Self::Real => DataType::Float64,
+            Self::Date => DataType::Date32,
+            Self::Moment { is_zoned, is_fine } => DataType::Timestamp(
+                if is_fine { TimeUnit::Nanosecond } else { TimeUnit::Microsecond },
+                is_zoned.then(|| "UTC".into()),
+            ),
+            Self::Time => DataType::Time64(TimeUnit::Microsecond),
+            Self::Truth => DataType::Boolean,
+        }
+    }
+}
+
+/// What stands for a missing value among numbers or dates.
+pub fn is_marker(cell: &[u8]) -> bool {
+    const MARKERS: [&str; 22] = [
+        "", "na", "n/a", "n.a.", "<na>", "#na", "#n/a", "#n/a n/a", "null", "(null)", "\\n", "none", "nil", "nat", "-",
+        "--", "?", ".", "#div/0!", "#value!", "#num!", "#ref!",
+    ];
+    MARKERS.iter().any(|marker| marker.as_bytes().eq_ignore_ascii_case(cell))
+}
+
+/// The cells of one column in one block.
+#[derive(Clone, Copy)]
+pub struct Cells<'a> {
+    pub bytes: &'a [u8],
+    pub cells: &'a [Cell],
+    pub options: &'a ReadOptions,
+}
+
+impl<'a> Cells<'a> {
+    /// The cells that are not missing, trimmed.
+    pub fn present(self) -> impl Iterator<Item = (Cell, &'a [u8])> {
+        self.cells
+            .iter()
+            .map(move |&cell| (cell, cell.of(self.bytes).trim_ascii()))
+            .filter(move |(_, text)| !self.is_missing(text))
+    }
+
+    fn is_missing(self, text: &[u8]) -> bool {
+        text.is_empty() || (self.options.null_values.is_none() && is_marker(text))
+    }
+
+    /// As the first type that fits every cell. There must be one that is present.
+    pub fn read(self, style: Style) -> Option<(Type, ArrayRef)> {
+        // A cell that fails one type tends to fail the next, and costs nothing to try first.
+        let mut doubtful = vec![self.present().next()?.0];
+        for wanted in TYPES {
+            if (Cells { cells: &doubtful, ..self }).read_as(wanted, style).is_err() {
+                continue;
+            }
+            match self.read_as(wanted, style) {
+                Ok(array) => {
+                    let wholes = array.as_primitive_opt::<Int64Type>().map_or(&[][..], |wholes| wholes.values());
+                    let is_long = wholes.iter().fold(0, |bits, whole| bits | whole.unsigned_abs()) >= MOST_EXACT;
+                    return Some((if is_long { Type::Long } else { wanted }, array));
+                }
+                Err(cell) => doubtful.push(cell),
+            }
+        }
+        None
+    }
+
+    /// Fails with the first cell that does not fit.
+    pub fn read_as(self, wanted: Type, style: Style) -> Result<ArrayRef, Cell> {
+        let marks = match self.options.decimal {
+            Some(b',') => Style::Continental,
+            Some(_) => Style::English,
+            None => style,
+        };
+        let moment = |cell: &[u8]| match &self.options.date_format {
+            Some(format) => dates::formatted(cell, format).or_else(|| dates::moment(cell, Style::Plain)),
+            None => dates::moment(cell, style),
+        };
+        let zoned = |cell: &[u8], is_zoned| moment(cell).filter(|moment: &Moment| moment.offset.is_some() == is_zoned);
+        let is_date =
+            |cell| self.options.date_format.as_ref().is_some_and(|format| dates::formatted(cell, format).is_some());
+        match wanted {
+            // As in `20240131`, with a format that says so.
+            Type::Whole | Type::Long | Type::Huge | Type::Real
+                if self.options.date_format.is_some() && self.present().all(|(_, cell)| is_date(cell)) =>
+            {
+                Err(self.cells[0])
+            }
+            Type::Empty => Ok(arrow::array::new_null_array(&DataType::Null, self.cells.len())),
+            Type::Whole | Type::Long => self.primitives::<Int64Type>(wanted, |cell| numbers::whole(cell, marks)),
+            Type::Huge => self.primitives::<Decimal128Type>(wanted, |cell| numbers::huge(cell, marks)),
+            Type::Real => self.primitives::<Float64Type>(wanted, |cell| numbers::real(cell, marks)),
+            Type::Date => self.primitives::<Date32Type>(wanted, |cell| {
+                moment(cell).filter(|moment| moment.time.is_none()).map(|moment| moment.date.to_epoch_days())
+            }),
+            Type::Moment { is_zoned, is_fine: false } => {
+                self.primitives::<TimestampMicrosecondType>(wanted, |cell| zoned(cell, is_zoned)?.ticks(1_000_000))
+            }
+            Type::Moment { is_zoned, is_fine: true } => {
+                self.primitives::<TimestampNanosecondType>(wanted, |cell| zoned(cell, is_zoned)?.ticks(1_000_000_000))
+            }
+            Type::Time => self.primitives::<Time64MicrosecondType>(wanted, dates::time_of_day),
+            Type::Truth => {
+                let truth =
+                    |cell: &[u8]| [&b"false"[..], b"true"].iter().position(|word| word.eq_ignore_ascii_case(cell));
+                let (truths, nulls) = self.values(|cell| truth(cell).map(|place| place == 1))?;
+                Ok(Arc::new(BooleanArray::new(truths.into(), nulls)))
+            }
+        }
+    }
+
+    fn primitives<T: ArrowPrimitiveType>(
+        self,
+        wanted: Type,
+        parse: impl Fn(&[u8]) -> Option<T::Native>,
+    ) -> Result<ArrayRef, Cell> {
+        let (values, nulls) = self.values(parse)?;
+        Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(wanted.data_type())))
+    }
+
+    #[inline(always)]
+    fn values<T: Copy + Default>(
+        self,
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<(Vec<T>, Option<NullBuffer>), Cell> {
+        let (mut values, mut missing) = (Vec::with_capacity(self.cells.len()), Vec::new());
+        for &cell in self.cells {
+            let text = cell.of(self.bytes).trim_ascii();
+            match if text.is_empty() { None } else { parse(text) } {
+                Some(value) => values.push(value),
+                None if self.is_missing(text) => {
+                    missing.push(values.len());
+                    values.push(T::default());
+                }
+                None => return Err(cell),
+            }
+        }
+        Ok((values, self.nulls(missing)))
+    }
+
+    /// Only an empty cell is NULL.
+    pub fn text(self) -> Result<ArrayRef> {
+        let offsets = OffsetBuffer::from_lengths(self.cells.iter().map(|cell| (cell.end - cell.start) as usize));
+        let mut bytes = Vec::with_capacity(offsets[self.cells.len()] as usize);
+        self.cells.iter().for_each(|cell| bytes.extend_from_slice(cell.of(self.bytes)));
+        let empty = (0..self.cells.len()).filter(|&row| self.cells[row].start == self.cells[row].end);
+        Ok(Arc::new(StringArray::try_new(offsets, bytes.into(), self.nulls(empty.collect()))?))
+    }
+
+    fn nulls(self, missing: Vec<usize>) -> Option<NullBuffer> {
+        missing.first()?;
+        let mut present = BooleanBufferBuilder::new(self.cells.len());
+        present.append_n(self.cells.len(), true);
+        missing.into_iter().for_each(|row| present.set_bit(row, false));
+        Some(present.finish().into())
+    }
+}
+
+/// The values of a key in the names of folders: whole numbers or dates if that is how those would be written.
+pub fn typed_keys(keys: &[Option<&str>]) -> ArrayRef {
+    let text: ArrayRef = Arc::new(StringArray::from(keys.to_vec()));
+    let typed =
+        [DataType::Int64, DataType::Date32, DataType::Boolean, DataType::Float64].into_iter().find_map(|wanted| {
+            let typed = arrow::compute::cast(&text, &wanted).ok()?;
+            (arrow::compute::cast(&typed, &DataType::Utf8).ok()? == Arc::clone(&text)).then_some(typed)
+        });
+    typed.unwrap_or(text)
+}

@@ -1,0 +1,125 @@
+//! The files that a path, a folder or a pattern stands for.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use percent_encoding::percent_decode_str;
+use walkdir::WalkDir;
+
+use crate::session::kind::{EXTENSIONS, Kind, NULL_KEY, is_pattern};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    /// Where the bytes are.
+    pub path: PathBuf,
+    /// As messages give it.
+    pub name: PathBuf,
+    pub size: u64,
+    pub modified: SystemTime,
+    /// From folders such as `year=2024`.
+    pub keys: Vec<(String, Option<String>)>,
+}
+
+impl Listed {
+    pub fn new(path: &Path, root: &Path) -> Result<Self> {
+        let about = path.metadata()?;
+        let folders = path.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
+        let decoded = |text| percent_decode_str(text).decode_utf8().map_or_else(|_| text.into(), String::from);
+        let keys = folders
+            .filter_map(|folder| folder.to_str()?.split_once('='))
+            .map(|(key, value)| (decoded(key), (value != NULL_KEY).then(|| decoded(value))));
+        Ok(Self {
+            path: path.canonicalize()?,
+            name: path.into(),
+            size: about.len(),
+            modified: about.modified()?,
+            keys: keys.collect(),
+        })
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        self.path.metadata().is_ok_and(|now| now.len() == self.size && now.modified().ok() == Some(self.modified))
+    }
+}
+
+/// The files in the order of their names, and their format.
+pub fn list(path: &Path, wanted: Option<Kind>) -> Result<(Vec<Listed>, Kind)> {
+    let unknown = || exec_datafusion_err!("its name ends in none of .xlsx, {EXTENSIONS}. Use read_csv or read_parquet");
+    // A name with brackets is a pattern only if nothing has that very name.
+    let root = path.ancestors().find(|path| path.exists() || !is_pattern(path)).unwrap_or(path);
+    if root == path && !path.metadata()?.is_dir() {
+        let is_text =
+            path.extension().is_some_and(|end| end.eq_ignore_ascii_case("txt") || end.eq_ignore_ascii_case("dat"));
+        let kind = wanted.or(Kind::of(path)).or(is_text.then_some(Kind::Csv)).ok_or_else(unknown)?;
+        return Ok((vec![Listed::new(path, path)?], kind));
+    }
+    let mut found = Vec::new();
+    if root == path {
+        found = data_files(path, wanted)?;
+    } else {
+        let pattern =
+            Path::new(&glob::Pattern::escape(&root.to_string_lossy())).join(path.strip_prefix(root).unwrap_or(path));
+        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        for matched in
+            glob::glob_with(&pattern.to_string_lossy(), options).map_err(|error| exec_datafusion_err!("{error}"))?
+        {
+            let matched = matched.map_err(|error| exec_datafusion_err!("{error}"))?;
+            if matched.is_dir() {
+                found.extend(data_files(&matched, wanted)?);
+            } else if Kind::of(&matched).is_some() || (wanted.is_some() && !is_hidden(&matched)) {
+                found.push(matched);
+            }
+        }
+    }
+    found.sort_by_cached_key(|path| (with_numbers(&path.to_string_lossy()), path.clone()));
+    found.dedup();
+    let Some(first) = found.first() else {
+        return exec_err!("no file is there whose name ends in .xlsx, {EXTENSIONS}");
+    };
+    let kind = wanted.or(Kind::of(first)).ok_or_else(unknown)?;
+    if let Some(other) =
+        found.iter().find(|path| wanted.is_none() && Kind::of(path).map(Kind::family) != Some(kind.family()))
+    {
+        return exec_err!(
+            "{} and {} differ in format. Choose one, as in '{}'",
+            first.display(),
+            other.display(),
+            root.join(format!("**/*.{}", kind.extension())).display()
+        );
+    }
+    Ok((found.iter().map(|file| Listed::new(file, root)).collect::<Result<_>>()?, kind))
+}
+
+fn data_files(folder: &Path, wanted: Option<Kind>) -> Result<Vec<PathBuf>> {
+    // Their older versions lie beside the current one, so reading every file would repeat rows.
+    if folder.join("_delta_log").exists() || folder.join("metadata/version-hint.text").exists() {
+        return exec_err!("it is a Delta or Iceberg table, which holds rows that were deleted. Export it to Parquet");
+    }
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder)
+        .follow_links(true)
+        .into_iter()
+        .filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path()))
+    {
+        let entry = entry.map_err(std::io::Error::from)?;
+        let kind = Kind::of(entry.path()).filter(|kind| wanted.is_none_or(|wanted| wanted.family() == kind.family()));
+        if kind.is_some() && entry.file_type().is_file() {
+            files.push(entry.into_path());
+        }
+    }
+    Ok(files)
+}
+
+/// Such as `.DS_Store`, `_SUCCESS`, and Excel's lock file `~$book.xlsx`.
+pub fn is_hidden(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('.') || name.starts_with("~$") || (name.starts_with('_') && !name.contains('='))
+}
+
+/// A key that puts `part-2` before `part-10`.
+fn with_numbers(name: &str) -> Vec<u8> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let padding = |run: &[u8]| if run[0].is_ascii_digit() { 20usize.saturating_sub(run.len()) } else { 0 };
+    runs.flat_map(|run| std::iter::repeat_n(b'0', padding(run)).chain(run.iter().copied())).collect()
+}

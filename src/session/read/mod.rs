@@ -1,0 +1,84 @@
+//! Files, folders and patterns as tables.
+
+mod columnar;
+mod columns;
+mod csv;
+mod json;
+pub mod listing;
+pub mod options;
+mod parsed;
+mod spool;
+mod text;
+mod xlsx;
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{DataFusionError, Result};
+use rayon::prelude::*;
+
+use super::kind::Kind;
+use super::message::message;
+use super::watch::Watch;
+use crate::stats::stop::Stop;
+pub use csv::TextColumn;
+use listing::Listed;
+use options::ReadOptions;
+use spool::Spool;
+
+/// One opening of one table's files, on the threads of the current Rayon pool.
+pub struct Reader {
+    files: Vec<Listed>,
+    options: ReadOptions,
+    spool: Spool,
+    stop: Stop,
+    watch: Arc<Watch>,
+    bytes_read: Arc<AtomicU64>,
+}
+
+pub struct Opened {
+    pub table: Arc<dyn TableProvider>,
+    pub text_columns: Vec<TextColumn>,
+}
+
+impl Reader {
+    pub fn new(files: Vec<Listed>, options: ReadOptions, watch: Arc<Watch>, stop: Stop) -> Self {
+        let bytes_read = watch.start_reading(files.iter().map(|file| file.size).sum());
+        Self { files, options, spool: Spool::new(rayon::current_num_threads()), stop, watch, bytes_read }
+    }
+
+    pub fn open(mut self, kind: Kind) -> Result<Opened> {
+        let typed = |table| Opened { table, text_columns: Vec::new() };
+        match kind {
+            Kind::Parquet | Kind::Arrow => columnar::open(&self, kind).map(typed),
+            Kind::Json | Kind::JsonLines => Ok(typed(Arc::new(json::open(&self)?))),
+            Kind::Csv | Kind::Tsv => csv::open(&self),
+            Kind::Xlsx => {
+                let sheets: Vec<_> = self
+                    .files
+                    .par_iter()
+                    .map(|file| self.blame(file, xlsx::as_csv(&self, file)))
+                    .collect::<Result<_>>()?;
+                self.files.iter_mut().zip(&sheets).for_each(|(file, sheet)| file.path = sheet.path().into());
+                let decimal = self.options.decimal.or(Some(b'.'));
+                self.options =
+                    ReadOptions { delimiter: Some(xlsx::DELIMITER), pad_rows: true, decimal, ..self.options };
+                csv::open(&self)
+            }
+        }
+    }
+
+    fn tell(&self, file: &Listed, notice: impl Display) {
+        self.watch.tell(&format!("{}: {notice}.", file.name.display()));
+    }
+
+    fn blame<T>(&self, file: &Listed, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| cannot_read(&file.name, &error))
+    }
+}
+
+pub fn cannot_read(path: &std::path::Path, error: &DataFusionError) -> DataFusionError {
+    DataFusionError::Execution(format!("cannot read {}: {}", path.display(), message(error)))
+}

@@ -1,0 +1,76 @@
+//! A worksheet, as the CSV file that its values would make. Titles, headers and types are then found in one way.
+
+use std::io::{BufWriter, Write};
+
+use calamine::{DataRef, Reader as _, SheetVisible, Xlsx, XlsxError, open_workbook};
+use chrono::Timelike;
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use tempfile::NamedTempFile;
+
+use super::Reader;
+use super::listing::Listed;
+use crate::methods::options::listed;
+
+pub const DELIMITER: u8 = b',';
+
+/// The most that Excel allows.
+const MOST_ROWS: u32 = 1 << 20;
+const MOST_COLUMNS: u32 = 1 << 14;
+
+pub fn as_csv(reader: &Reader, file: &Listed) -> Result<NamedTempFile> {
+    let damaged = |error: XlsxError| exec_datafusion_err!("it is no readable workbook ({error})");
+    let mut book: Xlsx<_> = open_workbook(&file.path).map_err(damaged)?;
+    let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.visible == SheetVisible::Visible);
+    let shown: Vec<String> = sheets.map(|sheet| sheet.name.clone()).collect();
+    let names = listed(shown.iter().map(|name| format!("'{name}'")), "and");
+    let sheet = match (&reader.options.sheet, shown.first()) {
+        (Some(wanted), _) if book.sheet_names().contains(wanted) => wanted,
+        (Some(wanted), _) => return exec_err!("it has no sheet '{wanted}', only {names}"),
+        (None, Some(first)) => first,
+        (None, None) => return exec_err!("it has no visible sheet"),
+    };
+    if reader.options.sheet.is_none() && shown.len() > 1 {
+        reader.tell(
+            file,
+            format_args!("the first of the sheets {names} is read. For another, use read_xlsx(path, sheet = name)"),
+        );
+    }
+    let (mut cells, mut out) =
+        (book.worksheet_cells_reader(sheet).map_err(damaged)?, BufWriter::new(NamedTempFile::new()?));
+    let mut at = (0, 0);
+    let mut last = None;
+    while let Some(cell) = cells.next_cell().map_err(damaged)? {
+        reader.stop.check()?;
+        let (row, column) = cell.get_position();
+        if last.replace((row, column)) >= Some((row, column)) || row >= MOST_ROWS || column >= MOST_COLUMNS {
+            return exec_err!("a cell of row {} is out of place", u64::from(row) + 1);
+        }
+        let Some(text) = as_text(cell.get_value()) else { continue };
+        let first_column = if row == at.0 { at.1 } else { 0 };
+        (at.0..row).try_for_each(|_| out.write_all(b"\n"))?;
+        (first_column..column).try_for_each(|_| out.write_all(&[DELIMITER]))?;
+        out.write_all(text.as_bytes())?;
+        at = (row, column);
+    }
+    Ok(out.into_inner().map_err(|error| error.into_error())?)
+}
+
+fn as_text(value: &DataRef) -> Option<String> {
+    let quoted = |text: &str| format!("\"{}\"", text.replace('"', "\"\""));
+    Some(match value {
+        DataRef::Empty => return None,
+        DataRef::Int(number) => number.to_string(),
+        DataRef::Float(number) if number.abs() < 1e15 => number.to_string(),
+        DataRef::Float(number) => format!("{number:e}"),
+        DataRef::Bool(truth) => truth.to_string(),
+        DataRef::SharedString(text) => quoted(text),
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => quoted(text),
+        DataRef::Error(error) => error.to_string(),
+        DataRef::DateTime(moment) => match moment.as_datetime().filter(|_| !moment.is_duration()) {
+            Some(time) if moment.as_f64() < 1.0 => time.time().to_string(),
+            Some(day) if day.num_seconds_from_midnight() == 0 && day.nanosecond() == 0 => day.date().to_string(),
+            Some(moment) => moment.to_string(),
+            None => moment.as_f64().to_string(),
+        },
+    })
+}

@@ -1,0 +1,142 @@
+//! A file or folder in the making, beside its target. One rename publishes it, and otherwise it is removed.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+use crate::session::kind::Kind;
+use crate::session::read::listing::is_hidden;
+
+const PREFIX: &str = ".outliers-draft-";
+/// The only files of a folder that are ever replaced.
+pub const PART_NAME: &str = "outliers-part";
+
+pub struct Draft {
+    pub path: PathBuf,
+    target: PathBuf,
+    /// Held until the process ends, however it ends.
+    _lock: File,
+    folder: TempDir,
+}
+
+impl Draft {
+    pub fn beside(target: &Path, is_folder: bool) -> io::Result<Self> {
+        // Through a link, the file that it points to is replaced.
+        let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;
+        let existing =
+            target.ancestors().skip(1).find(|folder| folder.exists()).ok_or(io::ErrorKind::InvalidFilename)?;
+        if let Ok(old) = target.metadata() {
+            let problem = match (is_folder, old.is_dir()) {
+                (true, true) if std::env::current_dir().is_ok_and(|here| here.starts_with(&target)) => {
+                    "it holds the current folder"
+                }
+                (true, true) => others_in(&target).map(|_| "")?,
+                (true, false) => "it is a file, not a folder",
+                (false, true) => "it is a folder. End the name with / to write into it",
+                _ if !old.is_file() => "it is not a regular file",
+                _ if old.permissions().readonly() => "it is read-only",
+                _ => "",
+            };
+            if !problem.is_empty() {
+                return Err(io::Error::other(problem));
+            }
+        }
+        remove_abandoned(existing);
+        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(existing)?;
+        // Until it has the permissions of the old output, nobody else may read the new.
+        #[cfg(unix)]
+        fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        let mut lock = File::create(folder.path().join("lock"))?;
+        if lock.try_lock().is_ok() {
+            lock.write_all(b"locked")?;
+        }
+        let path = folder.path().join("output");
+        if is_folder {
+            fs::create_dir(&path)?;
+        }
+        Ok(Self { path, target, _lock: lock, folder })
+    }
+
+    /// A path for a file that is not published.
+    pub fn scratch(&self, number: usize) -> PathBuf {
+        self.folder.path().join(number.to_string())
+    }
+
+    pub fn publish(self) -> io::Result<()> {
+        for entry in WalkDir::new(&self.path) {
+            let entry = entry?;
+            if entry.file_type().is_file() {
+                File::options().write(true).open(entry.path())?.sync_all()?;
+            }
+            let old = self.target.join(entry.path().strip_prefix(&self.path).map_err(io::Error::other)?);
+            if let Ok(old) = if entry.depth() == 0 { self.target.metadata() } else { old.metadata() } {
+                fs::set_permissions(entry.path(), old.permissions())?;
+            }
+        }
+        if self.path.is_dir() && self.target.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            for other in others_in(&self.target)? {
+                let (old, new) = (self.target.join(&other), self.path.join(&other));
+                new.parent().map(fs::create_dir_all).transpose()?;
+                if old.symlink_metadata()?.is_dir() { fs::create_dir_all(new)? } else { fs::hard_link(old, new)? }
+            }
+            return exchange(&self.path, &self.target);
+        }
+        self.target.parent().map(fs::create_dir_all).transpose()?;
+        fs::rename(&self.path, &self.target)
+    }
+}
+
+/// What the folder holds beside our parts, all of which must stay. Fails for data, which would be read with ours.
+fn others_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut others = Vec::new();
+    for entry in WalkDir::new(folder).min_depth(1) {
+        let entry = entry?;
+        let (within, is_data) =
+            (entry.path().strip_prefix(folder).map_err(io::Error::other)?, Kind::of(entry.path()).is_some());
+        let is_ours =
+            is_data && entry.file_type().is_file() && within.file_prefix().is_some_and(|name| name == PART_NAME);
+        let is_visible = !within.ancestors().any(is_hidden);
+        let is_in_keys = within.parent().into_iter().flatten().all(|folder| folder.to_string_lossy().contains('='));
+        if entry.file_type().is_dir() {
+            others.extend(entry.path().read_dir()?.next().is_none().then(|| within.into()));
+        } else if is_data && is_visible && !(is_ours && is_in_keys) {
+            let problem = format!(
+                "it holds {}, which is not from an earlier COPY to it and would be read with the new rows. Name another folder",
+                within.display()
+            );
+            return Err(io::Error::other(problem));
+        } else if !(is_ours && is_in_keys) {
+            others.push(within.into());
+        }
+    }
+    Ok(others)
+}
+
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+fn exchange(a: &Path, b: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE).map_err(|error| {
+        io::Error::other(format!("the folder cannot be replaced in one step ({error}). Remove it, or name another"))
+    })
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+fn exchange(_: &Path, _: &Path) -> io::Result<()> {
+    Err(io::Error::other("this system cannot replace a folder in one step. Remove it, or name another"))
+}
+
+/// The drafts of killed processes. One that cannot be removed does no harm.
+fn remove_abandoned(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && let Ok(lock) = File::open(entry.path().join("lock"))
+            && lock.metadata().is_ok_and(|about| about.len() > 0)
+            && lock.try_lock().is_ok()
+        {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}

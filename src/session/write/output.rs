@@ -1,0 +1,143 @@
+//! One file of any format, while it is written.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::ipc::writer::FileWriter;
+use datafusion::common::Result;
+use datafusion::common::config::TableParquetOptions;
+use datafusion::execution::TaskContext;
+
+use super::parquet::ParquetWriter;
+use super::target::Target;
+use super::text::TextWriter;
+use crate::model::column::cast;
+use crate::session::kind::Kind;
+
+/// A file that is closed at each flush, since a folder can have more parts than a process may hold open.
+pub struct Appended {
+    path: PathBuf,
+    file: Option<io::BufWriter<File>>,
+}
+
+impl Write for Appended {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.file {
+            Some(file) => file,
+            closed => {
+                closed.insert(io::BufWriter::with_capacity(1 << 18, File::options().append(true).open(&self.path)?))
+            }
+        }
+        .write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.take().map_or(Ok(()), |mut file| file.flush())
+    }
+}
+
+pub struct Output {
+    path: PathBuf,
+    writer: Writer,
+}
+
+enum Writer {
+    Text(TextWriter<Appended>),
+    Parquet(Box<ParquetWriter>),
+    Arrow(Box<FileWriter<Appended>>),
+}
+
+impl Output {
+    /// Unless it `is_first`, it is to be appended to another.
+    pub fn new(
+        path: PathBuf,
+        target: &Target,
+        schema: SchemaRef,
+        context: &TaskContext,
+        is_first: bool,
+    ) -> Result<Self> {
+        // Two keys that differ only in case can be one folder.
+        File::create_new(&path)?;
+        let (out, config) = (Appended { path: path.clone(), file: None }, context.session_config());
+        let threads = config.target_partitions();
+        let writer = match (target.syntax(), target.kind) {
+            (Some(syntax), _) => {
+                Writer::Text(TextWriter::new(out, syntax, target.compression, schema, is_first, threads))
+            }
+            (None, Kind::Parquet) => {
+                let of_session =
+                    TableParquetOptions { global: config.options().execution.parquet.clone(), ..Default::default() };
+                Writer::Parquet(Box::new(ParquetWriter::new(
+                    out,
+                    &schema,
+                    target.parquet.as_deref().unwrap_or(&of_session),
+                    threads,
+                )?))
+            }
+            (None, _) => {
+                // An Arrow file allows one dictionary for a column, where each batch brings its own.
+                let plain = |field: &Field| match field.data_type() {
+                    DataType::Dictionary(_, values) => field.clone().with_data_type(values.as_ref().clone()),
+                    _ => field.clone(),
+                };
+                let schema = Schema::new(schema.fields().iter().map(|field| plain(field)).collect::<Fields>());
+                Writer::Arrow(Box::new(FileWriter::try_new(out, &schema)?))
+            }
+        };
+        Ok(Self { path, writer })
+    }
+
+    /// Whether files of this target can be written apart, and then appended to one another.
+    pub fn can_append(target: &Target) -> bool {
+        !matches!(target.kind, Kind::Arrow | Kind::Json)
+    }
+
+    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        match &mut self.writer {
+            Writer::Text(writer) => writer.write(batch).await,
+            Writer::Parquet(writer) => writer.write(batch).await,
+            Writer::Arrow(writer) => {
+                let columns = batch
+                    .columns()
+                    .iter()
+                    .zip(writer.schema().fields())
+                    .map(|(array, field)| cast(array, field.data_type()));
+                Ok(writer.write(&RecordBatch::try_new(writer.schema().clone(), columns.collect::<Result<_>>()?)?)?)
+            }
+        }
+    }
+
+    /// Lets go of the file, and of the memory of what is not yet in it.
+    pub async fn pause(&mut self) -> Result<()> {
+        match &mut self.writer {
+            Writer::Text(writer) => writer.drain(0).await.and_then(|()| Ok(writer.out.flush()?)),
+            Writer::Parquet(writer) => writer.end_row_group(),
+            Writer::Arrow(writer) => Ok(writer.flush()?),
+        }
+    }
+
+    /// Ends the file, after the rows of the `later` ones.
+    pub async fn finish(mut self, later: Vec<Self>) -> Result<()> {
+        if let Writer::Text(writer) = &mut self.writer {
+            writer.finish().await?;
+        }
+        for Self { path, writer } in later {
+            match (&mut self.writer, writer) {
+                (Writer::Parquet(whole), Writer::Parquet(mut part)) => whole.append(&path, &part.finish()?)?,
+                (_, writer) => {
+                    Box::pin(Self { path: path.clone(), writer }.finish(Vec::new())).await?;
+                    io::copy(&mut File::open(&path)?, &mut File::options().append(true).open(&self.path)?)?;
+                }
+            }
+            std::fs::remove_file(path)?;
+        }
+        match &mut self.writer {
+            Writer::Text(_) => Ok(()),
+            Writer::Parquet(writer) => writer.finish().map(drop),
+            Writer::Arrow(writer) => Ok(writer.finish()?),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Where rows are written, and how.
+
+use std::path::{Path, PathBuf};
+
+use arrow::csv::WriterBuilder;
+use datafusion::common::config::{ConfigFileType, TableOptions, TableParquetOptions};
+use datafusion::common::file_options::csv_writer::CsvWriterOptions;
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::sql::parser::CopyToStatement;
+use datafusion::sql::sqlparser::ast::Value;
+
+use super::text::Syntax;
+use crate::session::kind::{Compression, EXTENSIONS, Kind};
+
+/// A file or folder to write, for [`Session::write`](crate::Session::write).
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub(super) path: PathBuf,
+    pub(super) kind: Kind,
+    pub(super) compression: Option<Compression>,
+    pub(super) is_folder: bool,
+    pub(super) partition_by: Vec<String>,
+    pub(super) keeps_keys: bool,
+    pub(super) csv: WriterBuilder,
+    /// Without any, the session's.
+    pub(super) parquet: Option<Box<TableParquetOptions>>,
+}
+
+impl Target {
+    /// One file, in the format of its extension. Text can be compressed, as in `.csv.gz` and `.csv.zst`.
+    pub fn file(path: impl AsRef<Path>) -> Result<Self> {
+        Self::new(path.as_ref(), Kind::of(path.as_ref()), false)
+    }
+
+    fn new(path: &Path, kind: Option<Kind>, is_folder: bool) -> Result<Self> {
+        let compression = Compression::of(path);
+        let Some(kind) = kind.filter(|&kind| kind != Kind::Xlsx && (compression.is_none() || kind.is_text())) else {
+            return plan_err!(
+                "cannot write {}: the name must end in {EXTENSIONS}, and only text can have .gz or .zst after that",
+                path.display()
+            );
+        };
+        let csv = WriterBuilder::new().with_delimiter(if kind == Kind::Tsv { b'\t' } else { b',' });
+        Ok(Self {
+            path: path.into(),
+            kind,
+            compression,
+            is_folder,
+            partition_by: Vec::new(),
+            keeps_keys: false,
+            csv,
+            parquet: None,
+        })
+    }
+
+    /// The path that was given.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Takes the options of DataFusion's `COPY`.
+    pub(crate) fn of_copy(copy: &CopyToStatement, state: &SessionState) -> Result<Self> {
+        let path = Path::new(&copy.target);
+        if copy.target.contains("://") || copy.target.is_empty() {
+            return plan_err!("cannot write '{}': give a path on this machine", copy.target);
+        }
+        let is_folder = copy.target.ends_with(std::path::is_separator)
+            || !copy.partitioned_by.is_empty()
+            || path.extension().is_none();
+        let stored_as = |name: &String| {
+            Kind::named(name).ok_or_else(|| {
+                plan_datafusion_err!("STORED AS {name} is not known. Give PARQUET, CSV, TSV, JSON or ARROW")
+            })
+        };
+        let kind = copy
+            .stored_as
+            .as_ref()
+            .map(stored_as)
+            .transpose()?
+            .or(Kind::of(path))
+            .or(is_folder.then_some(Kind::Parquet));
+        // DataFusion's and DuckDB's COPY write JSON as lines.
+        let kind = kind.map(|kind| if kind == Kind::Json { Kind::JsonLines } else { kind });
+        let mut target = Self { partition_by: copy.partitioned_by.clone(), ..Self::new(path, kind, is_folder)? };
+
+        let mut options = TableOptions { current_format: None, ..state.default_table_options() };
+        options.csv.delimiter = target.csv.delimiter();
+        options.set_config_format(if target.kind == Kind::Parquet {
+            ConfigFileType::PARQUET
+        } else {
+            ConfigFileType::CSV
+        });
+        for (key, value) in &copy.options {
+            let (key, value) = (key.to_lowercase(), option_text(value));
+            match key.trim_start_matches("format.") {
+                "execution.keep_partition_by_columns" => {
+                    target.keeps_keys =
+                        value.parse().map_err(|_| plan_datafusion_err!("{key} must be true or false"))?;
+                }
+                "compression" if target.kind.is_text() => {
+                    let wanted = Compression::named(&value);
+                    if (wanted.is_none() && !value.eq_ignore_ascii_case("uncompressed"))
+                        || (!is_folder && wanted != target.compression)
+                    {
+                        return plan_err!(
+                            "compression '{value}' is not allowed here. Give 'gzip' for a name that ends in .gz, or 'zstd' for .zst"
+                        );
+                    }
+                    target.compression = wanted;
+                }
+                name if matches!(target.kind.family(), Kind::Parquet | Kind::Csv) => {
+                    options.set(&format!("format.{}", if name == "header" { "has_header" } else { name }), &value)?;
+                }
+                _ => return plan_err!("COPY has no option {key} for {}", target.kind.extension()),
+            }
+        }
+        target.csv = CsvWriterOptions::try_from(&options.csv)?.writer_options;
+        target.parquet = Some(Box::new(options.parquet));
+        Ok(target)
+    }
+
+    pub(super) fn syntax(&self) -> Option<Syntax> {
+        match self.kind {
+            Kind::Csv | Kind::Tsv => Some(Syntax::Delimited(Box::new(self.csv.clone()))),
+            Kind::Json => Some(Syntax::JsonArray),
+            Kind::JsonLines => Some(Syntax::JsonLines),
+            _ => None,
+        }
+    }
+}
+
+pub fn option_text(value: &Value) -> String {
+    value.clone().into_string().unwrap_or_else(|| value.to_string())
+}
