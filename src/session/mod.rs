@@ -88,7 +88,10 @@ impl Session {
 
     /// The settings of [`Session::new`].
     pub fn config() -> SessionConfig {
-        SessionConfig::new().with_information_schema(true).with_batch_size(BATCH_SIZE)
+        let mut config = SessionConfig::new().with_information_schema(true).with_batch_size(BATCH_SIZE);
+        // Once each column has a fitting encoding, higher levels find little more.
+        config.options_mut().execution.parquet.compression = Some("zstd(1)".into());
+        config
     }
 
     /// The few settings that would reorder rows or change their types are overridden.

@@ -1,6 +1,7 @@
 //! A Parquet file whose columns are encoded in parallel, and which can take over the row groups of another.
 
 use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::encodings;
 use super::output::Appended;
 use crate::model::column::cast;
 use crate::plan::threads::finished;
@@ -27,7 +29,8 @@ const FEWEST_CELLS_A_TASK: usize = 1 << 14;
 
 pub struct ParquetWriter {
     file: SerializedFileWriter<Appended>,
-    factory: ArrowRowGroupWriterFactory,
+    /// Whether each row group chooses its encodings, since the user has named none.
+    chooses_encodings: bool,
     schema: SchemaRef,
     /// Those of the open row group.
     columns: Vec<ArrowColumnWriter>,
@@ -52,9 +55,9 @@ impl ParquetWriter {
         options.global.skip_arrow_metadata = true;
         let properties = WriterPropertiesBuilder::try_from(&options)?.build();
         let most_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX);
-        let (file, factory) =
-            ArrowWriter::try_new(out, Arc::clone(&schema), Some(properties))?.into_serialized_writer()?;
-        Ok(Self { file, factory, schema, columns: Vec::new(), rows: 0, most_rows, threads })
+        let (file, _) = ArrowWriter::try_new(out, Arc::clone(&schema), Some(properties))?.into_serialized_writer()?;
+        let chooses_encodings = options.global.encoding.is_none() && options.column_specific_options.is_empty();
+        Ok(Self { file, chooses_encodings, schema, columns: Vec::new(), rows: 0, most_rows, threads })
     }
 
     pub async fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
@@ -73,9 +76,21 @@ impl ParquetWriter {
         Ok(())
     }
 
+    fn new_columns(&self, first: &RecordBatch) -> Result<Vec<ArrowColumnWriter>> {
+        let given = self.file.properties().as_ref().clone().into_builder();
+        let properties = if self.chooses_encodings { encodings::chosen(given, first)? } else { given };
+        // Only a file can hand properties to its columns, and ours cannot change them.
+        let blank = SerializedFileWriter::new(
+            io::sink(),
+            self.file.schema_descr().root_schema_ptr(),
+            Arc::new(properties.build()),
+        )?;
+        Ok(ArrowRowGroupWriterFactory::new(&blank, Arc::clone(&self.schema)).create_column_writers(0)?)
+    }
+
     async fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
         if self.rows == 0 {
-            self.columns = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+            self.columns = self.new_columns(batch)?;
         }
         let mut leaves = Vec::new();
         for (field, array) in self.schema.fields().iter().zip(batch.columns()) {
