@@ -20,11 +20,11 @@
 //! # }
 //! ```
 
-use datafusion::common::Result;
-use datafusion::logical_expr::{Expr, ScalarUDF};
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::{Expr, ScalarUDF, SortExpr, WindowFrame, WindowUDF};
 
 use super::Options;
-use crate::functions::Log1p;
+use crate::functions::{Episode, Log1p};
 use crate::methods::functions::Function;
 use crate::plan::call::Call;
 use crate::plan::shape::column_name;
@@ -62,13 +62,32 @@ builders! {
     one column:
         is_outlier_iqr is_outlier_zscore is_outlier_mad is_outlier_percentile is_outlier_adjbox is_outlier_esd
         is_outlier_range iqr_bounds zscore_bounds mad_bounds percentile_bounds adjbox_bounds esd_bounds range_bounds
-        zscore modified_zscore winsorize cap_outliers null_outliers impute_outliers mad iqr medcouple trimmed_mean
+        zscore modified_zscore winsorize cap_outliers null_outliers impute_outliers mad iqr quantile medcouple trimmed_mean
         winsorized_mean;
     several:
         is_outlier_ensemble is_outlier_iforest is_outlier_lof is_outlier_knn is_outlier_dbscan
         is_outlier_mahalanobis is_outlier_ecod is_outlier_hbos ensemble_score iforest_score lof_score knn_score
         dbscan_score mahalanobis_score ecod_score hbos_score dbscan_cluster is_outlier outlier_score outlier_reason
         fit_outliers
+}
+
+/// Fits a call of this module on each row's frame, as SQL's `OVER (ORDER BY ...)` does. Give groups with `by`.
+pub fn over(call: Expr, order_by: Vec<SortExpr>, frame: WindowFrame) -> Result<Expr> {
+    let ours = match &call {
+        Expr::AggregateFunction(aggregate) => {
+            Call::of_aggregate(aggregate)?.map(|call| call.with_clauses([], aggregate.params.filter.clone()))
+        }
+        other => Call::of_row_expr(other)?,
+    };
+    match ours.filter(|call| call.shape.frame.is_none()) {
+        Some(call) => Ok(call.over(order_by, frame)?.into_scalar()),
+        None => plan_err!("over needs a call of an outlier function without a model or a frame, but got {call}"),
+    }
+}
+
+/// SQL's `episode`. Give its order with DataFusion's `ExprFunctionExt`.
+pub fn episode(flag: Expr) -> Expr {
+    WindowUDF::from(Episode::default()).call(vec![flag])
 }
 
 /// SQL's `log1p`.

@@ -160,6 +160,8 @@ impl Options {
         model(model: &Model) => lit(ScalarValue::BinaryView(Some(model.as_bytes().to_vec())));
         /// The fewest values to fit on.
         min_rows(count: u64) => lit(count);
+        /// Whether each row is left out of its own fit.
+        exclude_current(is_left_out: bool) => lit(is_left_out);
 
         /// How many interquartile ranges the fences stand from the quartiles.
         k(ranges: f64) => lit(ranges);
@@ -177,6 +179,8 @@ impl Options {
         max_outliers(count: u64) => lit(count);
         /// The share at each end that a trimmed or winsorized mean takes.
         proportion(share: f64) => lit(share);
+        /// Which quantile `quantile` gives.
+        q(quantile: f64) => lit(quantile);
         /// Which fences count.
         tail(tail: Tail) => lit(tail.word());
         /// A known lower limit.

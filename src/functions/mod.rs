@@ -1,5 +1,6 @@
 //! What SQL sees, and its installation in a session.
 
+mod episode;
 mod log1p;
 #[cfg(test)]
 mod reference;
@@ -22,6 +23,7 @@ use crate::plan::fence::FencedPushDown;
 use crate::plan::lower::{LowerCalls, RULE_NAME};
 use crate::plan::substitute::SubstituteFits;
 use crate::plan::udf::Aggregate;
+pub use episode::Episode;
 pub use log1p::Log1p;
 #[cfg(feature = "files")]
 pub use table_planner::option;
@@ -68,6 +70,7 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
     extended.config_mut().options_mut().extensions.insert(OutlierOptions::default());
     extended.register_expr_planner(Arc::new(sql_planner::SqlPlanner))?;
     extended.register_udf(Arc::new(Log1p::default().into()))?;
+    extended.register_udwf(Arc::new(Episode::default().into()))?;
     for function in FUNCTIONS.iter() {
         extended.register_udaf(Arc::new(Aggregate::registered(function).into()))?;
     }

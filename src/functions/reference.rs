@@ -71,7 +71,8 @@ async fn page() -> Result<String, std::fmt::Error> {
     let mut page = format!(
         "# Function reference\n\nGenerated from the catalogue by `UPDATE_DOCS=1 cargo test reference`. The examples run on this table:\n\n```text\n{TABLE};\n```\n\n\
          Row functions also take [`by`, `OVER` and `FILTER`](sql.md), and [`model`](models.md). Rules also take\n\
-         [`tail`, `min`, `max` and `min_rows`](rules.md), and detectors `min_rows`. Where there is a `method`, that method's options follow.\n"
+         [`tail`, `min`, `max` and `min_rows`](rules.md), and detectors `min_rows`.\n\
+         Those that can use a [frame](time-series.md) take `exclude_current`. Where there is a `method`, that method's options follow.\n"
     );
     type Belongs = fn(&Function) -> bool;
     let sections: [(&str, Belongs); 5] = [
@@ -92,7 +93,7 @@ async fn page() -> Result<String, std::fmt::Error> {
             let mut options = function.documented_options();
             options.retain(|option| {
                 function.positional().iter().any(|own| own.name == option.name)
-                    || !["tail", "min", "max", "min_rows", "model"].contains(&option.name)
+                    || !["tail", "min", "max", "min_rows", "exclude_current", "model"].contains(&option.name)
             });
             entry(&mut page, &ctx, &function.name, &function.about, &options, &example(function)).await?;
         }
@@ -101,6 +102,14 @@ async fn page() -> Result<String, std::fmt::Error> {
     let about = datafusion::logical_expr::ScalarUDFImpl::documentation(&log1p)
         .map_or("", |documentation| &documentation.description);
     entry(&mut page, &ctx, "log1p", about, &[], "SELECT round(log1p(max(fare)), 2) AS result FROM rides").await?;
+
+    writeln!(page, "\n## Runs")?;
+    let episode = crate::functions::Episode::default();
+    let about = datafusion::logical_expr::WindowUDFImpl::documentation(&episode)
+        .map_or("", |documentation| &documentation.description);
+    let runs =
+        "SELECT miles, episode(fare > 8) OVER (ORDER BY miles) AS result FROM rides ORDER BY miles LIMIT 4 OFFSET 3";
+    entry(&mut page, &ctx, "episode", about, &[], runs).await?;
 
     writeln!(page, "\n## Table functions")?;
     let examples = [

@@ -17,7 +17,7 @@ pub static METHOD: Method = Method {
     outlier_is: "that the generalized ESD test rejects, taking the other values to be normally distributed",
     options: &[&ALPHA, &MAX_OUTLIERS],
     check: nothing_to_check,
-    kind: Kind::Rule { needs: Needs::Values, fit },
+    kind: Kind::Rule { needs: Needs::Values, fit, framed: None },
 };
 
 static ALPHA: Opt = Opt {

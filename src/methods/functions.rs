@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 
 use datafusion::common::{DataFusionError, Result};
 
-use super::options::{MAX, METHOD, MIN, MIN_ROWS, MODEL, Opt, Setting, TAIL, WITH, listed};
+use super::options::{
+    EXCLUDE_CURRENT, MAX, METHOD, MIN, MIN_ROWS, MIN_VALUES, MODEL, Opt, Setting, TAIL, WITH, listed,
+};
 use super::statistics::{STATISTICS, Statistic};
 use super::tables::TableFunction;
 use super::{Kind, METHODS, Method, dbscan, mad, percentile, zscore};
@@ -148,6 +150,28 @@ impl Function {
         !self.is_aggregate()
     }
 
+    /// `method` is `None` where that is not known yet.
+    pub fn takes_frames(&self, method: Option<&Method>) -> bool {
+        match self.subject {
+            _ if self.table.is_some() || self.output == Output::Model => false,
+            Subject::Statistic(statistic) => statistic.takes_frames,
+            _ => method.is_none_or(Method::takes_frames),
+        }
+    }
+
+    pub fn check_frame(&self, method: Option<&Method>) -> Result<()> {
+        if self.takes_frames(method) {
+            return Ok(());
+        }
+        let able = METHODS.iter().filter(|method| method.takes_frames()).map(|method| format!("'{}'", method.name));
+        self.refuse(format!(
+            "{} cannot use ORDER BY or a frame inside OVER, which the methods {} can. To learn from all rows, write OVER () or \
+             OVER (PARTITION BY g)",
+            method.filter(|method| !method.takes_frames()).map_or("it".into(), |method| format!("method '{}'", method.name)),
+            listed(able, "and")
+        ))
+    }
+
     /// Refuses a method that cannot give this function's result.
     pub fn check_method(&self, method: &Method) -> Result<()> {
         let remedy = match (self.output, self.table) {
@@ -188,11 +212,12 @@ impl Function {
         all.extend(matches!(self.subject, Subject::AnyMethod).then_some(&METHOD));
         all.extend(method.into_iter().flat_map(|method| self.own_options(method)));
         match (method.map(Method::is_rule), self.output) {
-            (_, Output::Statistic) => all.extend([&MIN, &MAX]),
+            (_, Output::Statistic) => all.extend([&MIN, &MAX, &MIN_VALUES]),
             (Some(true), Output::SignedScore) => all.extend([&MIN, &MAX, &MIN_ROWS]),
             (Some(true), _) => all.extend([&TAIL, &MIN, &MAX, &MIN_ROWS]),
             _ => all.push(&MIN_ROWS),
         }
+        all.extend(self.takes_frames(method).then_some(&EXCLUDE_CURRENT));
         all.extend(self.takes_model().then_some(&MODEL));
         let is_first =
             |(place, option): &(usize, &&Opt)| all[..*place].iter().all(|earlier| earlier.name != option.name);

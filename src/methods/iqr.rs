@@ -1,7 +1,7 @@
 //! Tukey's fences: the whiskers of a box plot.
 
 use super::options::{Allowed, Opt, Setting};
-use super::rule::{Fit, Needs, Scale};
+use super::rule::{Fit, Framed, Needs, Scale};
 use super::settings::Settings;
 use super::{Kind, Method, nothing_to_check};
 use crate::stats::facts::{Asked, Facts, QUARTILES};
@@ -12,7 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "more than k interquartile ranges below the first quartile or above the third",
     options: &[&K],
     check: nothing_to_check,
-    kind: Kind::Rule { needs: Needs::Values, fit },
+    kind: Kind::Rule { needs: Needs::Values, fit: |settings, facts| fit(settings, facts), framed: Some(Framed::Iqr) },
 };
 
 pub static K: Opt = Opt {
@@ -22,7 +22,8 @@ pub static K: Opt = Opt {
     default: Setting::number(15, 1),
 };
 
-fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
+#[inline(always)]
+pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
     let quartiles @ Span { lower: q1, upper: q3 } = facts.quantiles(QUARTILES)?;
     let reach = (q3 - q1).times(settings.number(&K));
     let scale = Scale::beyond(quartiles, [(q3 - q1).float(); 2]);

@@ -1,7 +1,7 @@
 //! The modified z-score of Iglewicz and Hoaglin (1993).
 
 use super::options::{Allowed, Opt, Setting};
-use super::rule::{Fit, Needs};
+use super::rule::{Fit, Framed, Needs};
 use super::settings::Settings;
 use super::{Kind, Method, nothing_to_check};
 use crate::stats::facts::{Asked, Facts, NORMAL_DEVIATION_RATIO};
@@ -11,7 +11,7 @@ pub static METHOD: Method = Method {
     outlier_is: "whose modified z-score, from the median and the median absolute deviation, is beyond threshold",
     options: &[&THRESHOLD],
     check: nothing_to_check,
-    kind: Kind::Rule { needs: Needs::Values, fit },
+    kind: Kind::Rule { needs: Needs::Values, fit: |settings, facts| fit(settings, facts), framed: Some(Framed::Mad) },
 };
 
 static THRESHOLD: Opt = Opt {
@@ -24,7 +24,8 @@ static THRESHOLD: Opt = Opt {
 /// The median absolute deviation of the standard normal distribution.
 const NORMAL_MAD: f64 = 0.6744897501960817;
 
-fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
+#[inline(always)]
+pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
     let center = facts.median()?;
     let (factor, spread) = match facts.median_distance(center)?.float() {
         0.0 => (1.0, NORMAL_DEVIATION_RATIO * facts.mean_distance(center)?),

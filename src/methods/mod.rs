@@ -68,7 +68,7 @@ pub struct Method {
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     /// Judges one column by fences.
-    Rule { needs: rule::Needs, fit: rule::FitRule },
+    Rule { needs: rule::Needs, fit: rule::FitRule, framed: Option<rule::Framed> },
     /// Judges several columns together, which it holds in memory.
     Detector { score_is: &'static str, train: detector::Train, load: detector::Load },
 }
@@ -81,6 +81,10 @@ impl Method {
     /// The one that is used unless `method` names another.
     pub fn default_for(columns: usize) -> &'static Self {
         if columns > 1 { &ensemble::METHOD } else { &iqr::METHOD }
+    }
+
+    pub fn takes_frames(&self) -> bool {
+        matches!(self.kind, Kind::Rule { framed: Some(_), .. })
     }
 
     pub fn is_rule(&self) -> bool {

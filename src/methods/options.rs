@@ -78,6 +78,20 @@ pub static MIN_ROWS: Opt = Opt {
     default: Setting::number(2, 0),
 };
 
+/// The same option, for a statistic.
+pub static MIN_VALUES: Opt = Opt {
+    about: "The fewest values to compute it from: with fewer it is NULL",
+    default: Setting::number(1, 0),
+    ..MIN_ROWS
+};
+
+pub static EXCLUDE_CURRENT: Opt = Opt {
+    name: "exclude_current",
+    about: "Leaves each row out of its own fit",
+    allowed: Allowed::Word(&["true", "false"]),
+    default: Setting::Word("false"),
+};
+
 pub static METHOD: Opt = Opt {
     name: "method",
     about: "The method, whose own options may follow",

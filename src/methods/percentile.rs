@@ -1,7 +1,7 @@
 //! Fences at two quantiles.
 
 use super::options::{Allowed, Opt, Setting};
-use super::rule::{Fit, Needs};
+use super::rule::{Fit, Framed, Needs};
 use super::settings::Settings;
 use super::{Kind, Method};
 use crate::stats::facts::{Asked, Facts};
@@ -12,7 +12,11 @@ pub static METHOD: Method = Method {
     outlier_is: "below the lower quantile or above the upper one",
     options: &[&LOWER, &UPPER],
     check,
-    kind: Kind::Rule { needs: Needs::Values, fit },
+    kind: Kind::Rule {
+        needs: Needs::Values,
+        fit: |settings, facts| fit(settings, facts),
+        framed: Some(Framed::Percentile),
+    },
 };
 
 static LOWER: Opt = Opt {
@@ -29,6 +33,7 @@ static UPPER: Opt = Opt {
     default: Setting::Absent("1 - lower"),
 };
 
+#[inline(always)]
 fn quantiles(settings: &Settings) -> [Number; 2] {
     let lower = settings.number(&LOWER);
     [lower, settings.given_number(&UPPER).unwrap_or_else(|| lower.complement())]
@@ -45,6 +50,7 @@ fn check(settings: &Settings) -> Result<(), String> {
     ))
 }
 
-fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
+#[inline(always)]
+pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
     Ok(Some(Fit::fences(facts.quantiles(quantiles(settings))?)))
 }

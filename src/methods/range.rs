@@ -11,7 +11,7 @@ pub static METHOD: Method = Method {
     outlier_is: "below min or above max",
     options: &[&MIN, &MAX],
     check,
-    kind: Kind::Rule { needs: Needs::Count, fit: |_, _| Ok(Some(Fit::fences(Span::ALL))) },
+    kind: Kind::Rule { needs: Needs::Count, fit: |_, _| Ok(Some(Fit::fences(Span::ALL))), framed: None },
 };
 
 fn check(settings: &Settings) -> Result<(), String> {

@@ -9,6 +9,33 @@ use crate::stats::real::{Real, Span};
 /// Called with at least one value. `None` if there are still too few.
 pub type FitRule = fn(&Settings, &mut dyn Facts) -> Asked<Option<Fit>>;
 
+/// The rules that can be fitted on a frame. They are named, not pointed to, so that each is compiled into the loop
+/// over the rows.
+#[derive(Clone, Copy, Debug)]
+pub enum Framed {
+    Iqr,
+    Zscore,
+    Mad,
+    Percentile,
+}
+
+pub trait FramedWork<F> {
+    type Output;
+
+    fn with(self, rule: impl Fn(&Settings, &mut F) -> Asked<Option<Fit>> + Copy) -> Self::Output;
+}
+
+impl Framed {
+    pub fn run<F: Facts, W: FramedWork<F>>(self, work: W) -> W::Output {
+        match self {
+            Self::Iqr => work.with(super::iqr::fit),
+            Self::Zscore => work.with(super::zscore::fit),
+            Self::Mad => work.with(super::mad::fit),
+            Self::Percentile => work.with(super::percentile::fit),
+        }
+    }
+}
+
 /// What must be gathered while the input is first read.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Needs {
@@ -37,10 +64,12 @@ pub struct Scale {
 }
 
 impl Scale {
+    #[inline(always)]
     pub fn around(center: Real, factor: f64, spread: f64) -> Self {
         Self { zero: Span { lower: center, upper: center }, factor, spreads: [spread.min(f64::MAX); 2] }
     }
 
+    #[inline(always)]
     pub fn beyond(zero: Span, spreads: [f64; 2]) -> Self {
         Self { zero, factor: 1.0, spreads: spreads.map(|spread| spread.min(f64::MAX)) }
     }
@@ -52,6 +81,7 @@ impl Fit {
     }
 
     /// Fences where the score `factor * (x - center) / spread` reaches `threshold`.
+    #[inline(always)]
     pub fn around(center: Real, factor: f64, spread: f64, threshold: f64) -> Self {
         Self {
             fences: Span::around(center, threshold * spread / factor),

@@ -99,6 +99,7 @@ impl Settings {
         Ok(true)
     }
 
+    #[inline(always)]
     pub fn given(&self, option: &Opt) -> Option<&Setting> {
         self.given.iter().find(|(name, _)| *name == option.name).map(|(_, setting)| setting)
     }
@@ -111,6 +112,7 @@ impl Settings {
     }
 
     /// For an option whose default is a number.
+    #[inline(always)]
     pub fn number(&self, option: &Opt) -> Number {
         match self.given(option).unwrap_or(&option.default) {
             Setting::Number(number) => *number,
@@ -118,6 +120,7 @@ impl Settings {
         }
     }
 
+    #[inline(always)]
     pub fn whole(&self, option: &Opt) -> u64 {
         self.number(option).float as u64
     }

@@ -12,6 +12,7 @@ pub struct Statistic {
     pub about: &'static str,
     pub options: &'static [&'static Opt],
     pub unit: Unit,
+    pub takes_frames: bool,
     /// Called with at least one value.
     pub compute: fn(&Settings, &mut dyn Facts) -> Asked<Real>,
 }
@@ -30,6 +31,7 @@ pub static STATISTICS: &[Statistic] = &[
         about: "The median absolute deviation from the median, unscaled.",
         options: &[],
         unit: Unit::Distance,
+        takes_frames: true,
         compute: |_, facts| facts.median().and_then(|median| facts.median_distance(median)),
     },
     Statistic {
@@ -37,13 +39,23 @@ pub static STATISTICS: &[Statistic] = &[
         about: "The interquartile range: the third quartile minus the first.",
         options: &[],
         unit: Unit::Distance,
+        takes_frames: true,
         compute: |_, facts| facts.quantiles(QUARTILES).map(|quartiles| quartiles.upper - quartiles.lower),
+    },
+    Statistic {
+        name: "quantile",
+        about: "An exact quantile, interpolated linearly. By default the median.",
+        options: &[&QUANTILE],
+        unit: Unit::Point,
+        takes_frames: true,
+        compute: |settings, facts| facts.quantiles([settings.number(&QUANTILE); 2]).map(|both| both.lower),
     },
     Statistic {
         name: "medcouple",
         about: "A robust measure of skew, from -1 (a long lower tail) to 1 (a long upper tail).",
         options: &[],
         unit: Unit::Ratio,
+        takes_frames: false,
         compute: |_, facts| facts.median().and_then(|median| facts.medcouple(median)).map(Real::Float),
     },
     Statistic {
@@ -51,6 +63,7 @@ pub static STATISTICS: &[Statistic] = &[
         about: "The mean without a proportion of the values at each end.",
         options: &[&PROPORTION],
         unit: Unit::Point,
+        takes_frames: true,
         compute: |settings, facts| facts.trimmed(cut(settings, facts.count())).map(|kept| kept.mean()),
     },
     Statistic {
@@ -58,9 +71,13 @@ pub static STATISTICS: &[Statistic] = &[
         about: "The mean after a proportion of the values at each end are replaced by the nearest value that is left.",
         options: &[&PROPORTION],
         unit: Unit::Point,
+        takes_frames: true,
         compute: winsorized_mean,
     },
 ];
+
+static QUANTILE: Opt =
+    Opt { name: "q", about: "Which quantile", allowed: Allowed::QUANTILE, default: Setting::number(5, 1) };
 
 static PROPORTION: Opt = Opt {
     name: "proportion",

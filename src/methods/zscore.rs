@@ -1,18 +1,21 @@
 //! Distance from the mean, in standard deviations.
 
 use super::options::{Allowed, Opt, Setting};
-use super::rule::{Fit, Needs};
+use super::rule::{Fit, Framed, Needs};
 use super::settings::Settings;
 use super::{Kind, Method, nothing_to_check};
 use crate::stats::facts::{Asked, Facts};
-use crate::stats::real::Span;
 
 pub static METHOD: Method = Method {
     name: "zscore",
     outlier_is: "more than threshold standard deviations from the mean",
     options: &[&THRESHOLD, &DDOF],
     check: nothing_to_check,
-    kind: Kind::Rule { needs: Needs::Moments, fit },
+    kind: Kind::Rule {
+        needs: Needs::Moments,
+        fit: |settings, facts| fit(settings, facts),
+        framed: Some(Framed::Zscore),
+    },
 };
 
 static THRESHOLD: Opt = Opt {
@@ -29,10 +32,10 @@ static DDOF: Opt = Opt {
     default: Setting::number(1, 0),
 };
 
-fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
-    let moments = facts.moments(Span::ALL)?;
-    let threshold = settings.number(&THRESHOLD).float;
-    Ok(moments.deviation(settings.whole(&DDOF)).map(|deviation| Fit::around(moments.mean(), 1.0, deviation, threshold)))
+#[inline(always)]
+pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
+    let Some((mean, deviation)) = facts.mean_and_deviation(settings.whole(&DDOF))? else { return Ok(None) };
+    Ok(Some(Fit::around(mean, 1.0, deviation, settings.number(&THRESHOLD).float)))
 }
 
 /// A warning if this is the rule, and no z-score among so few values can pass its threshold.

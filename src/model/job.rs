@@ -12,10 +12,12 @@ use super::apply::{Apply, Rows};
 use super::call::{Assembly, Part};
 use super::column::{cast, with_lane};
 
+use super::frame::Frame;
 use super::groups::{Groups, Lookup, Numbering, translate};
 use super::pile::{Intake, Pile, fit_groups, fit_whole};
 use super::request::Task;
 use super::rules::requests;
+use super::series::{Batches, FramedCall};
 use super::sheet::{self, Sheet};
 use super::spec::Spec;
 
@@ -30,6 +32,7 @@ pub struct Arguments {
     pub keys: Vec<(usize, DataType)>,
     pub replacement: Option<usize>,
     pub model: Option<usize>,
+    pub frame: Option<Frame>,
 }
 
 #[derive(Debug, Default)]
@@ -58,6 +61,8 @@ struct Call {
     parts: Vec<Part>,
     /// For a detector.
     sheet: Option<usize>,
+    /// In place of parts and a sheet.
+    framed: Option<FramedCall>,
 }
 
 /// The place of the first item that `is_same`, after adding `item` if there is none.
@@ -70,10 +75,24 @@ pub fn place_of<T>(items: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool
 
 impl Job {
     pub fn add(&mut self, spec: Spec, arguments: Arguments) -> Result<()> {
-        let Arguments { columns, filter, keys, replacement, .. } = arguments;
+        let Arguments { columns, filter, keys, replacement, frame, .. } = arguments.clone();
         let grouping = (!keys.is_empty()).then(|| place_of(&mut self.groupings, keys, Vec::eq));
-        let mut call =
-            Call { source: Source { columns, filter, grouping }, replacement, parts: Vec::new(), sheet: None, spec };
+        let mut call = Call {
+            source: Source { columns, filter, grouping },
+            replacement,
+            parts: Vec::new(),
+            sheet: None,
+            framed: None,
+            spec,
+        };
+        if let Some(frame) = frame {
+            let parts =
+                requests(&call.spec, |_| None)?.into_iter().map(|(column, request)| Part { column, pile: 0, request });
+            call.framed =
+                Some(FramedCall { spec: call.spec.clone(), arguments, grouping, frame, parts: parts.collect() });
+            self.calls.push(call);
+            return Ok(());
+        }
         if call.spec.settings.method.is_some_and(|method| !method.is_rule()) {
             call.sheet =
                 Some(place_of(&mut self.sheets, (call.source.clone(), call.spec.chooses_columns), PartialEq::eq));
@@ -105,12 +124,19 @@ impl Job {
         !self.sheets.is_empty()
     }
 
+    /// Their results belong to the rows that were gathered, so those must be kept.
+    pub fn has_frames(&self) -> bool {
+        self.calls.iter().any(|call| call.framed.is_some())
+    }
+
     pub fn gatherer(self: &Arc<Self>) -> Result<Gatherer> {
         Ok(Gatherer {
             job: Arc::clone(self),
             numberings: self.groupings.iter().map(|keys| Numbering::new(&key_types(keys))).collect::<Result<_>>()?,
             piles: self.piles.iter().map(|_| Pile::default()).collect(),
             sheets: self.sheets.iter().map(|_| Sheet::default()).collect(),
+            batches: Vec::new(),
+            rows: 0,
         })
     }
 
@@ -176,8 +202,10 @@ impl Job {
         let sheets = across(&mut partitions, self.sheets.len(), |partition| &mut partition.sheets);
         let mut detections: Vec<_> = sheets.into_iter().enumerate().map(fit_sheet).collect::<Result<_>>()?;
 
-        let applier = |(call, assembly): (&Call, Assembly)| {
-            assembly.applier(call.sheet.and_then(|sheet| detections[sheet].next()), groups_of(&call.source))
+        let batches: Vec<Batches> = partitions.into_iter().map(|partition| partition.batches).collect();
+        let applier = |(call, assembly): (&Call, Assembly)| match &call.framed {
+            Some(framed) => framed.fit(&batches, &groups, stop),
+            None => assembly.applier(call.sheet.and_then(|sheet| detections[sheet].next()), groups_of(&call.source)),
         };
         let appliers = self.calls.iter().zip(assemblies).map(applier).collect::<Result<_>>()?;
         Ok(Fitted { job: Arc::clone(self), groups, appliers, chosen_names })
@@ -220,6 +248,9 @@ pub struct Gatherer {
     numberings: Vec<Numbering>,
     piles: Vec<Pile>,
     sheets: Vec<Sheet>,
+    /// For calls over frames.
+    batches: Batches,
+    rows: usize,
 }
 
 impl Gatherer {
@@ -238,13 +269,22 @@ impl Gatherer {
                 source.grouping.map(|grouping| numbers[grouping].clone()),
             );
         }
+        if self.job.has_frames() {
+            self.batches.push((arrays.to_vec(), numbers.clone()));
+            self.rows += arrays[0].len();
+        }
         Ok(numbers)
     }
 
     /// The bytes that this partition's fit will need, beside those of kept batches if any.
     pub fn size(&self, batches_are_kept: bool) -> usize {
         let piles = self.piles.iter().map(|pile| pile.copied + if batches_are_kept { 0 } else { pile.shared });
-        piles.chain(self.sheets.iter().map(Sheet::size)).chain(self.numberings.iter().map(Numbering::size)).sum()
+        let framed = self.job.calls.iter().flat_map(|call| &call.framed).map(|call| self.rows * call.bytes_a_row());
+        piles
+            .chain(framed)
+            .chain(self.sheets.iter().map(Sheet::size))
+            .chain(self.numberings.iter().map(Numbering::size))
+            .sum()
     }
 }
 

@@ -100,8 +100,7 @@ const RUN_VALUES: usize = 1 << 18;
 const RUN_VALUES_A_GROUP: usize = 8;
 
 impl Pile {
-    /// Takes the values that are present, finite, within the limits and let through by the filter.
-    /// `groups` has each row's group, and how many there are so far.
+    /// Takes the `usable` values. `groups` has each row's group, and how many there are so far.
     pub fn add<T: Value>(
         &mut self,
         intake: &Intake,
@@ -109,19 +108,13 @@ impl Pile {
         filter: Option<&BooleanArray>,
         groups: Option<(&ScalarBuffer<u32>, usize)>,
     ) -> Result<()> {
-        let Cells { mut values, nulls } = intake.column.cells::<T>(array)?;
+        let cells = intake.column.cells::<T>(array)?;
+        let (taken, Cells { mut values, nulls }) = (usable(&cells, intake.limits, filter), cells);
         let mut numbers = groups.map(|(numbers, _)| numbers.clone());
         let mut is_copy = array.data_type().primitive_width() != Some(size_of::<T>());
-        let usable = Interval::<T>::of(intake.limits.within(Span::FINITE));
-        if nulls.is_some() || filter.is_some() || count_in(&values, usable) < values.len() as u64 {
-            let masks = [
-                nulls.as_ref().map(|nulls| nulls.inner()),
-                filter.map(BooleanArray::values),
-                filter.and_then(|filter| Some(filter.nulls()?.inner())),
-            ];
-            let within = to_bits(bitmap(&values, move |value| usable.holds(value)), values.len());
-            let taken = masks.into_iter().flatten().fold(within, |taken, mask| &taken & mask);
+        if let Some(taken) = taken {
             if intake.counts_left_out {
+                let usable = Interval::<T>::of(intake.limits.within(Span::FINITE));
                 self.left_out.resize(groups.map_or(1, |(_, count)| count), LeftOut::default());
                 for row in (!&taken).set_indices() {
                     let left_out = &mut self.left_out[numbers.as_ref().map_or(0, |numbers| numbers[row] as usize)];
@@ -168,7 +161,22 @@ impl Pile {
     }
 }
 
-fn picked<T: ArrowNativeType>(values: &[T], taken: &BooleanBuffer) -> ScalarBuffer<T> {
+/// Which values a fit learns from, unless all: those that are present, finite, within the limits and let through.
+pub fn usable<T: Value>(cells: &Cells<T>, limits: Span, filter: Option<&BooleanArray>) -> Option<BooleanBuffer> {
+    let (Cells { values, nulls }, usable) = (cells, Interval::<T>::of(limits.within(Span::FINITE)));
+    if nulls.is_none() && filter.is_none() && count_in(values, usable) == values.len() as u64 {
+        return None;
+    }
+    let masks = [
+        nulls.as_ref().map(|nulls| nulls.inner()),
+        filter.map(BooleanArray::values),
+        filter.and_then(|filter| Some(filter.nulls()?.inner())),
+    ];
+    let within = to_bits(bitmap(values, move |value| usable.holds(value)), values.len());
+    Some(masks.into_iter().flatten().fold(within, |taken, mask| &taken & mask))
+}
+
+pub fn picked<T: ArrowNativeType>(values: &[T], taken: &BooleanBuffer) -> ScalarBuffer<T> {
     let mut picked = Vec::new();
     append_picked(values, &taken.bit_chunks().iter_padded().collect::<Vec<_>>(), &mut picked);
     picked.into()

@@ -7,7 +7,7 @@ use super::column::with_lane;
 use super::spec::{Column, Spec};
 use crate::methods::functions::Subject;
 
-use crate::methods::options::{MAX, MIN, MIN_ROWS, Opt, Setting, TAIL, WITH};
+use crate::methods::options::{MAX, MIN, MIN_ROWS, MIN_VALUES, Opt, Setting, TAIL, WITH};
 use crate::methods::rule::{Fit, Needs, Scale};
 use crate::methods::settings::Settings;
 use crate::methods::statistics::Statistic;
@@ -24,7 +24,7 @@ pub struct Request {
     pub column: Column,
     pub statistic: Option<&'static Statistic>,
     pub sides: Sides,
-    settings: Settings,
+    pub settings: Settings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -151,15 +151,28 @@ impl Request {
         self.task == Task::Learn || (self.task == Task::Impute && self.settings.word(&WITH) == center)
     }
 
+    pub fn fewest_values(&self) -> u64 {
+        match self.settings.method {
+            Some(Method { kind: Kind::Rule { needs: Needs::Count, .. }, .. }) => 0,
+            _ => self.settings.whole(if self.statistic.is_some() { &MIN_VALUES } else { &MIN_ROWS }),
+        }
+    }
+
     pub fn learn(&self, facts: &mut dyn Facts) -> Asked<Learned> {
         let fit = match self.settings.method {
-            Some(Method { kind: Kind::Rule { needs, fit }, .. })
-                if *needs == Needs::Count || facts.count() >= self.settings.whole(&MIN_ROWS) =>
-            {
+            Some(Method { kind: Kind::Rule { fit, .. }, .. }) if facts.count() >= self.fewest_values() => {
                 fit(&self.settings, facts)?
             }
             _ => None,
         };
+        self.with_centers(fit, facts)
+    }
+
+    #[inline(always)]
+    pub fn with_centers(&self, fit: Option<Fit>, facts: &mut dyn Facts) -> Asked<Learned> {
+        if !matches!(self.task, Task::Learn | Task::Impute) {
+            return Ok(Learned { fit, ..Learned::default() });
+        }
         let limits = Some(self.sides.limits).filter(|&limits| limits != Span::ALL);
         let centers = [fit.map(|fit| self.sided(fit.fences)), limits]
             .map(|span| span.map_or(Ok(Centers::default()), |span| self.centers(facts, span)));
@@ -182,12 +195,13 @@ impl Request {
 
     pub fn compute(&self, facts: &mut dyn Facts) -> Asked<Option<Real>> {
         self.statistic
-            .filter(|_| facts.count() > 0)
+            .filter(|_| facts.count() >= self.fewest_values())
             .map(|statistic| (statistic.compute)(&self.settings, facts))
             .transpose()
     }
 
     /// Open on a side that is not watched.
+    #[inline(always)]
     fn watched(&self, span: Span) -> Span {
         let [lower, upper] = self.sides.watched;
         Span {
@@ -197,13 +211,18 @@ impl Request {
     }
 
     /// Fences with the tail and the known limits applied.
+    #[inline(always)]
     fn sided(&self, fences: Span) -> Span {
         self.watched(fences).within(self.sides.limits)
     }
 
     /// The values that are not flagged.
+    #[inline(always)]
     pub fn inliers(&self, learned: &Learned) -> Span {
-        learned.fit.map_or(self.sides.limits, |fit| self.sided(fit.fences.within(Span::FINITE)))
+        match learned.fit {
+            Some(fit) => self.sided(fit.fences.within(Span::FINITE)),
+            None => self.sides.limits,
+        }
     }
 
     /// `None` if there is neither a fit nor a known limit.

@@ -17,8 +17,8 @@ use crate::stats::real::{Real, Rounding, Span};
 use crate::stats::value::{Interval, Value};
 
 /// A request's task fills some of these, each with an entry for every group.
-#[derive(Default)]
 pub struct Table<T> {
+    everything: Interval<T>,
     inliers: Vec<Interval<T>>,
     /// What replaces the values below the inliers, and those above.
     substitutes: Vec<[T; 2]>,
@@ -40,17 +40,46 @@ pub enum Finished {
     RuledOut(Option<String>),
 }
 
+impl<T: Value> Default for Table<T> {
+    fn default() -> Self {
+        Self {
+            everything: Interval::of(Span::ALL),
+            inliers: Vec::new(),
+            substitutes: Vec::new(),
+            scorings: Vec::new(),
+            bounds: Vec::new(),
+            statistics: Vec::new(),
+            learned: Vec::new(),
+            surveys: Vec::new(),
+            ruled_out: None,
+        }
+    }
+}
+
 impl<T: Value> Table<T> {
     /// Fits one more group. Adds nothing while an answer is pending.
     pub fn fit_group(&mut self, request: &Request, facts: &mut dyn Facts, left_out: LeftOut) -> Asked<()> {
         match request.task {
-            Task::Statistic => self.statistics.push(request.compute(facts)?),
+            Task::Statistic => self.add_statistic(request.compute(facts)?),
             Task::Choose => self.ruled_out = ruled_out_by_values(facts)?,
             Task::Describe => self.surveys.push(Survey::describe(facts, left_out)?),
             Task::Judge => self.surveys.push(Survey::judge(request, facts, left_out)?),
             _ => self.add_group(request, Some(&request.learn(facts)?)),
         }
         Ok(())
+    }
+
+    pub fn add_statistic(&mut self, statistic: Option<Real>) {
+        self.statistics.push(statistic);
+    }
+
+    /// For a flag or a treatment: a group in which nothing is an outlier.
+    #[inline(always)]
+    pub fn add_untouched(&mut self, request: &Request) {
+        self.inliers.push(self.everything);
+        if request.task != Task::Flag {
+            self.substitutes.push([T::default(); 2]);
+        }
     }
 
     /// Without `learned`, a group in which nothing is scored, flagged or treated.

@@ -15,8 +15,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::shape::{Role, Shape};
-use crate::methods::options::{MODEL, Setting, WITH};
+use crate::methods::options::{EXCLUDE_CURRENT, MODEL, Setting, WITH};
 use crate::methods::settings::Given;
+use crate::model::frame::Frame;
 use crate::model::job::Arguments;
 use crate::model::spec::{Column, Spec};
 
@@ -35,7 +36,7 @@ pub fn bind(
         keys: shape.key_names().map(String::from).collect(),
         chooses_columns: shape.chooses_columns,
     };
-    let mut arguments = Arguments::default();
+    let (mut arguments, mut order, mut first_key) = (Arguments::default(), Vec::new(), None);
     for (number, (role, data_type)) in shape.roles.iter().zip(types).enumerate() {
         match role {
             Role::Column(name) => {
@@ -43,6 +44,10 @@ pub fn bind(
                 arguments.columns.push(place(number));
             }
             Role::Key(_) => arguments.keys.push((place(number), data_type.clone())),
+            Role::Order(options) => {
+                first_key.get_or_insert(data_type);
+                order.push((place(number), *options));
+            }
             Role::Filter => arguments.filter = Some(place(number)),
             Role::Option(name) if name == MODEL.name => arguments.model = Some(place(number)),
             Role::Option(name) if name == WITH.name && spec.settings.given(&WITH) == Some(&Setting::Expression) => {
@@ -56,6 +61,10 @@ pub fn bind(
             Role::Option(_) => {}
         }
     }
+    arguments.frame = match shape.frame.as_ref().zip(first_key) {
+        Some((frame, key)) => Some(Frame::new(function, frame, order, key)?),
+        None => (spec.settings.word(&EXCLUDE_CURRENT) == "true").then_some(Frame::WHOLE),
+    };
     Ok((spec, arguments))
 }
 

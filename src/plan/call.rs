@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{AggregateUDF, BinaryExpr, Expr, ScalarUDF, WindowFunctionDefinition};
+use datafusion::logical_expr::{
+    AggregateUDF, BinaryExpr, Expr, ScalarUDF, SortExpr, WindowFrame, WindowFunctionDefinition,
+};
 
 use super::scorer::Scorer;
-use super::shape::{Role, Shape, column_name, name_of};
+use super::shape::{Role, Shape, column_name, is_whole, name_of};
 use super::syntax::{cut_option_name, is_wildcard, items_of, misplaced, option_name};
 use super::udf::{Aggregate, Marker};
 use crate::methods::functions::{Function, Output};
+use crate::methods::options::EXCLUDE_CURRENT;
 use crate::methods::settings::Given;
 
 const MOST_COLUMNS: usize = 10_000;
@@ -118,6 +122,26 @@ impl Call {
         self
     }
 
+    /// Fits each row on its frame.
+    pub fn over(mut self, order: Vec<SortExpr>, frame: WindowFrame) -> Result<Self> {
+        let function = self.shape.function;
+        if is_whole(&frame) {
+            return Ok(self);
+        }
+        if self.shape.has_model() {
+            return function.refuse("a frame chooses the rows to learn from, and with model nothing is learned");
+        }
+        if order.is_empty() {
+            return function.refuse("a frame needs an ORDER BY inside OVER, to say which rows are neighbours");
+        }
+        for key in order {
+            self.push(Role::Order(SortOptions::new(!key.asc, key.nulls_first)), key.expr);
+        }
+        self.shape.frame = Some(frame);
+        self.shape.settings(|number| given(&self.arguments[number]))?;
+        Ok(self)
+    }
+
     /// The call of an aggregate function, if that is one of ours.
     pub fn of_udaf(udaf: &AggregateUDF, arguments: &[Expr]) -> Result<Option<Self>> {
         match Aggregate::shape_of(udaf) {
@@ -131,6 +155,9 @@ impl Call {
     pub fn of_aggregate(aggregate: &AggregateFunction) -> Result<Option<Self>> {
         let AggregateFunction { func, params } = aggregate;
         let Some(call) = Self::of_udaf(func, &params.args)? else { return Ok(None) };
+        if call.shape.function.is_aggregate() && call.shape.roles.contains(&Role::Option(EXCLUDE_CURRENT.name.into())) {
+            return call.shape.function.refuse("exclude_current needs a result for each row. Add OVER ()");
+        }
         call.refuse_modifiers(params.distinct, !params.order_by.is_empty(), params.null_treatment.is_some())?;
         call.refuse_filter(params.filter.is_some())?;
         Ok(Some(call))
@@ -149,12 +176,7 @@ impl Call {
                 "PARTITION BY is not supported. Write by = g for one model that holds every group, or GROUP BY g",
             );
         }
-        if !params.window_frame.start_bound.is_unbounded() || !params.window_frame.end_bound.is_unbounded() {
-            return call.shape.function.refuse(
-                "ORDER BY and frames inside OVER are not supported: a fit uses all rows of a partition. \
-                 Write OVER () or OVER (PARTITION BY g)",
-            );
-        }
+        call.clone().over(params.order_by.clone(), params.window_frame.clone())?;
         Ok(Some(call))
     }
 
@@ -164,8 +186,9 @@ impl Call {
             Expr::ScalarFunction(scalar) => Marker::shape_of(&scalar.func)
                 .map(|shape| Self { shape: shape.clone(), arguments: scalar.args.clone() }),
             Expr::WindowFunction(window) => {
-                let WindowFunctionParams { partition_by, filter, .. } = &window.params;
-                Self::of_window(window)?.map(|call| call.with_clauses(partition_by.clone(), filter.clone()))
+                let WindowFunctionParams { partition_by, filter, order_by, window_frame, .. } = &window.params;
+                let call = Self::of_window(window)?.map(|call| call.with_clauses(partition_by.clone(), filter.clone()));
+                call.map(|call| call.over(order_by.clone(), window_frame.clone())).transpose()?
             }
             _ => None,
         })

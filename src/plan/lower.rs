@@ -14,7 +14,7 @@ use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
 use super::call::Call;
 use super::pick::pick;
-use super::shape::{Role, Shape};
+use super::shape::{Role, Shape, is_whole};
 use super::udf::{Aggregate, Marker};
 use crate::methods::functions::Output;
 use crate::model::job::place_of;
@@ -292,6 +292,7 @@ fn is_lowered(expr: &Expr) -> bool {
             && params.partition_by.is_empty()
             && params.order_by.is_empty()
             && params.filter.is_none()
+            && is_whole(&params.window_frame)
     })
 }
 

@@ -30,6 +30,7 @@ const MOST_GROUPED_ROWS_KEPT: usize = 4_000_000;
 /// A plan whose columns are the calls' expressions, if the input is to be read twice.
 pub fn scan_for_fit(input: &Plan, calls: &Calls, lowering: Lowering) -> Result<Option<Plan>> {
     let wanted = match lowering {
+        _ if calls.job.has_frames() => false,
         Lowering::Replay => false,
         Lowering::Rescan => true,
         // The fit has scored every row, and only a replay can tell which row is which.

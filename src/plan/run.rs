@@ -167,6 +167,9 @@ async fn gather(
     let mut gatherer = calls.job.gatherer()?;
     let mut batches = input.execute(partition, context)?;
     while let Some(batch) = batches.try_next().await? {
+        if batch.num_rows() == 0 {
+            continue;
+        }
         if replays {
             let arrays = evaluate_expressions_to_arrays(&calls.exprs, &batch)?;
             let numbers = gatherer.add(&arrays)?;

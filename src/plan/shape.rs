@@ -1,9 +1,10 @@
 //! The roles of a call's arguments, and the names that a call and its arguments go by.
 
+use arrow::compute::SortOptions;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{Cast, Expr, TryCast};
+use datafusion::logical_expr::{Cast, Expr, SortExpr, TryCast, WindowFrame};
 
 use crate::methods::functions::Function;
 use crate::methods::options::{MODEL, as_typed};
@@ -17,6 +18,8 @@ pub enum Role {
     /// One expression of `by` or `PARTITION BY`, named likewise.
     Key(String),
     Filter,
+    /// One expression of `ORDER BY` inside `OVER`.
+    Order(SortOptions),
 }
 
 /// A function and the roles of its arguments. Their values stay in the plan as expressions, where
@@ -31,11 +34,13 @@ pub struct Shape {
     pub column: String,
     /// For a table function that was not told its columns.
     pub chooses_columns: bool,
+    /// Unless it has all rows of a group.
+    pub frame: Option<WindowFrame>,
 }
 
 impl Shape {
     pub fn unread(function: &'static Function) -> Self {
-        Self { function, roles: Vec::new(), column: String::new(), chooses_columns: false }
+        Self { function, roles: Vec::new(), column: String::new(), chooses_columns: false, frame: None }
     }
 
     pub fn key_names(&self) -> impl Iterator<Item = &str> {
@@ -49,10 +54,14 @@ impl Shape {
             match role {
                 Role::Option(name) => options.push((name.as_str(), given(number)?)),
                 Role::Column(_) => columns += 1,
-                Role::Key(_) | Role::Filter => {}
+                Role::Key(_) | Role::Filter | Role::Order(_) => {}
             }
         }
-        Settings::new(self.function, columns, &options)
+        let settings = Settings::new(self.function, columns, &options)?;
+        if self.frame.is_some() {
+            self.function.check_frame(settings.method)?;
+        }
+        Ok(settings)
     }
 
     pub fn has_model(&self) -> bool {
@@ -61,11 +70,14 @@ impl Shape {
 
     /// The call as it could be typed, which is also its column's name.
     pub fn describe(&self, arguments: &[Expr]) -> String {
-        let (mut parts, mut keys, mut filter) = (Vec::new(), Vec::new(), None);
+        let (mut parts, mut keys, mut order, mut filter) = (Vec::new(), Vec::new(), Vec::new(), None);
         for (place, argument) in arguments.iter().enumerate() {
             match self.roles.get(place) {
                 Some(Role::Option(name)) => parts.push(format!("{name} = {}", name_of(argument))),
                 Some(Role::Key(_)) => keys.push(name_of(argument)),
+                Some(Role::Order(options)) => {
+                    order.push(argument.clone().sort(!options.descending, options.nulls_first))
+                }
                 Some(Role::Filter) => filter = Some(argument),
                 Some(Role::Column(_)) | None => parts.push(name_of(argument)),
             }
@@ -75,8 +87,33 @@ impl Shape {
             [key] => parts.push(format!("by = {key}")),
             keys => parts.push(format!("by = ({})", keys.join(", "))),
         }
-        format!("{}({}){}", self.function.name, parts.join(", "), describe_filter(filter))
+        let over = self.frame.as_ref().map_or(String::new(), |frame| describe_over(&[], &order, frame));
+        format!("{}({}){}{over}", self.function.name, parts.join(", "), describe_filter(filter))
     }
+}
+
+pub fn is_whole(frame: &WindowFrame) -> bool {
+    frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded()
+}
+
+pub fn describe_over(keys: &[Expr], order: &[SortExpr], frame: &WindowFrame) -> String {
+    let sorted = |key: &SortExpr| {
+        let nulls = if key.nulls_first != key.asc {
+            ""
+        } else if key.nulls_first {
+            " NULLS FIRST"
+        } else {
+            " NULLS LAST"
+        };
+        format!("{}{}{nulls}", name_of(&key.expr), if key.asc { "" } else { " DESC" })
+    };
+    let clause = |words, items: Vec<String>| (!items.is_empty()).then(|| format!("{words} {}", items.join(", ")));
+    let clauses = [
+        clause("PARTITION BY", keys.iter().map(name_of).collect()),
+        clause("ORDER BY", order.iter().map(sorted).collect()),
+        (!is_whole(frame)).then(|| frame.to_string()),
+    ];
+    format!(" OVER ({})", clauses.into_iter().flatten().collect::<Vec<_>>().join(" "))
 }
 
 pub fn describe_filter(filter: Option<&Expr>) -> String {

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 };
 
 use super::accumulator::Collector;
-use super::shape::{Role, Shape, describe_filter, name_of};
+use super::shape::{Role, Shape, describe_filter, describe_over};
 use crate::methods::functions::Function;
 use crate::methods::options::{MODEL, WITH, holds_models};
 use crate::model::spec::{Column, result_field};
@@ -162,13 +162,8 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn window_function_schema_name(&self, params: &WindowFunctionParams) -> Result<String> {
-        let keys: Vec<String> = params.partition_by.iter().map(name_of).collect();
-        let partition = if keys.is_empty() { String::new() } else { format!("PARTITION BY {}", keys.join(", ")) };
-        Ok(format!(
-            "{}{} OVER ({partition})",
-            self.shape.describe(&params.args),
-            describe_filter(params.filter.as_deref())
-        ))
+        let over = describe_over(&params.partition_by, &params.order_by, &params.window_frame);
+        Ok(self.shape.describe(&params.args) + &describe_filter(params.filter.as_deref()) + &over)
     }
 
     fn window_function_display_name(&self, params: &WindowFunctionParams) -> Result<String> {

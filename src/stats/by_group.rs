@@ -4,6 +4,11 @@
 pub struct Starts(Vec<usize>);
 
 impl Starts {
+    /// Where each group ends.
+    pub fn into_ends(mut self) -> Vec<usize> {
+        self.0.split_off(1)
+    }
+
     /// Empty for a group that was not known yet.
     pub fn of<'a, T>(&self, group: u32, sorted: &'a [T]) -> &'a [T] {
         match self.0.get(group as usize..(group as usize).saturating_add(2)) {

@@ -16,6 +16,29 @@ pub struct Pending;
 
 pub type Asked<T> = Result<T, Pending>;
 
+/// The answers to a question for ranks. A frame asks for each of its rows, so they are not on the heap.
+pub struct Ranked([Real; 4]);
+
+impl Ranked {
+    #[inline(always)]
+    pub fn of<I: Copy>(items: &[I], mut value: impl FnMut(I) -> Real) -> Self {
+        let mut values = [Real::ZERO; 4];
+        for (place, &item) in items.iter().enumerate() {
+            values[place] = value(item);
+        }
+        Self(values)
+    }
+}
+
+impl std::ops::Index<usize> for Ranked {
+    type Output = Real;
+
+    #[inline(always)]
+    fn index(&self, place: usize) -> &Real {
+        &self.0[place]
+    }
+}
+
 pub trait Facts {
     /// Whether the values are integers or decimals.
     fn is_exact(&self) -> bool;
@@ -26,11 +49,11 @@ pub trait Facts {
 
     fn moments(&mut self, span: Span) -> Asked<Moments>;
 
-    /// The values at ascending `ranks`, counted from 0.
-    fn ranked(&mut self, ranks: &[u64]) -> Asked<Vec<Real>>;
+    /// The values at up to four ascending `ranks`, counted from 0.
+    fn ranked(&mut self, ranks: &[u64]) -> Asked<Ranked>;
 
     /// The same for distances from the median. Exact up to the median distance.
-    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Vec<Real>>;
+    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Ranked>;
 
     /// The values in `span`, ascending. They are held in memory, so ask for few.
     fn sorted(&mut self, span: Span) -> Asked<Vec<Real>>;
@@ -43,47 +66,48 @@ pub trait Facts {
 
     /// Holds a copy of every value in memory.
     fn medcouple(&mut self, median: Real) -> Asked<f64>;
-}
 
-/// A normal distribution's standard deviation over its mean absolute deviation.
-pub const NORMAL_DEVIATION_RATIO: f64 = 1.2533141373155;
+    // These follow from the answers above. All need at least one value.
 
-pub const QUARTILES: [Number; 2] = [Number::constant(25, 2), Number::constant(75, 2)];
-
-/// Answers that follow from the basic ones. All need at least one value.
-impl dyn Facts + '_ {
-    /// Two type 7 quantiles, the lower first.
-    pub fn quantiles(&mut self, probabilities: [Number; 2]) -> Asked<Span> {
-        let last = self.count() - 1;
-        let length = if self.is_exact() { Real::whole((last as i64).into()) } else { Real::Float(last as f64) };
-        let [(low, low_fraction), (high, high_fraction)] = probabilities.map(|p| length.times(p).split());
-        let mut ranks = [low, low + 1, high, high + 1].map(|rank| rank.min(last));
-        // Both quantiles can lie between the same two values.
-        let (after_low, at_high) = if low == high { (2, 1) } else { (1, 2) };
-        ranks.sort_unstable();
-        let values = self.ranked(&ranks)?;
-        Ok(Span {
-            lower: values[0].toward(values[after_low], low_fraction),
-            upper: values[at_high].toward(values[3], high_fraction),
-        })
+    /// `None` if `ddof` leaves no degree of freedom.
+    fn mean_and_deviation(&mut self, ddof: u64) -> Asked<Option<(Real, f64)>> {
+        mean_and_deviation_of(self, ddof)
     }
 
-    pub fn median(&mut self) -> Asked<Real> {
+    /// Two type 7 quantiles, the lower first.
+    #[inline(always)]
+    fn quantiles(&mut self, probabilities: [Number; 2]) -> Asked<Span> {
+        let last = self.count() - 1;
+        let length = if self.is_exact() { Real::whole((last as i64).into()) } else { Real::Float(last as f64) };
+        let (low, low_fraction) = length.times(probabilities[0]).split();
+        let (high, high_fraction) = length.times(probabilities[1]).split();
+        let (low, high) = (low.min(last), high.min(last));
+        let (after_low, after_high) = ((low + 1).min(last), (high + 1).min(last));
+        // Both quantiles can lie between the same two values.
+        let values = self.ranked(&[low, after_low.min(high), after_low.max(high), after_high])?;
+        let (after_low, at_high) = if low == high { (values[2], values[1]) } else { (values[1], values[2]) };
+        Ok(Span { lower: values[0].toward(after_low, low_fraction), upper: at_high.toward(values[3], high_fraction) })
+    }
+
+    #[inline(always)]
+    fn median(&mut self) -> Asked<Real> {
         self.median_of_ranks(0, self.count())
     }
 
     /// The median of the `count` values from rank `first` on.
-    pub fn median_of_ranks(&mut self, first: u64, count: u64) -> Asked<Real> {
+    #[inline(always)]
+    fn median_of_ranks(&mut self, first: u64, count: u64) -> Asked<Real> {
         let middle = self.ranked(&middle_ranks(count).map(|rank| first + rank))?;
         Ok(middle[0].midpoint(middle[1]))
     }
 
-    pub fn median_distance(&mut self, median: Real) -> Asked<Real> {
+    #[inline(always)]
+    fn median_distance(&mut self, median: Real) -> Asked<Real> {
         let middle = self.ranked_distances(median, &middle_ranks(self.count()))?;
         Ok(middle[0].midpoint(middle[1]))
     }
 
-    pub fn mean_distance(&mut self, center: Real) -> Asked<f64> {
+    fn mean_distance(&mut self, center: Real) -> Asked<f64> {
         let (below, above) = (self.moments(Span::below(center)), self.moments(Span::above(center)));
         let share = |side: Moments| match side.count {
             0 => 0.0,
@@ -93,7 +117,7 @@ impl dyn Facts + '_ {
     }
 
     /// Of the values that are left when `cut`, less than half, are taken from each end.
-    pub fn trimmed(&mut self, cut: u64) -> Asked<Moments> {
+    fn trimmed(&mut self, cut: u64) -> Asked<Moments> {
         let kept = self.count() - 2 * cut;
         let ends = self.ranked(&[cut, cut + kept - 1])?;
         let (low, high) = (ends[0], ends[1]);
@@ -108,6 +132,17 @@ impl dyn Facts + '_ {
     }
 }
 
+/// A normal distribution's standard deviation over its mean absolute deviation.
+pub const NORMAL_DEVIATION_RATIO: f64 = 1.2533141373155;
+
+pub const QUARTILES: [Number; 2] = [Number::constant(25, 2), Number::constant(75, 2)];
+
+pub fn mean_and_deviation_of<F: Facts + ?Sized>(facts: &mut F, ddof: u64) -> Asked<Option<(Real, f64)>> {
+    let moments = facts.moments(Span::ALL)?;
+    Ok(moments.deviation(ddof).map(|deviation| (moments.mean(), deviation)))
+}
+
+#[inline(always)]
 fn middle_ranks(count: u64) -> [u64; 2] {
     [(count - 1) / 2, count / 2]
 }

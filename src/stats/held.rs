@@ -2,7 +2,7 @@
 
 use rayon::slice::ParallelSliceMut;
 
-use super::facts::{Asked, Facts};
+use super::facts::{Asked, Facts, Ranked};
 use super::kernels::{count_in, gather_distinct, keep_in, map_into};
 use super::medcouple::medcouple;
 use super::moments::{Moments, sum_of_cubes};
@@ -41,14 +41,14 @@ impl<T: Value> Facts for Held<T> {
         Ok(Moments::of(keep_in(&self.values, Interval::of(span), &mut self.scratch)))
     }
 
-    fn ranked(&mut self, ranks: &[u64]) -> Asked<Vec<Real>> {
-        Ok(select(&mut self.values, ranks).into_iter().map(T::real).collect())
+    fn ranked(&mut self, ranks: &[u64]) -> Asked<Ranked> {
+        Ok(Ranked::of(&select(&mut self.values, ranks), T::real))
     }
 
-    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Vec<Real>> {
+    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Ranked> {
         let center = Center::<T>::new(median);
         center.distances(&self.values, &mut self.distances);
-        Ok(select(&mut self.distances, ranks).into_iter().map(|distance| center.real(distance)).collect())
+        Ok(Ranked::of(&select(&mut self.distances, ranks), |distance| center.real(distance)))
     }
 
     fn sorted(&mut self, span: Span) -> Asked<Vec<Real>> {
@@ -82,17 +82,24 @@ pub struct Center<T: Value> {
 }
 
 impl<T: Value> Center<T> {
+    #[inline(always)]
     pub fn new(median: Real) -> Self {
         let low = T::Distance::rounded(median, Rounding::Down);
         Self { low, high: T::Distance::rounded(median, Rounding::Up), half_step: median - low.real() }
     }
 
-    /// Each value's distance, short of the half step that `real` adds.
+    /// Short of the half step that `real` adds.
+    #[inline(always)]
+    pub fn distance(&self, value: T) -> T::Distance {
+        value.distance(self.low, self.high)
+    }
+
     pub fn distances(&self, values: &[T], distances: &mut Vec<T::Distance>) {
         let (low, high) = (self.low, self.high);
         map_into(values, distances, move |value| value.distance(low, high));
     }
 
+    #[inline(always)]
     pub fn real(&self, distance: T::Distance) -> Real {
         distance.real() + self.half_step
     }

@@ -119,8 +119,7 @@ impl Moments {
 
     /// The standard deviation, or `None` if `ddof` leaves no degree of freedom.
     pub fn deviation(&self, ddof: u64) -> Option<f64> {
-        let freedom = self.count.checked_sub(ddof).filter(|&freedom| freedom > 0)?;
-        Some(((self.squares / freedom as f64).sqrt() / self.zoom).min(f64::MAX))
+        Some((deviation(self.squares, self.count, ddof)? / self.zoom).min(f64::MAX))
     }
 
     /// The zoomed mean, and what rounding left out of it.
@@ -143,6 +142,12 @@ impl Moments {
         let sum = Real::Float(rezoom(self.sum.float()));
         Self { zoom, sum, carry: rezoom(self.carry), squares: rezoom(rezoom(self.squares)), ..self }
     }
+}
+
+/// From the sum of the squared deviations from the mean.
+#[inline(always)]
+pub fn deviation(squares: f64, count: u64, ddof: u64) -> Option<f64> {
+    (count > ddof).then(|| (squares / (count - ddof) as i64 as f64).sqrt())
 }
 
 fn zoom_for(min: Real, max: Real) -> f64 {

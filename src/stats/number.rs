@@ -49,8 +49,16 @@ impl Number {
 }
 
 pub fn power_of_ten(exponent: u32) -> Option<i256> {
-    match 10i128.checked_pow(exponent) {
-        Some(small) => Some(i256::from_i128(small)),
+    const SMALL: [i128; 39] = {
+        let (mut powers, mut next) = ([1; 39], 1);
+        while next < powers.len() {
+            powers[next] = 10 * powers[next - 1];
+            next += 1;
+        }
+        powers
+    };
+    match SMALL.get(exponent as usize) {
+        Some(&small) => Some(i256::from_i128(small)),
         None => i256::from_i128(10).checked_pow(exponent),
     }
 }

@@ -10,6 +10,7 @@ use super::number::{Number, power_of_ten};
 
 const PLACES: i32 = 18;
 const ONE: i256 = i256::from_i128(10i128.pow(PLACES as u32));
+const ONE_AS_FLOAT: f64 = 10u64.pow(PLACES as u32) as f64;
 
 /// The most digits that a value of an exact column may have: with `PLACES` more, the sum or
 /// difference of two still fits in 256 bits.
@@ -52,7 +53,7 @@ impl Real {
     pub const NEG_INFINITY: Self = Self::Float(f64::NEG_INFINITY);
 
     pub fn whole(steps: i256) -> Self {
-        steps.checked_mul(ONE).map_or_else(|| Self::Float(to_float(steps)), Self::Exact)
+        product(steps, ONE).map_or_else(|| Self::Float(to_float(steps)), Self::Exact)
     }
 
     /// `number` on the axis of an exact column that has `scale` decimal places.
@@ -86,12 +87,13 @@ impl Real {
     }
 
     /// Quicker than `to_double`, and within an ulp of it.
+    #[inline(always)]
     pub fn float(self) -> f64 {
         match self {
             Self::Float(float) => float,
             Self::Exact(units) => {
-                let whole = units / ONE;
-                to_float(whole) + to_float(units - whole * ONE) / to_float(ONE)
+                let (whole, rest) = divided(units, ONE);
+                to_float(whole) + to_float(rest) / ONE_AS_FLOAT
             }
         }
     }
@@ -100,8 +102,8 @@ impl Real {
         match self {
             Self::Exact(units) => Some(units),
             Self::Float(float) => {
-                let fraction = i256::from_i128((float.fract() * to_float(ONE)) as i128);
-                from_float(float)?.checked_mul(ONE)?.checked_add(fraction)
+                let fraction = i256::from_i128(((float.fract() * ONE_AS_FLOAT) as i64).into());
+                product(from_float(float)?, ONE)?.checked_add(fraction)
             }
         }
     }
@@ -111,8 +113,7 @@ impl Real {
         let Some(units) = self.units() else {
             return if self.float() < 0.0 { i256::MIN } else { i256::MAX };
         };
-        let whole = units / ONE;
-        let rest = units - whole * ONE;
+        let (whole, rest) = divided(units, ONE);
         let away_from_zero = match rounding {
             Rounding::Up => rest.is_positive(),
             Rounding::Down => rest.is_negative(),
@@ -122,20 +123,23 @@ impl Real {
     }
 
     /// The whole part and the fraction of a position that is not negative.
+    #[inline(always)]
     pub fn split(self) -> (u64, Number) {
         match self {
-            Self::Float(float) => (float as u64, Number { float: float.fract(), ..Number::constant(0, 0) }),
+            Self::Float(float) => {
+                (float as i64 as u64, Number { float: float - float as i64 as f64, digits: i256::ZERO, exponent: 0 })
+            }
             Self::Exact(units) => {
-                let digits = units % ONE;
-                let float = Self::Exact(digits).float();
-                ((units / ONE).as_i128() as u64, Number { float, digits, exponent: -PLACES })
+                let (whole, digits) = divided(units, ONE);
+                (whole.as_i128() as u64, Number { float: to_float(digits) / ONE_AS_FLOAT, digits, exponent: -PLACES })
             }
         }
     }
 
+    #[inline(always)]
     pub fn times(self, factor: Number) -> Self {
         let exact = match self {
-            Self::Exact(units) => units.checked_mul(factor.digits).and_then(|n| shifted(n, factor.exponent)),
+            Self::Exact(units) => product(units, factor.digits).and_then(|n| shifted(n, factor.exponent)),
             // Zero times a range that overflowed is zero, not NaN.
             Self::Float(_) if factor.float == 0.0 => return Self::ZERO,
             Self::Float(_) => None,
@@ -146,10 +150,11 @@ impl Real {
     pub fn over(self, count: u64) -> Self {
         match self {
             Self::Float(float) => Self::Float(float / count as f64),
-            Self::Exact(units) => Self::Exact(units / i256::from_i128(count.into())),
+            Self::Exact(units) => Self::Exact(divided(units, i256::from_i128(count.into())).0),
         }
     }
 
+    #[inline(always)]
     pub fn midpoint(self, other: Self) -> Self {
         match (self, other) {
             (Self::Float(a), Self::Float(b)) => Self::Float(a.midpoint(b)),
@@ -158,6 +163,7 @@ impl Real {
     }
 
     /// The point `fraction` of the way to `next`. Floats follow NumPy's `_lerp` to the bit.
+    #[inline(always)]
     pub fn toward(self, next: Self, fraction: Number) -> Self {
         let (Self::Float(a), Self::Float(b)) = (self, next) else {
             return self + (next - self).times(fraction);
@@ -186,18 +192,22 @@ impl Real {
         }
     }
 
+    #[inline(always)]
     pub fn min(self, other: Self) -> Self {
         if other < self { other } else { self }
     }
 
+    #[inline(always)]
     pub fn max(self, other: Self) -> Self {
         if other > self { other } else { self }
     }
 
     /// Both operands in units, if the operation on them is to be exact.
+    #[inline(always)]
     fn exact_pair(self, other: Self) -> Option<(i256, i256)> {
         match (self, other) {
             (Self::Float(_), Self::Float(_)) => None,
+            (Self::Exact(a), Self::Exact(b)) => Some((a, b)),
             _ => self.units().zip(other.units()),
         }
     }
@@ -206,6 +216,7 @@ impl Real {
 impl Add for Real {
     type Output = Self;
 
+    #[inline(always)]
     fn add(self, other: Self) -> Self {
         let exact = self.exact_pair(other).and_then(|(a, b)| a.checked_add(b));
         exact.map_or_else(|| Self::Float(self.float() + other.float()), Self::Exact)
@@ -215,6 +226,7 @@ impl Add for Real {
 impl Sub for Real {
     type Output = Self;
 
+    #[inline(always)]
     fn sub(self, other: Self) -> Self {
         let exact = self.exact_pair(other).and_then(|(a, b)| a.checked_sub(b));
         exact.map_or_else(|| Self::Float(self.float() - other.float()), Self::Exact)
@@ -228,7 +240,15 @@ impl PartialEq for Real {
 }
 
 impl PartialOrd for Real {
+    #[inline(always)]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        match (*self, *other) {
+            (Self::Float(a), Self::Float(b)) => return a.partial_cmp(&b),
+            // Such as the ends of an open span, which no exact point reaches.
+            (Self::Float(far), _) if far.abs() > 1e60 => return far.partial_cmp(&0.0),
+            (_, Self::Float(far)) if far.abs() > 1e60 => return 0.0.partial_cmp(&far),
+            _ => {}
+        }
         match self.exact_pair(*other) {
             Some((a, b)) => Some(a.cmp(&b)),
             None => self.float().partial_cmp(&other.float()),
@@ -248,6 +268,7 @@ impl Span {
     pub const ALL: Self = Self { lower: Real::NEG_INFINITY, upper: Real::INFINITY };
     pub const FINITE: Self = Self { lower: Real::Float(f64::MIN), upper: Real::Float(f64::MAX) };
 
+    #[inline(always)]
     pub fn around(center: Real, radius: f64) -> Self {
         Self { lower: center - Real::Float(radius), upper: center + Real::Float(radius) }
     }
@@ -264,6 +285,7 @@ impl Span {
         Self { lower: function(self.lower), upper: function(self.upper) }
     }
 
+    #[inline(always)]
     pub fn within(self, other: Self) -> Self {
         Self { lower: self.lower.max(other.lower), upper: self.upper.min(other.upper) }
     }
@@ -272,16 +294,32 @@ impl Span {
 /// `digits * 10^exponent`, cut toward zero, or `None` if that is too large.
 fn shifted(digits: i256, exponent: i32) -> Option<i256> {
     match (power_of_ten(exponent.unsigned_abs()), exponent < 0) {
-        (Some(power), true) => Some(digits / power),
-        (Some(power), false) => digits.checked_mul(power),
+        (Some(power), true) => Some(divided(digits, power).0),
+        (Some(power), false) => product(digits, power),
         (None, true) => Some(i256::ZERO),
         (None, false) => (digits == i256::ZERO).then_some(digits),
     }
 }
 
+/// The quotient and the remainder of a positive `divisor`. Most fit 128 bits, where they are far cheaper.
+fn divided(units: i256, divisor: i256) -> (i256, i256) {
+    match (units.to_i128(), divisor.to_i128()) {
+        (Some(units), Some(divisor)) => {
+            let whole = units / divisor;
+            (i256::from_i128(whole), i256::from_i128(units - whole * divisor))
+        }
+        _ => (units / divisor, units % divisor),
+    }
+}
+
+fn product(a: i256, b: i256) -> Option<i256> {
+    let small = a.to_i128().zip(b.to_i128()).and_then(|(a, b)| a.checked_mul(b));
+    small.map(i256::from_i128).or_else(|| a.checked_mul(b))
+}
+
 pub fn to_float(whole: i256) -> f64 {
     match whole.to_i128() {
-        Some(small) => small as f64,
+        Some(small) => i64::try_from(small).map_or_else(|_| small as f64, |smaller| smaller as f64),
         None => {
             let (low, high) = whole.to_parts();
             high as f64 * 2f64.powi(128) + low as f64
@@ -291,7 +329,8 @@ pub fn to_float(whole: i256) -> f64 {
 
 fn from_float(float: f64) -> Option<i256> {
     match float.abs() {
-        ..1e38 => Some(i256::from_i128(float as i128)),
+        ..1e18 => Some(i256::from_i128((float as i64).into())),
+        1e18..1e38 => Some(i256::from_i128(float as i128)),
         1e38..1e60 => i256::from_f64(float),
         _ => None,
     }

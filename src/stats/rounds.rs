@@ -3,10 +3,12 @@
 //! A round is one parallel pass that folds every chunk into a small state for each open question.
 //! States merge in any order, so nothing depends on how the values are split.
 
+use std::convert::identity;
+
 use rayon::prelude::*;
 
 use super::brackets::{Brackets, FIRST_REACH};
-use super::facts::{Asked, Facts, Pending};
+use super::facts::{Asked, Facts, Pending, Ranked};
 use super::held::{Center, Held};
 use super::kernels::{count_in, gather_distinct, keep_in};
 use super::moments::{Moments, sum_of_cubes};
@@ -214,12 +216,14 @@ impl<T: Value> Facts for Rounds<'_, T> {
         ask(&self.answers.moments, &mut self.open, Question::Moments(span))
     }
 
-    fn ranked(&mut self, ranks: &[u64]) -> Asked<Vec<Real>> {
+    fn ranked(&mut self, ranks: &[u64]) -> Asked<Ranked> {
         ask(&self.answers.values, &mut self.open, Question::Ranked(ranks.to_vec()))
+            .map(|values| Ranked::of(&values, identity))
     }
 
-    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Vec<Real>> {
+    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Ranked> {
         ask(&self.answers.values, &mut self.open, Question::RankedDistances(median, ranks.to_vec()))
+            .map(|values| Ranked::of(&values, identity))
     }
 
     fn sorted(&mut self, span: Span) -> Asked<Vec<Real>> {

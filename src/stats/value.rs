@@ -94,11 +94,13 @@ macro_rules! float_value {
             const LEAST: Self = <$float>::MIN;
             const GREATEST: Self = <$float>::MAX;
 
+            #[inline(always)]
             fn real(self) -> Real {
                 // Adding zero turns -0 into 0, so that no result depends on which came first.
                 Real::Float(f64::from(self) + 0.0)
             }
 
+            #[inline(always)]
             fn rounded(real: Real, rounding: Rounding) -> Self {
                 let wanted = real.float();
                 let nearest: Self = $narrow(wanted);

@@ -1,0 +1,200 @@
+//! Calls over a frame: their rows are kept, put in order, and judged one by one on all threads.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::{concat, interleave};
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, exec_err};
+use rayon::prelude::*;
+
+use super::apply::{Apply, Rows};
+use super::call::{Assembly, Part};
+use super::column::{cast, plain_type, with_lane};
+use super::frame::{Frame, Frames};
+use super::groups::{Groups, translate};
+use super::job::Arguments;
+use super::rolling::{Column, Rolling};
+use super::sequence::{Sequence, ranks};
+use super::spec::Spec;
+use crate::stats::stop::Stop;
+
+/// So that their fits are still in the cache when they are applied.
+const ROWS_A_STEP: usize = 4096;
+
+/// One partition's batches: all their arrays, and their rows' numbers in each grouping.
+pub type Batches = Vec<(Vec<ArrayRef>, super::job::Numbers)>;
+
+#[derive(Debug)]
+pub struct FramedCall {
+    pub spec: Spec,
+    pub arguments: Arguments,
+    pub grouping: Option<usize>,
+    pub frame: Frame,
+    pub parts: Vec<Part>,
+}
+
+impl FramedCall {
+    /// Roughly the bytes that a row needs during the fit: copies of its cells, its place and its result.
+    pub fn bytes_a_row(&self) -> usize {
+        24 * (self.arguments.columns.len() + self.frame.order.len()) + 16
+    }
+
+    pub fn fit(&self, partitions: &[Batches], groups: &[Groups], stop: &Stop) -> Result<Box<dyn Apply>> {
+        let lengths = partitions.iter().map(|batches| batches.iter().map(|(arrays, _)| arrays[0].len()).sum::<usize>());
+        let starts: Vec<usize> = [0]
+            .into_iter()
+            .chain(lengths)
+            .scan(0, |sum, length| Some(*sum + length).inspect(|next| *sum = *next))
+            .collect();
+        let count = starts[partitions.len()];
+        if count == 0 {
+            return Ok(Box::new(Known { steps: Vec::new(), places: None, starts }));
+        }
+        if count > u32::MAX as usize {
+            return exec_err!(
+                "{}: {count} rows are more than the {} that frames can hold",
+                self.spec.function.name,
+                u32::MAX
+            );
+        }
+        let whole = |&place: &usize| {
+            let arrays: Vec<ArrayRef> = partitions
+                .iter()
+                .flatten()
+                .map(|(arrays, _)| cast(&arrays[place], plain_type(arrays[place].data_type())))
+                .collect::<Result<_>>()?;
+            joined(&arrays)
+        };
+        let key = |(place, options): &(usize, _)| Ok((whole(place)?, *options));
+        let (columns, keys) = rayon::join(
+            || self.arguments.columns.par_iter().map(whole).collect::<Result<Vec<ArrayRef>>>(),
+            || self.frame.order.par_iter().map(key).collect::<Result<Vec<_>>>(),
+        );
+        let (columns, keys) = (columns?, keys?);
+        let filter =
+            self.arguments.filter.as_ref().map(|place| cast(&whole(place)?, &DataType::Boolean)).transpose()?;
+        let of_row = self.grouping.map(|grouping| {
+            let of_partitions = partitions.iter().zip(&groups[grouping].of_partition);
+            let numbers = of_partitions
+                .flat_map(|(batches, own)| batches.iter().map(move |(_, numbers)| translate(&numbers[grouping], own)));
+            (numbers.collect::<Vec<_>>().concat(), groups[grouping].count)
+        });
+        let ties: Vec<ArrayRef> = columns.iter().chain(&filter).filter(|_| self.frame.counts_rows()).cloned().collect();
+        let ranks = ranks(&keys)?;
+        let sequence =
+            Sequence::new(count, &ranks, of_row.as_ref().map(|(of_row, count)| (&of_row[..], *count)), &ties)?;
+        stop.check()?;
+
+        let sorted = |array: &ArrayRef| sequence.sorted(array);
+        let series = Series {
+            call: self,
+            frames: self
+                .frame
+                .along((0..ranks.len()).map(|place| ranks[sequence.row_at(place)]), || sorted(&keys[0].0))?,
+            columns: columns.par_iter().map(sorted).collect::<Result<_>>()?,
+            replacements: self.arguments.replacement.as_ref().map(|place| sorted(&whole(place)?)).transpose()?,
+            sequence: &sequence,
+        };
+        let filter = filter.as_ref().map(sorted).transpose()?;
+        let (steps, places) = rayon::join(|| series.results(filter.as_ref(), count, stop), || sequence.places());
+        Ok(Box::new(Known { steps: steps?, places, starts }))
+    }
+}
+
+fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    Ok(concat(&arrays.iter().map(Arc::as_ref).collect::<Vec<_>>())?)
+}
+
+/// A call's arguments, in the order of the series.
+struct Series<'a> {
+    call: &'a FramedCall,
+    sequence: &'a Sequence,
+    frames: Frames,
+    columns: Vec<ArrayRef>,
+    replacements: Option<ArrayRef>,
+}
+
+impl Series<'_> {
+    /// An array for each step.
+    fn results(&self, filter: Option<&ArrayRef>, count: usize, stop: &Stop) -> Result<Vec<ArrayRef>> {
+        let mut rolling: Vec<Box<dyn Rolling>> = Vec::new();
+        for Part { request, column, .. } in &self.call.parts {
+            let filter = filter.map(|filter| filter.as_boolean());
+            rolling.push(with_lane!(request.column.kind.lane, T => Box::new(Column::<T>::new(request, &self.columns[*column], filter)?)));
+        }
+        let steps: Vec<Range<usize>> =
+            (0..count).step_by(ROWS_A_STEP).map(|start| start..count.min(start + ROWS_A_STEP)).collect();
+        // A thread begins by sorting its first frame, so with long frames each gets one stretch.
+        let mut last_frame = Vec::new();
+        self.frames_of(count.saturating_sub(1)..count, &mut last_frame);
+        let a_thread = steps.len().div_ceil(rayon::current_num_threads()).max(1);
+        let a_stretch = (8 + last_frame.iter().map(Range::len).sum::<usize>() / 256).min(a_thread);
+        let own_groups: Vec<u32> = (0..ROWS_A_STEP as u32).collect();
+        let stretch = |steps: &[Range<usize>]| {
+            let (mut rolls, mut frames): (Vec<_>, _) =
+                (rolling.iter().map(|column| column.start()).collect(), Vec::new());
+            let step = |rows: &Range<usize>| {
+                stop.check()?;
+                self.frames_of(rows.clone(), &mut frames);
+                let fits: Vec<_> = rolls.iter_mut().map(|roll| roll(rows.clone(), &frames)).collect::<Result<_>>()?;
+                let slice = |array: &ArrayRef| array.slice(rows.start, rows.len());
+                Assembly::new(&self.call.spec, self.call.parts.iter().zip(fits)).applier(None, None)?.apply(&Rows {
+                    columns: &self.columns.iter().map(slice).collect::<Vec<_>>(),
+                    replacements: self.replacements.as_ref().map(slice).as_ref(),
+                    groups: Some(&own_groups[..rows.len()]),
+                    gathered_at: None,
+                    stop,
+                })
+            };
+            steps.iter().map(step).collect::<Result<Vec<ArrayRef>>>()
+        };
+        Ok(steps.par_chunks(a_stretch).with_max_len(1).map(stretch).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn frames_of(&self, rows: Range<usize>, frames: &mut Vec<Range<usize>>) {
+        frames.clear();
+        for group in self.sequence.groups(rows.clone()) {
+            self.frames.of(rows.start.max(group.start)..rows.end.min(group.end), group, frames);
+        }
+    }
+}
+
+/// Every row's result, handed out in the order of the input.
+struct Known {
+    steps: Vec<ArrayRef>,
+    places: Option<arrow::array::UInt32Array>,
+    /// Each partition's first row.
+    starts: Vec<usize>,
+}
+
+impl Apply for Known {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let (Some((partition, before)), length) = (rows.gathered_at, rows.columns[0].len()) else {
+            return exec_err!("a call over a frame can be applied only to the rows that it was fitted on");
+        };
+        let first = self.starts[partition] + before;
+        let results = match &self.places {
+            None => {
+                let steps = first / ROWS_A_STEP..(first + length).div_ceil(ROWS_A_STEP);
+                joined(&self.steps[steps])?.slice(first % ROWS_A_STEP, length)
+            }
+            Some(places) => {
+                // Only the steps that are used, or each batch would cost as much as there are steps.
+                let (mut used, mut numbers) = (Vec::new(), vec![usize::MAX; self.steps.len()]);
+                let cells = places.values()[first..first + length].iter().map(|&place| {
+                    let step = place as usize / ROWS_A_STEP;
+                    if numbers[step] == usize::MAX {
+                        numbers[step] = used.len();
+                        used.push(self.steps[step].as_ref());
+                    }
+                    (numbers[step], place as usize % ROWS_A_STEP)
+                });
+                let cells: Vec<_> = cells.collect();
+                interleave(&used, &cells)?
+            }
+        };
+        Ok(results)
+    }
+}
