@@ -74,9 +74,8 @@ builders! {
 /// Fits a call of this module on each row's frame, as SQL's `OVER (ORDER BY ...)` does. Give groups with `by`.
 pub fn over(call: Expr, order_by: Vec<SortExpr>, frame: WindowFrame) -> Result<Expr> {
     let ours = match &call {
-        Expr::AggregateFunction(aggregate) => {
-            Call::of_aggregate(aggregate)?.map(|call| call.with_clauses([], aggregate.params.filter.clone()))
-        }
+        Expr::AggregateFunction(aggregate) => Call::of_udaf(&aggregate.func, &aggregate.params.args)?
+            .map(|call| call.with_clauses([], aggregate.params.filter.clone())),
         other => Call::of_row_expr(other)?,
     };
     match ours.filter(|call| call.shape.frame.is_none()) {

@@ -44,6 +44,10 @@ impl Call {
                     .refuse(format!("{columns} columns are more than the {MOST_COLUMNS} that one call can take"));
             }
         }
+        if let Some(text) = call.arguments[0].as_literal().filter(|constant| constant.try_as_str().is_some()) {
+            return function
+                .refuse(format!("'{text}' is text, not a column. Write a column's name bare, or in double quotes"));
+        }
         for (name, value) in options {
             match name.as_str() {
                 "by" => call.push_keys(value)?,

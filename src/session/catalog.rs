@@ -13,7 +13,7 @@ use datafusion::common::{Result, exec_err};
 use datafusion::datasource::TableType;
 use tempfile::NamedTempFile;
 
-use super::kind::{Compression, Kind, STANDARD_INPUT};
+use super::kind::{Compression, Kind, STANDARD_INPUT, in_home};
 use super::names::meant;
 use super::read::listing::{Listed, list};
 use super::read::options::ReadOptions;
@@ -32,8 +32,8 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), options: ReadOptions::default() }
+    pub fn at(path: impl AsRef<Path>) -> Self {
+        Self { path: in_home(path.as_ref()), options: ReadOptions::default() }
     }
 
     /// Whether it can be read only once.
@@ -115,6 +115,10 @@ impl Catalog {
             .iter()
             .flat_map(|table| table.schema().fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>())
             .collect()
+    }
+
+    pub fn exact_name(&self, name: &str) -> Option<String> {
+        self.find(name).map(|(found, _)| found)
     }
 
     /// A name without quotes arrives in lower case. Paths match only exactly.

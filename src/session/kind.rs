@@ -1,6 +1,6 @@
 //! What a file's name says of its format.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -105,6 +105,11 @@ pub fn table_name(path: &Path) -> String {
         Compression::stripped(&named).file_stem()
     };
     stem.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// With a leading `~` as the home folder, since no shell sees a path inside SQL.
+pub fn in_home(path: &Path) -> PathBuf {
+    path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
 }
 
 pub const STANDARD_INPUT: &str = "-";

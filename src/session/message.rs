@@ -39,6 +39,9 @@ pub fn with_remedy(error: DataFusionError, tables: &[String], text_columns: &[Te
             return DataFusionError::Plan(format!("{function}{}. {because}", is_text(name)));
         }
     }
+    if let Some((cause, _)) = message.split_once("\nColumn names are case sensitive") {
+        return DataFusionError::Plan(format!("{cause} A name in double quotes must have its column's case"));
+    }
     let remedy = if message.starts_with("table '") && message.ends_with("not found") {
         match tables {
             [] => "There are no tables. Read a file with FROM 'path', or on the command line name one or add --demo"

@@ -3,10 +3,11 @@
 
 use std::ops::ControlFlow;
 
+use arrow::datatypes::{DataType, Fields};
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Expr, Function, FunctionArg, FunctionArguments, Ident, JoinConstraint, JoinOperator, ObjectName,
-    ObjectNamePart, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor,
-    TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    ObjectNamePart, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Statement, TableAlias,
+    TableAliasColumnDef, TableFactor, TableObject, TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 
 use super::syntax::{first_argument, is_table_function};
@@ -47,15 +48,37 @@ pub struct Binder {
     scopes: Vec<Vec<Relation>>,
     /// For what no scope has, such as the columns of a recursive query within itself.
     aliases: Vec<String>,
+    /// The fields of all structs in the tables.
+    fields: Vec<String>,
+    pub mismatch: Option<[String; 2]>,
     /// How many queries the visitor is inside that were bound on entering them.
     depth: usize,
 }
 
 impl Binder {
-    pub fn new(tables: Vec<(ObjectName, Vec<String>)>) -> Self {
+    pub fn new() -> Self {
+        Self { scopes: vec![Vec::new()], ..Self::default() }
+    }
+
+    pub fn add_table(&mut self, name: ObjectName, fields: &Fields) {
+        let columns: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
         // For UPDATE and DELETE, whose tables stand in no query.
-        let all = tables.iter().map(|(_, columns)| (String::new(), columns.clone())).collect();
-        Self { tables, scopes: vec![all], ..Self::default() }
+        self.scopes[0].push((String::new(), columns.clone()));
+        self.tables.push((name, columns));
+        fields.iter().for_each(|field| self.add_fields(field.data_type()));
+    }
+
+    fn add_fields(&mut self, data_type: &DataType) {
+        if let DataType::Struct(fields) = data_type {
+            self.fields.extend(fields.iter().map(|field| field.name().clone()));
+            fields.iter().for_each(|field| self.add_fields(field.data_type()));
+        }
+    }
+
+    /// Columns that are matched by name would silently stay apart if their cases differed.
+    fn check_cases(&mut self, left: &[String], right: &[String]) {
+        let differs = |name: &String| Some([meant(name, left).filter(|found| *found != name)?.clone(), name.clone()]);
+        self.mismatch = self.mismatch.take().or_else(|| right.iter().find_map(differs));
     }
 
     fn expressions(&mut self, node: &mut impl VisitMut) {
@@ -108,8 +131,8 @@ impl Binder {
     fn body(&mut self, body: &mut SetExpr) -> Vec<String> {
         // A chain of unions leans left, and can be longer than the stack is deep.
         let (mut first, mut others) = (body, Vec::new());
-        while let SetExpr::SetOperation { left, right, .. } = first {
-            others.push(right);
+        while let SetExpr::SetOperation { left, right, set_quantifier, .. } = first {
+            others.push((right, set_quantifier.to_string().ends_with("BY NAME")));
             first = left;
         }
         let scopes = self.scopes.len();
@@ -121,9 +144,13 @@ impl Binder {
                 Vec::new()
             }
         };
-        for other in others {
+        for (other, is_by_name) in others {
             self.scopes.truncate(scopes);
             let more = self.body(other);
+            if is_by_name {
+                self.check_cases(&outputs, &more);
+                outputs.extend(more.iter().cloned());
+            }
             outputs = if outputs.is_empty() { more } else { outputs };
         }
         outputs
@@ -172,20 +199,47 @@ impl Binder {
     fn joined(&mut self, joined: &mut TableWithJoins) {
         self.factor(&mut joined.relation);
         for join in &mut joined.joins {
+            let known = |binder: &Self| {
+                binder.scopes.last().into_iter().flatten().flat_map(|(_, columns)| columns.clone()).collect::<Vec<_>>()
+            };
+            let left = known(self);
             self.factor(&mut join.relation);
             self.expressions(&mut join.join_operator);
-            if let JoinOperator::Join(JoinConstraint::Using(names))
-            | JoinOperator::Inner(JoinConstraint::Using(names))
-            | JoinOperator::Left(JoinConstraint::Using(names))
-            | JoinOperator::LeftOuter(JoinConstraint::Using(names))
-            | JoinOperator::Right(JoinConstraint::Using(names))
-            | JoinOperator::RightOuter(JoinConstraint::Using(names))
-            | JoinOperator::FullOuter(JoinConstraint::Using(names))
-            | JoinOperator::LeftSemi(JoinConstraint::Using(names))
-            | JoinOperator::LeftAnti(JoinConstraint::Using(names)) = &mut join.join_operator
-            {
-                parts_of(names).for_each(|name| self.column(name));
+            let mut right = known(self).split_off(left.len());
+            match constraint_of(&mut join.join_operator) {
+                Some(JoinConstraint::Natural) => {
+                    let all = right.clone();
+                    self.match_cases(&mut join.relation, &mut right, &all, &left);
+                }
+                Some(JoinConstraint::Using(names)) => {
+                    let keys: Vec<String> =
+                        parts_of(names).filter_map(|name| resolve(name, &left).then(|| normalised(name))).collect();
+                    self.match_cases(&mut join.relation, &mut right, &keys, &left);
+                }
+                _ => {}
             }
+        }
+    }
+
+    /// Gives the `keys` among a joined table's columns the cases that they have on the left.
+    fn match_cases(&mut self, relation: &mut TableFactor, columns: &mut [String], keys: &[String], left: &[String]) {
+        let before = columns.to_vec();
+        for key in keys.iter().filter_map(|key| meant(key, left)) {
+            let own = meant(key, &before).and_then(|own| before.iter().position(|column| column == own));
+            own.into_iter().for_each(|own| columns[own].clone_from(key));
+        }
+        match relation {
+            _ if before == columns => {}
+            TableFactor::Table { args: None, alias, .. } | TableFactor::Derived { alias, .. } => {
+                let Some((name, known)) = self.scopes.last_mut().and_then(|scope| scope.last_mut()) else { return };
+                let renamed =
+                    |column: &String| TableAliasColumnDef { name: Ident::with_quote('"', column), data_type: None };
+                let name = Ident::with_quote('"', name.as_str());
+                *alias =
+                    Some(TableAlias { explicit: true, name, columns: columns.iter().map(renamed).collect(), at: None });
+                *known = columns.to_vec();
+            }
+            _ => self.check_cases(columns, &before),
         }
     }
 
@@ -234,6 +288,15 @@ impl Binder {
     }
 }
 
+fn constraint_of(join: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+    use JoinOperator::*;
+    match join {
+        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) | LeftSemi(on)
+        | LeftAnti(on) | RightSemi(on) | RightAnti(on) => Some(on),
+        _ => None,
+    }
+}
+
 fn parts_of(names: &mut [ObjectName]) -> impl Iterator<Item = &mut Ident> {
     names.iter_mut().filter_map(|name| match name.0.last_mut()? {
         ObjectNamePart::Identifier(part) => Some(part),
@@ -272,6 +335,16 @@ fn expanded(options: &mut WildcardAdditionalOptions, mut columns: Vec<String>) -
 impl VisitorMut for Binder {
     type Break = ();
 
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<()> {
+        if let Statement::Insert(insert) = statement
+            && let TableObject::TableName(table) = &insert.table
+        {
+            let (_, columns) = self.table(table);
+            parts_of(&mut insert.columns).for_each(|name| _ = resolve(name, &columns));
+        }
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
         if self.depth == 0 {
             self.query(query);
@@ -292,10 +365,11 @@ impl VisitorMut for Binder {
             Expr::CompoundIdentifier(parts) => {
                 // After the name of a relation, a column. Without one, a column and the fields of its struct.
                 let qualified = (1..parts.len()).find_map(|place| Some((place, self.relation(&mut parts[place - 1])?)));
-                match qualified {
-                    Some((place, columns)) if resolve(&mut parts[place], columns) => {}
-                    other => self.column(&mut parts[other.map_or(0, |(place, _)| place)]),
+                let place = qualified.map_or(0, |(place, _)| place);
+                if !qualified.is_some_and(|(_, columns)| resolve(&mut parts[place], columns)) {
+                    self.column(&mut parts[place]);
                 }
+                parts[place + 1..].iter_mut().for_each(|field| _ = resolve(field, &self.fields));
             }
             _ => {}
         }

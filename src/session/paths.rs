@@ -6,8 +6,8 @@ use std::path::Path;
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    Array, Expr, FunctionArg, FunctionArguments, Ident, ObjectName, TableAlias, TableFactor, UnaryOperator, Value,
-    VisitorMut,
+    Array, Expr, FunctionArg, FunctionArguments, Ident, ObjectName, Statement, TableAlias, TableFactor, UnaryOperator,
+    Value, VisitorMut,
 };
 
 use super::catalog::{Catalog, Source};
@@ -65,7 +65,7 @@ impl FindTables<'_> {
         }
         let call = format!("{function}({path:?}, {options:?})");
         let name = table_name(Path::new(&path));
-        self.catalog.add_unlisted(&call, Source { path: path.into(), options: ReadOptions::new(kind, options)? });
+        self.catalog.add_unlisted(&call, Source { options: ReadOptions::new(kind, options)?, ..Source::at(path) });
         Ok(Some((Ident::with_quote('"', call), name)))
     }
 
@@ -119,6 +119,21 @@ impl VisitorMut for FindTables<'_> {
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<DataFusionError> {
         self.call(factor).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    /// `SHOW COLUMNS` compares the table's name with those that are listed.
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<DataFusionError> {
+        if let Statement::ShowColumns { show_options, .. } = statement
+            && let Some(name) = show_options.show_in.as_mut().and_then(|table| table.parent_name.as_mut())
+            && let Some(exact) = name
+                .0
+                .last()
+                .and_then(|last| self.catalog.exact_name(&last.as_ident()?.value))
+                .filter(|_| name.0.len() == 1)
+        {
+            *name = vec![Ident::with_quote('"', exact)].into();
+        }
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<DataFusionError> {

@@ -33,16 +33,21 @@ impl Session {
         if let Some(error) = visit(&mut statement, &mut finder) {
             return Err(error);
         }
-        let (state, mut tables) = (self.context.state(), Vec::new());
+        let (state, mut binder) = (self.context.state(), Binder::new());
         for name in finder.names {
             let Ok(reference) = object_name_to_table_reference(name.clone(), true) else { continue };
             if let Ok(schema) = state.schema_for_ref(reference.clone())
                 && let Some(table) = schema.table(reference.table()).await?
             {
-                tables.push((name, table.schema().fields().iter().map(|field| field.name().clone()).collect()));
+                binder.add_table(name, table.schema().fields());
             }
         }
-        visit(&mut statement, &mut Binder::new(tables));
+        visit(&mut statement, &mut binder);
+        if let Some([one, other]) = binder.mismatch {
+            return plan_err!(
+                "{one} and {other} differ only in case, and are matched by name. Give them one name with AS"
+            );
+        }
         visit(&mut statement, &mut Respell(&state));
         state.statement_to_plan(statement).await.map_err(|error| {
             let names: Vec<String> =
@@ -69,7 +74,7 @@ impl Session {
             self.catalog.deregister_table(&name)?;
         }
         if !(create.if_not_exists && self.catalog.table_exist(&name)) {
-            self.catalog.add(&name, Source { path: path.into(), options })?;
+            self.catalog.add(&name, Source { options, ..Source::at(path) })?;
         }
         Ok(true)
     }

@@ -27,13 +27,15 @@ impl Statement {
         let parse = |tokens: &[TokenWithSpan]| {
             let first = tokens.iter().find(|token| !matches!(token.token, Token::Whitespace(_) | Token::SemiColon))?;
             let line = first.span.start.line;
-            let has_parameters = matches!(&first.token, Token::Word(word) if word.keyword == Keyword::PREPARE);
-            let bound = tokens.iter().map(|token| bound(token, variables, has_parameters)).collect::<Result<Vec<_>>>();
-            let parsed = bound.and_then(|tokens| {
-                let parsed = DFParserBuilder::new(tokens).build()?.parse_statements();
-                parsed.map_err(|error| match message(&error) {
-                    cause if cause.contains(" at Line: ") || !script.trim().contains('\n') => error,
-                    cause => DataFusionError::Plan(format!("line {line}: {cause}")),
+            let keyword = keyword_of(first);
+            let parsed = bound(tokens, keyword, variables).and_then(|tokens| {
+                DFParserBuilder::new(tokens).build()?.parse_statements().map_err(|error| {
+                    let mut cause = message(&error);
+                    if keyword == Keyword::COPY && cause.contains("found: (") {
+                        cause += ". Write COPY's options as in STORED AS CSV OPTIONS (delimiter ';')";
+                    }
+                    let has_line = cause.contains(" at Line: ") || !script.trim().contains('\n');
+                    DataFusionError::Plan(if has_line { cause } else { format!("line {line}: {cause}") })
                 })
             });
             parsed.map(|mut parsed| parsed.pop_front().map(|parsed| Self { parsed, line })).transpose()
@@ -67,17 +69,25 @@ fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?)
 }
 
-fn bound(token: &TokenWithSpan, variables: &[(String, String)], has_parameters: bool) -> Result<TokenWithSpan> {
-    let Token::Placeholder(placeholder) = &token.token else { return Ok(token.clone()) };
-    let name = placeholder.trim_start_matches('$');
-    match variables.iter().rfind(|(known, _)| known == name) {
-        Some((_, value)) => Ok(TokenWithSpan::new(literal(value), token.span)),
-        None if has_parameters || !placeholder.starts_with('$') => Ok(token.clone()),
-        None => plan_err!(
-            "{placeholder} on line {} has no value. Give it one, as with --var {name}=VALUE",
-            token.span.start.line
-        ),
+fn keyword_of(token: &TokenWithSpan) -> Keyword {
+    if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
+}
+
+/// The tokens of a statement that begins with `first`, with values in place of variables.
+fn bound(tokens: &[TokenWithSpan], first: Keyword, variables: &[(String, String)]) -> Result<Vec<TokenWithSpan>> {
+    let (mut tokens, mut before) = (tokens.to_vec(), Keyword::NoKeyword);
+    for token in tokens.iter_mut().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
+        let is_target = (first, std::mem::replace(&mut before, keyword_of(token))) == (Keyword::COPY, Keyword::TO);
+        let Token::Placeholder(placeholder) = &token.token else { continue };
+        let (name, line) = (placeholder.trim_start_matches('$'), token.span.start.line);
+        match variables.iter().rfind(|(known, _)| known == name) {
+            Some((_, path)) if is_target => token.token = Token::SingleQuotedString(path.clone()),
+            Some((_, value)) => token.token = literal(value),
+            None if first == Keyword::PREPARE || !placeholder.starts_with('$') => {}
+            None => return plan_err!("{placeholder} on line {line} has no value. Give it one: --var {name}=VALUE"),
+        }
     }
+    Ok(tokens)
 }
 
 fn literal(value: &str) -> Token {

@@ -9,6 +9,7 @@ mod command_line;
 mod detectors;
 #[cfg(feature = "cli")]
 mod dialects;
+mod frames;
 mod models;
 mod neighbours;
 mod oracle;

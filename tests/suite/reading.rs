@@ -89,6 +89,9 @@ fn what_a_number_would_damage_stays_as_it_is() {
     assert_eq!(result(file, TYPES), "types\n\"Utf8 Utf8 Int64 Decimal128(38, 0) Utf8 Utf8 Utf8\"\n");
     assert_eq!(result("x\n9\nNA\n10\n", ALL), "x\n9\n\"\"\n10\n");
     assert_eq!(result("x\n9\n\"\"\n\nNaN\n-inf\n", ALL), "x\n9.0\n\"\"\nNaN\n-inf\n");
+    assert_has(&notices("x\n1\n\n3\n"), "pad_rows = true");
+    assert_eq!(result("x\r\n1\r\n\r\n3\r\n", "SELECT count(*) AS n FROM read_csv('t.csv', pad_rows = true)"), "n\n3\n");
+    assert_eq!(result("ip;v\n192.168.100.200;1\n", ALL), "ip,v\n192.168.100.200,1\n");
     assert_eq!(result("size\n5\" nail\n6\n", ALL), "size\n\"5\"\" nail\"\n6\n");
     assert_eq!(result("x\n2,5\n3\n", ALL), "x\n2.5\n3.0\n");
     assert_eq!(result("note\na;b\nc;d\n", ALL), "note\na;b\nc;d\n");
@@ -108,6 +111,14 @@ fn headers_are_told_apart() {
     assert_eq!(result(",v,v,v_2,V\n1,2,3,4,5\n", ALL), "unnamed_1,v,v_3,v_2,V\n1,2,3,4,5\n");
     assert_eq!(result(",value\n0,1.5\n1,2.5\n", ALL), "unnamed_1,value\n0,1.5\n1,2.5\n");
     assert_eq!(result("country,2019,2020\nFR,1,2\n", ALL), "country,2019,2020\nFR,1,2\n");
+    assert_eq!(result(",0\n0,5\n1,7\n", ALL), "unnamed_1,0\n0,5\n1,7\n");
+    assert_eq!(result("2000\n1500\n", ALL), "column_1\n2000\n1500\n");
+    assert_eq!(result("Staff,,\nname,city,team\na,b,c\n", ALL), "name,city,team\na,b,c\n");
+    assert_eq!(result("Report\n\nv\n1.5\n", ALL), "v\n1.5\n");
+    assert_eq!(result("# made by a, b and c\nv,w\n1,2\n\x1a", ALL), "v,w\n1,2\n");
+    let sparse = "name,city,\nann,rome,\nbob,oslo,\ncy,bern,late\ndi,bonn,3\ned,linz,4\n";
+    assert_eq!(result(sparse, "SELECT count(name) AS n FROM t"), "n\n5\n");
+    assert_has(&refusal("name\nSmith, John\nDoe, Jane\nRoe, Al\n", ALL), "line 2 has 2 cells");
     assert_eq!(result("0,1\n5,7\n", ALL), "0,1\n5,7\n");
     assert_eq!(result("1.5,7\n2.5,8\n", ALL), "column_1,column_2\n1.5,7\n2.5,8\n");
     assert_has(&notices("1.5,7\n2.5,8\n"), "header = true");
@@ -142,8 +153,12 @@ fn units_and_totals_do_not_pass_as_data() {
     let totals = "id,mass\n1,1\n2,2\n3,4\nTotal,7\n,\n";
     assert_eq!(result(totals, "SELECT sum(id) AS ids, max(mass) AS most FROM t"), "ids,most\n6,4\n");
     assert_has(&notices(totals), "line 5 holds the totals");
-    assert_has(&refusal("id,mass\n1,1\n2,2\n3,3\nAverage,2\n", ALL), "line 5 is the last and begins with 'Average'");
+    assert_has(&refusal("id,mass\n1,1\n2,2\n3,3\nAverage,2\n", ALL), "line 5 has 'Average', so it may hold totals");
     assert_has(&refusal("id,mass\n1,1\n2,2\n3,4\n,7\n", ALL), "line 5 has the sums");
+    for doubtful in ["a,1\nb,2\nc,4\nAll,7\n", "Total,7\na,1\nb,2\nc,4\n", "a,1\nb,2\nTotal,3\nSource: a survey,\n"] {
+        assert_has(&refusal(format!("k,v\n{doubtful}"), ALL), "may hold totals");
+    }
+    assert_has(&refusal("firm,sales,staff\nShell,10,1\nBP,20,1\nTotal,77,2\n", ALL), "line 4 has 'Total'");
     for data in ["x\n1\n2\n3\n", "sex,n\nTotal,3\nMale,1\nTotal,4\n", "id,x\n1,1\n2,2\n3,4\n,9\n"] {
         assert_eq!(result(data, ALL), data);
     }
@@ -276,6 +291,41 @@ fn compressed_text_json_and_standard_input() {
     assert_has(&complaint(folder.path(), &["-c", "SELECT * FROM 'cut.csv.gz'"]), "cannot read cut.csv.gz");
 }
 
+#[test]
+fn what_one_file_shows_is_not_forced_on_another() {
+    let folder = folder_with(&[
+        ("1.csv", b"k;v\na;1,5\n"),
+        ("2.csv", b"k,v\nb,1.234\n"),
+        ("1.jsonl", br#"{"s": {"a": 1, "b": 2}, "n": 18446744073709551615, "l": [{"x": 1}, null]}"#),
+        ("2.jsonl", br#"{"s": {"a": 0.5, "c": 3}, "m": 9007199254740993} {"m": 0.5}"#),
+    ]);
+    let run = |sql: &str| printed(folder.path(), &["--format", "ndjson", "-c", sql]);
+    assert_eq!(run("SELECT v FROM '*.csv'"), "{\"v\":\"1,5\"}\n{\"v\":\"1.234\"}\n");
+    let expected = [
+        r#"{"s":{"a":1.0,"b":2,"c":null},"n":18446744073709551615,"l":[{"x":1},null],"m":null}"#,
+        r#"{"s":{"a":0.5,"b":null,"c":3},"n":null,"l":null,"m":"9007199254740993"}"#,
+    ];
+    assert_eq!(run("SELECT * FROM '*.jsonl' LIMIT 2").lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_damaged_file_gives_rows_or_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["t.arrow", "t.parquet"] {
+        printed(folder.path(), &["-c", "SELECT value, value::TEXT AS text FROM range(20)", "-o", name]);
+        let whole = fs::read(folder.path().join(name)).unwrap();
+        for place in (0..whole.len()).step_by(whole.len() / 40) {
+            let mut damaged = whole.clone();
+            damaged[place] ^= 0x7f;
+            fs::write(folder.path().join(name), damaged).unwrap();
+            assert!(
+                matches!(outliers(folder.path(), &[name, "-c", ALL]).status.code(), Some(0 | 1)),
+                "{name}: {place}"
+            );
+        }
+    }
+}
+
 fn write_workbook(path: &Path) -> Result<(), rust_xlsxwriter::XlsxError> {
     let (mut book, day) = (Workbook::new(), Format::new().set_num_format("dd/mm/yy"));
     let sheet = book.add_worksheet().write(0, 0, "Fares")?.write_row(2, 0, ["zip", "fare", "day", "note"])?;
@@ -286,7 +336,7 @@ fn write_workbook(path: &Path) -> Result<(), rust_xlsxwriter::XlsxError> {
         &day,
     )?;
     sheet.write(3, 3, "a \"b\",\nc")?.write(4, 0, "10001")?.write(4, 1, 2)?.write(5, 0, "Total")?.write(5, 1, 3.234)?;
-    book.add_worksheet().set_name("Other")?.write_column(1, 1, ["x", "y"])?;
+    book.add_worksheet().set_name("Other")?.write_column(1, 1, ["x", "1.10"])?;
     book.save(path)
 }
 
@@ -296,7 +346,7 @@ fn a_worksheet_is_read_like_its_csv() {
     write_workbook(&folder.path().join("t.xlsx")).unwrap();
     let run = |sql: &str| printed(folder.path(), &["t.xlsx", "-c", sql]);
     assert_eq!(run(ALL), "zip,fare,day,note\n00501,1.234,2024-04-03,\"a \"\"b\"\",\nc\"\n10001,2.0,,\n");
-    assert_eq!(run("SELECT x FROM read_xlsx('t.xlsx', sheet = 'Other')"), "x\ny\n");
+    assert_eq!(run("SELECT x FROM read_xlsx('t.xlsx', sheet = 'Other')"), "x\n1.10\n");
     assert_has(&complaint(folder.path(), &["-c", "SELECT * FROM 'fake.xlsx'"]), "it is no readable workbook");
 }
 
@@ -324,9 +374,19 @@ fn names_match_exactly_or_else_in_any_case() {
             "CREATE VIEW V AS SELECT zone AS Z FROM t; SELECT z FROM v UNION SELECT 'c' ORDER BY z DESC LIMIT 1",
             "Z\nc\n",
         ),
+        (
+            "SELECT count(*) AS n FROM t NATURAL JOIN (SELECT 'b' AS zone) z JOIN (SELECT 100 AS MEDINC) m USING (medinc)",
+            "n\n1\n",
+        ),
+        (
+            "CREATE TABLE c AS SELECT zone FROM t LIMIT 0; INSERT INTO c(zone) VALUES ('x'); SELECT * FROM c",
+            "Zone\nx\n",
+        ),
+        ("CREATE TABLE c AS SELECT {'Age': 3} AS Info; SELECT info.age AS a FROM c", "a\n3\n"),
     ] {
         assert_eq!(result(file, sql), expected, "{sql}");
     }
+    assert_has(&refusal(file, "SELECT 1 AS Total UNION BY NAME SELECT 2 AS total"), "differ only in case");
     assert_has(&refusal(file, "SELECT \"medinc\" FROM t"), "No field named medinc");
 }
 

@@ -148,6 +148,8 @@ fn a_second_run_replaces_our_files_in_a_folder_and_no_others() {
         complaint(folder.path(), &["fares.csv", "-c", "COPY fares TO 'theirs/'"]).contains("it holds mine.parquet")
     );
     assert_eq!(names_in(&folder.path().join("theirs")), ["mine.parquet"]);
+    let over_another = "COPY fares TO 'years/year=2023/'; COPY fares TO 'years' PARTITIONED BY (zone)";
+    assert!(complaint(folder.path(), &["fares.csv", "-c", over_another]).contains("it holds year=2023"));
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub struct Arguments {
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
     pub variables: Vec<(String, String)>,
 
-    /// Add the synthetic table `uber`
+    /// Add the synthetic tables `uber` and `sensors`
     #[arg(long)]
     pub demo: bool,
 
@@ -50,7 +50,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE", value_parser = output_file)]
     pub output: Option<Target>,
 
-    /// Stop with status 1 after the first query that gives any row
+    /// Stop with status 1 after the first query that gives any row, once those are printed or written
     #[arg(long)]
     pub fail_if_rows: bool,
 

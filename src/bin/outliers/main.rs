@@ -38,6 +38,10 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<(), Failure> {
     let sql = arguments.sql()?;
+    if std::env::var_os("RUST_BACKTRACE").is_none_or(|level| level == "0") {
+        // The runner reports a panic as the error of its statement.
+        std::panic::set_hook(Box::new(|_| {}));
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(arguments.threads())
         .thread_stack_size(STACK_SIZE)
@@ -56,9 +60,9 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
 fn session(arguments: &Arguments) -> Result<Session> {
     let session = Session::with_config(Session::config().with_target_partitions(arguments.threads()))?;
     if arguments.demo {
-        session.context().register_table(demo::NAME, demo::table(arguments.threads())?)?;
+        let about = demo::add_tables(&session, arguments.threads())?;
         if !arguments.quiet {
-            terminal::tell(format_args!("{} is a synthetic table of {} rides.", demo::NAME, demo::RIDES));
+            terminal::tell(about);
         }
     }
     arguments.tables.iter().try_for_each(|table| session.add_table(&table.name, &table.path))?;

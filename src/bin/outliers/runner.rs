@@ -2,10 +2,12 @@
 
 use std::fmt::{self, Display};
 use std::io::{self, IsTerminal};
+use std::panic::AssertUnwindSafe;
 
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
 use datafusion::dataframe::DataFrame;
 use datafusion_outliers::{Format, Outcome, Session, Statement, Target, message};
+use futures::FutureExt;
 
 use crate::arguments::{self, Arguments};
 use crate::interrupt::{self, Interrupts};
@@ -63,7 +65,9 @@ impl<'a> Runner<'a> {
     /// With a progress bar, until Ctrl-C.
     pub async fn watched<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Failure> {
         let _watching = (!self.arguments.quiet).then(|| Watching::start(&self.session));
-        Ok(self.interrupts.unless_interrupted(work).await.ok_or(Failure::Interrupted)??)
+        // The readers of other formats' libraries can panic on a damaged file.
+        let outcome = self.interrupts.unless_interrupted(AssertUnwindSafe(work).catch_unwind()).await;
+        Ok(outcome.ok_or(Failure::Interrupted)?.map_err(|panic| panicked(&*panic))??)
     }
 
     pub async fn script(&self, sql: &str) -> Result<(), Failure> {
@@ -140,6 +144,14 @@ impl<'a> Runner<'a> {
             outcome => outcome.map(Some),
         }
     }
+}
+
+fn panicked(panic: &(dyn std::any::Any + Send)) -> Failure {
+    let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    Failure::Error(format!(
+        "the query could not go on, as may happen with a damaged file: {}",
+        cause.unwrap_or_default()
+    ))
 }
 
 fn counted(rows: u64) -> String {

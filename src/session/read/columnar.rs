@@ -1,12 +1,10 @@
 //! Parquet and Arrow files, which are scanned where they lie.
 
 use std::fs::File;
-use std::io::Read;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatchReader};
 use arrow::datatypes::{DataType, Fields, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType};
-use arrow::ipc::reader::{FileReader, StreamReader};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
@@ -26,10 +24,10 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use rayon::prelude::*;
 
-use super::Reader;
 use super::columns::{folder_keys, merged};
 use super::listing::Listed;
 use super::parsed::Parsed;
+use super::{Reader, arrow_file};
 use crate::session::kind::Kind;
 
 #[derive(Debug)]
@@ -82,16 +80,11 @@ pub fn open(reader: &Reader, kind: Kind) -> Result<Arc<dyn TableProvider>> {
 }
 
 fn batches(file: &Listed, kind: Kind) -> Result<Box<dyn RecordBatchReader>> {
-    let open = || File::open(&file.path);
-    if kind == Kind::Parquet {
-        return Ok(Box::new(ParquetRecordBatchReaderBuilder::try_new(open()?)?.with_batch_size(8192).build()?));
-    }
-    let mut start = Vec::new();
-    open()?.take(6).read_to_end(&mut start)?;
-    match &start[..] {
-        b"ARROW1" => Ok(Box::new(FileReader::try_new_buffered(open()?, None)?)),
-        [0xff, 0xff, 0xff, 0xff, ..] => Ok(Box::new(StreamReader::try_new_buffered(open()?, None)?)),
-        _ => exec_err!("it is neither an Arrow file nor an Arrow stream"),
+    match kind {
+        Kind::Parquet => Ok(Box::new(
+            ParquetRecordBatchReaderBuilder::try_new(File::open(&file.path)?)?.with_batch_size(8192).build()?,
+        )),
+        _ => arrow_file::batches(file),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
@@ -86,10 +86,19 @@ fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         (DataType::Timestamp(a, zone), DataType::Timestamp(b, other)) => {
             (zone.is_some() == other.is_some()).then(|| DataType::Timestamp(*a.max(b), zone.clone()))
         }
-        _ if both(DataType::is_numeric) && (a.is_floating() || b.is_floating()) => Some(DataType::Float64),
-        _ if both(DataType::is_numeric) || both(DataType::is_string) || both(DataType::is_nested) => {
-            comparison_coercion(a, b)
+        (DataType::List(a), DataType::List(b)) => {
+            Some(DataType::new_list(common_type(a.data_type(), b.data_type())?, true))
         }
+        (DataType::Struct(a), DataType::Struct(b)) => {
+            let common = |field: &FieldRef| {
+                let other = b.find(field.name()).map_or(&DataType::Null, |(_, other)| other.data_type());
+                Some(Field::new(field.name(), common_type(field.data_type(), other)?, true))
+            };
+            let all = a.iter().chain(b.iter().filter(|field| a.find(field.name()).is_none()));
+            all.map(common).collect::<Option<Fields>>().map(DataType::Struct)
+        }
+        _ if both(DataType::is_numeric) && (a.is_floating() || b.is_floating()) => Some(DataType::Float64),
+        _ if both(DataType::is_numeric) || both(DataType::is_string) => comparison_coercion(a, b),
         _ => None,
     }
 }

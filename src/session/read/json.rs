@@ -4,11 +4,9 @@ use std::io::{BufRead, BufReader, Cursor, Read};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use arrow::json::ReaderBuilder;
-use arrow::json::reader::infer_json_schema_from_iterator;
-use datafusion::common::Result;
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use serde_json::{Deserializer, Value};
 
 use super::Reader;
@@ -17,6 +15,8 @@ use super::parsed::Parsed;
 use super::text::{Text, first_fault};
 
 const ROWS_A_BATCH: usize = 8192;
+/// Beyond it, the keys are data, and a column for each would take the square of their number in memory.
+const MOST_KEYS: usize = 10_000;
 
 pub fn open(reader: &Reader) -> Result<Parsed> {
     Parsed::of_batches(reader, |file| batches(reader, file))
@@ -27,46 +27,134 @@ fn batches<'a>(
     reader: &'a Reader,
     file: &Listed,
 ) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + use<'a>)> {
-    let mut first_inexact = None;
-    let checked = objects(Text::open(reader, file)?).inspect(|object| {
-        first_inexact = first_inexact.take().or_else(|| object.as_ref().ok().and_then(beyond_integers));
-    });
-    let schema = Arc::new(infer_json_schema_from_iterator(checked)?);
-    if let Some(number) = first_inexact {
-        return Err(ArrowError::JsonError(format!(
-            "{number} is too large for an integer, and would lose digits. Put it in quotes"
-        ))
-        .into());
+    let (mut shape, mut count) = (Shape::Object(Vec::new()), 0);
+    for object in objects(Text::open(reader, file)?) {
+        count += 1;
+        let object = object?;
+        if !object.is_object() {
+            return exec_err!("record {count} is no object, but each row needs one");
+        }
+        shape.add(&object).map_err(|problem| exec_datafusion_err!("in record {count}, {problem}"))?;
     }
+    let DataType::Struct(fields) = shape.data_type() else { return exec_err!("it has no objects") };
+    let is_indexed =
+        |field: &Arc<Field>| matches!(field.data_type(), DataType::Struct(rows) if rows.find("0").is_some());
+    if fields.is_empty() || (count == 1 && fields.iter().all(is_indexed)) {
+        return exec_err!("it has no object for each row. From pandas, write it with orient = 'records'");
+    }
+    let schema = Arc::new(Schema::new(fields));
     // Numbers in a column that has text elsewhere become text.
-    let mut decoder = ReaderBuilder::new(Arc::clone(&schema)).with_coerce_primitive(true).build_decoder()?;
+    let mut decoder = ReaderBuilder::new(Arc::clone(&schema))
+        .with_batch_size(ROWS_A_BATCH)
+        .with_coerce_primitive(true)
+        .build_decoder()?;
     let mut objects = objects(Text::open(reader, file)?);
     let mut next = move || {
-        decoder.serialize(&objects.by_ref().take(ROWS_A_BATCH).collect::<Result<Vec<_>, _>>()?)?;
+        // Through text, since the decoder's way for values loses the largest integers.
+        for object in objects.by_ref().take(ROWS_A_BATCH) {
+            decoder.decode(object?.to_string().as_bytes())?;
+        }
         Ok(decoder.flush()?)
     };
     Ok((schema, std::iter::from_fn(move || next().transpose())))
 }
 
-fn beyond_integers(value: &Value) -> Option<u64> {
-    match value {
-        Value::Number(number) => number.as_u64().filter(|_| !number.is_i64()),
-        Value::Array(items) => items.iter().find_map(beyond_integers),
-        Value::Object(fields) => fields.values().find_map(beyond_integers),
-        _ => None,
+/// What holds all the values that were seen in one place.
+#[derive(Default)]
+enum Shape {
+    #[default]
+    Null,
+    /// Which sorts of single values there were.
+    Single(u8),
+    List(Box<Self>),
+    Object(Vec<(String, Self)>),
+}
+
+const TRUTH: u8 = 1;
+const NEGATIVE: u8 = 2;
+const WHOLE: u8 = 4;
+/// Whole numbers that doubles would round, and those that need all 64 bits.
+const LONG: u8 = 8;
+const UNSIGNED: u8 = 16;
+const REAL: u8 = 32;
+const TEXT: u8 = 64;
+
+impl Shape {
+    fn add(&mut self, value: &Value) -> Result<(), String> {
+        if matches!(self, Self::Null) {
+            *self = match value {
+                Value::Null => Self::Null,
+                Value::Array(_) => Self::List(Box::default()),
+                Value::Object(_) => Self::Object(Vec::new()),
+                _ => Self::Single(0),
+            };
+        }
+        match (self, value) {
+            (_, Value::Null) => {}
+            (Self::Single(sorts), Value::Bool(_)) => *sorts |= TRUTH,
+            (Self::Single(sorts), Value::String(_)) => *sorts |= TEXT,
+            (Self::Single(sorts), Value::Number(number)) => {
+                *sorts |= match number.as_i64() {
+                    Some(whole) => {
+                        (if whole < 0 { NEGATIVE } else { WHOLE })
+                            | if whole.unsigned_abs() > 1 << 53 { LONG } else { 0 }
+                    }
+                    None if number.is_u64() => LONG | UNSIGNED,
+                    None => REAL,
+                }
+            }
+            (Self::List(shape), Value::Array(items)) => items.iter().try_for_each(|item| shape.add(item))?,
+            (Self::Object(shapes), Value::Object(fields)) => {
+                let mut next = 0;
+                for (name, field) in fields {
+                    // Keys mostly come in the same order.
+                    let known = (next..shapes.len()).chain(0..next).find(|&place| shapes[place].0 == *name);
+                    if known.is_none() {
+                        shapes.push((name.clone(), Self::Null));
+                    }
+                    if shapes.len() > MOST_KEYS {
+                        return Err(format!("an object has had more than {MOST_KEYS} different keys"));
+                    }
+                    next = known.unwrap_or(shapes.len() - 1) + 1;
+                    shapes[next - 1].1.add(field).map_err(|problem| format!("under '{name}', {problem}"))?;
+                }
+            }
+            _ => return Err("lists, objects and single values are mixed, which no column can hold".into()),
+        }
+        Ok(())
+    }
+
+    fn data_type(&self) -> DataType {
+        let has = |sorts: u8, both: u8| sorts & both == both;
+        match self {
+            Self::Null => DataType::Null,
+            &Self::Single(TRUTH) => DataType::Boolean,
+            &Self::Single(sorts)
+                if sorts & (TEXT | TRUTH) != 0 || has(sorts, LONG | REAL) || has(sorts, UNSIGNED | NEGATIVE) =>
+            {
+                DataType::Utf8
+            }
+            &Self::Single(sorts) if has(sorts, REAL) => DataType::Float64,
+            &Self::Single(sorts) if has(sorts, UNSIGNED) => DataType::UInt64,
+            Self::Single(_) => DataType::Int64,
+            Self::List(items) => DataType::new_list(items.data_type(), true),
+            Self::Object(fields) => DataType::Struct(
+                fields.iter().map(|(name, shape)| Field::new(name, shape.data_type(), true)).collect::<Fields>(),
+            ),
+        }
     }
 }
 
-fn objects(text: Text<'_>) -> impl Iterator<Item = Result<Value, ArrowError>> {
-    let values = Deserializer::from_reader(BufReader::new(Checked {
+fn objects(text: Text<'_>) -> impl Iterator<Item = Result<Value>> {
+    let checked = Checked {
         lines: BufReader::new(text.bytes),
         line: Cursor::default(),
         number: 0,
         decoded_from: text.decoded_from,
-    }));
-    values.into_iter::<Value>().flat_map(|value| match value {
+    };
+    Deserializer::from_reader(BufReader::new(checked)).into_iter::<Value>().flat_map(|value| match value {
         Ok(Value::Array(items)) => items.into_iter().map(Ok).collect(),
-        other => vec![other.map_err(|error| ArrowError::JsonError(error.to_string()))],
+        other => vec![other.map_err(|error| exec_datafusion_err!("it is not valid JSON: {error}"))],
     })
 }
 

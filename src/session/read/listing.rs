@@ -104,6 +104,14 @@ fn data_files(folder: &Path, wanted: Option<Kind>) -> Result<Vec<PathBuf>> {
     {
         let entry = entry.map_err(std::io::Error::from)?;
         let kind = Kind::of(entry.path()).filter(|kind| wanted.is_none_or(|wanted| wanted.family() == kind.family()));
+        if entry.path().file_stem().is_some_and(|stem| Kind::of(stem.as_ref()).is_some())
+            && entry
+                .path()
+                .extension()
+                .is_some_and(|end| ["bz2", "xz", "zip", "lz4", "snappy"].iter().any(|packed| end == *packed))
+        {
+            return exec_err!("{} is compressed, and with neither gzip nor zstd. Unpack it", entry.path().display());
+        }
         if kind.is_some() && entry.file_type().is_file() {
             files.push(entry.into_path());
         }

@@ -1,5 +1,6 @@
 //! Files, folders and patterns as tables.
 
+mod arrow_file;
 mod columnar;
 mod columns;
 mod csv;
@@ -63,8 +64,13 @@ impl Reader {
                     .collect::<Result<_>>()?;
                 self.files.iter_mut().zip(&sheets).for_each(|(file, sheet)| file.path = sheet.path().into());
                 let decimal = self.options.decimal.or(Some(b'.'));
-                self.options =
-                    ReadOptions { delimiter: Some(xlsx::DELIMITER), pad_rows: true, decimal, ..self.options };
+                self.options = ReadOptions {
+                    kind: Some(kind),
+                    delimiter: Some(xlsx::DELIMITER),
+                    pad_rows: true,
+                    decimal,
+                    ..self.options
+                };
                 csv::open(&self)
             }
         }

@@ -8,6 +8,8 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::format::DEFAULT_CAST_OPTIONS;
+use datafusion::common::nested_struct::cast_column;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
@@ -27,7 +29,6 @@ use super::Reader;
 use super::columns::{folder_keys, merged};
 use super::listing::Listed;
 use super::spool::Kept;
-use crate::model::column::cast;
 use crate::plan::rescan::ScanAgain;
 
 /// Consecutive rows of one file.
@@ -102,7 +103,10 @@ impl Parsed {
 
     fn batch(&self, piece: &Piece) -> Result<RecordBatch> {
         let columns = self.columns.iter().zip(self.schema.fields());
-        let arrays = columns.map(|(&place, field)| cast(&piece.columns[place].load(piece.rows)?, field.data_type()));
+        let arrays = columns.map(|(&place, field)| match piece.columns[place].load(piece.rows)? {
+            same if same.data_type() == field.data_type() => Ok(same),
+            other => cast_column(&other, field.data_type(), &DEFAULT_CAST_OPTIONS),
+        });
         let options = RecordBatchOptions::new().with_row_count(Some(piece.rows));
         Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), arrays.collect::<Result<_>>()?, &options)?)
     }

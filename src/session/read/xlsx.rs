@@ -39,13 +39,19 @@ pub fn as_csv(reader: &Reader, file: &Listed) -> Result<NamedTempFile> {
         (book.worksheet_cells_reader(sheet).map_err(damaged)?, BufWriter::new(NamedTempFile::new()?));
     let mut at = (0, 0);
     let mut last = None;
-    while let Some(cell) = cells.next_cell().map_err(damaged)? {
+    while let Some(cell) = cells.next_cell_with_formula().map_err(damaged)? {
         reader.stop.check()?;
-        let (row, column) = cell.get_position();
+        let (row, column) = cell.pos;
         if last.replace((row, column)) >= Some((row, column)) || row >= MOST_ROWS || column >= MOST_COLUMNS {
             return exec_err!("a cell of row {} is out of place", u64::from(row) + 1);
         }
-        let Some(text) = as_text(cell.get_value()) else { continue };
+        if cell.value == DataRef::Empty && cell.formula.is_some_and(|formula| !formula.is_empty()) {
+            return exec_err!(
+                "a formula in row {} has no stored result. Open it in a spreadsheet, and save it",
+                row + 1
+            );
+        }
+        let Some(text) = as_text(&cell.value) else { continue };
         let first_column = if row == at.0 { at.1 } else { 0 };
         (at.0..row).try_for_each(|_| out.write_all(b"\n"))?;
         (first_column..column).try_for_each(|_| out.write_all(&[DELIMITER]))?;
@@ -60,7 +66,7 @@ fn as_text(value: &DataRef) -> Option<String> {
     Some(match value {
         DataRef::Empty => return None,
         DataRef::Int(number) => number.to_string(),
-        DataRef::Float(number) if number.abs() < 1e15 => number.to_string(),
+        DataRef::Float(number) if number.abs() < 2f64.powi(53) => number.to_string(),
         DataRef::Float(number) => format!("{number:e}"),
         DataRef::Bool(truth) => truth.to_string(),
         DataRef::SharedString(text) => quoted(text),

@@ -11,8 +11,8 @@ use crate::session::kind::Kind;
 use crate::session::read::listing::is_hidden;
 
 const PREFIX: &str = ".outliers-draft-";
-/// The only files of a folder that are ever replaced.
-pub const PART_NAME: &str = "outliers-part";
+/// With the number of keys after it, the name of the only files in a folder that are ever replaced.
+pub const PART_NAME: &str = "outliers-part-";
 
 pub struct Draft {
     pub path: PathBuf,
@@ -94,22 +94,20 @@ fn others_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut others = Vec::new();
     for entry in WalkDir::new(folder).min_depth(1) {
         let entry = entry?;
-        let (within, is_data) =
-            (entry.path().strip_prefix(folder).map_err(io::Error::other)?, Kind::of(entry.path()).is_some());
-        let is_ours =
-            is_data && entry.file_type().is_file() && within.file_prefix().is_some_and(|name| name == PART_NAME);
-        let is_visible = !within.ancestors().any(is_hidden);
-        let is_in_keys = within.parent().into_iter().flatten().all(|folder| folder.to_string_lossy().contains('='));
+        let within = entry.path().strip_prefix(folder).map_err(io::Error::other)?;
+        let keys = within.file_prefix().and_then(|name| name.to_str()?.strip_prefix(PART_NAME)?.parse::<usize>().ok());
+        // A part that lies deeper than its keys would put it is from a COPY to a folder within this one.
+        let is_ours = entry.file_type().is_file() && keys.is_some_and(|keys| keys + 1 >= entry.depth());
         if entry.file_type().is_dir() {
             others.extend(entry.path().read_dir()?.next().is_none().then(|| within.into()));
-        } else if is_data && is_visible && !(is_ours && is_in_keys) {
-            let problem = format!(
-                "it holds {}, which is not from an earlier COPY to it and would be read with the new rows. Name another folder",
-                within.display()
-            );
-            return Err(io::Error::other(problem));
-        } else if !(is_ours && is_in_keys) {
+        } else if Kind::of(within).is_none() || within.ancestors().any(is_hidden) {
             others.push(within.into());
+        } else if !is_ours {
+            return Err(io::Error::other(format!(
+                "it holds {}, which is not from an earlier COPY to it and would be read with the new rows. Name \
+                 another folder",
+                within.display()
+            )));
         }
     }
     Ok(others)

@@ -27,7 +27,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 
 pub fn part_name(target: &Target) -> String {
     let compression = target.compression.map(|compression| format!(".{}", compression.extension()));
-    format!("{PART_NAME}.{}{}", target.kind.extension(), compression.unwrap_or_default())
+    format!("{PART_NAME}{}.{}{}", target.partition_by.len(), target.kind.extension(), compression.unwrap_or_default())
 }
 
 #[derive(Default)]

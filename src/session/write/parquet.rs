@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
-use datafusion::common::Result;
 use datafusion::common::config::TableParquetOptions;
 use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{Result, exec_err};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::bloom_filter::Sbbf;
@@ -41,11 +41,12 @@ pub struct ParquetWriter {
 
 impl ParquetWriter {
     pub fn new(out: Appended, schema: &Schema, options: &TableParquetOptions, threads: usize) -> Result<Self> {
-        // Parquet has no unit of seconds, and other tools would see plain integers.
+        // Parquet has no unit of seconds and no 64-bit dates, and other tools would see plain integers.
         let storable = |field: &Field| match field.data_type() {
             DataType::Timestamp(TimeUnit::Second, zone) => {
                 field.clone().with_data_type(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
             }
+            DataType::Date64 => field.clone().with_data_type(DataType::Date32),
             DataType::Time32(TimeUnit::Second) => field.clone().with_data_type(DataType::Time32(TimeUnit::Millisecond)),
             _ => field.clone(),
         };
@@ -94,7 +95,11 @@ impl ParquetWriter {
         }
         let mut leaves = Vec::new();
         for (field, array) in self.schema.fields().iter().zip(batch.columns()) {
-            leaves.extend(compute_leaves(field, &cast(array, field.data_type())?)?);
+            let stored = cast(array, field.data_type())?;
+            if *array.data_type() == DataType::Date64 && *cast(&stored, &DataType::Date64)? != **array {
+                return exec_err!("a date in {} has a time of day. Cast the column to TIMESTAMP", field.name());
+            }
+            leaves.extend(compute_leaves(field, &stored)?);
         }
         let count = (batch.num_rows() * leaves.len() / FEWEST_CELLS_A_TASK).clamp(1, self.threads);
         let (a_task, mut work) = (leaves.len().div_ceil(count), self.columns.drain(..).zip(leaves).peekable());

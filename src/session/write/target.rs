@@ -11,7 +11,7 @@ use datafusion::sql::parser::CopyToStatement;
 use datafusion::sql::sqlparser::ast::Value;
 
 use super::text::Syntax;
-use crate::session::kind::{Compression, EXTENSIONS, Kind};
+use crate::session::kind::{Compression, EXTENSIONS, Kind, in_home};
 
 /// A file or folder to write, for [`Session::write`](crate::Session::write).
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ impl Target {
         };
         let csv = WriterBuilder::new().with_delimiter(if kind == Kind::Tsv { b'\t' } else { b',' });
         Ok(Self {
-            path: path.into(),
+            path: in_home(path),
             kind,
             compression,
             is_folder,

@@ -5,7 +5,7 @@ use std::io::Read;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use encoding_rs::Encoding;
 
-use super::cells::{Cell, Dialect, Fault, count_line_ends};
+use super::cells::{Cell, Dialect, Fault, Row, count_line_ends, is_line_end};
 use super::layout::Layout;
 use crate::session::read::options::ReadOptions;
 use crate::session::read::text::{Text, first_fault};
@@ -39,7 +39,11 @@ impl<'a> Blocks<'a> {
         self.rest.reserve_exact(count + 1);
         if (&mut self.text.bytes).take(count as u64).read_to_end(&mut self.rest)? < count {
             self.is_finished = true;
-            self.rest.push(b'\n');
+            // Old programs mark the end with Ctrl-Z.
+            self.rest.pop_if(|last| *last == 0x1a);
+            if !self.rest.last().copied().is_some_and(is_line_end) {
+                self.rest.push(b'\n');
+            }
         }
         Ok(())
     }
@@ -103,18 +107,22 @@ impl Block {
         self.blame(first_fault(&self.bytes, self.decoded_from).map_or(Ok(()), Err))
     }
 
-    /// The cells of each column, without the rows that are empty.
-    pub fn columns(&mut self, layout: &Layout, options: &ReadOptions) -> Result<Vec<Vec<Cell>>> {
+    /// The cells of each column without the rows that are empty, and how many of those stand above another.
+    pub fn columns(&mut self, layout: &Layout, options: &ReadOptions) -> Result<(Vec<Vec<Cell>>, usize)> {
         self.check_text()?;
         let width = layout.names.len();
         let mut columns: Vec<Vec<Cell>> = vec![Vec::new(); width];
         let (mut line, mut counted) = (self.first_line, 0);
+        let (mut empty_rows, mut gaps) = (0, 0);
         let outcome = layout.dialect.split(&mut self.bytes, |row| {
             let is_empty = |cell: &Cell| cell.of(row.bytes).trim_ascii().is_empty();
             // `""` is how a table of one column writes NULL.
-            if row.cells.iter().all(is_empty) && (width > 1 || !row.bytes[row.start..row.end].contains(&b'"')) {
+            let is_null = || width == 1 && (options.pad_rows || row.bytes[row.start..row.end].contains(&b'"'));
+            if row.cells.iter().all(is_empty) && !is_null() {
+                empty_rows += 1;
                 return Ok(true);
             }
+            gaps = empty_rows;
             if !options.skip_lines.is_empty() {
                 (line, counted) = (line + count_line_ends(&row.bytes[counted..row.start]), row.start);
                 if options.skip_lines.contains(&line) {
@@ -122,16 +130,7 @@ impl Block {
                 }
             }
             if row.cells.len() != width {
-                let remedy = match row.cells.get(width..) {
-                    Some(extra) if !extra.iter().all(is_empty) => Some("a cell with a delimiter in it needs quotes"),
-                    None if row.cells.len() < layout.named && !options.pad_rows => Some("read_csv(path, pad_rows = true) takes the absent ones for NULL"),
-                    _ => None,
-                };
-                if let Some(remedy) = remedy {
-                    let count = row.cells.len();
-                    let cells = if count == 1 { "cell" } else { "cells" };
-                    return Err((row.start, format!("has {count} {cells} where the table has {}: {remedy}, and skip_lines = [...] leaves lines out", layout.named)));
-                }
+                check_width(&row, layout, options)?;
                 let absent = Cell { start: row.end as u32, end: row.end as u32 };
                 columns.iter_mut().skip(row.cells.len()).for_each(|column| column.push(absent));
             }
@@ -139,22 +138,35 @@ impl Block {
             Ok(true)
         });
         self.blame(outcome)?;
-        for cell in columns.iter_mut().flatten().take(if layout.is_padded || options.null_values.is_some() {
-            usize::MAX
-        } else {
-            0
-        }) {
-            let text = cell.of(&self.bytes);
-            if options.null_values.iter().flatten().any(|marker| marker.as_bytes() == text.trim_ascii()) {
-                cell.end = cell.start;
-            } else if layout.is_padded
-                && text.starts_with(b" ")
-                && cell.start > 0
-                && self.bytes[cell.start as usize - 1] == layout.dialect.delimiter
-            {
-                cell.start += 1;
-            }
+        if layout.is_padded || options.null_values.is_some() {
+            columns.iter_mut().flatten().for_each(|cell| self.tidy(cell, layout, options));
         }
-        Ok(columns)
+        Ok((columns, gaps))
     }
+
+    /// Empties a cell that stands for NULL, and drops the space after a delimiter.
+    fn tidy(&self, cell: &mut Cell, layout: &Layout, options: &ReadOptions) {
+        let (text, before) = (cell.of(&self.bytes), &self.bytes[..cell.start as usize]);
+        if options.null_values.iter().flatten().any(|marker| marker.as_bytes() == text.trim_ascii()) {
+            cell.end = cell.start;
+        } else if layout.is_padded && text.starts_with(b" ") && before.ends_with(&[layout.dialect.delimiter]) {
+            cell.start += 1;
+        }
+    }
+}
+
+fn check_width(row: &Row, layout: &Layout, options: &ReadOptions) -> Result<(), Fault> {
+    let (count, named) = (row.cells.len(), layout.named);
+    let remedy = match row.cells.get(layout.names.len()..) {
+        Some(extra) if extra.iter().any(|cell| !cell.of(row.bytes).trim_ascii().is_empty()) => {
+            "a cell with a delimiter in it needs quotes, read_csv(path, skip = N) leaves titles out"
+        }
+        None if count < named && !options.pad_rows => "read_csv(path, pad_rows = true) takes the absent ones for NULL",
+        _ => return Ok(()),
+    };
+    let cells = if count == 1 { "cell" } else { "cells" };
+    Err((
+        row.start,
+        format!("has {count} {cells} where the table has {named}: {remedy}. skip_lines = [...] leaves out any line"),
+    ))
 }

@@ -132,7 +132,9 @@ impl Dialect {
                 cells.push(quoted.take().unwrap_or(Cell::new(start, place)));
                 start = place + 1;
                 if byte != delimiter {
-                    if place > row_start && !take(Row { bytes, cells: &cells, start: row_start, end: place })? {
+                    // The second half of a Windows line end is no row.
+                    let is_row = place > row_start || byte == b'\r' || !bytes[..place].ends_with(b"\r");
+                    if is_row && !take(Row { bytes, cells: &cells, start: row_start, end: place })? {
                         return Ok(());
                     }
                     cells.clear();

@@ -10,6 +10,7 @@ mod dates;
 mod layout;
 mod numbers;
 mod reading;
+mod sample;
 mod totals;
 mod verdict;
 
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 use rayon::prelude::*;
 
 use super::columns::matched_by_name;
@@ -26,9 +27,10 @@ use super::text::Text;
 use super::{Opened, Reader};
 use crate::session::names::meant;
 use blocks::{Block, Blocks};
-use layout::{Layout, SAMPLE_ROWS};
+use layout::Layout;
 pub use reading::typed_keys;
 use reading::{Cells, Style};
+use sample::SAMPLE_ROWS;
 use totals::Suspect;
 use verdict::{Column, Reading, Verdict};
 
@@ -78,7 +80,7 @@ pub fn open(reader: &Reader) -> Result<Opened> {
         .into_iter()
         .filter(|&style| verdicts.iter().any(|verdict| verdict.proof() == Some(style)))
         .collect();
-    let has_semicolons = files.iter().flatten().any(|file| file.layout.dialect.delimiter == b';');
+    let has_semicolons = files.iter().flatten().all(|file| file.layout.dialect.delimiter == b';');
     let readings: Vec<Reading> = verdicts.iter().map(|verdict| verdict.reading(&proved, has_semicolons)).collect();
     files.par_iter_mut().zip(&places).enumerate().try_for_each(|(number, (file, places))| {
         let wanted: Vec<Reading> = places.iter().map(|&place| readings[place]).collect();
@@ -145,41 +147,33 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
     let Some(layout) = Layout::find(reader, &reader.files[file], &head)? else { return Ok(None) };
     let as_text: Vec<&String> = options.text_columns.iter().filter_map(|name| meant(name, &layout.names)).collect();
     let parts = each_block(blocks, &layout, |number, mut block| {
-        let columns = block.columns(&layout, options)?;
+        let (columns, gaps) = block.columns(&layout, options)?;
         let part = |rows: std::ops::Range<usize>, suspect| {
             let column = |(cells, name): (&Vec<_>, &String)| {
-                let cells = Cells { bytes: &block.bytes, cells: &cells[rows.clone()], options };
-                Column::read(cells, &block, file, options.all_text || as_text.contains(&name), &reader.spool)
+                let cells = Cells::new(&block, &cells[rows.clone()], &layout, options);
+                let is_text = options.all_text || as_text.contains(&name);
+                Column::read(cells, &block, file, is_text, &reader.spool)
             };
             let columns = columns.iter().zip(&layout.names).map(column).collect::<Result<_>>()?;
-            Ok(Part { block: number, first_row: rows.start, rows: rows.len(), columns, suspect })
+            Ok::<_, DataFusionError>(Part { block: number, first_row: rows.start, rows: rows.len(), columns, suspect })
         };
-        // Any block may turn out to have the last row. Set apart, that leaves the types of the others alone.
-        let label = match options.totals {
-            None => totals::label(&block.bytes, &columns),
-            Some(has_totals) => has_totals.then_some(None),
-        };
-        let rows = columns[0].len();
-        match label.zip(columns[0].last()) {
-            Some((label, cell)) => {
-                let suspect = Suspect { line: block.line_at(cell.start as usize), label };
-                Ok(vec![part(0..rows - 1, None)?, part(rows - 1..rows, Some(suspect))?])
-            }
-            None => part(0..rows, None).map(|part| vec![part]),
+        // Set apart, a row of totals leaves the types of the others alone.
+        let (mut parts, mut next) = (Vec::new(), 0);
+        for (row, suspect) in totals::suspects(&block, &columns, options.totals) {
+            parts.extend([part(next..row, None)?, part(row..row + 1, Some(suspect))?]);
+            next = row + 1;
         }
+        parts.push(part(next..columns[0].len(), None)?);
+        Ok((parts, gaps))
     })?;
-    let mut parts: Vec<Part> = parts.into_iter().flatten().filter(|part| part.rows > 0).collect();
-    if let Some((last @ Part { suspect: Some(suspect), .. }, above)) = parts.split_last()
-        && (options.totals.is_some() || totals::are_totals(suspect, last, above)?)
-    {
-        if options.totals.is_none() {
-            let notice = format_args!(
-                "line {} holds the totals of the rows above, and is left out. To keep it, use read_csv(path, totals = false)",
-                suspect.line
-            );
-            reader.tell(&reader.files[file], notice);
-        }
-        parts.pop();
+    let tell = |notice: String| reader.tell(&reader.files[file], notice);
+    if layout.names.len() == 1 && parts.iter().any(|(_, gaps)| *gaps > 0) {
+        tell("its empty lines are left out. If they are missing values, use read_csv(path, pad_rows = true)".into());
+    }
+    let mut parts: Vec<Part> = parts.into_iter().flat_map(|(parts, _)| parts).filter(|part| part.rows > 0).collect();
+    if let Some(line) = totals::leave_out(&mut parts)?.filter(|_| options.totals.is_none()) {
+        let remedy = "To keep it, use read_csv(path, totals = false)";
+        tell(format!("line {line} holds the totals of the rows above, and is left out. {remedy}"));
     }
     Ok(Some(File { layout, parts }))
 }
@@ -210,14 +204,14 @@ impl File {
                 .take_while(|(_, part)| part.block == number)
                 .filter(|(_, part)| !is_settled(part))
                 .collect();
-            let columns = if open.is_empty() { Vec::new() } else { block.columns(&self.layout, &reader.options)? };
+            let columns = if open.is_empty() { Vec::new() } else { block.columns(&self.layout, &reader.options)?.0 };
             let mut redone = Vec::new();
             for (part_place, part) in open {
                 for (place, &wanted) in
                     wanted.iter().enumerate().filter(|&(place, &wanted)| !part.columns[place].serves(wanted))
                 {
                     let cells = columns[place].get(part.first_row..part.first_row + part.rows).ok_or_else(changed)?;
-                    let cells = Cells { bytes: &block.bytes, cells, options: &reader.options };
+                    let cells = Cells::new(&block, cells, &self.layout, &reader.options);
                     let array = match wanted {
                         Some((found, style)) => cells.read_as(found, style).map_err(|_| changed())?,
                         None => cells.text()?,

@@ -10,9 +10,12 @@ use arrow::datatypes::{
 };
 use datafusion::common::Result;
 
+use super::blocks::Block;
 use super::cells::Cell;
 use super::dates::{self, Moment};
+use super::layout::Layout;
 use super::numbers::{self, MOST_EXACT};
+use crate::session::kind::Kind;
 use crate::session::read::options::ReadOptions;
 
 /// What `1,234` and `03/04/2024` mean.
@@ -110,9 +113,24 @@ pub struct Cells<'a> {
     pub bytes: &'a [u8],
     pub cells: &'a [Cell],
     pub options: &'a ReadOptions,
+    /// Between commas, nobody writes `1.234` for a thousand.
+    pub are_between_commas: bool,
 }
 
 impl<'a> Cells<'a> {
+    pub fn new(block: &'a Block, cells: &'a [Cell], layout: &Layout, options: &'a ReadOptions) -> Self {
+        Self { bytes: &block.bytes, cells, options, are_between_commas: layout.dialect.delimiter == b',' }
+    }
+
+    /// Whether a sheet has these cells as text, and as numbers they would be written differently.
+    pub fn are_sheet_text(self) -> bool {
+        let is_quoted = |(cell, _): (Cell, &[u8])| self.bytes[..cell.start as usize].ends_with(b"\"");
+        let would_change = |(_, text): (Cell, &[u8])| {
+            numbers::real(text, Style::English).is_some_and(|number| number.to_string().as_bytes() != text)
+        };
+        self.options.kind == Some(Kind::Xlsx) && self.present().all(is_quoted) && self.present().any(would_change)
+    }
+
     /// The cells that are not missing, trimmed.
     pub fn present(self) -> impl Iterator<Item = (Cell, &'a [u8])> {
         self.cells
@@ -159,6 +177,13 @@ impl<'a> Cells<'a> {
         let zoned = |cell: &[u8], is_zoned| moment(cell).filter(|moment: &Moment| moment.offset.is_some() == is_zoned);
         let is_date =
             |cell| self.options.date_format.as_ref().is_some_and(|format| dates::formatted(cell, format).is_some());
+        if wanted.is_number() && style == Style::Continental && self.options.decimal.is_none() {
+            let is_address = |text| str::from_utf8(text).is_ok_and(|text| text.parse::<std::net::Ipv4Addr>().is_ok());
+            let is_doubtful = |(_, text): &(Cell, &'a [u8])| {
+                text.contains(&b'.') && !text.contains(&b',') && (self.are_between_commas || is_address(text))
+            };
+            self.present().find(is_doubtful).map_or(Ok(()), |(cell, _)| Err(cell))?;
+        }
         match wanted {
             // As in `20240131`, with a format that says so.
             Type::Whole | Type::Long | Type::Huge | Type::Real

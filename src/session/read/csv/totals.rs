@@ -1,4 +1,4 @@
-//! A last row that sums up the others, and would be the worst outlier of every column.
+//! A row that sums up the others, and would be the worst outlier of every column.
 
 use arrow::array::AsArray;
 use arrow::compute::sum;
@@ -6,92 +6,113 @@ use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::{Result, exec_err};
 
 use super::Part;
+use super::blocks::Block;
 use super::cells::Cell;
 use super::numbers::is_number;
 use super::reading::Style;
 use crate::model::column::cast;
 
-const LABELS: [&str; 20] = [
-    "total",
-    "totals",
-    "grand total",
-    "subtotal",
-    "sum",
-    "average",
-    "mean",
-    "summe",
-    "gesamt",
-    "gesamtergebnis",
-    "insgesamt",
-    "total général",
-    "somme",
-    "totale",
-    "totaal",
-    "suma",
-    "итого",
-    "合计",
-    "总计",
-    "合計",
-];
+const LABELS: &str = "total,totals,grand total,subtotal,sum,average,mean,summe,gesamt,gesamtergebnis,insgesamt,\
+                      total général,somme,totale,totaal,suma,итого,合计,总计,合計";
+/// So many rows of notes may follow the totals.
+const MOST_NOTES: usize = 10;
 
-/// A last row that may hold totals.
+/// A row that may hold totals.
 pub struct Suspect {
     pub line: u64,
-    /// Without one, the row stands out only by lacking its first cell.
-    pub label: Option<String>,
+    sign: Sign,
 }
 
-/// The label of the block's last row, or an empty one, if that row may hold totals.
-pub fn label(bytes: &[u8], columns: &[Vec<Cell>]) -> Option<Option<String>> {
-    let text = |cell: &Cell| cell.of(bytes).trim_ascii();
-    let last = || columns.iter().filter_map(|column| column.split_last());
-    last().find(|(cell, _)| Style::MARKED.iter().any(|&style| is_number(text(cell), style)))?;
-    let is_label = |cell: &Cell| {
-        let words = String::from_utf8_lossy(text(cell)).to_lowercase();
-        LABELS.contains(&words.trim_end_matches([':', ' ']))
+#[derive(PartialEq)]
+enum Sign {
+    /// The user has said that the last row does.
+    Declared,
+    Label(String),
+    /// Such as `All`, `Total sales`, or an empty first cell. It counts only with sums that agree.
+    Hint,
+}
+
+/// The suspects among a block's first row and its last with numbers. Any block may turn out to be the file's last.
+pub fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) -> Vec<(usize, Suspect)> {
+    let (rows, text) = (columns[0].len(), |cell: &Cell| cell.of(&block.bytes).trim_ascii());
+    let has_numbers = |&row: &usize| {
+        columns.iter().any(|column| Style::MARKED.iter().any(|&style| is_number(text(&column[row]), style)))
     };
-    // Where other rows have the same cell, it is a category.
-    let is_new = |(cell, above): &(&Cell, &[Cell])| above.iter().all(|other| text(other) != text(cell));
-    match last().find(|(cell, _)| !text(cell).is_empty()).filter(|found| is_label(found.0) && is_new(found)) {
-        Some((cell, _)) => Some(Some(String::from_utf8_lossy(text(cell)).into())),
-        None => last().next().filter(|found| text(found.0).is_empty() && is_new(found)).map(|_| None),
-    }
+    let sign = |row: usize| {
+        // Where other rows have the same cell, it is a category.
+        let is_alone =
+            |column: &Vec<Cell>| column.iter().filter(|other| text(other) == text(&column[row])).nth(1).is_none();
+        let of_cell = |(place, column): (usize, &Vec<Cell>)| {
+            let cell = String::from_utf8_lossy(text(&column[row]));
+            let words = cell.trim_end_matches([':', ' ']).to_lowercase();
+            let is_label = LABELS.split(',').any(|label| label == words);
+            let is_hint =
+                matches!(&*words, "all" | "overall") || words.starts_with("total") || (place == 0 && cell.is_empty());
+            ((is_label || is_hint) && is_alone(column))
+                .then(|| if is_label { Sign::Label(cell.into()) } else { Sign::Hint })
+        };
+        columns.iter().enumerate().filter_map(of_cell).max_by_key(|sign| *sign != Sign::Hint)
+    };
+    let mut found: Vec<(usize, Sign)> = match has_totals {
+        Some(has_totals) => {
+            rows.checked_sub(1).filter(|_| has_totals).map(|last| (last, Sign::Declared)).into_iter().collect()
+        }
+        None => {
+            let (first, last) =
+                ((0..rows).take(1).find(has_numbers), (0..rows).rev().take(MOST_NOTES).find(has_numbers));
+            first.into_iter().chain(last).filter_map(|row| Some((row, sign(row)?))).collect()
+        }
+    };
+    found.dedup_by_key(|(row, _)| *row);
+    found
+        .into_iter()
+        .map(|(row, sign)| (row, Suspect { line: block.line_at(columns[0][row].start as usize), sign }))
+        .collect()
 }
 
-/// Whether the last of a file's parts, which is the suspect alone, holds totals. Fails where that cannot be told.
-pub fn are_totals(suspect: &Suspect, last: &Part, above: &[Part]) -> Result<bool> {
-    let rows_above: usize = above.iter().map(|part| part.rows).sum();
-    let total = |parts: &[Part], place: usize| {
-        parts.iter().try_fold(Some(0.0), |total: Option<f64>, part| {
-            let values = part.columns[place].kept.load(part.rows)?;
-            if !values.data_type().is_numeric() && !values.data_type().is_null() {
-                return Ok(None);
+/// Leaves out a last row that surely holds totals, and returns its line. Fails for a row that may hold them.
+pub fn leave_out(parts: &mut Vec<Part>) -> Result<Option<u64>> {
+    let rows: usize = parts.iter().map(|part| part.rows).sum();
+    let mut rows_below = rows;
+    for (place, part) in parts.iter().enumerate() {
+        rows_below -= part.rows;
+        let Some(Suspect { line, sign }) = part.suspect.as_ref().filter(|_| place == 0 || rows_below < MOST_NOTES)
+        else {
+            continue;
+        };
+        let agree = if *sign == Sign::Declared || rows < 3 { Vec::new() } else { agreement(parts, place)? };
+        let all_agree = !agree.is_empty() && !agree.contains(&false);
+        let problem = match sign {
+            Sign::Declared | Sign::Label(_) if rows_below == 0 && (all_agree || *sign == Sign::Declared) => {
+                return Ok(parts.pop().and_then(|last| last.suspect).map(|suspect| suspect.line));
             }
-            let own = sum(cast(&values, &DataType::Float64)?.as_primitive::<Float64Type>()).unwrap_or(0.0);
-            Ok::<_, datafusion::common::DataFusionError>(total.map(|total| total + own))
-        })
+            Sign::Label(label) if agree.contains(&true) || (rows_below == 0 && rows > 2) => format!("has '{label}'"),
+            Sign::Hint if all_agree && rows > 3 => "has the sums of the other rows".into(),
+            _ => continue,
+        };
+        return exec_err!(
+            "line {line} {problem}, so it may hold totals. Leave it out with read_csv(path, skip_lines = [{line}]), or \
+             keep it with totals = false"
+        );
+    }
+    Ok(None)
+}
+
+/// For each number but 0 in the row that is `parts[own]`, whether the rest of its column adds up to it.
+fn agreement(parts: &[Part], own: usize) -> Result<Vec<bool>> {
+    let total = |part: &Part, place: usize| -> Result<f64> {
+        let values = part.columns[place].kept.load(part.rows)?;
+        let numbers = values.data_type().is_numeric().then(|| cast(&values, &DataType::Float64)).transpose()?;
+        Ok(numbers.and_then(|numbers| sum(numbers.as_primitive::<Float64Type>())).unwrap_or(0.0))
     };
     let mut agree = Vec::new();
-    for place in 0..last.columns.len() {
-        if let Some(stated) = total(std::slice::from_ref(last), place)?.filter(|&stated| stated != 0.0) {
+    for place in 0..parts[own].columns.len() {
+        let stated = total(&parts[own], place)?;
+        if stated != 0.0 {
+            let rest = parts.iter().map(|part| total(part, place)).sum::<Result<f64>>()? - stated;
             // Totals are often rounded to cents.
-            agree.push(
-                total(above, place)?.is_some_and(|sum| {
-                    (sum - stated).abs() <= (1e-9 * sum.abs()).max(0.0051_f64.min(1e-4 * sum.abs()))
-                }),
-            );
+            agree.push((rest - stated).abs() <= (1e-9 * rest.abs()).max(0.0051_f64.min(1e-4 * rest.abs())));
         }
     }
-    match &suspect.label {
-        _ if rows_above < 2 => Ok(false),
-        Some(_) if agree.contains(&true) => Ok(true),
-        None if rows_above < 3 || agree.is_empty() || agree.contains(&false) => Ok(false),
-        label => exec_err!(
-            "line {} {}, so it may hold totals. Leave it out with read_csv(path, totals = true), or keep it with totals = false",
-            suspect.line,
-            label.as_ref().map_or("has the sums of the rows above".into(), |label| format!(
-                "is the last and begins with '{label}'"
-            ))
-        ),
-    }
+    Ok(agree)
 }

@@ -52,7 +52,7 @@ impl Column {
             line: block.line_at(cell.start as usize),
             text: String::from_utf8_lossy(text).chars().take(MOST_CHARACTERS_QUOTED).collect(),
         };
-        let found = if is_text {
+        let found = if is_text || cells.are_sheet_text() {
             verdict.types = [None; 2];
             None
         } else if cells.present().next().is_none() {
@@ -169,8 +169,8 @@ impl Verdict {
             (cell, "which is kept as an identifier. For its number, CAST the column AS DOUBLE".into(), false)
         } else {
             let remedy = format!(
-                "which is not a number. Correct it, make it NULL with read_csv(path, null_values = ['{}']), or leave \
-                 its line out with skip_lines = [{}]",
+                "which is not a number. Correct it, or take its number with replace and CAST. If it has none, use \
+                 read_csv(path, null_values = ['{}']), or leave its line out with skip_lines = [{}]",
                 cell.text.replace('\'', "''"),
                 cell.line
             );

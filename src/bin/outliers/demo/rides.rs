@@ -1,16 +1,16 @@
-//! A synthetic table of taxi rides, the same on every run, with the dirt that real ones have.
+//! Taxi rides, with the dirt that real ones have.
 
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampSecondArray};
 use datafusion::common::Result;
-use datafusion::datasource::MemTable;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-pub const NAME: &str = "uber";
-pub const RIDES: usize = 200_000;
+use super::normal_pair;
+
+pub const COUNT: usize = 200_000;
 
 const SEED: u64 = 2009;
 const BATCH: usize = 8_000;
@@ -27,16 +27,14 @@ struct Ride {
     passengers: i64,
 }
 
-pub fn table(partitions: usize) -> Result<Arc<MemTable>> {
+pub fn batches() -> Result<Vec<RecordBatch>> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(SEED);
-    let batches = (0..RIDES).step_by(BATCH).map(|first| {
+    let batches = (0..COUNT).step_by(BATCH).map(|first| {
         let rides: Vec<Ride> =
             (first..first + BATCH).map(|number| soiled(ride(&mut random), number, &mut random)).collect();
         batch(&rides, first)
     });
-    let batches = batches.collect::<Result<Vec<_>>>()?;
-    let partitions = batches.chunks(batches.len().div_ceil(partitions)).map(<[_]>::to_vec).collect();
-    Ok(Arc::new(MemTable::try_new(batches[0].schema(), partitions)?))
+    batches.collect()
 }
 
 fn ride(random: &mut Xoshiro256PlusPlus) -> Ride {
@@ -66,7 +64,7 @@ fn ride(random: &mut Xoshiro256PlusPlus) -> Ride {
 }
 
 fn soiled(ride: Ride, number: usize, random: &mut Xoshiro256PlusPlus) -> Ride {
-    if number == RIDES / 2 {
+    if number == COUNT / 2 {
         return Ride { passengers: 208, ..ride };
     }
     match random.random_range(0..100_000) {
@@ -77,13 +75,6 @@ fn soiled(ride: Ride, number: usize, random: &mut Xoshiro256PlusPlus) -> Ride {
         370..2_250 => Ride { pickup: [0.0; 2], dropoff: [0.0; 2], ..ride },
         _ => ride,
     }
-}
-
-/// The Box-Muller transform.
-fn normal_pair(random: &mut Xoshiro256PlusPlus) -> [f64; 2] {
-    let radius = (-2.0 * (1.0 - random.random::<f64>()).ln()).sqrt();
-    let (sine, cosine) = (TAU * random.random::<f64>()).sin_cos();
-    [radius * cosine, radius * sine]
 }
 
 fn batch(rides: &[Ride], first: usize) -> Result<RecordBatch> {
