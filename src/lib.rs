@@ -31,8 +31,13 @@ mod api;
 #[cfg(feature = "files")]
 mod session;
 
+#[cfg(feature = "report")]
+mod report;
+
 pub use api::{Action, Fill, Method, Model, Options, OutlierFrame, Scale, Tail, expr_fn};
 pub use functions::{on_columns_chosen, register_all};
 pub use plan::udf::DOC_SECTION;
+#[cfg(feature = "report")]
+pub use report::{Report, ReportOptions, ReportRows};
 #[cfg(feature = "files")]
 pub use session::{Format, Outcome, Progress, Session, Statement, Target, message, table_name, visible};

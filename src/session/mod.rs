@@ -37,6 +37,8 @@ pub use statement::Statement;
 pub use watch::Progress;
 use watch::Watch;
 pub use write::{Format, Target};
+#[cfg(feature = "report")]
+pub use {names::meant, write::write_bytes};
 
 /// Scans are a tenth faster than with DataFusion's 8,192. Just under a power of two, since the
 /// allocator rounds a column of exactly 256 KiB up by a quarter.

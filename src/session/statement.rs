@@ -2,6 +2,7 @@
 
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::parser::{self, DFParserBuilder};
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
@@ -14,6 +15,7 @@ use super::message::message;
 pub struct Statement {
     pub(super) parsed: parser::Statement,
     line: u64,
+    tokens: Vec<TokenWithSpan>,
 }
 
 impl Statement {
@@ -29,16 +31,19 @@ impl Statement {
             let line = first.span.start.line;
             let keyword = keyword_of(first);
             let parsed = bound(tokens, keyword, variables).and_then(|tokens| {
-                DFParserBuilder::new(tokens).build()?.parse_statements().map_err(|error| {
-                    let mut cause = message(&error);
-                    if keyword == Keyword::COPY && cause.contains("found: (") {
-                        cause += ". Write COPY's options as in STORED AS CSV OPTIONS (delimiter ';')";
-                    }
-                    let has_line = cause.contains(" at Line: ") || !script.trim().contains('\n');
-                    DataFusionError::Plan(if has_line { cause } else { format!("line {line}: {cause}") })
-                })
+                let parsed = DFParserBuilder::new(tokens.clone()).build()?.parse_statements();
+                parsed.map(|mut parsed| parsed.pop_front().map(|parsed| Self { parsed, line, tokens })).map_err(
+                    |error| {
+                        let mut cause = message(&error);
+                        if keyword == Keyword::COPY && cause.contains("found: (") {
+                            cause += ". Write COPY's options as in STORED AS CSV OPTIONS (delimiter ';')";
+                        }
+                        let has_line = cause.contains(" at Line: ") || !script.trim().contains('\n');
+                        DataFusionError::Plan(if has_line { cause } else { format!("line {line}: {cause}") })
+                    },
+                )
             });
-            parsed.map(|mut parsed| parsed.pop_front().map(|parsed| Self { parsed, line })).transpose()
+            parsed.transpose()
         };
         statements.filter_map(parse).collect()
     }
@@ -57,6 +62,20 @@ impl Statement {
     /// Whether it is a `COPY`.
     pub fn is_copy(&self) -> bool {
         matches!(self.parsed, parser::Statement::CopyTo(_))
+    }
+
+    /// If it is a query, its SQL with the values of its variables, and without comments or a semicolon.
+    pub fn query_text(&self) -> Option<String> {
+        let spelled = |token: &TokenWithSpan| match &token.token {
+            Token::SingleQuotedString(text) => format!("'{}'", text.replace('\'', "''")),
+            Token::Word(word) if word.quote_style.is_some() => format!("\"{}\"", word.value.replace('"', "\"\"")),
+            Token::Number(number, _) if number.starts_with('-') => format!("({number})"),
+            Token::Whitespace(_) | Token::SemiColon => " ".into(),
+            other => other.to_string(),
+        };
+        let is_query =
+            matches!(&self.parsed, parser::Statement::Statement(inner) if matches!(**inner, ast::Statement::Query(_)));
+        is_query.then(|| self.tokens.iter().map(spelled).collect::<String>().trim().into())
     }
 
     /// The line of its script on which it begins.

@@ -19,6 +19,8 @@ mod properties;
 mod reading;
 #[cfg(feature = "cli")]
 mod real_data;
+#[cfg(feature = "cli")]
+mod report;
 #[cfg(all(unix, feature = "cli"))]
 mod shell;
 mod slt;

@@ -43,6 +43,7 @@ fn the_shell_takes_several_lines_completes_names_and_survives_errors() {
         ("SELECT nothing FROM fares;\r", "error: Schema error: No field named nothing"),
         (".tables\r", "\nfares\n"),
         (".schema fares\r", "  FareAmount  Int64\n  note        Utf8\n"),
+        (".report fares\r", "1 outlier"),
         (".help\r", "is_outlier_iqr"),
         (".help winsorize\r", "winsorize(x, lower = 0.01"),
         (".help clean_outliers\r", "What is done with outliers"),

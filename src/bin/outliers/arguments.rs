@@ -1,13 +1,11 @@
 //! What the command line accepts.
 
-use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion_outliers::{Target, message, table_name};
 
@@ -16,12 +14,16 @@ Examples:
   outliers --demo -c \"SELECT *, is_outlier_iqr(fare_amount) FROM uber\"
   outliers trips.csv -c \"SELECT * FROM trips WHERE NOT is_outlier_mad(fare, by = zone)\" -o clean.parquet
   outliers -f clean.sql --var in=trips.csv --var out=clean.parquet
+  outliers report trips.csv -o report.html
   outliers trips.csv";
 
 /// Detect and treat outliers with SQL, over Parquet and CSV files.
 #[derive(Parser)]
-#[command(name = "outliers", version, after_help = EXAMPLES)]
+#[command(name = "outliers", version, after_help = EXAMPLES, disable_help_subcommand = true)]
 pub struct Arguments {
+    #[command(subcommand)]
+    pub job: Option<Job>,
+
     /// Files, folders or patterns, each a table named after its stem unless NAME is given; - is standard input
     #[arg(value_name = "[NAME=]FILE")]
     pub tables: Vec<Table>,
@@ -35,11 +37,11 @@ pub struct Arguments {
     pub file: Option<PathBuf>,
 
     /// Give $NAME a value, which may be a path
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable, global = true)]
     pub variables: Vec<(String, String)>,
 
     /// Add the synthetic tables `uber` and `sensors`
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub demo: bool,
 
     /// How results are printed [default: table on a terminal, csv in a pipe]
@@ -55,12 +57,45 @@ pub struct Arguments {
     pub fail_if_rows: bool,
 
     /// How many threads to use [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), global = true)]
     threads: Option<u16>,
 
     /// Print no messages but errors
-    #[arg(short, long)]
+    #[arg(short, long, global = true)]
     pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Job {
+    /// Show each numeric column's outliers, in the terminal or as a page
+    Report(ReportArguments),
+}
+
+#[derive(Args)]
+pub struct ReportArguments {
+    /// The file, folder or pattern, or the tables of a query
+    #[arg(value_name = "FILE")]
+    pub files: Vec<String>,
+
+    /// Report on the rows of this query
+    #[arg(short, long, value_name = "QUERY")]
+    pub command: Option<String>,
+
+    /// The columns to judge [default: all numeric ones]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub columns: Vec<String>,
+
+    /// A rule for one column [default: iqr]
+    #[arg(long)]
+    pub method: Option<String>,
+
+    /// Add box plots of the groups of these columns
+    #[arg(long, value_name = "G,H", value_delimiter = ',')]
+    pub by: Vec<String>,
+
+    /// Write a page that works offline
+    #[arg(short, long, value_name = "FILE.html", value_parser = page_file)]
+    pub output: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -78,23 +113,30 @@ pub struct Table {
     pub path: PathBuf,
 }
 
-impl FromStr for Table {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
+impl From<&str> for Table {
+    fn from(text: &str) -> Self {
         // A folder such as `year=2024` has an equals sign of its own.
         let is_name = |name: &str| !name.is_empty() && !name.contains(std::path::is_separator);
         let is_path = || Path::new(text).iter().next().is_some_and(|first| Path::new(first).exists());
-        Ok(match text.split_once('=').filter(|(name, _)| is_name(name) && !is_path()) {
+        match text.split_once('=').filter(|(name, _)| is_name(name) && !is_path()) {
             Some((name, path)) => Self { name: name.into(), path: path.into() },
             None => Self { name: table_name(Path::new(text)), path: text.into() },
-        })
+        }
     }
 }
 
 impl Arguments {
-    /// `None` for the shell. Exits as bad usage if there is no SQL and can be no shell.
+    /// `None` for the shell, and for a job. Exits as bad usage if there is no SQL and can be no shell.
     pub fn sql(&self) -> Result<Option<String>> {
+        if self.job.is_some() {
+            let has_own =
+                self.command.is_some() || self.file.is_some() || self.output.is_some() || self.format.is_some();
+            return if has_own || self.fail_if_rows {
+                bad_usage("give a command's options after its name")
+            } else {
+                Ok(None)
+            };
+        }
         let sql = match (&self.command, self.file.as_deref().filter(|path| *path != "-")) {
             (Some(sql), _) => sql.clone(),
             (None, Some(path)) => std::fs::read_to_string(path)
@@ -120,12 +162,17 @@ impl Arguments {
     }
 }
 
-fn bad_usage(remedy: &str) -> ! {
+pub fn bad_usage(remedy: &str) -> ! {
     Arguments::command().error(ErrorKind::MissingRequiredArgument, remedy).exit()
 }
 
 fn output_file(text: &str) -> Result<Target, String> {
     Target::file(text).map_err(|error| message(&error))
+}
+
+fn page_file(text: &str) -> Result<PathBuf, &'static str> {
+    let is_page = [".html", ".htm"].iter().any(|end| text.to_lowercase().ends_with(end));
+    is_page.then(|| text.into()).ok_or("the name must end in .html")
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {

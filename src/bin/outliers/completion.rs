@@ -45,7 +45,8 @@ impl Completer for Words {
         let is_fitting = |word: &&String| {
             [word.as_str(), word.trim_start_matches('"')].iter().any(|word| word.to_lowercase().starts_with(&prefix))
         };
-        let names_a_table = matches!(before.split_whitespace().last(), Some("from" | "join" | ".schema" | "describe"));
+        let names_a_table =
+            matches!(before.split_whitespace().last(), Some("from" | "join" | ".schema" | ".report" | "describe"));
         let words = match before.as_str() {
             "." => &commands[..],
             _ if names_a_table && self.tables.iter().any(|table| is_fitting(&table)) => &self.tables,

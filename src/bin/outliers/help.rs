@@ -6,10 +6,11 @@ use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::Documentation;
 use datafusion_outliers::{DOC_SECTION, Session};
 
-pub const COMMANDS: [(&str, &str); 5] = [
+pub const COMMANDS: [(&str, &str); 6] = [
     (".help [FUNCTION]", "This list, or what a function does and takes"),
     (".tables", "The names of the tables"),
     (".schema [TABLE]", "The columns and types of a table, a 'path' or all tables"),
+    (".report TABLE", "Each numeric column's outliers, with a box plot and a histogram"),
     (".timer [on|off]", "Say how long each entry takes"),
     (".quit", "Leave, as Ctrl-D does"),
 ];

@@ -7,6 +7,7 @@ mod completion;
 mod demo;
 mod help;
 mod interrupt;
+mod report;
 mod runner;
 mod shell;
 mod terminal;
@@ -17,7 +18,7 @@ use clap::Parser;
 use datafusion::common::Result;
 use datafusion_outliers::Session;
 
-use arguments::Arguments;
+use arguments::{Arguments, Job};
 use runner::{Failure, Runner};
 
 #[global_allocator]
@@ -46,11 +47,12 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         .worker_threads(arguments.threads())
         .thread_stack_size(STACK_SIZE)
         .build()?;
-    let runner = Runner::new(session(arguments)?, arguments, sql.is_none())?;
+    let runner = Runner::new(session(arguments)?, arguments, sql.is_none() && arguments.job.is_none())?;
     let outcome = runtime.block_on(async move {
-        match sql {
-            Some(sql) => runner.script(&sql).await,
-            None => shell::run(runner).await,
+        match (&arguments.job, sql) {
+            (Some(Job::Report(report)), _) => report::run(&runner, report).await,
+            (None, Some(sql)) => runner.script(&sql).await,
+            (None, None) => shell::run(runner).await,
         }
     });
     runtime.shutdown_background();

@@ -4,12 +4,14 @@ use std::io::Write;
 use std::time::Instant;
 
 use datafusion::common::exec_datafusion_err;
+use datafusion_outliers::{ReportOptions, ReportRows};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 
 use crate::completion::Words;
 use crate::help::{self, table_names};
+use crate::report;
 use crate::runner::{Failure, Runner};
 use crate::terminal::{Results, tell};
 
@@ -77,6 +79,16 @@ impl Shell<'_> {
                     show(&table)?;
                     show(&help::columns(rows.schema().fields()))?;
                 }
+            }
+            (".report", "") => return Err(Failure::Error("name a table, as in .report trips".into())),
+            (".report", rows) => {
+                let is_query = rows.starts_with('(') || (rows.contains(' ') && !rows.starts_with(['"', '\'']));
+                let rows = if is_query {
+                    ReportRows::of_query(rows, &self.runner.arguments.variables)?
+                } else {
+                    ReportRows::of_table(rows)
+                };
+                self.runner.watched(report::show(&self.runner, &rows, &ReportOptions::default(), None)).await?;
             }
             (".timer", "" | "on" | "off") => {
                 self.is_timed = if rest.is_empty() { !self.is_timed } else { rest == "on" };

@@ -20,7 +20,7 @@ fn bar() -> MutexGuard<'static, Option<ProgressBar>> {
     BAR.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn remove_bar() {
+pub fn remove_bar() {
     bar().take().filter(|bar| bar.length().is_some()).inspect(|bar| bar.finish_and_clear());
 }
 

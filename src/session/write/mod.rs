@@ -55,6 +55,13 @@ pub async fn write(plan: &Arc<dyn ExecutionPlan>, context: Arc<TaskContext>, tar
     })
 }
 
+#[cfg(feature = "report")]
+pub fn write_bytes(path: &std::path::Path, bytes: &[u8]) -> Result<()> {
+    let written =
+        Draft::beside(path, false).and_then(|draft| std::fs::write(&draft.path, bytes).and_then(|()| draft.publish()));
+    written.map_err(|error| exec_datafusion_err!("cannot write {}: {error}", path.display()))
+}
+
 /// Each partition is computed and encoded into a file of its own, and those are then joined.
 async fn write_file(
     plan: &Arc<dyn ExecutionPlan>,

@@ -1,0 +1,90 @@
+//! What a column's figures suggest doing.
+
+use serde::Serialize;
+
+use super::histogram::Histogram;
+use super::number::count;
+use super::source::{Source, quoted};
+use super::summary::{Marker, Summary, SummaryRow};
+
+#[derive(Serialize)]
+pub struct Advice {
+    pub title: String,
+    pub text: String,
+    /// The column's summary with the advice taken.
+    sql: Option<String>,
+}
+
+#[derive(PartialEq)]
+enum Skew {
+    Left,
+    Right,
+}
+
+/// One wild value is enough for a high skewness, so the quartiles must lean too, and by more than chance.
+fn skew(summary: &Summary) -> Option<Skew> {
+    let (five, skewness) = (summary.five_numbers()?, summary.skewness?);
+    let lean = ((five.q3 - five.median) - (five.median - five.q1)) / summary.spread()?;
+    let is_skewed = lean.abs() > (3.0 / (summary.count as f64).sqrt()).max(0.1) && skewness * lean.signum() > 1.0;
+    is_skewed.then_some(if lean > 0.0 { Skew::Right } else { Skew::Left })
+}
+
+/// Whether the column is like prices or distances: skewed to the right, and hardly ever negative.
+pub fn is_an_amount(summary: &Summary, histogram: &Histogram) -> bool {
+    skew(summary) == Some(Skew::Right) && histogram.negatives() < summary.count / 100 + 1
+}
+
+pub fn about(source: &Source<'_>, column: &SummaryRow, histogram: &Histogram, is_measurement: bool) -> Vec<Advice> {
+    let (summary, method) = (&column.summary, source.method_option());
+    let Some(five) = summary.five_numbers() else { return Vec::new() };
+    let advice = |title: &str, text: &str, options: Option<String>| Advice {
+        title: title.to_string(),
+        text: text.to_string(),
+        sql: options.map(|options| {
+            let name = quoted(&column.column_name);
+            format!("SELECT * FROM outlier_summary({}, columns = [{name}], {options})", source.sql)
+        }),
+    };
+    let (lowest, median) = (summary.figure(five.min), summary.figure(five.median));
+
+    // A marker distorts every figure that other advice would rest on.
+    if let Some(Marker { value, repeats }) = column.marker() {
+        let title = format!("{} looks like a marker for “missing”", summary.figure(value));
+        let text = format!(
+            "It occurs {} times, apart from the other values. If it is one, make it NULL before you judge the rest.",
+            count(repeats)
+        );
+        return vec![advice(&title, &text, Some(format!("missing = [{value}]{method}")))];
+    }
+    if summary.fences_meet() && five.min < five.max {
+        let text =
+            format!("Most values are {median}, so the rule flags all others. No treatment changes such a column.");
+        return vec![advice("The fences meet, so leave the column alone", &text, None)];
+    }
+    let mut all = Vec::new();
+    if !is_measurement {
+        return all;
+    }
+    if column.has_too_few_for_zscore() {
+        let text = "Among so few, no z-score can pass the threshold. Use the MAD rule.";
+        all.push(advice("Too few values for z-scores", text, Some("method = 'mad'".to_string())));
+    }
+    if let Some(mean) = summary.mean.filter(|&mean| !summary.accepts(mean) && summary.outliers > 0) {
+        let text = format!("Extreme values pull it to {}. Quote the median, {median}.", summary.figure(mean));
+        all.push(advice("The mean is itself an outlier", &text, None));
+    }
+    let is_an_amount = is_an_amount(summary, histogram);
+    if let Some(skew) = skew(summary) {
+        let title = if skew == Skew::Right { "Skewed to the right" } else { "Skewed to the left" };
+        let text = format!(
+            "Much of the long tail may be real. Prefer IQR to z-scores, or allow for the skew with the adjbox rule{}.",
+            if is_an_amount { " or a log" } else { "" }
+        );
+        all.push(advice(title, &text, Some("method = 'adjbox'".to_string())));
+    }
+    if is_an_amount && five.min < 0.0 {
+        let text = format!("The lowest is {lowest}. If none should be, say so with min = 0.");
+        all.push(advice("A few values are negative", &text, Some(format!("min = 0{method}"))));
+    }
+    all
+}

@@ -1,0 +1,153 @@
+//! Even bins over the bulk of a column, and ever wider ones beyond it, so that no far value flattens the picture.
+
+use arrow::datatypes::DataType;
+use datafusion::common::Result;
+use serde::{Deserialize, Serialize};
+
+use super::source::{Source, as_double, is_finite, literal};
+use super::summary::{FiveNumbers, SummaryRow};
+
+/// How many interquartile ranges beyond the quartiles the bulk reaches.
+const REACH: f64 = 5.0;
+const FEWEST_BINS: f64 = 16.0;
+const MOST_BINS: f64 = 120.0;
+/// Between these, the arithmetic of bins can neither overflow nor underflow.
+const SMALLEST: f64 = 1e-300;
+const LARGEST: f64 = 1e300;
+
+/// The bulk is the bins from 0 up to `bins`.
+#[derive(Serialize)]
+pub struct Histogram {
+    pub start: f64,
+    pub width: f64,
+    pub bins: i64,
+    /// In the order of their bins.
+    pub bars: Vec<Bar>,
+}
+
+/// The inliers of a bin, or its outliers.
+#[derive(Deserialize, Serialize)]
+pub struct Bar {
+    pub bin: i64,
+    pub is_outlier: bool,
+    pub count: u64,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Deserialize)]
+struct BarRow {
+    number: usize,
+    #[serde(flatten)]
+    bar: Bar,
+}
+
+#[derive(Default, Deserialize)]
+struct Bounds {
+    lower: Option<f64>,
+    upper: Option<f64>,
+}
+
+/// One for each column, or `None` where it has no finite value.
+pub async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<Option<Histogram>>> {
+    let mut histograms: Vec<Option<Histogram>> = Vec::new();
+    let mut queries: Vec<String> = Vec::new();
+    for (number, column) in columns.iter().enumerate() {
+        let Some(five) = column.summary.five_numbers() else {
+            histograms.push(None);
+            continue;
+        };
+        let (low, high) = bulk(source, &column.column_name, five).await?;
+        let is_whole = source.type_of(&column.column_name).is_some_and(DataType::is_integer);
+        let histogram = Histogram::over(low, high, column.summary.count, is_whole);
+        queries.push(histogram.query(source, number, column));
+        histograms.push(Some(histogram));
+    }
+    for some in queries.chunks(source.columns_a_query()) {
+        let sql = format!("{} ORDER BY number, bin, is_outlier", some.join(" UNION ALL "));
+        for BarRow { number, bar } in source.query::<BarRow>(&sql).await? {
+            if let Some(Some(histogram)) = histograms.get_mut(number) {
+                histogram.bars.push(bar);
+            }
+        }
+    }
+    histograms.iter_mut().flatten().for_each(Histogram::trim);
+    Ok(histograms)
+}
+
+async fn bulk(source: &Source<'_>, name: &str, five: FiveNumbers) -> Result<(f64, f64)> {
+    let FiveNumbers { min, q1, median, q3, max } = five;
+    let (low, high) = if q1 < q3 || min == max {
+        (q1 - REACH * (q3 - q1), q3 + REACH * (q3 - q1))
+    } else {
+        // Where most values are the same, the others set the scale.
+        let others = format!("iqr_bounds(nullif({}, {}), k = {REACH}, min_rows = 1)", as_double(name), literal(median));
+        let Bounds { lower, upper } = source.value::<Bounds>(&others).await?.unwrap_or_default();
+        (lower.unwrap_or(q1).min(q1), upper.unwrap_or(q3).max(q3))
+    };
+    Ok((low.max(min).clamp(-LARGEST, LARGEST), high.min(max).clamp(-LARGEST, LARGEST)))
+}
+
+impl Histogram {
+    fn over(low: f64, high: f64, count: u64, is_whole: bool) -> Self {
+        let rough = (high - low) / (3.0 * (count as f64).sqrt()).clamp(FEWEST_BINS, MOST_BINS);
+        let is_a_bin_a_value = rough < SMALLEST || is_whole && rough <= 1.0;
+        let width = if is_a_bin_a_value { 1.0 } else { round_up(rough) };
+        let low = if is_whole { low.floor() } else { low };
+        let start = if is_a_bin_a_value { low - 0.5 } else { (low / width).floor() * width };
+        let bins = ((high - start) / width + 1e-9).floor().clamp(0.0, 2.0 * MOST_BINS) as i64 + 1;
+        Self { start, width, bins, bars: Vec::new() }
+    }
+
+    /// The rows are counted in even bins, which is fast, and only then are the far bins merged, four to a doubling.
+    fn query(&self, source: &Source<'_>, number: usize, column: &SummaryRow) -> String {
+        let (start, width, bins) = (literal(self.start), literal(self.width), self.bins);
+        // A cast is faster than floor. The excess over 1 keeps 0.3 out of the bin that ends at 0.1 * 3.
+        let place = |x: &str| {
+            format!("(CAST(greatest(least(({x} - {start}) / {width} + 1.000000001, 1e15), -1e15) AS BIGINT) - 1)")
+        };
+        format!(
+            "SELECT {number} AS number, CAST(CASE WHEN place < 0 THEN -1 - floor(4 * log2(-1e0 * place)) \
+               WHEN place >= {bins} THEN {bins} + floor(4 * log2(place - {bins} + 1e0)) ELSE place END AS BIGINT) \
+               AS bin, is_outlier, sum(n) AS count, min(low) AS low, max(high) AS high \
+             FROM (SELECT {place_of_all} AS place, NOT {accepts_all} AS is_outlier, count(*) AS n, min(x) AS low, \
+                 max(x) AS high \
+               FROM (SELECT {x} AS x FROM {rows}) WHERE {is_finite} \
+               GROUP BY 2 * {place_of_one} + CAST({accepts_one} AS BIGINT)) \
+             GROUP BY 2, 3",
+            place_of_all = place("min(x)"),
+            accepts_all = column.summary.accepts_sql("min(x)"),
+            x = as_double(&column.column_name),
+            rows = source.sql,
+            is_finite = is_finite("x"),
+            place_of_one = place("x"),
+            accepts_one = column.summary.accepts_sql("x"),
+        )
+    }
+
+    /// Drops the empty bins at both ends of the bulk.
+    fn trim(&mut self) {
+        let occupied: Vec<i64> = self.bulk().map(|bar| bar.bin).collect();
+        let (Some(&first), Some(&last)) = (occupied.first(), occupied.last()) else { return };
+        self.start += first as f64 * self.width;
+        self.bins = last - first + 1;
+        for bar in &mut self.bars {
+            bar.bin -= first;
+        }
+    }
+
+    pub fn bulk(&self) -> impl Iterator<Item = &Bar> {
+        self.bars.iter().filter(|bar| (0..self.bins).contains(&bar.bin))
+    }
+
+    /// A few too many, where a bin holds both signs.
+    pub fn negatives(&self) -> u64 {
+        self.bars.iter().filter(|bar| bar.low < 0.0).map(|bar| bar.count).sum()
+    }
+}
+
+/// To 1, 2 or 5 times a power of ten.
+fn round_up(value: f64) -> f64 {
+    let power = 10_f64.powf(value.log10().floor());
+    [power, 2.0 * power, 5.0 * power].into_iter().find(|&round| round >= value).unwrap_or(10.0 * power)
+}

@@ -1,0 +1,68 @@
+//! The report as one page: its data as JSON, and the scripts that draw it.
+
+use datafusion::common::{DataFusionError, Result};
+use plotly::Plot;
+use serde::Serialize;
+
+use super::column::{Column, measurements};
+use super::extremes::{self, Extremes};
+use super::remedies::{self, RuleCount, Treatment};
+use super::scatter::{self, Scatter};
+use super::source::Source;
+use super::timeline::{self, Timeline};
+
+const FRAME: &str = include_str!("page.html");
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = concat!(
+    include_str!("elements.js"),
+    include_str!("axis.js"),
+    include_str!("charts.js"),
+    include_str!("column_charts.js"),
+    include_str!("table_charts.js"),
+    include_str!("column.js"),
+    include_str!("page.js"),
+);
+
+#[derive(Serialize)]
+struct Data<'a> {
+    title: &'a str,
+    rows: u64,
+    method: &'a str,
+    by: &'a [String],
+    columns: &'a [Column],
+    /// These two have a list for each measurement.
+    rules: Vec<Vec<RuleCount>>,
+    treatments: Vec<Vec<Treatment>>,
+    clean_sql: Option<String>,
+    extremes: Option<Extremes>,
+    scatter: Option<Scatter>,
+    timeline: Option<Timeline>,
+}
+
+pub async fn render(source: &Source<'_>, columns: &[Column]) -> Result<String> {
+    let measured = measurements(columns);
+    let data = Data {
+        title: &source.title,
+        rows: source.row_count,
+        method: &source.method,
+        by: &source.by,
+        columns,
+        rules: remedies::rule_counts(source, measured).await?,
+        treatments: remedies::treatments(source, measured).await?,
+        clean_sql: remedies::clean_sql(source, measured),
+        extremes: extremes::gather(source, measured).await?,
+        scatter: scatter::gather(source, columns).await?,
+        timeline: timeline::gather(source, measured).await?,
+    };
+    let json = serde_json::to_string(&data).map_err(|error| DataFusionError::External(Box::new(error)))?;
+    // With no `<` in it, no cell can end the script's element.
+    let json = json.replace('<', "\\u003c");
+    // The second of these is MathJax, which would read dollars in labels as formulas.
+    let libraries = Plot::offline_js_sources();
+    let plotly = libraries.split_inclusive("</script>").next().unwrap_or("");
+    let head = format!(
+        "<style>\n{STYLE}</style>\n{plotly}\n<script id=\"data\" type=\"application/json\">{json}</script>\n\
+         <script type=\"module\">\n{SCRIPT}</script>\n</head>"
+    );
+    Ok(FRAME.replacen("</head>", &head, 1))
+}

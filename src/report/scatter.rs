@@ -1,0 +1,163 @@
+//! Pairs of columns: the rows that a forest flags, a sample of the rest, and a line through that sample.
+
+use datafusion::common::Result;
+use serde::{Deserialize, Serialize};
+
+use super::column::{Column, measurements};
+use super::extremes::flagged_rows_sql;
+use super::source::{Source, as_double, joined, literal, numbered, quoted, renamed};
+use super::timeline::clock;
+
+const MOST_COLUMNS: usize = 12;
+const MOST_PAIRS: usize = 4;
+const MOST_FLAGGED: usize = 1_000;
+const SAMPLE: usize = 2_000;
+/// About this many rows are drawn, so that the sample fills even where most of them are alike.
+const DRAWN: u64 = 50_000;
+/// A prime.
+const LOTS: u64 = 1_000_003;
+/// What is left of a pair's claim each time that one of its columns is shown in another.
+const REPEAT_DISCOUNT: f64 = 0.7;
+
+/// A value for each column.
+type Point = Vec<Option<f64>>;
+
+#[derive(Serialize)]
+pub struct Scatter {
+    /// Places among the report's columns.
+    columns: Vec<usize>,
+    sample: Vec<Point>,
+    flagged: Vec<Point>,
+    flagged_rows: u64,
+    pairs: Vec<Pair>,
+    sql: String,
+}
+
+/// `x` and `y` are places in a point.
+#[derive(Serialize)]
+struct Pair {
+    x: usize,
+    y: usize,
+    trend: Option<Trend>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Trend {
+    slope: f64,
+    intercept: f64,
+    correlation: f64,
+}
+
+#[derive(Deserialize)]
+struct PointRow {
+    is_flagged: bool,
+    all_rows: u64,
+    cells: Point,
+}
+
+pub async fn gather(source: &Source<'_>, all: &[Column]) -> Result<Option<Scatter>> {
+    let varies = |&place: &usize| all[place].histogram.is_some() && all[place].summary.spread().is_some();
+    let measured = measurements(all).len();
+    let mut places: Vec<usize> = (0..measured).filter(varies).take(MOST_COLUMNS).collect();
+    let leading = places.len().max(1);
+    if places.len() < 2 {
+        // A lone measurement is set against coordinates and counts. Row numbers and keys seldom have outliers.
+        places.extend((measured..all.len()).filter(|place| varies(place) && all[*place].summary.outliers > 0));
+        places.truncate(MOST_COLUMNS);
+    }
+    if places.len() < 2 {
+        return Ok(None);
+    }
+    let columns: Vec<&Column> = places.iter().map(|&place| &all[place]).collect();
+    let (mut sample, mut flagged, mut flagged_rows) = (Vec::new(), Vec::new(), 0);
+    for row in source.query::<PointRow>(&query(source, &columns)).await? {
+        if row.is_flagged {
+            flagged_rows = row.all_rows;
+            flagged.push(row.cells);
+        } else {
+            sample.push(row.cells);
+        }
+    }
+    let pairs = most_telling(&columns, leading, &sample);
+    let names = joined(columns.iter().map(|column| quoted(&column.name)));
+    let sql = flagged_rows_sql(source, &names, ", method = 'iforest'");
+    Ok(Some(Scatter { columns: places, sample, flagged, flagged_rows, pairs, sql }))
+}
+
+/// A row's lot is a hash of its values, so the sample does not depend on the order of the rows.
+fn query(source: &Source<'_>, columns: &[&Column]) -> String {
+    let mut terms = vec!["coalesce(seconds, 0e0) * 314159.265".to_string()];
+    for (number, summary) in columns.iter().map(|column| &column.summary).enumerate() {
+        let weight = 1e9 * (number as f64 + 2.5).sqrt() / summary.spread().unwrap_or(1.0);
+        let (median, weight) = (literal(summary.median.unwrap_or(0.0)), literal(weight));
+        terms.push(format!("nanvl(coalesce(x{number} - {median}, 0e0), 0e0) * {weight}"));
+    }
+    format!(
+        "SELECT is_flagged, all_rows, [{xs}] AS cells \
+         FROM (SELECT *, sum(copies) OVER (PARTITION BY is_flagged) AS all_rows, \
+             row_number() OVER (PARTITION BY is_flagged ORDER BY priority, {xs}) AS place \
+           FROM (SELECT {xs}, is_flagged, count(*) AS copies, \
+               min(CASE WHEN is_flagged THEN -score ELSE lot END) AS priority \
+             FROM (SELECT {xs}, is_outlier_iforest({xs}) AS is_flagged, iforest_score({xs}) AS score, \
+                 TRY_CAST(abs({mixed}) AS BIGINT) % {LOTS} AS lot \
+               FROM (SELECT {values}, {seconds} AS seconds FROM {rows})) \
+             WHERE is_flagged OR lot <= {last_lot} GROUP BY {xs}, is_flagged)) \
+         WHERE place <= CASE WHEN is_flagged THEN {MOST_FLAGGED} ELSE {SAMPLE} END ORDER BY is_flagged, place",
+        xs = numbered("x", columns.len()),
+        mixed = terms.join(" + "),
+        values = renamed("x", columns.iter().map(|column| as_double(&column.name))),
+        seconds = clock(source).map_or_else(|| "0e0".to_string(), |(_, seconds)| seconds),
+        rows = source.sql,
+        last_lot = LOTS * DRAWN / source.row_count.max(1),
+    )
+}
+
+/// The most correlated, with some variety. Each has one of the `leading` columns going up.
+fn most_telling(columns: &[&Column], leading: usize, sample: &[Point]) -> Vec<Pair> {
+    let inlier = |point: &Point, place: usize| {
+        point.get(place).copied().flatten().filter(|&value| columns[place].summary.accepts(value))
+    };
+    let mut claims: Vec<(f64, Pair)> = Vec::new();
+    for y in 0..leading {
+        for x in y + 1..columns.len() {
+            let points: Vec<(f64, f64)> =
+                sample.iter().filter_map(|point| inlier(point, x).zip(inlier(point, y))).collect();
+            let trend = Trend::through(&points);
+            claims.push((trend.map_or(0.0, |trend| trend.correlation.abs()), Pair { x, y, trend }));
+        }
+    }
+    let mut chosen = Vec::new();
+    while chosen.len() < MOST_PAIRS {
+        claims.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let Some((_, best)) = claims.pop() else { break };
+        for (claim, pair) in &mut claims {
+            if [pair.x, pair.y].iter().any(|&place| place == best.x || place == best.y) {
+                *claim *= REPEAT_DISCOUNT;
+            }
+        }
+        chosen.push(best);
+    }
+    chosen
+}
+
+impl Trend {
+    /// By least squares.
+    fn through(points: &[(f64, f64)]) -> Option<Self> {
+        let count = points.len() as f64;
+        let mean_x = points.iter().map(|point| point.0).sum::<f64>() / count;
+        let mean_y = points.iter().map(|point| point.1).sum::<f64>() / count;
+        let (mut xx, mut xy, mut yy) = (0.0_f64, 0.0_f64, 0.0_f64);
+        for &(x, y) in points {
+            let (across, up) = (x - mean_x, y - mean_y);
+            xx += across * across;
+            xy += across * up;
+            yy += up * up;
+        }
+        let (slope, correlation) = (xy / xx, xy / (xx.sqrt() * yy.sqrt()));
+        (slope.is_finite() && correlation.is_finite()).then_some(Self {
+            slope,
+            intercept: mean_y - slope * mean_x,
+            correlation,
+        })
+    }
+}

@@ -1,0 +1,182 @@
+//! The rows that a report is about, and the way to ask SQL about them.
+
+use arrow::datatypes::DataType;
+use arrow::json::ArrayWriter;
+use datafusion::common::{DataFusionError, Result, exec_err, plan_err};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use super::rows::{ReportRows, path_literal};
+use crate::model::column::plain_type;
+use crate::model::job::place_of;
+use crate::session::{Session, Target, meant};
+
+/// What to report. A name matches exactly, or else the one column that differs from it only in case.
+#[derive(Clone, Debug, Default)]
+pub struct ReportOptions {
+    /// By default, every numeric column.
+    pub columns: Vec<String>,
+    /// A rule for one column. By default `iqr`.
+    pub method: Option<String>,
+    /// The columns whose groups get a box plot each.
+    pub by: Vec<String>,
+}
+
+const DEFAULT_METHOD: &str = "iqr";
+/// A fit holds its columns in memory, so long ones are asked about a few at a time.
+const VALUES_A_QUERY: u64 = 10_000_000;
+/// Planning takes longer than in proportion to the columns.
+const COLUMNS_A_QUERY: u64 = 32;
+const LONGEST_CELL: usize = 200;
+
+pub struct Source<'a> {
+    session: &'a Session,
+    /// What follows `FROM` in our queries, and in those that the page offers.
+    pub sql: String,
+    pub offered: String,
+    _kept: Option<TempDir>,
+    pub title: String,
+    pub row_count: u64,
+    /// A dictionary has the type of its values here.
+    pub fields: Vec<(String, DataType)>,
+    pub method: String,
+    /// The columns that the user named, as the table spells them.
+    pub named: Vec<String>,
+    pub by: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Single<T> {
+    value: Option<T>,
+}
+
+impl<'a> Source<'a> {
+    pub async fn open(session: &'a Session, rows: &ReportRows, options: &ReportOptions) -> Result<Self> {
+        let ReportRows { sql: offered, title, is_query } = rows.clone();
+        let (mut sql, kept) = (offered.clone(), is_query.then(tempfile::tempdir).transpose()?);
+        if let Some(folder) = &kept {
+            let target = Target::file(folder.path().join("rows.arrow"))?;
+            session.write(session.sql(&format!("SELECT * FROM {sql}")).await?, &target).await?;
+            sql = path_literal(target.path());
+        }
+        let frame = session.sql(&format!("SELECT * FROM {sql}")).await?;
+        let fields: Vec<(String, DataType)> = frame
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| (field.name().clone(), plain_type(field.data_type()).clone()))
+            .collect();
+        let (named, by) = (spelled(&options.columns, &fields)?, spelled(&options.by, &fields)?);
+        let method = options.method.as_deref().unwrap_or(DEFAULT_METHOD).to_lowercase();
+        let mut source = Self { session, sql, offered, _kept: kept, title, row_count: 0, fields, method, named, by };
+        source.row_count = source.value::<u64>("count(*)").await?.unwrap_or(0);
+        if source.row_count == 0 {
+            return plan_err!("{} has no rows, so there is nothing to report", source.title);
+        }
+        if !source.fields.iter().any(|(_, data_type)| data_type.is_numeric()) {
+            return plan_err!(
+                "{} has no numeric column. If numbers are stored as text, report on a query that casts them, as in \
+                 SELECT TRY_CAST(x AS DOUBLE) AS x FROM t",
+                source.title
+            );
+        }
+        Ok(source)
+    }
+
+    /// NaN and the infinities arrive as NULL does.
+    pub async fn query<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>> {
+        let batches = self.session.sql(sql).await?.collect().await?;
+        let mut writer = ArrayWriter::new(Vec::<u8>::new());
+        for batch in &batches {
+            writer.write(batch)?;
+        }
+        writer.finish()?;
+        serde_json::from_slice(&writer.into_inner()).map_err(|error| DataFusionError::External(Box::new(error)))
+    }
+
+    /// Of an aggregate over all rows.
+    pub async fn value<T: DeserializeOwned>(&self, aggregate: &str) -> Result<Option<T>> {
+        match self.query::<Single<T>>(&format!("SELECT {aggregate} AS value FROM {}", self.sql)).await?.pop() {
+            Some(single) => Ok(single.value),
+            None => exec_err!("{aggregate} gave no row"),
+        }
+    }
+
+    pub fn columns_a_query(&self) -> usize {
+        (VALUES_A_QUERY / self.row_count.max(1)).clamp(1, COLUMNS_A_QUERY) as usize
+    }
+
+    pub fn type_of(&self, name: &str) -> Option<&DataType> {
+        self.fields.iter().find(|(other, _)| other == name).map(|(_, data_type)| data_type)
+    }
+
+    /// To follow other arguments. Table functions and treatments need none for the default.
+    pub fn method_option(&self) -> String {
+        if self.method == DEFAULT_METHOD { String::new() } else { self.explicit_method_option() }
+    }
+
+    pub fn explicit_method_option(&self) -> String {
+        format!(", method = '{}'", self.method.replace('\'', "''"))
+    }
+}
+
+fn spelled(given: &[String], fields: &[(String, DataType)]) -> Result<Vec<String>> {
+    let mut names: Vec<String> = Vec::new();
+    for name in given {
+        let Some(found) = meant(name, fields.iter().map(|(field, _)| field)) else {
+            let all = joined(fields.iter().map(|(field, _)| quoted(field)));
+            return plan_err!("{} is not one column of the table. It has {all}", quoted(name));
+        };
+        place_of(&mut names, found.clone(), String::eq);
+    }
+    Ok(names)
+}
+
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn joined(items: impl IntoIterator<Item = String>) -> String {
+    items.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+/// "x0, x1, x2". A query that renames the user's columns so cannot clash with them.
+pub fn numbered(prefix: &str, count: usize) -> String {
+    joined((0..count).map(|number| format!("{prefix}{number}")))
+}
+
+/// "a AS x0, b AS x1".
+pub fn renamed(prefix: &str, expressions: impl IntoIterator<Item = String>) -> String {
+    joined(expressions.into_iter().enumerate().map(|(number, expression)| format!("{expression} AS {prefix}{number}")))
+}
+
+/// ", columns = [a, b]", or nothing if there are no names.
+pub fn list_option(option: &str, names: &[String]) -> String {
+    if names.is_empty() {
+        return String::new();
+    }
+    format!(", {option} = [{}]", joined(names.iter().map(|name| quoted(name))))
+}
+
+pub fn as_double(name: &str) -> String {
+    format!("CAST({} AS DOUBLE)", quoted(name))
+}
+
+pub fn as_short_text(expression: &str) -> String {
+    format!("left(TRY_CAST({expression} AS VARCHAR), {LONGEST_CELL})")
+}
+
+/// The nearest finite double.
+pub fn literal(value: f64) -> String {
+    format!("({:e})", value.clamp(f64::MIN, f64::MAX))
+}
+
+/// False for NaN and the infinities, whatever the ends.
+pub fn between(expression: &str, lower: f64, upper: f64) -> String {
+    format!("({expression} BETWEEN {} AND {})", literal(lower), literal(upper))
+}
+
+pub fn is_finite(expression: &str) -> String {
+    between(expression, f64::MIN, f64::MAX)
+}

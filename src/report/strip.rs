@@ -1,0 +1,117 @@
+//! Histograms and box plots as lines of characters.
+
+use super::histogram::Histogram;
+use super::summary::Summary;
+
+const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const EIGHTHS: usize = 8;
+const HISTOGRAM_LINES: usize = 2;
+const WIDEST_BAR: usize = 4;
+/// The cells at each end, for a mark that values lie beyond.
+pub const MARGIN: usize = 2;
+
+#[derive(Clone, Copy)]
+pub struct Cell {
+    pub glyph: char,
+    pub is_outlier: bool,
+}
+
+const BLANK: Cell = Cell { glyph: ' ', is_outlier: false };
+
+/// The bulk of a column, laid over the cells of a line. Bins are merged or widened whole, so no false ripple shows.
+pub struct Strip<'a> {
+    histogram: &'a Histogram,
+    bins_a_bar: usize,
+    cells_a_bar: usize,
+    bars: usize,
+}
+
+impl<'a> Strip<'a> {
+    /// `room` includes the margins.
+    pub fn new(histogram: &'a Histogram, room: usize) -> Self {
+        let (bins, room) = (histogram.bins.max(1) as usize, room.saturating_sub(2 * MARGIN).max(1));
+        let bins_a_bar = bins.div_ceil(room);
+        let bars = bins.div_ceil(bins_a_bar);
+        Self { histogram, bins_a_bar, cells_a_bar: (room / bars).clamp(1, WIDEST_BAR), bars }
+    }
+
+    /// Without the margins.
+    pub fn cells(&self) -> usize {
+        self.bars * self.cells_a_bar
+    }
+
+    /// The lowest and highest value between the margins.
+    pub fn ends(&self) -> Option<(f64, f64)> {
+        Some((
+            self.histogram.bulk().map(|bar| bar.low).reduce(f64::min)?,
+            self.histogram.bulk().map(|bar| bar.high).reduce(f64::max)?,
+        ))
+    }
+
+    fn blank_line(&self) -> Vec<Cell> {
+        vec![BLANK; self.cells() + 2 * MARGIN]
+    }
+
+    /// The first or the last of a line, for a value beyond the bulk.
+    fn cell_of(&self, value: f64) -> usize {
+        let bins = (value - self.histogram.start) / self.histogram.width + 1e-9;
+        if bins < 0.0 {
+            0
+        } else if bins >= self.histogram.bins as f64 {
+            self.cells() + 2 * MARGIN - 1
+        } else {
+            MARGIN + (bins * self.cells_a_bar as f64 / self.bins_a_bar as f64) as usize
+        }
+    }
+
+    /// From the top down.
+    pub fn histogram(&self) -> Vec<Vec<Cell>> {
+        let (mut totals, mut outliers) = (vec![0_u64; self.bars], vec![0_u64; self.bars]);
+        for bar in self.histogram.bulk() {
+            let place = bar.bin as usize / self.bins_a_bar;
+            totals[place] += bar.count;
+            outliers[place] += if bar.is_outlier { bar.count } else { 0 };
+        }
+        let tallest = totals.iter().copied().max().unwrap_or(0).max(1);
+        let mut lines = Vec::new();
+        for level in (0..HISTOGRAM_LINES).rev() {
+            let mut line = self.blank_line();
+            for (place, cell) in line.iter_mut().skip(MARGIN).take(self.cells()).enumerate() {
+                let bar = place / self.cells_a_bar;
+                let height = (totals[bar] * (HISTOGRAM_LINES * EIGHTHS) as u64).div_ceil(tallest) as usize;
+                let glyph = BLOCKS[height.saturating_sub(level * EIGHTHS).min(EIGHTHS)];
+                *cell = Cell { glyph, is_outlier: 2 * outliers[bar] > totals[bar] };
+            }
+            lines.push(line);
+        }
+        lines
+    }
+
+    /// The whiskers end at the fences. Those of `values` that lie beyond them are marked.
+    pub fn box_plot(&self, summary: &Summary, values: &[f64]) -> Vec<Cell> {
+        let mut line = self.blank_line();
+        let Some(five) = summary.five_numbers() else { return line };
+        let (lower, upper) = summary.fences();
+        let (left, right) = (lower.max(five.min).min(five.q1), upper.min(five.max).max(five.q3));
+        let mut draw = |from: f64, to: f64, glyph: char, is_outlier: bool| {
+            for cell in line.iter_mut().take(self.cell_of(to) + 1).skip(self.cell_of(from)) {
+                *cell = Cell { glyph, is_outlier };
+            }
+        };
+        for &value in values.iter().filter(|&&value| !summary.accepts(value)) {
+            draw(value, value, '•', true);
+        }
+        draw(left, right, '─', false);
+        draw(left, left, '├', false);
+        draw(right, right, '┤', false);
+        draw(five.q1, five.q3, '▒', false);
+        draw(five.median, five.median, '┃', false);
+        if self.cell_of(five.min) == 0 {
+            draw(five.min, five.min, '«', !summary.accepts(five.min));
+        }
+        if self.cell_of(five.max) > self.cells() + MARGIN {
+            draw(five.max, five.max, '»', !summary.accepts(five.max));
+        }
+        line
+    }
+}

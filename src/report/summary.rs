@@ -1,0 +1,113 @@
+//! A row of `outlier_summary`, and what its note says.
+
+use serde::{Deserialize, Serialize};
+
+use super::number::number;
+use super::source::between;
+
+/// A statistic is `None` where it is undefined or not finite.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Summary {
+    pub count: u64,
+    pub missing: u64,
+    pub mean: Option<f64>,
+    pub stddev: Option<f64>,
+    pub min: Option<f64>,
+    pub q1: Option<f64>,
+    pub median: Option<f64>,
+    pub q3: Option<f64>,
+    pub max: Option<f64>,
+    pub skewness: Option<f64>,
+    pub lower: Option<f64>,
+    pub upper: Option<f64>,
+    pub outliers: u64,
+    pub outliers_low: u64,
+    pub outliers_high: u64,
+    pub outlier_share: Option<f64>,
+    pub mean_without_outliers: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct FiveNumbers {
+    pub min: f64,
+    pub q1: f64,
+    pub median: f64,
+    pub q3: f64,
+    pub max: f64,
+}
+
+impl Summary {
+    /// `None` without a finite value.
+    pub fn five_numbers(&self) -> Option<FiveNumbers> {
+        Some(FiveNumbers { min: self.min?, q1: self.q1?, median: self.median?, q3: self.q3?, max: self.max? })
+    }
+
+    /// The interquartile range, unless it is 0.
+    pub fn spread(&self) -> Option<f64> {
+        Some(self.q3? - self.q1?).filter(|&spread| spread > 0.0)
+    }
+
+    pub fn fences(&self) -> (f64, f64) {
+        (self.lower.unwrap_or(f64::NEG_INFINITY), self.upper.unwrap_or(f64::INFINITY))
+    }
+
+    pub fn fences_meet(&self) -> bool {
+        let (lower, upper) = self.fences();
+        lower >= upper
+    }
+
+    pub fn accepts(&self, value: f64) -> bool {
+        let (lower, upper) = self.fences();
+        (lower..=upper).contains(&value)
+    }
+
+    /// The same as SQL, for a double, so that no query need fit the fences again.
+    pub fn accepts_sql(&self, expression: &str) -> String {
+        let (lower, upper) = self.fences();
+        between(expression, lower, upper)
+    }
+
+    /// With digits enough to tell the column's values apart, as for latitudes.
+    pub fn figure(&self, value: f64) -> String {
+        let shared = self.median.zip(self.spread()).map_or(0.0, |(median, spread)| (median.abs() / spread).log10());
+        number(value, 4 + (shared as usize).min(11))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct SummaryRow {
+    pub column_name: String,
+    note: Option<String>,
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+/// A value that seems to stand for "missing".
+#[derive(Clone, Copy)]
+pub struct Marker {
+    pub value: f64,
+    pub repeats: u64,
+}
+
+impl SummaryRow {
+    fn notes(&self) -> impl Iterator<Item = &str> {
+        self.note.as_deref().unwrap_or("").split("; ")
+    }
+
+    /// Why the column is no measurement.
+    pub fn left_out(&self) -> Option<String> {
+        self.notes().find_map(|note| note.strip_prefix("left out: ")).map(String::from)
+    }
+
+    pub fn marker(&self) -> Option<Marker> {
+        self.notes().find_map(|note| {
+            let (value, rest) = note.split_once(" occurs ")?;
+            let (repeats, _) = rest.split_once(" times and looks like a marker")?;
+            Some(Marker { value: value.parse().ok()?, repeats: repeats.parse().ok()? })
+        })
+    }
+
+    pub fn has_too_few_for_zscore(&self) -> bool {
+        self.notes().any(|note| note.starts_with("no z-score among"))
+    }
+}
