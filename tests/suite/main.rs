@@ -13,6 +13,8 @@ mod frames;
 mod models;
 mod neighbours;
 mod oracle;
+#[cfg(feature = "cli")]
+mod parquet_pages;
 mod planning;
 mod properties;
 #[cfg(feature = "cli")]

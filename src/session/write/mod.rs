@@ -1,7 +1,6 @@
 //! Writing rows in their order, so that a failure leaves the old output whole.
 
 mod draft;
-mod encodings;
 mod far_times;
 mod folder;
 mod output;

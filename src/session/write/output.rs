@@ -114,13 +114,14 @@ impl Output {
     pub async fn pause(&mut self) -> Result<()> {
         match &mut self.writer {
             Writer::Text(writer) => writer.drain(0).await.and_then(|()| Ok(writer.out.flush()?)),
-            Writer::Parquet(writer) => writer.end_row_group(),
+            Writer::Parquet(writer) => writer.pause().await,
             Writer::Arrow(writer) => Ok(writer.flush()?),
         }
     }
 
-    /// Ends the file, after the rows of the `later` ones.
+    /// Ends the file, after the rows of the `later` ones, which are paused.
     pub async fn finish(mut self, later: Vec<Self>) -> Result<()> {
+        self.pause().await?;
         if let Writer::Text(writer) = &mut self.writer {
             writer.finish().await?;
         }

@@ -17,10 +17,10 @@ pub fn is_identifier(cell: &[u8]) -> bool {
 
 #[inline(always)]
 pub fn whole(cell: &[u8], style: Style) -> Option<i64> {
-    if is_identifier(cell) {
-        return None;
+    match short(cell, 0) {
+        Some((is_negative, digits, _)) => Some(if is_negative { -digits } else { digits }),
+        None => bare(cell, style, |digits| lexical_core::parse(digits).ok()),
     }
-    lexical_core::parse(cell).ok().or_else(|| bare(cell, style, |digits| lexical_core::parse(digits).ok()))
 }
 
 /// Of up to 38 digits.
@@ -31,8 +31,36 @@ pub fn huge(cell: &[u8], style: Style) -> Option<i128> {
 
 #[inline(always)]
 pub fn real(cell: &[u8], style: Style) -> Option<f64> {
-    let as_is = (style == Style::English && !is_identifier(cell)).then(|| double(cell));
-    as_is.flatten().or_else(|| bare(cell, style, double))
+    const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    match short(cell, style.marks().0.unwrap_or(0)) {
+        // Both are exact, so their quotient is the nearest double.
+        Some((is_negative, digits, places)) => {
+            Some(digits as f64 / POWERS[places % 16] * if is_negative { -1.0 } else { 1.0 })
+        }
+        None => (style == Style::English && !is_identifier(cell))
+            .then(|| double(cell))
+            .flatten()
+            .or_else(|| bare(cell, style, double)),
+    }
+}
+
+/// The sign, the digits and the places of the commonest numbers: up to 15 digits, and a `mark` among them unless 0.
+#[inline(always)]
+fn short(cell: &[u8], mark: u8) -> Option<(bool, i64, usize)> {
+    let is_negative = cell.first() == Some(&b'-');
+    let text = &cell[usize::from(is_negative)..];
+    if !(1..=15).contains(&text.len()) {
+        return None;
+    }
+    let (mut digits, mut places, mut others) = (0i64, 0, 0);
+    for (place, &byte) in text.iter().enumerate() {
+        let digit = byte.wrapping_sub(b'0');
+        (digits, places) =
+            if digit < 10 { (10 * digits + i64::from(digit), places) } else { (digits, text.len() - 1 - place) };
+        others += usize::from(digit >= 10);
+    }
+    let is_marked = others == 1 && mark != 0 && places > 0 && text[text.len() - 1 - places] == mark;
+    ((others == 0 || is_marked) && !matches!(text, [b'0', b'0'..=b'9', ..])).then_some((is_negative, digits, places))
 }
 
 pub fn is_number(cell: &[u8], style: Style) -> bool {
@@ -51,12 +79,9 @@ fn double(text: &[u8]) -> Option<f64> {
 }
 
 /// Parses the cell without its thousands separators, and with a point for its decimal mark.
+#[inline(never)]
 fn bare<T>(cell: &[u8], style: Style, parse: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
-    let (decimal, thousands) = match style {
-        Style::Plain => (None, None),
-        Style::English => (Some(b'.'), Some(b',')),
-        Style::Continental => (Some(b','), Some(b'.')),
-    };
+    let (decimal, thousands) = style.marks();
     let (mut text, mut length, mut rest) = ([0; 128], 0, cell);
     let mut push = |bytes: &[u8]| {
         text.get_mut(length..length + bytes.len())?.copy_from_slice(bytes);

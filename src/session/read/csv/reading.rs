@@ -31,6 +31,16 @@ pub enum Style {
 
 impl Style {
     pub const MARKED: [Self; 2] = [Self::English, Self::Continental];
+
+    /// For decimals, and for thousands.
+    #[inline(always)]
+    pub fn marks(self) -> (Option<u8>, Option<u8>) {
+        match self {
+            Self::Plain => (None, None),
+            Self::English => (Some(b'.'), Some(b',')),
+            Self::Continental => (Some(b','), Some(b'.')),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -214,6 +224,7 @@ impl<'a> Cells<'a> {
         }
     }
 
+    #[inline(never)]
     fn primitives<T: ArrowPrimitiveType>(
         self,
         wanted: Type,

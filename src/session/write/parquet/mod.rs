@@ -1,30 +1,35 @@
 //! A Parquet file whose columns are encoded in parallel, and which can take over the row groups of another.
 
+mod chunk;
+mod column;
+mod dictionary;
+mod encodings;
+mod packing;
+
 use std::fs::File;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
-use datafusion::common::config::TableParquetOptions;
+use datafusion::common::config::{ParquetOptions, TableParquetOptions};
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{DataFusionError, Result};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::encodings;
 use super::output::Appended;
-use crate::model::column::cast;
 use crate::plan::threads::finished;
+use column::Column;
 
 /// Of encoded pages, which are held until their row group is complete.
 const MOST_BYTES_A_GROUP: usize = 128 << 20;
+const ROWS_A_PAGE: std::ops::Range<usize> = 4096..1 << 15;
 const FEWEST_CELLS_A_TASK: usize = 1 << 14;
 
 pub struct ParquetWriter {
@@ -33,7 +38,11 @@ pub struct ParquetWriter {
     chooses_encodings: bool,
     schema: SchemaRef,
     /// Those of the open row group.
-    columns: Vec<ArrowColumnWriter>,
+    columns: Vec<Column>,
+    /// Which columns have outgrown a dictionary.
+    has_many_values: Vec<bool>,
+    /// Too few rows for a page.
+    waiting: Vec<RecordBatch>,
     rows: usize,
     most_rows: usize,
     threads: usize,
@@ -57,87 +66,99 @@ impl ParquetWriter {
         let properties = WriterPropertiesBuilder::try_from(&options)?.build();
         let most_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX);
         let (file, _) = ArrowWriter::try_new(out, Arc::clone(&schema), Some(properties))?.into_serialized_writer()?;
-        let chooses_encodings = options.global.encoding.is_none() && options.column_specific_options.is_empty();
-        Ok(Self { file, chooses_encodings, schema, columns: Vec::new(), rows: 0, most_rows, threads })
+        let usual = ParquetOptions::default();
+        let ParquetOptions { encoding, dictionary_enabled, statistics_enabled, writer_version, .. } = &options.global;
+        let chooses_encodings = (encoding, dictionary_enabled, statistics_enabled, writer_version)
+            == (&usual.encoding, &usual.dictionary_enabled, &usual.statistics_enabled, &usual.writer_version)
+            && !options.global.bloom_filter_on_write
+            && options.column_specific_options.is_empty();
+        let (columns, waiting, has_many_values) = (Vec::new(), Vec::new(), vec![false; schema.fields().len()]);
+        Ok(Self { file, chooses_encodings, schema, columns, has_many_values, waiting, rows: 0, most_rows, threads })
     }
 
-    pub async fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
+    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.waiting.push(batch);
+        if self.waiting.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_A_PAGE.start
+            || self.waiting.len() > 256
+        {
+            self.write_waiting().await?;
+        }
+        Ok(())
+    }
+
+    async fn write_waiting(&mut self) -> Result<()> {
+        let mut batch = match &std::mem::take(&mut self.waiting)[..] {
+            [] => return Ok(()),
+            [one] => one.clone(),
+            several => concat_batches(several[0].schema_ref(), several)?,
+        };
         while batch.num_rows() > 0 {
-            let rows = batch.num_rows().min(self.most_rows - self.rows);
+            let rows = batch.num_rows().min(self.most_rows - self.rows).min(ROWS_A_PAGE.end);
             self.encode(&batch.slice(0, rows)).await?;
             batch = batch.slice(rows, batch.num_rows() - rows);
             self.rows += rows;
-            if self.rows == self.most_rows
-                || self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum::<usize>()
-                    > MOST_BYTES_A_GROUP
-            {
+            let is_large = self.rows == self.most_rows
+                || self.columns.iter().map(Column::bytes).sum::<usize>() > MOST_BYTES_A_GROUP;
+            if is_large || self.columns.iter().any(Column::has_full_dictionary) {
                 self.end_row_group()?;
             }
         }
         Ok(())
     }
 
-    fn new_columns(&self, first: &RecordBatch) -> Result<Vec<ArrowColumnWriter>> {
-        let given = self.file.properties().as_ref().clone().into_builder();
-        let properties = if self.chooses_encodings { encodings::chosen(given, first)? } else { given };
-        // Only a file can hand properties to its columns, and ours cannot change them.
-        let blank = SerializedFileWriter::new(
-            io::sink(),
-            self.file.schema_descr().root_schema_ptr(),
-            Arc::new(properties.build()),
-        )?;
-        Ok(ArrowRowGroupWriterFactory::new(&blank, Arc::clone(&self.schema)).create_column_writers(0)?)
-    }
-
     async fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
-        if self.rows == 0 {
-            self.columns = self.new_columns(batch)?;
+        for (place, first) in batch.columns().iter().enumerate().skip(self.columns.len()) {
+            let has_dictionary = self
+                .chooses_encodings
+                .then(|| Ok::<_, DataFusionError>(!self.has_many_values[place] && encodings::suits_dictionary(first)?));
+            let stored_as = &self.file.schema_descr().root_schema().get_fields()[place];
+            self.columns.push(Column::new(
+                &self.schema.fields()[place],
+                stored_as,
+                self.file.properties(),
+                has_dictionary.transpose()?,
+            )?);
         }
-        let mut leaves = Vec::new();
-        for (field, array) in self.schema.fields().iter().zip(batch.columns()) {
-            let stored = cast(array, field.data_type())?;
-            if *array.data_type() == DataType::Date64 && *cast(&stored, &DataType::Date64)? != **array {
-                return exec_err!("a date in {} has a time of day. Cast the column to TIMESTAMP", field.name());
-            }
-            leaves.extend(compute_leaves(field, &stored)?);
-        }
-        let count = (batch.num_rows() * leaves.len() / FEWEST_CELLS_A_TASK).clamp(1, self.threads);
-        let (a_task, mut work) = (leaves.len().div_ceil(count), self.columns.drain(..).zip(leaves).peekable());
-        let mut tasks = Vec::new();
-        while work.peek().is_some() {
-            let share: Vec<_> = work.by_ref().take(a_task).collect();
-            tasks.push(async move {
-                share
-                    .into_iter()
-                    .map(|(mut column, leaf)| Ok(column.write(&leaf).map(|()| column)?))
-                    .collect::<Result<Vec<_>>>()
-            });
-        }
-        drop(work);
-        let own = tasks.pop();
-        let others: Vec<_> = tasks.into_iter().map(SpawnedTask::spawn).collect();
-        let last = futures::future::OptionFuture::from(own).await.transpose()?;
-        for task in others {
+        let count = (batch.num_rows() * batch.num_columns() / FEWEST_CELLS_A_TASK).clamp(1, self.threads);
+        let mut work: Vec<_> = self.columns.drain(..).zip(batch.columns().iter().cloned()).collect();
+        let encoded = |share: Vec<(Column, ArrayRef)>| {
+            share
+                .into_iter()
+                .map(|(mut column, array)| column.write(&array).map(|()| column))
+                .collect::<Result<Vec<_>>>()
+        };
+        let spawn = |task: usize| {
+            let share = work.split_off(batch.num_columns() * task / count);
+            SpawnedTask::spawn(async move { encoded(share) })
+        };
+        let others: Vec<_> = (1..count).rev().map(spawn).collect();
+        self.columns = encoded(work)?;
+        for task in others.into_iter().rev() {
             self.columns.extend(finished(task).await?);
         }
-        self.columns.extend(last.into_iter().flatten());
         Ok(())
     }
 
-    pub fn end_row_group(&mut self) -> Result<()> {
+    fn end_row_group(&mut self) -> Result<()> {
         if std::mem::take(&mut self.rows) > 0 {
             let mut group = self.file.next_row_group()?;
-            for column in self.columns.drain(..) {
-                column.close()?.append_to_row_group(&mut group)?;
+            for (column, has_many_values) in self.columns.drain(..).zip(&mut self.has_many_values) {
+                *has_many_values |= column.has_full_dictionary();
+                column.append_to(&mut group)?;
             }
             group.close()?;
         }
         Ok(self.file.flush()?)
     }
 
+    /// Writes all rows so far. `append` and `finish` need that.
+    pub async fn pause(&mut self) -> Result<()> {
+        self.write_waiting().await?;
+        self.end_row_group()
+    }
+
     /// Copies the row groups of a finished file with the same columns, without decoding them.
     pub fn append(&mut self, path: &Path, footer: &ParquetMetaData) -> Result<()> {
-        self.end_row_group()?;
         let source = File::open(path)?;
         for (number, old) in footer.row_groups().iter().enumerate() {
             let mut group = self.file.next_row_group()?;
@@ -159,7 +180,6 @@ impl ParquetWriter {
     }
 
     pub fn finish(&mut self) -> Result<ParquetMetaData> {
-        self.end_row_group()?;
         Ok(self.file.finish()?)
     }
 }
