@@ -97,13 +97,15 @@ function treatmentTable(column, treatments, place) {
   const rows = treatments.map(({ kind, after }, index) => {
     const choice = html("input", { type: "radio", name: `treatment-${place}`, ...(index ? {} : { checked: "" }) });
     choice.onchange = () => offers.forEach((offer, other) => (offer.hidden = other !== index));
-    return [html("label", {}, choice, TREATMENT_NAMES[kind]), ...figures(kind, after)];
+    const lost = kind === "log" ? column.summary.count - after.count : 0;
+    const loss = lost > 0 && html("span", { class: "tag" }, `Loses ${counted(lost, "value")} below -1`);
+    return [[html("label", {}, choice, TREATMENT_NAMES[kind]), loss], ...figures(kind, after)];
   });
   const headings = [
     "Choose one for its SQL",
     "Values",
     "Mean",
-    "Deviation",
+    "Std. deviation",
     "Lowest",
     "Highest",
     "Skewness",
@@ -111,6 +113,7 @@ function treatmentTable(column, treatments, place) {
   ];
   return [
     html("h4", {}, "Before and after each treatment"),
+    column.groups && note("These use the fences of the whole column, not those of each group."),
     table("treatments", headings, [["As it is", ...figures("none", column.summary)], ...rows]),
     offers,
   ];

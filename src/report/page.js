@@ -28,6 +28,19 @@ function groupLead() {
   return ` With fences for each ${report.by.join(" and ")}, it finds ${counted(outliers, "outlier")} in all.`;
 }
 
+// A marker distorts the whole page, so it is named before any figure is read.
+function markerWarning() {
+  const marked = measured.filter((place) => report.treatments[place].some(({ kind }) => kind === "marker"));
+  if (marked.length === 0) return null;
+  const titles = new Set(marked.map((place) => report.columns[place].advice[0]?.title));
+  const [title] = titles.size === 1 ? titles : [];
+  const where = marked.length === 1 ? report.columns[marked[0]].name : counted(marked.length, "measurement");
+  return adviceBox({
+    title: `${title ?? "Some values look like markers for “missing”"} in ${where}`,
+    text: "This page counts markers as values, which shifts its fences, means and outliers.",
+  });
+}
+
 function histogramSketch(column) {
   if (!column.histogram) return null;
   const [axis, { histogram }] = [new Axis(column), column];
@@ -89,10 +102,16 @@ function overview() {
     shift(summary.mean, summary.mean_without_outliers),
     shift(summary.stddev, treatments.find(({ kind }) => kind === "null")?.after.stddev),
   ];
+  const fences = report.by.length > 0 ? " at the fences of each group" : "";
   return [
-    note("Worst column first. An outlier is an unusual value, which need not be a wrong one."),
-    overviewTable(measured, ["Mean → without outliers", "Deviation → without outliers"], shifts),
-    report.clean_sql && foldedSql("SQL that caps every measurement", report.clean_sql),
+    note(
+      "Worst column first. The rule sets two fences for each column, and the values beyond them are ",
+      flagged("outliers"),
+      ": unusual, but not always wrong.",
+    ),
+    markerWarning(),
+    overviewTable(measured, ["Mean → without outliers", "Std. deviation → without outliers"], shifts),
+    report.clean_sql && foldedSql(`SQL that caps every measurement${fences}`, report.clean_sql),
     leftOut.length > 0 && html("h4", {}, "Left out, since they do not look like measurements"),
     overviewTable(leftOut, ["Why"], (column) => [column.left_out]),
   ];
@@ -100,14 +119,33 @@ function overview() {
 
 function extremeCell(name, text) {
   if (text == null) return html("span", { class: "note" }, "NULL");
-  const isFraction = /^-?\d+\.\d+$/.test(text) && report.columns.some((column) => column.name === name);
-  return html("span", { title: text }, isFraction ? number(Number(text), 7) : text);
+  const column = report.columns.find((column) => column.name === name);
+  const shown = column && /^-?\d+\.\d+$/.test(text) ? number(Number(text), 7) : text;
+  const isOutlier = column && column.left_out == null && isBeyond(Number(text), column.summary);
+  return html("span", { title: text }, isOutlier ? flagged(shown) : shown);
+}
+
+// A computed value can have 17 digits. It is rounded as its cell is, unless it would then seem to lie within the fence.
+function reasonCell(reason) {
+  const rounded = (whole, value, side, fence) => {
+    const short = Number(number(Number(value), 7).replaceAll(",", ""));
+    return (side === "above" ? short > fence : short < fence) ? ` ${short} ${side} ${fence}` : whole;
+  };
+  return html("span", { title: reason }, reason.replace(/ (-?\d+\.\d{7,}) (above|below) (\S+)$/, rounded));
 }
 
 function extremeRows({ names, rows, sql }) {
-  const cells = ({ reason, cells }) => [reason, ...cells.map((text, place) => extremeCell(names[place], text))];
+  const cells = ({ reason, cells }) => [
+    reasonCell(reason),
+    ...cells.map((text, place) => extremeCell(names[place], text)),
+  ];
   return [
-    note(`The ${counted(rows.length, "row")} with the highest score in any measurement.`),
+    note(
+      `The ${counted(rows.length, "row")} with the highest score in any measurement. `,
+      "A reason names the row's worst value and its fence. Outliers are in ",
+      flagged("orange"),
+      ".",
+    ),
     table("rows", ["Reason", ...names], rows.map(cells)),
     foldedSql("SQL for all flagged rows", sql),
   ];
@@ -119,7 +157,7 @@ function pairs({ columns, sample, flagged: marked, flagged_rows, pairs, sql }) {
     const fit = html(
       "span",
       { class: "tag" },
-      pair.trend ? `Correlation ${pair.trend.correlation.toFixed(2)} in the sample` : "No trend",
+      pair.trend ? `Correlation ${pair.trend.correlation.toFixed(2)} among the sample's inliers` : "No trend",
     );
     return html(
       "div",
@@ -159,9 +197,11 @@ const READING = [
   "Whiskers end at the fences. Shaded margins squeeze far values onto a log scale. ",
   "Drag to zoom, and double-click to return.",
 ];
+const isAbridged = report.rules.some((rules) => rules.length < Object.keys(RULE_NAMES).length);
+const abridgement = isAbridged && " The table is large, so winsorizing and the slowest rules are left out.";
 const sections = [
   ["Overview", overview()],
-  ["Measurements", measured.length > 0 && [note(READING), measured.map(columnSection)]],
+  ["Measurements", measured.length > 0 && [note(READING, abridgement), measured.map(columnSection)]],
   ["Most extreme rows", report.extremes && extremeRows(report.extremes)],
   ["Columns together", report.scatter && pairs(report.scatter)],
   ["Over time", report.timeline && overTime(report.timeline)],

@@ -14,10 +14,13 @@ function scatterPlot({ x, y, trend }) {
         `${names[0]} ${number(row[x], 7)}<br>${names[1]} ${number(row[y], 7)}`,
       ]);
   // Drawn where it was fitted and both axes are linear.
-  const line = Array.from({ length: 201 }, (_, step) => step / 200)
-    .map((place) => across.from + place * across.span)
+  const fitted = sample
+    .filter((row) => [x, y].every((place, side) => row[place] != null && !isBeyond(row[place], pair[side].summary)))
+    .map((row) => row[x]);
+  const [first, last] = [Math.max(Math.min(...fitted), across.from), Math.min(Math.max(...fitted), across.to)];
+  const line = Array.from({ length: 201 }, (_, step) => first + ((last - first) * step) / 200)
     .map((value) => [value, trend && trend.intercept + trend.slope * value])
-    .filter(([x, y]) => trend && !isBeyond(x, across.summary) && y >= up.from && y <= up.to)
+    .filter(([, y]) => trend && y >= up.from && y <= up.to)
     .map(([x, y]) => [across.place(x), up.place(y)]);
   const titled = (text) => ({ title: { text, font: { size: 12, color: colour("ink") }, standoff: 8 } });
   return {
@@ -53,13 +56,19 @@ function timePlot(place) {
       .map(([start, value]) => [start, axis.place(value), `${start}<br>${label} ${figure(column.summary, value)}`]);
   const isOutlier = (value) => isBeyond(value, column.summary);
   const edge = (name) => ({ ...dots(series(name, "")), mode: "lines", line: { width: 0 }, hoverinfo: "skip" });
+  // The line breaks at a period with no inliers, and its dots keep a lone period visible.
+  const means = new Map(series("means", "Mean of inliers").map((point) => [point[0], point]));
+  const meanLine = dots(
+    periods.map(startOf).map((start) => means.get(start) ?? [start, null, ""]),
+    { size: 2 },
+  );
   const tally = (period) =>
     `${startOf(period)}<br>${counted(period.outliers[place], "outlier")} in ${counted(period.row_count, "row")}`;
   return {
     traces: [
       edge("lows"),
       { ...edge("highs"), fill: "tonexty", fillcolor: `${colour("pale")}99` },
-      { ...dots(series("means", "Mean of inliers")), mode: "lines", line: { color: colour("inlier"), width: 1.5 } },
+      { ...meanLine, mode: "lines+markers", line: { color: colour("inlier"), width: 1.5 } },
       dots([...series("lows", "Lowest", isOutlier), ...series("highs", "Highest", isOutlier)], {
         color: colour("outlier"),
         size: 3.5,
