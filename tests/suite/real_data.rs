@@ -106,6 +106,42 @@ fn taxi_demand_overall_and_by_season() {
 
 #[test]
 #[ignore = "needs OUTLIERS_DATA"]
+fn the_seasons_of_taxi_demand_touch_every_labelled_window() {
+    let sql = "SELECT count(DISTINCT window_start) AS touched
+               FROM (SELECT timestamp FROM t WHERE is_outlier_mad(value, by = (date_part('dow', timestamp), timestamp::TIME)))
+               JOIN 'nab/windows.csv' ON file = 'nyc_taxi.csv' AND timestamp BETWEEN window_start AND window_end";
+    assert_eq!(numbers("nab/nyc_taxi.csv", sql), [5.0]);
+}
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn taxi_demand_among_its_neighbours() {
+    let sql = "SELECT count(*) FROM t
+               WHERE is_outlier_mad(value, threshold = 3) OVER (ORDER BY timestamp ROWS BETWEEN 10 PRECEDING AND 10 FOLLOWING)";
+    assert_eq!(numbers("nab/nyc_taxi.csv", sql), [21.0]);
+}
+
+/// The sensor and time of each row that a script gives for the demo tables, which need no files.
+fn found_by(script: &str) -> Vec<String> {
+    let scripts = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("sql");
+    let result = printed(&scripts, &["--demo", "-f", script]);
+    let rows = result.lines().filter(|line| !line.starts_with("sensor,"));
+    rows.map(|row| row.split(',').take(2).collect::<Vec<_>>().join(" ")).collect()
+}
+
+#[test]
+fn the_time_series_recipes_find_the_faults_planted_in_the_demo() {
+    let spikes = ["roof 2024-01-11T03:00:00", "roof 2024-03-11T15:00:00"];
+    assert_eq!(found_by("hampel.sql"), spikes);
+    // From the rolling median, and then from the line.
+    assert_eq!(found_by("residuals.sql"), spikes.repeat(2));
+    let heated = ["12:00", "12:30", "13:00", "13:30"].map(|time| format!("office 2024-02-11T{time}:00"));
+    assert_eq!(found_by("seasons.sql"), heated);
+    assert_eq!(found_by("episodes.sql"), ["freezer 2024-02-25T06:00:00"]);
+}
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
 fn nist_means_and_deviations() {
     let certified = std::fs::read_to_string(folder().join("nist/certified.csv")).unwrap();
     assert_eq!(certified.lines().count(), 10);
