@@ -34,6 +34,9 @@ mod session;
 #[cfg(feature = "report")]
 mod report;
 
+#[cfg(feature = "cluster")]
+pub mod cluster;
+
 pub use api::{Action, Fill, Method, Model, Options, OutlierFrame, Scale, Tail, expr_fn};
 pub use functions::{on_columns_chosen, register_all};
 pub use plan::udf::DOC_SECTION;

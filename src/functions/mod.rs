@@ -20,6 +20,7 @@ use crate::methods::functions::FUNCTIONS;
 use crate::methods::tables::TABLE_FUNCTIONS;
 use crate::plan::config::{ColumnListener, OutlierOptions};
 use crate::plan::fence::FencedPushDown;
+use crate::plan::fit::limit_of;
 use crate::plan::lower::{LowerCalls, RULE_NAME};
 use crate::plan::substitute::SubstituteFits;
 use crate::plan::udf::Aggregate;
@@ -67,7 +68,9 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
         .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(physical)
         .build();
-    extended.config_mut().options_mut().extensions.insert(OutlierOptions::default());
+    let mut options = OutlierOptions::default();
+    options.memory_limit = limit_of(extended.runtime_env().memory_pool.as_ref());
+    extended.config_mut().options_mut().extensions.insert(options);
     extended.register_expr_planner(Arc::new(sql_planner::SqlPlanner))?;
     extended.register_udf(Arc::new(Log1p::default().into()))?;
     extended.register_udwf(Arc::new(Episode::default().into()))?;

@@ -12,7 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "beyond box plot fences that are moved by the medcouple, so that a skewed column keeps its long tail",
     options: &[&K],
     check: nothing_to_check,
-    kind: Kind::Rule { needs: Needs::Values, fit, framed: None },
+    kind: Kind::Rule { needs: Needs::Sorted, fit, framed: None },
 };
 
 fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::detector::{DefaultCut, Detector, SCALE, Trained, Training, load_if, save};
+use super::detector::{DefaultCut, Detector, SCALE, Train, Trained, Training, load_if, save};
 use super::knn::Knn;
 use super::options::{Allowed, Opt, Setting};
 use super::settings::Settings;
@@ -21,7 +21,7 @@ pub static METHOD: Method = Method {
     check: nothing_to_check,
     kind: Kind::Detector {
         score_is: "The distance to the nearest core row, as a multiple of eps: above 1 for noise.",
-        train,
+        train: Train::Held(train),
         load: |bytes, width| load_if(bytes, |dbscan: &Dbscan| dbscan.is_sound(width)),
     },
 };
@@ -68,7 +68,7 @@ fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
     let eps = match given_eps {
         Some(eps) => eps.float,
         None => {
-            let probes = training.points.select(&training.shuffle().sample(PROBES));
+            let probes = training.as_population().sample(PROBES)?;
             knn.far_distance(&knn.score(&probes, stop)?, training)?.max(f64::MIN_POSITIVE)
         }
     };

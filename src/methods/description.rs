@@ -1,12 +1,14 @@
 //! The plain statistics of `outlier_summary`, and the search for a value that stands for "missing".
 
+use serde::{Deserialize, Serialize};
+
 use super::measurement::categories;
 use crate::stats::facts::{Asked, Facts, QUARTILES};
 use crate::stats::moments::Moments;
 use crate::stats::real::{Real, Span};
 
 /// Of a column's finite values, of which there is at least one.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Description {
     pub moments: Moments,
     pub quartiles: Span,

@@ -6,9 +6,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::options::{Allowed, Opt, Setting};
+use super::population::{Population, Probe, ScoreQuestion};
 use super::settings::Settings;
 use crate::stats::points::Points;
-use crate::stats::profile::Profile;
+use crate::stats::profile::{Profile, ask_scores};
+use crate::stats::real::Span;
 use crate::stats::shuffle::Shuffle;
 use crate::stats::stop::{Stop, Stopped};
 
@@ -42,13 +44,19 @@ pub struct Expectation {
     pub surprise: f64,
 }
 
-pub type Train = fn(&Settings, &Training) -> Result<Trained, Stopped>;
+#[derive(Clone, Copy, Debug)]
+pub enum Train {
+    /// Needs all rows in memory.
+    Held(fn(&Settings, &Training) -> Result<Trained, Stopped>),
+    InPasses(fn(&Settings, &dyn Population) -> Result<Trained, Stopped>),
+}
+
 /// `None` unless the bytes hold a sound detector for so many columns.
 pub type Load = fn(&[u8], usize) -> Option<Box<dyn Detector>>;
 
 pub struct Trained {
     pub detector: Box<dyn Detector>,
-    /// Of the training rows.
+    /// Of the training rows, if they are in memory.
     pub scores: Vec<f64>,
     pub default_cut: DefaultCut,
 }
@@ -61,7 +69,7 @@ pub enum DefaultCut {
     Judged,
 }
 
-/// One group's rows, with what several methods need of them.
+/// One group's rows in memory, with what several methods need of them.
 pub struct Training<'a> {
     pub points: &'a Points,
     pub profiles: Vec<Profile>,
@@ -82,21 +90,48 @@ impl<'a> Training<'a> {
         self.shuffle.get_or_init(|| Shuffle::new(self.points))
     }
 
-    /// What each column is multiplied by so that `unit` of it becomes 1.
-    pub fn weights(&self, unit: impl Fn(&Profile) -> f64) -> Vec<f64> {
-        let weight =
-            |profile| Some(unit(profile)).filter(|&unit| unit > 0.0).map_or(1.0, |unit| (1.0 / unit).min(f64::MAX));
-        self.profiles.iter().map(weight).collect()
+    pub fn as_population(&self) -> &(dyn Population + 'a) {
+        self
     }
 
     /// The weights that a value of `scale` asks for.
     pub fn scaled(&self, scale: &str) -> Vec<f64> {
-        self.weights(|profile| match scale {
+        self.as_population().weights(|profile| match scale {
             "false" => 1.0,
             "robust" if profile.iqr > 0.0 => profile.iqr,
             "robust" => profile.spread,
             _ => profile.deviation,
         })
+    }
+}
+
+impl Population for Training<'_> {
+    fn count(&self) -> usize {
+        self.points.len()
+    }
+
+    fn profiles(&self) -> &[Profile] {
+        &self.profiles
+    }
+
+    fn stop(&self) -> &Stop {
+        self.stop
+    }
+
+    fn at(&self, places: &[usize]) -> Result<Points, Stopped> {
+        Ok(self.points.select(&self.shuffle().at(places)))
+    }
+
+    fn sums(&self, probe: Probe) -> Result<Vec<f64>, Stopped> {
+        probe.measure(self.points, self.stop)
+    }
+
+    fn score(&self, probe: Probe) -> Result<Vec<f64>, Stopped> {
+        probe.measure(self.points, self.stop)
+    }
+
+    fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Span, Stopped> {
+        ask_scores(scores, self.stop, question)
     }
 }
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::detector::{CONTAMINATION, THRESHOLD, Trained, Training, one_cut_at_most};
+use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, Training, one_cut_at_most};
 use super::remote::{self, Ranker};
 use super::settings::Settings;
 use super::{Kind, Method};
@@ -22,7 +22,7 @@ pub static METHOD: Method = Method {
     check: one_cut_at_most,
     kind: Kind::Detector {
         score_is: "The sum over the columns of minus the logarithm of the row's tail probability.",
-        train,
+        train: Train::Held(train),
         load: remote::load::<Ecod>,
     },
 };

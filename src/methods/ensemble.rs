@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::detector::{CONTAMINATION, Detector, Expectation, THRESHOLD, Trained, Training, one_cut_at_most};
+use super::detector::{CONTAMINATION, Detector, Expectation, THRESHOLD, Train, Trained, Training, one_cut_at_most};
 use super::knn::GAP;
 use super::mahalanobis::{Frame, Mahalanobis};
 use super::remote::{self, Ranker};
@@ -26,7 +26,7 @@ pub static METHOD: Method = Method {
     check: one_cut_at_most,
     kind: Kind::Detector {
         score_is: "The largest of three distances, each in deviations above what is usual for it.",
-        train,
+        train: Train::Held(train),
         load: remote::load::<Ensemble>,
     },
 };
@@ -93,9 +93,9 @@ fn train(_: &Settings, training: &Training) -> Result<Trained, Stopped> {
     drop(shuffled);
     let inner = Training::new(&clipped, stop)?;
     let unit = |profile: &Profile, spread: f64| if spread > 0.0 { spread } else { profile.median.abs() };
-    let sample = points.select(&training.shuffle().sample(SAMPLE));
+    let sample = training.as_population().sample(SAMPLE)?;
 
-    let by_range = inner.weights(|profile| unit(profile, profile.max - profile.min));
+    let by_range = inner.as_population().weights(|profile| unit(profile, profile.max - profile.min));
     let loneliness = Company::new(&sample, by_range.clone(), 0.2).distances(&sample, stop)?;
     // With some slack, so that rounding cannot part rows that are equally central.
     let limit = ascending(&loneliness)[(CORE * sample.len() as f64).ceil() as usize - 1] * (1.0 + 1e-6) + 1e-6;
@@ -103,7 +103,7 @@ fn train(_: &Settings, training: &Training) -> Result<Trained, Stopped> {
     let core = Company::new(&sample.select(&central), by_range, 0.02);
 
     let origins = inner.profiles.iter().map(|profile| profile.median).collect();
-    let frame = Frame { origins, weights: inner.weights(|profile| unit(profile, profile.deviation)) };
+    let frame = Frame { origins, weights: inner.as_population().weights(|profile| unit(profile, profile.deviation)) };
     let varying = inner.profiles.iter().filter(|profile| profile.deviation > 0.0).count();
     let (ellipsoid, local) = if varying > 0 && points.len() >= 3 * varying {
         let ellipsoid =

@@ -4,7 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::detector::{Expectation, Training};
+use super::detector::{Detector, Expectation};
+use super::population::Population;
 use crate::stats::number::Number;
 use crate::stats::places::{Neighbour, Places};
 use crate::stats::points::Points;
@@ -21,12 +22,13 @@ const COMPARED: usize = 9;
 pub struct Examples(Places);
 
 impl Examples {
-    /// `scores` are those of the training rows.
-    pub fn new(training: &Training, scores: &[f64]) -> Result<Self, Stopped> {
-        let (mut rows, score) = (training.shuffle().sample(SAMPLE), |&row: &u32| scores[row as usize].min(f64::MAX));
-        let limit = quantile(&rows.iter().map(score).collect::<Vec<_>>(), ORDINARY, training.stop)?;
-        rows.retain(|row| score(row) <= limit);
-        Ok(Self(Places::of(&training.points.select(&rows), training.weights(|profile| profile.spread)).0))
+    pub fn new(rows: &dyn Population, detector: &dyn Detector) -> Result<Self, Stopped> {
+        let sample = rows.sample(SAMPLE)?;
+        let scores = detector.score(&sample, rows.stop())?;
+        let limit = quantile(&scores, ORDINARY, rows.stop())?;
+        let ordinary: Vec<u32> =
+            (0..sample.len() as u32).filter(|&row| scores[row as usize].min(f64::MAX) <= limit).collect();
+        Ok(Self(Places::of(&sample.select(&ordinary), rows.weights(|profile| profile.spread)).0))
     }
 
     pub fn width(&self) -> usize {

@@ -9,6 +9,7 @@ use datafusion::common::{DataFusionError, Result};
 use super::options::{
     EXCLUDE_CURRENT, MAX, METHOD, MIN, MIN_ROWS, MIN_VALUES, MODEL, Opt, Setting, TAIL, WITH, listed,
 };
+use super::rule::Needs;
 use super::statistics::{STATISTICS, Statistic};
 use super::tables::TableFunction;
 use super::{Kind, METHODS, Method, dbscan, mad, percentile, zscore};
@@ -154,7 +155,7 @@ impl Function {
     pub fn takes_frames(&self, method: Option<&Method>) -> bool {
         match self.subject {
             _ if self.table.is_some() || self.output == Output::Model => false,
-            Subject::Statistic(statistic) => statistic.takes_frames,
+            Subject::Statistic(statistic) => statistic.needs != Needs::Sorted,
             _ => method.is_none_or(Method::takes_frames),
         }
     }

@@ -3,8 +3,9 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::detector::{CONTAMINATION, THRESHOLD, Trained, Training, one_cut_at_most};
+use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, one_cut_at_most};
 use super::options::{Allowed, Opt, Setting};
+use super::population::{Population, Probe};
 use super::remote::{self, Ranker};
 use super::settings::Settings;
 use super::{Kind, Method};
@@ -20,7 +21,7 @@ pub static METHOD: Method = Method {
     check: one_cut_at_most,
     kind: Kind::Detector {
         score_is: "The sum over the columns of how many times the tallest bar must be halved to match the row's.",
-        train,
+        train: Train::InPasses(train),
         load: remote::load::<Hbos>,
     },
 };
@@ -42,10 +43,10 @@ static SCALE: Opt = Opt {
 /// What PyOD adds to every density.
 const DENSITY_FLOOR: f64 = 0.1;
 
-#[derive(Serialize, Deserialize)]
-struct Hbos(Vec<Histogram>);
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Hbos(Vec<Histogram>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Histogram {
     min: f64,
     max: f64,
@@ -57,22 +58,15 @@ struct Histogram {
 const BLOCK: usize = 2048;
 
 impl Histogram {
-    fn new(values: &[f64], profile: &Profile, bins: usize, is_scaled: bool) -> Self {
-        let mut histogram = Self { min: profile.min, max: profile.max, surprises: vec![0.0; bins + 1] };
-        let (mut counts, mut bars) = (vec![0u32; bins + 1], Vec::new());
-        for block in values.chunks(BLOCK) {
-            histogram.find_bars(block, &mut bars);
-            bars.iter().for_each(|&bar| counts[usize::from(bar)] += 1);
-        }
-        let tallest = f64::from(counts.iter().copied().max().unwrap_or(0));
-        let width = if profile.max > profile.min { profile.max - profile.min } else { 1.0 } / bins as f64;
-        let surprise = |count: u32| match is_scaled {
+    fn set_heights(&mut self, counts: &[f64], rows: usize, is_scaled: bool) {
+        let tallest = counts.iter().copied().fold(0.0, f64::max);
+        let width = if self.max > self.min { self.max - self.min } else { 1.0 } / (counts.len() - 1) as f64;
+        let surprise = |&count: &f64| match is_scaled {
             // An empty bar counts as half a row.
-            true => (tallest / f64::from(count).max(0.5)).log2(),
-            false => -(f64::from(count) / values.len() as f64 / width + DENSITY_FLOOR).min(f64::MAX).log2(),
+            true => (tallest / count.max(0.5)).log2(),
+            false => -(count / rows as f64 / width + DENSITY_FLOOR).min(f64::MAX).log2(),
         };
-        histogram.surprises = counts.into_iter().map(surprise).collect();
-        histogram
+        self.surprises = counts.iter().map(surprise).collect();
     }
 
     /// By NumPy's edges. A bar holds its lower edge.
@@ -97,12 +91,31 @@ impl Histogram {
     }
 }
 
-fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
-    let Training { points, stop, ref profiles, .. } = *training;
-    let (bins, is_scaled) = (settings.whole(&BINS) as usize, settings.word(&SCALE) == "true");
-    let hbos = Hbos(points.each_column(|column, values| Histogram::new(values, &profiles[column], bins, is_scaled)));
-    let scores = hbos.score(points, stop)?;
-    remote::trained(hbos, scores, f64::INFINITY, training)
+fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped> {
+    let bars = settings.whole(&BINS) as usize + 1;
+    let blank = |profile: &Profile| Histogram { min: profile.min, max: profile.max, surprises: vec![0.0; bars] };
+    let mut hbos = Hbos(rows.profiles().iter().map(blank).collect());
+    let counts = rows.sums(Probe::Bars(hbos.clone()))?;
+    for (histogram, counts) in hbos.0.iter_mut().zip(counts.chunks(bars)) {
+        histogram.set_heights(counts, rows.count(), settings.word(&SCALE) == "true");
+    }
+    let scores = rows.score(Probe::Hbos(hbos.clone()))?;
+    remote::trained(hbos, scores, f64::INFINITY, rows)
+}
+
+impl Hbos {
+    /// How many rows are in each bar, column by column.
+    pub fn count_bars(&self, rows: &Points) -> Vec<f64> {
+        let count = |column: usize, values: &[f64]| {
+            let (mut counts, mut bars) = (vec![0u32; self.0[column].surprises.len()], Vec::new());
+            for block in values.chunks(BLOCK) {
+                self.0[column].find_bars(block, &mut bars);
+                bars.iter().for_each(|&bar| counts[usize::from(bar)] += 1);
+            }
+            counts
+        };
+        rows.each_column(count).into_iter().flatten().map(f64::from).collect()
+    }
 }
 
 impl Ranker for Hbos {

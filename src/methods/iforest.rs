@@ -1,7 +1,8 @@
 //! The isolation forest: a row that few random cuts set apart is an outlier.
 
-use super::detector::{CONTAMINATION, SEED, THRESHOLD, Trained, Training, one_cut_at_most};
+use super::detector::{CONTAMINATION, SEED, THRESHOLD, Train, Trained, one_cut_at_most};
 use super::options::{Allowed, Opt, Setting};
+use super::population::{Population, Probe};
 use super::remote::{self, Ranker};
 use super::settings::Settings;
 use super::{Kind, Method};
@@ -16,7 +17,7 @@ pub static METHOD: Method = Method {
     check,
     kind: Kind::Detector {
         score_is: "The isolation forest's score, from 0 to 1.",
-        train,
+        train: Train::InPasses(train),
         load: remote::load::<Forest>,
     },
 };
@@ -55,12 +56,12 @@ fn check(settings: &Settings) -> Result<(), String> {
     one_cut_at_most(settings)
 }
 
-fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
-    let Training { points, stop, .. } = *training;
+fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped> {
     let (trees, sample_size) = (settings.whole(&TREES), settings.whole(&SAMPLE_SIZE) as usize);
-    let forest = Forest::grow(points, training.shuffle(), trees, sample_size, settings.whole(&SEED), stop)?;
-    let scores = forest.score(points, stop)?;
-    remote::trained(forest, scores, f64::INFINITY, training)
+    let forest =
+        Forest::grow(rows.count(), |places| rows.at(places), trees, sample_size, settings.whole(&SEED), rows.stop())?;
+    let scores = rows.score(Probe::Forest(forest.clone()))?;
+    remote::trained(forest, scores, f64::INFINITY, rows)
 }
 
 impl Ranker for Forest {

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::detector::{
-    CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Trained, Training, load_if, neighbours,
+    CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
     one_cut_at_most, save,
 };
+use super::population::Population;
 use super::settings::Settings;
 use super::{Kind, Method};
 use crate::stats::places::{Neighbour, Places};
@@ -20,7 +21,7 @@ pub static METHOD: Method = Method {
     check: one_cut_at_most,
     kind: Kind::Detector {
         score_is: "The distance to the last of the row's nearest neighbours.",
-        train,
+        train: Train::Held(train),
         load: |bytes, width| load_if(bytes, |knn: &Knn| knn.is_sound(width)),
     },
 };
@@ -74,16 +75,16 @@ impl Knn {
     }
 
     /// The distance beyond which a row is an outlier, given that of some training rows.
-    pub fn far_distance(&self, distances: &[f64], training: &Training) -> Result<f64, Stopped> {
+    pub fn far_distance(&self, distances: &[f64], training: &dyn Population) -> Result<f64, Stopped> {
         let spreads = training
-            .profiles
+            .profiles()
             .iter()
             .zip(&self.places.locations.weights)
             .map(|(profile, weight)| profile.spread * weight);
         let (norm, varying) = spreads
             .filter(|&spread| spread > 0.0)
             .fold((0.0, 0.0), |(norm, count), spread| (spread.hypot(norm), count + 1.0));
-        Ok(far_fence(distances, training.stop)? + GAP * norm / f64::max(varying, 1.0).sqrt())
+        Ok(far_fence(distances, training.stop())? + GAP * norm / f64::max(varying, 1.0).sqrt())
     }
 }
 

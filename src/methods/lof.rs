@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::detector::{
-    CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Trained, Training, load_if, neighbours,
+    CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
     one_cut_at_most, save,
 };
 
@@ -25,7 +25,7 @@ pub static METHOD: Method = Method {
     check: one_cut_at_most,
     kind: Kind::Detector {
         score_is: "The local outlier factor: about 1 for a row that is as crowded as its neighbours.",
-        train,
+        train: Train::Held(train),
         load: |bytes, width| load_if(bytes, |lof: &Lof| lof.is_sound(width)),
     },
 };

@@ -3,16 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::detector::{
-    CONTAMINATION, DefaultCut, Detector, Expectation, SEED, THRESHOLD, Trained, Training, load_if, one_cut_at_most,
-    save,
+    CONTAMINATION, DefaultCut, Detector, Expectation, SEED, THRESHOLD, Train, Trained, load_if, one_cut_at_most, save,
 };
 use super::options::{Allowed, Opt, Setting};
+use super::population::{Population, Probe};
 use super::settings::Settings;
 use super::{Kind, Method};
-use crate::stats::ellipsoid::Ellipsoid;
+use crate::stats::ellipsoid::{self, Ellipsoid};
 use crate::stats::mcd;
 use crate::stats::points::Points;
-use crate::stats::profile::far_fence;
 use crate::stats::stop::{Stop, Stopped};
 
 pub static METHOD: Method = Method {
@@ -22,7 +21,7 @@ pub static METHOD: Method = Method {
     check: one_cut_at_most,
     kind: Kind::Detector {
         score_is: "The Mahalanobis distance, not squared.",
-        train,
+        train: Train::InPasses(train),
         load: |bytes, width| load_if(bytes, |stored: &Mahalanobis| stored.is_sound(width)),
     },
 };
@@ -37,7 +36,10 @@ static ROBUST: Opt = Opt {
 /// The share of normal rows that the default cut lets through.
 const NORMAL_SHARE: f64 = 0.999;
 
-#[derive(Serialize, Deserialize)]
+/// The tightest half is sought among so many rows. The final center and shape are those of all rows near it.
+const SAMPLE: usize = 25_000;
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Mahalanobis {
     pub frame: Frame,
     pub ellipsoid: Ellipsoid,
@@ -62,29 +64,64 @@ impl Frame {
     }
 }
 
-fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
-    let Training { points, stop, .. } = *training;
-    let is_robust = settings.word(&ROBUST) == "true";
-    let origins = training.profiles.iter().map(|profile| profile.median).collect();
-    let frame = Frame {
-        origins,
-        weights: training.weights(|profile| if is_robust { profile.spread } else { profile.deviation }),
-    };
-    let shuffled = frame.standardise(&points.select(&training.shuffle().order().rows));
-    // With too few rows a covariance puts them all equally far, so each column counts by itself.
-    let varying = training.profiles.iter().filter(|profile| profile.spread > 0.0).count();
-    let ellipsoid = match is_robust {
-        true if points.len() > 2 * points.width() => mcd::fit(&shuffled, settings.whole(&SEED), stop)?,
-        false if points.len() > varying + 1 => {
-            Ellipsoid::fit(&shuffled, &(0..points.len() as u32).collect::<Vec<_>>(), 0.0, stop)?
+/// The sums that an ellipsoid is made of, over some rows.
+#[derive(Serialize, Deserialize)]
+pub struct Scatter {
+    frame: Frame,
+    members: Members,
+    origin: Vec<f64>,
+}
+
+/// The rows within a squared distance of an ellipsoid, or without one all rows.
+#[derive(Serialize, Deserialize)]
+struct Members(Option<(Ellipsoid, f64)>);
+
+impl Members {
+    fn among(&self, points: &Points, stop: &Stop) -> Result<Vec<u32>, Stopped> {
+        match &self.0 {
+            Some((around, limit)) => Ok(mcd::within(&around.squared_distances(points, stop)?, *limit)),
+            None => Ok((0..points.len() as u32).collect()),
         }
-        _ => Ellipsoid::sphere(points.width()),
+    }
+}
+
+impl Scatter {
+    pub fn sums(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        let points = self.frame.standardise(rows);
+        ellipsoid::sums(&points, &self.members.among(&points, stop)?, &self.origin, stop)
+    }
+}
+
+fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped> {
+    let (count, width, stop) = (rows.count(), rows.profiles().len(), rows.stop());
+    let is_robust = settings.word(&ROBUST) == "true";
+    let origins = rows.profiles().iter().map(|profile| profile.median).collect();
+    let frame =
+        Frame { origins, weights: rows.weights(|profile| if is_robust { profile.spread } else { profile.deviation }) };
+    let sample = frame.standardise(&rows.sample(SAMPLE.max(10 * width))?);
+    let fit = |members: Members| {
+        let in_sample = members.among(&sample, stop)?;
+        let Some(&first) = in_sample.first() else { return Ok(None) };
+        if sample.len() == count {
+            return Ellipsoid::fit(&sample, &in_sample, 0.0, stop).map(Some);
+        }
+        let origin: Vec<f64> = sample.row(first as usize).collect();
+        let sums = rows.sums(Probe::Scatter(Scatter { frame: frame.clone(), members, origin: origin.clone() }))?;
+        Ellipsoid::of_sums(sums, &origin, &sample, 0.0, stop).map(Some)
     };
-    let normal_cut = mcd::chi_squared(ellipsoid.rank, NORMAL_SHARE).sqrt();
-    let detector = Mahalanobis { frame, ellipsoid };
-    let scores = detector.score(points, stop)?;
+    // With too few rows a covariance puts them all equally far, so each column counts by itself.
+    let varying = rows.profiles().iter().filter(|profile| profile.spread > 0.0).count();
+    let refit = |raw: &Ellipsoid, limit| fit(Members(Some((raw.clone(), limit))));
+    let ellipsoid = match is_robust {
+        true if count > 2 * width => Some(mcd::fit(&sample, settings.whole(&SEED), stop, refit)?),
+        false if count > varying + 1 => fit(Members(None))?,
+        _ => None,
+    };
+    let detector = Mahalanobis { frame, ellipsoid: ellipsoid.unwrap_or_else(|| Ellipsoid::sphere(width)) };
+    let normal_cut = mcd::chi_squared(detector.ellipsoid.rank, NORMAL_SHARE).sqrt();
+    let scores = rows.score(Probe::Mahalanobis(detector.clone()))?;
     // The fence holds back the flood that the normal cut lets loose on skewed columns.
-    let default_cut = DefaultCut::Above(normal_cut.max(far_fence(&scores, stop)?));
+    let default_cut = DefaultCut::Above(normal_cut.max(rows.far_fence(&scores)?));
     Ok(Trained { detector: Box::new(detector), scores, default_cut })
 }
 

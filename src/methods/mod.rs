@@ -21,6 +21,7 @@ mod mahalanobis;
 pub mod measurement;
 pub mod options;
 mod percentile;
+pub mod population;
 mod range;
 mod remote;
 pub mod rule;
@@ -69,7 +70,7 @@ pub struct Method {
 pub enum Kind {
     /// Judges one column by fences.
     Rule { needs: rule::Needs, fit: rule::FitRule, framed: Option<rule::Framed> },
-    /// Judges several columns together, which it holds in memory.
+    /// Judges several columns together.
     Detector { score_is: &'static str, train: detector::Train, load: detector::Load },
 }
 
@@ -81,6 +82,14 @@ impl Method {
     /// The one that is used unless `method` names another.
     pub fn default_for(columns: usize) -> &'static Self {
         if columns > 1 { &ensemble::METHOD } else { &iqr::METHOD }
+    }
+
+    /// Whether a fit needs all its rows in memory at once.
+    pub fn holds_rows(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::Rule { needs: rule::Needs::Sorted, .. } | Kind::Detector { train: detector::Train::Held(_), .. }
+        )
     }
 
     pub fn takes_frames(&self) -> bool {

@@ -8,11 +8,11 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::detector::{DefaultCut, Detector, Expectation, Trained, Training, load_if, save};
+use super::detector::{DefaultCut, Detector, Expectation, Trained, load_if, save};
 use super::knn::Knn;
+use super::population::Population;
 use crate::stats::number::Number;
 use crate::stats::points::Points;
-use crate::stats::profile::quantile;
 use crate::stats::stop::{Stop, Stopped};
 
 const SAMPLE: usize = 512;
@@ -48,15 +48,15 @@ pub fn trained<R: Ranker>(
     ranker: R,
     scores: Vec<f64>,
     certain_score: f64,
-    training: &Training,
+    training: &dyn Population,
 ) -> Result<Trained, Stopped> {
-    let rows = training.points.select(&training.shuffle().sample(SAMPLE));
+    let rows = training.sample(SAMPLE)?;
     let weights = training.weights(|profile| profile.spread);
     // Fewer in a small table, but three if possible, so that a pair of outliers does not hide itself.
     let neighbours = (rows.len() / 10).min(COMPANY).max((rows.len() / 3).clamp(1, 3));
-    let (sample, distances) = Knn::fit(&rows, weights, neighbours as u32, training.stop)?;
+    let (sample, distances) = Knn::fit(&rows, weights, neighbours as u32, training.stop())?;
     let far_distance = sample.far_distance(&distances, training)?;
-    let high_score = quantile(&scores, HIGH, training.stop)?;
+    let high_score = training.quantile(&scores, HIGH)?;
     let ranges = rows.each_column(|_, values| {
         values.iter().fold([f64::MAX, f64::MIN], |[min, max], &value| [min.min(value), max.max(value)])
     });

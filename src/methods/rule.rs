@@ -44,6 +44,8 @@ pub enum Needs {
     Moments,
     /// The values, for further rounds.
     Values,
+    /// The values, sorted in memory.
+    Sorted,
 }
 
 /// What a rule learns from a column, or from one group of it.

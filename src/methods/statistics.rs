@@ -1,6 +1,7 @@
 //! Robust statistics: aggregates that give one number and flag nothing.
 
 use super::options::{Allowed, Opt, Setting};
+use super::rule::Needs;
 use super::settings::Settings;
 use crate::stats::facts::{Asked, Facts, QUARTILES};
 use crate::stats::moments::Moments;
@@ -12,7 +13,7 @@ pub struct Statistic {
     pub about: &'static str,
     pub options: &'static [&'static Opt],
     pub unit: Unit,
-    pub takes_frames: bool,
+    pub needs: Needs,
     /// Called with at least one value.
     pub compute: fn(&Settings, &mut dyn Facts) -> Asked<Real>,
 }
@@ -31,7 +32,7 @@ pub static STATISTICS: &[Statistic] = &[
         about: "The median absolute deviation from the median, unscaled.",
         options: &[],
         unit: Unit::Distance,
-        takes_frames: true,
+        needs: Needs::Values,
         compute: |_, facts| facts.median().and_then(|median| facts.median_distance(median)),
     },
     Statistic {
@@ -39,7 +40,7 @@ pub static STATISTICS: &[Statistic] = &[
         about: "The interquartile range: the third quartile minus the first.",
         options: &[],
         unit: Unit::Distance,
-        takes_frames: true,
+        needs: Needs::Values,
         compute: |_, facts| facts.quantiles(QUARTILES).map(|quartiles| quartiles.upper - quartiles.lower),
     },
     Statistic {
@@ -47,7 +48,7 @@ pub static STATISTICS: &[Statistic] = &[
         about: "An exact quantile, interpolated linearly. By default the median.",
         options: &[&QUANTILE],
         unit: Unit::Point,
-        takes_frames: true,
+        needs: Needs::Values,
         compute: |settings, facts| facts.quantiles([settings.number(&QUANTILE); 2]).map(|both| both.lower),
     },
     Statistic {
@@ -55,7 +56,7 @@ pub static STATISTICS: &[Statistic] = &[
         about: "A robust measure of skew, from -1 (a long lower tail) to 1 (a long upper tail).",
         options: &[],
         unit: Unit::Ratio,
-        takes_frames: false,
+        needs: Needs::Sorted,
         compute: |_, facts| facts.median().and_then(|median| facts.medcouple(median)).map(Real::Float),
     },
     Statistic {
@@ -63,7 +64,7 @@ pub static STATISTICS: &[Statistic] = &[
         about: "The mean without a proportion of the values at each end.",
         options: &[&PROPORTION],
         unit: Unit::Point,
-        takes_frames: true,
+        needs: Needs::Values,
         compute: |settings, facts| facts.trimmed(cut(settings, facts.count())).map(|kept| kept.mean()),
     },
     Statistic {
@@ -71,7 +72,7 @@ pub static STATISTICS: &[Statistic] = &[
         about: "The mean after a proportion of the values at each end are replaced by the nearest value that is left.",
         options: &[&PROPORTION],
         unit: Unit::Point,
-        takes_frames: true,
+        needs: Needs::Values,
         compute: winsorized_mean,
     },
 ];

@@ -80,7 +80,7 @@ pub static PREFIX: Opt = Opt {
 };
 
 /// The row functions that table functions are planned as. They carry its name, for their errors.
-static CALLS: LazyLock<Vec<Function>> = LazyLock::new(|| {
+pub static CALLS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let calls = |&table: &&'static TableFunction| {
         table.outputs.iter().map(move |&output| Function {
             table: Some(table),

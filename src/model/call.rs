@@ -12,7 +12,7 @@ use super::groups::Groups;
 use super::request::Request;
 use super::rules::Combined;
 use super::spec::Spec;
-use super::stored::{Body, Stored};
+use super::stored::{Body, Stored, StoredGroup};
 use super::summary::{Summary, Surveyed};
 use super::table::Finished;
 use crate::methods::functions::Output;
@@ -22,6 +22,8 @@ use crate::methods::functions::Output;
 pub struct Part {
     pub column: usize,
     pub pile: usize,
+    /// Among the pile's requests.
+    pub slot: usize,
     pub request: Request,
 }
 
@@ -73,8 +75,12 @@ impl<'a> Assembly<'a> {
                 )?));
             }
             (Output::Model, detection) => {
-                let bytes =
-                    Stored::new(spec, groups, detection.map_or(Ok(Body::Rule(learned)), Body::of)?)?.to_bytes()?;
+                let bytes = Stored::new(
+                    spec,
+                    groups,
+                    detection.map(StoredGroup::all_of).transpose()?.map_or(Body::Rule(learned), Body::Detector),
+                )?
+                .to_bytes()?;
                 Box::new(PerGroup(Arc::new(BinaryViewArray::from_iter_values([bytes]))))
             }
             (_, Some(detection)) => Box::new(detection),

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::filter;
-use arrow::datatypes::{DataType, Field, Int64Type, Schema};
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema};
 use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
 use super::apply::to_bits;
-use super::column::cast;
+use super::column::{cast, plain_type};
 use crate::stats::kernels::bitmap;
 
 /// Marks a group that a partition does not have.
@@ -152,6 +152,19 @@ impl Lookup {
             .map(|&number| self.groups.get(number as usize).copied().unwrap_or(self.count))
             .collect())
     }
+}
+
+/// A key without its dictionary, and with one zero and one NaN, so that equal keys have equal bytes.
+pub fn comparable_key(key: &ArrayRef) -> Result<ArrayRef> {
+    let plain = cast(key, plain_type(key.data_type()))?;
+    if !plain.data_type().is_floating() {
+        return Ok(plain);
+    }
+    let doubles = cast(&plain, &DataType::Float64)?;
+    let doubles = doubles
+        .as_primitive::<Float64Type>()
+        .unary::<_, Float64Type>(|key| if key.is_nan() { f64::NAN } else { key + 0.0 });
+    cast(&(Arc::new(doubles) as ArrayRef), plain.data_type())
 }
 
 pub fn translate(numbers: &[u32], groups: &[u32]) -> Vec<u32> {

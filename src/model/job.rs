@@ -12,14 +12,16 @@ use super::apply::{Apply, Rows};
 use super::call::{Assembly, Part};
 use super::column::{cast, with_lane};
 
+use super::detect::Detection;
 use super::frame::Frame;
 use super::groups::{Groups, Lookup, Numbering, translate};
-use super::pile::{Intake, Pile, fit_groups, fit_whole};
-use super::request::Task;
+use super::pile::{Intake, Pile, finish, fit_groups, fit_whole};
+use super::request::{Request, Task};
 use super::rules::requests;
 use super::series::{Batches, FramedCall};
 use super::sheet::{self, Sheet};
 use super::spec::Spec;
+use super::table::{Finished, Table};
 
 use crate::methods::functions::Output;
 use crate::stats::stop::Stop;
@@ -37,32 +39,32 @@ pub struct Arguments {
 
 #[derive(Debug, Default)]
 pub struct Job {
-    groupings: Vec<Vec<(usize, DataType)>>,
+    pub(super) groupings: Vec<Vec<(usize, DataType)>>,
     /// What rules learn from, one column each.
-    piles: Vec<(Source, Intake)>,
+    pub(super) piles: Vec<(Source, Intake)>,
     /// What detectors learn from, and whether they choose among its columns.
-    sheets: Vec<(Source, bool)>,
-    calls: Vec<Call>,
+    pub(super) sheets: Vec<(Source, bool)>,
+    pub(super) calls: Vec<Call>,
 }
 
 /// Values that one or more calls learn from.
 #[derive(Clone, Debug, PartialEq)]
-struct Source {
-    columns: Vec<usize>,
+pub(super) struct Source {
+    pub columns: Vec<usize>,
     filter: Option<usize>,
-    grouping: Option<usize>,
+    pub grouping: Option<usize>,
 }
 
 #[derive(Debug)]
-struct Call {
-    spec: Spec,
+pub(super) struct Call {
+    pub spec: Spec,
     source: Source,
     replacement: Option<usize>,
-    parts: Vec<Part>,
+    pub parts: Vec<Part>,
     /// For a detector.
-    sheet: Option<usize>,
+    pub sheet: Option<usize>,
     /// In place of parts and a sheet.
-    framed: Option<FramedCall>,
+    pub framed: Option<FramedCall>,
 }
 
 /// The place of the first item that `is_same`, after adding `item` if there is none.
@@ -86,8 +88,12 @@ impl Job {
             spec,
         };
         if let Some(frame) = frame {
-            let parts =
-                requests(&call.spec, |_| None)?.into_iter().map(|(column, request)| Part { column, pile: 0, request });
+            let parts = requests(&call.spec, |_| None)?.into_iter().map(|(column, request)| Part {
+                column,
+                pile: 0,
+                slot: 0,
+                request,
+            });
             call.framed =
                 Some(FramedCall { spec: call.spec.clone(), arguments, grouping, frame, parts: parts.collect() });
             self.calls.push(call);
@@ -104,7 +110,8 @@ impl Job {
                 a.0 == b.0 && a.1.limits == b.1.limits
             });
             self.piles[pile].1.serve(&request, grouping.is_some());
-            call.parts.push(Part { column, pile, request });
+            let slot = self.requests_of(pile).len() + call.parts.iter().filter(|part| part.pile == pile).count();
+            call.parts.push(Part { column, pile, slot, request });
         }
         self.calls.push(call);
         Ok(())
@@ -129,8 +136,32 @@ impl Job {
         self.calls.iter().any(|call| call.framed.is_some())
     }
 
-    pub fn gatherer(self: &Arc<Self>) -> Result<Gatherer> {
+    pub(super) fn requests_of(&self, pile: usize) -> Vec<&Request> {
+        self.calls
+            .iter()
+            .flat_map(|call| &call.parts)
+            .filter(|part| part.pile == pile)
+            .map(|part| &part.request)
+            .collect()
+    }
+
+    /// Of a sheet's calls, on the `chosen` of its columns.
+    pub(super) fn specs_of(&self, sheet: usize, chosen: &[usize]) -> Vec<Spec> {
+        self.calls.iter().filter(|call| call.sheet == Some(sheet)).map(|call| call.spec.narrowed(chosen)).collect()
+    }
+
+    /// Whether the fits of a grouping need the array at `place`.
+    pub(super) fn uses(&self, grouping: usize, place: usize) -> bool {
+        let sources = self.piles.iter().map(|(source, _)| source).chain(self.sheets.iter().map(|(source, _)| source));
+        let mut own = sources.filter(|source| source.grouping == Some(grouping));
+        self.groupings[grouping].iter().any(|(key, _)| *key == place)
+            || own.any(|source| source.columns.contains(&place) || source.filter == Some(place))
+    }
+
+    /// For everything, or for the fits of `only` one grouping.
+    pub fn gatherer_of(self: &Arc<Self>, only: Option<usize>) -> Result<Gatherer> {
         Ok(Gatherer {
+            only,
             job: Arc::clone(self),
             numberings: self.groupings.iter().map(|keys| Numbering::new(&key_types(keys))).collect::<Result<_>>()?,
             piles: self.piles.iter().map(|_| Pile::default()).collect(),
@@ -142,7 +173,7 @@ impl Job {
 
     /// The one result of the first call, which is an aggregate, over at least one batch.
     pub fn aggregate(self: &Arc<Self>, batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>) -> Result<ArrayRef> {
-        let (mut gatherer, stop, mut any_row) = (self.gatherer()?, Stop::default(), Vec::new());
+        let (mut gatherer, stop, mut any_row) = (self.gatherer_of(None)?, Stop::default(), Vec::new());
         for arrays in batches {
             let arrays = arrays?;
             gatherer.add(&arrays)?;
@@ -158,21 +189,35 @@ impl Job {
         let numberings = across(&mut partitions, self.groupings.len(), |partition| &mut partition.numberings);
         let merge = |(numberings, keys): (Vec<Numbering>, &Vec<_>)| Groups::merge(&key_types(keys), numberings);
         let groups: Vec<Groups> = numberings.into_par_iter().zip(&self.groupings).map(merge).collect::<Result<_>>()?;
-        let groups_of = |source: &Source| source.grouping.map(|grouping| &groups[grouping]);
-
-        let mut requests = vec![Vec::new(); self.piles.len()];
-        self.calls.iter().flat_map(|call| &call.parts).for_each(|part| requests[part.pile].push(&part.request));
         let fit_pile = |(place, piles): (usize, Vec<Pile>)| {
-            let ((source, intake), requests) = (&self.piles[place], &requests[place]);
-            with_lane!(intake.column.lane, T => match groups_of(source) {
+            let ((source, intake), requests) = (&self.piles[place], &self.requests_of(place));
+            with_lane!(intake.column.lane, T => match source.grouping {
                 None => fit_whole::<T>(intake, &piles, requests, stop),
-                Some(groups) => fit_groups::<T>(piles, groups, requests, stop),
+                Some(grouping) => finish(fit_groups::<T, Table<T>>(piles, &groups[grouping], requests, stop)?, requests),
             })
-            .map(Vec::into_iter)
         };
         let piles = across(&mut partitions, self.piles.len(), |partition| &mut partition.piles);
-        let mut finished: Vec<_> = piles.into_par_iter().enumerate().map(fit_pile).collect::<Result<_>>()?;
+        let finished = piles.into_par_iter().enumerate().map(fit_pile).collect::<Result<_>>()?;
+        let mut sheets = across(&mut partitions, self.sheets.len(), |partition| &mut partition.sheets);
+        let fit_sheet = |place: usize, chosen: &[usize], groups: &[Groups]| {
+            let groups = self.sheets[place].0.grouping.map(|grouping| &groups[grouping]);
+            sheet::fit(std::mem::take(&mut sheets[place]), chosen, groups, &self.specs_of(place, chosen), replays, stop)
+        };
+        let batches: Vec<Batches> = partitions.into_iter().map(|partition| partition.batches).collect();
+        self.assembled(groups, finished, fit_sheet, &batches, stop)
+    }
 
+    /// `finished` has each pile's requests. `detect` gives a sheet's calls, once its columns are chosen.
+    pub(super) fn assembled(
+        self: &Arc<Self>,
+        groups: Vec<Groups>,
+        finished: Vec<Vec<Finished>>,
+        mut detect: impl FnMut(usize, &[usize], &[Groups]) -> Result<Vec<Detection>>,
+        batches: &[Batches],
+        stop: &Stop,
+    ) -> Result<Fitted> {
+        let groups_of = |source: &Source| source.grouping.map(|grouping| &groups[grouping]);
+        let mut finished: Vec<_> = finished.into_iter().map(Vec::into_iter).collect();
         let mut assemblies = Vec::new();
         for call in &self.calls {
             assemblies.push(Assembly::new(
@@ -191,28 +236,28 @@ impl Job {
             }
         }
 
-        let fit_sheet = |(place, sheets): (usize, Vec<Sheet>)| {
-            let calls = || calls().filter(move |(call, _)| call.sheet == Some(place));
-            let chosen = calls().next().map(|(_, assembly)| assembly.chosen()).unwrap_or_default();
-            let specs: Vec<Spec> = calls().map(|(call, _)| call.spec.narrowed(&chosen)).collect();
-            let groups = groups_of(&self.sheets[place].0);
-            if chosen.is_empty() { Ok(Vec::new()) } else { sheet::fit(sheets, &chosen, groups, &specs, replays, stop) }
-                .map(Vec::into_iter)
-        };
-        let sheets = across(&mut partitions, self.sheets.len(), |partition| &mut partition.sheets);
-        let mut detections: Vec<_> = sheets.into_iter().enumerate().map(fit_sheet).collect::<Result<_>>()?;
-
-        let batches: Vec<Batches> = partitions.into_iter().map(|partition| partition.batches).collect();
+        let mut detections = Vec::new();
+        for sheet in 0..self.sheets.len() {
+            let chosen = calls()
+                .find(|(call, _)| call.sheet == Some(sheet))
+                .map(|(_, assembly)| assembly.chosen())
+                .unwrap_or_default();
+            detections.push(if chosen.is_empty() { Vec::new() } else { detect(sheet, &chosen, &groups)? }.into_iter());
+        }
         let applier = |(call, assembly): (&Call, Assembly)| match &call.framed {
-            Some(framed) => framed.fit(&batches, &groups, stop),
+            Some(framed) => framed.fit(batches, &groups, stop),
             None => assembly.applier(call.sheet.and_then(|sheet| detections[sheet].next()), groups_of(&call.source)),
         };
         let appliers = self.calls.iter().zip(assemblies).map(applier).collect::<Result<_>>()?;
         Ok(Fitted { job: Arc::clone(self), groups, appliers, chosen_names })
     }
 
-    fn keys(&self, grouping: usize, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
-        self.groupings[grouping].iter().map(|(place, _)| Arc::clone(&arrays[*place])).collect()
+    pub fn key_places(&self, grouping: usize) -> impl Iterator<Item = usize> {
+        self.groupings[grouping].iter().map(|(place, _)| *place)
+    }
+
+    pub(super) fn keys(&self, grouping: usize, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
+        self.key_places(grouping).map(|place| Arc::clone(&arrays[place])).collect()
     }
 }
 
@@ -221,12 +266,12 @@ impl Source {
         self.columns.iter().map(|&place| Arc::clone(&arrays[place])).collect()
     }
 
-    fn filter(&self, arrays: &[ArrayRef]) -> Result<Option<arrow::array::BooleanArray>> {
+    pub fn filter(&self, arrays: &[ArrayRef]) -> Result<Option<arrow::array::BooleanArray>> {
         self.filter.map(|place| Ok(cast(&arrays[place], &DataType::Boolean)?.as_boolean().clone())).transpose()
     }
 }
 
-fn key_types(keys: &[(usize, DataType)]) -> Vec<DataType> {
+pub(super) fn key_types(keys: &[(usize, DataType)]) -> Vec<DataType> {
     keys.iter().map(|(_, data_type)| data_type.clone()).collect()
 }
 
@@ -245,9 +290,10 @@ pub type Numbers = Vec<ScalarBuffer<u32>>;
 /// The first round, over one partition.
 pub struct Gatherer {
     job: Arc<Job>,
-    numberings: Vec<Numbering>,
-    piles: Vec<Pile>,
-    sheets: Vec<Sheet>,
+    only: Option<usize>,
+    pub(super) numberings: Vec<Numbering>,
+    pub(super) piles: Vec<Pile>,
+    pub(super) sheets: Vec<Sheet>,
     /// For calls over frames.
     batches: Batches,
     rows: usize,
@@ -255,14 +301,24 @@ pub struct Gatherer {
 
 impl Gatherer {
     pub fn add(&mut self, arrays: &[ArrayRef]) -> Result<Numbers> {
-        let number =
-            |(grouping, numbering): (usize, &mut Numbering)| numbering.number(&self.job.keys(grouping, arrays));
+        let is_wanted = |grouping: Option<usize>| self.only.is_none() || self.only == grouping;
+        let number = |(grouping, numbering): (usize, &mut Numbering)| {
+            if is_wanted(Some(grouping)) {
+                numbering.number(&self.job.keys(grouping, arrays))
+            } else {
+                Ok(Vec::new().into())
+            }
+        };
         let numbers: Numbers = self.numberings.iter_mut().enumerate().map(number).collect::<Result<_>>()?;
-        for ((source, intake), pile) in self.job.piles.iter().zip(&mut self.piles) {
+        for ((source, intake), pile) in
+            self.job.piles.iter().zip(&mut self.piles).filter(|((source, _), _)| is_wanted(source.grouping))
+        {
             let groups = source.grouping.map(|grouping| (&numbers[grouping], self.numberings[grouping].len()));
             with_lane!(intake.column.lane, T => pile.add::<T>(intake, &arrays[source.columns[0]], source.filter(arrays)?.as_ref(), groups))?;
         }
-        for ((source, _), sheet) in self.job.sheets.iter().zip(&mut self.sheets) {
+        for ((source, _), sheet) in
+            self.job.sheets.iter().zip(&mut self.sheets).filter(|((source, _), _)| is_wanted(source.grouping))
+        {
             sheet.add(
                 source.columns(arrays),
                 source.filter(arrays)?,
@@ -271,26 +327,23 @@ impl Gatherer {
         }
         if self.job.has_frames() {
             self.batches.push((arrays.to_vec(), numbers.clone()));
-            self.rows += arrays[0].len();
         }
+        self.rows += arrays[0].len();
         Ok(numbers)
     }
 
     /// The bytes that this partition's fit will need, beside those of kept batches if any.
     pub fn size(&self, batches_are_kept: bool) -> usize {
         let piles = self.piles.iter().map(|pile| pile.copied + if batches_are_kept { 0 } else { pile.shared });
-        let framed = self.job.calls.iter().flat_map(|call| &call.framed).map(|call| self.rows * call.bytes_a_row());
-        piles
-            .chain(framed)
-            .chain(self.sheets.iter().map(Sheet::size))
-            .chain(self.numberings.iter().map(Numbering::size))
-            .sum()
+        let groups =
+            self.numberings.iter().map(|numbering| numbering.size() + numbering.len() * self.job.bytes_a_group());
+        piles.chain(groups).sum::<usize>() + self.rows * self.job.working_bytes_a_row()
     }
 }
 
 pub struct Fitted {
-    job: Arc<Job>,
-    groups: Vec<Groups>,
+    pub(super) job: Arc<Job>,
+    pub(super) groups: Vec<Groups>,
     appliers: Vec<Box<dyn Apply>>,
     /// The columns that turned out to be measurements, if a call had to choose.
     pub chosen_names: Option<Vec<String>>,

@@ -4,6 +4,7 @@
 //! gatherers are fitted together, and the [`job::Fitted`] result turns batches into result columns.
 //! A [`restored::Restored`] does the same from a stored model.
 
+pub mod afar;
 mod apply;
 pub mod call;
 pub mod column;
@@ -11,6 +12,7 @@ mod detect;
 pub mod frame;
 pub mod groups;
 pub mod job;
+mod needs;
 mod pile;
 mod position;
 mod reason;
@@ -22,6 +24,7 @@ mod sequence;
 mod series;
 mod sheet;
 pub mod spec;
+pub mod spool;
 pub mod stored;
 pub mod summary;
 mod table;

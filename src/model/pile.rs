@@ -5,16 +5,16 @@ use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
 use datafusion::common::{DataFusionError, Result};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::apply::to_bits;
-use super::column::{Cells, ColumnType};
+use super::column::{Cells, ColumnType, with_lane};
 use super::groups::Groups;
 use super::request::{Request, Task};
-use super::table::{Finished, Table};
+use super::table::{Finished, Ledger, Outcome, Table, outcomes};
 use crate::methods::rule::Needs;
 use crate::stats::brackets::Sampler;
 use crate::stats::by_group::{Starts, sort_by_group};
-use crate::stats::facts::{Asked, Facts};
 use crate::stats::held::Held;
 use crate::stats::kernels::{append_picked, bitmap, count_in};
 use crate::stats::moments::Moments;
@@ -31,6 +31,8 @@ pub struct Intake {
     pub keeps_values: bool,
     pub folds_moments: bool,
     counts_left_out: bool,
+    /// What sorting takes for each value, where a whole column must be sorted.
+    pub sorting_bytes: usize,
 }
 
 impl Intake {
@@ -41,19 +43,46 @@ impl Intake {
             keeps_values: false,
             folds_moments: false,
             counts_left_out: false,
+            sorting_bytes: 0,
         }
     }
 
     pub fn serve(&mut self, request: &Request, is_grouped: bool) {
         let needs = request.needs();
         self.counts_left_out |= matches!(request.task, Task::Describe | Task::Judge);
-        self.keeps_values |= needs == Needs::Values || (needs == Needs::Moments && is_grouped);
+        self.keeps_values |= matches!(needs, Needs::Values | Needs::Sorted) || (needs == Needs::Moments && is_grouped);
         self.folds_moments |= needs == Needs::Moments && !is_grouped;
+        if needs == Needs::Sorted {
+            self.sorting_bytes = 2 * self.width() + 16;
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        with_lane!(self.column.lane, T => size_of::<T>())
+    }
+
+    /// Counts the cells that are not `taken`, by their rows' groups.
+    pub fn count_left_out<T: Value>(
+        &self,
+        cells: &Cells<T>,
+        taken: &BooleanBuffer,
+        groups: Option<&[u32]>,
+        counts: &mut [LeftOut],
+    ) {
+        let usable = Interval::<T>::of(self.limits.within(Span::FINITE));
+        for row in (!taken).set_indices().take_while(|_| self.counts_left_out) {
+            let left_out = &mut counts[groups.map_or(0, |groups| groups[row] as usize)];
+            *match cells.is_valid(row).then_some(cells.values[row]) {
+                Some(value) if value < usable.lower => &mut left_out.below,
+                Some(value) if value > usable.upper => &mut left_out.above,
+                _ => &mut left_out.missing,
+            } += 1;
+        }
     }
 }
 
 /// The cells of a group that no fit sees.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct LeftOut {
     pub missing: u64,
     /// Infinite, or beyond a known limit.
@@ -66,11 +95,11 @@ impl LeftOut {
     fn total(piles: &[Pile], number_in: impl Fn(usize) -> u32) -> Self {
         let parts =
             piles.iter().enumerate().filter_map(|(partition, pile)| pile.left_out.get(number_in(partition) as usize));
-        parts.fold(Self::default(), |sum, part| Self {
-            missing: sum.missing + part.missing,
-            below: sum.below + part.below,
-            above: sum.above + part.above,
-        })
+        parts.copied().fold(Self::default(), Self::plus)
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { missing: self.missing + other.missing, below: self.below + other.below, above: self.above + other.above }
     }
 }
 
@@ -109,22 +138,13 @@ impl Pile {
         groups: Option<(&ScalarBuffer<u32>, usize)>,
     ) -> Result<()> {
         let cells = intake.column.cells::<T>(array)?;
-        let (taken, Cells { mut values, nulls }) = (usable(&cells, intake.limits, filter), cells);
+        let (taken, mut values) = (usable(&cells, intake.limits, filter), cells.values.clone());
         let mut numbers = groups.map(|(numbers, _)| numbers.clone());
         let mut is_copy = array.data_type().primitive_width() != Some(size_of::<T>());
         if let Some(taken) = taken {
-            if intake.counts_left_out {
-                let usable = Interval::<T>::of(intake.limits.within(Span::FINITE));
-                self.left_out.resize(groups.map_or(1, |(_, count)| count), LeftOut::default());
-                for row in (!&taken).set_indices() {
-                    let left_out = &mut self.left_out[numbers.as_ref().map_or(0, |numbers| numbers[row] as usize)];
-                    *match nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(values[row]) {
-                        Some(value) if value < usable.lower => &mut left_out.below,
-                        Some(value) if value > usable.upper => &mut left_out.above,
-                        _ => &mut left_out.missing,
-                    } += 1;
-                }
-            }
+            self.left_out
+                .resize(usize::from(intake.counts_left_out) * groups.map_or(1, |(_, count)| count), LeftOut::default());
+            intake.count_left_out(&cells, &taken, numbers.as_deref(), &mut self.left_out);
             (values, numbers, is_copy) =
                 (picked(&values, &taken), numbers.map(|numbers| picked(&numbers, &taken)), true);
         }
@@ -203,20 +223,20 @@ pub fn fit_whole<T: Value>(
             .folds_moments
             .then(|| piles.iter().fold(Moments::default(), |all, pile| all.merge(pile.moments))),
     };
-    let tables = Rounds::new(opening).settle(stop, |facts| {
-        let mut tables = blank_tables::<T>(requests);
-        fit_group(&mut tables, requests, facts, LeftOut::total(piles, |_| 0)).map(|()| tables)
-    })?;
+    let outcomes =
+        Rounds::new(opening).settle(stop, |facts| outcomes(requests, facts, LeftOut::total(piles, |_| 0)))?;
+    let mut tables: Vec<Table<T>> = blank(requests);
+    tables.iter_mut().zip(requests).zip(&outcomes).for_each(|((table, request), outcome)| table.add(request, outcome));
     finish(tables, requests)
 }
 
 /// Fits all `requests` on each group.
-pub fn fit_groups<T: Value>(
+pub fn fit_groups<T: Value, L: Ledger>(
     mut piles: Vec<Pile>,
     groups: &Groups,
     requests: &[&Request],
     stop: &Stop,
-) -> Result<Vec<Finished>> {
+) -> Result<Vec<L>> {
     let finish_pile = |(partition, pile): (usize, &mut Pile)| {
         pile.sort_run::<T>(groups.of_partition[partition].len());
         groups.numbers_in(partition)
@@ -229,7 +249,7 @@ pub fn fit_groups<T: Value>(
             pile.runs.iter().map(|(sorted, starts)| (sorted.typed_data(), starts, &numbers[..]))
         })
         .collect();
-    let start = || (blank_tables::<T>(requests), Held::<T>::default());
+    let start = || (blank::<L>(requests), Held::<T>::default());
     // Short stretches, since the first groups to be numbered tend to be the largest.
     let stretch = (groups.count / (64 * rayon::current_num_threads())).max(1);
     let stretches =
@@ -239,37 +259,26 @@ pub fn fit_groups<T: Value>(
             for (sorted, starts, numbers) in &runs {
                 held.values.extend_from_slice(starts.of(numbers[group], sorted));
             }
-            fit_group(&mut tables, requests, &mut held, LeftOut::total(&piles, |partition| numbers[partition][group]))
-                .unwrap_or_else(|_| unreachable!("held values answer at once"));
+            let left_out = LeftOut::total(&piles, |partition| numbers[partition][group]);
+            for (table, request) in tables.iter_mut().zip(requests) {
+                let outcome = Outcome::of(request, &mut held, left_out);
+                table.add(request, outcome.as_ref().unwrap_or_else(|_| unreachable!("held values answer at once")));
+            }
             Ok((tables, held))
         });
-    let stretches: Vec<Vec<Table<T>>> =
+    let stretches: Vec<Vec<L>> =
         stretches.map(|stretch| stretch.map(|(tables, _)| tables)).collect::<Result<_, Stopped>>()?;
-    let mut tables = blank_tables::<T>(requests);
+    let mut tables = blank::<L>(requests);
     for stretch in stretches {
         tables.iter_mut().zip(stretch).for_each(|(table, later)| table.append(later));
     }
-    finish(tables, requests)
+    Ok(tables)
 }
 
-fn blank_tables<T: Value>(requests: &[&Request]) -> Vec<Table<T>> {
-    requests.iter().map(|_| Table::default()).collect()
+fn blank<L: Ledger>(requests: &[&Request]) -> Vec<L> {
+    requests.iter().map(|_| L::default()).collect()
 }
 
-/// Lets every request ask, even after one is pending, so that their questions share a round.
-fn fit_group<T: Value>(
-    tables: &mut [Table<T>],
-    requests: &[&Request],
-    facts: &mut dyn Facts,
-    left_out: LeftOut,
-) -> Asked<()> {
-    let mut outcome = Ok(());
-    for (table, request) in tables.iter_mut().zip(requests) {
-        outcome = table.fit_group(request, facts, left_out).and(outcome);
-    }
-    outcome
-}
-
-fn finish<T: Value>(tables: Vec<Table<T>>, requests: &[&Request]) -> Result<Vec<Finished>> {
+pub fn finish<T: Value>(tables: Vec<Table<T>>, requests: &[&Request]) -> Result<Vec<Finished>> {
     tables.into_par_iter().zip(requests).map(|(table, request)| table.finish(request)).collect()
 }

@@ -15,7 +15,7 @@ use crate::stats::select::high_median;
 use crate::stats::value::Value;
 
 /// From here on, doubles skip whole numbers.
-const COARSE: f64 = (1u64 << 53) as f64;
+pub const COARSE: f64 = (1u64 << 53) as f64;
 
 /// Some rows' cells, with nothing lost. NaN stands for a missing one.
 pub struct Positions {
@@ -81,7 +81,7 @@ impl Positions {
             let mut present: Vec<f64> =
                 steps.iter().take(self.rests[column].len()).copied().filter(|step| !step.is_nan()).collect();
             let median = if present.is_empty() { 0.0 } else { high_median(&mut present) };
-            if median.abs() >= COARSE { median / self.steps_a_unit[column] } else { 0.0 }
+            origin(median, self.steps_a_unit[column])
         })
     }
 
@@ -100,6 +100,10 @@ impl Positions {
         }
         self.steps
     }
+}
+
+fn origin(median: f64, steps_a_unit: f64) -> f64 {
+    if median.abs() >= COARSE { median / steps_a_unit } else { 0.0 }
 }
 
 /// Adding zero turns -0 into 0, so that equal values have equal bits.
@@ -142,6 +146,11 @@ impl ColumnType {
             },
             _ => self.scale(),
         }
+    }
+
+    /// As `Positions::origins`, from the higher median in steps.
+    pub fn origin(&self, median: f64) -> f64 {
+        origin(median, self.steps_a_unit())
     }
 
     fn steps_a_unit(&self) -> f64 {

@@ -138,6 +138,8 @@ impl Request {
 
     pub fn needs(&self) -> Needs {
         match self.settings.method {
+            _ if let Some(statistic) = self.statistic => statistic.needs,
+            Some(method) if method.holds_rows() && method.is_rule() && self.task != Task::Choose => Needs::Sorted,
             _ if matches!(self.task, Task::Choose | Task::Describe | Task::Judge) => Needs::Values,
             Some(Method { kind: Kind::Rule { needs, .. }, .. }) if !self.wants("median") && !self.wants("mean") => {
                 *needs

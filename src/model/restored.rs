@@ -1,6 +1,6 @@
 //! A stored model, made ready for the columns and the output of one call.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -10,14 +10,13 @@ use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use super::apply::{Apply, Rows};
 use super::call::OnColumns;
 use super::column::{cast, plain_type, with_lane};
-use super::detect::{Detection, GroupModel};
+use super::detect::Detection;
 use super::groups::Lookup;
 use super::request::{Learned, Sides};
 use super::rules::{Combined, requests};
 use super::spec::Spec;
 use super::stored::{Body, DAMAGED, Stored, StoredColumn, StoredGroup, StoredKey, holds};
 use super::table::{Finished, Table};
-use crate::methods::examples::Examples;
 use crate::methods::options::listed;
 use crate::methods::{Kind, Method};
 use crate::stats::real::Real;
@@ -62,20 +61,11 @@ impl Restored {
             .collect();
         let applier: Box<dyn Apply> = match (stored.body, method.kind) {
             (Body::Rule(columns), Kind::Rule { .. }) => Box::new(rule(spec, &columns, &moves)?),
-            (Body::Detector(groups), Kind::Detector { load, .. }) => {
-                let model = |StoredGroup { origins, medians, cut, examples, detector }| {
-                    let examples = postcard::from_bytes::<Examples>(&examples)
-                        .ok()
-                        .filter(|examples| examples.width() == spec.columns.len());
-                    let examples = Some(Arc::new(examples.ok_or_else(|| refusal(DAMAGED))?));
-                    let detector = load(&detector, spec.columns.len()).ok_or_else(|| refusal(DAMAGED))?.into();
-                    Ok(GroupModel {
-                        origins: origins.into(),
-                        medians: medians.into(),
-                        detector: Some(detector),
-                        examples,
-                        cut,
-                    })
+            (Body::Detector(groups), Kind::Detector { .. }) => {
+                let mut of_method = spec.clone();
+                of_method.settings.method = Some(method);
+                let model = |stored: StoredGroup| {
+                    stored.model(&of_method).filter(|model| model.examples.is_some()).ok_or_else(|| refusal(DAMAGED))
                 };
                 Box::new(Detection {
                     spec: spec.clone(),

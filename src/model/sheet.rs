@@ -11,15 +11,18 @@ use super::detect::{Cut, Detection, GroupModel, fill_missing};
 use super::groups::{Groups, translate};
 use super::position::Positions;
 use super::spec::Spec;
-use crate::methods::detector::{CONTAMINATION, DefaultCut, Detector, THRESHOLD, Trained, Training};
+use crate::methods::detector::{CONTAMINATION, DefaultCut, Detector, THRESHOLD, Train, Trained, Training};
 use crate::methods::examples::Examples;
 use crate::methods::functions::Output;
 use crate::methods::options::MIN_ROWS;
+use crate::methods::population::Population;
 use crate::methods::settings::Settings;
 use crate::methods::{Kind, Method};
 use crate::stats::by_group::sort_by_group;
 
-use crate::stats::profile::{ask, quantile};
+use crate::stats::points::Points;
+use crate::stats::profile::ask;
+use crate::stats::real::Span;
 use crate::stats::stop::{Stop, Stopped};
 
 /// One partition's batches.
@@ -40,11 +43,11 @@ impl Sheet {
         self.rows += columns[0].len();
         self.batches.push(Batch { columns, filter, numbers });
     }
+}
 
-    /// Roughly the bytes that the fit will need: the columns as doubles, a method's own copies, and its index.
-    pub fn size(&self) -> usize {
-        self.rows * self.batches.first().map_or(0, |batch| 24 * batch.columns.len() + 48)
-    }
+/// Roughly what a fit in memory needs: the columns as doubles, a method's own copies, and its index.
+pub fn bytes_a_row(columns: usize) -> usize {
+    24 * columns + 48
 }
 
 /// Fits calls on the `chosen` of their columns, which are the same for all. Those that differ only in
@@ -126,14 +129,14 @@ pub fn fit(
 }
 
 /// For each call that has enough rows, its model and the rows' scores. Empty for a group without rows.
-type GroupFit = Vec<Option<(GroupModel, Arc<[f64]>)>>;
+pub type GroupFit = Vec<Option<(GroupModel, Arc<[f64]>)>>;
 
 /// With `are_all`, no other rows will be scored.
 fn fit_group(positions: Positions, specs: &[Spec], are_all: bool, stop: &Stop) -> Result<GroupFit, Stopped> {
     if positions.steps.len() == 0 {
         return Ok(Vec::new());
     }
-    let origins: Arc<[f64]> = positions.origins().into();
+    let origins = positions.origins();
     let mut points = positions.measured(&origins);
     let median_of_present = |_, values: &[f64]| {
         let has_gaps = values.iter().fold(false, |found, value| found | value.is_nan());
@@ -148,33 +151,51 @@ fn fit_group(positions: Positions, specs: &[Spec], are_all: bool, stop: &Stop) -
     let fills: Vec<f64> = points.each_column(median_of_present).into_iter().collect::<Result<_, _>>()?;
     fill_missing(&mut points, &fills);
     let training = Training::new(&points, stop)?;
-    let medians: Arc<[f64]> = training.profiles.iter().map(|profile| profile.median).collect();
+    fit_models(&training, Some(&training), &origins, specs, are_all)
+}
 
+/// `held` has the same `rows`, if they are in memory.
+pub fn fit_models(
+    rows: &dyn Population,
+    held: Option<&Training>,
+    origins: &[f64],
+    specs: &[Spec],
+    are_all: bool,
+) -> Result<GroupFit, Stopped> {
+    let (origins, stop): (Arc<[f64]>, _) = (origins.into(), rows.stop());
+    let medians: Arc<[f64]> = rows.profiles().iter().map(|profile| profile.median).collect();
     let mut fit: GroupFit = vec![None; specs.len()];
     for (first, spec) in specs.iter().enumerate() {
         let settings = spec.settings.for_scores();
-        let is_due = fit[first].is_none() && points.len() as u64 >= settings.whole(&MIN_ROWS);
+        let is_due = fit[first].is_none() && rows.count() as u64 >= settings.whole(&MIN_ROWS);
         let Some(Method { kind: Kind::Detector { train, .. }, .. }) = settings.method.filter(|_| is_due) else {
             continue;
         };
-        let Trained { detector, scores, default_cut } = train(&settings, &training)?;
+        let Trained { detector, scores, default_cut } = match train {
+            Train::InPasses(train) => train(&settings, rows)?,
+            Train::Held(train) => {
+                train(&settings, held.unwrap_or_else(|| unreachable!("such a job is never fitted in passes")))?
+            }
+        };
         let (detector, scores): (Arc<dyn Detector>, Arc<[f64]>) = (detector.into(), scores.into());
         for (call, spec) in specs.iter().enumerate().filter(|(_, spec)| spec.settings.for_scores() == settings) {
             let (output, mut scores) = (spec.function.output, Arc::clone(&scores));
             let mut cut = match output {
                 Output::Score => Cut::Above(f64::INFINITY),
                 // Found now, so that partitions do not each look for them.
-                Output::Cluster => detector.clusters(&points.select(&[]), stop).map(|_| Cut::Above(f64::INFINITY))?,
-                _ => cut(&spec.settings, &scores, default_cut, stop)?,
+                Output::Cluster => detector
+                    .clusters(&Points { columns: vec![Vec::new(); medians.len()] }, stop)
+                    .map(|_| Cut::Above(f64::INFINITY))?,
+                _ => cut(&spec.settings, &scores, default_cut, rows)?,
             };
             // Many small groups' detectors would take far more memory than their rows.
             let is_spent = are_all && matches!(output, Output::Score | Output::Flag);
-            if is_spent && matches!(cut, Cut::Judged) {
+            if let Some(Training { points, .. }) = held.filter(|_| is_spent && matches!(cut, Cut::Judged)) {
                 (scores, cut) =
-                    (detector.judge(&points, &scores, stop)?.into_iter().map(f64::from).collect(), Cut::Above(0.0));
+                    (detector.judge(points, &scores, stop)?.into_iter().map(f64::from).collect(), Cut::Above(0.0));
             }
             let examples = matches!(output, Output::Reason | Output::Model)
-                .then(|| Examples::new(&training, &scores))
+                .then(|| Examples::new(rows, detector.as_ref()))
                 .transpose()?
                 .map(Arc::new);
             let detector = (!is_spent).then(|| Arc::clone(&detector));
@@ -187,13 +208,16 @@ fn fit_group(positions: Positions, specs: &[Spec], are_all: bool, stop: &Stop) -
     Ok(fit)
 }
 
-fn cut(settings: &Settings, scores: &[f64], default: DefaultCut, stop: &Stop) -> Result<Cut, Stopped> {
+fn cut(settings: &Settings, scores: &[f64], default: DefaultCut, rows: &dyn Population) -> Result<Cut, Stopped> {
     Ok(match (settings.given_number(&THRESHOLD), settings.given_number(&CONTAMINATION), default) {
         (Some(threshold), _, _) => Cut::Above(threshold.float),
         (_, Some(share), _) => {
-            let score = quantile(scores, share.complement(), stop)?;
+            let score = rows.quantile(scores, share.complement())?;
             // Where ties at the top would leave nothing flagged, they all are.
-            let is_inclusive = scores.iter().all(|&other| other <= score) && scores.iter().any(|&other| other < score);
+            let all = rows.about_scores(scores, &|facts| {
+                facts.moments(Span::ALL).map(|all| Span { lower: all.min, upper: all.max })
+            })?;
+            let is_inclusive = all.upper.float() <= score && all.lower.float() < score;
             if is_inclusive { Cut::AtLeast(score) } else { Cut::Above(score) }
         }
         (_, _, DefaultCut::Above(score)) => Cut::Above(score),

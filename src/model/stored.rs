@@ -3,6 +3,8 @@
 //! Every type that is serialised from here on down is part of the format. To change one, raise
 //! `VERSION` and keep reading the old layout.
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
@@ -13,7 +15,9 @@ use super::detect::{Cut, Detection, GroupModel};
 use super::groups::Groups;
 use super::request::{Learned, Sides};
 use super::spec::Spec;
+use crate::methods::Kind;
 use crate::methods::detector::save;
+use crate::methods::examples::Examples;
 use crate::stats::points::FARTHEST;
 
 const MAGIC: &[u8; 8] = b"OUTLIERS";
@@ -78,8 +82,8 @@ pub fn holds(column: &ColumnType) -> &'static str {
     }
 }
 
-impl Body {
-    pub fn of(detection: Detection) -> Result<Self> {
+impl StoredGroup {
+    pub fn all_of(detection: Detection) -> Result<Vec<Option<Self>>> {
         let stored = |GroupModel { origins, medians, detector, examples, cut }| {
             let examples =
                 examples.map(|examples| save(&*examples)).transpose().map_err(unwritable)?.unwrap_or_default();
@@ -87,9 +91,28 @@ impl Body {
                 detector.map(|detector| detector.save()).transpose().map_err(unwritable)?.unwrap_or_default();
             Ok(StoredGroup { origins: origins.to_vec(), medians: medians.to_vec(), cut, examples, detector })
         };
-        Ok(Self::Detector(
-            detection.models.into_iter().map(|model| model.map(stored).transpose()).collect::<Result<_>>()?,
-        ))
+        detection.models.into_iter().map(|model| model.map(stored).transpose()).collect()
+    }
+
+    /// `None` unless it is a sound model of the method and for the columns of `spec`.
+    pub fn model(&self, spec: &Spec) -> Option<GroupModel> {
+        let (Kind::Detector { load, .. }, width) = (spec.settings.method?.kind, spec.columns.len()) else {
+            return None;
+        };
+        let examples = match &self.examples[..] {
+            [] => None,
+            bytes => Some(Arc::new(
+                postcard::from_bytes(bytes).ok().filter(|examples: &Examples| examples.width() == width)?,
+            )),
+        };
+        let (origins, medians) = (self.origins[..].into(), self.medians[..].into());
+        Some(GroupModel {
+            origins,
+            medians,
+            detector: Some(load(&self.detector, width)?.into()),
+            examples,
+            cut: self.cut,
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{lexsort_to_indices, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::Result;
+use serde::{Deserialize, Serialize};
 
 use super::apply::{Apply, Rows};
 use super::column::{cast, plain_type};
@@ -20,7 +21,7 @@ use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Span};
 
 /// One group of one column: what it holds, or what a rule makes of it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Survey {
     left_out: LeftOut,
     description: Option<Description>,

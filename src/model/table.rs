@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::StructArray;
 use datafusion::common::Result;
+use serde::{Deserialize, Serialize};
 
 use super::apply::{Apply, Flag, PerGroup, Score, Scoring, Treat};
 use super::pile::LeftOut;
@@ -56,19 +57,62 @@ impl<T: Value> Default for Table<T> {
     }
 }
 
-impl<T: Value> Table<T> {
-    /// Fits one more group. Adds nothing while an answer is pending.
-    pub fn fit_group(&mut self, request: &Request, facts: &mut dyn Facts, left_out: LeftOut) -> Asked<()> {
-        match request.task {
-            Task::Statistic => self.add_statistic(request.compute(facts)?),
-            Task::Choose => self.ruled_out = ruled_out_by_values(facts)?,
-            Task::Describe => self.surveys.push(Survey::describe(facts, left_out)?),
-            Task::Judge => self.surveys.push(Survey::judge(request, facts, left_out)?),
-            _ => self.add_group(request, Some(&request.learn(facts)?)),
+/// What a request has learned of one group.
+#[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "it is passed on at once, for each of millions of groups")]
+pub enum Outcome {
+    Learned(Learned),
+    Statistic(Option<Real>),
+    Survey(Survey),
+    RuledOut(Option<String>),
+}
+
+impl Outcome {
+    pub fn of(request: &Request, facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Self> {
+        Ok(match request.task {
+            Task::Statistic => Self::Statistic(request.compute(facts)?),
+            Task::Choose => Self::RuledOut(ruled_out_by_values(facts)?),
+            Task::Describe => Self::Survey(Survey::describe(facts, left_out)?),
+            Task::Judge => Self::Survey(Survey::judge(request, facts, left_out)?),
+            _ => Self::Learned(request.learn(facts)?),
+        })
+    }
+}
+
+/// Lets every request ask, even after one is pending, so that their questions share a round.
+pub fn outcomes(requests: &[&Request], facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Vec<Outcome>> {
+    requests.iter().map(|request| Outcome::of(request, facts, left_out)).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Takes a request's outcome for one group after another.
+pub trait Ledger: Default + Send {
+    fn add(&mut self, request: &Request, outcome: &Outcome);
+
+    fn append(&mut self, later: Self);
+}
+
+impl<T: Value> Ledger for Table<T> {
+    fn add(&mut self, request: &Request, outcome: &Outcome) {
+        match outcome {
+            Outcome::Learned(learned) => self.add_group(request, Some(learned)),
+            Outcome::Statistic(statistic) => self.add_statistic(*statistic),
+            Outcome::Survey(survey) => self.surveys.push(*survey),
+            Outcome::RuledOut(reason) => self.ruled_out.clone_from(reason),
         }
-        Ok(())
     }
 
+    fn append(&mut self, later: Self) {
+        self.inliers.extend(later.inliers);
+        self.substitutes.extend(later.substitutes);
+        self.scorings.extend(later.scorings);
+        self.bounds.extend(later.bounds);
+        self.statistics.extend(later.statistics);
+        self.learned.extend(later.learned);
+        self.surveys.extend(later.surveys);
+    }
+}
+
+impl<T: Value> Table<T> {
     pub fn add_statistic(&mut self, statistic: Option<Real>) {
         self.statistics.push(statistic);
     }
@@ -105,16 +149,6 @@ impl<T: Value> Table<T> {
             Task::Learn => self.learned.extend(learned),
             Task::Choose | Task::Describe | Task::Judge => {}
         }
-    }
-
-    pub fn append(&mut self, later: Self) {
-        self.inliers.extend(later.inliers);
-        self.substitutes.extend(later.substitutes);
-        self.scorings.extend(later.scorings);
-        self.bounds.extend(later.bounds);
-        self.statistics.extend(later.statistics);
-        self.learned.extend(later.learned);
-        self.surveys.extend(later.surveys);
     }
 
     /// Adds a group after the last, for the keys that the fit never saw.

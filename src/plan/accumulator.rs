@@ -27,7 +27,7 @@ pub struct Collector {
 impl Collector {
     pub fn new(shape: &Shape, arguments: &AccumulatorArgs) -> Result<Self> {
         let (mut job, mut kept) = (Job::default(), Vec::new());
-        let (spec, places) = bind_exprs(shape, arguments.exprs, arguments.schema, None, |number| {
+        let (spec, places) = bind_exprs(shape, arguments.exprs, arguments.schema, |number| {
             kept.push((number, vec![new_empty_array(arguments.expr_fields[number].data_type())]));
             kept.len() - 1
         })?;

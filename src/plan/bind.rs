@@ -18,7 +18,7 @@ use super::shape::{Role, Shape};
 use crate::methods::options::{EXCLUDE_CURRENT, MODEL, Setting, WITH};
 use crate::methods::settings::Given;
 use crate::model::frame::Frame;
-use crate::model::job::Arguments;
+use crate::model::job::{Arguments, Job};
 use crate::model::spec::{Column, Spec};
 
 /// `place` says where the array of the argument with that number will stand. It is not called for constants.
@@ -68,16 +68,15 @@ pub fn bind(
     Ok((spec, arguments))
 }
 
-/// The same for arguments that are expressions over the rows of `input`.
+/// The same for arguments that are expressions over rows with `schema`.
 pub fn bind_exprs(
     shape: &Shape,
     exprs: &[Arc<dyn PhysicalExpr>],
     schema: &Schema,
-    input: Option<&Arc<dyn ExecutionPlan>>,
     place: impl FnMut(usize) -> usize,
 ) -> Result<(Spec, Arguments)> {
     let types: Vec<DataType> = exprs.iter().map(|expr| expr.data_type(schema)).collect::<Result<_>>()?;
-    bind(shape, &types, |number| given(&exprs[number], input), place)
+    bind(shape, &types, |number| given(&exprs[number], None), place)
 }
 
 fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -> Result<Given> {
@@ -98,4 +97,53 @@ fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -
         Err(_) if expr.exists(|node| Ok(node.is::<ScalarSubqueryExpr>()))? => Ok(Given::Varying),
         Err(error) => Err(error),
     }
+}
+
+/// A call whose arguments are constants or arrays, so that it needs no plan any more.
+#[derive(Debug)]
+pub struct Bound {
+    pub shape: Shape,
+    pub slots: Vec<Slot>,
+}
+
+#[derive(Debug)]
+pub struct Slot {
+    pub data_type: DataType,
+    pub constant: Option<ScalarValue>,
+    /// Among the arrays of a batch.
+    pub place: Option<usize>,
+}
+
+impl Bound {
+    /// `place` says where an expression's array will stand.
+    pub fn new(
+        shape: &Shape,
+        exprs: &[Arc<dyn PhysicalExpr>],
+        input: &Arc<dyn ExecutionPlan>,
+        mut place: impl FnMut(&Arc<dyn PhysicalExpr>) -> usize,
+    ) -> Result<Self> {
+        let slot = |(role, expr): (&Role, &Arc<dyn PhysicalExpr>)| {
+            let (constant, is_array) = match role {
+                Role::Option(name) => match given(expr, Some(input))? {
+                    // A replacement is an array even if all rows have the same.
+                    Given::Constant(value) => (Some(value.clone()), name == WITH.name && value.try_as_str().is_none()),
+                    Given::Varying | Given::Later => (None, true),
+                },
+                _ => (None, true),
+            };
+            Ok(Slot { data_type: expr.data_type(&input.schema())?, constant, place: is_array.then(|| place(expr)) })
+        };
+        Ok(Self { shape: shape.clone(), slots: shape.roles.iter().zip(exprs).map(slot).collect::<Result<_>>()? })
+    }
+}
+
+pub fn job_of(calls: &[Bound]) -> Result<Arc<Job>> {
+    let mut job = Job::default();
+    for Bound { shape, slots } in calls {
+        let types: Vec<DataType> = slots.iter().map(|slot| slot.data_type.clone()).collect();
+        let given = |number: usize| Ok(slots[number].constant.clone().map_or(Given::Varying, Given::Constant));
+        let (spec, arguments) = bind(shape, &types, given, |number| slots[number].place.unwrap_or_default())?;
+        job.add(spec, arguments)?;
+    }
+    Ok(Arc::new(job))
 }

@@ -11,6 +11,8 @@ extensions_options! {
     pub struct OutlierOptions {
         /// How rows reach a call after its fit: 'auto', 'replay' (read once and kept) or 'rescan' (read twice)
         pub lowering: Lowering, default = Lowering::Auto
+        /// The limit of the session's memory pool, which register_all notes for the choice between the two
+        pub memory_limit: usize, default = usize::MAX
     }
 }
 
@@ -29,9 +31,9 @@ pub enum Lowering {
 const NAMES: [(&str, Lowering); 3] =
     [("auto", Lowering::Auto), ("replay", Lowering::Replay), ("rescan", Lowering::Rescan)];
 
-impl Lowering {
+impl OutlierOptions {
     pub fn of(config: &ConfigOptions) -> Self {
-        config.extensions.get::<OutlierOptions>().map_or(Self::Auto, |options| options.lowering)
+        config.extensions.get::<Self>().cloned().unwrap_or_default()
     }
 }
 

@@ -16,6 +16,7 @@ use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties, StatisticsArgs,
 };
 
+use super::bind::Bound;
 use super::run::Run;
 use crate::model::job::Job;
 
@@ -24,13 +25,14 @@ pub struct Calls {
     pub job: Arc<Job>,
     /// The arrays that the job takes from each batch.
     pub exprs: Vec<Arc<dyn PhysicalExpr>>,
-    pub names: Vec<&'static str>,
+    /// What the job was made from.
+    pub bound: Vec<Bound>,
 }
 
 /// Keeps its input's partitions and their order.
 #[derive(Debug)]
 pub struct OutlierExec {
-    calls: Arc<Calls>,
+    pub calls: Arc<Calls>,
     input: Arc<dyn ExecutionPlan>,
     /// With it, the fit reads this plan and `input` streams. Without, `input` is read once and kept.
     fit_input: Option<Arc<dyn ExecutionPlan>>,
@@ -79,7 +81,8 @@ impl OutlierExec {
 impl DisplayAs for OutlierExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let lowering = if self.fit_input.is_some() { "rescan" } else { "replay" };
-        let calls = self.calls.names.join(", ");
+        let calls =
+            self.calls.bound.iter().map(|call| call.shape.function.name.as_str()).collect::<Vec<_>>().join(", ");
         match format {
             DisplayFormatType::TreeRender => write!(f, "calls={calls}\nlowering={lowering}"),
             _ => write!(f, "OutlierExec: calls=[{calls}], lowering={lowering}"),

@@ -17,7 +17,7 @@ pub fn pick(value: Expr) -> Expr {
 
 /// Unlike `first_value`, it has a vectorised form for many groups that needs no `ORDER BY`.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Pick;
+pub struct Pick;
 
 impl AggregateUDFImpl for Pick {
     fn name(&self) -> &str {

@@ -16,8 +16,9 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
-use super::config::Lowering;
+use super::config::{Lowering, OutlierOptions};
 use super::exec::Calls;
+use super::fit::share_of;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
@@ -28,21 +29,40 @@ const MOST_ROWS_KEPT: usize = 50_000_000;
 const MOST_GROUPED_ROWS_KEPT: usize = 4_000_000;
 
 /// A plan whose columns are the calls' expressions, if the input is to be read twice.
-pub fn scan_for_fit(input: &Plan, calls: &Calls, lowering: Lowering) -> Result<Option<Plan>> {
+pub fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Result<Option<Plan>> {
+    let (job, lowering) = (&calls.job, options.lowering);
     let wanted = match lowering {
-        _ if calls.job.has_frames() => false,
+        _ if job.has_frames() => false,
         Lowering::Replay => false,
         Lowering::Rescan => true,
-        // The fit has scored every row, and only a replay can tell which row is which.
-        Lowering::Auto if calls.job.has_detectors() => false,
         Lowering::Auto => {
+            let rows = most_rows(input.as_ref())?.unwrap_or(0);
+            let widths = input
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| field.data_type().primitive_width().unwrap_or(32))
+                .sum::<usize>();
+            let is_too_large = rows.saturating_mul(job.bytes_a_row().max(widths)) > share_of(options.memory_limit);
             let is_wide = columns_of(&calls.exprs).len() < input.schema().fields().len();
-            let rows = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new())?.num_rows;
-            let most = if calls.job.has_groups() { MOST_GROUPED_ROWS_KEPT } else { MOST_ROWS_KEPT };
-            is_wide || (!calls.job.shares_batches() && rows.get_value().is_some_and(|&rows| rows > most))
+            let is_long = rows > if job.has_groups() { MOST_GROUPED_ROWS_KEPT } else { MOST_ROWS_KEPT };
+            // A detector's fit has scored every row, and only a replay can tell which row is which.
+            if job.has_detectors() {
+                is_too_large && job.held_by().is_none()
+            } else {
+                is_too_large || is_wide || (is_long && !job.shares_batches())
+            }
         }
     };
     if wanted { narrowed(input, calls.exprs.clone(), lowering) } else { Ok(None) }
+}
+
+/// As far as statistics say. What a filter lets through they only guess, so that counts with all its input.
+pub fn most_rows(plan: &dyn ExecutionPlan) -> Result<Option<usize>> {
+    match plan.children()[..] {
+        [input] if plan.is::<FilterExec>() || plan.is::<ProjectionExec>() => most_rows(input.as_ref()),
+        _ => Ok(StatisticsContext::new().compute(plan, &StatisticsArgs::new())?.num_rows.get_value().copied()),
+    }
 }
 
 /// A separate plan for `exprs` over the rows of `plan` that reads only the columns it needs.
@@ -123,7 +143,7 @@ fn with_columns_replaced(exprs: Exprs, replacement: impl Fn(&Column) -> Arc<dyn 
     exprs.into_iter().map(|expr| expr.transform_up(replace).data()).collect()
 }
 
-fn project(exprs: Exprs, input: Plan) -> Result<ProjectionExec> {
+pub fn project(exprs: Exprs, input: Plan) -> Result<ProjectionExec> {
     ProjectionExec::try_new(exprs.into_iter().enumerate().map(|(place, expr)| (expr, column_name(place))), input)
 }
 

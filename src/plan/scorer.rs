@@ -27,7 +27,7 @@ use crate::model::spec::Spec;
 const MOST_CACHED_BYTES: usize = 1 << 28;
 
 pub struct Scorer {
-    shape: Shape,
+    pub shape: Shape,
     cache: Mutex<Cache>,
     pool: OnceLock<ThreadPool>,
 }

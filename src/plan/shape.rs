@@ -10,7 +10,7 @@ use crate::methods::functions::Function;
 use crate::methods::options::{MODEL, as_typed};
 use crate::methods::settings::{Given, Settings};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Role {
     /// With its name as the user wrote it, but without tables and casts.
     Column(String),
@@ -19,6 +19,7 @@ pub enum Role {
     Key(String),
     Filter,
     /// One expression of `ORDER BY` inside `OVER`.
+    #[serde(skip)]
     Order(SortOptions),
 }
 

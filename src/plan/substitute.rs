@@ -12,13 +12,13 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::bind::bind_exprs;
-use super::config::Lowering;
+use super::bind::{Bound, job_of};
+use super::config::OutlierOptions;
 use super::exec::{Calls, OutlierExec};
 use super::rescan::scan_for_fit;
 use super::shape::Shape;
 use super::udf::Aggregate;
-use crate::model::job::{Job, place_of};
+use crate::model::job::place_of;
 
 /// Must run before the rules that would sort or merge the window operator's input.
 #[derive(Debug)]
@@ -41,7 +41,7 @@ impl PhysicalOptimizerRule for SubstituteFits {
             };
             let input = Arc::clone(window.input());
             let calls = bind(&ours, &input)?;
-            let fit_input = scan_for_fit(&input, &calls, Lowering::of(config))?;
+            let fit_input = scan_for_fit(&input, &calls, &OutlierOptions::of(config))?;
             Ok(Transformed::yes(Arc::new(OutlierExec::new(Arc::new(calls), node.schema(), input, fit_input)?)))
         })
         .data()
@@ -55,17 +55,13 @@ fn our_call(window: &Arc<dyn WindowExpr>) -> Option<(&Shape, &AggregateFunctionE
 
 /// Gives the calls one list of expressions, so that each is evaluated once.
 fn bind(ours: &[(&Shape, &AggregateFunctionExpr)], input: &Arc<dyn ExecutionPlan>) -> Result<Calls> {
-    let schema = input.schema();
-    let (mut job, mut exprs, mut names) = (Job::default(), Vec::new(), Vec::new());
+    let (mut exprs, mut bound) = (Vec::new(), Vec::new());
     for (shape, aggregate) in ours {
         if input.boundedness().is_unbounded() {
             return shape.function.refuse("must see all rows, and this input never ends. Fit on a bounded part of it");
         }
-        let given = aggregate.expressions();
-        let place = |number: usize| place_of(&mut exprs, Arc::clone(&given[number]), |a, b| a == b && !is_volatile(a));
-        let (spec, arguments) = bind_exprs(shape, &given, &schema, Some(input), place)?;
-        names.push(shape.function.name.as_str());
-        job.add(spec, arguments)?;
+        let place = |expr: &_| place_of(&mut exprs, Arc::clone(expr), |a, b| a == b && !is_volatile(a));
+        bound.push(Bound::new(shape, &aggregate.expressions(), input, place)?);
     }
-    Ok(Calls { job: Arc::new(job), exprs, names })
+    Ok(Calls { job: job_of(&bound)?, exprs, bound })
 }

@@ -8,6 +8,8 @@ use super::column::Column;
 use super::histogram::Bar;
 use super::source::{Source, as_double, as_short_text, joined, literal, quoted};
 
+/// A marker such as -200 would fill the list with one reason.
+const MOST_ALIKE: usize = 3;
 const MOST_ROWS: u64 = 15;
 const MOST_CELLS: usize = 24;
 /// The worst columns lead each row, and leave room for those that say which row it is.
@@ -44,7 +46,8 @@ pub async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Ex
         "SELECT reason, cells FROM (SELECT outlier_reason({xs}, model = {model}) AS reason, \
              outlier_score({xs}, model = {model}) AS score, [{cells}] AS cells \
            FROM (SELECT * FROM {rows} WHERE true IN ({candidates}))) \
-         WHERE reason IS NOT NULL ORDER BY score DESC, cells, reason LIMIT {MOST_ROWS}",
+         WHERE reason IS NOT NULL QUALIFY row_number() OVER (PARTITION BY reason ORDER BY cells) <= {MOST_ALIKE} \
+         ORDER BY score DESC, cells, reason LIMIT {MOST_ROWS}",
         cells = joined(names.iter().map(|name| as_short_text(&quoted(name)))),
         rows = source.sql,
         // Unlike a chain of OR, a list is no deeper for 500 columns.

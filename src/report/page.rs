@@ -42,7 +42,7 @@ struct Data<'a> {
 pub async fn render(source: &Source<'_>, columns: &[Column]) -> Result<String> {
     let measured = measurements(columns);
     let data = Data {
-        title: &source.title,
+        title: if source.sql == source.offered { &source.title } else { &source.offered },
         rows: source.row_count,
         method: &source.method,
         by: &source.by,

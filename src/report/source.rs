@@ -69,6 +69,9 @@ impl<'a> Source<'a> {
             .collect();
         let (named, by) = (spelled(&options.columns, &fields)?, spelled(&options.by, &fields)?);
         let method = options.method.as_deref().unwrap_or(DEFAULT_METHOD).to_lowercase();
+        if !super::remedies::RULES.contains(&method.as_str()) {
+            return plan_err!("a report needs one of these methods: {}", super::remedies::RULES.join(", "));
+        }
         let mut source = Self { session, sql, offered, _kept: kept, title, row_count: 0, fields, method, named, by };
         source.row_count = source.value::<u64>("count(*)").await?.unwrap_or(0);
         if source.row_count == 0 {

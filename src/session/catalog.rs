@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::common::{Result, exec_err};
 use datafusion::datasource::TableType;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use tempfile::NamedTempFile;
 
 use super::kind::{Compression, Kind, STANDARD_INPUT, in_home};
@@ -18,7 +19,8 @@ use super::names::meant;
 use super::read::listing::{Listed, list};
 use super::read::options::ReadOptions;
 use super::read::{Opened, Reader, TextColumn, cannot_read};
-use super::watch::{Watch, locked};
+use super::watch::Watch;
+use crate::model::spool::locked;
 use crate::plan::threads::{on_pool, thread_pool};
 use crate::stats::stop::{Stop, StopOnDrop};
 
@@ -61,12 +63,13 @@ pub struct Catalog {
     opened: Mutex<Vec<Kept>>,
     pipes: Mutex<BTreeMap<PathBuf, Arc<NamedTempFile>>>,
     watch: Arc<Watch>,
+    runtime: Arc<RuntimeEnv>,
     threads: usize,
 }
 
 impl Catalog {
-    pub fn new(watch: Arc<Watch>, threads: usize) -> Self {
-        Self { entries: Mutex::default(), opened: Mutex::default(), pipes: Mutex::default(), watch, threads }
+    pub fn new(watch: Arc<Watch>, runtime: Arc<RuntimeEnv>, threads: usize) -> Self {
+        Self { entries: Mutex::default(), opened: Mutex::default(), pipes: Mutex::default(), watch, runtime, threads }
     }
 
     /// Fails if there is nothing to read.
@@ -143,7 +146,8 @@ impl Catalog {
                 let guard = StopOnDrop(Stop::default());
                 let (files, options, watch, stop) =
                     (files.clone(), source.options.clone(), Arc::clone(&self.watch), guard.stop());
-                let open = move || Reader::new(files, options, watch, stop).open(kind);
+                let runtime = Arc::clone(&self.runtime);
+                let open = move || Reader::new(files, options, &runtime, watch, stop).open(kind);
                 Arc::new(on_pool(Arc::new(thread_pool(self.threads)?), open).await?)
             }
         };

@@ -10,6 +10,9 @@ pub fn message(error: &DataFusionError) -> String {
     match error.find_root() {
         DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
         DataFusionError::SQL(cause, _) => cause.to_string().replace("sql parser error: ", ""),
+        DataFusionError::ResourcesExhausted(cause) => {
+            format!("the query needs more than the memory limit. Raise it (--memory-limit). {cause}")
+        }
         DataFusionError::IoError(cause) => cause.to_string(),
         DataFusionError::ArrowError(cause, _) => cause.to_string(),
         DataFusionError::ParquetError(cause) => cause.to_string(),
@@ -50,6 +53,8 @@ pub fn with_remedy(error: DataFusionError, tables: &[String], text_columns: &[Te
         }
     } else if message.starts_with("QUALIFY clause requires") {
         "Add OVER () to the call, as in QUALIFY is_outlier_iqr(x) OVER ()".into()
+    } else if message.starts_with("Invalid function 'episode'") {
+        return DataFusionError::Plan("episode needs the rows' order, as in episode(flag) OVER (ORDER BY ts)".into());
     } else if message.contains("window function") && message.to_lowercase().contains("aggregate function") {
         "Inside an aggregate, write by = g in place of OVER (PARTITION BY g)".into()
     } else {

@@ -3,6 +3,7 @@
 mod catalog;
 mod functions;
 mod kind;
+mod memory;
 mod message;
 mod names;
 mod order;
@@ -14,6 +15,7 @@ mod statement;
 mod store;
 mod syntax;
 mod watch;
+mod windows;
 mod write;
 
 use std::io::Write;
@@ -33,6 +35,8 @@ use crate::functions::{on_columns_chosen, register_all};
 use catalog::{Catalog, Source};
 pub use kind::table_name;
 pub use message::{message, visible};
+#[cfg(feature = "cluster")]
+pub use order::KEEP_ORDER;
 pub use statement::Statement;
 pub use watch::Progress;
 use watch::Watch;
@@ -85,7 +89,7 @@ pub enum Outcome {
 impl Session {
     /// With a thread for each core.
     pub fn new() -> Result<Self> {
-        Self::with_config(Self::config())
+        Self::with_config(Self::config(), None)
     }
 
     /// The settings of [`Session::new`].
@@ -96,8 +100,10 @@ impl Session {
         config
     }
 
-    /// The few settings that would reorder rows or change their types are overridden.
-    pub fn with_config(mut config: SessionConfig) -> Result<Self> {
+    /// The few settings that would reorder rows or change their types are overridden. Beyond `memory_limit` bytes,
+    /// work goes on in passes or on disk. By default that is 60% of what the machine or its container has.
+    pub fn with_config(mut config: SessionConfig, memory_limit: Option<usize>) -> Result<Self> {
+        let partitions = config.target_partitions();
         let options = config.options_mut();
         // Both would deal rows out to partitions in an order that cannot be restored.
         options.execution.enable_file_stream_work_stealing = false;
@@ -108,9 +114,13 @@ impl Session {
         options.catalog.create_default_catalog_and_schema = true;
         let defaults = options.catalog.clone();
 
-        let watch = Arc::<Watch>::default();
-        let catalog = Arc::new(Catalog::new(Arc::clone(&watch), config.target_partitions()));
-        let state = SessionStateBuilder::new().with_config(config).with_default_features();
+        // Each partition of a sort sets this much aside, even for a few rows.
+        let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *for_merging = (*for_merging).min(memory_limit.unwrap_or(usize::MAX) / 16 / partitions);
+
+        let (watch, runtime) = (Arc::<Watch>::default(), memory::runtime(memory_limit)?);
+        let catalog = Arc::new(Catalog::new(Arc::clone(&watch), Arc::clone(&runtime), partitions));
+        let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
         let context =
             SessionContext::new_with_state(state.with_physical_optimizer_rule(Arc::new(order::KeepOrder)).build());
         context.register_object_store(

@@ -41,6 +41,8 @@ fn ahead(mut batches: SendableRecordBatchStream) -> SendableRecordBatchStream {
     builder.build()
 }
 
+pub const KEEP_ORDER: &str = "keep_input_order";
+
 /// DataFusion joins partitions in whatever order their batches come, so `LIMIT 5` could give any five rows.
 #[derive(Debug)]
 pub struct KeepOrder;
@@ -59,7 +61,7 @@ impl PhysicalOptimizerRule for KeepOrder {
     }
 
     fn name(&self) -> &str {
-        "keep_input_order"
+        KEEP_ORDER
     }
 
     fn schema_check(&self) -> bool {

@@ -19,6 +19,7 @@ use super::paths::FindTables;
 use super::read::options::ReadOptions;
 use super::spelling::Respell;
 use super::syntax::visit;
+use super::windows::WriteOutWindows;
 use super::write::option_text;
 
 impl Session {
@@ -30,7 +31,9 @@ impl Session {
             return plan_err!("EXPLAIN ANALYZE cannot run a COPY. Give it the query alone");
         }
         let mut finder = FindTables { catalog: &self.catalog, names: Vec::new() };
-        if let Some(error) = visit(&mut statement, &mut finder) {
+        if let Some(error) =
+            visit(&mut statement, &mut finder).or_else(|| visit(&mut statement, &mut WriteOutWindows::default()))
+        {
             return Err(error);
         }
         let (state, mut binder) = (self.context.state(), Binder::new());

@@ -1,9 +1,11 @@
 //! What a session tells while it works: notices, and how far it has come.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
+
+use crate::model::spool::locked;
 
 type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -77,9 +79,4 @@ fn rows_scanned(plan: &dyn ExecutionPlan) -> Option<(u64, u64)> {
     plan.children().into_iter().try_fold((0, 0), |(done, total), child| {
         rows_scanned(child.as_ref()).map(|(more_done, more)| (done + more_done, total + more))
     })
-}
-
-/// For state that a panic elsewhere cannot leave half changed.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

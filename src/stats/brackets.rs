@@ -7,8 +7,10 @@
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::kernels::{append_picked, fill_bitmap, vectorised};
+use super::raw;
 use super::select::select;
 use super::value::Value;
 
@@ -41,20 +43,25 @@ impl Sampler {
 }
 
 /// What a pass has seen of the values around some ranks. Ties at the ends are only counted.
-#[derive(Clone)]
-struct Bracket<T> {
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
+struct Bracket<T: Value> {
     ranks: Vec<u64>,
+    #[serde(with = "raw::one")]
     low: T,
+    #[serde(with = "raw::one")]
     high: T,
     below_low: u64,
     up_to_low: u64,
     up_to_high: u64,
+    #[serde(with = "raw")]
     inside: Vec<T>,
 }
 
 /// A search for the values at some ranks. Clone it for each thread, and merge the clones.
-#[derive(Clone)]
-pub struct Brackets<T>(Vec<Bracket<T>>);
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Brackets<T: Value>(Vec<Bracket<T>>);
 
 impl<T: Value> Brackets<T> {
     /// Around ascending `ranks` among `count` values.

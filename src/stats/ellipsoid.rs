@@ -47,8 +47,20 @@ impl Ellipsoid {
     /// Where the members are flat, as when most rides have one passenger, the variance is that of
     /// all points around them. So a row off the flat is far only if few rows are.
     pub fn fit(points: &Points, members: &[u32], shrinkage: f64, stop: &Stop) -> Result<Self, Stopped> {
-        let width = points.width();
-        let (center, covariance) = moments(points, members, stop)?;
+        // Measured from a member, a column that is constant among them has a variance of exactly 0.
+        let origin: Vec<f64> = points.row(members[0] as usize).collect();
+        Self::of_sums(sums(points, members, &origin, stop)?, &origin, points, shrinkage, stop)
+    }
+
+    /// The same from the members' `sums`.
+    pub fn of_sums(
+        sums: Vec<f64>,
+        origin: &[f64],
+        points: &Points,
+        shrinkage: f64,
+        stop: &Stop,
+    ) -> Result<Self, Stopped> {
+        let (width, (center, covariance)) = (points.width(), moments(sums, origin));
         let mut fitted = Self { center, ..Self::sphere(width) };
         let (mut flat, mut inverses, mut scaled) = (Vec::new(), vec![0.0; width], vec![0.0; width]);
         for column in 0..width {
@@ -211,11 +223,9 @@ fn padded(values: &[f64]) -> [f64; BLOCK] {
     std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(0.0))
 }
 
-/// The mean, and the lower triangle of the covariance with its diagonal.
-fn moments(points: &Points, members: &[u32], stop: &Stop) -> Result<(Vec<f64>, Vec<f64>), Stopped> {
-    let (width, count) = (points.width(), members.len() as f64);
-    // Measured from a member, a column that is constant among them has a variance of exactly 0.
-    let origin: Vec<f64> = points.row(members[0] as usize).collect();
+/// From `origin`: each column's sum, the lower triangle of the sums of products, and last how many members there are.
+pub fn sums(points: &Points, members: &[u32], origin: &[f64], stop: &Stop) -> Result<Vec<f64>, Stopped> {
+    let width = points.width();
     let mut sums = sum_in_stretches(
         members.len(),
         width + row_start(width + 1),
@@ -223,7 +233,7 @@ fn moments(points: &Points, members: &[u32], stop: &Stop) -> Result<(Vec<f64>, V
         #[inline(always)]
         |first, end, block, sums| {
             block.resize(width, [0.0; BLOCK]);
-            for ((lanes, values), origin) in block.iter_mut().zip(&points.columns).zip(&origin) {
+            for ((lanes, values), origin) in block.iter_mut().zip(&points.columns).zip(origin) {
                 lanes
                     .iter_mut()
                     .zip(&members[first..end])
@@ -240,15 +250,22 @@ fn moments(points: &Points, members: &[u32], stop: &Stop) -> Result<(Vec<f64>, V
             }
         },
     )?;
+    sums.push(members.len() as f64);
+    Ok(sums)
+}
+
+/// The mean, and the lower triangle of the covariance with its diagonal.
+fn moments(mut sums: Vec<f64>, origin: &[f64]) -> (Vec<f64>, Vec<f64>) {
+    let count = sums.pop().unwrap_or(1.0);
     sums.iter_mut().for_each(|sum| *sum /= count);
-    let mut covariance = sums.split_off(width);
+    let mut covariance = sums.split_off(origin.len());
     for (column, mean) in sums.iter().enumerate() {
         covariance[row_start(column + 1)..]
             .iter_mut()
             .zip(&sums[..=column])
             .for_each(|(product, other)| *product -= mean * other);
     }
-    Ok((sums.iter().zip(origin).map(|(mean, origin)| mean + origin).collect(), covariance))
+    (sums.iter().zip(origin).map(|(mean, origin)| mean + origin).collect(), covariance)
 }
 
 /// Lets `add` add each block of `count` rows to `length` sums. How they are split depends on nothing

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::draws::Draws;
 use super::kernels::vectorised;
 use super::points::Points;
-use super::shuffle::Shuffle;
 use super::stop::{Stop, Stopped};
 use super::value::Value;
 
@@ -26,7 +25,7 @@ pub struct Forest {
     sweep: OnceLock<Option<Sweep>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Tree {
     /// Each before its left subtree's, and those before its right subtree's.
     splits: Vec<Split>,
@@ -51,18 +50,33 @@ fn expected_path(rows: u64) -> f64 {
     }
 }
 
+impl Clone for Forest {
+    fn clone(&self) -> Self {
+        Self { trees: self.trees.clone(), sample_size: self.sample_size, sweep: OnceLock::new() }
+    }
+}
+
 impl Forest {
+    /// `rows_at` gives the rows at some places among `count`.
     pub fn grow(
-        points: &Points,
-        shuffle: &Shuffle,
+        count: usize,
+        rows_at: impl FnOnce(&[usize]) -> Result<Points, Stopped>,
         trees: u64,
         sample_size: usize,
         seed: u64,
         stop: &Stop,
     ) -> Result<Self, Stopped> {
-        let sample_size = sample_size.min(points.len());
+        let sample_size = sample_size.min(count);
         let mut draws = Draws::new(seed, 0);
-        let places: Vec<usize> = (0..trees).flat_map(|_| draws.distinct(sample_size, points.len())).collect();
+        let places: Vec<usize> = (0..trees).flat_map(|_| draws.distinct(sample_size, count)).collect();
+        let mut distinct: Vec<usize> = if count <= places.len() { (0..count).collect() } else { places.clone() };
+        distinct.sort_unstable();
+        distinct.dedup();
+        let row_of = |place: &usize| {
+            if distinct.len() == count { *place } else { distinct.partition_point(|other| other < place) }
+        };
+        let points = &rows_at(&distinct)?;
+        let mut rows: Vec<u32> = places.iter().map(|place| row_of(place) as u32).collect();
         let grow = |(number, rows): (usize, &mut [u32])| {
             stop.check()?;
             let draws = Draws::new(seed, 1 + number as u64);
@@ -72,7 +86,7 @@ impl Forest {
             grower.grow(rows, 0);
             Ok(grower.tree)
         };
-        let trees = shuffle.at(&places).par_chunks_mut(sample_size).enumerate().map(grow).collect::<Result<_, _>>()?;
+        let trees = rows.par_chunks_mut(sample_size).enumerate().map(grow).collect::<Result<_, _>>()?;
         Ok(Self { trees, sample_size: sample_size as u64, sweep: OnceLock::new() })
     }
 

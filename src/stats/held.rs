@@ -1,11 +1,13 @@
 //! Facts about values that lie together in memory, as one group's do. No answer is ever pending.
 
 use rayon::slice::ParallelSliceMut;
+use serde::{Deserialize, Serialize};
 
 use super::facts::{Asked, Facts, Ranked};
 use super::kernels::{count_in, gather_distinct, keep_in, map_into};
 use super::medcouple::medcouple;
 use super::moments::{Moments, sum_of_cubes};
+use super::raw;
 use super::real::{Real, Rounding, Span};
 use super::select::select;
 use super::value::{Interval, Value};
@@ -74,9 +76,12 @@ impl<T: Value> Facts for Held<T> {
 }
 
 /// A median to measure from. That of an exact column can lie halfway between two steps.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
 pub struct Center<T: Value> {
+    #[serde(with = "raw::one")]
     low: T::Distance,
+    #[serde(with = "raw::one")]
     high: T::Distance,
     half_step: Real,
 }

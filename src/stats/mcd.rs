@@ -21,7 +21,13 @@ const BUDGET: usize = 4_000_000_000;
 const KEPT: f64 = 0.975;
 
 /// Of standardised points around their medians, in shuffled order, with more rows than columns.
-pub fn fit(points: &Points, seed: u64, stop: &Stop) -> Result<Ellipsoid, Stopped> {
+/// `refit` gives the ellipsoid of all rows within a squared distance of another, if there are any.
+pub fn fit(
+    points: &Points,
+    seed: u64,
+    stop: &Stop,
+    refit: impl FnOnce(&Ellipsoid, f64) -> Result<Option<Ellipsoid>, Stopped>,
+) -> Result<Ellipsoid, Stopped> {
     let (count, width) = (points.len(), points.width());
     let size = count.min(SAMPLE.max(5 * width));
     let sample = points.select(&(0..size).map(|place| (place * count / size) as u32).collect::<Vec<_>>());
@@ -51,11 +57,7 @@ pub fn fit(points: &Points, seed: u64, stop: &Stop) -> Result<Ellipsoid, Stopped
 
     let freedom = raw.rank.max(1);
     raw.inflate(consistency(freedom, half(points) as f64 / count as f64));
-    let members = within(&raw.squared_distances(points, stop)?, chi_squared(freedom, KEPT));
-    if members.is_empty() {
-        return Ok(raw);
-    }
-    let mut reweighted = Ellipsoid::fit(points, &members, 0.0, stop)?;
+    let Some(mut reweighted) = refit(&raw, chi_squared(freedom, KEPT))? else { return Ok(raw) };
     reweighted.inflate(consistency(freedom, KEPT));
     Ok(reweighted)
 }
@@ -88,7 +90,7 @@ fn concentrate(points: &Points, start: &Ellipsoid, most_steps: usize, stop: &Sto
     Ok(best)
 }
 
-fn within(squares: &[f64], limit: f64) -> Vec<u32> {
+pub fn within(squares: &[f64], limit: f64) -> Vec<u32> {
     let (mut rows, mut count) = (vec![0; squares.len() + 1], 0);
     for (&square, row) in squares.iter().zip(0..) {
         rows[count] = row;

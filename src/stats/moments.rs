@@ -1,6 +1,7 @@
 //! Count, extremes, mean and deviation, in a state that merges.
 
 use arrow::datatypes::i256;
+use serde::{Deserialize, Serialize};
 
 use super::kernels::fold_lanes;
 use super::number::Number;
@@ -9,7 +10,7 @@ use super::value::{Value, two_sum};
 
 /// The mean is good to the last digit whatever the order and the split of the values, and neither
 /// a huge value nor a large common offset spoils the deviation.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Moments {
     pub count: u64,
     pub min: Real,

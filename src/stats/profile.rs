@@ -27,25 +27,24 @@ pub struct Profile {
 impl Profile {
     /// Of at least one value.
     pub fn of(values: &[f64], stop: &Stop) -> Result<Self, Stopped> {
-        ask(values, stop, |facts| {
-            let (moments, quartiles, median) = (facts.moments(Span::ALL), facts.quantiles(QUARTILES), facts.median());
-            let (moments, quartiles, median) = (moments?, quartiles?, median?);
-            let iqr = (quartiles.upper - quartiles.lower).float();
-            let spread = if iqr > 0.0 {
-                iqr / NORMAL_IQR
-            } else {
-                steadied(NORMAL_DEVIATION_RATIO * facts.mean_distance(median)?)
-            };
-            let deviation = steadied(moments.deviation(0).unwrap_or(0.0));
-            Ok(Self {
-                min: moments.min.float(),
-                max: moments.max.float(),
-                mean: moments.mean().float(),
-                median: median.float(),
-                iqr,
-                deviation,
-                spread,
-            })
+        ask(values, stop, Self::ask)
+    }
+
+    pub fn ask(facts: &mut dyn Facts) -> Asked<Self> {
+        let (moments, quartiles, median) = (facts.moments(Span::ALL), facts.quantiles(QUARTILES), facts.median());
+        let (moments, quartiles, median) = (moments?, quartiles?, median?);
+        let iqr = (quartiles.upper - quartiles.lower).float();
+        let spread =
+            if iqr > 0.0 { iqr / NORMAL_IQR } else { steadied(NORMAL_DEVIATION_RATIO * facts.mean_distance(median)?) };
+        let deviation = steadied(moments.deviation(0).unwrap_or(0.0));
+        Ok(Self {
+            min: moments.min.float(),
+            max: moments.max.float(),
+            mean: moments.mean().float(),
+            median: median.float(),
+            iqr,
+            deviation,
+            spread,
         })
     }
 }
@@ -73,18 +72,25 @@ pub fn ask<R>(
     Rounds::new(opening).settle(stop, questions)
 }
 
-/// Two quantiles of scores, among which infinity counts as the largest double.
-fn quantiles(scores: &[f64], probabilities: [Number; 2], stop: &Stop) -> Result<[f64; 2], Stopped> {
-    let finite: Vec<f64> = scores.iter().map(|score| score.min(f64::MAX)).collect();
-    ask(&finite, stop, |facts| facts.quantiles(probabilities)).map(|both| [both.lower.float(), both.upper.float()])
+/// Among them infinity counts as the largest double.
+pub fn ask_scores<R>(
+    scores: &[f64],
+    stop: &Stop,
+    question: impl FnMut(&mut dyn Facts) -> Asked<R>,
+) -> Result<R, Stopped> {
+    ask(&scores.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>(), stop, question)
 }
 
 pub fn quantile(scores: &[f64], probability: Number, stop: &Stop) -> Result<f64, Stopped> {
-    Ok(quantiles(scores, [probability; 2], stop)?[0])
+    ask_scores(scores, stop, |facts| facts.quantiles([probability; 2])).map(|both| both.lower.float())
+}
+
+pub fn far_fence(scores: &[f64], stop: &Stop) -> Result<f64, Stopped> {
+    ask_scores(scores, stop, |facts| facts.quantiles(QUARTILES)).map(far_fence_of)
 }
 
 /// Tukey's far-out fence: three interquartile ranges above the third quartile.
-pub fn far_fence(scores: &[f64], stop: &Stop) -> Result<f64, Stopped> {
-    let [q1, q3] = quantiles(scores, QUARTILES, stop)?;
-    Ok((q3 + 3.0 * (q3 - q1)).min(f64::MAX))
+pub fn far_fence_of(quartiles: Span) -> f64 {
+    let (q1, q3) = (quartiles.lower.float(), quartiles.upper.float());
+    (q3 + 3.0 * (q3 - q1)).min(f64::MAX)
 }

@@ -6,12 +6,14 @@
 use std::convert::identity;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::brackets::{Brackets, FIRST_REACH};
 use super::facts::{Asked, Facts, Pending, Ranked};
 use super::held::{Center, Held};
 use super::kernels::{count_in, gather_distinct, keep_in};
 use super::moments::{Moments, sum_of_cubes};
+use super::raw;
 use super::real::{Real, Span};
 use super::stop::{Stop, Stopped};
 use super::value::{Interval, Value};
@@ -38,15 +40,37 @@ enum Question {
 }
 
 /// A question's state during a round.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
 enum Tally<T: Value> {
     Count(Interval<T>, u64),
     Moments(Interval<T>, Box<Moments>),
     Ranked(Brackets<T>),
     RankedDistances(Center<T>, Brackets<T::Distance>),
-    Values(Interval<T>, Vec<T>),
-    Distinct(usize, Vec<T>),
+    Values(Interval<T>, #[serde(with = "raw")] Vec<T>),
+    Distinct(usize, #[serde(with = "raw")] Vec<T>),
     Cubes(Real, f64, f64),
+}
+
+/// The states of all open questions.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Tallies<T: Value> {
+    each: Vec<Tally<T>>,
+    #[serde(skip)]
+    scratch: (Vec<T>, Vec<T::Distance>),
+}
+
+impl<T: Value> Tallies<T> {
+    pub fn add(&mut self, values: &[T]) {
+        for block in values.chunks(4096) {
+            self.each.iter_mut().for_each(|tally| tally.add(block, &mut self.scratch));
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.each.iter_mut().zip(other.each).for_each(|(total, part)| total.merge(part));
+    }
 }
 
 /// Answers by question, in the type that each kind of question returns.
@@ -83,33 +107,33 @@ impl<'a, T: Value> Rounds<'a, T> {
     }
 
     fn round(&mut self, stop: &Stop) -> Result<(), Stopped> {
-        let questions = std::mem::take(&mut self.open);
-        let blank: Vec<Tally<T>> = questions.par_iter().map(|question| self.tally(question)).collect();
-        let chunks = &self.opening.chunks;
+        let (mut totals, chunks) = (self.blank(), &self.opening.chunks);
         let share = chunks.len().div_ceil(4 * rayon::current_num_threads()).max(1);
-        let parts: Vec<Vec<Tally<T>>> = chunks
-            .par_chunks(share)
-            .map(|chunks| {
-                let mut tallies = blank.clone();
-                let mut scratch = (Vec::new(), Vec::new());
-                for block in chunks.iter().flat_map(|chunk| chunk.chunks(4096)) {
-                    stop.check()?;
-                    tallies.iter_mut().for_each(|tally| tally.add(block, &mut scratch));
-                }
-                Ok(tallies)
-            })
-            .collect::<Result<_, _>>()?;
-        let mut totals = blank;
-        for part in parts {
-            totals.iter_mut().zip(part).for_each(|(total, part)| total.merge(part));
+        let part = |chunks: &[&[T]]| {
+            let mut tallies = totals.clone();
+            chunks.iter().try_for_each(|chunk| stop.check().map(|()| tallies.add(chunk))).map(|()| tallies)
+        };
+        let parts: Vec<Tallies<T>> = chunks.par_chunks(share).map(part).collect::<Result<_, _>>()?;
+        parts.into_iter().for_each(|part| totals.merge(part));
+        self.take(totals);
+        Ok(())
+    }
+
+    pub fn blank(&self) -> Tallies<T> {
+        Tallies {
+            each: self.open.par_iter().map(|question| self.tally(question)).collect(),
+            scratch: Default::default(),
         }
-        for (question, total) in questions.into_iter().zip(totals) {
+    }
+
+    /// The `blank` tallies, filled with all values.
+    pub fn take(&mut self, totals: Tallies<T>) {
+        for (question, total) in std::mem::take(&mut self.open).into_iter().zip(totals.each) {
             if self.record(question, total).is_none() {
                 // The question is asked again. Brackets that reach past the sample cannot miss.
                 self.reach *= 8.0;
             }
         }
-        Ok(())
     }
 
     fn tally(&self, question: &Question) -> Tally<T> {

@@ -16,32 +16,11 @@ pub struct Shuffle<'a> {
 
 impl<'a> Shuffle<'a> {
     pub fn new(points: &'a Points) -> Self {
-        const BLOCK: usize = 2048;
-        let mut hashes = vec![0u64; points.len()];
-        hashes.par_chunks_mut(BLOCK).enumerate().for_each(|(block, hashes)| {
-            vectorised(
-                #[inline(always)]
-                move || {
-                    for column in &points.columns {
-                        hashes
-                            .iter_mut()
-                            .zip(&column[block * BLOCK..])
-                            .for_each(|(hash, value)| *hash = mixed(*hash ^ value.to_bits()));
-                    }
-                },
-            );
-        });
-        Self { points, hashes }
+        Self { points, hashes: hashes(points) }
     }
 
     pub fn order(&self) -> Order {
         Order::by(self.hashes.clone(), true, |a, b| self.points.compare(a, b))
-    }
-
-    /// At most `most` rows, evenly spread.
-    pub fn sample(&self, most: usize) -> Vec<u32> {
-        let (count, size) = (self.hashes.len(), most.min(self.hashes.len()));
-        self.at(&(0..size).map(|place| (2 * place + 1) * count / (2 * size)).collect::<Vec<_>>())
     }
 
     /// The rows at some places. Only the buckets of hashes that those fall in are sorted.
@@ -68,6 +47,31 @@ impl<'a> Shuffle<'a> {
         }
         places.iter().zip(buckets).map(|(place, bucket)| rows[place - ends[bucket] as usize].1).collect()
     }
+}
+
+pub fn hashes(points: &Points) -> Vec<u64> {
+    const BLOCK: usize = 2048;
+    let mut hashes = vec![0u64; points.len()];
+    hashes.par_chunks_mut(BLOCK).enumerate().for_each(|(block, hashes)| {
+        vectorised(
+            #[inline(always)]
+            move || {
+                for column in &points.columns {
+                    hashes
+                        .iter_mut()
+                        .zip(&column[block * BLOCK..])
+                        .for_each(|(hash, value)| *hash = mixed(*hash ^ value.to_bits()));
+                }
+            },
+        );
+    });
+    hashes
+}
+
+/// At most `most` places among `count`, evenly spread.
+pub fn spread(most: usize, count: usize) -> Vec<usize> {
+    let size = most.min(count);
+    (0..size).map(|place| (2 * place + 1) * count / (2 * size)).collect()
 }
 
 /// The finaliser of SplitMix64.

@@ -4,8 +4,10 @@ use std::cmp::Ordering;
 
 use arrow::datatypes::{ArrowNativeType, i256};
 use half::f16;
+use serde::{Deserialize, Serialize};
 
 use super::kernels::fold_lanes;
+use super::raw;
 use super::real::{Real, Rounding, Span, to_float};
 
 pub trait Value: ArrowNativeType {
@@ -46,9 +48,12 @@ pub trait Value: ArrowNativeType {
 }
 
 /// A span in a machine type: exactly the values of the type that lie in it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(bound = "T: Value")]
 pub struct Interval<T> {
+    #[serde(with = "raw::one")]
     pub lower: T,
+    #[serde(with = "raw::one")]
     pub upper: T,
 }
 

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::binary::{complaint, names_in, outliers, printed};
+use crate::binary::{complaint, folder_with, names_in, outliers, printed};
 
 fn folder_with_fares() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -137,7 +137,10 @@ fn every_script_runs_on_the_demo_table() {
 #[test]
 fn the_sql_in_the_manual_runs_on_the_demo_table() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let pages = names_in(&root.join("docs")).into_iter().map(|name| root.join("docs").join(name));
+    let pages = names_in(&root.join("docs"))
+        .into_iter()
+        .filter(|name| name.ends_with(".md"))
+        .map(|name| root.join("docs").join(name));
     let mut examples = 0;
     for page in pages.chain([root.join("README.md")]) {
         let (text, folder) = (fs::read_to_string(page).unwrap(), tempfile::tempdir().unwrap());
@@ -196,4 +199,20 @@ fn a_table_function_takes_a_path_and_names_the_columns_that_it_chose() {
         [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text)),
         ["m\n7\n", "Columns used: fare.\n"]
     );
+}
+
+#[test]
+fn a_named_window_counts_in_every_clause() {
+    // The 9 lies outside the fences of its own series, and inside those of both together.
+    let rows = "g,i,x\na,1,1\na,2,2\na,3,1\na,4,2\na,5,9\nb,1,8\nb,2,9\nb,3,10\nb,4,11\nb,5,12\n";
+    let folder = folder_with(&[("t.csv", rows.as_bytes())]);
+    for sql in [
+        "SELECT g, x FROM t WHERE is_outlier_iqr(x) OVER w WINDOW w AS (PARTITION BY g)",
+        "SELECT g, x FROM t WINDOW p AS (PARTITION BY g) QUALIFY is_outlier_iqr(x) OVER (p ORDER BY i ROWS 4 PRECEDING)",
+        "SELECT g, x FROM t WINDOW w AS (PARTITION BY g) ORDER BY is_outlier_iqr(x) OVER w DESC, x LIMIT 1",
+    ] {
+        assert_eq!(printed(folder.path(), &["t.csv", "-c", sql]), "g,x\na,9\n", "{sql}");
+    }
+    let said = complaint(folder.path(), &["t.csv", "-c", "SELECT x FROM t WHERE is_outlier_iqr(x) OVER w"]);
+    assert!(said.contains("there is no window w"), "{said}");
 }

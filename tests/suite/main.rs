@@ -4,12 +4,18 @@ mod api;
 mod battery;
 #[cfg(feature = "cli")]
 mod binary;
+#[cfg(all(feature = "cli", feature = "cluster"))]
+mod cluster;
 #[cfg(feature = "cli")]
 mod command_line;
 mod detectors;
 #[cfg(feature = "cli")]
 mod dialects;
 mod frames;
+#[cfg(feature = "cli")]
+mod large;
+#[cfg(feature = "cli")]
+mod memory;
 mod models;
 mod neighbours;
 mod oracle;

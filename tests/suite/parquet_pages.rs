@@ -36,8 +36,10 @@ fn table(bits: &[Option<i64>]) -> RecordBatch {
 
 /// Returns how many row groups there were.
 fn check_round_trip(table: &RecordBatch) -> usize {
-    let (folder, session) =
-        (tempfile::tempdir().unwrap(), Session::with_config(Session::config().with_target_partitions(1)).unwrap());
+    let (folder, session) = (
+        tempfile::tempdir().unwrap(),
+        Session::with_config(Session::config().with_target_partitions(1), None).unwrap(),
+    );
     let target = Target::file(folder.path().join("t.parquet")).unwrap();
     let written = session.write(session.context().read_batch(table.clone()).unwrap(), &target);
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(written).unwrap();

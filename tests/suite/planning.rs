@@ -151,8 +151,8 @@ async fn kept_rows_count_against_the_memory_pool_and_are_given_back() {
 
     assert_eq!(floats(query(&ctx, &sql(1001)).await.column(0)), [Some(200.0)]);
     assert_eq!(runtime.memory_pool.reserved(), 0);
-    let error = try_query(&ctx, &sql(1_000_000)).await.unwrap_err().to_string();
-    assert!(error.contains("Resources exhausted") && error.contains("OutlierExec"), "{error}");
+    assert_eq!(floats(query(&ctx, &sql(1_000_000)).await.column(0)), [Some(200_000.0)]);
+    assert_eq!(runtime.memory_pool.reserved(), 0);
 }
 
 /// Left to run, the search would take many minutes.

@@ -60,6 +60,14 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), global = true)]
     threads: Option<u16>,
 
+    /// Go on in passes or on disk beyond this, such as 512M or 4G [default: 60% of the machine's or container's]
+    #[arg(long, value_name = "SIZE", value_parser = size, global = true)]
+    pub memory_limit: Option<usize>,
+
+    /// Run queries on the cluster of this scheduler
+    #[arg(long, value_name = "HOST:PORT")]
+    pub cluster: Option<String>,
+
     /// Print no messages but errors
     #[arg(short, long, global = true)]
     pub quiet: bool,
@@ -69,6 +77,9 @@ pub struct Arguments {
 pub enum Job {
     /// Show each numeric column's outliers, in the terminal or as a page
     Report(ReportArguments),
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    Server(crate::servers::Server),
 }
 
 #[derive(Args)]
@@ -131,7 +142,7 @@ impl Arguments {
         if self.job.is_some() {
             let has_own =
                 self.command.is_some() || self.file.is_some() || self.output.is_some() || self.format.is_some();
-            return if has_own || self.fail_if_rows {
+            return if has_own || self.fail_if_rows || self.cluster.is_some() {
                 bad_usage("give a command's options after its name")
             } else {
                 Ok(None)
@@ -157,6 +168,11 @@ impl Arguments {
         Ok(Some(sql))
     }
 
+    /// A cluster has more cores than its client.
+    pub fn partitions(&self) -> usize {
+        if self.cluster.is_some() && self.threads.is_none() { self.threads().max(16) } else { self.threads() }
+    }
+
     pub fn threads(&self) -> usize {
         self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from)
     }
@@ -173,6 +189,18 @@ fn output_file(text: &str) -> Result<Target, String> {
 fn page_file(text: &str) -> Result<PathBuf, &'static str> {
     let is_page = [".html", ".htm"].iter().any(|end| text.to_lowercase().ends_with(end));
     is_page.then(|| text.into()).ok_or("the name must end in .html")
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let text = text.to_uppercase();
+    let (number, unit) = text.split_at(text.find(|letter: char| letter.is_alphabetic()).unwrap_or(text.len()));
+    let power =
+        ["", "K", "M", "G", "T"].iter().position(|known| *known == unit.trim_end_matches('B').trim_end_matches('I'));
+    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power as i32));
+    bytes
+        .filter(|&bytes| bytes >= f64::from(1 << 20))
+        .map(|bytes| bytes as usize)
+        .ok_or("give a size of 1M or more, such as 512M or 4G")
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {

@@ -9,10 +9,13 @@ mod help;
 mod interrupt;
 mod report;
 mod runner;
+#[cfg(feature = "cluster")]
+mod servers;
 mod shell;
 mod terminal;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use datafusion::common::Result;
@@ -46,21 +49,34 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(arguments.threads())
         .thread_stack_size(STACK_SIZE)
+        .enable_all()
         .build()?;
+    #[cfg(feature = "cluster")]
+    if let Some(Job::Server(server)) = &arguments.job {
+        return Ok(runtime.block_on(servers::run(server, arguments.threads(), arguments.memory_limit))?);
+    }
     let runner = Runner::new(session(arguments)?, arguments, sql.is_none() && arguments.job.is_none())?;
     let outcome = runtime.block_on(async move {
         match (&arguments.job, sql) {
             (Some(Job::Report(report)), _) => report::run(&runner, report).await,
-            (None, Some(sql)) => runner.script(&sql).await,
-            (None, None) => shell::run(runner).await,
+            (_, Some(sql)) => runner.script(&sql).await,
+            (_, None) => shell::run(runner).await,
         }
     });
-    runtime.shutdown_background();
+    // Tasks that were cut short must get to remove their temporary files.
+    runtime.shutdown_timeout(Duration::from_millis(if outcome.is_ok() { 0 } else { 500 }));
     outcome
 }
 
 fn session(arguments: &Arguments) -> Result<Session> {
-    let session = Session::with_config(Session::config().with_target_partitions(arguments.threads()))?;
+    let session =
+        Session::with_config(Session::config().with_target_partitions(arguments.partitions()), arguments.memory_limit)?;
+    if let Some(scheduler) = &arguments.cluster {
+        #[cfg(feature = "cluster")]
+        datafusion_outliers::cluster::use_cluster(session.context(), scheduler)?;
+        #[cfg(not(feature = "cluster"))]
+        arguments::bad_usage(&format!("to use the cluster at {scheduler}, install outliers with --features cluster"));
+    }
     if arguments.demo {
         let about = demo::add_tables(&session, arguments.threads())?;
         if !arguments.quiet {

@@ -5,10 +5,10 @@ mod columnar;
 mod columns;
 mod csv;
 mod json;
+mod keeper;
 pub mod listing;
 pub mod options;
 mod parsed;
-mod spool;
 mod text;
 mod xlsx;
 
@@ -18,6 +18,7 @@ use std::sync::atomic::AtomicU64;
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use rayon::prelude::*;
 
 use super::kind::Kind;
@@ -25,15 +26,15 @@ use super::message::message;
 use super::watch::Watch;
 use crate::stats::stop::Stop;
 pub use csv::TextColumn;
+use keeper::Keeper;
 use listing::Listed;
 use options::ReadOptions;
-use spool::Spool;
 
 /// One opening of one table's files, on the threads of the current Rayon pool.
 pub struct Reader {
     files: Vec<Listed>,
     options: ReadOptions,
-    spool: Spool,
+    keeper: Keeper,
     stop: Stop,
     watch: Arc<Watch>,
     bytes_read: Arc<AtomicU64>,
@@ -45,9 +46,9 @@ pub struct Opened {
 }
 
 impl Reader {
-    pub fn new(files: Vec<Listed>, options: ReadOptions, watch: Arc<Watch>, stop: Stop) -> Self {
+    pub fn new(files: Vec<Listed>, options: ReadOptions, runtime: &RuntimeEnv, watch: Arc<Watch>, stop: Stop) -> Self {
         let bytes_read = watch.start_reading(files.iter().map(|file| file.size).sum());
-        Self { files, options, spool: Spool::new(rayon::current_num_threads()), stop, watch, bytes_read }
+        Self { files, options, keeper: Keeper::new(runtime), stop, watch, bytes_read }
     }
 
     pub fn open(mut self, kind: Kind) -> Result<Opened> {

@@ -15,6 +15,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
 use datafusion::datasource::TableType;
 use datafusion::datasource::source::{DataSource, DataSourceExec};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::expressions::Column;
@@ -28,7 +29,7 @@ use rayon::prelude::*;
 use super::Reader;
 use super::columns::{folder_keys, merged};
 use super::listing::Listed;
-use super::spool::Kept;
+use crate::model::spool::Kept;
 use crate::plan::rescan::ScanAgain;
 
 /// Consecutive rows of one file.
@@ -49,6 +50,7 @@ pub struct Parsed {
     columns: Vec<usize>,
     partitions: usize,
     metrics: ExecutionPlanMetricsSet,
+    _reservation: Arc<MemoryReservation>,
 }
 
 impl Parsed {
@@ -65,7 +67,15 @@ impl Parsed {
         }
         let schema = Arc::new(Schema::new(schema.fields().iter().chain(&keys).cloned().collect::<Fields>()));
         let columns = (0..schema.fields().len()).collect();
-        Ok(Self { schema, pieces: all.into(), columns, partitions: 1, metrics: ExecutionPlanMetricsSet::new() })
+        let _reservation = Arc::clone(&reader.keeper.reservation);
+        Ok(Self {
+            schema,
+            _reservation,
+            pieces: all.into(),
+            columns,
+            partitions: 1,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 
     /// From files that a library reads as batches.
@@ -78,7 +88,7 @@ impl Parsed {
             let (_, arrays, rows) = batch?.into_parts();
             Ok(Piece {
                 rows,
-                columns: arrays.into_iter().map(|array| reader.spool.keep(array)).collect::<Result<_>>()?,
+                columns: arrays.into_iter().map(|array| reader.keeper.keep(array)).collect::<Result<_>>()?,
             })
         };
         let read = |file: &Listed| {

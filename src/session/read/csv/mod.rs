@@ -152,7 +152,7 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
             let column = |(cells, name): (&Vec<_>, &String)| {
                 let cells = Cells::new(&block, &cells[rows.clone()], &layout, options);
                 let is_text = options.all_text || as_text.contains(&name);
-                Column::read(cells, &block, file, is_text, &reader.spool)
+                Column::read(cells, &block, file, is_text, &reader.keeper)
             };
             let columns = columns.iter().zip(&layout.names).map(column).collect::<Result<_>>()?;
             Ok::<_, DataFusionError>(Part { block: number, first_row: rows.start, rows: rows.len(), columns, suspect })
@@ -216,7 +216,7 @@ impl File {
                         Some((found, style)) => cells.read_as(found, style).map_err(|_| changed())?,
                         None => cells.text()?,
                     };
-                    redone.push((part_place, place, reader.spool.keep(array)?));
+                    redone.push((part_place, place, reader.keeper.keep(array)?));
                 }
             }
             Ok(redone)

@@ -6,7 +6,8 @@ use super::blocks::Block;
 use super::cells::Cell;
 use super::numbers::{is_identifier, is_number};
 use super::reading::{Cells, Style, Type};
-use crate::session::read::spool::{Kept, Spool};
+use crate::model::spool::Kept;
+use crate::session::read::keeper::Keeper;
 
 /// `None` is text.
 pub type Reading = Option<(Type, Style)>;
@@ -44,7 +45,7 @@ pub struct Column {
 }
 
 impl Column {
-    pub fn read(cells: Cells, block: &Block, file: usize, is_text: bool, spool: &Spool) -> Result<Self> {
+    pub fn read(cells: Cells, block: &Block, file: usize, is_text: bool, keeper: &Keeper) -> Result<Self> {
         let has_cells = cells.cells.iter().any(|cell| !cell.of(cells.bytes).is_empty());
         let mut verdict = Verdict { has_cells, ..Verdict::EMPTY };
         let quoted = |(cell, text): (Cell, &[u8])| Quoted {
@@ -82,8 +83,8 @@ impl Column {
         let vote = |(_, text)| if Style::MARKED.iter().any(|&style| is_number(text, style)) { 1 } else { -1 };
         verdict.numbers_ahead = cells.present().take(GLANCE).map(vote).sum();
         Ok(match found {
-            Some((found, style, array)) => Self { verdict, reading: Some((found, style)), kept: spool.keep(array)? },
-            None => Self { verdict, reading: None, kept: spool.keep(cells.text()?)? },
+            Some((found, style, array)) => Self { verdict, reading: Some((found, style)), kept: keeper.keep(array)? },
+            None => Self { verdict, reading: None, kept: keeper.keep(cells.text()?)? },
         })
     }
 

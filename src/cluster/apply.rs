@@ -1,0 +1,129 @@
+//! Applying a finished fit, as a scalar function that any stage of a job can compute.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use arrow::array::{StructArray, new_empty_array};
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+use datafusion::common::{DataFusionError, Result, SharedResult};
+use datafusion::functions::core::get_field;
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion::physical_expr::expressions::{Column, lit};
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::projection::ProjectionExec;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::recipe::Recipe;
+use super::resolve::Plan;
+use crate::model::afar::{Record, decoded, encoded};
+use crate::model::groups::Lookup;
+use crate::model::job::Fitted;
+use crate::model::spool::{from_bytes, locked, to_bytes};
+use crate::plan::udf::UNCOERCED;
+use crate::stats::stop::Stop;
+
+type Expr = Arc<dyn PhysicalExpr>;
+
+/// A plan with `schema`, which has the input's columns and then each call's results.
+pub fn applied(input: Plan, exprs: &[Expr], schema: &Schema, recipe: Recipe, record: &Record) -> Result<Plan> {
+    let (own, results) = schema.fields().split_at(input.schema().fields().len());
+    let own = || own.iter().enumerate().map(|(place, field)| (column(field.name(), place), field.name().clone()));
+    let call = |udf, arguments, input: &Plan| {
+        Ok::<Expr, DataFusionError>(Arc::new(ScalarFunctionExpr::try_new(
+            udf,
+            arguments,
+            &input.schema(),
+            Arc::default(),
+        )?))
+    };
+    let types = to_bytes(&results.iter().map(|field| new_empty_array(field.data_type())).collect::<Vec<_>>())?.into();
+    let udf = ScalarUDF::from(Applier::new(Learned { recipe, record: encoded(record)?.into(), types }));
+    let all = (call(Arc::new(udf), exprs.to_vec(), &input)?, RESULTS.to_string());
+    let together: Plan = Arc::new(ProjectionExec::try_new(own().chain([all]), input)?);
+    let result = |(number, field): (usize, &Arc<Field>)| {
+        let arguments = vec![column(RESULTS, own().count()), lit(number.to_string())];
+        Ok((call(get_field(), arguments, &together)?, field.name().clone()))
+    };
+    let results: Vec<_> = results.iter().enumerate().map(result).collect::<Result<_>>()?;
+    Ok(Arc::new(ProjectionExec::try_new(own().chain(results), together)?))
+}
+
+const RESULTS: &str = "outlier_results";
+
+fn column(name: &str, place: usize) -> Expr {
+    Arc::new(Column::new(name, place))
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Learned {
+    recipe: Recipe,
+    record: ByteBuf,
+    /// An empty array for each call's results.
+    types: ByteBuf,
+}
+
+/// Gives a struct of the calls' results.
+pub struct Applier {
+    pub learned: Learned,
+    /// Built on first use, which the scheduler never makes.
+    fitted: OnceLock<SharedResult<Fitted>>,
+    idle_lookups: Mutex<Vec<Vec<Lookup>>>,
+}
+
+impl Applier {
+    pub fn new(learned: Learned) -> Self {
+        Self { learned, fitted: OnceLock::new(), idle_lookups: Mutex::default() }
+    }
+}
+
+fn fields_of<'a>(types: impl Iterator<Item = &'a DataType>) -> Fields {
+    types.enumerate().map(|(number, data_type)| Field::new(number.to_string(), data_type.clone(), true)).collect()
+}
+
+impl ScalarUDFImpl for Applier {
+    fn name(&self) -> &str {
+        RESULTS
+    }
+
+    fn signature(&self) -> &Signature {
+        &UNCOERCED
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Struct(fields_of(from_bytes(self.learned.types.to_vec())?.iter().map(|array| array.data_type()))))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let restore = || self.learned.recipe.job()?.fitted_from(&decoded(&self.learned.record)?);
+        let fitted = self.fitted.get_or_init(|| restore().map_err(Arc::new));
+        let fitted = fitted.as_ref().map_err(|error| DataFusionError::Shared(Arc::clone(error)))?;
+        let idle = locked(&self.idle_lookups).pop();
+        let mut lookups = idle.map_or_else(|| fitted.lookups(), Ok)?;
+        let arrays = call.args.iter().map(|value| value.to_array(call.number_rows)).collect::<Result<_>>()?;
+        let placed = fitted.place_new(arrays, &mut lookups)?;
+        locked(&self.idle_lookups).push(lookups);
+        let results = fitted.apply(&placed, &Stop::default())?;
+        let fields = fields_of(results.iter().map(|array| array.data_type()));
+        Ok(ColumnarValue::Array(Arc::new(StructArray::try_new(fields, results, None)?)))
+    }
+}
+
+impl std::fmt::Debug for Applier {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(RESULTS)
+    }
+}
+
+impl PartialEq for Applier {
+    fn eq(&self, other: &Self) -> bool {
+        self.learned == other.learned
+    }
+}
+
+impl Eq for Applier {}
+
+impl std::hash::Hash for Applier {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.learned.recipe.hash(state);
+    }
+}

@@ -1,0 +1,112 @@
+//! Our operators and functions as bytes, beside Ballista's.
+
+use std::sync::Arc;
+
+use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, ScalarUDFImpl, WindowUDF, WindowUDFImpl};
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use serde::{Deserialize, Serialize};
+
+use super::apply::{Applier, Learned};
+use super::pass::{Errand, GroupKey, PassExec};
+use super::recipe::SentShape;
+use super::resolve::Plan;
+use crate::functions::{Episode, Log1p};
+use crate::model::afar::{decoded, encoded, unreadable};
+use crate::plan::pick::Pick;
+use crate::plan::scorer::Scorer;
+use crate::plan::udf::Aggregate;
+
+/// No Protocol Buffers message, such as Ballista's, starts with a zero.
+const OURS: u8 = 0;
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Ballista's own codec, and all that the outlier functions add to a plan.
+pub fn codec() -> Arc<dyn PhysicalExtensionCodec> {
+    Arc::new(Codec::default())
+}
+
+#[derive(Debug, Default)]
+struct Codec(BallistaPhysicalExtensionCodec);
+
+#[derive(Serialize, Deserialize)]
+enum Sent {
+    Pass(Errand),
+    Applier(Learned),
+    Scorer(SentShape),
+    Aggregate(SentShape),
+}
+
+impl Sent {
+    fn write(self, bytes: &mut Vec<u8>) -> Result<()> {
+        bytes.extend(encoded(&(OURS, VERSION, self))?);
+        Ok(())
+    }
+
+    fn read(bytes: &[u8]) -> Result<Option<Self>> {
+        let Some((&OURS, rest)) = bytes.split_first() else { return Ok(None) };
+        match postcard::take_from_bytes::<&str>(rest).map_err(unreadable)? {
+            (VERSION, sent) => decoded(sent).map(Some),
+            (other, _) => Err(unreadable(format!("it is from version {other}, and this is {VERSION}"))),
+        }
+    }
+}
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(&self, node: Plan, bytes: &mut Vec<u8>, with: &dyn PhysicalProtoConverterExtension) -> Result<()> {
+        match node.downcast_ref::<PassExec>() {
+            Some(pass) => Sent::Pass(pass.errand.clone()).write(bytes),
+            None => self.0.try_encode(node, bytes, with),
+        }
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Plan],
+        context: &TaskContext,
+        with: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Plan> {
+        match (Sent::read(bytes)?, inputs) {
+            (Some(Sent::Pass(errand)), [input]) => Ok(Arc::new(PassExec::new(Arc::clone(input), errand))),
+            _ => self.0.try_decode(bytes, inputs, context, with),
+        }
+    }
+
+    fn try_encode_udf(&self, udf: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        match (udf.inner().downcast_ref::<Applier>(), udf.inner().downcast_ref::<Scorer>()) {
+            (Some(applier), _) => Sent::Applier(applier.learned.clone()).write(bytes),
+            (_, Some(scorer)) => Sent::Scorer(SentShape::of(&scorer.shape)).write(bytes),
+            _ => Ok(()),
+        }
+    }
+
+    fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
+        Ok(Arc::new(match Sent::read(bytes)? {
+            Some(Sent::Applier(learned)) => Applier::new(learned).into(),
+            Some(Sent::Scorer(shape)) => Scorer::new(shape.shape()?).into(),
+            _ if name == GroupKey.name() => GroupKey.into(),
+            _ if name == Log1p::default().name() => Log1p::default().into(),
+            _ => return self.0.try_decode_udf(name, bytes),
+        }))
+    }
+
+    fn try_encode_udaf(&self, udaf: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        Aggregate::shape_of(udaf).map_or(Ok(()), |shape| Sent::Aggregate(SentShape::of(shape)).write(bytes))
+    }
+
+    fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
+        match (Sent::read(bytes)?, AggregateUDF::from(Pick)) {
+            (Some(Sent::Aggregate(shape)), _) => Ok(Arc::new(Aggregate::new(shape.shape()?).into())),
+            (_, pick) if name == pick.name() => Ok(Arc::new(pick)),
+            _ => self.0.try_decode_udaf(name, bytes),
+        }
+    }
+
+    fn try_decode_udwf(&self, name: &str, bytes: &[u8]) -> Result<Arc<WindowUDF>> {
+        let episode = Episode::default();
+        if name == episode.name() { Ok(Arc::new(episode.into())) } else { self.0.try_decode_udwf(name, bytes) }
+    }
+}

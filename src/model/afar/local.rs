@@ -1,0 +1,54 @@
+//! Passes over rows that this machine can read.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use datafusion::common::Result;
+use rayon::prelude::*;
+
+use super::{Pass, Passes, Room, Share, buckets, decoded, piles, sheets};
+use crate::model::job::Job;
+use crate::model::spool::Spool;
+
+/// One partition's batches, as the arrays that a job takes.
+pub type Batches<'a> = Box<dyn Iterator<Item = Result<Vec<ArrayRef>>> + Send + 'a>;
+
+/// Works on the threads of the current Rayon pool.
+#[derive(Clone, Copy)]
+pub struct Local<'a> {
+    pub job: &'a Arc<Job>,
+    /// Starts a reading of all partitions.
+    pub read: &'a (dyn Fn() -> Result<Vec<Batches<'a>>> + Sync),
+    pub rows: Option<u64>,
+    pub spool: &'a Spool,
+    pub room: &'a Room<'a>,
+}
+
+impl<'a> Local<'a> {
+    /// They end with an error when the query is dropped.
+    pub fn partitions(&self) -> Result<Vec<Batches<'a>>> {
+        let stop = self.room.stop;
+        let checked = |batches: Batches<'a>| {
+            Box::new(batches.map(|arrays| stop.check().map_or_else(|stopped| Err(stopped.into()), |()| arrays))) as _
+        };
+        Ok((self.read)()?.into_iter().map(checked).collect())
+    }
+}
+
+impl Passes for Local<'_> {
+    fn rows(&self) -> Option<u64> {
+        self.rows
+    }
+
+    fn fold(&self, pass: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let answer = |batches: Batches| match decoded(pass)? {
+            Pass::Piles(steps) => piles::answer(self.job, steps, batches),
+            Pass::Sheet(view, inquiry) => sheets::answer(self.job, &view, *inquiry, batches, self.room.stop),
+        };
+        self.partitions()?.into_par_iter().with_max_len(1).map(answer).collect()
+    }
+
+    fn by_group(&self, grouping: usize, chosen: &[Vec<usize>]) -> Result<Vec<Share>> {
+        buckets::Split { local: *self, grouping, chosen, depth: 0, apart: None }.fit()
+    }
+}

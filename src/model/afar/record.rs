@@ -1,0 +1,179 @@
+//! All that a job has learned, in a form that can travel.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_empty_array};
+use arrow::compute::concat;
+use datafusion::common::Result;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{decoded, encoded, unreadable};
+use crate::model::column::with_lane;
+use crate::model::detect::Detection;
+use crate::model::groups::{Groups, comparable_key};
+use crate::model::job::{Fitted, Gatherer, Job, key_types};
+use crate::model::pile::fit_groups;
+use crate::model::request::{Request, Task};
+use crate::model::sheet;
+use crate::model::spool::{from_bytes, to_bytes};
+use crate::model::stored::StoredGroup;
+use crate::model::table::{Finished, Ledger, Outcome, Table};
+use crate::stats::stop::Stop;
+use crate::stats::value::Value;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub whole: Share,
+    /// For each grouping. No group is in two shares.
+    pub groups: Vec<Vec<Share>>,
+}
+
+/// What was learned of the whole input, or of some groups.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Share {
+    pub keys: ByteBuf,
+    /// For some piles, for each request, every group's outcome.
+    pub outcomes: Vec<(usize, Vec<ByteBuf>)>,
+    /// For some sheets, for each call, every group's model.
+    pub models: Vec<(usize, Vec<Vec<Option<StoredGroup>>>)>,
+}
+
+impl Share {
+    pub fn size(&self) -> usize {
+        let outcomes = self.outcomes.iter().flat_map(|(_, requests)| requests).map(|outcomes| outcomes.len());
+        let models = self.models.iter().flat_map(|(_, calls)| calls).flatten().flatten();
+        self.keys.len() + outcomes.chain(models.map(|model| model.detector.len() + model.examples.len())).sum::<usize>()
+    }
+
+    fn outcomes_of(&self, pile: usize, request: usize) -> Result<&[u8]> {
+        let found = self.outcomes.iter().find(|(own, _)| *own == pile).and_then(|(_, requests)| requests.get(request));
+        found.map(|bytes| bytes.as_slice()).ok_or_else(|| unreadable("a column is missing"))
+    }
+}
+
+/// Outcomes as bytes, one after another.
+#[derive(Default)]
+struct Written(Vec<u8>);
+
+impl Ledger for Written {
+    fn add(&mut self, _: &Request, outcome: &Outcome) {
+        self.0.extend(encoded(outcome).unwrap_or_else(|_| unreachable!("an outcome is numbers and text")));
+    }
+
+    fn append(&mut self, later: Self) {
+        self.0.extend(later.0);
+    }
+}
+
+impl Job {
+    /// For each sheet, the columns that it uses.
+    pub(super) fn chosen_by(&self, whole: &Share) -> Result<Vec<Vec<usize>>> {
+        let mut chosen: Vec<Vec<usize>> =
+            self.sheets.iter().map(|(source, _)| (0..source.columns.len()).collect()).collect();
+        for (sheet, part) in
+            self.calls.iter().flat_map(|call| call.parts.iter().filter_map(|part| Some((call.sheet?, part))))
+        {
+            if part.request.task == Task::Choose
+                && matches!(decoded(whole.outcomes_of(part.pile, part.slot)?)?, Outcome::RuledOut(Some(_)))
+            {
+                chosen[sheet].retain(|&column| column != part.column);
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// Fits the groups that `gatherer` has, which are whole.
+    pub(super) fn share_of(
+        &self,
+        gatherer: Gatherer,
+        grouping: usize,
+        chosen: &[Vec<usize>],
+        stop: &Stop,
+    ) -> Result<Share> {
+        let Gatherer { mut numberings, piles, sheets, .. } = gatherer;
+        let groups = Groups::merge(&key_types(&self.groupings[grouping]), vec![numberings.swap_remove(grouping)])?;
+        let mut share = Share {
+            keys: to_bytes(&groups.keys.iter().map(comparable_key).collect::<Result<Vec<_>>>()?)?.into(),
+            ..Share::default()
+        };
+        for (place, pile) in
+            piles.into_iter().enumerate().filter(|(place, _)| self.piles[*place].0.grouping == Some(grouping))
+        {
+            let requests = self.requests_of(place);
+            let written = with_lane!(self.piles[place].1.column.lane, T => fit_groups::<T, Written>(vec![pile], &groups, &requests, stop))?;
+            share.outcomes.push((place, written.into_iter().map(|written| written.0.into()).collect()));
+        }
+        for (place, sheet) in sheets.into_iter().enumerate() {
+            if self.sheets[place].0.grouping == Some(grouping) && !chosen[place].is_empty() {
+                let detections = sheet::fit(
+                    vec![sheet],
+                    &chosen[place],
+                    Some(&groups),
+                    &self.specs_of(place, &chosen[place]),
+                    false,
+                    stop,
+                )?;
+                share.models.push((place, detections.into_iter().map(StoredGroup::all_of).collect::<Result<_>>()?));
+            }
+        }
+        Ok(share)
+    }
+
+    /// The result can be applied to any rows.
+    pub fn fitted_from(self: &Arc<Self>, record: &Record) -> Result<Fitted> {
+        let shares_of = |grouping: Option<usize>| {
+            grouping.map_or(std::slice::from_ref(&record.whole), |grouping| &record.groups[grouping])
+        };
+        let mut groups = Vec::new();
+        for (keys, shares) in self.groupings.iter().zip(&record.groups) {
+            let parts: Vec<Vec<ArrayRef>> =
+                shares.iter().map(|share| from_bytes(share.keys.to_vec())).collect::<Result<_>>()?;
+            let key = |(place, data_type): (usize, &_)| match &parts
+                .iter()
+                .map(|keys| keys[place].as_ref())
+                .collect::<Vec<_>>()[..]
+            {
+                [] => comparable_key(&new_empty_array(data_type)),
+                parts => Ok(concat(parts)?),
+            };
+            let keys: Vec<ArrayRef> = key_types(keys).iter().enumerate().map(key).collect::<Result<_>>()?;
+            groups.push(Groups { count: keys[0].len(), keys, of_partition: Vec::new() });
+        }
+        let mut finished = Vec::new();
+        for (pile, (source, intake)) in self.piles.iter().enumerate() {
+            let read = |(slot, request): (usize, &Request)| {
+                let outcomes = shares_of(source.grouping).iter().map(|share| share.outcomes_of(pile, slot));
+                with_lane!(intake.column.lane, T => read_table::<T>(request, outcomes))
+            };
+            finished.push(self.requests_of(pile).into_iter().enumerate().map(read).collect::<Result<_>>()?);
+        }
+        let detections = |sheet: usize, chosen: &[usize], _: &[Groups]| {
+            let shares = shares_of(self.sheets[sheet].0.grouping);
+            let detection = |(call, spec)| {
+                let of_sheet = shares.iter().flat_map(|share| &share.models).filter(|(own, _)| *own == sheet);
+                let stored = of_sheet.flat_map(|(_, calls)| calls.get(call)).flatten();
+                let model = |stored: &StoredGroup| stored.model(&spec).ok_or_else(|| unreadable("a model is damaged"));
+                let models = stored
+                    .map(|stored: &Option<StoredGroup>| stored.as_ref().map(model).transpose())
+                    .collect::<Result<_>>()?;
+                Ok(Detection { spec, models, known_scores: Vec::new() })
+            };
+            self.specs_of(sheet, chosen).into_iter().enumerate().map(detection).collect()
+        };
+        self.assembled(groups, finished, detections, &[], &Stop::default())
+    }
+}
+
+fn read_table<'a, T: Value>(request: &Request, outcomes: impl Iterator<Item = Result<&'a [u8]>>) -> Result<Finished> {
+    let mut table = Table::<T>::default();
+    for bytes in outcomes {
+        let mut rest = bytes?;
+        while !rest.is_empty() {
+            let outcome: Outcome;
+            (outcome, rest) = postcard::take_from_bytes(rest).map_err(unreadable)?;
+            table.add(request, &outcome);
+        }
+    }
+    table.finish(request)
+}

@@ -1,0 +1,90 @@
+//! How much memory a job needs, and what to say when there is not that much.
+
+use datafusion::common::{DataFusionError, Result, human_readable_size};
+
+use super::job::{Call, Fitted, Job};
+use super::request::Task;
+use super::sheet;
+use crate::methods::rule::Needs;
+
+impl Job {
+    /// Roughly, for a fit in memory.
+    pub fn bytes_a_row(&self) -> usize {
+        let kept = self.piles.iter().filter(|(_, intake)| intake.keeps_values);
+        kept.map(|(source, intake)| intake.width() + usize::from(source.grouping.is_some())).sum::<usize>()
+            + self.working_bytes_a_row()
+    }
+
+    /// What the fit needs beside the values of the piles.
+    pub(super) fn working_bytes_a_row(&self) -> usize {
+        let sorted =
+            self.piles.iter().filter(|(source, _)| source.grouping.is_none()).map(|(_, intake)| intake.sorting_bytes);
+        let sheets = self.sheets.iter().map(|(source, _)| sheet::bytes_a_row(source.columns.len()));
+        sorted.chain(sheets).chain(self.calls.iter().flat_map(|call| &call.framed).map(|call| call.bytes_a_row())).sum()
+    }
+
+    /// Roughly, for what is learned of it.
+    pub(super) fn bytes_a_group(&self) -> usize {
+        let parts =
+            self.calls.iter().flat_map(|call| &call.parts).filter(|part| self.piles[part.pile].0.grouping.is_some());
+        let of_task = |task| match task {
+            Task::Flag | Task::Cap | Task::Null | Task::Impute => 32,
+            Task::Score { .. } | Task::Bounds | Task::Statistic => 100,
+            _ => 700,
+        };
+        parts.map(|part| of_task(part.request.task)).sum()
+    }
+
+    /// The first call that needs all its rows in memory at once, and what of it does.
+    pub fn held_by(&self) -> Option<(&str, String)> {
+        let reason = |call: &Call| {
+            let method = call.spec.settings.method.filter(|method| method.holds_rows());
+            let sorts_all = |part: &super::call::Part| {
+                part.request.needs() == Needs::Sorted && self.piles[part.pile].0.grouping.is_none()
+            };
+            match method {
+                _ if call.framed.is_some() => Some("a frame".into()),
+                Some(method) if !method.is_rule() || call.parts.iter().any(sorts_all) => {
+                    Some(format!("method '{}'", method.name))
+                }
+                _ => call.parts.iter().any(sorts_all).then(|| "the medcouple".into()),
+            }
+        };
+        self.calls.iter().find_map(|call| Some((call.spec.function.name.as_str(), reason(call)?)))
+    }
+
+    pub fn refuse_for_memory<T>(&self, bytes: usize) -> Result<T> {
+        let (needed, first) =
+            (human_readable_size(bytes), self.calls.first().map_or("", |call| &call.spec.function.name));
+        Err(DataFusionError::Execution(match self.held_by() {
+            Some((function, holder)) => format!(
+                "{function}: {holder} holds its columns in memory, and needs about {needed} for these rows, which is more than \
+                 the memory limit leaves. Raise the limit (--memory-limit), take fewer rows or columns at a time, or use \
+                 method = 'iqr', 'mad', 'iforest', 'mahalanobis' or 'hbos' without a frame"
+            ),
+            None => format!(
+                "{first}: the fit needs about {needed}, which is more than the memory limit leaves. Raise the limit (--memory-limit)"
+            ),
+        }))
+    }
+
+    pub fn refuse_for_groups<T>(&self) -> Result<T> {
+        Err(DataFusionError::Execution(format!(
+            "{}: what is learned of so many groups does not fit in the memory limit. Raise it (--memory-limit), or take \
+             fewer groups at a time",
+            self.calls.first().map_or("", |call| &call.spec.function.name)
+        )))
+    }
+}
+
+impl Fitted {
+    /// Roughly, with a lookup of the groups for each partition.
+    pub fn size(&self, partitions: usize) -> usize {
+        let of_keys =
+            |keys: &[arrow::array::ArrayRef]| keys.iter().map(|key| key.get_array_memory_size()).sum::<usize>();
+        let sizes = self.groups.iter().map(|groups| {
+            groups.count * (self.job.bytes_a_group() + 20 * partitions) + (1 + partitions) * of_keys(&groups.keys)
+        });
+        sizes.sum()
+    }
+}

@@ -1,0 +1,42 @@
+//! How much memory a session may use.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use sysinfo::{MemoryRefreshKind, System};
+
+/// The rest is for what no operator reserves, such as the batches on their way, and for other programs.
+const SAFE_SHARE: f64 = 0.6;
+
+/// A safe share of what the machine has, or the container if that is less. `None` where the system does not say.
+pub fn usual_memory_limit() -> Option<usize> {
+    let mut system = System::new();
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let of_container = (system.total_memory() > 0).then(|| system.cgroup_limits())?.map(|limits| limits.total_memory);
+    Some(
+        (of_container.into_iter().chain(of_own_groups()).fold(system.total_memory(), u64::min) as f64 * SAFE_SHARE)
+            as usize,
+    )
+}
+
+/// The limits of the control groups that this process is in, as under systemd, which the library does not read.
+fn of_own_groups() -> Vec<u64> {
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let own = groups
+        .lines()
+        .filter_map(|line| line.strip_prefix("0::"))
+        .flat_map(|group| std::path::Path::new(group).ancestors());
+    own.filter_map(|group| {
+        std::fs::read_to_string(format!("/sys/fs/cgroup{}/memory.max", group.display())).ok()?.trim().parse().ok()
+    })
+    .collect()
+}
+
+pub fn runtime(limit: Option<usize>) -> Result<Arc<RuntimeEnv>> {
+    match limit.or_else(usual_memory_limit) {
+        Some(bytes) => RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(bytes))).build_arc(),
+        None => RuntimeEnvBuilder::new().build_arc(),
+    }
+}

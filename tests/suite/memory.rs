@@ -1,0 +1,84 @@
+//! Work under a memory limit that the rows do not fit in.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::binary::{complaint, folder_with, names_in, printed};
+use crate::large::{DETECTORS, GROUPS, RULES, TABLES, assert_same_answer, write_table};
+
+/// Less than one column of the table.
+const TINY: [&str; 2] = ["--memory-limit", "2M"];
+/// Its batches are kept, since a second reading might give other rows.
+const READ_ONCE: &str = "SELECT id, zone FROM (SELECT * FROM t WHERE random() < 2) WHERE is_outlier_mad(y, by = shop)";
+
+fn table() -> TempDir {
+    let folder = folder_with(&[]);
+    write_table(folder.path());
+    folder
+}
+
+fn assert_unchanged(queries: &[&str]) {
+    let folder = table();
+    queries.iter().for_each(|sql| assert_same_answer(folder.path(), "t.parquet", sql, &TINY));
+}
+
+#[test]
+fn rules_give_the_unlimited_answers() {
+    assert_unchanged(&RULES);
+}
+
+#[test]
+fn many_groups_and_one_huge_group_give_the_unlimited_answers() {
+    assert_unchanged(&GROUPS);
+}
+
+#[test]
+fn detectors_give_the_unlimited_answers() {
+    assert_unchanged(&DETECTORS);
+}
+
+#[test]
+fn table_functions_give_the_unlimited_answers() {
+    assert_unchanged(&TABLES);
+}
+
+#[test]
+fn rows_that_are_read_once_go_to_disk_and_keep_their_order() {
+    assert_unchanged(&[READ_ONCE]);
+}
+
+#[test]
+fn csv_gives_the_unlimited_answers() {
+    let folder = table();
+    printed(folder.path(), &["t.parquet", "-c", "SELECT * FROM t", "-o", "t.csv"]);
+    [RULES[0], GROUPS[1]].iter().for_each(|sql| assert_same_answer(folder.path(), "t.csv", sql, &TINY));
+}
+
+#[test]
+fn a_method_that_holds_its_columns_says_what_it_needs() {
+    let sql = "SELECT count(*) FROM t WHERE is_outlier_lof(x, y)";
+    let said = complaint(table().path(), &[&["t.parquet", "-c", sql], &TINY[..]].concat());
+    for part in ["method 'lof' holds its columns", "needs about", " MB", "--memory-limit"] {
+        assert!(said.contains(part), "{said}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn spill_files_are_gone_after_success_and_after_a_full_disk() {
+    let (folder, spills) = (table(), folder_with(&[]));
+    for (most_blocks, succeeds) in [("unlimited", true), ("64", false)] {
+        let output = Command::new("sh")
+            .args(["-c", &format!("trap '' XFSZ; ulimit -f {most_blocks}; exec \"$@\""), "sh"])
+            .args([env!("CARGO_BIN_EXE_outliers"), "t.parquet", "-c", READ_ONCE, TINY[0], TINY[1]])
+            .current_dir(folder.path())
+            .env("TMPDIR", spills.path())
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.success(), succeeds, "{said}");
+        assert!(succeeds || (said.contains("File too large") && said.contains("TMPDIR")), "{said}");
+        assert_eq!(names_in(spills.path()), [""; 0]);
+    }
+}
