@@ -149,7 +149,7 @@ fn what_cannot_be_reported_gets_a_message() {
         (&["fares.csv", "--columns", "tip"][..], r#""tip" is not one column of the table. It has "Fare""#),
         (&["fares.csv", "--by", "zone"][..], r#""zone" is not one column"#),
         (&["fares.csv", "--method", "lof"][..], "needs one of these methods"),
-        (&["fares.csv", "--method", "it's"][..], "is not allowed"),
+        (&["fares.csv", "--method", "it's"][..], "needs one of these methods"),
     ] {
         assert_says(&failure(folder.path(), arguments), &[phrase]);
     }
