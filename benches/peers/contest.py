@@ -37,12 +37,15 @@ def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) 
             raise RaceError(f"answers disagree: outliers gave {expected.answer!r}, {who} gave {sample.answer!r}")
         return sample
 
+    def our_run(sql: str) -> Sample:
+        return run_ours(binary, path, threads, sql, workload.flags)
+
     def written() -> int:
         return output_of(path).stat().st_size if "$out" in workload.sql else 0
 
-    our_warm_up = run_ours(binary, path, threads, workload.sql)
+    our_warm_up = our_run(workload.sql)
     our_size = written()
-    reference = run_ours(binary, path, threads, workload.check_sql) if workload.check_sql else our_warm_up
+    reference = our_run(workload.check_sql) if workload.check_sql else our_warm_up
     ours: list[Sample] = []
     firsts: list[float] = []
     seconds: dict[str, list[float]] = {name: [] for name in workload.peers}
@@ -56,8 +59,8 @@ def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) 
         for _ in range(runs):
             # Memory that lay idle is slow to get back, from an allocator and more so from a virtual machine's
             # host. So a run counts only straight after another.
-            firsts.append(run_ours(binary, path, threads, workload.sql).seconds)
-            ours.append(checked("a later run", run_ours(binary, path, threads, workload.sql), our_warm_up))
+            firsts.append(our_run(workload.sql).seconds)
+            ours.append(checked("a later run", our_run(workload.sql), our_warm_up))
             for index, (name, run) in enumerate(peers.items()):
                 if sum(seconds[name]) < (OTHER_PEER_BUDGET if index else FIRST_PEER_BUDGET):
                     if not seconds[name] or seconds[name][-1] < SLOW:

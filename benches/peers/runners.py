@@ -41,10 +41,10 @@ def peak_bytes(usage: resource.struct_rusage) -> int:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def run_ours(binary: Path, path: Path, threads: int, sql: str) -> Sample:
+def run_ours(binary: Path, path: Path, threads: int, sql: str, flags: tuple[str, ...]) -> Sample:
     """Times the whole process, start-up and reading included."""
     command = [str(binary), f"t={path}", "--threads", str(threads), "--format", "csv", "-q", "-c", sql]
-    command += ["--var", f"out={output_of(path)}"]
+    command += ["--var", f"out={output_of(path)}", *flags]
     start = time.perf_counter()
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout

@@ -26,7 +26,8 @@ fn example(function: &Function) -> String {
         |result: String| format!("SELECT fare, {result} AS result FROM rides ORDER BY fare DESC LIMIT 2");
     match function.output {
         Output::Model => format!(
-            "SELECT is_outlier(fare, miles, model = (SELECT {call} FROM rides)) AS result\nFROM (VALUES (9.0, 2.0), (500.0, 2.0)) AS new(fare, miles)"
+            "SELECT is_outlier(fare, miles, model = (SELECT {call} FROM rides)) AS result\nFROM (VALUES (9.0, 2.0), \
+             (500.0, 2.0)) AS new(fare, miles)"
         ),
         Output::Bounds => format!(
             "SELECT round(b['lower'], 2) AS lower, round(b['upper'], 2) AS upper FROM (SELECT {call} AS b FROM rides)"
@@ -69,10 +70,12 @@ async fn page() -> Result<String, std::fmt::Error> {
     crate::register_all(&ctx).expect("a new session");
     ctx.sql(TABLE).await.expect(TABLE);
     let mut page = format!(
-        "# Function reference\n\nGenerated from the catalogue by `UPDATE_DOCS=1 cargo test reference`. The examples run on this table:\n\n```text\n{TABLE};\n```\n\n\
+        "# Function reference\n\nGenerated from the catalogue by `UPDATE_DOCS=1 cargo test reference`. The examples \
+         run on this table:\n\n```text\n{TABLE};\n```\n\n\
          Row functions also take [`by`, `OVER` and `FILTER`](sql.md), and [`model`](models.md). Rules also take\n\
          [`tail`, `min`, `max` and `min_rows`](rules.md), and detectors `min_rows`.\n\
-         Those that can use a [frame](time-series.md) take `exclude_current`. Where there is a `method`, that method's options follow.\n"
+         Those that can use a [frame](time-series.md) take `exclude_current`. Where there is a `method`, that \
+         method's options follow.\n"
     );
     type Belongs = fn(&Function) -> bool;
     let sections: [(&str, Belongs); 5] = [

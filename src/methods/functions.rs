@@ -166,9 +166,11 @@ impl Function {
         }
         let able = METHODS.iter().filter(|method| method.takes_frames()).map(|method| format!("'{}'", method.name));
         self.refuse(format!(
-            "{} cannot use ORDER BY or a frame inside OVER, which the methods {} can. To learn from all rows, write OVER () or \
-             OVER (PARTITION BY g)",
-            method.filter(|method| !method.takes_frames()).map_or("it".into(), |method| format!("method '{}'", method.name)),
+            "{} cannot use ORDER BY or a frame inside OVER, which the methods {} can. To learn from all rows, write \
+             OVER () or OVER (PARTITION BY g)",
+            method
+                .filter(|method| !method.takes_frames())
+                .map_or("it".into(), |method| format!("method '{}'", method.name)),
             listed(able, "and")
         ))
     }

@@ -35,7 +35,8 @@ static BINS: Opt = Opt {
 
 static SCALE: Opt = Opt {
     name: "scale",
-    about: "true measures bars against their column's tallest, and false takes PyOD's densities, which depend on the columns' units",
+    about: "true measures bars against their column's tallest, and false takes PyOD's densities, which depend on the \
+        columns' units",
     allowed: Allowed::Word(&["true", "false"]),
     default: Setting::Word("true"),
 };

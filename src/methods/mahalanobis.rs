@@ -28,7 +28,8 @@ pub static METHOD: Method = Method {
 
 static ROBUST: Opt = Opt {
     name: "robust",
-    about: "true takes the center and shape from the tightest half of the rows (the minimum covariance determinant), and false from all",
+    about: "true takes the center and shape from the tightest half of the rows (the minimum covariance determinant), \
+        and false from all",
     allowed: Allowed::Word(&["true", "false"]),
     default: Setting::Word("true"),
 };

@@ -262,7 +262,8 @@ impl<T: Value> Cells<T> {
         let limit = 10f64.powi(MAX_DIGITS as i32);
         if (0..self.values.len()).any(|row| self.is_valid(row) && self.values[row].minus(T::default()).abs() > limit) {
             return exec_err!(
-                "a decimal has more than {MAX_DIGITS} digits, the most that are fitted exactly. Cast the column to DOUBLE"
+                "a decimal has more than {MAX_DIGITS} digits, the most that are fitted exactly. Cast the column to \
+                 DOUBLE"
             );
         }
         Ok(())

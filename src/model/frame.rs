@@ -74,8 +74,8 @@ impl Frame {
             match Reach::new(offset, sign, &axis, [Rounding::Up, Rounding::Down][side]) {
                 Some(reach) => Ok(Some(reach)),
                 None => function.refuse(format!(
-                    "the frame's {} is no distance along {}. Give one that is not negative: a number, or for dates and times an \
-                     INTERVAL such as '2 hours'",
+                    "the frame's {} is no distance along {}. Give one that is not negative: a number, or for dates \
+                     and times an INTERVAL such as '2 hours'",
                     bounds[side],
                     axis.declared()
                 )),

@@ -58,20 +58,22 @@ impl Job {
             (human_readable_size(bytes), self.calls.first().map_or("", |call| &call.spec.function.name));
         Err(DataFusionError::Execution(match self.held_by() {
             Some((function, holder)) => format!(
-                "{function}: {holder} holds its columns in memory, and needs about {needed} for these rows, which is more than \
-                 the memory limit leaves. Raise the limit (--memory-limit), take fewer rows or columns at a time, or use \
-                 method = 'iqr', 'mad', 'iforest', 'mahalanobis' or 'hbos' without a frame"
+                "{function}: {holder} holds its columns in memory, and needs about {needed} for these rows, which is \
+                 more than the memory limit leaves. Raise the limit (--memory-limit), take fewer rows or columns at \
+                 a time, or \
+                 use method = 'iqr', 'mad', 'iforest', 'mahalanobis' or 'hbos' without a frame"
             ),
             None => format!(
-                "{first}: the fit needs about {needed}, which is more than the memory limit leaves. Raise the limit (--memory-limit)"
+                "{first}: the fit needs about {needed}, which is more than the memory limit leaves. Raise the limit \
+                 (--memory-limit)"
             ),
         }))
     }
 
     pub fn refuse_for_groups<T>(&self) -> Result<T> {
         Err(DataFusionError::Execution(format!(
-            "{}: what is learned of so many groups does not fit in the memory limit. Raise it (--memory-limit), or take \
-             fewer groups at a time",
+            "{}: what is learned of so many groups does not fit in the memory limit. Raise it (--memory-limit), or \
+             take fewer groups at a time",
             self.calls.first().map_or("", |call| &call.spec.function.name)
         )))
     }

@@ -43,7 +43,8 @@ impl Restored {
         })?;
         if let Some(asked) = spec.settings.method.filter(|asked| *asked != method) {
             return Err(refusal(&format!(
-                "the model was fitted with method '{}', not '{}'. Use is_outlier, outlier_score or the like without method",
+                "the model was fitted with method '{}', not '{}'. Use is_outlier, outlier_score or the like without \
+                 method",
                 method.name, asked.name
             )));
         }

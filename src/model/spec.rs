@@ -59,8 +59,8 @@ pub fn wrong_type(name: &str, data_type: &DataType, wanted: &str) -> String {
     if data_type.is_string() || matches!(data_type, DataType::Dictionary(_, values) if values.is_string()) {
         let quoted = quote_identifier(name);
         return format!(
-            "{}. If it holds numbers, write CAST({quoted} AS DOUBLE), or TRY_CAST({quoted} AS DOUBLE) to read the other \
-             cells as NULL",
+            "{}. If it holds numbers, write CAST({quoted} AS DOUBLE), or TRY_CAST({quoted} AS DOUBLE) to read the \
+             other cells as NULL",
             is_text(name)
         );
     }

@@ -147,7 +147,8 @@ impl Stored {
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         if bytes.len() > MOST_BYTES {
             return exec_err!(
-                "fit_outliers: the model has {} bytes, and the most is {MOST_BYTES}. Fit on a sample, or use method = 'ensemble'",
+                "fit_outliers: the model has {} bytes, and the most is {MOST_BYTES}. Fit on a sample, or use method \
+                 = 'ensemble'",
                 bytes.len()
             );
         }
@@ -160,7 +161,8 @@ impl Stored {
         let version = u32::from_le_bytes(*version);
         if version > VERSION {
             return Err(format!(
-                "the model has format version {version}, and this release reads up to {VERSION}. Upgrade to a newer release"
+                "the model has format version {version}, and this release reads up to {VERSION}. Upgrade to a newer \
+                 release"
             ));
         }
         let (content, checksum) = rest.split_last_chunk().ok_or(DAMAGED)?;

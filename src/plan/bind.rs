@@ -54,7 +54,10 @@ pub fn bind(
                 let column = &spec.columns[0].kind;
                 if !column.accepts(data_type) {
                     let wanted = column.declared();
-                    return function.refuse(format!("with is {data_type}, which cannot replace {wanted} values. Give 'median', 'mean' or a {wanted} value"));
+                    return function.refuse(format!(
+                        "with is {data_type}, which cannot replace {wanted} values. Give \
+                        'median', 'mean' or a {wanted} value"
+                    ));
                 }
                 arguments.replacement = Some(place(number));
             }

@@ -341,7 +341,8 @@ fn refuse_unsupported(node: &LogicalPlan) -> Result<()> {
     let (call, problem) = match node {
         LogicalPlan::Dml(dml) if !matches!(dml.op, WriteOp::Insert(_) | WriteOp::Ctas) => (
             first_call(node)?,
-            "is not supported in UPDATE, DELETE or MERGE. Make a new table: CREATE TABLE cleaned AS SELECT ... FROM t WHERE ...",
+            "is not supported in UPDATE, DELETE or MERGE. Make a new table: CREATE TABLE cleaned AS SELECT ... FROM \
+             t WHERE ...",
         ),
         LogicalPlan::Join(_) => (
             own_call(node)?,
@@ -364,7 +365,8 @@ fn refuse_unsupported(node: &LogicalPlan) -> Result<()> {
 fn refuse_correlated(fit: &LogicalPlan) -> Result<()> {
     match own_call(fit)? {
         Some(shape) if is_correlated(fit) => shape.function.refuse(
-            "is not supported over the rows of a correlated subquery. To fit each group apart, use by = g in the outer query",
+            "is not supported over the rows of a correlated subquery. To fit each group apart, use by = g in the \
+             outer query",
         ),
         _ => Ok(()),
     }

@@ -65,7 +65,10 @@ impl Arguments {
         };
         let audit = reader.word(&AUDIT)? == Some("true");
         if audit && treatment.is_none() {
-            return function.refuse("audit shows changed cells, and action = 'drop' changes none. To see the rows that it drops, use detect_outliers");
+            return function.refuse(
+                "audit shows changed cells, and action = 'drop' changes none. To see the rows \
+                that it drops, use detect_outliers",
+            );
         }
         let prefix = match reader.value(&PREFIX)? {
             None => String::new(),
@@ -108,7 +111,10 @@ impl Arguments {
                 .collect()
         });
         if columns.is_empty() {
-            return function.refuse("no column looks like a measurement. Name those to use, as in columns = [a, b], and CAST any that are text");
+            return function.refuse(
+                "no column looks like a measurement. Name those to use, as in columns = [a, b], \
+                and CAST any that are text",
+            );
         }
         let field = |&place: &usize| input.schema().field(place);
         if let Some(other) = columns

@@ -119,7 +119,8 @@ async fn a_model_is_the_one_that_sql_fits_and_takes() {
     let (ctx, rides_frame) = frame();
     let options = Options::new().method(Method::Knn).neighbors(1).scale(Scale::Raw).threshold(50.0).by(["driver"]);
     let model = Model::fit([rides()], &["Fare", "zone_id"], options).unwrap();
-    let sql = "SELECT fit_outliers(\"Fare\", zone_id, method = 'knn', neighbors = 1, scale = false, threshold = 50, by = driver) FROM rides";
+    let sql = "SELECT fit_outliers(\"Fare\", zone_id, method = 'knn', neighbors = 1, scale = false, threshold = 50, \
+        by = driver) FROM rides";
     assert_eq!(model.as_bytes(), arrow::array::AsArray::as_binary_view(query(&ctx, sql).await.column(0)).value(0));
 
     let detected = collected(rides_frame.detect_outliers(Options::new().model(&model).by(["driver"]))).await;

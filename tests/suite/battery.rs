@@ -117,7 +117,8 @@ fn flags_agree_with_bounds_under_each_tail_and_known_limit() {
         for more in ["", ", tail = 'upper'", ", tail = 'lower'", ", min = 11", ", tail = 'upper', min = 11"] {
             let bounds = format!("{rule}_bounds(x{options}{more}) OVER ()");
             let sql = format!(
-                "SELECT flag, x < b['lower'] OR x > b['upper'], b['lower'] FROM (SELECT *, is_outlier_{rule}(x{options}{more}) AS flag, {bounds} AS b FROM t)"
+                "SELECT flag, x < b['lower'] OR x > b['upper'], b['lower'] FROM (SELECT *, \
+                 is_outlier_{rule}(x{options}{more}) AS flag, {bounds} AS b FROM t)"
             );
             let result = run(PLAIN, &[("x", Arc::clone(&column))], &sql);
             assert_eq!(flagged(result.column(0)), flagged(result.column(1)), "{sql}");

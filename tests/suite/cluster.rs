@@ -91,7 +91,8 @@ fn detectors_models_and_table_functions_equal_one_machine() {
     cluster.assert_unchanged(&DETECTORS);
     cluster.assert_unchanged(&TABLES);
     cluster.assert_unchanged(&[
-        "SELECT count(*), sum(id) FROM t WHERE is_outlier(y, model = (SELECT fit_outliers(y, by = same) FROM t), by = same)",
+        "SELECT count(*), sum(id) FROM t WHERE is_outlier(y, model = (SELECT fit_outliers(y, by = same) FROM t), by \
+         = same)",
     ]);
 }
 

@@ -44,7 +44,8 @@ fn every_format_prints_text_and_structs() {
         (
             "table",
             format!(
-                "{rule}\n| note | b                         |\n{rule}\n| a|b  | {{lower: -1.0, upper: 7.0}} |\n|      | {{lower: -1.0, upper: 7.0}} |\n{rule}\n"
+                "{rule}\n| note | b                         |\n{rule}\n| a|b  | {{lower: -1.0, upper: 7.0}} \
+                 |\n|      | {{lower: -1.0, upper: 7.0}} |\n{rule}\n"
             ),
         ),
     ] {
@@ -56,7 +57,8 @@ fn every_format_prints_text_and_structs() {
 #[test]
 fn a_script_prints_only_results_and_stops_at_its_first_failure() {
     let folder = folder_with_fares();
-    let script = "CREATE VIEW v AS SELECT * FROM fares; SELECT mad(fare) AS m FROM v;\n\n-- text\nSELECT mad(note) FROM v; SELECT 2";
+    let script = "CREATE VIEW v AS SELECT * FROM fares; SELECT mad(fare) AS m FROM v;\n\n-- text\nSELECT mad(note) \
+        FROM v; SELECT 2";
     fs::write(folder.path().join("script.sql"), script).unwrap();
     let output = outliers(folder.path(), &["Fares.csv", "-f", "script.sql"]);
     assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &b"m\n1.0\n"[..]));
@@ -107,7 +109,8 @@ fn sql_comes_through_a_pipe_and_a_closed_pipe_is_quiet() {
 #[test]
 fn the_demo_is_said_to_be_synthetic_has_its_dirt_and_prints_in_order() {
     let here = Path::new(".");
-    let dirt = "SELECT count(*), min(fare_amount) < 0 AND max(fare_amount) > 200, max(passenger_count), bool_or(pickup_latitude = 0) FROM uber";
+    let dirt = "SELECT count(*), min(fare_amount) < 0 AND max(fare_amount) > 200, max(passenger_count), \
+        bool_or(pickup_latitude = 0) FROM uber";
     let output = outliers(here, &["--demo", "-c", dirt]);
     assert!(String::from_utf8_lossy(&output.stdout).ends_with("\n200000,true,208,true\n"));
     assert!(String::from_utf8_lossy(&output.stderr).contains("synthetic"));
@@ -129,8 +132,8 @@ fn every_script_runs_on_the_demo_table() {
             "{name}"
         );
     }
-    let check = "SELECT count(*) > 190000 AND min(fare_amount) >= 2.5 AND max(fare_amount) < 100 AND max(passenger_count) = 6 \
-                 AND min(pickup_latitude) > 40 AS is_clean FROM uber_clean";
+    let check = "SELECT count(*) > 190000 AND min(fare_amount) >= 2.5 AND max(fare_amount) < 100 AND \
+        max(passenger_count) = 6 AND min(pickup_latitude) > 40 AS is_clean FROM uber_clean";
     assert_eq!(printed(folder.path(), &["uber_clean.parquet", "-c", check]), "is_clean\ntrue\n");
 }
 
@@ -170,7 +173,8 @@ fn a_script_goes_on_when_nobody_reads_its_results() {
 #[test]
 fn variables_are_values_and_paths_and_never_sql() {
     let folder = folder_with_fares();
-    let script = "COPY (SELECT fare, $note AS note, $zip AS zip FROM $in WHERE is_outlier_iqr(fare, k = $k) AND fare > $least) TO $out;
+    let script = "COPY (SELECT fare, $note AS note, $zip AS zip FROM $in WHERE is_outlier_iqr(fare, k = $k) AND fare \
+        > $least) TO $out;
                   SELECT * FROM $out WHERE '$k' <> $zip";
     let variables = ["in=Fares.csv", "out=it's.parquet", "k=1.5", "least=-3", "zip=00501", "note='; DROP TABLE t; --"];
     let arguments: Vec<&str> =
@@ -208,7 +212,8 @@ fn a_named_window_counts_in_every_clause() {
     let folder = folder_with(&[("t.csv", rows.as_bytes())]);
     for sql in [
         "SELECT g, x FROM t WHERE is_outlier_iqr(x) OVER w WINDOW w AS (PARTITION BY g)",
-        "SELECT g, x FROM t WINDOW p AS (PARTITION BY g) QUALIFY is_outlier_iqr(x) OVER (p ORDER BY i ROWS 4 PRECEDING)",
+        "SELECT g, x FROM t WINDOW p AS (PARTITION BY g) QUALIFY is_outlier_iqr(x) OVER (p ORDER BY i ROWS 4 \
+         PRECEDING)",
         "SELECT g, x FROM t WINDOW w AS (PARTITION BY g) ORDER BY is_outlier_iqr(x) OVER w DESC, x LIMIT 1",
     ] {
         assert_eq!(printed(folder.path(), &["t.csv", "-c", sql]), "g,x\na,9\n", "{sql}");

@@ -72,7 +72,8 @@ impl Over {
         };
         let when = |holds: bool, text| if holds { text } else { "" };
         format!(
-            "{start}, min_rows = {}, exclude_current = {}) {} OVER ({} ORDER BY {key} {} NULLS {} {} BETWEEN {} AND {})",
+            "{start}, min_rows = {}, exclude_current = {}) {} OVER ({} ORDER BY {key} {} NULLS {} {} BETWEEN {} \
+             AND {})",
             self.min_rows,
             self.excludes_current,
             when(self.is_filtered, "FILTER (WHERE trusted)"),

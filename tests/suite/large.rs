@@ -34,8 +34,10 @@ pub fn write_table(folder: &Path) {
 
 pub const RULES: [&str; 4] = [
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_iqr(x) OR is_outlier_mad(y) OR is_outlier_zscore(tied)",
-    "SELECT iqr_bounds(x), mad(y), mad(tied), iqr(same), iqr(id), iqr(-id), percentile_bounds(y), trimmed_mean(y) FROM t",
-    "SELECT * FROM (SELECT id, winsorize(x), cap_outliers(y), impute_outliers(x), null_outliers(y) FROM t) WHERE id % 499 = 0",
+    "SELECT iqr_bounds(x), mad(y), mad(tied), iqr(same), iqr(id), iqr(-id), percentile_bounds(y), trimmed_mean(y) \
+     FROM t",
+    "SELECT * FROM (SELECT id, winsorize(x), cap_outliers(y), impute_outliers(x), null_outliers(y) FROM t) WHERE id \
+     % 499 = 0",
     "SELECT id FROM t WHERE y > 0 AND is_outlier_mad(y, threshold = 3)",
 ];
 

@@ -50,7 +50,8 @@ fn a_stored_model_gives_what_the_fit_would() {
         let pair = |(number, (name, columns, with)): (usize, &(&str, &str, &str))| {
             let model = format!("(SELECT fit_outliers({columns}, {options}{by}) FROM t)");
             format!(
-                "{name}({columns}, {options}{with}{by}) AS a{number}, {name}({columns}, model = {model}{with}{by}) AS b{number}"
+                "{name}({columns}, {options}{with}{by}) AS a{number}, {name}({columns}, model = {model}{with}{by}) \
+                 AS b{number}"
             )
         };
         let sql =
@@ -92,7 +93,8 @@ async fn models_of_format_version_1_give_what_they_gave_then() {
 fn groups_are_found_by_keys_of_another_type_and_unseen_ones_are_left_alone() {
     let x: ArrayRef = Arc::new(Float64Array::from(vec![1.0, 2.0, 3.0, 101.0, 102.0, 103.0]));
     let g: ArrayRef = Arc::new(StringArray::from(vec![Some("a"), Some("a"), Some("a"), None, None, None]));
-    let sql = "SELECT outlier_reason(v, by = arrow_cast(k, 'Dictionary(Int8, LargeUtf8)'), model = (SELECT fit_outliers(x, min = 0, by = g) FROM t))
+    let sql = "SELECT outlier_reason(v, by = arrow_cast(k, 'Dictionary(Int8, LargeUtf8)'), model = (SELECT \
+        fit_outliers(x, min = 0, by = g) FROM t))
                FROM (VALUES (100, 'a'), (100, NULL), (2, NULL), (-5, 'new')) AS new(v, k)";
     assert_eq!(
         texts(run(PLAIN, &[("x", x), ("g", g)], sql).column(0)),

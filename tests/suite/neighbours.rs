@@ -44,7 +44,8 @@ proptest! {
     #[test]
     fn dbscan_equals_its_oracle(rows in tables(), layout in layouts(), eps in select(vec![0.25, 1.0, 2.0, 3.0]), least in 1..12usize) {
         let options = format!("COLUMNS, eps = {eps}, min_samples = {least}");
-        let result = run_on_rows(layout, &rows, &format!("SELECT is_outlier_dbscan({options}), dbscan_cluster({options}) FROM t ORDER BY id"));
+        let result = run_on_rows(layout, &rows, &format!("SELECT is_outlier_dbscan({options}), \
+            dbscan_cluster({options}) FROM t ORDER BY id"));
         let (flags, clusters) = (floats(result.column(0)), floats(result.column(1)));
         let (of_cores, allowed) = oracle::dbscan(&oracle::distance_matrix(&rows, false), eps, least);
         for (row, allowed) in allowed.iter().enumerate() {

@@ -36,7 +36,8 @@ async fn fits(ctx: &SessionContext, sql: &str) -> Vec<String> {
 async fn calls_over_one_input_share_one_operator() {
     let ctx = PLAIN.with_table(&[("x", spiked())]);
     for sql in [
-        "SELECT zscore(x), is_outlier_iqr(id, by = x), winsorize(x) OVER (PARTITION BY id) FROM t ORDER BY modified_zscore(x)",
+        "SELECT zscore(x), is_outlier_iqr(id, by = x), winsorize(x) OVER (PARTITION BY id) FROM t ORDER BY \
+         modified_zscore(x)",
         "SELECT avg(winsorize(x)), mad(x), iqr_bounds(x) FROM t GROUP BY id",
     ] {
         assert_eq!(fits(&ctx, sql).await.len(), 1, "{sql}");

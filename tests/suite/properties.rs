@@ -63,7 +63,8 @@ proptest! {
         by in groupings(),
         filter in select(vec!["", "FILTER (WHERE trusted)"]),
     ) {
-        let calls = ["is_outlier", "cap_outliers", "impute_outliers"].map(|name| format!("{name}(x, method = '{method}'{by}) {filter}"));
+        let calls = ["is_outlier", "cap_outliers", "impute_outliers"].map(|name| format!("{name}(x, method = \
+            '{method}'{by}) {filter}"));
         let result = select_from(&rows, layout, &format!("SELECT {} FROM t ORDER BY id", calls.join(", ")));
         let [flags, capped, imputed] = [0, 1, 2].map(|place| floats(result.column(place)));
         let tolerance = if ["iqr", "percentile"].contains(&method) { 0.0 } else { 1e-11 };
@@ -91,7 +92,8 @@ proptest! {
         layout in layouts(),
         grouping in select(vec!["GROUP BY g", "GROUP BY GROUPING SETS ((g))"]),
     ) {
-        let sql = format!("SELECT g, mad(x), iqr(x), medcouple(x), trimmed_mean(x, 0.2), winsorized_mean(x, 0.2) FROM t {grouping}");
+        let sql = format!("SELECT g, mad(x), iqr(x), medcouple(x), trimmed_mean(x, 0.2), winsorized_mean(x, 0.2) \
+            FROM t {grouping}");
         let result = select_from(&rows, layout, &sql);
         for (place, key) in result.column(0).as_primitive::<Int64Type>().iter().enumerate() {
             let values = population(&rows, &(None, key, true), "by", "");
@@ -113,7 +115,8 @@ proptest! {
 
     #[test]
     fn esd_flags_what_rosners_procedure_rejects(rows in rows(), layout in layouts(), by in groupings(), most in 1..30usize) {
-        let result = select_from(&rows, layout, &format!("SELECT is_outlier_esd(x, max_outliers = {most}{by}) FROM t ORDER BY id"));
+        let result = select_from(&rows, layout, &format!("SELECT is_outlier_esd(x, max_outliers = {most}{by}) FROM t \
+            ORDER BY id"));
         for (row, flag) in rows.iter().zip(floats(result.column(0))) {
             let values = population(&rows, row, by, "");
             let x = row.0.unwrap_or(f64::NAN);

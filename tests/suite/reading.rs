@@ -46,7 +46,8 @@ fn ordinary_files_give_what_a_clean_one_gives() {
         "Fares,,\n,,\n name , fare ,day \nAnn, 1234.5 ,31-Jan-2024\n\"B, b\",-,\"February 1, 2024\"\nNA,-2,\n",
         "name\tfare\tday\nAnn\t1234.5\t2024-01-31\nB, b\t\t2024-02-01\nNA\t-2\t\n",
         "name, fare, day\nAnn, 1234.5, 2024-01-31\n\"B, b\", , \"2024-02-01\"\nNA, -2, \n",
-        "\"name\"|\"fare\"|\"day\"\n\"Ann\"|\"1234.5\"|\"2024-01-31\"\n\"B, b\"|\"\"|\"2024-02-01\"\n\"NA\"|\"-2\"|\"\"\n",
+        "\"name\"|\"fare\"|\"day\"\n\"Ann\"|\"1234.5\"|\"2024-01-31\"\n\"B, \
+         b\"|\"\"|\"2024-02-01\"\n\"NA\"|\"-2\"|\"\"\n",
     ] {
         assert_eq!(result(file, ALL), clean, "{file:?}");
     }
@@ -362,7 +363,8 @@ fn names_match_exactly_or_else_in_any_case() {
         ),
         ("SELECT * REPLACE (0 AS medinc) FROM t LIMIT 1", "MedInc,Zone,ab,AB\n0,a,1,2\n"),
         (
-            "SELECT count(*) AS n FROM t a JOIN t b USING (zone) WHERE a.medinc < (SELECT max(medinc) FROM t WHERE zone = a.zone)",
+            "SELECT count(*) AS n FROM t a JOIN t b USING (zone) WHERE a.medinc < (SELECT max(medinc) FROM t WHERE \
+             zone = a.zone)",
             "n\n12\n",
         ),
         (
@@ -375,7 +377,8 @@ fn names_match_exactly_or_else_in_any_case() {
             "Z\nc\n",
         ),
         (
-            "SELECT count(*) AS n FROM t NATURAL JOIN (SELECT 'b' AS zone) z JOIN (SELECT 100 AS MEDINC) m USING (medinc)",
+            "SELECT count(*) AS n FROM t NATURAL JOIN (SELECT 'b' AS zone) z JOIN (SELECT 100 AS MEDINC) m USING \
+             (medinc)",
             "n\n1\n",
         ),
         (
@@ -395,7 +398,8 @@ fn a_file_that_a_script_has_written_is_read_anew() {
     for name in ["t.csv", "t.parquet"] {
         let folder = tempfile::tempdir().unwrap();
         let sql = format!(
-            "COPY (SELECT 1 AS x) TO '{name}'; COPY (SELECT x + 1 AS x FROM '{name}') TO '{name}'; SELECT * FROM '{name}'"
+            "COPY (SELECT 1 AS x) TO '{name}'; COPY (SELECT x + 1 AS x FROM '{name}') TO '{name}'; SELECT * FROM \
+             '{name}'"
         );
         assert_eq!(printed(folder.path(), &["-c", &sql]), "x\n2\n");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);

@@ -61,7 +61,8 @@ fn uber_fares() {
         counts("uber.csv", &["NOT is_outlier_iqr(fare_amount) AND NOT is_outlier_iqr(passenger_count)"]),
         [20_350]
     );
-    let sql = "SELECT iqr_bounds(x)['lower'], iqr_bounds(x)['upper'], mad(x), zscore_bounds(x)['lower'], zscore_bounds(x)['upper'],
+    let sql = "SELECT iqr_bounds(x)['lower'], iqr_bounds(x)['upper'], mad(x), zscore_bounds(x)['lower'], \
+        zscore_bounds(x)['upper'],
                avg(winsorize(x)), avg(cap_outliers(x)), avg(impute_outliers(x)) FROM (SELECT fare_amount AS x FROM t)";
     let expected =
         [-3.75, 22.25, 3.0, -19.114008762715, 41.904685989804, 11.260638025521, 10.089695587824, 8.878397135885];
@@ -90,7 +91,8 @@ fn worked_examples() {
     let scores = "worked/scores.csv";
     assert_close(&numbers(scores, "SELECT zscore(score) FROM t LIMIT 2"), &[1.180571, -0.422205], 1e-6);
     assert_eq!(counts_by_iqr_zscore_and_mad(scores, "score")[..2], [8, 2]);
-    let sql = "SELECT a['lower'], a['upper'], b['lower'], b['upper'] FROM (SELECT iqr_bounds(score) a, percentile_bounds(score, 0.005) b FROM t)";
+    let sql = "SELECT a['lower'], a['upper'], b['lower'], b['upper'] FROM (SELECT iqr_bounds(score) a, \
+        percentile_bounds(score, 0.005) b FROM t)";
     assert_close(&numbers(scores, sql), &[34.5, 86.5, 28.955, 91.035], 1e-12);
     for (column, expected) in [("price", [8, 1]), ("sqft", [4, 2]), ("age_years", [5, 1])] {
         assert_eq!(counts_by_iqr_zscore_and_mad("worked/houses.csv", column)[..2], expected);
@@ -108,7 +110,8 @@ fn taxi_demand_overall_and_by_season() {
 #[ignore = "needs OUTLIERS_DATA"]
 fn the_seasons_of_taxi_demand_touch_every_labelled_window() {
     let sql = "SELECT count(DISTINCT window_start) AS touched
-               FROM (SELECT timestamp FROM t WHERE is_outlier_mad(value, by = (date_part('dow', timestamp), timestamp::TIME)))
+               FROM (SELECT timestamp FROM t WHERE is_outlier_mad(value, by = (date_part('dow', timestamp), \
+               timestamp::TIME)))
                JOIN 'nab/windows.csv' ON file = 'nyc_taxi.csv' AND timestamp BETWEEN window_start AND window_end";
     assert_eq!(numbers("nab/nyc_taxi.csv", sql), [5.0]);
 }
@@ -117,7 +120,8 @@ fn the_seasons_of_taxi_demand_touch_every_labelled_window() {
 #[ignore = "needs OUTLIERS_DATA"]
 fn taxi_demand_among_its_neighbours() {
     let sql = "SELECT count(*) FROM t
-               WHERE is_outlier_mad(value, threshold = 3) OVER (ORDER BY timestamp ROWS BETWEEN 10 PRECEDING AND 10 FOLLOWING)";
+               WHERE is_outlier_mad(value, threshold = 3) OVER (ORDER BY timestamp ROWS BETWEEN 10 PRECEDING AND 10 \
+               FOLLOWING)";
     assert_eq!(numbers("nab/nyc_taxi.csv", sql), [21.0]);
 }
 
@@ -198,7 +202,8 @@ fn january_taxis_under_decembers_model_and_with_a_missing_cell() {
         &["t=green_tripdata_2023-12.parquet", "-c", "SELECT fit_outliers(fare_amount) AS m FROM t", "-o", &model],
     );
     assert_eq!(counts(january, &[&format!("is_outlier(fare_amount, model = (SELECT m FROM '{model}'))")]), [3_201]);
-    let longest = "is_outlier(trip_distance, fare_amount, passenger_count) AND trip_distance > 201000 AND passenger_count IS NULL";
+    let longest = "is_outlier(trip_distance, fare_amount, passenger_count) AND trip_distance > 201000 AND \
+        passenger_count IS NULL";
     assert_eq!(counts(january, &[longest]), [1]);
 }
 
@@ -275,9 +280,8 @@ fn automatic_cleaning_touches_only_measurements() {
     }
     let by_rules = counts(
         taxis,
-        &[
-            "passenger_count IS NULL AND NOT is_outlier(trip_distance, fare_amount, tip_amount, total_amount, method = 'iqr')",
-        ],
+        &["passenger_count IS NULL AND NOT is_outlier(trip_distance, fare_amount, tip_amount, total_amount, method \
+             = 'iqr')"],
     );
     let kept = numbers(
         taxis,
@@ -299,9 +303,8 @@ fn the_markers_of_the_air_quality_data() {
         "missing,outliers,note\n1683,215,\n"
     );
     assert_eq!(
-        run(
-            "SELECT count(*) AS n, count(\"CO(GT)\") AS co, min(date) AS first FROM clean_outliers(air, action = 'cap', missing = [-200])"
-        ),
+        run("SELECT count(*) AS n, count(\"CO(GT)\") AS co, min(date) AS first FROM clean_outliers(air, action = \
+             'cap', missing = [-200])"),
         "n,co,first\n9357,7674,2004-03-10\n"
     );
 }

@@ -43,6 +43,8 @@ class Workload:
     tolerance: float = 0.0
     # Run untimed to get our answer, where the result of `sql` would be a poor check.
     check_sql: str | None = None
+    # For our command line.
+    flags: tuple[str, ...] = ()
 
 
 def output_of(path: Path) -> Path:

@@ -20,7 +20,10 @@ def polars(rule: str, size: int, path: Path, _threads: int) -> Run:
 
     x = pl.col("x")
     if rule == "zscore":
-        mean, deviation = x.rolling_mean(size, min_samples=2, center=True), x.rolling_std(size, min_samples=2, center=True)
+        mean, deviation = (
+            x.rolling_mean(size, min_samples=2, center=True),
+            x.rolling_std(size, min_samples=2, center=True),
+        )
         first, second, count = mean, deviation, ((x - pl.col("a")).abs() > 3 * pl.col("b")).sum()
     else:
         first, second = (x.rolling_quantile(q, "linear", size, min_samples=2, center=True) for q in (0.25, 0.75))

@@ -104,7 +104,8 @@ impl Target {
                         || (!is_folder && wanted != target.compression)
                     {
                         return plan_err!(
-                            "compression '{value}' is not allowed here. Give 'gzip' for a name that ends in .gz, or 'zstd' for .zst"
+                            "compression '{value}' is not allowed here. Give 'gzip' for a name that ends in .gz, or \
+                             'zstd' for .zst"
                         );
                     }
                     target.compression = wanted;
