@@ -215,8 +215,10 @@ impl Session {
 
     /// Writes the rows in that same order, all or nothing. Returns how many there were.
     pub async fn write(&self, rows: DataFrame, target: &Target) -> Result<u64> {
-        let (plan, context) = self.start(rows).await?;
-        write::write(&plan, context, target).await
+        let (plan, context) = self.start(rows.clone()).await?;
+        let shortcut = write::Shortcut::find(rows, &plan, target).await?;
+        shortcut.iter().for_each(|shortcut| self.watch.start_running(&shortcut.plan));
+        write::write(&plan, shortcut, context, target).await
     }
 
     async fn start(&self, rows: DataFrame) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {

@@ -7,8 +7,11 @@ use arrow::array::{Array, ArrayRef, Float32Array, Float64Array, Int32Array, Int6
 use arrow::compute::{cast, concat_batches, sort};
 use arrow::datatypes::DataType;
 use datafusion_outliers::{Session, Target};
+use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
 use proptest::prelude::*;
 use proptest::sample::select;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -91,4 +94,39 @@ proptest! {
 fn a_column_that_outgrows_its_dictionary_goes_on_without_one() {
     let bits: Vec<Option<i64>> = (0..400_000).map(|row| Some(if row % 2 == 0 { 0 } else { row })).collect();
     assert_eq!(check_round_trip(&table(&bits).project(&[2, 4]).unwrap()), 2);
+}
+
+#[tokio::test]
+async fn untouched_columns_are_copied_only_while_they_keep_their_rows() {
+    let (folder, session) = (tempfile::tempdir().unwrap(), Session::new().unwrap());
+    let all = table(&(0..260_000).map(|row| (row % 7 != 0).then_some(row * row % 1009)).collect::<Vec<_>>());
+    std::fs::create_dir(folder.path().join("in")).unwrap();
+    for (name, rows) in [("in/a.parquet", all.slice(0, 150_000)), ("in/b.parquet", all.slice(150_000, 110_000))] {
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        let properties = properties.set_max_row_group_row_count(Some(60_000)).build();
+        let file = File::create(folder.path().join(name)).unwrap();
+        let mut writer = ArrowWriter::try_new(file, rows.schema(), Some(properties)).unwrap();
+        writer.write(&rows).unwrap();
+        writer.close().unwrap();
+    }
+    session.add_table("t", folder.path().join("in")).unwrap();
+    let out = folder.path().join("out.parquet");
+    for (sql, copied) in [
+        ("SELECT *, is_outlier_iqr(long, k = 0.1) AS odd FROM t", 7),
+        ("SELECT * REPLACE (winsorize(int, 0.2) AS int) FROM t", 6),
+        ("SELECT text, time, day, float, long AS int, int AS long FROM t", 4),
+        ("SELECT *, is_outlier_iqr(long) AS odd FROM t WHERE long > 5", 0),
+        ("SELECT *, is_outlier_iqr(long) AS odd FROM t ORDER BY long", 0),
+        ("SELECT *, is_outlier_iqr(long) AS odd FROM t LIMIT 70000", 0),
+    ] {
+        let streamed = session.stream(session.sql(sql).await.unwrap()).await.unwrap();
+        let expected = datafusion::physical_plan::common::collect(streamed).await.unwrap();
+        session.write(session.sql(sql).await.unwrap(), &Target::file(&out).unwrap()).await.unwrap();
+        let reader = ParquetRecordBatchReaderBuilder::try_new(File::open(&out).unwrap()).unwrap();
+        let chunks = reader.metadata().row_group(0).columns();
+        assert_eq!(chunks.iter().filter(|chunk| chunk.compression() == Compression::SNAPPY).count(), copied, "{sql}");
+        let found: Vec<RecordBatch> = reader.build().unwrap().map(Result::unwrap).collect();
+        let [found, expected] = [found, expected].map(|all| concat_batches(all[0].schema_ref(), &all).unwrap());
+        assert!(found.columns() == expected.columns(), "{sql}");
+    }
 }

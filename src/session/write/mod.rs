@@ -3,6 +3,7 @@
 mod draft;
 mod far_times;
 mod folder;
+mod lineage;
 mod output;
 mod parquet;
 mod print;
@@ -15,7 +16,9 @@ use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
+use datafusion::dataframe::DataFrame;
 use datafusion::execution::TaskContext;
+use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::TryStreamExt;
 use futures::future::try_join_all;
@@ -25,11 +28,42 @@ use super::message::message;
 use super::order::in_order;
 use crate::plan::threads::finished;
 use draft::Draft;
+use lineage::lineage;
 use output::Output;
+use parquet::Splice;
 pub use print::{Format, print};
 pub use target::{Target, option_text};
 
-pub async fn write(plan: &Arc<dyn ExecutionPlan>, context: Arc<TaskContext>, target: &Target) -> Result<u64> {
+/// For a Parquet file most of whose columns can be copied, a plan of just the others.
+pub struct Shortcut {
+    splice: Splice,
+    pub plan: Arc<dyn ExecutionPlan>,
+}
+
+impl Shortcut {
+    /// `plan` is that of `rows`. Whoever sets options for Parquet gets them in all columns.
+    pub async fn find(rows: DataFrame, plan: &Arc<dyn ExecutionPlan>, target: &Target) -> Result<Option<Self>> {
+        let usual = super::Session::config().options().execution.parquet.clone();
+        let options = target.parquet_options(&rows.task_ctx());
+        let is_usual = options.global.compression == usual.compression
+            && options.global.max_row_group_size == usual.max_row_group_size
+            && parquet::leaves_encodings_open(&options);
+        let is_one_file = target.kind == Kind::Parquet && target.partition_by.is_empty();
+        let Some(whole) = lineage(plan).filter(|_| is_one_file && is_usual) else { return Ok(None) };
+        let Some(splice) = Splice::new(&whole, &plan.schema()) else { return Ok(None) };
+        let column = |&place: &usize| Expr::from(rows.schema().qualified_field(place));
+        let computed: Vec<Expr> = splice.computed.iter().map(column).collect();
+        let plan = rows.select(computed)?.create_physical_plan().await?;
+        Ok(lineage(&plan).filter(|narrow| narrow.files == whole.files).map(|_| Self { splice, plan }))
+    }
+}
+
+pub async fn write(
+    plan: &Arc<dyn ExecutionPlan>,
+    shortcut: Option<Shortcut>,
+    context: Arc<TaskContext>,
+    target: &Target,
+) -> Result<u64> {
     let (schema, mut names) = (plan.schema(), HashSet::new());
     if let Some(repeated) =
         schema.fields().iter().find(|field| !names.insert(field.name()) && target.kind.family() != Kind::Csv)
@@ -41,10 +75,15 @@ pub async fn write(plan: &Arc<dyn ExecutionPlan>, context: Arc<TaskContext>, tar
     }
     let written = async {
         let draft = Draft::beside(&target.path, target.is_folder)?;
-        let rows = match (target.is_folder, &target.partition_by[..]) {
-            (false, _) => write_file(plan, context, target, draft.path.clone(), &draft).await?,
-            (true, []) => write_file(plan, context, target, draft.path.join(folder::part_name(target)), &draft).await?,
-            (true, _) => folder::write(in_order(plan, Arc::clone(&context))?, &draft.path, target, &context).await?,
+        let path = if target.is_folder { draft.path.join(folder::part_name(target)) } else { draft.path.clone() };
+        let rows = if let Some(Shortcut { splice, plan: narrow }) = shortcut {
+            let mut output = Output::new(path, target, plan.schema(), &context, true)?;
+            let rows = output.splice(&splice, in_order(&narrow, context)?).await?;
+            output.finish(Vec::new()).await.map(|()| rows)?
+        } else if target.is_folder && !target.partition_by.is_empty() {
+            folder::write(in_order(plan, Arc::clone(&context))?, &draft.path, target, &context).await?
+        } else {
+            write_file(plan, context, target, path, &draft).await?
         };
         draft.publish()?;
         Ok(rows)

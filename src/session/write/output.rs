@@ -7,11 +7,10 @@ use std::path::PathBuf;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use arrow::ipc::writer::FileWriter;
-use datafusion::common::Result;
-use datafusion::common::config::TableParquetOptions;
-use datafusion::execution::TaskContext;
+use datafusion::common::{Result, internal_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 
-use super::parquet::ParquetWriter;
+use super::parquet::{ParquetWriter, Splice};
 use super::target::Target;
 use super::text::TextWriter;
 use crate::model::column::cast;
@@ -68,14 +67,7 @@ impl Output {
                 Writer::Text(TextWriter::new(out, syntax, target.compression, schema, is_first, threads))
             }
             (None, Kind::Parquet) => {
-                let of_session =
-                    TableParquetOptions { global: config.options().execution.parquet.clone(), ..Default::default() };
-                Writer::Parquet(Box::new(ParquetWriter::new(
-                    out,
-                    &schema,
-                    target.parquet.as_deref().unwrap_or(&of_session),
-                    threads,
-                )?))
+                Writer::Parquet(Box::new(ParquetWriter::new(out, &schema, &target.parquet_options(context), threads)?))
             }
             (None, _) => {
                 // An Arrow file allows one dictionary for a column, where each batch brings its own.
@@ -108,6 +100,11 @@ impl Output {
                 Ok(writer.write(&RecordBatch::try_new(writer.schema().clone(), columns.collect::<Result<_>>()?)?)?)
             }
         }
+    }
+
+    pub async fn splice(&mut self, splice: &Splice, computed: SendableRecordBatchStream) -> Result<u64> {
+        let Writer::Parquet(writer) = &mut self.writer else { return internal_err!("only Parquet is spliced") };
+        splice.write(writer, computed).await
     }
 
     /// Lets go of the file, and of the memory of what is not yet in it.

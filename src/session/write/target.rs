@@ -121,6 +121,11 @@ impl Target {
         Ok(target)
     }
 
+    pub(super) fn parquet_options(&self, context: &datafusion::execution::TaskContext) -> TableParquetOptions {
+        let global = context.session_config().options().execution.parquet.clone();
+        self.parquet.as_deref().cloned().unwrap_or(TableParquetOptions { global, ..Default::default() })
+    }
+
     pub(super) fn syntax(&self) -> Option<Syntax> {
         match self.kind {
             Kind::Csv | Kind::Tsv => Some(Syntax::Delimited(Box::new(self.csv.clone()))),

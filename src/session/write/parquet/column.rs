@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::common::{Result, exec_err};
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
+use parquet::column::writer::ColumnCloseResult;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
@@ -78,12 +79,24 @@ impl Column {
         matches!(&self.encoder, Encoder::Own(chunk) if chunk.dictionary.as_ref().is_some_and(|dictionary| dictionary.is_full()))
     }
 
-    pub fn append_to<W: Write + Send>(self, group: &mut SerializedRowGroupWriter<W>) -> Result<()> {
-        match self.encoder {
-            Encoder::Own(chunk) => chunk.close().and_then(|(bytes, closed)| Ok(group.append_column(&bytes, closed)?)),
-            Encoder::Library(writers) => {
-                Ok(writers.into_iter().try_for_each(|writer| writer.close()?.append_to_row_group(group))?)
+    /// Either all chunks of a file are `indexed`, or none.
+    pub fn append_to<W: Write + Send>(self, group: &mut SerializedRowGroupWriter<W>, indexed: bool) -> Result<()> {
+        let settle = |closed: &mut ColumnCloseResult| {
+            if !indexed {
+                (closed.column_index, closed.offset_index) = (None, None);
             }
+        };
+        match self.encoder {
+            Encoder::Own(chunk) => {
+                let (bytes, mut closed) = chunk.close()?;
+                settle(&mut closed);
+                Ok(group.append_column(&bytes, closed)?)
+            }
+            Encoder::Library(writers) => writers.into_iter().try_for_each(|writer| {
+                let mut chunk = writer.close()?;
+                settle(chunk.close_mut());
+                Ok(chunk.append_to_row_group(group)?)
+            }),
         }
     }
 }

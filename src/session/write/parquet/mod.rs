@@ -5,6 +5,7 @@ mod column;
 mod dictionary;
 mod encodings;
 mod packing;
+mod splice;
 
 use std::fs::File;
 use std::path::Path;
@@ -19,13 +20,14 @@ use datafusion::common::{DataFusionError, Result};
 use parquet::arrow::ArrowWriter;
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::output::Appended;
 use crate::plan::threads::finished;
 use column::Column;
+pub use splice::Splice;
 
 /// Of encoded pages, which are held until their row group is complete.
 const MOST_BYTES_A_GROUP: usize = 128 << 20;
@@ -37,6 +39,8 @@ pub struct ParquetWriter {
     /// Whether each row group chooses its encodings, since the user has named none.
     chooses_encodings: bool,
     schema: SchemaRef,
+    /// The places of the columns that batches bring, which are all unless the file is spliced.
+    encoded: Vec<usize>,
     /// Those of the open row group.
     columns: Vec<Column>,
     /// Which columns have outgrown a dictionary.
@@ -46,6 +50,15 @@ pub struct ParquetWriter {
     rows: usize,
     most_rows: usize,
     threads: usize,
+}
+
+pub fn leaves_encodings_open(options: &TableParquetOptions) -> bool {
+    let usual = ParquetOptions::default();
+    let ParquetOptions { encoding, dictionary_enabled, statistics_enabled, writer_version, .. } = &options.global;
+    (encoding, dictionary_enabled, statistics_enabled, writer_version)
+        == (&usual.encoding, &usual.dictionary_enabled, &usual.statistics_enabled, &usual.writer_version)
+        && !options.global.bloom_filter_on_write
+        && options.column_specific_options.is_empty()
 }
 
 impl ParquetWriter {
@@ -66,14 +79,21 @@ impl ParquetWriter {
         let properties = WriterPropertiesBuilder::try_from(&options)?.build();
         let most_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX);
         let (file, _) = ArrowWriter::try_new(out, Arc::clone(&schema), Some(properties))?.into_serialized_writer()?;
-        let usual = ParquetOptions::default();
-        let ParquetOptions { encoding, dictionary_enabled, statistics_enabled, writer_version, .. } = &options.global;
-        let chooses_encodings = (encoding, dictionary_enabled, statistics_enabled, writer_version)
-            == (&usual.encoding, &usual.dictionary_enabled, &usual.statistics_enabled, &usual.writer_version)
-            && !options.global.bloom_filter_on_write
-            && options.column_specific_options.is_empty();
+        let chooses_encodings = leaves_encodings_open(&options);
         let (columns, waiting, has_many_values) = (Vec::new(), Vec::new(), vec![false; schema.fields().len()]);
-        Ok(Self { file, chooses_encodings, schema, columns, has_many_values, waiting, rows: 0, most_rows, threads })
+        let encoded = (0..schema.fields().len()).collect();
+        Ok(Self {
+            file,
+            chooses_encodings,
+            encoded,
+            schema,
+            columns,
+            has_many_values,
+            waiting,
+            rows: 0,
+            most_rows,
+            threads,
+        })
     }
 
     pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
@@ -107,7 +127,7 @@ impl ParquetWriter {
     }
 
     async fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
-        for (place, first) in batch.columns().iter().enumerate().skip(self.columns.len()) {
+        for (&place, first) in self.encoded.iter().zip(batch.columns()).skip(self.columns.len()) {
             let has_dictionary = self
                 .chooses_encodings
                 .then(|| Ok::<_, DataFusionError>(!self.has_many_values[place] && encodings::suits_dictionary(first)?));
@@ -144,7 +164,7 @@ impl ParquetWriter {
             let mut group = self.file.next_row_group()?;
             for (column, has_many_values) in self.columns.drain(..).zip(&mut self.has_many_values) {
                 *has_many_values |= column.has_full_dictionary();
-                column.append_to(&mut group)?;
+                column.append_to(&mut group, true)?;
             }
             group.close()?;
         }
@@ -165,12 +185,9 @@ impl ParquetWriter {
             for (place, chunk) in old.columns().iter().enumerate() {
                 let column_index = footer.column_index().map(|all| all[number][place].clone());
                 let closed = ColumnCloseResult {
-                    bytes_written: chunk.compressed_size() as u64,
-                    rows_written: old.num_rows() as u64,
-                    metadata: chunk.clone(),
-                    bloom_filter: Sbbf::read_from_column_chunk(chunk, &source)?,
                     column_index: column_index.filter(|_| chunk.column_index_offset().is_some()),
                     offset_index: footer.offset_index().map(|all| all[number][place].clone()),
+                    ..copy_of(old, place, &source)?
                 };
                 group.append_column(&source, closed)?;
             }
@@ -182,4 +199,17 @@ impl ParquetWriter {
     pub fn finish(&mut self) -> Result<ParquetMetaData> {
         Ok(self.file.finish()?)
     }
+}
+
+/// What a footer must say of a column chunk that is copied, without its page indexes.
+fn copy_of(group: &RowGroupMetaData, leaf: usize, source: &File) -> Result<ColumnCloseResult> {
+    let chunk = group.column(leaf);
+    Ok(ColumnCloseResult {
+        bytes_written: chunk.compressed_size() as u64,
+        rows_written: group.num_rows() as u64,
+        metadata: chunk.clone(),
+        bloom_filter: Sbbf::read_from_column_chunk(chunk, source)?,
+        column_index: None,
+        offset_index: None,
+    })
 }
