@@ -1,6 +1,8 @@
 """Writes a workload's input: `generate.py WORKLOAD ROWS FILE`."""
 
+import math
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -14,17 +16,24 @@ SEED = 1
 
 
 def generate(workload: str, rows: int, path: Path) -> None:
-    table = pa.table(discover()[workload].input.columns(rows, SEED))
+    source = discover()[workload].input
+    table = pa.table(source.columns(rows, SEED))
     path.parent.mkdir(parents=True, exist_ok=True)
     # A file under its final name is reused, so it must be whole.
     unfinished = path.with_suffix(f".{os.getpid()}.tmp")
     try:
         if path.suffix == ".csv":
             pl.DataFrame(table).write_csv(unfinished, datetime_format="%Y-%m-%d %H:%M:%S")
+        elif source.files > 1:
+            unfinished.mkdir()
+            each = math.ceil(rows / source.files)
+            for start in range(0, rows, each):
+                pq.write_table(table.slice(start, each), unfinished / f"{start:012}.parquet")
         else:
-            pq.write_table(table, unfinished)
+            pq.write_table(table, unfinished, row_group_size=source.rows_a_group)
         unfinished.replace(path)
     finally:
+        shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.unlink(missing_ok=True)
 
 

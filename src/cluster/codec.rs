@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
+use datafusion::functions_nested::all_default_nested_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, ScalarUDFImpl, WindowUDF, WindowUDFImpl};
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use serde::{Deserialize, Serialize};
@@ -89,7 +90,11 @@ impl PhysicalExtensionCodec for Codec {
             Some(Sent::Scorer(shape)) => Scorer::new(shape.shape()?).into(),
             _ if name == GroupKey.name() => GroupKey.into(),
             _ if name == Log1p::default().name() => Log1p::default().into(),
-            _ => return self.0.try_decode_udf(name, bytes),
+            // Executors know no functions of lists.
+            _ => {
+                let of_lists = all_default_nested_functions().into_iter().find(|function| function.name() == name);
+                return of_lists.map_or_else(|| self.0.try_decode_udf(name, bytes), Ok);
+            }
         }))
     }
 

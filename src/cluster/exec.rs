@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use ballista_scheduler::state::task_builder::restrict_plan_to_partitions;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result, SharedResult};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
@@ -35,15 +36,13 @@ pub struct ClusterExec {
 
 /// Whether each partition is computed from its own rows alone, once the fits are done.
 fn keeps_partitions(plan: &Plan) -> bool {
-    let mixes = |node: &Plan| {
-        let count = |node: &Plan| node.output_partitioning().partition_count();
-        Ok(match node.children()[..] {
-            [input] => node.is::<RepartitionExec>() || count(input) != count(node),
-            [] => false,
-            _ => !node.is::<UnionExec>() && !node.is::<OutlierExec>(),
-        })
-    };
-    !plan.exists(mixes).unwrap_or(true)
+    let count = |node: &Plan| node.output_partitioning().partition_count();
+    match plan.children()[..] {
+        [] => true,
+        [input, ..] if plan.is::<OutlierExec>() || plan.is::<ScalarSubqueryExec>() => keeps_partitions(input),
+        [input] => !plan.is::<RepartitionExec>() && count(input) == count(plan) && keeps_partitions(input),
+        ref inputs => plan.is::<UnionExec>() && inputs.iter().all(|input| keeps_partitions(input)),
+    }
 }
 
 impl ClusterExec {

@@ -12,9 +12,11 @@ mod codec;
 mod exec;
 mod pass;
 mod recipe;
+mod refusals;
 mod resolve;
 mod rule;
 mod servers;
+mod subqueries;
 
 use std::sync::Arc;
 
@@ -43,6 +45,7 @@ pub fn use_cluster(ctx: &SessionContext, scheduler: &str) -> Result<()> {
     // No task outlives a pass, so none can keep rows.
     config.options_mut().set("outliers.lowering", "rescan")?;
     config.options_mut().execution.enable_file_stream_work_stealing = false;
+    config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = true;
     let mut rules = state.physical_optimizers().to_vec();
     rules.retain(|rule| rule.name() != rule::NAME);
     let place = rules.iter().position(|rule| rule.name() == KEEP_ORDER).unwrap_or(rules.len());
@@ -50,7 +53,6 @@ pub fn use_cluster(ctx: &SessionContext, scheduler: &str) -> Result<()> {
     *state = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_string())
         .with_config(config.with_create_default_catalog_and_schema(false))
-        .with_analyzer_rule(Arc::new(rule::ShareModels))
         .with_physical_optimizer_rules(rules)
         .build();
     Ok(())

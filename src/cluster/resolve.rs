@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned, replace_children_if_necessary};
 use futures::TryStreamExt;
 use tokio::runtime::Handle;
@@ -18,7 +15,8 @@ use super::apply::applied;
 use super::client::Client;
 use super::pass::Remote;
 use super::recipe::Recipe;
-use crate::methods::functions::refuse;
+use super::refusals::check;
+use super::subqueries::run_subqueries;
 use crate::model::afar::Room;
 use crate::model::spool::size_of_arrays;
 use crate::plan::exec::OutlierExec;
@@ -33,8 +31,10 @@ pub type Plan = Arc<dyn ExecutionPlan>;
 const MOST_CLIENT_BYTES: usize = 64 << 20;
 
 pub async fn resolve(plan: Plan, client: &Client) -> Result<Plan> {
-    if let Some(fit) = plan.downcast_ref::<OutlierExec>() {
-        check(fit, &plan)?;
+    check(&plan)?;
+    if plan.is::<ScalarSubqueryExec>() {
+        run_subqueries(&plan, client).await?;
+        return Box::pin(resolve(Arc::clone(plan.children()[0]), client)).await;
     }
     let mut children = Vec::new();
     for child in plan.children() {
@@ -47,50 +47,6 @@ pub async fn resolve(plan: Plan, client: &Client) -> Result<Plan> {
         Some(scan) if !scan.data_source().is::<FileScanConfig>() => carried(plan, client).await,
         _ => replace_children_if_necessary(plan, children),
     }
-}
-
-fn check(fit: &OutlierExec, plan: &Plan) -> Result<()> {
-    if let Some((function, holder)) = fit.calls.job.held_by() {
-        return refuse(
-            function,
-            format!(
-                "{holder} holds all its rows in one place, so it cannot run on a cluster. Run it without --cluster, \
-                 or use method = 'iqr', 'mad', 'iforest', 'mahalanobis' or 'hbos' without a frame"
-            ),
-        );
-    }
-    let mut cause = None;
-    plan.exists(|node| {
-        cause = unrepeatable(node)?;
-        Ok(cause.is_some())
-    })?;
-    cause.map_or(Ok(()), |cause| {
-        fit.calls.bound[0].shape.function.refuse(format!(
-            "on a cluster its rows are read several times, and {cause} may give other rows each time. Write them to \
-             a Parquet file first"
-        ))
-    })
-}
-
-fn unrepeatable(node: &Plan) -> Result<Option<String>> {
-    let mut has_volatile = false;
-    node.apply_expressions(&mut |expr| {
-        has_volatile |= is_volatile(expr);
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    // Sums of doubles depend on the order of their terms.
-    let aggregates = node.downcast_ref::<AggregateExec>().map_or(&[][..], AggregateExec::aggr_expr);
-    let unsteady = aggregates.iter().find(|aggregate| match aggregate.fun().name() {
-        "count" | "min" | "max" | "fitted_value" => false,
-        "sum" | "avg" => aggregate.field().data_type().is_floating(),
-        _ => true,
-    });
-    Ok(match unsteady {
-        Some(aggregate) => Some(aggregate.fun().name().into()),
-        None if has_volatile => Some("a function such as random()".into()),
-        None if node.fetch().is_some() => Some("LIMIT".into()),
-        None => (node.is::<WindowAggExec>() || node.is::<BoundedWindowAggExec>()).then(|| "a window function".into()),
-    })
 }
 
 async fn fitted(fit: &OutlierExec, inputs: Vec<Plan>, client: &Client) -> Result<Plan> {

@@ -35,12 +35,27 @@ pub fn visible(text: &str) -> String {
 }
 
 /// Adds what to type instead to the planning errors that our users meet most.
-pub fn with_remedy(error: DataFusionError, tables: &[String], text_columns: &[TextColumn]) -> DataFusionError {
+pub fn with_remedy(
+    error: DataFusionError,
+    sql: &str,
+    tables: &[String],
+    text_columns: &[TextColumn],
+) -> DataFusionError {
     let message = message(&error);
     for TextColumn { name, because } in text_columns {
         if let Some((function, _)) = message.split_once(&is_text(name)) {
             return DataFusionError::Plan(format!("{function}{}. {because}", is_text(name)));
         }
+    }
+    // DataFusion's own functions and operators name only the type.
+    let call = message.split_once("No function matches the given name and argument types '");
+    let misuse =
+        call.and_then(|(_, rest)| rest.split_once("'. ")).map(|(call, _)| format!("{call} cannot be computed"));
+    let misuse = misuse.or_else(|| message.starts_with("Cannot coerce arithmetic").then(|| message.clone()));
+    if let Some(misuse) = misuse.filter(|misuse| misuse.contains("Utf8"))
+        && let Some(column) = text_columns.iter().find(|column| sql.contains(&column.name))
+    {
+        return DataFusionError::Plan(format!("{misuse}. Column {} is text. {}", column.name, column.because));
     }
     if let Some((cause, _)) = message.split_once("\nColumn names are case sensitive") {
         return DataFusionError::Plan(format!("{cause} A name in double quotes must have its column's case"));
@@ -55,6 +70,9 @@ pub fn with_remedy(error: DataFusionError, tables: &[String], text_columns: &[Te
         "Add OVER () to the call, as in QUALIFY is_outlier_iqr(x) OVER ()".into()
     } else if message.starts_with("Invalid function 'episode'") {
         return DataFusionError::Plan("episode needs the rows' order, as in episode(flag) OVER (ORDER BY ts)".into());
+    } else if message.starts_with("Invalid function") {
+        let remedy = "A column with brackets in its name needs double quotes, as in \"CO(GT)\"";
+        return DataFusionError::Plan(format!("{} {remedy}", message.replace('\n', " ")));
     } else if message.contains("window function") && message.to_lowercase().contains("aggregate function") {
         "Inside an aggregate, write by = g in place of OVER (PARTITION BY g)".into()
     } else {

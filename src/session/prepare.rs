@@ -52,10 +52,11 @@ impl Session {
             );
         }
         visit(&mut statement, &mut Respell(&state));
+        let sql = statement.to_string();
         state.statement_to_plan(statement).await.map_err(|error| {
             let names: Vec<String> =
                 self.catalog.table_names().iter().map(|name| quote_identifier(name).into()).collect();
-            with_remedy(error, &names, &self.catalog.text_columns())
+            with_remedy(error, &sql, &names, &self.catalog.text_columns())
         })
     }
 

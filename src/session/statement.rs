@@ -38,6 +38,9 @@ impl Statement {
                         if keyword == Keyword::COPY && cause.contains("found: (") {
                             cause += ". Write COPY's options as in STORED AS CSV OPTIONS (delimiter ';')";
                         }
+                        if cause.contains("found: -") {
+                            cause += ". A name with a dash in it needs double quotes";
+                        }
                         let has_line = cause.contains(" at Line: ") || !script.trim().contains('\n');
                         DataFusionError::Plan(if has_line { cause } else { format!("line {line}: {cause}") })
                     },

@@ -93,6 +93,11 @@ fn detectors_models_and_table_functions_equal_one_machine() {
     cluster.assert_unchanged(&[
         "SELECT count(*), sum(id) FROM t WHERE is_outlier(y, model = (SELECT fit_outliers(y, by = same) FROM t), by \
          = same)",
+        "SELECT id FROM t ORDER BY outlier_score(y, model = (SELECT fit_outliers(y) FROM t)) DESC LIMIT 3",
+        "SELECT id FROM t WHERE is_outlier(y, model = (SELECT fit_outliers(y) FROM t WHERE y < (SELECT max(y) \
+         FROM t)))",
+        "SELECT id FROM t WHERE is_outlier(y, model = (SELECT fit_outliers(y) FROM t)) LIMIT 3",
+        "SELECT unnest([y, 2 * y]) AS u FROM t ORDER BY u LIMIT 2",
     ]);
 }
 
@@ -108,6 +113,9 @@ fn copy_writes_the_same_file_and_small_csv_is_sent_along() {
     for (sql, cause) in [
         ("COPY (SELECT lof_score(x, y) FROM t) TO 'many.csv'", "lof_score: method 'lof' holds all its rows"),
         ("SELECT zscore(x) OVER (ORDER BY id ROWS 9 PRECEDING) FROM t", "zscore: a frame holds"),
+        ("SELECT count(*) FROM t WHERE y > (SELECT y FROM t WHERE id < 3)", "more than one row"),
+        ("SELECT count(*) FROM t WHERE x NOT IN (SELECT y FROM t)", "NOT IN (SELECT ...)"),
+        ("SELECT count(*) FROM (VALUES (1), (77)) a(v) FULL JOIN t ON v < y", "without an equality"),
         ("SELECT zscore(x) FROM t WHERE random() < 0.5", "random() may give other rows"),
     ] {
         let said = complaint(folder, &cluster.arguments(sql));

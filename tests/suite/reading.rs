@@ -185,7 +185,7 @@ fn bad_files_name_their_line_and_the_remedy() {
 
 #[test]
 fn read_csv_overrides_each_choice() {
-    let cases: [(&[u8], &str, &str); 14] = [
+    let cases: [(&[u8], &str, &str); 15] = [
         (b"a:b\n1:2\n", "delimiter = ':'", "a,b\n1,2\n"),
         (b"a,b\n1,2\n", "header => false", "column_1,column_2\na,b\n1,2\n"),
         (b"a\ncaf\xe9\n", "encoding = 'latin1'", "a\ncafé\n"),
@@ -198,6 +198,7 @@ fn read_csv_overrides_each_choice() {
         (b"A,b\n1.50,1.50\n", "text_columns = [a]", "A,b\n1.50,1.5\n"),
         (b"a,b\n\"x,1\n", "quote = ''", "a,b\n\"\"\"x\",1\n"),
         (b"a\n\"x\\\"y\"\n", "escape = '\\'", "a\n\"x\"\"y\"\n"),
+        (b"a;b\n-200,0;-200\n1,5;2\n", "null_values = [-200]", "a,b\n,\n1.5,2\n"),
         (b"a,b\nx,1\ny,2\nTotal,3\n", "totals = false", "a,b\nx,1\ny,2\nTotal,3\n"),
         (b"a,b\n1,1\n2,2\nall,9\n", "totals = true", "a,b\n1,1\n2,2\n"),
     ];
@@ -403,5 +404,17 @@ fn a_file_that_a_script_has_written_is_read_anew() {
         );
         assert_eq!(printed(folder.path(), &["-c", &sql]), "x\n2\n");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_space_that_does_not_break_is_a_space_in_a_time() {
+    assert_eq!(result("t,x\n2024-01-02\u{a0}3:04:05\u{202f}PM,1\n", "SELECT t FROM t"), "t\n2024-01-02T15:04:05\n");
+}
+
+#[test]
+fn any_arithmetic_on_a_text_column_quotes_the_cell_that_made_it_text() {
+    for sql in ["SELECT sum(Fare) FROM t", "SELECT fare * 2 FROM t"] {
+        assert_has(&refusal("Fare,n\n1,1\n2,2\n3 EUR,3\n4,4\n", sql), "3 EUR");
     }
 }

@@ -25,6 +25,9 @@ class Input:
     # From a row count and a seed to NumPy arrays by column name.
     columns: Callable[[int, int], dict[str, object]]
     extension: str = "parquet"
+    rows_a_group: int | None = None
+    # More than one makes a folder.
+    files: int = 1
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,9 @@ impl<'a> Runner<'a> {
                 "there is no SQL to run. Give some with -c SQL, with -f SCRIPT or through a pipe".into(),
             ));
         }
+        if self.arguments.output.is_some() && statements.last().is_some_and(Statement::is_copy) {
+            return Err(no_query().into());
+        }
         let (count, has_lines) =
             (statements.len(), self.arguments.file.is_some() || (sql.trim().contains('\n') && statements.len() > 1));
         for (number, statement) in statements.into_iter().enumerate() {
@@ -90,10 +93,6 @@ impl<'a> Runner<'a> {
     }
 
     async fn statement(&self, statement: Statement, output: Option<&Target>) -> Result<()> {
-        let no_query = || plan_datafusion_err!("-o needs a query as the last statement, such as SELECT");
-        if output.is_some() && statement.is_copy() {
-            return Err(no_query());
-        }
         let wrote =
             |rows, path: &std::path::Path| self.tell(format_args!("Wrote {} to {}.", counted(rows), path.display()));
         let rows = match (self.session.run(statement).await?, output) {
@@ -156,4 +155,8 @@ fn panicked(panic: &(dyn std::any::Any + Send)) -> Failure {
 
 fn counted(rows: u64) -> String {
     format!("{rows} row{}", if rows == 1 { "" } else { "s" })
+}
+
+fn no_query() -> datafusion::common::DataFusionError {
+    plan_datafusion_err!("-o needs a query as the last statement, such as SELECT")
 }

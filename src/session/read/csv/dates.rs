@@ -153,6 +153,18 @@ impl Rest<'_> {
 
 #[inline(always)]
 pub fn moment(cell: &[u8], style: Style) -> Option<Moment> {
+    plain_moment(cell, style).or_else(|| with_unbroken_spaces(cell, style))
+}
+
+/// Web pages have them, and browsers write a narrow one before "PM".
+#[cold]
+fn with_unbroken_spaces(cell: &[u8], style: Style) -> Option<Moment> {
+    let text = str::from_utf8(cell).ok().filter(|text| !text.is_ascii())?;
+    plain_moment(text.replace(['\u{a0}', '\u{202f}'], " ").as_bytes(), style)
+}
+
+#[inline(always)]
+fn plain_moment(cell: &[u8], style: Style) -> Option<Moment> {
     let mut rest = Rest(cell);
     let mut moment = Moment { date: rest.date(style)?, time: None, offset: None };
     if !rest.0.is_empty() {

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, StringArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::kernels::cmp::eq;
+use arrow::compute::{cast, nullif};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, Time64MicrosecondType, TimeUnit,
     TimestampMicrosecondType, TimestampNanosecondType,
@@ -231,7 +233,13 @@ impl<'a> Cells<'a> {
         parse: impl Fn(&[u8]) -> Option<T::Native>,
     ) -> Result<ArrayRef, Cell> {
         let (values, nulls) = self.values(parse)?;
-        Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(wanted.data_type())))
+        let mut array: ArrayRef =
+            Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(wanted.data_type()));
+        // A number such as -200 is NULL however it is spelled.
+        for marker in self.options.null_values.iter().flatten().filter(|_| wanted.is_number()) {
+            array = without(&array, marker).unwrap_or(array);
+        }
+        Ok(array)
     }
 
     #[inline(always)]
@@ -272,13 +280,21 @@ impl<'a> Cells<'a> {
     }
 }
 
+/// `None` if no number of this type is `marker`.
+fn without(numbers: &ArrayRef, marker: &str) -> Option<ArrayRef> {
+    let is_exact = numbers.data_type().is_floating() || numbers::huge(marker.as_bytes(), Style::Plain).is_some();
+    let is_number = is_exact && numbers::is_number(marker.as_bytes(), Style::English);
+    let marker = cast(&StringArray::from(vec![is_number.then_some(marker)?]), numbers.data_type()).ok()?;
+    nullif(numbers, &eq(numbers, &arrow::array::Scalar::new(marker)).ok()?).ok()
+}
+
 /// The values of a key in the names of folders: whole numbers or dates if that is how those would be written.
 pub fn typed_keys(keys: &[Option<&str>]) -> ArrayRef {
     let text: ArrayRef = Arc::new(StringArray::from(keys.to_vec()));
     let typed =
         [DataType::Int64, DataType::Date32, DataType::Boolean, DataType::Float64].into_iter().find_map(|wanted| {
-            let typed = arrow::compute::cast(&text, &wanted).ok()?;
-            (arrow::compute::cast(&typed, &DataType::Utf8).ok()? == Arc::clone(&text)).then_some(typed)
+            let typed = cast(&text, &wanted).ok()?;
+            (cast(&typed, &DataType::Utf8).ok()? == Arc::clone(&text)).then_some(typed)
         });
     typed.unwrap_or(text)
 }

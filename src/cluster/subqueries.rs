@@ -1,0 +1,88 @@
+//! Scalar subqueries, such as a model's. The client runs them first, and the plan then travels with their values.
+//!
+//! Ballista would have them planned as joins, which copy the value for each row and take several rows for one.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::{collect, replace_children_if_necessary};
+use datafusion_proto::physical_plan::to_proto::serialize_physical_expr_with_converter;
+use datafusion_proto::physical_plan::{
+    AsExecutionPlan, PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalPlanNodeExt,
+    PhysicalProtoConverterExtension,
+};
+use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
+
+use super::client::Client;
+use super::exec::ClusterExec;
+use super::resolve::Plan;
+
+type Expr = Arc<dyn PhysicalExpr>;
+
+/// Runs the subqueries of a `ScalarSubqueryExec`, which leaves their values in the expressions that use them.
+pub async fn run_subqueries(plan: &Plan, client: &Client) -> Result<()> {
+    let remote = |query: &Plan| Arc::new(ClusterExec::new(Arc::clone(query), client.scheduler.clone())) as Plan;
+    let no_rows: Plan = Arc::new(EmptyExec::new(plan.schema()));
+    let children = [no_rows].into_iter().chain(plan.children().into_iter().skip(1).map(remote)).collect();
+    collect(replace_children_if_necessary(Arc::clone(plan), children)?, Arc::clone(&client.context)).await.map(drop)
+}
+
+/// A plan as it is sent, with constants in place of its subqueries.
+#[derive(Clone, Debug)]
+pub struct WithValues(PhysicalPlanNode);
+
+impl AsExecutionPlan for WithValues {
+    fn try_from_physical_plan(plan: Plan, codec: &dyn PhysicalExtensionCodec) -> Result<Self> {
+        PutValues.execution_plan_to_proto(&plan, codec).map(Self)
+    }
+
+    fn try_into_physical_plan(&self, context: &TaskContext, codec: &dyn PhysicalExtensionCodec) -> Result<Plan> {
+        self.0.try_into_physical_plan(context, codec)
+    }
+
+    fn try_encode<B: bytes::BufMut>(&self, bytes: &mut B) -> Result<()> {
+        self.0.try_encode(bytes)
+    }
+
+    fn try_decode(bytes: &[u8]) -> Result<Self> {
+        PhysicalPlanNode::try_decode(bytes).map(Self)
+    }
+}
+
+struct PutValues;
+
+impl PhysicalProtoConverterExtension for PutValues {
+    fn physical_expr_to_proto(&self, expr: &Expr, codec: &dyn PhysicalExtensionCodec) -> Result<PhysicalExprNode> {
+        if expr.is::<ScalarSubqueryExpr>()
+            && let ColumnarValue::Scalar(value) = expr.evaluate(&RecordBatch::new_empty(Arc::new(Schema::empty())))?
+        {
+            return serialize_physical_expr_with_converter(&(Arc::new(Literal::new(value)) as Expr), codec, self);
+        }
+        serialize_physical_expr_with_converter(expr, codec, self)
+    }
+
+    fn execution_plan_to_proto(&self, plan: &Plan, codec: &dyn PhysicalExtensionCodec) -> Result<PhysicalPlanNode> {
+        PhysicalPlanNode::try_from_physical_plan_with_converter(Arc::clone(plan), codec, self)
+    }
+
+    fn proto_to_execution_plan(&self, plan: &PhysicalPlanNode, context: &PhysicalPlanDecodeContext) -> Result<Plan> {
+        self.default_proto_to_execution_plan(plan, context)
+    }
+
+    fn proto_to_physical_expr(
+        &self,
+        expr: &PhysicalExprNode,
+        schema: &Schema,
+        context: &PhysicalPlanDecodeContext,
+    ) -> Result<Expr> {
+        self.default_proto_to_physical_expr(expr, schema, context)
+    }
+}
