@@ -68,7 +68,8 @@ fn several_columns(criterion: &mut Criterion) {
     for width in [3, 8, 32] {
         let points = Points { columns: (0..width).map(|_| (0..POINTS).map(|_| random.random()).collect()).collect() };
         let (places, _) = Places::of(&points, vec![1.0; width]);
-        let forest = Forest::grow(&points, &Shuffle::new(&points), 100, 256, 0, &stop).expect("nothing stops it");
+        let rows_at = |places: &[usize]| Ok(points.select(&Shuffle::new(&points).at(places)));
+        let forest = Forest::grow(POINTS, rows_at, 100, 256, 0, &stop).expect("nothing stops it");
 
         let mut timed = criterion.benchmark_group(format!("{width} columns"));
         timed.throughput(Throughput::Elements(POINTS as u64)).sample_size(10);
@@ -77,7 +78,9 @@ fn several_columns(criterion: &mut Criterion) {
             timer.iter(|| places.nearest(places.all(), 21, &stop, |_, nearest| nearest.len()))
         });
         timed.bench_function("forest scores", |timer| timer.iter(|| forest.score(&points, &stop)));
-        timed.bench_function("minimum covariance determinant", |timer| timer.iter(|| mcd::fit(&points, 0, &stop)));
+        timed.bench_function("minimum covariance determinant", |timer| {
+            timer.iter(|| mcd::fit(&points, 0, &stop, |_, _| Ok(None)))
+        });
     }
 }
 

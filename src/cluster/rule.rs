@@ -34,16 +34,22 @@ fn stays_on_client(plan: &dyn ExecutionPlan) -> bool {
         || (plan.is::<ProjectionExec>() && stays_on_client(plan.children()[0].as_ref()))
 }
 
-impl PhysicalOptimizerRule for Distribute {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+impl Distribute {
+    fn divided(&self, plan: Plan) -> Result<Plan> {
         if !plan.exists(|node| Ok(node.is::<DataSourceExec>()))? || plan.boundedness().is_unbounded() {
             return Ok(plan);
         }
         let has_own_subqueries = plan.is::<ScalarSubqueryExec>() && stays_on_client(plan.children()[0].as_ref());
         if has_own_subqueries || stays_on_client(plan.as_ref()) {
-            return plan.map_children(|child| self.optimize(child, config).map(Transformed::yes)).data();
+            return plan.map_children(|child| self.divided(child).map(Transformed::yes)).data();
         }
         Ok(Arc::new(ClusterExec::new(plan, self.scheduler.clone())))
+    }
+}
+
+impl PhysicalOptimizerRule for Distribute {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        self.divided(plan)
     }
 
     fn name(&self) -> &str {

@@ -68,8 +68,8 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
         .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(physical)
         .build();
-    let mut options = OutlierOptions::default();
-    options.memory_limit = limit_of(extended.runtime_env().memory_pool.as_ref());
+    let memory_limit = limit_of(extended.runtime_env().memory_pool.as_ref());
+    let options = OutlierOptions { memory_limit, ..OutlierOptions::default() };
     extended.config_mut().options_mut().extensions.insert(options);
     extended.register_expr_planner(Arc::new(sql_planner::SqlPlanner))?;
     extended.register_udf(Arc::new(Log1p::default().into()))?;

@@ -8,7 +8,7 @@ use datafusion::common::Result;
 
 use super::column::Cells;
 use super::pile::{picked, usable};
-use super::request::{Learned, Request, Task};
+use super::request::{Request, Task};
 use super::table::{Finished, Table};
 use crate::methods::Kind;
 use crate::methods::options::EXCLUDE_CURRENT;
@@ -16,6 +16,7 @@ use crate::methods::rule::{Fit, FramedWork};
 use crate::methods::settings::Settings;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::kernels::bitmap;
+use crate::stats::real::Span;
 use crate::stats::running::Running;
 use crate::stats::sliding::{Sliding, Window};
 use crate::stats::value::Value;
@@ -94,6 +95,7 @@ impl<'b, T: Value> FramedWork<Sliding<'b, T>> for Stretch<'_, 'b, T> {
         let (request, mut table) = (column.request, Table::default());
         let (excludes_current, fewest) = (request.settings.word(&EXCLUDE_CURRENT) == "true", request.fewest_values());
         let only_outliers_differ = matches!(request.task, Task::Flag | Task::Cap | Task::Null | Task::Impute);
+        let possible = request.sides.limits.within(Span::FINITE);
         for (row, frame) in rows.zip(frames) {
             facts.window = column.window(row, frame, excludes_current);
             if request.task == Task::Statistic {
@@ -102,11 +104,8 @@ impl<'b, T: Value> FramedWork<Sliding<'b, T>> for Stretch<'_, 'b, T> {
             }
             let fit = if facts.count() >= fewest { rule(&request.settings, facts)? } else { None };
             let value = column.cells.values[row].real();
-            let is_inlier = || {
-                let inliers = request.inliers(&Learned { fit, ..Learned::default() });
-                inliers.lower <= value && value <= inliers.upper
-            };
-            if only_outliers_differ && is_inlier() {
+            let is_in = |span: Span| span.lower <= value && value <= span.upper;
+            if only_outliers_differ && is_in(possible) && fit.is_none_or(|fit| is_in(fit.fences)) {
                 table.add_untouched(request);
             } else {
                 table.add_group(request, Some(&request.with_centers(fit, facts)?));

@@ -59,7 +59,6 @@ impl<T: Value> Default for Table<T> {
 
 /// What a request has learned of one group.
 #[derive(Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "it is passed on at once, for each of millions of groups")]
 pub enum Outcome {
     Learned(Learned),
     Statistic(Option<Real>),

@@ -20,6 +20,9 @@ use super::threads::on_pool;
 use crate::model::job::Placed;
 use crate::stats::stop::{Stop, StopOnDrop};
 
+/// The input's columns, and the same rows for the job.
+type Batch = (Vec<ArrayRef>, Placed);
+
 #[derive(Clone, Debug)]
 pub struct Run {
     calls: Arc<Calls>,
@@ -67,12 +70,7 @@ impl Run {
         results.try_flatten_stream()
     }
 
-    /// The input's columns, and the same rows for the job.
-    fn batches(
-        self,
-        outcome: Arc<Outcome>,
-        partition: usize,
-    ) -> Result<BoxStream<'static, Result<(Vec<ArrayRef>, Placed)>>> {
+    fn batches(self, outcome: Arc<Outcome>, partition: usize) -> Result<BoxStream<'static, Result<Batch>>> {
         let knows_rows = outcome.knows_rows && self.rescanned.is_none();
         let mut lookups = if knows_rows { Vec::new() } else { outcome.fitted.lookups()? };
         if let Some(input) = self.rescanned {

@@ -150,7 +150,7 @@ impl Chunk {
             _ => [None; 2],
         };
         fn of<T>(
-            new: fn(Option<T>, Option<T>, Option<u64>, Option<u64>, bool) -> Statistics,
+            new: impl Fn(Option<T>, Option<T>, Option<u64>, Option<u64>, bool) -> Statistics,
             [least, most]: [Option<T>; 2],
             nulls: Option<u64>,
         ) -> Statistics {

@@ -1,30 +1,33 @@
 //! All calls over one input. They share its one reading, their groups and their rounds.
 
+mod fitted;
+mod gatherer;
+
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, new_null_array};
-use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use rayon::prelude::*;
 
-use super::apply::{Apply, Rows};
 use super::call::{Assembly, Part};
 use super::column::{cast, with_lane};
 
 use super::detect::Detection;
 use super::frame::Frame;
-use super::groups::{Groups, Lookup, Numbering, translate};
+use super::groups::{Groups, Numbering};
 use super::pile::{Intake, Pile, finish, fit_groups, fit_whole};
 use super::request::{Request, Task};
 use super::rules::requests;
 use super::series::{Batches, FramedCall};
-use super::sheet::{self, Sheet};
+use super::sheet;
 use super::spec::Spec;
 use super::table::{Finished, Table};
 
 use crate::methods::functions::Output;
 use crate::stats::stop::Stop;
+pub use fitted::{Fitted, Placed};
+pub use gatherer::{Gatherer, Numbers};
 
 /// Where a call's arguments stand among the arrays that each batch brings.
 #[derive(Clone, Debug, Default)]
@@ -158,19 +161,6 @@ impl Job {
             || own.any(|source| source.columns.contains(&place) || source.filter == Some(place))
     }
 
-    /// For everything, or for the fits of `only` one grouping.
-    pub fn gatherer_of(self: &Arc<Self>, only: Option<usize>) -> Result<Gatherer> {
-        Ok(Gatherer {
-            only,
-            job: Arc::clone(self),
-            numberings: self.groupings.iter().map(|keys| Numbering::new(&key_types(keys))).collect::<Result<_>>()?,
-            piles: self.piles.iter().map(|_| Pile::default()).collect(),
-            sheets: self.sheets.iter().map(|_| Sheet::default()).collect(),
-            batches: Vec::new(),
-            rows: 0,
-        })
-    }
-
     /// The one result of the first call, which is an aggregate, over at least one batch.
     pub fn aggregate(self: &Arc<Self>, batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>) -> Result<ArrayRef> {
         let (mut gatherer, stop, mut any_row) = (self.gatherer_of(None)?, Stop::default(), Vec::new());
@@ -282,123 +272,4 @@ fn across<T>(partitions: &mut [Gatherer], count: usize, items: impl Fn(&mut Gath
         together.iter_mut().zip(items(partition).drain(..)).for_each(|(like, item)| like.push(item));
     }
     together
-}
-
-/// For each grouping, the number that a gatherer gave each row of a batch.
-pub type Numbers = Vec<ScalarBuffer<u32>>;
-
-/// The first round, over one partition.
-pub struct Gatherer {
-    job: Arc<Job>,
-    only: Option<usize>,
-    pub(super) numberings: Vec<Numbering>,
-    pub(super) piles: Vec<Pile>,
-    pub(super) sheets: Vec<Sheet>,
-    /// For calls over frames.
-    batches: Batches,
-    rows: usize,
-}
-
-impl Gatherer {
-    pub fn add(&mut self, arrays: &[ArrayRef]) -> Result<Numbers> {
-        let is_wanted = |grouping: Option<usize>| self.only.is_none() || self.only == grouping;
-        let number = |(grouping, numbering): (usize, &mut Numbering)| {
-            if is_wanted(Some(grouping)) {
-                numbering.number(&self.job.keys(grouping, arrays))
-            } else {
-                Ok(Vec::new().into())
-            }
-        };
-        let numbers: Numbers = self.numberings.iter_mut().enumerate().map(number).collect::<Result<_>>()?;
-        for ((source, intake), pile) in
-            self.job.piles.iter().zip(&mut self.piles).filter(|((source, _), _)| is_wanted(source.grouping))
-        {
-            let groups = source.grouping.map(|grouping| (&numbers[grouping], self.numberings[grouping].len()));
-            with_lane!(intake.column.lane, T => pile.add::<T>(intake, &arrays[source.columns[0]], source.filter(arrays)?.as_ref(), groups))?;
-        }
-        for ((source, _), sheet) in
-            self.job.sheets.iter().zip(&mut self.sheets).filter(|((source, _), _)| is_wanted(source.grouping))
-        {
-            sheet.add(
-                source.columns(arrays),
-                source.filter(arrays)?,
-                source.grouping.map(|grouping| numbers[grouping].clone()),
-            );
-        }
-        if self.job.has_frames() {
-            self.batches.push((arrays.to_vec(), numbers.clone()));
-        }
-        self.rows += arrays[0].len();
-        Ok(numbers)
-    }
-
-    /// The bytes that this partition's fit will need, beside those of kept batches if any.
-    pub fn size(&self, batches_are_kept: bool) -> usize {
-        let piles = self.piles.iter().map(|pile| pile.copied + if batches_are_kept { 0 } else { pile.shared });
-        let groups =
-            self.numberings.iter().map(|numbering| numbering.size() + numbering.len() * self.job.bytes_a_group());
-        piles.chain(groups).sum::<usize>() + self.rows * self.job.working_bytes_a_row()
-    }
-}
-
-pub struct Fitted {
-    pub(super) job: Arc<Job>,
-    pub(super) groups: Vec<Groups>,
-    appliers: Vec<Box<dyn Apply>>,
-    /// The columns that turned out to be measurements, if a call had to choose.
-    pub chosen_names: Option<Vec<String>>,
-}
-
-/// A batch's arrays, with its rows' groups.
-pub struct Placed {
-    arrays: Vec<ArrayRef>,
-    groups: Vec<Vec<u32>>,
-    gathered_at: Option<(usize, usize)>,
-}
-
-impl Fitted {
-    /// For a batch that the gatherer of `partition` has numbered, after `first_row` others.
-    pub fn place_gathered(
-        &self,
-        arrays: Vec<ArrayRef>,
-        numbers: &Numbers,
-        partition: usize,
-        first_row: usize,
-    ) -> Placed {
-        let groups = self
-            .groups
-            .iter()
-            .zip(numbers)
-            .map(|(groups, numbers)| translate(numbers, &groups.of_partition[partition]));
-        Placed { arrays, groups: groups.collect(), gathered_at: Some((partition, first_row)) }
-    }
-
-    /// What `place_new` needs. Keep it from batch to batch.
-    pub fn lookups(&self) -> Result<Vec<Lookup>> {
-        self.groups.iter().map(|groups| Lookup::new(&groups.keys)).collect()
-    }
-
-    /// For any batch.
-    pub fn place_new(&self, arrays: Vec<ArrayRef>, lookups: &mut [Lookup]) -> Result<Placed> {
-        let groups =
-            lookups.iter_mut().enumerate().map(|(grouping, lookup)| lookup.groups(&self.job.keys(grouping, &arrays)));
-        Ok(Placed { groups: groups.collect::<Result<_>>()?, arrays, gathered_at: None })
-    }
-
-    /// Each call's results.
-    pub fn apply(&self, batch: &Placed, stop: &Stop) -> Result<Vec<ArrayRef>> {
-        let apply = |(call, applier): (&Call, &dyn Apply)| {
-            // A model or a summary holds all its groups.
-            let grouping =
-                call.source.grouping.filter(|_| !matches!(call.spec.function.output, Output::Model | Output::Summary));
-            applier.apply(&Rows {
-                columns: &call.source.columns(&batch.arrays),
-                replacements: call.replacement.map(|place| &batch.arrays[place]),
-                groups: grouping.map(|grouping| &batch.groups[grouping][..]),
-                gathered_at: batch.gathered_at,
-                stop,
-            })
-        };
-        self.job.calls.iter().zip(self.appliers.iter().map(Box::as_ref)).map(apply).collect()
-    }
 }
