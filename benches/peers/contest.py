@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runners import RaceError, Sample, run_ours, start_peer
-from workloads import Workload, output_of
+from workloads import OUT_OF_MEMORY, Workload, output_of
 
 # A peer stops early once its timed runs add up to this many seconds. The target hangs on the first, so it gets more.
 FIRST_PEER_BUDGET = 8.0
@@ -52,9 +52,13 @@ def race(workload: Workload, binary: Path, path: Path, threads: int, runs: int) 
     peers, peaks, sizes = {}, {}, {}
     with ExitStack() as workers:
         for name in workload.peers:
-            peers[name] = workers.enter_context(start_peer(workload.name, name, path, threads))
+            peer = workers.enter_context(start_peer(workload.name, name, path, threads))
+            warm_up = peer()
+            if warm_up.answer == OUT_OF_MEMORY:
+                continue
+            peers[name] = peer
             # Memory comes from the warm-up, since later runs add what the allocator kept from earlier ones.
-            peaks[name] = checked(name, peers[name](), reference).peak_bytes
+            peaks[name] = checked(name, warm_up, reference).peak_bytes
             sizes[name] = written()
         for _ in range(runs):
             # Memory that lay idle is slow to get back, from an allocator and more so from a virtual machine's

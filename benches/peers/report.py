@@ -20,10 +20,12 @@ def sizes(timing: Timing) -> str:
 def row(result: Result) -> str:
     ours, target = result.ours, result.workload.target
     peers = sorted(result.peers.items(), key=lambda peer: peer[1].seconds)
+    start = [result.workload.name, f"{ours.seconds:.3f} s ({result.our_first_seconds:.3f})"]
+    if not peers:
+        return f"| {' | '.join(start)} | {', '.join(result.workload.peers)} out of memory | | {sizes(ours)} | |"
     _, fastest = peers[0]
     cells = [
-        result.workload.name,
-        f"{ours.seconds:.3f} s ({result.our_first_seconds:.3f})",
+        *start,
         ", ".join(f"{name} {peer.seconds:.3f} s ({peer.seconds / ours.seconds:.2f}x)" for name, peer in peers),
         "" if target is None else f"{target:g}x {'met' if fastest.seconds >= target * ours.seconds else 'missed'}",
         sizes(ours),

@@ -14,6 +14,8 @@ from pathlib import Path
 Run = Callable[[], float | Callable[[], float]]
 # Given the input file and the thread count, does the untimed part: imports and set-up.
 Peer = Callable[[Path, int], Run]
+# What a peer answers that cannot do the job within its limit.
+OUT_OF_MEMORY = float("-inf")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from workloads import Input, Run, Workload
+from workloads import OUT_OF_MEMORY, Input, Run, Workload
 from workloads.one_column import CONTINUOUS, MAD_REACH
 
 MEBIBYTES = 256
@@ -57,8 +57,13 @@ def duckdb(rule: str, path: Path, threads: int) -> Run:
             lower, upper = quantiles("x", 0.01, 0.99)
         return number(f"SELECT count(*) FROM t WHERE x NOT BETWEEN {lower:.17e} AND {upper:.17e}")
 
-    # The folder must last as long as the connection.
-    return partial(lambda _kept: run(), spills)
+    def attempt(_folder_that_must_last: object) -> float:
+        try:
+            return run()
+        except duckdb.OutOfMemoryException:
+            return OUT_OF_MEMORY
+
+    return partial(attempt, spills)
 
 
 def limited(name: str, source: Input, call: str, rule: str) -> Workload:
@@ -75,5 +80,5 @@ CALLS = {"iqr": "is_outlier_iqr(x)", "mad": "is_outlier_mad(x)", "percentile": "
 WORKLOADS = [
     *(limited(f"{rule}, 20M rows", CONTINUOUS, call, rule) for rule, call in CALLS.items()),
     limited("iqr in 200k groups, 20M rows", CONTINUOUS, "is_outlier_iqr(x, by = key)", "groups"),
-    limited("iqr, 500M rows", Input("values", 500_000_000, values), CALLS["iqr"], "iqr"),
+    *(limited(f"{rule}, 500M rows", Input("values", 500_000_000, values), call, rule) for rule, call in CALLS.items()),
 ]
