@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float32Array, Int32Array, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
 use datafusion::prelude::{DataFrame, SessionContext, col, lit};
-use datafusion_outliers::expr_fn::{cap_outliers, iqr_bounds, is_outlier, is_outlier_iqr, log1p, mad, zscore};
+use datafusion_outliers::expr_fn::{cap_outliers, iqr_bounds, is_outlier, is_outlier_iqr, log1p, mad, over, zscore};
 use datafusion_outliers::{Action, Fill, Method, Model, Options, OutlierFrame, Scale, Tail};
 
 use crate::support::{PLAIN, flagged, floats, methods_with, query, texts};
@@ -154,4 +155,15 @@ fn every_method_of_the_catalogue_has_its_variant() {
     variants.sort_unstable();
     methods.sort();
     assert_eq!(variants[..], methods);
+}
+
+#[tokio::test]
+async fn over_fits_a_call_on_each_frame() -> datafusion::error::Result<()> {
+    let ctx = PLAIN.with_table(&[("x", Arc::new(Int32Array::from(vec![1, 2, 4, 8, 16])))]);
+    let two_before = WindowFrameBound::Preceding(2u64.into());
+    let frame = WindowFrame::new_bounds(WindowFrameUnits::Rows, two_before, WindowFrameBound::CurrentRow);
+    let rolling = over(mad(col("x"), Options::new())?, vec![col("id").sort(true, false)], frame)?;
+    let rows = ctx.table("t").await?.select([rolling])?.collect().await?;
+    assert_eq!(floats(rows[0].column(0))[2..], [Some(1.0), Some(2.0), Some(4.0)]);
+    Ok(())
 }
