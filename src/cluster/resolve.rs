@@ -60,10 +60,13 @@ async fn fitted(fit: &OutlierExec, inputs: Vec<Plan>, client: &Client) -> Result
     let (client, runtime, stop) = (client.clone(), Handle::current(), guard.stop());
     let passes = Remote { job, recipe: recipe.clone(), input, rows, client, runtime, stop };
     let pool = Arc::new(thread_pool(std::thread::available_parallelism().map_or(1, usize::from))?);
+    let chooses_columns = fit.calls.bound.iter().any(|call| call.shape.chooses_columns);
     let fitting = on_pool(pool, move || {
         let (bytes, reservation) = (room_in(context.memory_pool().as_ref()) / 2, reservation_in(&context));
         let record = passes.job.fit_afar(&passes, &Room { bytes, reservation: &reservation, stop: &passes.stop })?;
-        tell_chosen(&passes.job.fitted_from(&record)?, &context);
+        if chooses_columns {
+            tell_chosen(&passes.job.fitted_from(&record)?, &context);
+        }
         Ok(record)
     });
     applied(Arc::clone(&inputs[0]), &fit.calls.exprs, &fit.schema(), recipe, &fitting.await?)

@@ -289,6 +289,11 @@ fn decimal_shape(data_type: &DataType) -> Option<(u8, i8)> {
     }
 }
 
+/// At least one array, end to end.
+pub fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    Ok(arrow::compute::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+}
+
 /// Fails where Arrow's default would turn a value into NULL.
 pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if array.data_type() == to {

@@ -69,8 +69,11 @@ impl Intake {
         groups: Option<&[u32]>,
         counts: &mut [LeftOut],
     ) {
+        if !self.counts_left_out {
+            return;
+        }
         let usable = Interval::<T>::of(self.limits.within(Span::FINITE));
-        for row in (!taken).set_indices().take_while(|_| self.counts_left_out) {
+        for row in (!taken).set_indices() {
             let left_out = &mut counts[groups.map_or(0, |groups| groups[row] as usize)];
             *match cells.is_valid(row).then_some(cells.values[row]) {
                 Some(value) if value < usable.lower => &mut left_out.below,

@@ -1,6 +1,6 @@
 //! A stored model, made ready for the columns and the output of one call.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -15,6 +15,7 @@ use super::groups::Lookup;
 use super::request::{Learned, Sides};
 use super::rules::{Combined, requests};
 use super::spec::Spec;
+use super::spool::locked;
 use super::stored::{Body, DAMAGED, Stored, StoredColumn, StoredGroup, StoredKey, holds};
 use super::table::{Finished, Table};
 use crate::methods::options::listed;
@@ -98,7 +99,7 @@ impl Restored {
     }
 
     fn groups(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
-        let idle = || self.idle_lookups.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || locked(&self.idle_lookups);
         let reused = idle().pop();
         let mut lookup = reused.map_or_else(|| Lookup::new(&self.keys), Ok)?;
         let groups = lookup.groups(keys)?;

@@ -19,6 +19,7 @@ use crate::stats::kernels::bitmap;
 use crate::stats::real::Span;
 use crate::stats::running::Running;
 use crate::stats::sliding::{Sliding, Window};
+use crate::stats::totals::running_totals;
 use crate::stats::value::Value;
 
 /// Given consecutive rows and their frames, fits the request on each.
@@ -43,12 +44,8 @@ impl<'a, T: Value> Column<'a, T> {
     /// Both are in the order of the series.
     pub fn new(request: &'a Request, array: &ArrayRef, filter: Option<&BooleanArray>) -> Result<Self> {
         let cells = request.column.kind.cells::<T>(array)?;
-        let running_count = |taken: &BooleanBuffer| {
-            let counts = taken
-                .iter()
-                .scan(0, |count, is_taken| Some(*count + u32::from(is_taken)).inspect(|next| *count = *next));
-            [0].into_iter().chain(counts).collect()
-        };
+        let running_count =
+            |taken: &BooleanBuffer| [0].into_iter().chain(running_totals(taken.iter().map(u32::from))).collect();
         let (usable, before) = match usable(&cells, request.sides.limits, filter) {
             Some(taken) => (picked(&cells.values, &taken), running_count(&taken)),
             None => (cells.values.clone(), Vec::new()),

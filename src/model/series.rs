@@ -1,17 +1,16 @@
 //! Calls over a frame: their rows are kept, put in order, and judged one by one on all threads.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::compute::{concat, interleave};
+use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 use rayon::prelude::*;
 
 use super::apply::{Apply, Rows};
 use super::call::{Assembly, Part};
-use super::column::{cast, plain_type, with_lane};
+use super::column::{cast, joined, plain_type, with_lane};
 use super::frame::{Frame, Frames};
 use super::groups::{Groups, translate};
 use super::job::Arguments;
@@ -19,6 +18,7 @@ use super::rolling::{Column, Rolling};
 use super::sequence::{Sequence, ranks};
 use super::spec::Spec;
 use crate::stats::stop::Stop;
+use crate::stats::totals::running_totals;
 
 /// So that their fits are still in the cache when they are applied.
 const ROWS_A_STEP: usize = 4096;
@@ -43,11 +43,7 @@ impl FramedCall {
 
     pub fn fit(&self, partitions: &[Batches], groups: &[Groups], stop: &Stop) -> Result<Box<dyn Apply>> {
         let lengths = partitions.iter().map(|batches| batches.iter().map(|(arrays, _)| arrays[0].len()).sum::<usize>());
-        let starts: Vec<usize> = [0]
-            .into_iter()
-            .chain(lengths)
-            .scan(0, |sum, length| Some(*sum + length).inspect(|next| *sum = *next))
-            .collect();
+        let starts: Vec<usize> = [0].into_iter().chain(running_totals(lengths)).collect();
         let count = starts[partitions.len()];
         if count == 0 {
             return Ok(Box::new(Known { steps: Vec::new(), places: None, starts }));
@@ -101,10 +97,6 @@ impl FramedCall {
         let (steps, places) = rayon::join(|| series.results(filter.as_ref(), count, stop), || sequence.places());
         Ok(Box::new(Known { steps: steps?, places, starts }))
     }
-}
-
-fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
-    Ok(concat(&arrays.iter().map(Arc::as_ref).collect::<Vec<_>>())?)
 }
 
 /// A call's arguments, in the order of the series.

@@ -5,7 +5,6 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, make_array, new_empty_array};
-use arrow::compute::concat;
 use datafusion::common::scalar::copy_array_data;
 use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::common::{Result, ScalarValue};
@@ -14,6 +13,7 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 
 use super::bind::bind_exprs;
 use super::shape::Shape;
+use crate::model::column::joined;
 use crate::model::job::Job;
 
 #[derive(Debug)]
@@ -43,10 +43,7 @@ impl Collector {
     }
 
     fn arrays(&self) -> Result<Vec<ArrayRef>> {
-        self.kept
-            .iter()
-            .map(|(_, arrays)| Ok(concat(&arrays.iter().map(Arc::as_ref).collect::<Vec<&dyn Array>>())?))
-            .collect()
+        self.kept.iter().map(|(_, arrays)| joined(arrays)).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The operator that fits calls on all rows of its input, and adds their results as columns.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -19,6 +19,7 @@ use datafusion::physical_plan::{
 use super::bind::Bound;
 use super::run::Run;
 use crate::model::job::Job;
+use crate::model::spool::locked;
 
 #[derive(Debug)]
 pub struct Calls {
@@ -66,7 +67,7 @@ impl OutlierExec {
     /// All partitions share one fit. The operator lets go of it when the last has joined, so that
     /// dropping the streams cancels it and frees its memory.
     fn join(&self, partition: usize, context: &Arc<TaskContext>) -> Run {
-        let mut joining = self.joining.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut joining = locked(&self.joining);
         let (run, mut missing) = joining.take().filter(|(_, missing)| missing[partition]).unwrap_or_else(|| {
             let run =
                 Run::new(Arc::clone(&self.calls), Arc::clone(&self.input), self.fit_input.clone(), Arc::clone(context));

@@ -1,15 +1,17 @@
 //! The aggregate that takes any one row's value, from a column that is constant in each group.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, UInt64Array};
-use arrow::compute::{concat, take};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, Expr, GroupsAccumulator, Signature, Volatility,
 };
+
+use crate::model::column::joined;
 
 pub fn pick(value: Expr) -> Expr {
     AggregateUDF::from(Pick).call(vec![value])
@@ -116,7 +118,7 @@ impl GroupsAccumulator for OneOfEach {
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
         let all = match &self.picked[..] {
             [] => arrow::array::new_empty_array(self.field.data_type()),
-            picked => concat(&picked.iter().map(Arc::as_ref).collect::<Vec<&dyn Array>>())?,
+            picked => joined(picked)?,
         };
         let emitted = match emit_to {
             EmitTo::All => self.groups,

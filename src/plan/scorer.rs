@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
 use arrow::compute::{interleave, take};
@@ -22,6 +22,7 @@ use crate::model::column::{cast, plain_type};
 use crate::model::job::Arguments;
 use crate::model::restored::Restored;
 use crate::model::spec::Spec;
+use crate::model::spool::locked;
 
 /// Decoded models are forgotten when their bytes come to more than this.
 const MOST_CACHED_BYTES: usize = 1 << 28;
@@ -59,7 +60,7 @@ impl Scorer {
 
     fn restore(&self, bytes: &[u8], spec: &Spec, key_types: Vec<DataType>, pool: &ThreadPool) -> Result<Arc<Cached>> {
         // Held while decoding, so that other partitions wait for the result and do not decode too.
-        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = locked(&self.cache);
         let is_same =
             |cached: &&Arc<Cached>| cached.bytes == bytes && cached.spec == *spec && cached.key_types == key_types;
         if let Some(cached) = cache.models.get(&print(bytes)).filter(is_same) {

@@ -30,4 +30,5 @@ pub mod sliding;
 pub mod sorted_tree;
 pub mod steps;
 pub mod stop;
+pub mod totals;
 pub mod value;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::points::Points;
 use super::shuffle::hashes;
+use super::totals::running_totals;
 use super::value::Value;
 
 const MOST_COUNTS: usize = 1 << 18;
@@ -98,8 +99,7 @@ pub fn rows_at<E>(
                 columns: (0..width).map(|column| rows.iter().map(|row| row[column]).collect()).collect(),
             }));
         }
-        let ends: Vec<u64> =
-            counts.iter().scan(0, |sum, count| Some(*sum + count).inspect(|next| *sum = *next)).collect();
+        let ends: Vec<u64> = running_totals(counts.iter().copied()).collect();
         let before = |cell: usize| cell.checked_sub(1).map_or(0, |last| ends[last]);
         for (start, rank) in &mut sought {
             let place = before(starts.partition_point(|other| other < start) << bits) + *rank;

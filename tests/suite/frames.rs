@@ -22,7 +22,7 @@ struct Row {
     is_trusted: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct Over {
     units: &'static str,
     /// How far the start and the end lie after the row. `None` is unbounded.
@@ -203,18 +203,7 @@ fn long_frames_equal_the_oracle() {
         .collect();
     for (reaches, excludes_current, method) in [([Some(-300), Some(300)], false, "mad"), ([None, Some(0)], true, "iqr")]
     {
-        let (units, min_rows) = ("ROWS", 2);
-        let (is_descending, has_nulls_first, is_partitioned, is_filtered) = Default::default();
-        let over = Over {
-            units,
-            reaches,
-            is_descending,
-            has_nulls_first,
-            is_partitioned,
-            is_filtered,
-            excludes_current,
-            min_rows,
-        };
+        let over = Over { units: "ROWS", reaches, excludes_current, min_rows: 2, ..Over::default() };
         over.check(&rows, method, "t", Layout { batch_size: 1000, partitions: 2, ..PLAIN });
     }
 }

@@ -11,6 +11,7 @@ use crate::model::pile::{Intake, LeftOut, picked, usable};
 use crate::model::request::Request;
 use crate::model::table::{Outcome, outcomes};
 use crate::stats::steps::{Step, Steps, bytes_of_steps};
+use crate::stats::totals::running_totals;
 use crate::stats::value::Value;
 
 /// Adds the outcomes of the piles of `grouping`, as if all rows were one group.
@@ -25,10 +26,7 @@ pub fn fit(job: &Job, grouping: Option<usize>, passes: &dyn Passes, room: &Room,
         }
     };
     while !waiting.is_empty() {
-        let fitting = waiting
-            .iter()
-            .scan(0, |sum, pile| Some(*sum + need(pile)).inspect(|next| *sum = *next))
-            .take_while(|&sum| sum <= room.bytes);
+        let fitting = running_totals(waiting.iter().map(need)).take_while(|&sum| sum <= room.bytes);
         let wave: Vec<usize> = waiting.drain(..fitting.count().max(1)).collect();
         let (reservation, bytes) = (room.reservation.new_empty(), wave.iter().map(need).sum());
         if reservation.try_grow(bytes).is_err() && bytes > 1 << 22 {

@@ -43,13 +43,15 @@ pub struct Shortcut {
 impl Shortcut {
     /// `plan` is that of `rows`. Whoever sets options for Parquet gets them in all columns.
     pub async fn find(rows: DataFrame, plan: &Arc<dyn ExecutionPlan>, target: &Target) -> Result<Option<Self>> {
+        if target.kind != Kind::Parquet || !target.partition_by.is_empty() {
+            return Ok(None);
+        }
         let usual = super::Session::config().options().execution.parquet.clone();
         let options = target.parquet_options(&rows.task_ctx());
         let is_usual = options.global.compression == usual.compression
             && options.global.max_row_group_size == usual.max_row_group_size
             && parquet::leaves_encodings_open(&options);
-        let is_one_file = target.kind == Kind::Parquet && target.partition_by.is_empty();
-        let Some(whole) = lineage(plan).filter(|_| is_one_file && is_usual) else { return Ok(None) };
+        let Some(whole) = lineage(plan).filter(|_| is_usual) else { return Ok(None) };
         let Some(splice) = Splice::new(&whole, &plan.schema()) else { return Ok(None) };
         let column = |&place: &usize| Expr::from(rows.schema().qualified_field(place));
         let computed: Vec<Expr> = splice.computed.iter().map(column).collect();

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, StringArray};
-use arrow::compute::{concat, filter, max, max_string, min, min_string};
+use arrow::compute::{filter, max, max_string, min, min_string};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use bytes::Bytes;
 use datafusion::common::Result;
@@ -21,7 +21,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::dictionary::{Dictionary, bits_of};
 use super::encodings::without_dictionary;
 use super::packing;
-use crate::model::column::cast;
+use crate::model::column::{cast, joined};
 
 const LONGEST_STATISTIC: usize = 64;
 
@@ -140,7 +140,7 @@ impl Chunk {
     fn statistics(&self) -> Result<Statistics> {
         let ends = extremes(&match &self.dictionary {
             Some(dictionary) => dictionary.entries(&self.data_type)?,
-            None => concat(&self.extremes.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
+            None => joined(&self.extremes)?,
         })?;
         let nulls = Some(self.nulls as u64);
         let wholes = || [0, 1].map(|end| ends.as_primitive::<Int64Type>().iter().nth(end).flatten());
