@@ -58,7 +58,7 @@ fn one_column(criterion: &mut Criterion) {
         });
         timed.bench_function("sort by group", |timer| timer.iter(|| sort_by_group(&[(&values, &groups)], 10_000)));
         timed
-            .bench_function("medcouple", |timer| timer.iter(|| medcouple::medcouple(&sorted, sorted[ROWS / 2].real())));
+            .bench_function("medcouple", |timer| timer.iter(|| medcouple::medcouple(&values, sorted[ROWS / 2].real())));
     }
 }
 

@@ -55,25 +55,26 @@ fn train(_: &Settings, training: &Training) -> Result<Trained, Stopped> {
         .with_min_len(4096)
         .map(|tail| tail_surprise(tail, points.len()))
         .collect();
+    let together = rayon::current_num_threads();
     let fit = |(values, profile): (&Vec<f64>, &Profile)| {
         stop.check()?;
         let keys = values.iter().map(|&value| sortable(value - profile.median)).collect();
-        let order = Order::by(keys, points.width() == 1, |a, b| values[a as usize].order(&values[b as usize]));
+        let order =
+            Order::by(keys, together.div_ceil(points.width()), |a, b| values[a as usize].order(&values[b as usize]));
         let (count, is_symmetric) = (values.len(), is_symmetric(values, profile));
-        // Each value's slot gets its surprise as the value is taken out, which makes one cache miss of two.
-        let (mut slots, mut sorted, mut below) = (values.clone(), Vec::with_capacity(count), 0);
-        while below < count {
-            let at_most = below + 1 + order.repeats[below + 1..].iter().take_while(|&&repeats| repeats).count();
-            let surprise = surprise(is_symmetric, at_most, count - below, |tail| of_tails[tail]);
-            for &row in &order.rows[below..at_most] {
-                sorted.push(std::mem::replace(&mut slots[row as usize], surprise));
-            }
-            below = at_most;
-        }
+        let of_ties = |below: usize, at_most| surprise(is_symmetric, at_most, count - below, |tail| of_tails[tail]);
+        let mut sorted: Vec<f64> = (0..count).map(|below| of_ties(below, below + 1)).collect();
+        order.ties.iter().for_each(|ties| sorted[ties.clone()].fill(of_ties(ties.start, ties.end)));
+        // Each value trades places with its surprise, which makes one cache miss of two.
+        let mut slots = values.clone();
+        sorted
+            .iter_mut()
+            .zip(&order.rows)
+            .for_each(|(surprise, &row)| std::mem::swap(surprise, &mut slots[row as usize]));
         Ok((Column { sorted, is_symmetric }, slots))
     };
     // As many columns at a time as there are threads: their surprises are added in order, and dropped.
-    let (mut columns, mut scores, together) = (Vec::new(), vec![0.0; points.len()], rayon::current_num_threads());
+    let (mut columns, mut scores) = (Vec::new(), vec![0.0; points.len()]);
     for (values, profiles) in points.columns.chunks(together).zip(profiles.chunks(together)) {
         for fitted in values.par_iter().zip(profiles).map(fit).collect::<Vec<_>>() {
             let (column, surprises) = fitted?;

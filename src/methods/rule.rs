@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::settings::Settings;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Span};
+use crate::stats::screen::Reach;
 
 /// Called with at least one value. `None` if there are still too few.
 pub type FitRule = fn(&Settings, &mut dyn Facts) -> Asked<Option<Fit>>;
@@ -26,6 +27,11 @@ pub trait FramedWork<F> {
 }
 
 impl Framed {
+    /// For a rule whose fences stand some deviations from the mean.
+    pub fn reach(self, settings: &Settings) -> Option<Reach> {
+        matches!(self, Self::Zscore).then(|| super::zscore::reach(settings))
+    }
+
     pub fn run<F: Facts, W: FramedWork<F>>(self, work: W) -> W::Output {
         match self {
             Self::Iqr => work.with(super::iqr::fit),

@@ -5,6 +5,7 @@ use super::rule::{Fit, Framed, Needs};
 use super::settings::Settings;
 use super::{Kind, Method, nothing_to_check};
 use crate::stats::facts::{Asked, Facts};
+use crate::stats::screen::Reach;
 
 pub static METHOD: Method = Method {
     name: "zscore",
@@ -34,8 +35,13 @@ static DDOF: Opt = Opt {
 
 #[inline(always)]
 pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
-    let Some((mean, deviation)) = facts.mean_and_deviation(settings.whole(&DDOF))? else { return Ok(None) };
-    Ok(Some(Fit::around(mean, 1.0, deviation, settings.number(&THRESHOLD).float)))
+    let Reach { deviations, ddof } = reach(settings);
+    Ok(facts.mean_and_deviation(ddof)?.map(|(mean, deviation)| Fit::around(mean, 1.0, deviation, deviations)))
+}
+
+#[inline(always)]
+pub fn reach(settings: &Settings) -> Reach {
+    Reach { deviations: settings.number(&THRESHOLD).float, ddof: settings.whole(&DDOF) }
 }
 
 /// A warning if this is the rule, and no z-score among so few values can pass its threshold.

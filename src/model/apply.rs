@@ -1,5 +1,6 @@
 //! Turning a batch into a rule's results for one column, by a table with an entry for each group.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Float64Array, UInt32Array};
@@ -10,7 +11,7 @@ use datafusion::common::{Result, exec_datafusion_err};
 use super::column::{Cells, ColumnType};
 use crate::methods::rule::Scale;
 use crate::stats::kernels::{bitmap, bitmap_by_group, map_into};
-use crate::stats::real::{Real, Rounding};
+use crate::stats::real::Real;
 use crate::stats::stop::Stop;
 use crate::stats::value::{Interval, Value};
 
@@ -71,13 +72,11 @@ pub struct Scoring<T> {
 }
 
 impl<T: Value> Scoring<T> {
+    #[inline(always)]
     pub fn new(scale: Option<Scale>) -> Self {
         let Scale { zero, factor, spreads } = scale.unwrap_or(Scale::around(Real::ZERO, f64::NAN, 1.0));
-        let ends = [zero.lower, zero.upper].map(|end| {
-            let near = T::rounded(end, Rounding::Nearest);
-            (near, (end - near.real()).float())
-        });
-        Self { ends, factor, spreads }
+        let lower = T::split(zero.lower);
+        Self { ends: [lower, if zero.upper == zero.lower { lower } else { T::split(zero.upper) }], factor, spreads }
     }
 
     #[inline(always)]
@@ -86,7 +85,7 @@ impl<T: Value> Scoring<T> {
             #[inline(always)]
             |(near, rest)| value.minus(near) - rest,
         );
-        let (gap, spread) = if below < 0.0 { (below, self.spreads[0]) } else { (above, self.spreads[1]) };
+        let (gap, spread) = select_unpredictable(below < 0.0, (below, self.spreads[0]), (above, self.spreads[1]));
         // At the center of a constant column the quotient would be 0 / 0.
         let inside = if value.partial_cmp(&value).is_some() { 0.0 * self.factor } else { f64::NAN };
         if (below < 0.0) | (above > 0.0) { self.factor * gap / spread } else { inside }
@@ -111,11 +110,11 @@ impl<T: Value> Apply for Score<T> {
         let Cells { values, nulls } = self.column.cells::<T>(&rows.columns[0])?;
         let scoring_of = |row: usize| self.scorings[rows.groups.map_or(0, |groups| groups[row] as usize)];
         let mut scores = Vec::new();
-        if rows.groups.is_none() {
+        if let Some(groups) = rows.groups {
+            scores.extend(values.iter().zip(groups).map(|(&value, &group)| self.scorings[group as usize].score(value)));
+        } else {
             let scoring = self.scorings[0];
             map_into(&values, &mut scores, move |value| scoring.score(value));
-        } else {
-            scores.extend(values.iter().enumerate().map(|(row, &value)| scoring_of(row).score(value)));
         }
         for row in to_bits(bitmap(&scores, f64::is_infinite), scores.len()).set_indices() {
             scores[row] = scoring_of(row).far_score(values[row], usize::from(scores[row] > 0.0));

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, Float64Array, make_array};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, Decimal128Array, Float64Array, make_array};
+use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, i256};
+use arrow::datatypes::{DataType, Decimal128Type, i256};
 use datafusion::common::{Result, ScalarValue, exec_err};
 
 use crate::methods::options::number;
@@ -69,7 +69,7 @@ pub struct ColumnType {
     declared: DataType,
     /// `declared` without a dictionary.
     plain: DataType,
-    /// `plain`, or a wider type if no lane has its layout.
+    /// `plain`, unless no lane has its layout or a quicker one holds its values.
     computed: DataType,
     pub lane: Lane,
 }
@@ -91,6 +91,7 @@ impl ColumnType {
             UInt32 => Int64,
             Date64 => Date32,
             UInt64 => Decimal128(20, 0),
+            Decimal128(precision @ ..=18, scale) if scale <= 18 => Decimal64(precision, scale),
             _ => plain.clone(),
         };
         let lane = match computed {
@@ -126,9 +127,12 @@ impl ColumnType {
         decimal_shape(&self.computed).map_or(0, |(_, scale)| scale.into())
     }
 
-    /// Copies nothing unless the column is narrower than its lane, or a dictionary.
+    /// Copies nothing unless the column has another width than its lane, or a dictionary.
     pub fn cells<T: Value>(&self, array: &ArrayRef) -> Result<Cells<T>> {
         let plain = cast(array, &self.plain)?;
+        if let Some(wide) = plain.as_primitive_opt::<Decimal128Type>().filter(|_| self.lane == Lane::I64) {
+            return Cells::narrowed(wide);
+        }
         let computed = cast(&plain, &self.computed)?;
         if self.plain == DataType::Date64 && *cast(&computed, &self.plain)? != *plain {
             return exec_err!("a Date64 value has a time of day, which dates do not. Cast the column to TIMESTAMP");
@@ -249,6 +253,20 @@ impl ColumnType {
 }
 
 impl<T: Value> Cells<T> {
+    /// For the lane of 64 bits. Arrow's cast takes several times as long.
+    fn narrowed(wide: &Decimal128Array) -> Result<Self> {
+        let mut lost = 0;
+        let narrow = wide.values().iter().map(|&value| {
+            lost |= (value >> 64) as i64 ^ (value as i64 >> 63);
+            value as i64
+        });
+        let values = Buffer::from_vec(narrow.collect()).into();
+        if lost != 0 && wide.iter().flatten().any(|value| i64::try_from(value).is_err()) {
+            return exec_err!("a value has more digits than its type, {}, allows", wide.data_type());
+        }
+        Ok(Self { values, nulls: wide.nulls().filter(|nulls| nulls.null_count() > 0).cloned() })
+    }
+
     fn into_array(self, data_type: &DataType) -> Result<ArrayRef> {
         let data = ArrayData::builder(data_type.clone()).len(self.values.len()).add_buffer(self.values.into_inner());
         Ok(make_array(data.nulls(self.nulls).build()?))

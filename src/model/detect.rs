@@ -11,13 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::apply::{Apply, Rows};
 use super::position::Positions;
-use super::reason::{Wording, cell};
+use super::reason::Shown;
 use super::spec::Spec;
 use crate::methods::detector::Detector;
 use crate::methods::examples::Examples;
 use crate::methods::functions::Output;
 use crate::stats::points::Points;
-
 use crate::stats::stop::Stopped;
 
 pub struct Detection {
@@ -191,10 +190,8 @@ impl Work<'_> {
     fn reasons(&self, outliers: Vec<u32>, infinite: &[u32]) -> Result<ArrayRef> {
         let (all, stop, mut reasons) =
             (&self.positions()?.steps, self.rows.stop, vec![None; self.rows.columns[0].len()]);
-        let wording = |place: usize, row: usize| -> Result<Wording> {
-            let column = &self.detection.spec.columns[place];
-            Ok(Wording { column, value: cell(column, &self.rows.columns[place], row)? })
-        };
+        let columns = self.detection.spec.columns.iter().zip(self.rows.columns);
+        let shown: Vec<Shown> = columns.map(|(column, array)| Shown::new(column, array)).collect::<Result<_>>()?;
         let (detection, groups) = (self.detection, self.rows.groups);
         let expect = |detector: &dyn Detector, points: &Points, rows: &[u32]| {
             let examples = detection.model_of(groups, rows[0]).and_then(|model| model.examples.as_ref());
@@ -208,16 +205,13 @@ impl Work<'_> {
             let present =
                 expectations.into_iter().enumerate().rev().filter(|(place, _)| !all.columns[*place][row].is_nan());
             if let Some((place, expected)) = present.max_by(|(_, a), (_, b)| a.surprise.total_cmp(&b.surprise)) {
-                let wording = wording(place, row)?;
-                let expected = wording
-                    .column
-                    .kind
-                    .at_position(expected.value, self.model_of(row as u32).map_or(0.0, |model| model.origins[place]))?;
-                reasons[row] = Some(wording.unlike(cell(wording.column, &expected, 0)?));
+                let origin = self.model_of(row as u32).map_or(0.0, |model| model.origins[place]);
+                let expected = detection.spec.columns[place].kind.at_position(expected.value, origin)?;
+                reasons[row] = Some(shown[place].unlike(row, &expected)?);
             }
         }
         for row in infinite.iter().map(|&row| row as usize) {
-            reasons[row] = Some(wording(all.row(row).position(f64::is_infinite).unwrap_or(0), row)?.infinite());
+            reasons[row] = Some(shown[all.row(row).position(f64::is_infinite).unwrap_or(0)].infinite(row)?);
         }
         Ok(Arc::new(StringArray::from(reasons)))
     }

@@ -13,6 +13,7 @@ use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
 use super::column::{ColumnType, Lane, cast, with_lane};
 use crate::methods::functions::Function;
 use crate::methods::options::number;
+use crate::stats::kernels::vectorised;
 use crate::stats::number::Number;
 use crate::stats::real::{Real, Rounding};
 use crate::stats::sliding::first_from;
@@ -218,8 +219,18 @@ impl Frames {
                 Some(Reach::Steps(steps)) => steps.clamp(-length, length) as isize + side as isize,
                 _ => unbounded as isize,
             });
-            let place = |row: usize, reach| row.saturating_add_signed(reach).max(group.start).min(group.end);
-            return frames.extend(rows.map(|row| place(row, start)..place(row, end.max(start))));
+            let (least, most, end) = (group.start as isize, group.end as isize, end.max(start));
+            let place = move |row: usize, reach: isize| (row as isize + reach).max(least).min(most) as usize;
+            let first = frames.len();
+            frames.resize(first + rows.len(), 0..0);
+            return vectorised(
+                #[inline(always)]
+                move || {
+                    for (frame, row) in frames[first..].iter_mut().zip(rows) {
+                        *frame = place(row, start)..place(row, end);
+                    }
+                },
+            );
         }
         let mut ends = [rows.start; 2];
         frames.extend(rows.map(|row| {

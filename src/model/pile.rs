@@ -53,7 +53,7 @@ impl Intake {
         self.keeps_values |= matches!(needs, Needs::Values | Needs::Sorted) || (needs == Needs::Moments && is_grouped);
         self.folds_moments |= needs == Needs::Moments && !is_grouped;
         if needs == Needs::Sorted {
-            self.sorting_bytes = 2 * self.width() + 16;
+            self.sorting_bytes = 2 * self.width() + 24;
         }
     }
 

@@ -47,6 +47,12 @@ pub enum Task {
     Judge,
 }
 
+impl Task {
+    pub fn touches_only_outliers(self) -> bool {
+        matches!(self, Self::Flag | Self::Cap | Self::Null | Self::Impute)
+    }
+}
+
 /// What the user said of a column's ends.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Sides {
@@ -232,14 +238,14 @@ impl Request {
         learned.fit.map(|fit| self.sided(fit.fences)).or(Some(self.sides.limits).filter(|&limits| limits != Span::ALL))
     }
 
-    pub fn scale(&self, learned: &Learned) -> Option<Scale> {
-        let Fit { fences, scale } = learned.fit?;
+    #[inline(always)]
+    pub fn scale(&self, Fit { fences, scale }: Fit) -> Scale {
         let scale = scale.unwrap_or_else(|| {
             let fences = fences.within(self.sides.limits);
             let width = Some((fences.upper - fences.lower).float()).filter(|width| width.is_finite());
             Scale::beyond(fences.within(Span::FINITE), [width.unwrap_or(1.0); 2])
         });
-        Some(Scale { zero: self.watched(scale.zero), ..scale })
+        Scale { zero: self.watched(scale.zero), ..scale }
     }
 
     /// Where the fences would flatten the group, or leave nothing to impute from, only the known

@@ -12,15 +12,19 @@ use super::request::{Request, Task};
 use super::table::{Finished, Table};
 use crate::methods::Kind;
 use crate::methods::options::EXCLUDE_CURRENT;
-use crate::methods::rule::{Fit, FramedWork};
+use crate::methods::rule::{Fit, Framed, FramedWork};
 use crate::methods::settings::Settings;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::kernels::bitmap;
 use crate::stats::real::Span;
 use crate::stats::running::Running;
+use crate::stats::screen::Screen;
 use crate::stats::sliding::{Sliding, Window};
 use crate::stats::totals::running_totals;
-use crate::stats::value::Value;
+use crate::stats::value::{Interval, Value};
+
+/// With frames so long that a screen would add up more values than this for each row, fitting each is quicker.
+const MOST_SCREENED_A_ROW: usize = 16;
 
 /// Given consecutive rows and their frames, fits the request on each.
 pub type Roll<'a> = Box<dyn FnMut(Range<usize>, &[Range<usize>]) -> Result<Finished> + 'a>;
@@ -32,6 +36,11 @@ pub trait Rolling: Sync {
 
 pub struct Column<'a, T: Value> {
     request: &'a Request,
+    /// `None` for a statistic.
+    rule: Option<Framed>,
+    excludes_current: bool,
+    /// The values that are finite and within the known limits.
+    possible: Interval<T>,
     cells: Cells<T>,
     /// The values that fits learn from.
     usable: ScalarBuffer<T>,
@@ -51,15 +60,69 @@ impl<'a, T: Value> Column<'a, T> {
             None => (cells.values.clone(), Vec::new()),
         };
         let is_moderate = T::EXACT || bitmap(&usable, |value| !Running::can_hold(value)).iter().all(|&word| word == 0);
-        Ok(Self { request, cells, usable, before, is_moderate })
+        Ok(Self {
+            request,
+            rule: match request.settings.method.map(|method| method.kind) {
+                Some(Kind::Rule { framed, .. }) => framed,
+                _ => None,
+            },
+            excludes_current: request.settings.word(&EXCLUDE_CURRENT) == "true",
+            possible: Interval::of(request.sides.limits.within(Span::FINITE)),
+            cells,
+            usable,
+            before,
+            is_moderate,
+        })
+    }
+
+    /// Among the usable values.
+    #[inline(always)]
+    fn place(&self, row: usize) -> usize {
+        self.before.get(row).map_or(row, |&before| before as usize)
     }
 
     #[inline(always)]
-    fn window(&self, row: usize, frame: &Range<usize>, excludes_current: bool) -> Window {
-        let place = |row: usize| self.before.get(row).map_or(row, |&before| before as usize);
-        let without = (excludes_current && frame.contains(&row) && place(row + 1) > place(row)).then(|| place(row));
-        Window { places: place(frame.start)..place(frame.end), without }
+    fn window(&self, row: usize, frame: &Range<usize>) -> Window {
+        let is_left_out = self.excludes_current && frame.contains(&row) && self.place(row + 1) > self.place(row);
+        Window { places: self.place(frame.start)..self.place(frame.end), without: is_left_out.then(|| self.place(row)) }
     }
+
+    /// For some `frames`, where the rule has one and it saves time.
+    fn screen(&self, frames: &[Range<usize>]) -> Option<Screen<'_, T>> {
+        let rule = self.rule.filter(|_| self.is_moderate && self.request.task.touches_only_outliers())?;
+        let reach = rule.reach(&self.request.settings)?;
+        let all = frames.iter().cloned().reduce(|all, frame| all.start.min(frame.start)..all.end.max(frame.end))?;
+        let places = self.place(all.start)..self.place(all.end);
+        (1..=MOST_SCREENED_A_ROW * frames.len())
+            .contains(&places.len())
+            .then(|| Screen::new(&self.usable, places, reach))
+    }
+
+    /// All of `rows` but those that are sure to be left as they are.
+    fn suspects(&self, rows: Range<usize>, frames: &[Range<usize>]) -> Vec<Suspect> {
+        let Some(screen) = self.screen(frames) else {
+            return (0..rows.len()).map(|number| Suspect { number, is_flagged: false }).collect();
+        };
+        let (request, mut suspects) = (self.request, Vec::new());
+        let needs_no_fence = request.task == Task::Flag && request.sides.watched == [true; 2];
+        for (number, (&value, frame)) in self.cells.values[rows.clone()].iter().zip(frames).enumerate() {
+            let window = self.window(rows.start + number, frame);
+            let is_beyond = screen.is_beyond(value, &window).filter(|_| self.possible.holds(value));
+            if is_beyond != Some(false) && self.cells.is_valid(rows.start + number) {
+                let is_flagged =
+                    needs_no_fence && is_beyond.is_some() && window.len() as u64 >= request.fewest_values();
+                suspects.push(Suspect { number, is_flagged });
+            }
+        }
+        suspects
+    }
+}
+
+struct Suspect {
+    /// Among the rows of its stretch.
+    number: usize,
+    /// Whether its result is known without a fit.
+    is_flagged: bool,
 }
 
 impl<T: Value> Rolling for Column<'_, T> {
@@ -67,9 +130,9 @@ impl<T: Value> Rolling for Column<'_, T> {
         let mut facts = Sliding::new(&self.usable, self.is_moderate);
         Box::new(move |rows, frames| {
             let stretch = Stretch { column: self, facts: &mut facts, rows, frames };
-            match self.request.settings.method.map(|method| method.kind) {
-                Some(Kind::Rule { framed: Some(rule), .. }) => rule.run(stretch),
-                _ => stretch.with(|_, _| Ok(None)),
+            match self.rule {
+                Some(rule) => rule.run(stretch),
+                None => stretch.with(|_, _| Ok(None)),
             }
             .unwrap_or_else(|_| unreachable!("a frame answers at once"))
             .finish(self.request)
@@ -90,24 +153,33 @@ impl<'b, T: Value> FramedWork<Sliding<'b, T>> for Stretch<'_, 'b, T> {
     fn with(self, rule: impl Fn(&Settings, &mut Sliding<'b, T>) -> Asked<Option<Fit>> + Copy) -> Self::Output {
         let Self { column, facts, rows, frames } = self;
         let (request, mut table) = (column.request, Table::default());
-        let (excludes_current, fewest) = (request.settings.word(&EXCLUDE_CURRENT) == "true", request.fewest_values());
-        let only_outliers_differ = matches!(request.task, Task::Flag | Task::Cap | Task::Null | Task::Impute);
-        let possible = request.sides.limits.within(Span::FINITE);
-        for (row, frame) in rows.zip(frames) {
-            facts.window = column.window(row, frame, excludes_current);
+        let (fewest, mut next) = (request.fewest_values(), 0);
+        for Suspect { number, is_flagged } in column.suspects(rows.clone(), frames) {
+            if number > next {
+                table.add_untouched(request, number - next);
+            }
+            next = number + 1;
+            if is_flagged {
+                table.add_flagged();
+                continue;
+            }
+            facts.window = column.window(rows.start + number, &frames[number]);
             if request.task == Task::Statistic {
                 table.add_statistic(request.compute(facts)?);
                 continue;
             }
             let fit = if facts.count() >= fewest { rule(&request.settings, facts)? } else { None };
-            let value = column.cells.values[row].real();
-            let is_in = |span: Span| span.lower <= value && value <= span.upper;
-            if only_outliers_differ && is_in(possible) && fit.is_none_or(|fit| is_in(fit.fences)) {
-                table.add_untouched(request);
-            } else {
-                table.add_group(request, Some(&request.with_centers(fit, facts)?));
+            let value = column.cells.values[rows.start + number];
+            let is_within = |fit: Fit| fit.fences.lower <= value.real() && value.real() <= fit.fences.upper;
+            match request.task {
+                Task::Score { .. } => table.add_scale(fit.map(|fit| request.scale(fit))),
+                task if task.touches_only_outliers() && column.possible.holds(value) && fit.is_none_or(is_within) => {
+                    table.add_untouched(request, 1);
+                }
+                _ => table.add_group(request, Some(&request.with_centers(fit, facts)?)),
             }
         }
+        table.add_untouched(request, rows.len() - next);
         Ok(table)
     }
 }

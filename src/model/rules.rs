@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StringArray};
-use arrow::compute::or;
+use arrow::array::{Array, ArrayBuilder, ArrayRef, AsArray, BooleanArray, Float64Array, StringBuilder};
+use arrow::compute::{filter, or};
 use arrow::datatypes::Float64Type;
 use datafusion::common::Result;
 
 use super::apply::{Apply, Rows};
-use super::reason::{Wording, cell};
+use super::pile::picked;
+use super::reason::Shown;
 use super::request::{Request, Sides, Task};
 use super::spec::Spec;
 use crate::methods::functions::Output;
@@ -42,48 +43,54 @@ pub struct Combined {
 
 impl Apply for Combined {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
-        let parts_a_column = self.parts.len() / rows.columns.len();
-        let of_part = |(place, part): (usize, &dyn Apply)| {
-            part.apply(&Rows { columns: std::slice::from_ref(&rows.columns[place / parts_a_column]), ..*rows })
-        };
-        let results: Vec<ArrayRef> =
-            self.parts.iter().map(Box::as_ref).enumerate().map(of_part).collect::<Result<_>>()?;
-        let mut others = results[1..].iter();
-        match self.spec.function.output {
-            Output::Reason => self.reasons(rows, &results),
-            Output::Flag => Ok(Arc::new(
-                others.try_fold(results[0].as_boolean().clone(), |any, flags| or(&any, flags.as_boolean()))?,
-            )),
-            _ => Ok(others.fold(Arc::clone(&results[0]), |largest, scores| {
+        let mut results = self.results(rows, 0)?;
+        let first = results.remove(0);
+        if !matches!(self.spec.function.output, Output::Flag | Output::Reason) {
+            return Ok(results.iter().fold(first, |largest, scores| {
                 let pairs = largest.as_primitive::<Float64Type>().iter().zip(scores.as_primitive::<Float64Type>());
                 Arc::new(pairs.map(|(a, b)| a.into_iter().chain(b).reduce(f64::max)).collect::<Float64Array>())
-            })),
+            }));
         }
+        let flagged = results.iter().try_fold(first.as_boolean().clone(), |any, flags| or(&any, flags.as_boolean()))?;
+        if self.spec.function.output == Output::Flag { Ok(Arc::new(flagged)) } else { self.reasons(rows, &flagged) }
     }
 }
 
 impl Combined {
+    /// For each column, the result of its `task`-th part.
+    fn results(&self, rows: &Rows, task: usize) -> Result<Vec<ArrayRef>> {
+        let parts = self.parts.iter().skip(task).step_by(self.parts.len() / rows.columns.len());
+        parts.zip(rows.columns.chunks(1)).map(|(part, columns)| part.apply(&Rows { columns, ..*rows })).collect()
+    }
+
     /// Names the flagged column with the highest score.
-    fn reasons(&self, rows: &Rows, results: &[ArrayRef]) -> Result<ArrayRef> {
-        let mut worst: Vec<Option<(f64, usize)>> = vec![None; rows.columns[0].len()];
-        let results = results.as_chunks::<3>().0;
-        for (place, [flags, scores, _]) in results.iter().enumerate() {
-            let scores = scores.as_primitive::<Float64Type>();
-            for row in flags.as_boolean().values().set_indices() {
+    fn reasons(&self, all: &Rows, flagged: &BooleanArray) -> Result<ArrayRef> {
+        let columns: Vec<ArrayRef> = all.columns.iter().map(|all| filter(all, flagged)).collect::<Result<_, _>>()?;
+        let groups = all.groups.map(|groups| picked(groups, flagged.values()));
+        let rows = Rows { columns: &columns, groups: groups.as_deref(), ..*all };
+        let (flags, scores, bounds) = (self.results(&rows, 0)?, self.results(&rows, 1)?, self.results(&rows, 2)?);
+        let (mut worst, mut shown) = (vec![None::<(f64, usize)>; columns[0].len()], Vec::new());
+        for (place, column) in self.spec.columns.iter().enumerate() {
+            let (scores, bounds) = (scores[place].as_primitive::<Float64Type>(), bounds[place].as_struct());
+            for row in flags[place].as_boolean().values().set_indices() {
                 let score = if scores.is_valid(row) { scores.value(row) } else { 0.0 };
                 worst[row] = worst[row].filter(|&(highest, _)| highest.abs() >= score.abs()).or(Some((score, place)));
             }
+            let show = |array| Shown::new(column, array);
+            shown.push([show(&columns[place])?, show(bounds.column(0))?, show(bounds.column(1))?]);
         }
-        let reason = |row: usize, (score, place): (f64, usize)| {
-            let (column, bounds) = (&self.spec.columns[place], results[place][2].as_struct());
-            let value = cell(column, &rows.columns[place], row)?;
-            let (lower, upper) = (cell(column, bounds.column(0), row)?, cell(column, bounds.column(1), row)?);
+        let mut reasons = StringBuilder::with_capacity(flagged.len(), 0);
+        for (row, (among_all, (score, place))) in
+            flagged.values().set_indices().zip(worst.into_iter().flatten()).enumerate()
+        {
+            let [values, lower, upper] = &mut shown[place];
             // Where doubles cannot tell the value from its fence, the score has the side.
-            let is_low = value.position < lower.position || (value.position == lower.position && score < 0.0);
-            Ok(Wording { column, value }.beyond(is_low, if is_low { lower } else { upper }))
-        };
-        let reasons =
-            worst.into_iter().enumerate().map(|(row, worst)| worst.map(|worst| reason(row, worst)).transpose());
-        Ok(Arc::new(reasons.collect::<Result<StringArray>>()?))
+            let (value, fence) = (values.position(row), lower.position(row));
+            let is_low = value < fence || (value == fence && score < 0.0);
+            reasons.append_nulls(among_all - reasons.len());
+            reasons.append_value(values.beyond(row, is_low, if is_low { lower } else { upper })?);
+        }
+        reasons.append_nulls(flagged.len() - reasons.len());
+        Ok(Arc::new(reasons.finish()))
     }
 }

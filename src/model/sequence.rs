@@ -14,6 +14,8 @@ use rayon::prelude::*;
 use super::column::{cast, plain_type};
 use super::frame::ordinal;
 use crate::stats::by_group::sort_by_group;
+use crate::stats::order::sort_by_key;
+use crate::stats::points::PARALLEL_VALUES;
 
 pub struct Sequence {
     /// The input's row at each place. `None` if they came in order.
@@ -51,7 +53,7 @@ pub fn ranks(keys: &[(ArrayRef, SortOptions)]) -> Result<ScalarBuffer<i64>> {
     }
     let rows = comparable(keys)?;
     let mut sorted: Vec<u32> = (0..rows.num_rows() as u32).collect();
-    sorted.par_sort_unstable_by_key(|&row| rows.row(row as usize));
+    sort_by_key(&mut sorted, |&row| rows.row(row as usize));
     let mut ranks = vec![0; sorted.len()];
     for (rank, peers) in sorted.chunk_by(|&a, &b| rows.row(a as usize) == rows.row(b as usize)).enumerate() {
         peers.iter().for_each(|&row| ranks[row as usize] = rank as i64);
@@ -80,8 +82,11 @@ impl Sequence {
     /// the order of the input cannot matter.
     pub fn new(count: usize, ranks: &[i64], groups: Option<(&[u32], usize)>, ties: &[ArrayRef]) -> Result<Self> {
         let follows = |rank: i64, next: i64| (rank < next) | ((rank == next) & ties.is_empty());
-        if groups.is_none()
-            && ranks.iter().zip(ranks.iter().skip(1)).fold(true, |all, (&rank, &next)| all & follows(rank, next))
+        let later = ranks.get(1..).unwrap_or_default();
+        let all_follow = |(ranks, later): (&[i64], &[i64])| {
+            ranks.iter().zip(later).fold(true, |all, (&rank, &next)| all & follows(rank, next))
+        };
+        if groups.is_none() && ranks.par_chunks(PARALLEL_VALUES).zip(later.par_chunks(PARALLEL_VALUES)).all(all_follow)
         {
             return Ok(Self { rows: None, ends: vec![count] });
         }
@@ -96,7 +101,7 @@ impl Sequence {
             let sort = |group: &mut [u32]| {
                 if !group.is_sorted_by_key(rank) {
                     let mut ranked: Vec<(i64, u32)> = group.iter().map(|row| (rank(row), *row)).collect();
-                    ranked.par_sort_unstable();
+                    sort_by_key(&mut ranked, |&pair| pair);
                     group.iter_mut().zip(ranked).for_each(|(slot, (_, row))| *slot = row);
                 }
                 !group.is_sorted_by(|a, b| follows(rank(a), rank(b)))

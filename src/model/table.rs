@@ -1,5 +1,6 @@
 //! What a request keeps of each group, in the form that its output reads fastest.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use arrow::array::StructArray;
@@ -11,7 +12,7 @@ use super::pile::LeftOut;
 use super::request::{Learned, Request, Task, Treatment};
 use super::summary::Survey;
 use crate::methods::measurement::{meet, ruled_out_by_values};
-use crate::methods::rule::Fit;
+use crate::methods::rule::{Fit, Scale};
 use crate::methods::statistics::Unit;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Rounding, Span};
@@ -116,13 +117,23 @@ impl<T: Value> Table<T> {
         self.statistics.push(statistic);
     }
 
-    /// For a flag or a treatment: a group in which nothing is an outlier.
     #[inline(always)]
-    pub fn add_untouched(&mut self, request: &Request) {
-        self.inliers.push(self.everything);
+    pub fn add_scale(&mut self, scale: Option<Scale>) {
+        self.scorings.push(Scoring::new(scale));
+    }
+
+    /// For a flag or a treatment: groups in which nothing is an outlier.
+    #[inline(always)]
+    pub fn add_untouched(&mut self, request: &Request, groups: usize) {
+        self.inliers.extend(repeat_n(self.everything, groups));
         if request.task != Task::Flag {
-            self.substitutes.push([T::default(); 2]);
+            self.substitutes.extend(repeat_n([T::default(); 2], groups));
         }
+    }
+
+    /// For a flag: a group in which everything is an outlier.
+    pub fn add_flagged(&mut self) {
+        self.inliers.push(Interval::EMPTY);
     }
 
     /// Without `learned`, a group in which nothing is scored, flagged or treated.
@@ -134,7 +145,7 @@ impl<T: Value> Table<T> {
             Task::Flag => {
                 self.inliers.push(Interval::of(learned.map_or(Span::ALL, |learned| request.inliers(learned))));
             }
-            Task::Score { .. } => self.scorings.push(Scoring::new(learned.and_then(|learned| request.scale(learned)))),
+            Task::Score { .. } => self.add_scale(learned.and_then(|learned| learned.fit).map(|fit| request.scale(fit))),
             Task::Cap | Task::Null | Task::Impute => {
                 let untouched = Treatment { kept: Span::ALL, fill: None };
                 let Treatment { kept, fill } = learned.map_or(untouched, |learned| request.treatment::<T>(learned));

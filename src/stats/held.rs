@@ -1,6 +1,5 @@
 //! Facts about values that lie together in memory, as one group's do. No answer is ever pending.
 
-use rayon::slice::ParallelSliceMut;
 use serde::{Deserialize, Serialize};
 
 use super::facts::{Asked, Facts, Ranked};
@@ -70,7 +69,6 @@ impl<T: Value> Facts for Held<T> {
     }
 
     fn medcouple(&mut self, median: Real) -> Asked<f64> {
-        self.values.par_sort_unstable_by(T::order);
         Ok(medcouple(&self.values, median))
     }
 }

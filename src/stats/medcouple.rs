@@ -5,26 +5,34 @@
 //! monotone in each argument after rounding. So the ratios form a sorted matrix, which can be
 //! searched without being written out.
 
-use super::real::{Real, Rounding};
+use rayon::prelude::*;
+
+use super::kernels::{append_picked, bitmap};
+use super::order::sort_by_key;
+use super::real::Real;
 use super::select::select;
+use super::sliding::first_from;
 use super::value::Value;
 
-/// Of at least one value, in ascending order.
-pub fn medcouple<T: Value>(sorted: &[T], median: Real) -> f64 {
-    let near = T::rounded(median, Rounding::Nearest);
-    let rest = (median - near.real()).float();
-    let offset = |value: &T| (value.minus(near) - rest).clamp(f64::MIN, f64::MAX);
-    let lower = &sorted[..sorted.partition_point(|value| offset(value) < 0.0)];
-    let upper = &sorted[sorted.partition_point(|value| offset(value) <= 0.0)..];
-    let ratios =
-        Ratios { above: upper.iter().map(offset).collect(), below: lower.iter().map(|value| -offset(value)).collect() };
+/// Of at least one value.
+pub fn medcouple<T: Value>(values: &[T], median: Real) -> f64 {
+    let (near, rest) = T::split(median);
+    let side = |sign: f64| {
+        let (distance, mut picked) = (move |value: T| ((value.minus(near) - rest) * sign).min(f64::MAX), Vec::new());
+        append_picked(values, &bitmap(values, move |value| distance(value) > 0.0), &mut picked);
+        let mut distances: Vec<f64> = picked.into_iter().map(distance).collect();
+        sort_by_key(&mut distances, |distance| distance.to_bits());
+        distances
+    };
+    let mut ratios = Ratios { above: side(1.0), below: side(-1.0) };
+    ratios.below.reverse();
 
     // A value tied with the median gives -1 with each lower value and 1 with each higher one. The
     // ties' own square has zeros on its diagonal, and -1 and 1 to either side.
-    let (above, below) = (upper.len() as u128, lower.len() as u128);
-    let ties = sorted.len() as u128 - above - below;
+    let (above, below) = (ratios.above.len() as u128, ratios.below.len() as u128);
+    let ties = values.len() as u128 - above - below;
     let minus_ones = ties * below + ties * ties.saturating_sub(1) / 2;
-    let negatives = if ties == 0 { 0 } else { ratios.count(|ratio| ratio < 1.0) };
+    let negatives = if ties == 0 { 0 } else { ratios.cut(1f64.next_down()).count };
     let place = |rank: u128| match rank.checked_sub(minus_ones) {
         None => Place::Known(-1.0),
         Some(rank) if rank < negatives => Place::Ratio(rank),
@@ -35,14 +43,13 @@ pub fn medcouple<T: Value>(sorted: &[T], median: Real) -> f64 {
     let kernel = |ratio: f64| (ratio - 1.0) / (ratio + 1.0);
     let at = |place| match place {
         Place::Known(kernel) => kernel,
-        Place::Ratio(rank) => kernel(ratios.at(rank)),
+        Place::Ratio(rank) => kernel(ratios.at(rank)[0]),
     };
     let pairs = (above + ties) * (below + ties);
     match (place((pairs - 1) / 2), place(pairs / 2)) {
         (Place::Ratio(first), Place::Ratio(second)) => {
-            let ratio = ratios.at(first);
-            let same = ratios.count(|other| other <= ratio) > second;
-            kernel(ratio).midpoint(kernel(if same { ratio } else { ratios.least_above(ratio) }))
+            let both = ratios.at(first);
+            kernel(both[0]).midpoint(kernel(both[(second - first) as usize]))
         }
         (first, second) => at(first).midpoint(at(second)),
     }
@@ -60,69 +67,104 @@ struct Ratios {
     below: Vec<f64>,
 }
 
+/// The cells up to a ratio.
+struct Cut {
+    limit: f64,
+    /// For each row, how many of its cells those are.
+    frontier: Vec<usize>,
+    count: u128,
+}
+
+/// A walk along the frontier waits for a division at each step, so this many take their steps in turn.
+const WALKS: usize = 8;
+const ROWS_A_WALK: usize = 4096;
+
 impl Ratios {
+    #[inline(always)]
     fn cell(&self, row: usize, column: usize) -> f64 {
         (self.above[row] / self.below[column]).min(f64::MAX)
     }
 
-    /// For each row, how many of its cells are small by a test that all smaller cells pass too.
-    fn frontier(&self, is_small: impl Fn(f64) -> bool) -> impl Iterator<Item = usize> {
-        let mut columns = self.below.len();
-        (0..self.above.len()).map(move |row| {
-            while columns > 0 && !is_small(self.cell(row, columns - 1)) {
-                columns -= 1;
-            }
-            columns
-        })
+    fn cut(&self, limit: f64) -> Cut {
+        let mut frontier = vec![0; self.above.len()];
+        let stripes = frontier.par_chunks_mut(WALKS * ROWS_A_WALK).enumerate();
+        let count = stripes.map(|(stripe, frontier)| self.walk(stripe * WALKS * ROWS_A_WALK, limit, frontier)).sum();
+        Cut { limit, frontier, count }
     }
 
-    fn count(&self, is_small: impl Fn(f64) -> bool) -> u128 {
-        self.frontier(is_small).map(|columns| columns as u128).sum()
-    }
-
-    fn least_above(&self, ratio: f64) -> f64 {
-        let firsts = self.frontier(|other| other <= ratio).enumerate().filter(|&(_, column)| column < self.below.len());
-        firsts.map(|(row, column)| self.cell(row, column)).fold(f64::MAX, f64::min)
-    }
-
-    /// Narrows an open interval around the rank, with pivots from a sample of the cells inside it.
-    fn at(&self, rank: u128) -> f64 {
-        let budget = ((self.above.len() + self.below.len()) as u128 / 4).max(256);
-        let (mut low, mut high) = (-1.0, f64::INFINITY);
-        let mut ranks = 0..self.above.len() as u128 * self.below.len() as u128;
-        loop {
-            let step = (ranks.end - ranks.start).div_ceil(budget);
-            let mut sample = self.sample(low, high, step);
-            let place = ((rank - ranks.start) / step) as u64;
-            if step == 1 {
-                return select(&mut sample, &[place])[0];
-            }
-            let (last, margin) = (sample.len() as u64 - 1, sample.len().isqrt() as u64);
-            for pivot in select(&mut sample, &[place.saturating_sub(margin), (place + margin).min(last)]) {
-                let (less, at_most) =
-                    rayon::join(|| self.count(|ratio| ratio < pivot), || self.count(|ratio| ratio <= pivot));
-                if rank < less {
-                    (high, ranks.end) = (pivot, less);
-                    break;
-                } else if rank < at_most {
-                    return pivot;
+    /// Fills in the `frontier` of the rows from `first` on, and returns its sum.
+    fn walk(&self, first: usize, limit: f64, frontier: &mut [usize]) -> u128 {
+        let is_beyond = |row: usize, column: usize| self.cell(first + row, column) > limit;
+        let search = |row: usize, most: usize| first_from(most, 0..most, |column| is_beyond(row, column));
+        let start = |walk: usize| frontier.len() * walk / WALKS;
+        let ends: [usize; WALKS] = std::array::from_fn(|walk| start(walk + 1));
+        let mut walks: [_; WALKS] = std::array::from_fn(|walk| (start(walk), search(start(walk), self.below.len())));
+        let safe_steps = |walks: &[(usize, usize)]| {
+            walks.iter().zip(ends).map(|(&(row, columns), end)| columns.min(end - row)).min().unwrap_or(0)
+        };
+        while let steps @ 1.. = safe_steps(&walks) {
+            for _ in 0..steps {
+                for (row, columns) in &mut walks {
+                    let moves_left = is_beyond(*row, *columns - 1);
+                    frontier[*row] = *columns;
+                    (*row, *columns) = (*row + usize::from(!moves_left), *columns - usize::from(moves_left));
                 }
-                (low, ranks.start) = (pivot, at_most);
             }
         }
+        for ((row, mut columns), end) in walks.into_iter().zip(ends) {
+            for (row, slot) in (row..).zip(&mut frontier[row..end]) {
+                columns = search(row, columns);
+                *slot = columns;
+            }
+        }
+        frontier.iter().map(|&columns| columns as u128).sum()
     }
 
-    /// Every `step`-th of the cells strictly between `low` and `high`.
-    fn sample(&self, low: f64, high: f64, step: u128) -> Vec<f64> {
+    /// The ratios at `rank` and at the next, if there is one.
+    ///
+    /// Two cuts close in on the rank, with limits from a sample of the cells between them.
+    fn at(&self, rank: u128) -> [f64; 2] {
+        let (rows, columns) = (self.above.len(), self.below.len());
+        let budget = ((rows + columns) as u128 / 16).max(256);
+        let mut low = Cut { limit: -1.0, frontier: vec![0; rows], count: 0 };
+        let mut high = Cut { limit: f64::MAX, frontier: vec![columns; rows], count: rows as u128 * columns as u128 };
+        let found = loop {
+            if low.limit == high.limit.next_down() {
+                break vec![high.limit; 2];
+            }
+            let step = (high.count - low.count).div_ceil(budget);
+            let mut sample = self.sample(&low, &high, step as usize);
+            let (place, last) = (((rank - low.count) / step) as u64, sample.len() as u64 - 1);
+            if step == 1 {
+                break select(&mut sample, &[place, last.min(place + 1)]);
+            }
+            let margin = sample.len().isqrt() as u64;
+            let pivots = select(&mut sample, &[place.saturating_sub(margin), last.min(place + margin)]);
+            // The last two are needed only if the rank is not between the pivots.
+            for limit in [pivots[0], pivots[1].next_down(), pivots[0].next_down(), pivots[1]] {
+                if low.limit < limit && limit < high.limit {
+                    let cut = self.cut(limit);
+                    if rank < cut.count { high = cut } else { low = cut }
+                }
+            }
+        };
+        [found[0], if rank + 1 < high.count { found[1] } else { self.least_beyond(&high) }]
+    }
+
+    fn least_beyond(&self, cut: &Cut) -> f64 {
+        let firsts = cut.frontier.iter().enumerate().filter(|&(_, &column)| column < self.below.len());
+        firsts.map(|(row, &column)| self.cell(row, column)).fold(f64::MAX, f64::min)
+    }
+
+    /// Every `step`-th of the cells between two cuts.
+    fn sample(&self, low: &Cut, high: &Cut, step: usize) -> Vec<f64> {
         let (mut sample, mut skip) = (Vec::new(), 0);
-        let stretches = self.frontier(|ratio| ratio <= low).zip(self.frontier(|ratio| ratio < high));
-        for (row, (from, to)) in stretches.enumerate() {
-            let length = (to - from) as u128;
-            while skip < length {
-                sample.push(self.cell(row, from + skip as usize));
+        for (row, (&from, &to)) in low.frontier.iter().zip(&high.frontier).enumerate() {
+            while skip < to - from {
+                sample.push(self.cell(row, from + skip));
                 skip += step;
             }
-            skip -= length;
+            skip -= to - from;
         }
         sample
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kernels::fold_lanes;
 use super::number::Number;
-use super::real::{Real, Rounding};
+use super::real::Real;
 use super::value::{Value, two_sum};
 
 /// The mean is good to the last digit whatever the order and the split of the values, and neither
@@ -59,8 +59,8 @@ impl Moments {
         }
         let (mean, rest) = unspread.zoomed_mean();
         let squares = if zoom == 1.0 {
-            let center = T::rounded(mean, Rounding::Nearest);
-            let offset = (mean - center.real()).float() + rest;
+            let (center, left_out) = T::split(mean);
+            let offset = left_out + rest;
             sum_of_squares(values, move |value| value.minus(center) - offset)
         } else {
             let mean = mean.float();
@@ -166,8 +166,7 @@ fn sum_of_squares<T: Copy>(values: &[T], deviation: impl Fn(T) -> f64 + Copy) ->
 }
 
 pub fn sum_of_cubes<T: Value>(values: &[T], center: Real, spread: f64) -> f64 {
-    let near = T::rounded(center, Rounding::Nearest);
-    let rest = (center - near.real()).float();
+    let (near, rest) = T::split(center);
     let weight = (1.0 / spread).min(f64::MAX);
     let add = move |(sum, unused): (f64, f64), value: T| {
         let score = (value.minus(near) - rest) * weight;

@@ -71,21 +71,16 @@ impl Places {
     /// The places of at least one row, and the place of each row.
     pub fn of(points: &Points, weights: Vec<f64>) -> (Self, Vec<u32>) {
         let order = Shuffle::new(points).order();
-        let entries = || order.rows.iter().zip(&order.repeats);
-        let firsts: Vec<u32> = entries().filter(|(_, repeats)| !**repeats).map(|(&row, _)| row).collect();
+        let firsts = order.firsts();
         // Numbered by the shuffled order, so that no choice in the tree depends on the rows' own.
         let distinct = points.select(&firsts);
         let arranged = arrange(&distinct.columns, &weights);
         let (mut of_row, mut counts) = (vec![0; points.len()], vec![1; firsts.len()]);
         arranged.iter().zip(0..).for_each(|(&number, place)| of_row[firsts[number as usize] as usize] = place);
-        let mut first = 0;
-        for (&row, &repeats) in entries() {
-            if repeats {
-                of_row[row as usize] = of_row[first];
-                counts[of_row[first] as usize] += 1;
-            } else {
-                first = row as usize;
-            }
+        for equal in order.ties.iter().map(|ties| &order.rows[ties.clone()]) {
+            let place = of_row[equal[0] as usize];
+            equal.iter().for_each(|&row| of_row[row as usize] = place);
+            counts[place as usize] = equal.len() as u32;
         }
         (Self::index(Locations { coordinates: distinct.by_row(&arranged), weights, counts }), of_row)
     }

@@ -52,6 +52,7 @@ impl Real {
     pub const INFINITY: Self = Self::Float(f64::INFINITY);
     pub const NEG_INFINITY: Self = Self::Float(f64::NEG_INFINITY);
 
+    #[inline(always)]
     pub fn whole(steps: i256) -> Self {
         product(steps, ONE).map_or_else(|| Self::Float(to_float(steps)), Self::Exact)
     }
@@ -98,12 +99,14 @@ impl Real {
         }
     }
 
+    #[inline(always)]
     fn units(self) -> Option<i256> {
         match self {
             Self::Exact(units) => Some(units),
             Self::Float(float) => {
-                let fraction = i256::from_i128(((float.fract() * ONE_AS_FLOAT) as i64).into());
-                product(from_float(float)?, ONE)?.checked_add(fraction)
+                let fraction = if float.abs() < 1e18 { float - float as i64 as f64 } else { 0.0 };
+                product(from_float(float)?, ONE)?
+                    .checked_add(i256::from_i128(((fraction * ONE_AS_FLOAT) as i64).into()))
             }
         }
     }
@@ -312,7 +315,16 @@ fn divided(units: i256, divisor: i256) -> (i256, i256) {
     }
 }
 
+#[inline(always)]
 fn product(a: i256, b: i256) -> Option<i256> {
+    let narrow = |wide: i256| i64::try_from(wide.to_i128()?).ok();
+    match (narrow(a), narrow(b)) {
+        (Some(a), Some(b)) => Some(i256::from_i128(i128::from(a) * i128::from(b))),
+        _ => wide_product(a, b),
+    }
+}
+
+fn wide_product(a: i256, b: i256) -> Option<i256> {
     let small = a.to_i128().zip(b.to_i128()).and_then(|(a, b)| a.checked_mul(b));
     small.map(i256::from_i128).or_else(|| a.checked_mul(b))
 }
@@ -327,6 +339,7 @@ pub fn to_float(whole: i256) -> f64 {
     }
 }
 
+#[inline(always)]
 fn from_float(float: f64) -> Option<i256> {
     match float.abs() {
         ..1e18 => Some(i256::from_i128((float as i64).into())),

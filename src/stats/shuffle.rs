@@ -20,7 +20,7 @@ impl<'a> Shuffle<'a> {
     }
 
     pub fn order(&self) -> Order {
-        Order::by(self.hashes.clone(), true, |a, b| self.points.compare(a, b))
+        Order::by(self.hashes.clone(), rayon::current_num_threads(), |a, b| self.points.compare(a, b))
     }
 
     /// The rows at some places. Only the buckets of hashes that those fall in are sorted.

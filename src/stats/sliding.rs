@@ -18,6 +18,13 @@ pub struct Window {
     pub without: Option<usize>,
 }
 
+impl Window {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.places.end - self.places.start - usize::from(self.without.is_some())
+    }
+}
+
 /// Its structures follow the window only when a question needs them.
 pub struct Sliding<'a, T: Value> {
     /// All finite.
@@ -92,7 +99,7 @@ impl<T: Value> Facts for Sliding<'_, T> {
 
     #[inline(always)]
     fn count(&self) -> u64 {
-        (self.window.places.len() - usize::from(self.window.without.is_some())) as u64
+        self.window.len() as u64
     }
 
     fn count_in(&mut self, span: Span) -> Asked<u64> {

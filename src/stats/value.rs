@@ -21,6 +21,13 @@ pub trait Value: ArrowNativeType {
     /// Saturates at the ends of the type.
     fn rounded(real: Real, rounding: Rounding) -> Self;
 
+    /// The nearest value, and what that leaves out.
+    #[inline(always)]
+    fn split(real: Real) -> (Self, f64) {
+        let near = Self::rounded(real, Rounding::Nearest);
+        (near, (real - near.real()).float())
+    }
+
     /// `self - other`, rounded only after the subtraction.
     fn minus(self, other: Self) -> f64;
 
@@ -58,12 +65,14 @@ pub struct Interval<T> {
 }
 
 impl<T: Value> Interval<T> {
+    pub const EMPTY: Self = Self { lower: T::GREATEST, upper: T::LEAST };
+
     pub fn of(span: Span) -> Self {
         let lower = T::rounded(span.lower, Rounding::Up);
         let upper = T::rounded(span.upper, Rounding::Down);
         let beyond_the_top = lower == T::GREATEST && lower.real() < span.lower;
         if beyond_the_top || (upper == T::LEAST && upper.real() > span.upper) {
-            return Self { lower: T::GREATEST, upper: T::LEAST };
+            return Self::EMPTY;
         }
         Self { lower, upper }
     }
@@ -163,6 +172,7 @@ macro_rules! exact_value {
             const LEAST: Self = <$whole>::MIN;
             const GREATEST: Self = <$whole>::MAX;
 
+            #[inline(always)]
             fn real(self) -> Real {
                 Real::whole($widen(self))
             }
