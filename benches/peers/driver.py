@@ -1,9 +1,7 @@
 """Races `outliers` against its peers and prints a Markdown table. Exits with 1 if a run fails or answers disagree."""
 
 import argparse
-import json
 import math
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,6 +9,8 @@ from pathlib import Path
 
 import report
 from contest import race
+from executables import build_binary
+from options import executable, matching
 from runners import RaceError
 from workloads import Workload, discover
 
@@ -25,41 +25,25 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Workload]]:
     add("filters", nargs="*", metavar="FILTER", help="run the workloads whose names contain any of these")
     add("--scale", type=float, default=1.0, metavar="F", help="multiply the row counts by this (default: 1)")
     add("--runs", type=int, default=5, metavar="N", help="timed runs, fewer for slow peers (default: 5)")
-    add("--binary", type=Path, metavar="PATH", help="time this instead of building one")
+    add("--binary", type=executable, metavar="PATH", help="time this instead of building one")
     add("--threads", type=int, default=report.cores(), metavar="N", help="for everyone (default: one for each core)")
     add("--fastest-only", action="store_true", help="run only the first-listed peer of each workload")
-    add("--inputs", type=Path, required=True, help=argparse.SUPPRESS)
+    add("--folder", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_intermixed_args()
 
     for option in ["scale", "runs", "threads"]:
         if not 0 < getattr(arguments, option) < math.inf:
             parser.error(f"--{option} must be a positive number")
-    if arguments.binary and not (arguments.binary.is_file() and os.access(arguments.binary, os.X_OK)):
-        parser.error(f"{arguments.binary} is not an executable file")
     known = discover()
-    for text in arguments.filters:
-        if not any(text in name for name in known):
-            parser.error("\n  ".join([f"no workload's name contains {text!r}. They are:", *known]))
-    chosen = [known[name] for name in known if any(text in name for text in arguments.filters or [""])]
+    chosen = [known[name] for name in matching(parser, arguments.filters, list(known))]
     if arguments.fastest_only:
         chosen = [replace(workload, peers=dict(list(workload.peers.items())[:1])) for workload in chosen]
     return arguments, chosen
 
 
-def build() -> Path:
-    """Builds the binary. Cargo says where it is, wherever the target folder has been moved."""
-    command = ["cargo", "build", "--release", "--bin", "outliers", "--message-format=json-render-diagnostics"]
-    try:
-        built = subprocess.run(command, cwd=HERE.parents[1], stdout=subprocess.PIPE, check=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"could not build outliers: {error}")
-    paths = (json.loads(line).get("executable") for line in built.stdout.splitlines())
-    return Path(next(filter(None, paths)))
-
-
 def input_file(workload: Workload, scale: float, folder: Path) -> Path:
     rows = max(MIN_ROWS, round(workload.input.rows * scale))
-    path = folder / f"{workload.input.name}-{rows}.{workload.input.extension}"
+    path = workload.input.path(folder, rows)
     if not path.exists():
         command = [sys.executable, str(HERE / "generate.py"), workload.name, str(rows), str(path)]
         if subprocess.run(command, check=False).returncode:
@@ -69,12 +53,12 @@ def input_file(workload: Workload, scale: float, folder: Path) -> Path:
 
 def main() -> int:
     arguments, workloads = parse_arguments()
-    binary = arguments.binary.resolve() if arguments.binary else build()
+    binary = arguments.binary or build_binary()
     failed = False
     print(report.HEADER, flush=True)
     for workload in workloads:
         try:
-            path = input_file(workload, arguments.scale, arguments.inputs)
+            path = input_file(workload, arguments.scale, arguments.folder)
             print(report.row(race(workload, binary, path, arguments.threads, arguments.runs)), flush=True)
         except RaceError as error:
             print(f"{workload.name}: {error}", file=sys.stderr)

@@ -4,20 +4,26 @@ import math
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from workloads import discover
+from workloads import Input, discover
 
 SEED = 1
 
 
-def generate(workload: str, rows: int, path: Path) -> None:
-    source = discover()[workload].input
+def generate(source: Input, rows: int, path: Path) -> None:
     table = pa.table(source.columns(rows, SEED))
+    write = partial(
+        pq.write_table,
+        row_group_size=source.rows_a_group,
+        use_dictionary=[name for name in table.column_names if name not in source.steady],
+        column_encoding=dict.fromkeys(source.steady, "DELTA_BINARY_PACKED"),
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     # A file under its final name is reused, so it must be whole.
     unfinished = path.with_suffix(f".{os.getpid()}.tmp")
@@ -28,9 +34,9 @@ def generate(workload: str, rows: int, path: Path) -> None:
             unfinished.mkdir()
             each = math.ceil(rows / source.files)
             for start in range(0, rows, each):
-                pq.write_table(table.slice(start, each), unfinished / f"{start:012}.parquet")
+                write(table.slice(start, each), unfinished / f"{start:012}.parquet")
         else:
-            pq.write_table(table, unfinished, row_group_size=source.rows_a_group)
+            write(table, unfinished)
         unfinished.replace(path)
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
@@ -38,4 +44,4 @@ def generate(workload: str, rows: int, path: Path) -> None:
 
 
 if __name__ == "__main__":
-    generate(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))
+    generate(discover()[sys.argv[1]].input, int(sys.argv[2]), Path(sys.argv[3]))

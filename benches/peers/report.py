@@ -12,6 +12,10 @@ HEADER = """\
 |---|--:|---|---|--:|--:|"""
 
 
+def table_row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
 def sizes(timing: Timing) -> str:
     written = f", writes {timing.written_bytes / 2**20:.1f}" if timing.written_bytes else ""
     return f"{timing.peak_bytes / 2**20:.0f} MiB{written}"
@@ -31,7 +35,7 @@ def row(result: Result) -> str:
         sizes(ours),
         sizes(fastest),
     ]
-    return f"| {' | '.join(cells)} |"
+    return table_row(cells)
 
 
 def processor() -> str:

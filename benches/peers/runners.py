@@ -61,11 +61,15 @@ def run_ours(binary: Path, path: Path, threads: int, sql: str, flags: tuple[str,
         raise RaceError(f"expected a header and one number from outliers, got {output[:200]!r}") from None
 
 
+def peer_environment(threads: int) -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
+    return environment | dict.fromkeys(THREAD_VARIABLES, str(threads))
+
+
 @contextmanager
 def start_peer(workload: str, peer: str, path: Path, threads: int) -> Iterator[Callable[[], Sample]]:
     """Starts a worker, and yields a function that has it run once."""
-    environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
-    environment |= dict.fromkeys(THREAD_VARIABLES, str(threads))
+    environment = peer_environment(threads)
     command = [sys.executable, str(Path(__file__).with_name("worker.py")), workload, peer, str(path), str(threads)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, env=environment) as worker:
 

@@ -30,6 +30,11 @@ class Input:
     rows_a_group: int | None = None
     # More than one makes a folder.
     files: int = 1
+    # Columns that rise in even steps, and so take next to no space as differences.
+    steady: tuple[str, ...] = ()
+
+    def path(self, folder: Path, rows: int) -> Path:
+        return folder / f"{self.name}-{rows}.{self.extension}"
 
 
 @dataclass(frozen=True)

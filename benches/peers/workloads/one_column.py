@@ -19,6 +19,10 @@ SUM_TOLERANCE = 1e-9
 # A Polars expression or Series, or a NumPy array: the rules below need only their operators.
 Values: TypeAlias = Any
 Formula = Callable[[Values], Values]
+# From a column to its statistics.
+Fit = Callable[[Values], tuple[Values, ...]]
+# From a column and its statistics to one number.
+Use = Callable[..., Values]
 
 
 def fares(steps_per_unit: int | None, rows: int, seed: int) -> dict[str, object]:
@@ -41,8 +45,21 @@ CENTS = Input("fares-cents", ROWS, partial(fares, 100))
 BINARY_CENTS = Input("fares-128ths", ROWS, partial(fares, 128))
 
 
+def fences(q1: Values, q3: Values) -> tuple[Values, Values]:
+    return q1 - 1.5 * (q3 - q1), q3 + 1.5 * (q3 - q1)
+
+
+def beyond(x: Values, lower: Values, upper: Values) -> Values:
+    return ((x < lower) | (x > upper)).sum()
+
+
 def beyond_fences(x: Values, q1: Values, q3: Values) -> Values:
-    return ((x < q1 - 1.5 * (q3 - q1)) | (x > q3 + 1.5 * (q3 - q1))).sum()
+    return beyond(x, *fences(q1, q3))
+
+
+def zscore_fences(x: Values) -> tuple[Values, Values]:
+    mean, reach = x.mean(), 3 * x.std(ddof=1)
+    return mean - reach, mean + reach
 
 
 def quartiles(x: Values) -> tuple[Values, Values]:
@@ -59,8 +76,7 @@ def count_mad(x: Values) -> Values:
 
 
 def count_zscore(x: Values) -> Values:
-    mean, reach = x.mean(), 3 * x.std(ddof=1)
-    return ((x < mean - reach) | (x > mean + reach)).sum()
+    return beyond(x, *zscore_fences(x))
 
 
 def mad(x: Values) -> Values:
@@ -90,14 +106,14 @@ def polars_per_group(formula: Formula, by: str, path: Path, _threads: int) -> Ru
     return lambda: pl.scan_parquet(path).group_by(by).agg(m=formula(pl.col("x"))).select(pl.sum("m")).collect().item()
 
 
-def polars_join(by: str, path: Path, _threads: int) -> Run:
+def polars_join(by: str, path: Path, _threads: int, fit: Fit = quartiles, use: Use = beyond_fences) -> Run:
     import polars as pl
 
     def run() -> float:
         table = pl.scan_parquet(path)
-        q1, q3 = quartiles(pl.col("x"))
-        joined = table.join(table.group_by(by).agg(q1=q1, q3=q3), on=by)
-        return float(joined.select(beyond_fences(pl.col("x"), pl.col("q1"), pl.col("q3"))).collect().item())
+        statistics = {f"s{number}": statistic for number, statistic in enumerate(fit(pl.col("x")))}
+        joined = table.join(table.group_by(by).agg(**statistics), on=by)
+        return float(joined.select(use(pl.col("x"), *map(pl.col, statistics))).collect().item())
 
     return run
 
@@ -156,11 +172,11 @@ def ungrouped(polars: Formula, numpy: Formula, duckdb: str) -> dict[str, Peer]:
 
 
 def grouped_iqr(by: str) -> dict[str, Peer]:
-    fences = f"SELECT {by}, {QUARTILES} FROM t GROUP BY {by}"
+    fits = f"SELECT {by}, {QUARTILES} FROM t GROUP BY {by}"
     return {
         "Polars join": partial(polars_join, by),
         "Polars group_by": partial(polars_per_group, count_iqr, by),
-        "DuckDB": partial(duckdb_sql, f"SELECT count(*) FROM t JOIN ({fences}) USING ({by}) WHERE {BEYOND_FENCES}"),
+        "DuckDB": partial(duckdb_sql, f"SELECT count(*) FROM t JOIN ({fits}) USING ({by}) WHERE {BEYOND_FENCES}"),
     }
 
 

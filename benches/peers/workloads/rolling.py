@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from workloads import Input, Run, Workload
-from workloads.one_column import MAD_REACH, beyond_fences, duckdb_sql
+from workloads.one_column import MAD_REACH, Fit, Use, Values, beyond_fences, duckdb_sql
 
 
 def readings(rows: int, seed: int) -> dict[str, object]:
@@ -15,20 +15,31 @@ def readings(rows: int, seed: int) -> dict[str, object]:
     return {"ts": steps.astype("datetime64[s]"), "x": 20 + 5 * np.sin(steps / 5000) + random.standard_t(4, rows)}
 
 
-def polars(rule: str, size: int, path: Path, _threads: int) -> Run:
+def moments(size: int, x: Values) -> tuple[Values, ...]:
+    return x.rolling_mean(size, min_samples=2, center=True), x.rolling_std(size, min_samples=2, center=True)
+
+
+def quantiles(shares: tuple[float, ...], size: int, x: Values) -> tuple[Values, ...]:
+    return tuple(x.rolling_quantile(share, "linear", size, min_samples=2, center=True) for share in shares)
+
+
+def beyond_deviations(x: Values, mean: Values, deviation: Values) -> Values:
+    return ((x - mean).abs() > 3 * deviation).sum()
+
+
+def polars(fit: Fit, use: Use, path: Path, _threads: int) -> Run:
     import polars as pl
 
     x = pl.col("x")
+    statistics = {f"s{number}": statistic for number, statistic in enumerate(fit(x))}
+    answer = use(x, *map(pl.col, statistics))
+    return lambda: pl.scan_parquet(path).select(x, **statistics).select(answer).collect().item()
+
+
+def polars_rule(rule: str, size: int) -> tuple[Fit, Use]:
     if rule == "zscore":
-        mean, deviation = (
-            x.rolling_mean(size, min_samples=2, center=True),
-            x.rolling_std(size, min_samples=2, center=True),
-        )
-        first, second, count = mean, deviation, ((x - pl.col("a")).abs() > 3 * pl.col("b")).sum()
-    else:
-        first, second = (x.rolling_quantile(q, "linear", size, min_samples=2, center=True) for q in (0.25, 0.75))
-        count = beyond_fences(x, pl.col("a"), pl.col("b"))
-    return lambda: pl.scan_parquet(path).select(x, a=first, b=second).select(count).collect().item()
+        return partial(moments, size), beyond_deviations
+    return partial(quantiles, (0.25, 0.75), size), beyond_fences
 
 
 DUCKDB_RULES = {
@@ -41,16 +52,22 @@ DUCKDB_RULES = {
 }
 
 
-def rolling(rule: str, size: int, millions: int, target: float | None) -> Workload:
-    frame = f"ORDER BY ts ROWS BETWEEN {size // 2} PRECEDING AND {size // 2} FOLLOWING"
+def frame(size: int) -> str:
+    return f"ORDER BY ts ROWS BETWEEN {size // 2} PRECEDING AND {size // 2} FOLLOWING"
+
+
+def duckdb_query(rule: str, window: str, table: str = "t") -> str:
     fits, test = DUCKDB_RULES[rule]
-    theirs = f"SELECT count(*) FROM (SELECT x, {fits} FROM t WINDOW w AS ({frame})) WHERE {test}"
-    peers = {} if rule == "mad" else {"Polars": partial(polars, rule, size)}
+    return f"SELECT count(*) FROM (SELECT x, {fits} FROM {table} WINDOW w AS ({window})) WHERE {test}"
+
+
+def rolling(rule: str, size: int, millions: int, target: float | None) -> Workload:
+    peers = {} if rule == "mad" else {"Polars": partial(polars, *polars_rule(rule, size))}
     return Workload(
         f"rolling {rule}, {millions}M rows, frame of {size}",
         Input("readings", millions * 1_000_000, readings),
-        f"SELECT count(*) FROM t WHERE is_outlier_{rule}(x) OVER ({frame})",
-        {**peers, "DuckDB": partial(duckdb_sql, theirs)},
+        f"SELECT count(*) FROM t WHERE is_outlier_{rule}(x) OVER ({frame(size)})",
+        {**peers, "DuckDB": partial(duckdb_sql, duckdb_query(rule, frame(size)))},
         target=target,
     )
 

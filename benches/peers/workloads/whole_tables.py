@@ -1,11 +1,15 @@
 """The table functions on a wide table. Everyone reads the Parquet file on the clock, and nobody writes one."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from workloads import Input, Run, Workload
-from workloads.one_column import SUM_TOLERANCE, Values
+from workloads.one_column import SUM_TOLERANCE, Values, fences
+
+# A Polars DataFrame.
+Table: TypeAlias = Any
 
 NAMES = [f"x{number}" for number in range(20)]
 FIGURES = "count + missing + mean + stddev + min + q1 + median + q3 + max + skewness + outliers + mean_without_outliers"
@@ -23,43 +27,40 @@ def measurements(rows: int, seed: int) -> dict[str, object]:
     }
 
 
-def with_fences(path: Path, probabilities: list[float]) -> tuple[Any, list[tuple[Values, float, float]], float]:
-    """The table, each column with its fences, and the sum of all the quantiles, which Polars finds in one go."""
+def with_fences(table: Table, probabilities: list[float]) -> tuple[list[tuple[Values, float, float]], float]:
+    """Each column with its fences, and the sum of all the quantiles, which Polars finds in one go."""
     import polars as pl
 
-    table = pl.read_parquet(path)
     quantiles = table.select(pl.all().quantile(probabilities, interpolation="linear")).row(0)
-    fences = [
-        (pl.col(name), q1 - 1.5 * (q3 - q1), q3 + 1.5 * (q3 - q1))
-        for name, (q1, *_, q3) in zip(NAMES, quantiles, strict=True)
-    ]
-    return table, fences, sum(map(sum, quantiles))
+    columns = [(pl.col(name), *fences(q1, q3)) for name, (q1, *_, q3) in zip(table.columns, quantiles, strict=True)]
+    return columns, sum(map(sum, quantiles))
 
 
-def polars_summary(path: Path, _threads: int) -> Run:
-    def figures(x: Values, lower: float, upper: float) -> list[Values]:
-        inlier = x.is_between(lower, upper)
-        plain = [x.count(), x.null_count(), x.mean(), x.std(), x.min(), x.max(), x.skew(bias=False)]
-        return [*plain, (~inlier).sum(), x.filter(inlier).mean()]
-
-    def run() -> float:
-        table, columns, quantiles = with_fences(path, [0.25, 0.5, 0.75])
-        wanted = [figure for column in columns for figure in figures(*column)]
-        return quantiles + float(sum(table.select(figure.alias(str(n)) for n, figure in enumerate(wanted)).row(0)))
-
-    return run
+def figures(x: Values, lower: Values, upper: Values) -> list[Values]:
+    inlier = x.is_between(lower, upper)
+    plain = [x.count(), x.null_count(), x.mean(), x.std(), x.min(), x.max(), x.skew(bias=False)]
+    return [*plain, (~inlier).sum(), x.filter(inlier).mean()]
 
 
-def polars_clean(action: str, path: Path, _threads: int) -> Run:
-    def run() -> float:
-        table, columns, _ = with_fences(path, [0.25, 0.75])
-        if action == "cap":
-            cleaned = table.lazy().select(x.clip(lower, upper) for x, lower, upper in columns)
-        else:
-            cleaned = table.lazy().filter(x.is_between(lower, upper) for x, lower, upper in columns)
-        return float(sum(cleaned.sum().collect().row(0)))
+def summarise(table: Table) -> float:
+    columns, quantiles = with_fences(table, [0.25, 0.5, 0.75])
+    wanted = [figure for column in columns for figure in figures(*column)]
+    return quantiles + float(sum(table.select(figure.alias(str(n)) for n, figure in enumerate(wanted)).row(0)))
 
-    return run
+
+def clean(action: str, table: Table) -> float:
+    columns, _ = with_fences(table, [0.25, 0.75])
+    if action == "cap":
+        cleaned = table.lazy().select(x.clip(lower, upper) for x, lower, upper in columns)
+    else:
+        cleaned = table.lazy().filter(x.is_between(lower, upper) for x, lower, upper in columns)
+    return float(sum(cleaned.sum().collect().row(0)))
+
+
+def polars(job: Callable[[Table], float], path: Path, _threads: int, columns: list[str] | None = None) -> Run:
+    import polars as pl
+
+    return lambda: job(pl.read_parquet(path, columns=columns))
 
 
 TABLE = Input("measurements", 5_000_000, measurements)
@@ -71,7 +72,7 @@ WORKLOADS = [
         "outlier_summary 5M x 20",
         TABLE,
         f"SELECT sum({FIGURES}) FROM outlier_summary(t)",
-        {"Polars": polars_summary},
+        {"Polars": partial(polars, summarise)},
         target=2,
         tolerance=SUM_TOLERANCE,
     ),
@@ -80,7 +81,7 @@ WORKLOADS = [
             f"clean_outliers {action} 5M x 20",
             TABLE,
             f"SELECT {TOTAL} FROM clean_outliers(t, action = '{action}')",
-            {"Polars": partial(polars_clean, action)},
+            {"Polars": partial(polars, partial(clean, action))},
             target=2,
             tolerance=SUM_TOLERANCE,
         )
