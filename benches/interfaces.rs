@@ -21,7 +21,6 @@ fn call(function: &str, columns: Vec<Expr>, options: Options) -> Result<Expr> {
                 $(stringify!($one) => expr_fn::$one(columns[0].clone(), options),)*
                 $(stringify!($several) => expr_fn::$several(columns, options),)*
                 "log1p" => Ok(expr_fn::log1p(columns[0].clone())),
-                "episode" => expr_fn::episode(columns[0].clone()).order_by(by_time()).build(),
                 _ => plan_err!("there is no builder for {function}"),
             }
         };
@@ -60,9 +59,13 @@ fn calls(table: DataFrame, function: &str, columns: &str, given: &[&str]) -> Res
         _ => {}
     }
     let columns: Vec<Expr> = columns.split(',').map(|column| table.parse_sql_expr(column)).collect::<Result<_>>()?;
+    let keys = named().filter(|(name, _)| *name == "by").map(|(_, key)| col(key)).collect();
+    if function == "episode" {
+        let numbers = expr_fn::episode(columns[0].clone()).order_by(by_time()).partition_by(keys).build()?;
+        return table.select([numbers.alias("r")]);
+    }
     let ungrouped = call(function, columns.clone(), options("by")?)?;
     if matches!(ungrouped, Expr::AggregateFunction(_)) {
-        let keys = named().filter(|(name, _)| *name == "by").map(|(_, key)| col(key)).collect();
         return table.aggregate(keys, vec![ungrouped.alias("r")]);
     }
     let mut result = call(function, columns, options("")?)?;

@@ -14,6 +14,8 @@
 #![warn(missing_docs)]
 
 // Each module imports only from those above it in this list.
+mod helpers;
+
 mod stats;
 
 mod methods;

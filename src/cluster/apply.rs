@@ -1,6 +1,6 @@
 //! Applying a finished fit, as a scalar function that any stage of a job can compute.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{StructArray, new_empty_array};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
@@ -16,9 +16,8 @@ use serde_bytes::ByteBuf;
 use super::recipe::Recipe;
 use super::resolve::Plan;
 use crate::model::afar::{Record, decoded, encoded};
-use crate::model::groups::Lookup;
 use crate::model::job::Fitted;
-use crate::model::spool::{from_bytes, locked, to_bytes};
+use crate::model::spool::{from_bytes, to_bytes};
 use crate::plan::udf::UNCOERCED;
 use crate::stats::stop::Stop;
 
@@ -67,12 +66,11 @@ pub struct Applier {
     pub learned: Learned,
     /// Built on first use, which the scheduler never makes.
     fitted: OnceLock<SharedResult<Fitted>>,
-    idle_lookups: Mutex<Vec<Vec<Lookup>>>,
 }
 
 impl Applier {
     pub fn new(learned: Learned) -> Self {
-        Self { learned, fitted: OnceLock::new(), idle_lookups: Mutex::default() }
+        Self { learned, fitted: OnceLock::new() }
     }
 }
 
@@ -97,12 +95,8 @@ impl ScalarUDFImpl for Applier {
         let restore = || self.learned.recipe.job()?.fitted_from(&decoded(&self.learned.record)?);
         let fitted = self.fitted.get_or_init(|| restore().map_err(Arc::new));
         let fitted = fitted.as_ref().map_err(|error| DataFusionError::Shared(Arc::clone(error)))?;
-        let idle = locked(&self.idle_lookups).pop();
-        let mut lookups = idle.map_or_else(|| fitted.lookups(), Ok)?;
         let arrays = call.args.iter().map(|value| value.to_array(call.number_rows)).collect::<Result<_>>()?;
-        let placed = fitted.place_new(arrays, &mut lookups)?;
-        locked(&self.idle_lookups).push(lookups);
-        let results = fitted.apply(&placed, &Stop::default())?;
+        let results = fitted.apply(&fitted.place_new(arrays)?, &Stop::default())?;
         let fields = fields_of(results.iter().map(|array| array.data_type()));
         Ok(ColumnarValue::Array(Arc::new(StructArray::try_new(fields, results, None)?)))
     }

@@ -25,8 +25,8 @@ use datafusion::common::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
 
-use crate::functions::register_all;
-use crate::session::KEEP_ORDER;
+use crate::functions::{SUBSTITUTE_EPISODES, register_all};
+use crate::session::{KEEP_ORDER, SHARE_ROWS};
 pub use codec::codec;
 pub use servers::{ExecutorOptions, run_executor, run_scheduler};
 
@@ -47,7 +47,8 @@ pub fn use_cluster(ctx: &SessionContext, scheduler: &str) -> Result<()> {
     config.options_mut().execution.enable_file_stream_work_stealing = false;
     config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = true;
     let mut rules = state.physical_optimizers().to_vec();
-    rules.retain(|rule| rule.name() != rule::NAME);
+    // A plan that is sent loses its selections of rows, and no task could hold all rows of an episode's series.
+    rules.retain(|rule| ![rule::NAME, SHARE_ROWS, SUBSTITUTE_EPISODES].contains(&rule.name()));
     let place = rules.iter().position(|rule| rule.name() == KEEP_ORDER).unwrap_or(rules.len());
     rules.insert(place, Arc::new(rule::Distribute { scheduler: scheduler.into() }));
     *state = SessionStateBuilder::new_from_existing(state.clone())

@@ -2,14 +2,32 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, Volatility, WindowUDFImpl};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::windows::{WindowAggExec, WindowUDFExpr};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use crate::model::column::cast;
+use crate::methods::functions::{Function, Output, Subject};
+use crate::methods::settings::Settings;
+use crate::model::episodes::episodes;
+use crate::model::frame::Frame;
+use crate::model::job::{Arguments, Job};
+use crate::model::spec::Spec;
+use crate::plan::bind::Bound;
+use crate::plan::exec::{Calls, OutlierExec};
+use crate::plan::shape::Shape;
+use crate::plan::substitute::place_of_expr;
 use crate::plan::udf::DOC_SECTION;
+
+const NAME: &str = "episode";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Episode(Signature);
@@ -22,7 +40,7 @@ impl Default for Episode {
 
 impl WindowUDFImpl for Episode {
     fn name(&self) -> &str {
-        "episode"
+        NAME
     }
 
     fn signature(&self) -> &Signature {
@@ -48,13 +66,64 @@ impl WindowUDFImpl for Episode {
 }
 
 impl PartitionEvaluator for Episode {
-    fn evaluate_all(&mut self, arguments: &[ArrayRef], _: usize) -> Result<ArrayRef> {
-        let (flags, mut episodes, mut was_flagged) = (cast(&arguments[0], &DataType::Boolean)?, 0, false);
-        let numbers = flags.as_boolean().iter().map(|flag| {
-            let is_flagged = flag == Some(true);
-            episodes += i64::from(is_flagged & !std::mem::replace(&mut was_flagged, is_flagged));
-            is_flagged.then_some(episodes)
-        });
-        Ok(Arc::new(numbers.collect::<Int64Array>()))
+    fn evaluate_all(&mut self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+        Ok(Arc::new(episodes(&arguments[0], std::iter::once(0..rows))?))
     }
+}
+
+pub const SUBSTITUTE_EPISODES: &str = "substitute_episodes";
+
+/// Gives episodes to the operator of the frames. That finds rows that are in order already, where DataFusion would
+/// sort and merge them, and it keeps the order of the input.
+#[derive(Debug)]
+pub struct SubstituteEpisodes;
+
+impl PhysicalOptimizerRule for SubstituteEpisodes {
+    fn name(&self) -> &str {
+        SUBSTITUTE_EPISODES
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        plan.transform_up(|node| match node.downcast_ref::<WindowAggExec>() {
+            Some(window) if window.window_expr().iter().all(is_episode) && !node.boundedness().is_unbounded() => {
+                let (calls, input) = (Arc::new(calls_of(window)?), Arc::clone(window.input()));
+                Ok(Transformed::yes(Arc::new(OutlierExec::new(calls, node.schema(), input, None)?)))
+            }
+            _ => Ok(Transformed::no(node)),
+        })
+        .data()
+    }
+}
+
+fn is_episode(window: &Arc<dyn WindowExpr>) -> bool {
+    let standard = window.as_any().downcast_ref::<StandardWindowExpr>();
+    let udf = standard.and_then(|standard| standard.get_standard_func_expr().as_any().downcast_ref::<WindowUDFExpr>());
+    udf.is_some_and(|udf| udf.fun().inner().is::<Episode>()) && !window.order_by().is_empty()
+}
+
+fn calls_of(windows: &WindowAggExec) -> Result<Calls> {
+    static FUNCTION: LazyLock<Function> =
+        LazyLock::new(|| Function::new(NAME, Subject::AnyMethod, Output::Episode, ""));
+    let (function, mut job, mut exprs, mut bound) = (&*FUNCTION, Job::default(), Vec::new(), Vec::new());
+    for window in windows.window_expr() {
+        let mut place = |expr: &Arc<dyn PhysicalExpr>| place_of_expr(&mut exprs, expr);
+        let columns = window.expressions().iter().map(&mut place).collect();
+        let keys = window.partition_by().iter().map(|key| Ok((place(key), key.data_type(&windows.input().schema())?)));
+        let keys = keys.collect::<Result<_>>()?;
+        let frame = Frame::ordered(window.order_by().iter().map(|key| (place(&key.expr), key.options)).collect());
+        let spec = Spec {
+            function,
+            settings: Settings::default(),
+            columns: Vec::new(),
+            keys: Vec::new(),
+            chooses_columns: false,
+        };
+        job.add(spec, Arguments { columns, keys, frame: Some(frame), ..Arguments::default() })?;
+        bound.push(Bound { shape: Shape::unread(function), slots: Vec::new() });
+    }
+    Ok(Calls { job: Arc::new(job), exprs, bound, gives_one_row_a_group: false })
 }

@@ -25,6 +25,8 @@ use crate::plan::lower::{LowerCalls, RULE_NAME};
 use crate::plan::substitute::SubstituteFits;
 use crate::plan::udf::Aggregate;
 pub use episode::Episode;
+#[cfg(feature = "cluster")]
+pub use episode::SUBSTITUTE_EPISODES;
 pub use log1p::Log1p;
 #[cfg(feature = "files")]
 pub use table_planner::option;
@@ -60,8 +62,9 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
         }
     };
     let logical = [Arc::new(LowerCalls) as _].into_iter().chain(state.optimizers().iter().map(fenced)).collect();
-    let substitute: Arc<dyn PhysicalOptimizerRule + Send + Sync> = Arc::new(SubstituteFits);
-    let physical = [&[substitute], state.physical_optimizers()].concat();
+    let substitutes: [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 2] =
+        [Arc::new(SubstituteFits), Arc::new(episode::SubstituteEpisodes)];
+    let physical = [&substitutes, state.physical_optimizers()].concat();
     let mut extended = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_string())
         .with_analyzer_rule(Arc::new(LowerCalls))

@@ -48,6 +48,8 @@ pub enum Output {
     Statistic,
     Model,
     Summary,
+    /// Fits nothing, but needs its rows in order as a frame does.
+    Episode,
 }
 
 pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {

@@ -10,7 +10,6 @@ use super::detector::{
     CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
     one_cut_at_most, save,
 };
-
 use super::settings::Settings;
 use super::{Kind, Method};
 use crate::stats::kdtree::LEAF;

@@ -10,8 +10,9 @@ use datafusion::common::{Result, exec_datafusion_err};
 
 use super::column::{Cells, ColumnType};
 use crate::methods::rule::Scale;
-use crate::stats::kernels::{bitmap, bitmap_by_group, map_into};
+use crate::stats::kernels::{bitmap, bitmap_by_group, map_into, vectorised};
 use crate::stats::real::Real;
+use crate::stats::sliding::Spread;
 use crate::stats::stop::Stop;
 use crate::stats::value::{Interval, Value};
 
@@ -34,6 +35,13 @@ pub trait Apply: Send + Sync {
 pub fn to_bits(mut words: Vec<u64>, length: usize) -> BooleanBuffer {
     words.iter_mut().for_each(|word| *word = word.to_le());
     BooleanBuffer::new(Buffer::from_vec(words), 0, length)
+}
+
+/// NaN becomes NULL too.
+pub fn score_array(scores: Vec<f64>, nulls: Option<&NullBuffer>) -> ArrayRef {
+    let scored = NullBuffer::new(to_bits(bitmap(&scores, |score| !score.is_nan()), scores.len()));
+    let nulls = NullBuffer::union(nulls, Some(&scored)).filter(|nulls| nulls.null_count() > 0);
+    Arc::new(Float64Array::new(scores.into(), nulls))
 }
 
 pub struct Flag<T> {
@@ -79,6 +87,12 @@ impl<T: Value> Scoring<T> {
         Self { ends: [lower, if zero.upper == zero.lower { lower } else { T::split(zero.upper) }], factor, spreads }
     }
 
+    /// In deviations from the mean, on both sides.
+    #[inline(always)]
+    pub fn of_spread(Spread { origin, to_mean, deviation }: Spread<T>) -> Self {
+        Self { ends: [(origin, to_mean); 2], factor: 1.0, spreads: [deviation; 2] }
+    }
+
     #[inline(always)]
     fn score(self, value: T) -> f64 {
         let [below, above] = self.ends.map(
@@ -88,7 +102,7 @@ impl<T: Value> Scoring<T> {
         let (gap, spread) = select_unpredictable(below < 0.0, (below, self.spreads[0]), (above, self.spreads[1]));
         // At the center of a constant column the quotient would be 0 / 0.
         let inside = if value.partial_cmp(&value).is_some() { 0.0 * self.factor } else { f64::NAN };
-        if (below < 0.0) | (above > 0.0) { self.factor * gap / spread } else { inside }
+        select_unpredictable((below < 0.0) | (above > 0.0), self.factor * gap / spread, inside)
     }
 
     /// For a value whose distance from the end on `side` may be beyond the largest double.
@@ -111,7 +125,15 @@ impl<T: Value> Apply for Score<T> {
         let scoring_of = |row: usize| self.scorings[rows.groups.map_or(0, |groups| groups[row] as usize)];
         let mut scores = Vec::new();
         if let Some(groups) = rows.groups {
-            scores.extend(values.iter().zip(groups).map(|(&value, &group)| self.scorings[group as usize].score(value)));
+            scores.resize(values.len(), 0.0);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for ((score, &value), &group) in scores.iter_mut().zip(&values[..]).zip(groups) {
+                        *score = self.scorings[group as usize].score(value);
+                    }
+                },
+            );
         } else {
             let scoring = self.scorings[0];
             map_into(&values, &mut scores, move |value| scoring.score(value));
@@ -122,9 +144,7 @@ impl<T: Value> Apply for Score<T> {
         if !self.is_signed {
             scores.iter_mut().for_each(|score| *score = score.abs());
         }
-        let scored = NullBuffer::new(to_bits(bitmap(&scores, |score| !score.is_nan()), scores.len()));
-        let nulls = NullBuffer::union(nulls.as_ref(), Some(&scored)).filter(|nulls| nulls.null_count() > 0);
-        Ok(Arc::new(Float64Array::new(scores.into(), nulls)))
+        Ok(score_array(scores, nulls.as_ref()))
     }
 }
 

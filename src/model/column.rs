@@ -168,7 +168,7 @@ impl ColumnType {
 
     /// An array of an accepted type as this column's values, rounded to the nearest.
     pub fn convert<T: Value>(&self, array: &ArrayRef) -> Result<Cells<T>> {
-        let mut array = cast(array, plain_type(array.data_type()))?;
+        let mut array = plain(array)?;
         if self.plain.is_integer() && !array.data_type().is_integer() {
             // A cast to an integer cuts the fraction off, where one to a decimal rounds it.
             array = cast(&array, &DataType::Decimal128(38, 0))?;
@@ -294,6 +294,11 @@ pub fn plain_type(data_type: &DataType) -> &DataType {
         DataType::RunEndEncoded(_, values) => plain_type(values.data_type()),
         plain => plain,
     }
+}
+
+/// Without a dictionary or runs.
+pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
+    cast(array, plain_type(array.data_type()))
 }
 
 fn decimal_shape(data_type: &DataType) -> Option<(u8, i8)> {

@@ -3,19 +3,20 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray};
 use arrow::buffer::ScalarBuffer;
 use datafusion::common::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::apply::{Apply, Rows};
+use super::apply::{Apply, Rows, score_array, to_bits};
 use super::position::Positions;
 use super::reason::Shown;
 use super::spec::Spec;
 use crate::methods::detector::Detector;
 use crate::methods::examples::Examples;
 use crate::methods::functions::Output;
+use crate::stats::kernels::bitmap;
 use crate::stats::points::Points;
 use crate::stats::stop::Stopped;
 
@@ -50,7 +51,7 @@ pub enum Cut {
 
 pub fn fill_missing(points: &mut Points, medians: &[f64]) {
     for (values, &median) in points.columns.iter_mut().zip(medians) {
-        values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = median);
+        values.iter_mut().for_each(|value| *value = if value.is_nan() { median } else { *value });
     }
 }
 
@@ -82,17 +83,15 @@ impl Apply for Detection {
         }
         let (scores, infinite) = work.scores()?;
         if self.spec.function.output == Output::Score {
-            return Ok(Arc::new(
-                scores.into_iter().map(|score| (!score.is_nan()).then_some(score)).collect::<Float64Array>(),
-            ));
+            return Ok(score_array(scores, None));
         }
         let outliers = work.outliers(&scores, &infinite)?;
         if self.spec.function.output == Output::Reason {
             return work.reasons(outliers, &infinite);
         }
-        let mut flags = vec![false; scores.len()];
-        outliers.iter().chain(&infinite).for_each(|&row| flags[row as usize] = true);
-        Ok(Arc::new(BooleanArray::from(flags)))
+        let mut flags = vec![0; scores.len().div_ceil(64)];
+        outliers.iter().chain(&infinite).for_each(|&row| flags[row as usize / 64] |= 1 << (row % 64));
+        Ok(Arc::new(BooleanArray::new(to_bits(flags, scores.len()), None)))
     }
 }
 
@@ -150,8 +149,8 @@ impl Work<'_> {
             Some((partition, first)) => self.detection.known_scores[partition][first..first + length].to_vec(),
             None => vec![f64::NAN; length],
         };
-        let mut unknown: Vec<u32> =
-            (0..length as u32).filter(|&row| scores[row as usize].is_nan() && self.model_of(row).is_some()).collect();
+        let unscored = to_bits(bitmap(&scores, f64::is_nan), length);
+        let mut unknown: Vec<u32> = unscored.set_indices_u32().filter(|&row| self.model_of(row).is_some()).collect();
         if unknown.is_empty() {
             return Ok((scores, unknown));
         }
@@ -169,9 +168,13 @@ impl Work<'_> {
     /// The flagged rows, but for the `infinite` ones.
     fn outliers(&self, scores: &[f64], infinite: &[u32]) -> Result<Vec<u32>> {
         let (mut outliers, mut in_doubt) = (Vec::new(), Vec::new());
-        for (&score, row) in
-            scores.iter().zip(0..).filter(|(score, row)| !score.is_nan() && infinite.binary_search(row).is_err())
-        {
+        let lowest = match self.detection.models[..] {
+            [Some(GroupModel { cut: Cut::Above(cut) | Cut::AtLeast(cut), .. })] => cut,
+            _ => f64::NEG_INFINITY,
+        };
+        let suspects = to_bits(bitmap(scores, move |score| score >= lowest), scores.len());
+        for row in suspects.set_indices_u32().filter(|row| infinite.binary_search(row).is_err()) {
+            let score = scores[row as usize];
             match self.model_of(row).map(|model| model.cut) {
                 Some(Cut::Above(cut)) if score > cut => outliers.push(row),
                 Some(Cut::AtLeast(cut)) if score >= cut => outliers.push(row),

@@ -40,7 +40,10 @@ enum Reach {
 }
 
 impl Frame {
-    pub const WHOLE: Self = Self { order: Vec::new(), units: WindowFrameUnits::Rows, reaches: [None; 2] };
+    /// All rows of a group.
+    pub fn ordered(order: Vec<(usize, SortOptions)>) -> Self {
+        Self { order, units: WindowFrameUnits::Rows, reaches: [None; 2] }
+    }
 
     /// `key` is the type of the first key.
     pub fn new(

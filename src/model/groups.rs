@@ -1,24 +1,27 @@
 //! Numbering the groups of `by`: in each partition on its own, then across partitions.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::filter;
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema};
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{HashMap, Result, exec_err};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
 use super::apply::to_bits;
-use super::column::{cast, plain_type};
+use super::column::{cast, plain};
+use crate::helpers::locked;
 use crate::stats::kernels::bitmap;
 
 /// Marks a group that a partition does not have.
 const ABSENT: u32 = u32::MAX;
 
 const SMALL_KEYS: std::ops::Range<i64> = 0..1 << 21;
+/// More would not stay in the cache.
+const MOST_SHORT_TEXTS: usize = 1 << 14;
 
 /// Gives equal keys equal numbers, from 0 up. Keys are equal as in `GROUP BY`, so NULL is a group.
 pub struct Numbering {
@@ -26,6 +29,7 @@ pub struct Numbering {
     keys: Box<dyn GroupValues>,
     numbers: Vec<usize>,
     of_small_keys: Vec<u32>,
+    of_short_texts: HashMap<[u128; 2], u32>,
 }
 
 impl Numbering {
@@ -38,7 +42,7 @@ impl Numbering {
         let types: Vec<DataType> = types.iter().map(widened).collect();
         let fields: Vec<Field> = types.iter().map(|data_type| Field::new("key", data_type.clone(), true)).collect();
         let keys = new_group_values(Arc::new(Schema::new(fields)), &GroupOrdering::None)?;
-        Ok(Self { types, keys, numbers: Vec::new(), of_small_keys: Vec::new() })
+        Ok(Self { types, keys, numbers: Vec::new(), of_small_keys: Vec::new(), of_short_texts: HashMap::default() })
     }
 
     pub fn number(&mut self, keys: &[ArrayRef]) -> Result<ScalarBuffer<u32>> {
@@ -46,32 +50,52 @@ impl Numbering {
             keys.iter().zip(&self.types).map(|(key, data_type)| cast(key, data_type)).collect::<Result<_>>()?;
         match &keys[..] {
             [key] if key.data_type().is_integer() && *key.data_type() != DataType::UInt64 => self.number_integers(key),
+            [key] if *key.data_type() == DataType::Utf8 && self.len() < MOST_SHORT_TEXTS => self.number_texts(key),
             _ => Ok(self.hashed(&keys)?.iter().map(|&number| number as u32).collect()),
         }
     }
 
-    /// Looks small keys up directly, which is several times faster than hashing, and hashes the rest.
+    /// Looks small keys up directly, which is several times faster than hashing.
     fn number_integers(&mut self, key: &ArrayRef) -> Result<ScalarBuffer<u32>> {
         let wide = cast(key, &DataType::Int64)?;
-        let (values, mut numbers) = (wide.as_primitive::<Int64Type>().values(), Vec::new());
-        let known = self.of_small_keys.as_slice();
-        numbers.extend(
-            values.iter().map(|&value| {
-                usize::try_from(value).ok().and_then(|place| known.get(place)).copied().unwrap_or(ABSENT)
-            }),
-        );
+        let (values, known) = (wide.as_primitive::<Int64Type>().values(), self.of_small_keys.as_slice());
+        let number = |&value| usize::try_from(value).ok().and_then(|place| known.get(place)).copied().unwrap_or(ABSENT);
+        self.number_rest(key, values.iter().map(number).collect(), |numbering, row, number| {
+            if SMALL_KEYS.contains(&values[row]) {
+                let (known, place) = (&mut numbering.of_small_keys, values[row] as usize);
+                known.resize(known.len().max(place + 1), ABSENT);
+                known[place] = number;
+            }
+        })
+    }
+
+    /// Looks short texts up as pairs of numbers, which is twice as fast as comparing their bytes.
+    fn number_texts(&mut self, key: &ArrayRef) -> Result<ScalarBuffer<u32>> {
+        let texts = key.as_string::<i32>();
+        let number =
+            |row| packed(texts, row).and_then(|text| self.of_short_texts.get(&text).copied()).unwrap_or(ABSENT);
+        self.number_rest(key, (0..texts.len()).map(number).collect(), |numbering, row, number| {
+            numbering.of_short_texts.extend(packed(texts, row).map(|text| (text, number)));
+        })
+    }
+
+    /// Hashes the keys that are NULL or have no number yet, and has `note` keep the number of each of the latter.
+    fn number_rest(
+        &mut self,
+        key: &ArrayRef,
+        mut numbers: Vec<u32>,
+        note: impl Fn(&mut Self, usize, u32),
+    ) -> Result<ScalarBuffer<u32>> {
         let mut unknown = to_bits(bitmap(&numbers, |number| number == ABSENT), numbers.len());
         if let Some(nulls) = key.nulls() {
             unknown = &unknown | &!nulls.inner();
         }
         if unknown.count_set_bits() > 0 {
             self.hashed(&[filter(key, &BooleanArray::new(unknown.clone(), None))?])?;
-            for (row, &number) in unknown.set_indices().zip(&self.numbers) {
-                numbers[row] = number as u32;
-                if SMALL_KEYS.contains(&values[row]) && key.is_valid(row) {
-                    let place = values[row] as usize;
-                    self.of_small_keys.resize(self.of_small_keys.len().max(place + 1), ABSENT);
-                    self.of_small_keys[place] = number as u32;
+            for (place, row) in unknown.set_indices().enumerate() {
+                numbers[row] = self.numbers[place] as u32;
+                if key.is_valid(row) {
+                    note(self, row, numbers[row]);
                 }
             }
         }
@@ -91,7 +115,7 @@ impl Numbering {
     }
 
     pub fn size(&self) -> usize {
-        self.keys.size() + size_of_val(self.of_small_keys.as_slice())
+        self.keys.size() + size_of_val(self.of_small_keys.as_slice()) + self.of_short_texts.allocation_size()
     }
 
     fn into_keys(mut self) -> Result<Vec<ArrayRef>> {
@@ -100,6 +124,15 @@ impl Numbering {
         }
         self.keys.emit(EmitTo::All)
     }
+}
+
+/// A text of up to 31 bytes, and its length. `None` also near the end of the array's bytes.
+#[inline(always)]
+fn packed(texts: &StringArray, row: usize) -> Option<[u128; 2]> {
+    let (start, length) = (texts.value_offsets()[row] as usize, texts.value_length(row) as u32);
+    let (low, high) = texts.value_data()[start..].split_first_chunk().filter(|_| length < 32)?;
+    let first = |bytes: &[u8; 16], count: u32| u128::from_le_bytes(*bytes) & !u128::MAX.unbounded_shl(8 * count);
+    Some([first(low, length), first(high.first_chunk()?, length.saturating_sub(16)) | u128::from(length) << 120])
 }
 
 /// The groups of all partitions together.
@@ -124,39 +157,59 @@ impl Groups {
     }
 }
 
-/// Finds the groups of rows that were not numbered during the fit.
-pub struct Lookup {
-    numbering: Numbering,
-    groups: Vec<u32>,
-    count: u32,
+/// Finds the groups of rows that were not numbered during the fit, for any number of threads.
+pub struct Finder {
+    /// Each group's.
+    keys: Vec<ArrayRef>,
+    /// One for each thread that has been here at once.
+    idle: Mutex<Vec<Lookup>>,
 }
 
-impl Lookup {
-    /// From each group's keys.
-    pub fn new(keys: &[ArrayRef]) -> Result<Self> {
-        let mut numbering = Numbering::new(&keys.iter().map(|key| key.data_type().clone()).collect::<Vec<_>>())?;
-        let numbers = numbering.number(keys)?;
-        Ok(Self { groups: inverse(&numbers, numbering.len()), count: numbers.len() as u32, numbering })
+struct Lookup {
+    numbering: Numbering,
+    groups: Vec<u32>,
+}
+
+impl Finder {
+    pub fn new(keys: Vec<ArrayRef>) -> Self {
+        Self { keys, idle: Mutex::default() }
     }
 
-    pub fn has_equal_keys(&self) -> bool {
-        self.groups.len() < self.count as usize
+    fn with_lookup<R>(&self, work: impl FnOnce(&mut Lookup) -> Result<R>) -> Result<R> {
+        let idle = locked(&self.idle).pop();
+        let mut lookup = match idle {
+            Some(lookup) => lookup,
+            None => {
+                let types: Vec<DataType> = self.keys.iter().map(|key| key.data_type().clone()).collect();
+                let mut numbering = Numbering::new(&types)?;
+                Lookup { groups: inverse(&numbering.number(&self.keys)?, numbering.len()), numbering }
+            }
+        };
+        let result = work(&mut lookup)?;
+        locked(&self.idle).push(lookup);
+        Ok(result)
+    }
+
+    pub fn has_equal_keys(&self) -> Result<bool> {
+        self.with_lookup(|lookup| Ok(lookup.groups.len() < self.keys[0].len()))
     }
 
     /// A key that the fit never saw gets the group after the last.
-    pub fn groups(&mut self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
-        Ok(self
-            .numbering
-            .number(keys)?
-            .iter()
-            .map(|&number| self.groups.get(number as usize).copied().unwrap_or(self.count))
-            .collect())
+    pub fn groups(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
+        let unseen = self.keys[0].len() as u32;
+        self.with_lookup(|Lookup { numbering, groups }| {
+            Ok(numbering
+                .number(keys)?
+                .iter()
+                .map(|&number| groups.get(number as usize).copied().unwrap_or(unseen))
+                .collect())
+        })
     }
 }
 
 /// A key without its dictionary, and with one zero and one NaN, so that equal keys have equal bytes.
 pub fn comparable_key(key: &ArrayRef) -> Result<ArrayRef> {
-    let plain = cast(key, plain_type(key.data_type()))?;
+    let plain = plain(key)?;
     if !plain.data_type().is_floating() {
         return Ok(plain);
     }
@@ -177,4 +230,22 @@ fn inverse(mapping: &[u32], length: usize) -> Vec<u32> {
         inverse[to as usize] = from as u32;
     }
     inverse
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn texts_that_differ_in_any_byte_or_in_length_are_told_apart() {
+        let with = |place: usize, length: usize| (0..length).map(|own| if own == place { 'a' } else { '\0' }).collect();
+        let mut texts: Vec<Option<String>> = vec![None];
+        texts.extend((0..35).flat_map(|length| (0..=length).map(move |place| Some(with(place, length)))));
+        let mut numbering = Numbering::new(&[DataType::Utf8]).unwrap();
+        let mut number = |texts: Vec<_>| numbering.number(&[Arc::new(StringArray::from(texts)) as _]).unwrap().to_vec();
+        let mut numbers = number(texts.clone());
+        assert!(numbers.iter().copied().eq(0..texts.len() as u32));
+        numbers.reverse();
+        assert_eq!(number(texts.into_iter().rev().collect()), numbers);
+    }
 }

@@ -9,6 +9,7 @@ mod apply;
 pub mod call;
 pub mod column;
 mod detect;
+pub mod episodes;
 pub mod frame;
 pub mod groups;
 pub mod job;

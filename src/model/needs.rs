@@ -5,6 +5,7 @@ use datafusion::common::{DataFusionError, Result, human_readable_size};
 use super::job::{Call, Fitted, Job};
 use super::request::Task;
 use super::sheet;
+use crate::methods::functions::Output;
 use crate::methods::rule::Needs;
 
 impl Job {
@@ -43,6 +44,7 @@ impl Job {
                 part.request.needs() == Needs::Sorted && self.piles[part.pile].0.grouping.is_none()
             };
             match method {
+                _ if call.spec.function.output == Output::Episode => Some("its sort".into()),
                 _ if call.framed.is_some() => Some("a frame".into()),
                 Some(method) if !method.is_rule() || call.parts.iter().any(sorts_all) => {
                     Some(format!("method '{}'", method.name))

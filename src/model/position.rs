@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::column::{ColumnType, with_lane};
 use super::spec::Column;
 use crate::methods::statistics::Unit;
-use crate::stats::kernels::vectorised;
+use crate::stats::kernels::{any, vectorised};
 use crate::stats::points::{FARTHEST, PARALLEL_VALUES, Points};
 use crate::stats::real::{Real, Rounding};
 use crate::stats::select::high_median;
@@ -53,9 +53,11 @@ impl Positions {
     /// The rows that have some value, and no infinite one.
     pub fn usable_rows(&self) -> Vec<u32> {
         let count = self.steps.len();
+        let is_clean = self.steps.each_column(|_, values| !any(values, |value| !value.is_finite()));
+        if !is_clean.contains(&false) {
+            return (0..count as u32).collect();
+        }
         let (mut any_present, mut any_infinite) = (vec![false; count], vec![false; count]);
-        let is_clean =
-            self.steps.each_column(|_, values| values.iter().fold(true, |all, value| all & value.is_finite()));
         for (values, _) in self.steps.columns.iter().zip(&is_clean).filter(|(_, is_clean)| !**is_clean) {
             any_present.iter_mut().zip(values).for_each(|(any, value)| *any |= !value.is_nan());
             any_infinite.iter_mut().zip(values).for_each(|(any, value)| *any |= value.is_infinite());

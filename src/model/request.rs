@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::column::with_lane;
 use super::spec::{Column, Spec};
 use crate::methods::functions::Subject;
-
 use crate::methods::options::{MAX, MIN, MIN_ROWS, MIN_VALUES, Opt, Setting, TAIL, WITH};
 use crate::methods::rule::{Fit, Needs, Scale};
 use crate::methods::settings::Settings;

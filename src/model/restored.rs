@@ -1,7 +1,5 @@
 //! A stored model, made ready for the columns and the output of one call.
 
-use std::sync::Mutex;
-
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result};
@@ -11,11 +9,10 @@ use super::apply::{Apply, Rows};
 use super::call::OnColumns;
 use super::column::{cast, plain_type, with_lane};
 use super::detect::Detection;
-use super::groups::Lookup;
+use super::groups::Finder;
 use super::request::{Learned, Sides};
 use super::rules::{Combined, requests};
 use super::spec::Spec;
-use super::spool::locked;
 use super::stored::{Body, DAMAGED, Stored, StoredColumn, StoredGroup, StoredKey, holds};
 use super::table::{Finished, Table};
 use crate::methods::options::listed;
@@ -26,10 +23,8 @@ use crate::stats::stop::Stop;
 pub struct Restored {
     pub is_detector: bool,
     applier: OnColumns,
-    /// Of the stored groups, in types that the call's keys convert to.
-    keys: Vec<ArrayRef>,
-    /// One for each thread that has been here at once.
-    idle_lookups: Mutex<Vec<Lookup>>,
+    /// Of the stored groups, in types that the call's keys convert to. `None` without `by`.
+    finder: Option<Finder>,
 }
 
 impl Restored {
@@ -77,18 +72,18 @@ impl Restored {
             }
             _ => return Err(refusal(DAMAGED)),
         };
-        let lookups = (!keys.is_empty()).then(|| Lookup::new(&keys)).transpose()?;
-        if lookups.as_ref().is_some_and(Lookup::has_equal_keys) {
+        let finder = (!keys.is_empty()).then(|| Finder::new(keys));
+        if finder.as_ref().map_or(Ok(false), Finder::has_equal_keys)? {
             return Err(refusal(
                 "the by keys' types cannot tell the model's groups apart. Cast them to the types that were fitted",
             ));
         }
         let applier = OnColumns { output, chosen, inner: applier };
-        Ok(Self { is_detector: !method.is_rule(), applier, keys, idle_lookups: Mutex::new(Vec::from_iter(lookups)) })
+        Ok(Self { is_detector: !method.is_rule(), applier, finder })
     }
 
     pub fn apply(&self, columns: &[ArrayRef], keys: &[ArrayRef], replacements: Option<&ArrayRef>) -> Result<ArrayRef> {
-        let groups = (!keys.is_empty()).then(|| self.groups(keys)).transpose()?;
+        let groups = self.finder.as_ref().map(|finder| finder.groups(keys)).transpose()?;
         self.applier.apply(&Rows {
             columns,
             replacements,
@@ -96,15 +91,6 @@ impl Restored {
             gathered_at: None,
             stop: &Stop::default(),
         })
-    }
-
-    fn groups(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
-        let idle = || locked(&self.idle_lookups);
-        let reused = idle().pop();
-        let mut lookup = reused.map_or_else(|| Lookup::new(&self.keys), Ok)?;
-        let groups = lookup.groups(keys)?;
-        idle().push(lookup);
-        Ok(groups)
     }
 }
 

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use datafusion::common::Result;
 
+use super::apply::Scoring;
 use super::column::Cells;
 use super::pile::{picked, usable};
 use super::request::{Request, Task};
@@ -15,10 +16,10 @@ use crate::methods::options::EXCLUDE_CURRENT;
 use crate::methods::rule::{Fit, Framed, FramedWork};
 use crate::methods::settings::Settings;
 use crate::stats::facts::{Asked, Facts};
-use crate::stats::kernels::bitmap;
+use crate::stats::kernels::any;
 use crate::stats::real::Span;
 use crate::stats::running::Running;
-use crate::stats::screen::Screen;
+use crate::stats::screen::{Reach, Screen};
 use crate::stats::sliding::{Sliding, Window};
 use crate::stats::totals::running_totals;
 use crate::stats::value::{Interval, Value};
@@ -38,6 +39,8 @@ pub struct Column<'a, T: Value> {
     request: &'a Request,
     /// `None` for a statistic.
     rule: Option<Framed>,
+    /// Of a rule for which running sums suffice, if they can hold the values.
+    reach: Option<Reach>,
     excludes_current: bool,
     /// The values that are finite and within the known limits.
     possible: Interval<T>,
@@ -59,13 +62,15 @@ impl<'a, T: Value> Column<'a, T> {
             Some(taken) => (picked(&cells.values, &taken), running_count(&taken)),
             None => (cells.values.clone(), Vec::new()),
         };
-        let is_moderate = T::EXACT || bitmap(&usable, |value| !Running::can_hold(value)).iter().all(|&word| word == 0);
+        let is_moderate = T::EXACT || !any(&usable, |value| !Running::can_hold(value));
+        let rule = match request.settings.method.map(|method| method.kind) {
+            Some(Kind::Rule { framed, .. }) => framed,
+            _ => None,
+        };
         Ok(Self {
             request,
-            rule: match request.settings.method.map(|method| method.kind) {
-                Some(Kind::Rule { framed, .. }) => framed,
-                _ => None,
-            },
+            rule,
+            reach: rule.and_then(|rule| rule.reach(&request.settings)).filter(|_| is_moderate),
             excludes_current: request.settings.word(&EXCLUDE_CURRENT) == "true",
             possible: Interval::of(request.sides.limits.within(Span::FINITE)),
             cells,
@@ -73,6 +78,10 @@ impl<'a, T: Value> Column<'a, T> {
             before,
             is_moderate,
         })
+    }
+
+    fn watches_both_sides(&self) -> bool {
+        self.request.sides.watched == [true; 2]
     }
 
     /// Among the usable values.
@@ -89,8 +98,7 @@ impl<'a, T: Value> Column<'a, T> {
 
     /// For some `frames`, where the rule has one and it saves time.
     fn screen(&self, frames: &[Range<usize>]) -> Option<Screen<'_, T>> {
-        let rule = self.rule.filter(|_| self.is_moderate && self.request.task.touches_only_outliers())?;
-        let reach = rule.reach(&self.request.settings)?;
+        let reach = self.reach.filter(|_| self.request.task.touches_only_outliers())?;
         let all = frames.iter().cloned().reduce(|all, frame| all.start.min(frame.start)..all.end.max(frame.end))?;
         let places = self.place(all.start)..self.place(all.end);
         (1..=MOST_SCREENED_A_ROW * frames.len())
@@ -104,7 +112,7 @@ impl<'a, T: Value> Column<'a, T> {
             return (0..rows.len()).map(|number| Suspect { number, is_flagged: false }).collect();
         };
         let (request, mut suspects) = (self.request, Vec::new());
-        let needs_no_fence = request.task == Task::Flag && request.sides.watched == [true; 2];
+        let needs_no_fence = request.task == Task::Flag && self.watches_both_sides();
         for (number, (&value, frame)) in self.cells.values[rows.clone()].iter().zip(frames).enumerate() {
             let window = self.window(rows.start + number, frame);
             let is_beyond = screen.is_beyond(value, &window).filter(|_| self.possible.holds(value));
@@ -130,7 +138,9 @@ impl<T: Value> Rolling for Column<'_, T> {
         let mut facts = Sliding::new(&self.usable, self.is_moderate);
         Box::new(move |rows, frames| {
             let stretch = Stretch { column: self, facts: &mut facts, rows, frames };
+            let is_two_sided_score = matches!(self.request.task, Task::Score { .. }) && self.watches_both_sides();
             match self.rule {
+                _ if let Some(reach) = self.reach.filter(|_| is_two_sided_score) => Ok(stretch.deviations(reach.ddof)),
                 Some(rule) => rule.run(stretch),
                 None => stretch.with(|_, _| Ok(None)),
             }
@@ -145,6 +155,20 @@ struct Stretch<'a, 'b, T: Value> {
     facts: &'a mut Sliding<'b, T>,
     rows: Range<usize>,
     frames: &'a [Range<usize>],
+}
+
+impl<T: Value> Stretch<'_, '_, T> {
+    /// Z-scores need no fences, whose exact arithmetic would take most of the time.
+    fn deviations(self, ddof: u64) -> Table<T> {
+        let Self { column, facts, rows, frames } = self;
+        let (fewest, mut table) = (column.request.fewest_values(), Table::default());
+        for (row, frame) in rows.zip(frames) {
+            facts.window = column.window(row, frame);
+            let spread = if facts.count() >= fewest { facts.spread(ddof) } else { None };
+            table.add_scoring(spread.map_or_else(|| Scoring::new(None), Scoring::of_spread));
+        }
+        table
+    }
 }
 
 impl<'b, T: Value> FramedWork<Sliding<'b, T>> for Stretch<'_, 'b, T> {
@@ -172,7 +196,7 @@ impl<'b, T: Value> FramedWork<Sliding<'b, T>> for Stretch<'_, 'b, T> {
             let value = column.cells.values[rows.start + number];
             let is_within = |fit: Fit| fit.fences.lower <= value.real() && value.real() <= fit.fences.upper;
             match request.task {
-                Task::Score { .. } => table.add_scale(fit.map(|fit| request.scale(fit))),
+                Task::Score { .. } => table.add_scoring(Scoring::new(fit.map(|fit| request.scale(fit)))),
                 task if task.touches_only_outliers() && column.possible.holds(value) && fit.is_none_or(is_within) => {
                     table.add_untouched(request, 1);
                 }

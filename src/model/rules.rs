@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayBuilder, ArrayRef, AsArray, BooleanArray, Float64Array, StringBuilder};
+use arrow::array::{Array, ArrayBuilder, ArrayRef, AsArray, BooleanArray, StringBuilder};
 use arrow::compute::{filter, or};
 use arrow::datatypes::Float64Type;
 use datafusion::common::Result;
 
-use super::apply::{Apply, Rows};
+use super::apply::{Apply, Rows, score_array};
 use super::pile::picked;
 use super::reason::Shown;
 use super::request::{Request, Sides, Task};
@@ -22,6 +22,7 @@ pub fn requests(spec: &Spec, stored: impl Fn(usize) -> Option<Sides>) -> Result<
         Output::Score => vec![Task::Score { is_signed: false }],
         Output::SignedScore => vec![Task::Score { is_signed: true }],
         Output::Reason => vec![Task::Flag, Task::Score { is_signed: true }, Task::Bounds],
+        Output::Episode => vec![],
         Output::Cap => vec![Task::Cap],
         Output::Null => vec![Task::Null],
         Output::Impute => vec![Task::Impute],
@@ -46,14 +47,22 @@ impl Apply for Combined {
         let mut results = self.results(rows, 0)?;
         let first = results.remove(0);
         if !matches!(self.spec.function.output, Output::Flag | Output::Reason) {
-            return Ok(results.iter().fold(first, |largest, scores| {
-                let pairs = largest.as_primitive::<Float64Type>().iter().zip(scores.as_primitive::<Float64Type>());
-                Arc::new(pairs.map(|(a, b)| a.into_iter().chain(b).reduce(f64::max)).collect::<Float64Array>())
-            }));
+            return Ok(results.iter().fold(first, largest));
         }
         let flagged = results.iter().try_fold(first.as_boolean().clone(), |any, flags| or(&any, flags.as_boolean()))?;
         if self.spec.function.output == Output::Flag { Ok(Arc::new(flagged)) } else { self.reasons(rows, &flagged) }
     }
+}
+
+/// NULL only where both scores are.
+fn largest(scores: ArrayRef, others: &ArrayRef) -> ArrayRef {
+    let [mut scores, others] = [&scores, others].map(|array| {
+        let mut values = array.as_primitive::<Float64Type>().values().to_vec();
+        array.nulls().iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| values[row] = f64::NAN));
+        values
+    });
+    scores.iter_mut().zip(others).for_each(|(score, other)| *score = score.max(other));
+    score_array(scores, None)
 }
 
 impl Combined {

@@ -1,5 +1,6 @@
 //! Calls over a frame: their rows are kept, put in order, and judged one by one on all threads.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -10,21 +11,30 @@ use rayon::prelude::*;
 
 use super::apply::{Apply, Rows};
 use super::call::{Assembly, Part};
-use super::column::{cast, joined, plain_type, with_lane};
+use super::column::{cast, joined, plain, with_lane};
+use super::episodes::episodes;
 use super::frame::{Frame, Frames};
 use super::groups::{Groups, translate};
-use super::job::Arguments;
+use super::job::{Arguments, Numbers};
 use super::rolling::{Column, Rolling};
 use super::sequence::{Sequence, ranks};
 use super::spec::Spec;
+use crate::methods::functions::Output;
 use crate::stats::stop::Stop;
-use crate::stats::totals::running_totals;
 
 /// So that their fits are still in the cache when they are applied.
 const ROWS_A_STEP: usize = 4096;
 
 /// One partition's batches: all their arrays, and their rows' numbers in each grouping.
-pub type Batches = Vec<(Vec<ArrayRef>, super::job::Numbers)>;
+pub type Batches = Vec<(Vec<ArrayRef>, Numbers)>;
+
+struct Batch<'a> {
+    /// As `Rows::gathered_at`.
+    at: (usize, usize),
+    /// Of at least one row.
+    arrays: &'a [ArrayRef],
+    numbers: &'a Numbers,
+}
 
 #[derive(Debug)]
 pub struct FramedCall {
@@ -41,10 +51,34 @@ impl FramedCall {
         24 * (self.arguments.columns.len() + self.frame.order.len()) + 16
     }
 
+    /// Files and their parts can arrive in any order. By their first keys, the rows of one series need no sort.
+    fn in_order<'a>(&self, partitions: &'a [Batches]) -> Result<Vec<Batch<'a>>> {
+        let mut all = Vec::new();
+        for (partition, batches) in partitions.iter().enumerate() {
+            let mut before = 0;
+            for (arrays, numbers) in batches {
+                all.push(Batch { at: (partition, before), arrays, numbers });
+                before += arrays[0].len();
+            }
+        }
+        let Some(&(key, options)) = self.frame.order.first().filter(|_| self.grouping.is_none() && all.len() > 1)
+        else {
+            return Ok(all);
+        };
+        let first = |batch: &Batch| plain(&batch.arrays[key].slice(0, 1));
+        let ranks = ranks(&[(joined(&all.iter().map(first).collect::<Result<Vec<_>>>()?)?, options)])?;
+        let mut ranked: Vec<(&i64, Batch)> = ranks.iter().zip(all).collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        Ok(ranked.into_iter().map(|(_, batch)| batch).collect())
+    }
+
     pub fn fit(&self, partitions: &[Batches], groups: &[Groups], stop: &Stop) -> Result<Box<dyn Apply>> {
-        let lengths = partitions.iter().map(|batches| batches.iter().map(|(arrays, _)| arrays[0].len()).sum::<usize>());
-        let starts: Vec<usize> = [0].into_iter().chain(running_totals(lengths)).collect();
-        let count = starts[partitions.len()];
+        let batches = self.in_order(partitions)?;
+        let (mut starts, mut count) = (HashMap::new(), 0);
+        for batch in &batches {
+            starts.insert(batch.at, count);
+            count += batch.arrays[0].len();
+        }
         if count == 0 {
             return Ok(Box::new(Known { steps: Vec::new(), places: None, starts }));
         }
@@ -56,11 +90,8 @@ impl FramedCall {
             );
         }
         let whole = |&place: &usize| {
-            let arrays: Vec<ArrayRef> = partitions
-                .iter()
-                .flatten()
-                .map(|(arrays, _)| cast(&arrays[place], plain_type(arrays[place].data_type())))
-                .collect::<Result<_>>()?;
+            let arrays: Vec<ArrayRef> =
+                batches.iter().map(|Batch { arrays, .. }| plain(&arrays[place])).collect::<Result<_>>()?;
             joined(&arrays)
         };
         let key = |(place, options): &(usize, _)| Ok((whole(place)?, *options));
@@ -72,9 +103,8 @@ impl FramedCall {
         let filter =
             self.arguments.filter.as_ref().map(|place| cast(&whole(place)?, &DataType::Boolean)).transpose()?;
         let of_row = self.grouping.map(|grouping| {
-            let of_partitions = partitions.iter().zip(&groups[grouping].of_partition);
-            let numbers = of_partitions
-                .flat_map(|(batches, own)| batches.iter().map(move |(_, numbers)| translate(&numbers[grouping], own)));
+            let own = &groups[grouping].of_partition;
+            let numbers = batches.iter().map(|batch| translate(&batch.numbers[grouping], &own[batch.at.0]));
             (numbers.collect::<Vec<_>>().concat(), groups[grouping].count)
         });
         let ties: Vec<ArrayRef> = columns.iter().chain(&filter).filter(|_| self.frame.counts_rows()).cloned().collect();
@@ -111,13 +141,17 @@ struct Series<'a> {
 impl Series<'_> {
     /// An array for each step.
     fn results(&self, filter: Option<&ArrayRef>, count: usize, stop: &Stop) -> Result<Vec<ArrayRef>> {
+        let steps: Vec<Range<usize>> =
+            (0..count).step_by(ROWS_A_STEP).map(|start| start..count.min(start + ROWS_A_STEP)).collect();
+        if self.call.spec.function.output == Output::Episode {
+            let numbers = episodes(&self.columns[0], self.sequence.groups(0..count))?;
+            return Ok(steps.iter().map(|rows| Array::slice(&numbers, rows.start, rows.len())).collect());
+        }
         let mut rolling: Vec<Box<dyn Rolling>> = Vec::new();
         for Part { request, column, .. } in &self.call.parts {
             let filter = filter.map(|filter| filter.as_boolean());
             rolling.push(with_lane!(request.column.kind.lane, T => Box::new(Column::<T>::new(request, &self.columns[*column], filter)?)));
         }
-        let steps: Vec<Range<usize>> =
-            (0..count).step_by(ROWS_A_STEP).map(|start| start..count.min(start + ROWS_A_STEP)).collect();
         // A thread begins by sorting its first frame, so with long frames each gets one stretch.
         let mut last_frame = Vec::new();
         self.frames_of(count.saturating_sub(1)..count, &mut last_frame);
@@ -157,16 +191,16 @@ impl Series<'_> {
 struct Known {
     steps: Vec<ArrayRef>,
     places: Option<arrow::array::UInt32Array>,
-    /// Each partition's first row.
-    starts: Vec<usize>,
+    /// Each batch's first row, by where it was gathered.
+    starts: HashMap<(usize, usize), usize>,
 }
 
 impl Apply for Known {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
-        let (Some((partition, before)), length) = (rows.gathered_at, rows.columns[0].len()) else {
+        let (Some(&first), length) = (rows.gathered_at.and_then(|at| self.starts.get(&at)), rows.columns[0].len())
+        else {
             return exec_err!("a call over a frame can be applied only to the rows that it was fitted on");
         };
-        let first = self.starts[partition] + before;
         let results = match &self.places {
             None => {
                 let steps = first / ROWS_A_STEP..(first + length).div_ceil(ROWS_A_STEP);

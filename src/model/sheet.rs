@@ -19,7 +19,7 @@ use crate::methods::population::Population;
 use crate::methods::settings::Settings;
 use crate::methods::{Kind, Method};
 use crate::stats::by_group::sort_by_group;
-
+use crate::stats::kernels::{any, append_picked, bitmap};
 use crate::stats::points::Points;
 use crate::stats::profile::ask;
 use crate::stats::real::Span;
@@ -106,13 +106,18 @@ pub fn fit(
     };
 
     let known_scores = |call: usize| {
-        let mut scores = vec![f64::NAN; count];
-        for (rows, fit) in &fitted {
-            rows.iter()
-                .zip(fit.get(call).into_iter().flatten().flat_map(|(_, scores)| scores.iter()))
-                .for_each(|(&row, &score)| scores[row as usize] = score);
-        }
-        let mut rest = ScalarBuffer::from(scores);
+        let of_group = |fit: &GroupFit| Some(fit.get(call)?.as_ref()?.1.clone());
+        let mut rest = match &fitted[..] {
+            // A group has its rows in the order of the input.
+            [(rows, fit)] if let Some(scores) = of_group(fit).filter(|_| rows.len() == count) => scores,
+            _ => {
+                let mut scores = vec![f64::NAN; count];
+                for (rows, own) in fitted.iter().filter_map(|(rows, fit)| Some((rows, of_group(fit)?))) {
+                    rows.iter().zip(&own).for_each(|(&row, &score)| scores[row as usize] = score);
+                }
+                scores.into()
+            }
+        };
         let of_partition = |sheet: &Sheet| {
             let own = rest.slice(0, sheet.rows);
             rest = rest.slice(sheet.rows, rest.len() - sheet.rows);
@@ -129,7 +134,7 @@ pub fn fit(
 }
 
 /// For each call that has enough rows, its model and the rows' scores. Empty for a group without rows.
-pub type GroupFit = Vec<Option<(GroupModel, Arc<[f64]>)>>;
+pub type GroupFit = Vec<Option<(GroupModel, ScalarBuffer<f64>)>>;
 
 /// With `are_all`, no other rows will be scored.
 fn fit_group(positions: Positions, specs: &[Spec], are_all: bool, stop: &Stop) -> Result<GroupFit, Stopped> {
@@ -139,17 +144,16 @@ fn fit_group(positions: Positions, specs: &[Spec], are_all: bool, stop: &Stop) -
     let origins = positions.origins();
     let mut points = positions.measured(&origins);
     let median_of_present = |_, values: &[f64]| {
-        let has_gaps = values.iter().fold(false, |found, value| found | value.is_nan());
-        let present: Vec<f64> =
-            if has_gaps { values.iter().copied().filter(|value| !value.is_nan()).collect() } else { Vec::new() };
-        if present.is_empty() {
-            Ok(0.0)
-        } else {
-            ask(&present, stop, |facts| facts.median()).map(|median| median.float())
+        let mut present = Vec::new();
+        match append_picked(values, &bitmap(values, |value| !value.is_nan()), &mut present) {
+            0 => Ok(0.0),
+            _ => ask(&present, stop, |facts| facts.median()).map(|median| median.float()),
         }
     };
-    let fills: Vec<f64> = points.each_column(median_of_present).into_iter().collect::<Result<_, _>>()?;
-    fill_missing(&mut points, &fills);
+    if points.each_column(|_, values| any(values, f64::is_nan)).contains(&true) {
+        let fills: Vec<f64> = points.each_column(median_of_present).into_iter().collect::<Result<_, _>>()?;
+        fill_missing(&mut points, &fills);
+    }
     let training = Training::new(&points, stop)?;
     fit_models(&training, Some(&training), &origins, specs, are_all)
 }
@@ -177,9 +181,9 @@ pub fn fit_models(
                 train(&settings, held.unwrap_or_else(|| unreachable!("such a job is never fitted in passes")))?
             }
         };
-        let (detector, scores): (Arc<dyn Detector>, Arc<[f64]>) = (detector.into(), scores.into());
+        let (detector, scores): (Arc<dyn Detector>, ScalarBuffer<f64>) = (detector.into(), scores.into());
         for (call, spec) in specs.iter().enumerate().filter(|(_, spec)| spec.settings.for_scores() == settings) {
-            let (output, mut scores) = (spec.function.output, Arc::clone(&scores));
+            let (output, mut scores) = (spec.function.output, scores.clone());
             let mut cut = match output {
                 Output::Score => Cut::Above(f64::INFINITY),
                 // Found now, so that partitions do not each look for them.

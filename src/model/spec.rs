@@ -16,7 +16,7 @@ use crate::methods::statistics::Unit;
 pub struct Spec {
     pub function: &'static Function,
     pub settings: Settings,
-    /// At least one.
+    /// At least one, but for episodes.
     pub columns: Vec<Column>,
     /// The names of the `by` keys.
     pub keys: Vec<String>,
@@ -81,7 +81,7 @@ pub fn result_field(
         (Output::Flag, _) => named(DataType::Boolean, false),
         (Output::Score | Output::SignedScore | Output::Statistic, _) => named(DataType::Float64, true),
         (Output::Reason, _) => named(DataType::Utf8, true),
-        (Output::Cluster, _) => named(DataType::Int64, true),
+        (Output::Cluster | Output::Episode, _) => named(DataType::Int64, true),
         // As a view, a model that a join repeats on every row is still held once.
         (Output::Model, _) => named(DataType::BinaryView, true),
         (Output::Bounds, _) => named(DataType::Struct(column.bounds_fields()), true),

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::Buffer;
@@ -12,6 +12,8 @@ use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
+
+use crate::helpers::locked;
 
 pub struct Spool {
     /// `None` where the session allows no temporary files.
@@ -113,9 +115,4 @@ pub fn from_bytes(bytes: Vec<u8>) -> Result<Vec<ArrayRef>> {
 /// Without what they only share with larger ones.
 pub fn size_of_arrays(arrays: &[ArrayRef]) -> Result<usize> {
     Ok(arrays.iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?)
-}
-
-/// For state that a panic elsewhere cannot leave half changed.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use serde::{Deserialize, Serialize};
 
-use super::column::{ColumnType, cast};
+use super::column::{ColumnType, cast, plain};
 use super::detect::{Cut, Detection, GroupModel};
 use super::groups::Groups;
 use super::request::{Learned, Sides};
@@ -197,7 +197,7 @@ pub const DAMAGED: &str = "the model is damaged: its bytes were changed or cut s
 
 impl StoredKey {
     fn new((keys, name): (&ArrayRef, &String)) -> Result<Self> {
-        let plain = cast(keys, super::column::plain_type(keys.data_type()))?;
+        let plain = plain(keys)?;
         let as_text = cast(&plain, &DataType::Utf8).ok().map(|texts| Self {
             name: name.clone(),
             data_type: plain.data_type().to_string(),

@@ -10,7 +10,7 @@ use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
 use super::apply::{Apply, Rows};
-use super::column::{cast, plain_type};
+use super::column::{plain, plain_type};
 use super::groups::Groups;
 use super::pile::LeftOut;
 use super::request::Request;
@@ -170,11 +170,7 @@ pub struct Summary(StructArray);
 impl Summary {
     /// Column by column, and within each in the order of the groups' keys.
     pub fn new(spec: &Spec, groups: Option<&Groups>, columns: &[Surveyed]) -> Result<Self> {
-        let keys = groups
-            .iter()
-            .flat_map(|groups| &groups.keys)
-            .map(|key| cast(key, plain_type(key.data_type())))
-            .collect::<Result<Vec<_>>>()?;
+        let keys = groups.iter().flat_map(|groups| &groups.keys).map(plain).collect::<Result<Vec<_>>>()?;
         let sort_keys: Vec<_> =
             keys.iter().map(|key| arrow::compute::SortColumn { values: Arc::clone(key), options: None }).collect();
         let order = if keys.is_empty() { vec![0] } else { lexsort_to_indices(&sort_keys, None)?.values().to_vec() };

@@ -12,7 +12,7 @@ use super::pile::LeftOut;
 use super::request::{Learned, Request, Task, Treatment};
 use super::summary::Survey;
 use crate::methods::measurement::{meet, ruled_out_by_values};
-use crate::methods::rule::{Fit, Scale};
+use crate::methods::rule::Fit;
 use crate::methods::statistics::Unit;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Rounding, Span};
@@ -118,8 +118,8 @@ impl<T: Value> Table<T> {
     }
 
     #[inline(always)]
-    pub fn add_scale(&mut self, scale: Option<Scale>) {
-        self.scorings.push(Scoring::new(scale));
+    pub fn add_scoring(&mut self, scoring: Scoring<T>) {
+        self.scorings.push(scoring);
     }
 
     /// For a flag or a treatment: groups in which nothing is an outlier.
@@ -145,7 +145,9 @@ impl<T: Value> Table<T> {
             Task::Flag => {
                 self.inliers.push(Interval::of(learned.map_or(Span::ALL, |learned| request.inliers(learned))));
             }
-            Task::Score { .. } => self.add_scale(learned.and_then(|learned| learned.fit).map(|fit| request.scale(fit))),
+            Task::Score { .. } => {
+                self.add_scoring(Scoring::new(learned.and_then(|learned| learned.fit).map(|fit| request.scale(fit))))
+            }
             Task::Cap | Task::Null | Task::Impute => {
                 let untouched = Treatment { kept: Span::ALL, fill: None };
                 let Treatment { kept, fill } = learned.map_or(untouched, |learned| request.treatment::<T>(learned));

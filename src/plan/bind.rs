@@ -66,7 +66,7 @@ pub fn bind(
     }
     arguments.frame = match shape.frame.as_ref().zip(first_key) {
         Some((frame, key)) => Some(Frame::new(function, frame, order, key)?),
-        None => (spec.settings.word(&EXCLUDE_CURRENT) == "true").then_some(Frame::WHOLE),
+        None => (spec.settings.word(&EXCLUDE_CURRENT) == "true").then(|| Frame::ordered(Vec::new())),
     };
     Ok((spec, arguments))
 }
@@ -103,13 +103,13 @@ fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -
 }
 
 /// A call whose arguments are constants or arrays, so that it needs no plan any more.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Bound {
     pub shape: Shape,
     pub slots: Vec<Slot>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Slot {
     pub data_type: DataType,
     pub constant: Option<ScalarValue>,

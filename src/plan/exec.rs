@@ -18,16 +18,18 @@ use datafusion::physical_plan::{
 
 use super::bind::Bound;
 use super::run::Run;
+use crate::helpers::locked;
 use crate::model::job::Job;
-use crate::model::spool::locked;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Calls {
     pub job: Arc<Job>,
     /// The arrays that the job takes from each batch.
     pub exprs: Vec<Arc<dyn PhysicalExpr>>,
     /// What the job was made from.
     pub bound: Vec<Bound>,
+    /// Whether each partition may leave out all but one row of each group, since only aggregates follow.
+    pub gives_one_row_a_group: bool,
 }
 
 /// Keeps its input's partitions and their order.
@@ -147,7 +149,7 @@ impl ExecutionPlan for OutlierExec {
         let mut statistics = inputs[0].as_ref().clone();
         statistics.column_statistics.resize(self.schema().fields().len(), ColumnStatistics::new_unknown());
         statistics.total_byte_size = statistics.total_byte_size.to_inexact();
-        Ok(Arc::new(statistics))
+        Ok(Arc::new(if self.calls.gives_one_row_a_group { statistics.to_inexact() } else { statistics }))
     }
 
     // The cardinality effect stays unknown: were it "equal", a limit would pass into an aggregate below the fit.

@@ -8,9 +8,10 @@ use arrow::datatypes::UInt32Type;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 
+use crate::helpers::{locked, place_of};
 use crate::model::afar::Batches;
 use crate::model::job::Numbers;
-use crate::model::spool::{Kept, Spool, locked, size_of_arrays};
+use crate::model::spool::{Kept, Spool, size_of_arrays};
 
 pub struct Replay {
     partitions: Vec<Mutex<Vec<Batch>>>,
@@ -62,8 +63,7 @@ impl Replay {
         has_room: impl Fn(usize) -> bool,
     ) -> Result<()> {
         let mut all = batch.columns().to_vec();
-        let arrays =
-            arrays.iter().map(|array| crate::model::job::place_of(&mut all, Arc::clone(array), Arc::ptr_eq)).collect();
+        let arrays = arrays.iter().map(|array| place_of(&mut all, Arc::clone(array), Arc::ptr_eq)).collect();
         let groupings = numbers.len();
         all.extend(numbers.into_iter().map(|numbers| Arc::new(UInt32Array::new(numbers, None)) as ArrayRef));
         let size = size_of_arrays(&all)?;
@@ -95,10 +95,11 @@ impl Replay {
     }
 
     /// A partition's batches, once. Each gives its memory back as it leaves.
-    pub fn take(self: Arc<Self>, partition: usize) -> impl Iterator<Item = Result<Replayed>> {
+    pub fn take(&self, partition: usize) -> impl Iterator<Item = Result<Replayed>> + use<> {
         let batches = std::mem::take(&mut *locked(&self.partitions[partition]));
+        let reservation = self.reservation.split(batches.iter().map(|batch| batch.size).sum());
         batches.into_iter().map(move |Batch { rows, all, columns, arrays, groupings, size }| {
-            self.reservation.shrink(size);
+            reservation.shrink(size);
             let mut all: Vec<ArrayRef> = all.into_iter().map(|kept| kept.load(rows)).collect::<Result<_>>()?;
             let numbers = all[all.len() - groupings..]
                 .iter()

@@ -16,8 +16,8 @@ use super::call::Call;
 use super::pick::pick;
 use super::shape::{Role, Shape, is_whole};
 use super::udf::{Aggregate, Marker};
+use crate::helpers::place_of;
 use crate::methods::functions::Output;
-use crate::model::job::place_of;
 
 /// An analyzer rule, and also the first optimizer rule, since `PREPARE` optimizes without analyzing.
 /// Running it again changes nothing.

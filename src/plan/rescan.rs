@@ -12,6 +12,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
@@ -24,13 +25,16 @@ type Plan = Arc<dyn ExecutionPlan>;
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
 /// Up to here, keeping narrow rows is faster than reading them again. It ends sooner with groups,
-/// whose keys would be kept too.
+/// whose keys would be kept too, and for aggregates, whose second reading ends early.
 const MOST_ROWS_KEPT: usize = 50_000_000;
 const MOST_GROUPED_ROWS_KEPT: usize = 4_000_000;
 
 /// A plan whose columns are the calls' expressions, if the input is to be read twice.
 pub fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Result<Option<Plan>> {
     let (job, lowering) = (&calls.job, options.lowering);
+    if job.learns_nothing() && lowering != Lowering::Replay {
+        return Ok(Some(Arc::new(project(calls.exprs.clone(), Arc::new(EmptyExec::new(input.schema())))?)));
+    }
     let wanted = match lowering {
         _ if job.has_frames() => false,
         Lowering::Replay => false,
@@ -45,7 +49,8 @@ pub fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Re
                 .sum::<usize>();
             let is_too_large = rows.saturating_mul(job.bytes_a_row().max(widths)) > share_of(options.memory_limit);
             let is_wide = columns_of(&calls.exprs).len() < input.schema().fields().len();
-            let is_long = rows > if job.has_groups() { MOST_GROUPED_ROWS_KEPT } else { MOST_ROWS_KEPT };
+            let is_long = rows
+                > if job.has_groups() || calls.gives_one_row_a_group { MOST_GROUPED_ROWS_KEPT } else { MOST_ROWS_KEPT };
             // A detector's fit has scored every row, and only a replay can tell which row is which.
             if job.has_detectors() {
                 is_too_large && job.held_by().is_none()

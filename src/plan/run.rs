@@ -17,7 +17,7 @@ use super::exec::Calls;
 use super::fit::{Outcome, fit};
 use super::kept::Replayed;
 use super::threads::on_pool;
-use crate::model::job::Placed;
+use crate::model::job::{Firsts, Placed};
 use crate::stats::stop::{Stop, StopOnDrop};
 
 /// The input's columns, and the same rows for the job.
@@ -54,7 +54,12 @@ impl Run {
         let results = async move {
             let outcome = self.outcome.clone().await.map_err(DataFusionError::Shared)?;
             let (is_slow, stop) = (self.calls.job.has_detectors(), StopOnDrop(Stop::default()));
-            let results = self.batches(Arc::clone(&outcome), partition)?.and_then(move |(columns, placed)| {
+            let firsts = self.calls.gives_one_row_a_group.then(|| outcome.fitted.firsts());
+            let mut batches = self.batches(Arc::clone(&outcome), partition)?;
+            if let Some(firsts) = firsts {
+                batches = thinned(batches, firsts);
+            }
+            let results = batches.and_then(move |(columns, placed)| {
                 let (outcome, schema, metrics, stop) =
                     (Arc::clone(&outcome), Arc::clone(&schema), metrics.clone(), stop.stop());
                 let pool = Arc::clone(&outcome.pool);
@@ -72,23 +77,33 @@ impl Run {
 
     fn batches(self, outcome: Arc<Outcome>, partition: usize) -> Result<BoxStream<'static, Result<Batch>>> {
         let knows_rows = outcome.knows_rows && self.rescanned.is_none();
-        let mut lookups = if knows_rows { Vec::new() } else { outcome.fitted.lookups()? };
         if let Some(input) = self.rescanned {
             return Ok(Box::pin(input.execute(partition, self.context)?.map(move |batch| {
                 let batch = batch?;
                 let arrays = evaluate_expressions_to_arrays(&self.calls.exprs, &batch)?;
-                Ok((batch.into_parts().1, outcome.fitted.place_new(arrays, &mut lookups)?))
+                Ok((batch.into_parts().1, outcome.fitted.place_new(arrays)?))
             })));
         }
         let mut before = 0;
-        Ok(Box::pin(stream::iter(Arc::clone(&outcome.replay).take(partition)).map(move |replayed| {
+        Ok(Box::pin(stream::iter(outcome.replay.take(partition)).map(move |replayed| {
             let Replayed { columns, arrays, numbers, rows } = replayed?;
             let placed = match knows_rows {
                 true => outcome.fitted.place_gathered(arrays, &numbers, partition, before),
-                false => outcome.fitted.place_new(arrays, &mut lookups)?,
+                false => outcome.fitted.place_new(arrays)?,
             };
             before += rows;
             Ok((columns, placed))
         })))
     }
+}
+
+/// The first row of each group. Reading ends once every group has had one.
+fn thinned(batches: BoxStream<'static, Result<Batch>>, firsts: Firsts) -> BoxStream<'static, Result<Batch>> {
+    Box::pin(stream::try_unfold((batches, firsts), |(mut batches, mut firsts)| async move {
+        if firsts.are_complete() {
+            return Ok(None);
+        }
+        let Some((columns, placed)) = batches.try_next().await? else { return Ok(None) };
+        Ok(Some((firsts.among(&columns, &placed)?, (batches, firsts))))
+    }))
 }

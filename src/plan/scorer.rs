@@ -15,14 +15,13 @@ use super::bind::bind;
 use super::shape::Shape;
 use super::threads::thread_pool;
 use super::udf::{UNCOERCED, result, result_type};
-
+use crate::helpers::locked;
 use crate::methods::settings::Given;
 use crate::model::call::unjudged;
-use crate::model::column::{cast, plain_type};
+use crate::model::column::{cast, plain};
 use crate::model::job::Arguments;
 use crate::model::restored::Restored;
 use crate::model::spec::Spec;
-use crate::model::spool::locked;
 
 /// Decoded models are forgotten when their bytes come to more than this.
 const MOST_CACHED_BYTES: usize = 1 << 28;
@@ -109,7 +108,7 @@ impl Batch<'_> {
 
     /// For a column of models, as a join gives.
     fn results_by_row(&self, models: &ArrayRef) -> Result<ArrayRef> {
-        let models = cast(&cast(models, plain_type(models.data_type()))?, &DataType::BinaryView)?;
+        let models = cast(&plain(models)?, &DataType::BinaryView)?;
         let (mut distinct, mut known, mut places) =
             (Vec::<(Option<&[u8]>, Vec<u64>)>::new(), HashMap::<_, usize>::new(), Vec::new());
         let is_same =

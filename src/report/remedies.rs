@@ -5,10 +5,9 @@ use serde::Serialize;
 
 use super::advice::is_an_amount;
 use super::column::Column;
-use super::source::{Source, joined, list_option, numbered, quoted, renamed};
+use super::source::{RULES, Source, joined, list_option, numbered, quoted, renamed};
 use super::summary::{Summary, SummaryRow};
 
-pub const RULES: [&str; 6] = ["iqr", "mad", "zscore", "percentile", "adjbox", "esd"];
 /// With more values than this, a table goes without the slow rules and winsorizing.
 const LARGE: u64 = 10_000_000;
 const SLOW_RULES: [&str; 2] = ["adjbox", "esd"];

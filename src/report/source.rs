@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use super::rows::{ReportRows, path_literal};
+use crate::helpers::place_of;
 use crate::model::column::plain_type;
-use crate::model::job::place_of;
 use crate::session::{Session, Target, meant};
 
 /// What to report. A name matches exactly, or else the one column that differs from it only in case.
@@ -23,6 +23,7 @@ pub struct ReportOptions {
     pub by: Vec<String>,
 }
 
+pub const RULES: [&str; 6] = ["iqr", "mad", "zscore", "percentile", "adjbox", "esd"];
 const DEFAULT_METHOD: &str = "iqr";
 /// A fit holds its columns in memory, so long ones are asked about a few at a time.
 const VALUES_A_QUERY: u64 = 10_000_000;
@@ -69,8 +70,8 @@ impl<'a> Source<'a> {
             .collect();
         let (named, by) = (spelled(&options.columns, &fields)?, spelled(&options.by, &fields)?);
         let method = options.method.as_deref().unwrap_or(DEFAULT_METHOD).to_lowercase();
-        if !super::remedies::RULES.contains(&method.as_str()) {
-            return plan_err!("a report needs one of these methods: {}", super::remedies::RULES.join(", "));
+        if !RULES.contains(&method.as_str()) {
+            return plan_err!("a report needs one of these methods: {}", RULES.join(", "));
         }
         let mut source = Self { session, sql, offered, _kept: kept, title, row_count: 0, fields, method, named, by };
         source.row_count = source.value::<u64>("count(*)").await?.unwrap_or(0);

@@ -20,7 +20,7 @@ use super::read::listing::{Listed, list};
 use super::read::options::ReadOptions;
 use super::read::{Opened, Reader, TextColumn, cannot_read};
 use super::watch::Watch;
-use crate::model::spool::locked;
+use crate::helpers::locked;
 use crate::plan::threads::{on_pool, thread_pool};
 use crate::stats::stop::{Stop, StopOnDrop};
 

@@ -35,14 +35,14 @@ use crate::functions::{on_columns_chosen, register_all};
 use catalog::{Catalog, Source};
 pub use kind::table_name;
 pub use message::{message, visible};
-#[cfg(feature = "cluster")]
-pub use order::KEEP_ORDER;
 pub use statement::Statement;
 pub use watch::Progress;
 use watch::Watch;
 pub use write::{Format, Target};
 #[cfg(feature = "report")]
 pub use {names::meant, write::write_bytes};
+#[cfg(feature = "cluster")]
+pub use {order::KEEP_ORDER, read::shares::SHARE_ROWS};
 
 /// Scans are a tenth faster than with DataFusion's 8,192. Just under a power of two, since the
 /// allocator rounds a column of exactly 256 KiB up by a quarter.
@@ -121,8 +121,12 @@ impl Session {
         let (watch, runtime) = (Arc::<Watch>::default(), memory::runtime(memory_limit)?);
         let catalog = Arc::new(Catalog::new(Arc::clone(&watch), Arc::clone(&runtime), partitions));
         let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
-        let context =
-            SessionContext::new_with_state(state.with_physical_optimizer_rule(Arc::new(order::KeepOrder)).build());
+        let context = SessionContext::new_with_state(
+            state
+                .with_physical_optimizer_rule(Arc::new(order::KeepOrder))
+                .with_physical_optimizer_rule(Arc::new(read::shares::ShareRows))
+                .build(),
+        );
         context.register_object_store(
             ObjectStoreUrl::local_filesystem().as_ref(),
             Arc::new(store::DirectFiles::default()),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
-use crate::model::spool::locked;
+use crate::helpers::locked;
 
 type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 

@@ -9,10 +9,10 @@ use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::kernels::{append_picked, fill_bitmap, vectorised};
+use super::kernels::{append_picked, count_in, fill_bitmap, vectorised, word};
 use super::raw;
 use super::select::select;
-use super::value::Value;
+use super::value::{Interval, Value};
 
 /// How far a first bracket reaches to each side, in standard errors of the sample's quantile.
 pub const FIRST_REACH: f64 = 4.0;
@@ -42,7 +42,7 @@ impl Sampler {
     }
 }
 
-/// What a pass has seen of the values around some ranks. Ties at the ends are only counted.
+/// What a pass has seen of the values around some ranks. Heavy ties at the ends are only counted.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
 struct Bracket<T: Value> {
@@ -51,6 +51,8 @@ struct Bracket<T: Value> {
     low: T,
     #[serde(with = "raw::one")]
     high: T,
+    /// Whether the sample has so many values at the ends that keeping them would cost more than counting them.
+    has_heavy_ties: bool,
     below_low: u64,
     up_to_low: u64,
     up_to_high: u64,
@@ -85,14 +87,10 @@ impl<T: Value> Brackets<T> {
             places.iter().flat_map(|(from, to, _)| [*from, *to]).filter(in_sample).map(|end| end as u64).collect();
         select(&mut sample, &ends);
         let end = |place: i64, open: T| if in_sample(&place) { sample[place as usize] } else { open };
-        let brackets = places.into_iter().map(|(from, to, ranks)| Bracket {
-            ranks,
-            low: end(from, T::LEAST),
-            high: end(to, T::GREATEST),
-            below_low: 0,
-            up_to_low: 0,
-            up_to_high: 0,
-            inside: Vec::new(),
+        let brackets = places.into_iter().map(|(from, to, ranks)| {
+            let (low, high) = (end(from, T::LEAST), end(to, T::GREATEST));
+            let has_heavy_ties = count_in(&sample, Interval { lower: low, upper: high }) as i64 > (to - from) * 5 / 4;
+            Bracket { ranks, low, high, has_heavy_ties, below_low: 0, up_to_low: 0, up_to_high: 0, inside: Vec::new() }
         });
         Self(brackets.collect())
     }
@@ -126,6 +124,24 @@ impl<T: Value> Bracket<T> {
     fn add(&mut self, values: &[T]) {
         let (low, high) = (self.low, self.high);
         let mut words = [0; BLOCK / 64];
+        if values.len() == BLOCK && !self.has_heavy_ties {
+            let below_low = vectorised(
+                #[inline(always)]
+                || {
+                    let mut below_low = 0;
+                    for (slot, values) in words.iter_mut().zip(values.as_chunks::<64>().0) {
+                        let below = word(|lane| values[lane] < low);
+                        below_low += u64::from(below.count_ones());
+                        *slot = word(|lane| values[lane] <= high) & !below;
+                    }
+                    below_low
+                },
+            );
+            self.below_low += below_low;
+            self.up_to_low += below_low;
+            self.up_to_high += below_low + append_picked(values, &words, &mut self.inside) as u64;
+            return;
+        }
         let words = &mut words[..values.len().div_ceil(64)];
         fill_bitmap(values, words, move |value| (value > low) & (value < high));
         let inside = append_picked(values, words, &mut self.inside);

@@ -78,9 +78,8 @@ pub trait Facts {
     #[inline(always)]
     fn quantiles(&mut self, probabilities: [Number; 2]) -> Asked<Span> {
         let last = self.count() - 1;
-        let length = if self.is_exact() { Real::whole((last as i64).into()) } else { Real::Float(last as f64) };
-        let (low, low_fraction) = length.times(probabilities[0]).split();
-        let (high, high_fraction) = length.times(probabilities[1]).split();
+        let (low, low_fraction) = probabilities[0].of(last, self.is_exact());
+        let (high, high_fraction) = probabilities[1].of(last, self.is_exact());
         let (low, high) = (low.min(last), high.min(last));
         let (after_low, after_high) = ((low + 1).min(last), (high + 1).min(last));
         // Both quantiles can lie between the same two values.

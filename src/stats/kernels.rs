@@ -142,6 +142,13 @@ pub fn count_in<T: Value>(values: &[T], interval: Interval<T>) -> u64 {
     )
 }
 
+pub fn any<T: Copy>(values: &[T], test: impl Fn(T) -> bool + Copy) -> bool {
+    vectorised(
+        #[inline(always)]
+        move || values.iter().fold(false, |found, &value| found | test(value)),
+    )
+}
+
 /// The values that lie in `interval`, in any order, copied to `scratch` only if some do not.
 pub fn keep_in<'a, T: Value>(values: &'a [T], interval: Interval<T>, scratch: &'a mut Vec<T>) -> &'a [T] {
     let mut words = bitmap(values, move |value| interval.excludes(value));

@@ -169,3 +169,32 @@ impl Ratios {
         sample
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn ranks_are_those_of_the_matrix_written_out() {
+        let mut random = SmallRng::seed_from_u64(1);
+        for (rows, columns, steps) in
+            [(300, 400, 1 << 30), (300, 400, 3), (300, 400, 40), (40_000, 9, 999), (2, 9000, 50)]
+        {
+            let mut side = |length| {
+                let mut side: Vec<f64> = (0..length).map(|_| f64::from(random.random_range(1..=steps))).collect();
+                side.sort_by(f64::total_cmp);
+                side
+            };
+            let ratios = Ratios { above: side(rows), below: side(columns).into_iter().rev().collect() };
+            let mut all: Vec<f64> = ratios.above.iter().flat_map(|a| ratios.below.iter().map(move |b| a / b)).collect();
+            all.sort_by(f64::total_cmp);
+            let last_tied = all.partition_point(|&ratio| ratio <= all[all.len() / 3]) - 1;
+            for rank in [0, 17, last_tied, all.len() / 2, all.len() - 2] {
+                assert_eq!(ratios.at(rank as u128), all[rank..rank + 2], "{rank} of {rows} by {columns}");
+            }
+        }
+    }
+}

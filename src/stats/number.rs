@@ -24,7 +24,10 @@ impl Number {
     }
 
     pub fn decimal(digits: i256, exponent: i32) -> Self {
-        let float = format!("{digits}e{exponent}").parse().unwrap_or(f64::NAN);
+        let float = match (digits.to_i128().map(i32::try_from), exponent) {
+            (Some(Ok(few)), -9..=0) => Self::constant(few, exponent.unsigned_abs()).float,
+            _ => format!("{digits}e{exponent}").parse().unwrap_or(f64::NAN),
+        };
         Self { float, digits, exponent }
     }
 
@@ -48,8 +51,9 @@ impl Number {
     }
 }
 
+#[inline(always)]
 pub fn power_of_ten(exponent: u32) -> Option<i256> {
-    const SMALL: [i128; 39] = {
+    static SMALL: [i128; 39] = {
         let (mut powers, mut next) = ([1; 39], 1);
         while next < powers.len() {
             powers[next] = 10 * powers[next - 1];

@@ -67,3 +67,18 @@ impl Order {
         firsts
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_number_of_threads_sorts() {
+        for threads in [1, 2, 3, 7] {
+            // A step that shares no factor with the length visits every number once.
+            let mut numbers: Vec<u64> = (0..100_000).map(|place| place * 7919 % 100_000).collect();
+            sort_in_shares(&mut numbers, threads, |&number| number);
+            assert!(numbers.into_iter().eq(0..100_000));
+        }
+    }
+}

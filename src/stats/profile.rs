@@ -3,6 +3,7 @@
 use super::brackets::Sampler;
 use super::facts::{Asked, Facts, NORMAL_DEVIATION_RATIO, QUARTILES};
 use super::held::Held;
+use super::kernels::any;
 use super::number::Number;
 use super::real::Span;
 use super::rounds::{Opening, Rounds};
@@ -78,7 +79,10 @@ pub fn ask_scores<R>(
     stop: &Stop,
     question: impl FnMut(&mut dyn Facts) -> Asked<R>,
 ) -> Result<R, Stopped> {
-    ask(&scores.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>(), stop, question)
+    match any(scores, f64::is_infinite) {
+        false => ask(scores, stop, question),
+        true => ask(&scores.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>(), stop, question),
+    }
 }
 
 pub fn quantile(scores: &[f64], probability: Number, stop: &Stop) -> Result<f64, Stopped> {

@@ -125,20 +125,6 @@ impl Real {
         if away_from_zero { whole + rest.signum() } else { whole }
     }
 
-    /// The whole part and the fraction of a position that is not negative.
-    #[inline(always)]
-    pub fn split(self) -> (u64, Number) {
-        match self {
-            Self::Float(float) => {
-                (float as i64 as u64, Number { float: float - float as i64 as f64, digits: i256::ZERO, exponent: 0 })
-            }
-            Self::Exact(units) => {
-                let (whole, digits) = divided(units, ONE);
-                (whole.as_i128() as u64, Number { float: to_float(digits) / ONE_AS_FLOAT, digits, exponent: -PLACES })
-            }
-        }
-    }
-
     #[inline(always)]
     pub fn times(self, factor: Number) -> Self {
         let exact = match self {
@@ -294,17 +280,38 @@ impl Span {
     }
 }
 
+impl Number {
+    /// The whole part and the fraction of this share, from 0 to 1, of `length`.
+    #[inline(always)]
+    pub fn of(self, length: u64, is_exact: bool) -> (u64, Self) {
+        if !is_exact {
+            let place = length as f64 * self.float;
+            return (place as i64 as u64, Self { float: place - place as i64 as f64, digits: i256::ZERO, exponent: 0 });
+        }
+        // With no more places than it needs, the fraction's products stay small.
+        let places = (-self.exponent).clamp(0, PLACES);
+        let all =
+            product(self.digits, i256::from_i128(length.into())).and_then(|all| shifted(all, self.exponent + places));
+        let one = i256::from_i128(10u64.pow(places as u32).into());
+        let (whole, digits) = divided(all.unwrap_or_default(), one);
+        (whole.as_i128() as u64, Self { float: to_float(digits) / to_float(one), digits, exponent: -places })
+    }
+}
+
 /// `digits * 10^exponent`, cut toward zero, or `None` if that is too large.
+#[inline(always)]
 fn shifted(digits: i256, exponent: i32) -> Option<i256> {
     match (power_of_ten(exponent.unsigned_abs()), exponent < 0) {
+        _ if exponent == 0 || digits == i256::ZERO => Some(digits),
         (Some(power), true) => Some(divided(digits, power).0),
         (Some(power), false) => product(digits, power),
         (None, true) => Some(i256::ZERO),
-        (None, false) => (digits == i256::ZERO).then_some(digits),
+        (None, false) => None,
     }
 }
 
 /// The quotient and the remainder of a positive `divisor`. Most fit 128 bits, where they are far cheaper.
+#[inline(always)]
 fn divided(units: i256, divisor: i256) -> (i256, i256) {
     match (units.to_i128(), divisor.to_i128()) {
         (Some(units), Some(divisor)) => {
@@ -317,18 +324,15 @@ fn divided(units: i256, divisor: i256) -> (i256, i256) {
 
 #[inline(always)]
 fn product(a: i256, b: i256) -> Option<i256> {
-    let narrow = |wide: i256| i64::try_from(wide.to_i128()?).ok();
-    match (narrow(a), narrow(b)) {
-        (Some(a), Some(b)) => Some(i256::from_i128(i128::from(a) * i128::from(b))),
-        _ => wide_product(a, b),
+    match (a.to_i128(), b.to_i128()) {
+        (Some(a), Some(b)) if a.unsigned_abs().leading_zeros() + b.unsigned_abs().leading_zeros() > u128::BITS => {
+            Some(i256::from_i128(a * b))
+        }
+        _ => a.checked_mul(b),
     }
 }
 
-fn wide_product(a: i256, b: i256) -> Option<i256> {
-    let small = a.to_i128().zip(b.to_i128()).and_then(|(a, b)| a.checked_mul(b));
-    small.map(i256::from_i128).or_else(|| a.checked_mul(b))
-}
-
+#[inline(always)]
 pub fn to_float(whole: i256) -> f64 {
     match whole.to_i128() {
         Some(small) => i64::try_from(small).map_or_else(|_| small as f64, |smaller| smaller as f64),

@@ -75,3 +75,47 @@ impl<'a, T: Value> Screen<'a, T> {
         (gap > gap_error && excess((gap - gap_error) * (1.0 - SLACK), spread + self.spread_error) > 0.0).then_some(true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    /// How many rows get an answer. Each answer must be that of whole numbers, which do not round.
+    fn settled(series: &[i64], leaves_out_own: bool) -> usize {
+        let screen = Screen::new(series, 0..series.len(), Reach { deviations: 2.0, ddof: 1 });
+        let is_settled = |&row: &usize| {
+            let places = row.saturating_sub(4)..series.len().min(row + 5);
+            let window = Window { places: places.clone(), without: leaves_out_own.then_some(row) };
+            let gaps = || {
+                let others = places.clone().filter(|&place| Some(place) != window.without);
+                others.map(|place| i128::from(series[place] - series[row]))
+            };
+            let (count, sum) = (gaps().count() as i128, gaps().sum::<i128>());
+            let spread = count * gaps().map(|gap| gap * gap).sum::<i128>() - sum * sum;
+            let verdict = screen.is_beyond(series[row], &window);
+            assert!(verdict.is_none_or(|verdict| verdict == (sum * sum * (count - 1) > 4 * count * spread)), "{row}");
+            verdict.is_some()
+        };
+        (0..series.len()).filter(is_settled).count()
+    }
+
+    #[test]
+    fn answers_are_right_whatever_spoils_the_totals() {
+        let mut random = SmallRng::seed_from_u64(1);
+        for size in (0..17).map(|digits| 10i64.pow(digits)) {
+            let noise: Vec<i64> = (0..2000).map(|_| random.random_range(0..4i64).pow(3)).collect();
+            let spoilers: [&dyn Fn(i64) -> i64; 3] =
+                [&|_| size, &|row| size * i64::from(row == 9), &|row| row / 500 * size];
+            for (spoiler, leaves_out_own) in
+                spoilers.into_iter().flat_map(|spoiler| [(spoiler, false), (spoiler, true)])
+            {
+                let series: Vec<i64> = noise.iter().zip(0..).map(|(noise, row)| noise + spoiler(row)).collect();
+                let settled = settled(&series, leaves_out_own);
+                assert!(size > 1000 || settled > 1900, "{settled} rows at {size}");
+            }
+        }
+    }
+}

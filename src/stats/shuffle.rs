@@ -25,7 +25,7 @@ impl<'a> Shuffle<'a> {
 
     /// The rows at some places. Only the buckets of hashes that those fall in are sorted.
     pub fn at(&self, places: &[usize]) -> Vec<u32> {
-        let bits = (8 * places.len()).min(self.hashes.len()).max(2).ilog2();
+        let bits = (8 * places.len()).max(1 << 16).min(self.hashes.len()).max(2).ilog2();
         let bucket_of = |hash: u64| (hash >> (u64::BITS - bits)) as usize;
         let mut ends = vec![0u32; 1 << bits];
         self.hashes.iter().for_each(|&hash| ends[bucket_of(hash)] += 1);

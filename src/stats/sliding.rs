@@ -25,6 +25,13 @@ impl Window {
     }
 }
 
+/// A window's mean, as one of its values and the distance from there, and its deviation.
+pub struct Spread<T> {
+    pub origin: T,
+    pub to_mean: f64,
+    pub deviation: f64,
+}
+
 /// Its structures follow the window only when a question needs them.
 pub struct Sliding<'a, T: Value> {
     /// All finite.
@@ -50,6 +57,24 @@ impl<'a, T: Value> Sliding<'a, T> {
             running,
             nearest: 0,
         }
+    }
+
+    /// Of a window that is not empty. `None` if the values are not moderate, or `ddof` leaves no degree of freedom.
+    #[inline(always)]
+    pub fn spread(&mut self, ddof: u64) -> Option<Spread<T>> {
+        let (count, Range { start, end }) = (self.count(), self.window.places.clone());
+        let [first, second] = self.running.as_mut()?;
+        let (origin, sums) = match self.window.without {
+            None => first.sums(self.series, start..end),
+            Some(own) if own == start => second.sums(self.series, own + 1..end),
+            Some(own) if own + 1 == end => first.sums(self.series, start..own),
+            Some(own) => {
+                let ((origin, before), (other, after)) =
+                    (first.sums(self.series, start..own), second.sums(self.series, own + 1..end));
+                (origin, before.merge(after.shifted(other.minus(origin))))
+            }
+        };
+        Some(Spread { origin, to_mean: sums.sum / sums.count, deviation: deviation(sums.squares, count, ddof)? })
     }
 
     #[inline(always)]
@@ -113,20 +138,12 @@ impl<T: Value> Facts for Sliding<'_, T> {
 
     #[inline(always)]
     fn mean_and_deviation(&mut self, ddof: u64) -> Asked<Option<(Real, f64)>> {
-        let (count, Range { start, end }) = (self.count(), self.window.places.clone());
-        let Some([first, second]) = &mut self.running else { return mean_and_deviation_of(self, ddof) };
-        let (origin, sums) = match self.window.without {
-            None => first.sums(self.series, start..end),
-            Some(own) if own == start => second.sums(self.series, own + 1..end),
-            Some(own) if own + 1 == end => first.sums(self.series, start..own),
-            Some(own) => {
-                let ((origin, before), (other, after)) =
-                    (first.sums(self.series, start..own), second.sums(self.series, own + 1..end));
-                (origin, before.merge(after.shifted(other.minus(origin))))
-            }
-        };
-        Ok(deviation(sums.squares, count, ddof)
-            .map(|deviation| (origin.real() + Real::Float(sums.sum / sums.count), deviation)))
+        if self.running.is_none() {
+            return mean_and_deviation_of(self, ddof);
+        }
+        Ok(self
+            .spread(ddof)
+            .map(|Spread { origin, to_mean, deviation }| (origin.real() + Real::Float(to_mean), deviation)))
     }
 
     #[inline(always)]

@@ -184,7 +184,7 @@ macro_rules! exact_value {
             #[inline(always)]
             fn minus(self, other: Self) -> f64 {
                 let size = $minus(self, other);
-                if self < other { -size } else { size }
+                std::hint::select_unpredictable(self < other, -size, size)
             }
 
             fn sum(values: &[Self], _: f64) -> (Real, f64) {
@@ -223,6 +223,10 @@ exact_value!(
     sum: |values: &[i256]| Real::whole(values.iter().fold(i256::ZERO, |sum, &value| sum.wrapping_add(value)))
 );
 
-fn narrow_sum<T: Copy + Into<i128>>(values: &[T]) -> Real {
-    Real::whole(i256::from_i128(values.iter().map(|&value| value.into()).sum()))
+/// Of fewer than 2^31 values. Their halves are summed apart, which vectorises where 128 bits do not.
+fn narrow_sum<T: Copy + Into<i64>>(values: &[T]) -> Real {
+    let add = |(high, low), value: T| (high + (value.into() >> 32), low + (value.into() & 0xffff_ffff));
+    let (highs, lows) = fold_lanes(values, (0i64, 0i64), add);
+    let total = |lanes: &[i64]| i128::from(lanes.iter().sum::<i64>());
+    Real::whole(i256::from_i128((total(&highs) << 32) + total(&lows)))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use arrow::array::{ArrayRef, Decimal128Array, Float64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
@@ -19,7 +19,7 @@ use datafusion::physical_plan::{ExecutionPlan, displayable};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext, col};
 
-use crate::support::{PLAIN, floats, query, texts, try_query};
+use crate::support::{Layout, PLAIN, floats, query, texts, try_query};
 
 fn spiked() -> ArrayRef {
     Arc::new(Float64Array::from(vec![1.0, 2.0, 3.0, 4.0, 100.0]))
@@ -66,6 +66,26 @@ async fn only_wide_and_repeatable_parquet_is_read_twice() {
         let flags = texts(query(&ctx, &sql).await.columns().last().unwrap());
         assert_eq!(flags.iter().position(|flag| flag == "true"), Some(flags.len() - 1), "{sql}");
     }
+}
+
+#[tokio::test]
+async fn aggregates_alone_take_one_row_of_each_group() {
+    let ctx = Layout { batch_size: 7, ..PLAIN }.with_table(&[("x", Arc::new(Float64Array::from(vec![1.0; 100])))]);
+    // Each group has 25 ids in steps of 1, and so its own number times 25, plus 12, for a median.
+    for (more, rows) in [("", 4), (", count(*)", 100)] {
+        let sql = format!("SELECT quantile(id, 0.5) AS middle{more} FROM t GROUP BY id / 25 ORDER BY middle");
+        assert_eq!(texts(query(&ctx, &sql).await.column(0)), ["12.0", "37.0", "62.0", "87.0"]);
+        let plan = texts(query(&ctx, &format!("EXPLAIN ANALYZE {sql}")).await.column(1)).concat();
+        let fit = plan.lines().find(|line| line.contains("OutlierExec")).unwrap();
+        assert!(fit.contains(&format!("output_rows={rows},")), "{fit}");
+    }
+}
+
+#[tokio::test]
+async fn a_decimal_with_more_digits_than_its_type_is_not_cut_short() {
+    let values = Decimal128Array::from(vec![1, 2, 1 << 64]).with_precision_and_scale(9, 2).unwrap();
+    let error = try_query(&PLAIN.with_table(&[("x", Arc::new(values))]), "SELECT mad(x) FROM t").await.unwrap_err();
+    assert!(error.to_string().contains("more digits than its type"), "{error}");
 }
 
 #[derive(Debug)]

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, Float64Array, Int32Array, Int64Array, ListArray, RecordBatch, StringArray};
+use arrow::datatypes::Int64Type;
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 
 use crate::binary::{command, complaint, folder_with, outliers, printed, write_parquet};
@@ -257,6 +258,53 @@ fn parquet_files_are_matched_by_name_and_lose_no_column() {
         &complaint(folder.path(), &["-c", "SELECT * FROM '*.parquet'"]),
         "the column v is Int32 in twice.parquet, but Utf8",
     );
+}
+
+#[test]
+fn no_integer_is_rounded_to_match_the_doubles_of_another_file() {
+    let folder =
+        folder_with(&[("j/1.json", b"{\"s\": {\"v\": 0.5}}"), ("j/2.json", b"{\"s\": {\"v\": 9007199254740993}}")]);
+    for (name, whole) in [("exact", 1 << 60), ("odd", (1 << 53) + 1), ("greatest", i64::MAX)] {
+        let files: [ArrayRef; 2] = [Arc::new(Float64Array::from(vec![0.5])), Arc::new(Int64Array::from(vec![whole]))];
+        for (number, values) in files.into_iter().enumerate() {
+            write_parquet(&folder.path().join(format!("{name}/{number}.parquet")), &batch(&[("v", values)]));
+        }
+    }
+    assert_eq!(
+        printed(folder.path(), &["t=exact", "-c", "SELECT max(v)::BIGINT AS v FROM t"]),
+        "v\n1152921504606846976\n"
+    );
+    for (table, place) in [
+        ("t=odd", "1.parquet: its column v"),
+        ("t=greatest", "1.parquet: its column v"),
+        ("t=j", "2.json: its column s"),
+    ] {
+        assert_has(&complaint(folder.path(), &[table, "-c", ALL]), &format!("{place} has numbers with more digits"));
+    }
+}
+
+#[test]
+fn threads_that_share_a_row_group_give_each_row_once_and_in_order() {
+    let folder = tempfile::tempdir().unwrap();
+    for (number, ids) in [0..130_000, 130_000..130_000, 130_000..130_007, 130_007..170_000].into_iter().enumerate() {
+        let noise = Int64Array::from_iter_values(ids.clone().map(|id: i64| id.wrapping_mul(0x5851_f42d_4c95_7f2d)));
+        let lists = ids.clone().map(|id| (id % 5 > 0).then(|| vec![Some(id); id as usize % 3]));
+        let columns: [(&str, ArrayRef); 3] = [
+            ("id", Arc::new(Int64Array::from_iter_values(ids))),
+            ("noise", Arc::new(noise)),
+            ("list", Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists))),
+        ];
+        write_parquet(&folder.path().join(format!("t/{number}.parquet")), &batch(&columns));
+    }
+    let line = |id: i64| format!("{id},{}\n", if id % 5 > 0 && id % 3 > 0 { id } else { -1 });
+    for threads in ["2", "7"] {
+        let run = |sql: &str| printed(folder.path(), &["t", "--threads", threads, "-c", sql]);
+        let sql = "SELECT id, coalesce(list[1], -1) AS first FROM t";
+        assert_has(&run(&format!("EXPLAIN FORMAT INDENT {sql}")), "0.parquet:1..");
+        assert!(run(sql) == format!("id,first\n{}", (0..170_000).map(line).collect::<String>()), "{threads} threads");
+        let sql = "SELECT count(*) AS n, quantile(id, 0.5) AS middle FROM t WHERE id BETWEEN 60000 AND 140000";
+        assert_eq!(run(sql), "n,middle\n80001,100000.0\n");
+    }
 }
 
 #[test]

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::compute::take_arrays;
 use datafusion::common::Result;
 
 use super::{Call, Job, Numbers};
 use crate::methods::functions::Output;
 use crate::model::apply::{Apply, Rows};
-use crate::model::groups::{Groups, Lookup, translate};
+use crate::model::groups::{Finder, Groups, translate};
 use crate::stats::stop::Stop;
 
 pub struct Fitted {
     pub(in crate::model) job: Arc<Job>,
     pub(in crate::model) groups: Vec<Groups>,
+    pub(super) finders: Vec<Finder>,
     pub(super) appliers: Vec<Box<dyn Apply>>,
     /// The columns that turned out to be measurements, if a call had to choose.
     pub chosen_names: Option<Vec<String>>,
@@ -26,7 +28,54 @@ pub struct Placed {
     gathered_at: Option<(usize, usize)>,
 }
 
+/// Which groups one partition has had a row of.
+pub struct Firsts {
+    /// For each grouping that results differ by.
+    seen: Vec<(usize, Vec<bool>)>,
+    unseen: usize,
+    has_any_row: bool,
+}
+
+impl Firsts {
+    pub fn are_complete(&self) -> bool {
+        self.has_any_row && self.unseen == 0
+    }
+
+    /// The rows that are the first of some group, with the same rows of `columns`.
+    pub fn among(&mut self, columns: &[ArrayRef], batch: &Placed) -> Result<(Vec<ArrayRef>, Placed)> {
+        let mut rows =
+            Vec::from_iter((self.seen.is_empty() && !self.has_any_row && !batch.arrays[0].is_empty()).then_some(0));
+        for (grouping, seen) in &mut self.seen {
+            for (row, &group) in (0..).zip(&batch.groups[*grouping]) {
+                if let Some(is_seen @ false) = seen.get_mut(group as usize) {
+                    (*is_seen, self.unseen) = (true, self.unseen - 1);
+                    rows.push(row);
+                }
+            }
+        }
+        self.has_any_row |= !rows.is_empty();
+        let groups = batch.groups.iter().map(|groups| translate(&rows, groups)).collect();
+        let rows = UInt32Array::from(rows);
+        let arrays = take_arrays(&batch.arrays, &rows, None)?;
+        Ok((take_arrays(columns, &rows, None)?, Placed { arrays, groups, gathered_at: None }))
+    }
+}
+
+impl Call {
+    /// A model or a summary holds all its groups.
+    fn applied_grouping(&self) -> Option<usize> {
+        self.source.grouping.filter(|_| !matches!(self.spec.function.output, Output::Model | Output::Summary))
+    }
+}
+
 impl Fitted {
+    pub fn firsts(&self) -> Firsts {
+        let is_applied = |grouping| self.job.calls.iter().any(|call| call.applied_grouping() == Some(grouping));
+        let applied = self.groups.iter().enumerate().filter(|&(grouping, _)| is_applied(grouping));
+        let seen: Vec<_> = applied.map(|(grouping, groups)| (grouping, vec![false; groups.count])).collect();
+        Firsts { unseen: seen.iter().map(|(_, seen)| seen.len()).sum(), seen, has_any_row: false }
+    }
+
     /// For a batch that the gatherer of `partition` has numbered, after `first_row` others.
     pub fn place_gathered(
         &self,
@@ -43,28 +92,20 @@ impl Fitted {
         Placed { arrays, groups: groups.collect(), gathered_at: Some((partition, first_row)) }
     }
 
-    /// What `place_new` needs. Keep it from batch to batch.
-    pub fn lookups(&self) -> Result<Vec<Lookup>> {
-        self.groups.iter().map(|groups| Lookup::new(&groups.keys)).collect()
-    }
-
     /// For any batch.
-    pub fn place_new(&self, arrays: Vec<ArrayRef>, lookups: &mut [Lookup]) -> Result<Placed> {
+    pub fn place_new(&self, arrays: Vec<ArrayRef>) -> Result<Placed> {
         let groups =
-            lookups.iter_mut().enumerate().map(|(grouping, lookup)| lookup.groups(&self.job.keys(grouping, &arrays)));
+            self.finders.iter().enumerate().map(|(grouping, finder)| finder.groups(&self.job.keys(grouping, &arrays)));
         Ok(Placed { groups: groups.collect::<Result<_>>()?, arrays, gathered_at: None })
     }
 
     /// Each call's results.
     pub fn apply(&self, batch: &Placed, stop: &Stop) -> Result<Vec<ArrayRef>> {
         let apply = |(call, applier): (&Call, &dyn Apply)| {
-            // A model or a summary holds all its groups.
-            let grouping =
-                call.source.grouping.filter(|_| !matches!(call.spec.function.output, Output::Model | Output::Summary));
             applier.apply(&Rows {
                 columns: &call.source.columns(&batch.arrays),
                 replacements: call.replacement.map(|place| &batch.arrays[place]),
-                groups: grouping.map(|grouping| &batch.groups[grouping][..]),
+                groups: call.applied_grouping().map(|grouping| &batch.groups[grouping][..]),
                 gathered_at: batch.gathered_at,
                 stop,
             })

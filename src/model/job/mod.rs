@@ -12,10 +12,9 @@ use rayon::prelude::*;
 
 use super::call::{Assembly, Part};
 use super::column::{cast, with_lane};
-
 use super::detect::Detection;
 use super::frame::Frame;
-use super::groups::{Groups, Numbering};
+use super::groups::{Finder, Groups, Numbering};
 use super::pile::{Intake, Pile, finish, fit_groups, fit_whole};
 use super::request::{Request, Task};
 use super::rules::requests;
@@ -23,10 +22,11 @@ use super::series::{Batches, FramedCall};
 use super::sheet;
 use super::spec::Spec;
 use super::table::{Finished, Table};
-
+use crate::helpers::place_of;
 use crate::methods::functions::Output;
+use crate::methods::rule::Needs;
 use crate::stats::stop::Stop;
-pub use fitted::{Fitted, Placed};
+pub use fitted::{Firsts, Fitted, Placed};
 pub use gatherer::{Gatherer, Numbers};
 
 /// Where a call's arguments stand among the arrays that each batch brings.
@@ -70,18 +70,13 @@ pub(super) struct Call {
     pub framed: Option<FramedCall>,
 }
 
-/// The place of the first item that `is_same`, after adding `item` if there is none.
-pub fn place_of<T>(items: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool) -> usize {
-    items.iter().position(|known| is_same(known, &item)).unwrap_or_else(|| {
-        items.push(item);
-        items.len() - 1
-    })
-}
-
 impl Job {
     pub fn add(&mut self, spec: Spec, arguments: Arguments) -> Result<()> {
         let Arguments { columns, filter, keys, replacement, frame, .. } = arguments.clone();
-        let grouping = (!keys.is_empty()).then(|| place_of(&mut self.groupings, keys, Vec::eq));
+        let requests = requests(&spec, |_| None)?;
+        // Known limits are the same in every group.
+        let is_blind = !requests.is_empty() && requests.iter().all(|(_, request)| request.needs() == Needs::Count);
+        let grouping = (!keys.is_empty() && !is_blind).then(|| place_of(&mut self.groupings, keys, Vec::eq));
         let mut call = Call {
             source: Source { columns, filter, grouping },
             replacement,
@@ -91,12 +86,7 @@ impl Job {
             spec,
         };
         if let Some(frame) = frame {
-            let parts = requests(&call.spec, |_| None)?.into_iter().map(|(column, request)| Part {
-                column,
-                pile: 0,
-                slot: 0,
-                request,
-            });
+            let parts = requests.into_iter().map(|(column, request)| Part { column, pile: 0, slot: 0, request });
             call.framed =
                 Some(FramedCall { spec: call.spec.clone(), arguments, grouping, frame, parts: parts.collect() });
             self.calls.push(call);
@@ -106,7 +96,7 @@ impl Job {
             call.sheet =
                 Some(place_of(&mut self.sheets, (call.source.clone(), call.spec.chooses_columns), PartialEq::eq));
         }
-        for (column, request) in requests(&call.spec, |_| None)? {
+        for (column, request) in requests {
             let grouping = grouping.filter(|_| request.task != Task::Choose);
             let source = Source { columns: vec![call.source.columns[column]], filter, grouping };
             let pile = place_of(&mut self.piles, (source, Intake::new(&request)), |a, b| {
@@ -123,6 +113,17 @@ impl Job {
     /// Whether the fit keeps the batches' own arrays, so that keeping the batches costs nothing more.
     pub fn shares_batches(&self) -> bool {
         self.piles.iter().any(|(source, intake)| intake.keeps_values && source.grouping.is_none())
+    }
+
+    /// Whether every row of a group gets the same results.
+    pub fn has_only_aggregates(&self) -> bool {
+        self.calls.iter().all(|call| call.spec.function.is_aggregate() && call.framed.is_none())
+    }
+
+    /// Whether the fit is the same for any rows, as with known limits.
+    pub fn learns_nothing(&self) -> bool {
+        let is_blind = |call: &Call| call.parts.iter().all(|part| part.request.needs() == Needs::Count);
+        !self.has_detectors() && !self.has_frames() && self.calls.iter().all(is_blind)
     }
 
     pub fn has_groups(&self) -> bool {
@@ -170,7 +171,7 @@ impl Job {
             any_row = arrays.iter().map(|array| new_null_array(array.data_type(), 1)).collect();
         }
         let fitted = self.fit(vec![gatherer], false, &stop)?;
-        Ok(fitted.apply(&fitted.place_new(any_row, &mut fitted.lookups()?)?, &stop)?.swap_remove(0))
+        Ok(fitted.apply(&fitted.place_new(any_row)?, &stop)?.swap_remove(0))
     }
 
     /// Runs the remaining rounds on the threads of the current Rayon pool. With `replays`, the
@@ -239,7 +240,8 @@ impl Job {
             None => assembly.applier(call.sheet.and_then(|sheet| detections[sheet].next()), groups_of(&call.source)),
         };
         let appliers = self.calls.iter().zip(assemblies).map(applier).collect::<Result<_>>()?;
-        Ok(Fitted { job: Arc::clone(self), groups, appliers, chosen_names })
+        let finders = groups.iter().map(|groups| Finder::new(groups.keys.clone())).collect();
+        Ok(Fitted { job: Arc::clone(self), groups, finders, appliers, chosen_names })
     }
 
     pub fn key_places(&self, grouping: usize) -> impl Iterator<Item = usize> {

@@ -15,16 +15,16 @@ const CONTINUATION: [u8; 4] = [0xff; 4];
 /// Zstandard shrinks nothing more than this.
 const MOST_SHRINKING: u64 = 1 << 16;
 
-pub fn batches(file: &Listed) -> Result<Box<dyn RecordBatchReader>> {
+pub fn batches(file: &Listed, columns: Option<Vec<usize>>) -> Result<Box<dyn RecordBatchReader>> {
     let bytes = Bytes { file: File::open(&file.path)?, size: file.size };
     let is_file = bytes.at(0, 6).is_some_and(|start| start == MAGIC);
     let checked = if is_file { bytes.check_file() } else { bytes.check_stream() };
     checked.ok_or_else(|| exec_datafusion_err!("it is no Arrow file or stream, or it is damaged"))?;
     let file = File::open(&file.path)?;
     Ok(if is_file {
-        Box::new(FileReader::try_new_buffered(file, None)?)
+        Box::new(FileReader::try_new_buffered(file, columns)?)
     } else {
-        Box::new(StreamReader::try_new_buffered(file, None)?)
+        Box::new(StreamReader::try_new_buffered(file, columns)?)
     })
 }
 

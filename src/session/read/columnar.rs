@@ -22,47 +22,61 @@ use datafusion::object_store::{self, ObjectMeta};
 use datafusion::physical_plan::ExecutionPlan;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::RowGroupMetaData;
 use rayon::prelude::*;
 
 use super::columns::{folder_keys, merged};
 use super::listing::Listed;
 use super::parsed::Parsed;
+use super::shares::{RowGroup, RowGroups};
 use super::{Reader, arrow_file};
 use crate::session::kind::Kind;
+
+/// Of rows, or of one column's bytes. Far above any real one, and low enough for their sums not to overflow.
+const MOST_IN_A_ROW_GROUP: usize = 1 << 40;
 
 #[derive(Debug)]
 struct Columnar {
     kind: Kind,
     schema: TableSchema,
     files: Vec<(Listed, Vec<ScalarValue>)>,
-    /// Minima and maxima are left out: those in a footer ignore NaN, and would answer `max(x)` differently.
-    rows: Option<usize>,
+    /// For each file, if they are Parquet.
+    row_groups: Option<Vec<RowGroups>>,
     has_far_times: bool,
 }
 
 struct Footer {
     fields: Fields,
-    rows: Option<usize>,
+    row_groups: Option<RowGroups>,
     has_far_times: bool,
 }
 
 pub fn open(reader: &Reader, kind: Kind) -> Result<Arc<dyn TableProvider>> {
     let footer = |file: &Listed| match kind {
         Kind::Parquet => parquet_footer(file),
-        _ => Ok(Footer { fields: batches(file, kind)?.schema().fields().clone(), rows: None, has_far_times: false }),
+        _ => Ok(Footer {
+            fields: batches(file, kind, None)?.schema().fields().clone(),
+            row_groups: None,
+            has_far_times: false,
+        }),
     };
     let footers: Vec<Footer> =
         reader.files.par_iter().map(|file| reader.blame(file, footer(file))).collect::<Result<_>>()?;
     let schemas: Vec<Fields> = footers.iter().map(|footer| footer.fields.clone()).collect();
-    let (mut schema, places) = merged(reader, &schemas)?;
+    let read = |place: usize, column: usize| {
+        let batches = batches(&reader.files[place], kind, Some(column))?;
+        Ok(batches.map(|batch| Ok(Arc::clone(batch?.column(0)))))
+    };
+    let (mut schema, places) = merged(reader, &schemas, read)?;
     let is_renamed = |(fields, places): (&Fields, &Vec<usize>)| {
         fields.iter().zip(places).any(|(field, &place)| field.name() != schema.field(place).name())
     };
     // DataFusion finds a Parquet file's columns by name, and an Arrow file's by position.
     let differ = || schemas.iter().any(|fields| fields != &schemas[0]);
     if schemas.iter().zip(&places).any(is_renamed) || (kind == Kind::Arrow && differ()) {
-        let read =
-            |file: &Listed| batches(file, kind).map(|batches| (batches.schema(), batches.map(|batch| Ok(batch?))));
+        let read = |file: &Listed| {
+            batches(file, kind, None).map(|batches| (batches.schema(), batches.map(|batch| Ok(batch?))))
+        };
         return Ok(Arc::new(Parsed::of_batches(reader, read)?));
     }
     let has_far_times = footers.iter().any(|footer| footer.has_far_times);
@@ -74,24 +88,33 @@ pub fn open(reader: &Reader, kind: Kind) -> Result<Arc<dyn TableProvider>> {
         kind,
         schema: TableSchema::builder(Arc::new(schema)).with_table_partition_cols(keys).build(),
         files: reader.files.iter().cloned().zip(values).collect(),
-        rows: footers.iter().map(|footer| footer.rows).sum(),
+        row_groups: footers.into_iter().map(|footer| footer.row_groups).collect(),
         has_far_times,
     }))
 }
 
-fn batches(file: &Listed, kind: Kind) -> Result<Box<dyn RecordBatchReader>> {
-    match kind {
-        Kind::Parquet => Ok(Box::new(
-            ParquetRecordBatchReaderBuilder::try_new(File::open(&file.path)?)?.with_batch_size(8192).build()?,
-        )),
-        _ => arrow_file::batches(file),
+/// Of all columns, or of `only` one.
+fn batches(file: &Listed, kind: Kind, only: Option<usize>) -> Result<Box<dyn RecordBatchReader>> {
+    if kind != Kind::Parquet {
+        return arrow_file::batches(file, only.map(|column| vec![column]));
     }
+    let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(&file.path)?)?.with_batch_size(8192);
+    let columns =
+        only.map_or(ProjectionMask::all(), |column| ProjectionMask::roots(builder.parquet_schema(), [column]));
+    Ok(Box::new(builder.with_projection(columns).build()?))
 }
 
 fn parquet_footer(file: &Listed) -> Result<Footer> {
     let footer = ArrowReaderMetadata::load(&File::open(&file.path)?, ArrowReaderOptions::new())?;
-    let rows = footer.metadata().row_groups().iter().map(|group| usize::try_from(group.num_rows()).ok()).sum();
-    Ok(Footer { fields: footer.schema().fields().clone(), rows, has_far_times: has_far_times(file, &footer)? })
+    let group = |group: &RowGroupMetaData| {
+        let size = |size: i64| usize::try_from(size).ok().filter(|&size| size < MOST_IN_A_ROW_GROUP);
+        let bytes = group.columns().iter().map(|chunk| size(chunk.compressed_size())).sum::<Option<_>>()?;
+        Some(RowGroup { rows: size(group.num_rows())?, bytes })
+    };
+    let groups = footer.metadata().row_groups().iter().map(group).collect::<Option<_>>();
+    let Some(groups) = groups else { return exec_err!("it is damaged: its footer gives an impossible size") };
+    let row_groups = Some(RowGroups(groups));
+    Ok(Footer { fields: footer.schema().fields().clone(), row_groups, has_far_times: has_far_times(file, &footer)? })
 }
 
 /// Spark's 96-bit timestamps are read as nanoseconds, which wrap around silently outside the years 1677 to 2262.
@@ -152,7 +175,7 @@ impl TableProvider for Columnar {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut files = Vec::new();
-        for (file, keys) in &self.files {
+        for (place, (file, keys)) in self.files.iter().enumerate() {
             if !file.is_unchanged() {
                 return exec_err!(
                     "{} has changed since the view or statement that reads it was made. Make that again",
@@ -168,7 +191,8 @@ impl TableProvider for Columnar {
                 e_tag: None,
                 version: None,
             };
-            files.push(PartitionedFile::new_from_meta(about).with_partition_values(keys.clone()));
+            let file = PartitionedFile::new_from_meta(about).with_partition_values(keys.clone());
+            files.push(self.row_groups.iter().fold(file, |file, all| file.with_extension(all[place].clone())));
         }
         let format: Box<dyn FileFormat> = if self.kind == Kind::Parquet {
             let mut options = state.default_table_options().parquet;
@@ -178,7 +202,9 @@ impl TableProvider for Columnar {
             Box::new(ArrowFormat)
         };
         let groups = files.chunks(files.len().div_ceil(state.config().target_partitions()));
-        let rows = self.rows.map_or(Precision::Absent, Precision::Exact);
+        // Minima and maxima are left out: those in a footer ignore NaN, and would answer `max(x)` differently.
+        let rows = self.row_groups.as_ref().map(|all| all.iter().map(RowGroups::rows).sum());
+        let rows = rows.map_or(Precision::Absent, Precision::Exact);
         let scan =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), format.file_source(self.schema.clone()))
                 .with_file_groups(groups.map(|files| FileGroup::new(files.to_vec())).collect())

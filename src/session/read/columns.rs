@@ -2,13 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use datafusion::common::format::DEFAULT_CAST_OPTIONS;
+use datafusion::common::nested_struct::cast_column;
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
 use super::Reader;
 use super::csv::typed_keys;
 use super::listing::Listed;
+use crate::model::column::plain_type;
 
 /// `v, v` become `v, v_2`, and an empty third name becomes `unnamed_3`.
 pub fn told_apart(names: &[&str]) -> Vec<String> {
@@ -45,7 +49,13 @@ pub fn matched_by_name(reader: &Reader, names: &[Vec<String>]) -> (Vec<String>, 
 }
 
 /// The same for typed files. Each column gets a type that holds the values of all.
-pub fn merged(reader: &Reader, schemas: &[Fields]) -> Result<(Schema, Vec<Vec<usize>>)> {
+///
+/// `read` gives a file's column, by their numbers. It is called only where that type might round the values.
+pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
+    reader: &Reader,
+    schemas: &[Fields],
+    read: impl Fn(usize, usize) -> Result<A>,
+) -> Result<(Schema, Vec<Vec<usize>>)> {
     let names: Vec<Vec<String>> = schemas
         .iter()
         .map(|fields| told_apart(&fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>()))
@@ -71,7 +81,41 @@ pub fn merged(reader: &Reader, schemas: &[Fields]) -> Result<(Schema, Vec<Vec<us
             known.set_nullable(known.is_nullable() || field.is_nullable() || may_lack_columns);
         }
     }
-    Ok((Schema::new(all.into_iter().flatten().map(|(field, _)| field).collect::<Fields>()), places))
+    let schema = Schema::new(all.into_iter().flatten().map(|(field, _)| field).collect::<Fields>());
+    for (number, (fields, places)) in schemas.iter().zip(&places).enumerate() {
+        for (column, (own, common)) in fields.iter().zip(places.iter().map(|&place| schema.field(place))).enumerate() {
+            if may_round(own.data_type(), common.data_type()) {
+                let check = |mut arrays: A| arrays.try_for_each(|array| check_exact(&array?, common));
+                reader.blame(&reader.files[number], read(number, column).and_then(check))?;
+            }
+        }
+    }
+    Ok((schema, places))
+}
+
+/// Whether integers or decimals that can have more than 15 digits become doubles.
+fn may_round(own: &DataType, common: &DataType) -> bool {
+    match (plain_type(own), common) {
+        (DataType::List(own), DataType::List(common)) => may_round(own.data_type(), common.data_type()),
+        (DataType::Struct(own), DataType::Struct(common)) => own.iter().any(|own| {
+            common.find(own.name()).is_some_and(|(_, common)| may_round(own.data_type(), common.data_type()))
+        }),
+        (own, DataType::Float64) => own.is_numeric() && !own.is_floating() && own.primitive_width() >= Some(8),
+        _ => false,
+    }
+}
+
+fn check_exact(array: &ArrayRef, common: &Field) -> Result<()> {
+    let converted = cast_column(array, common.data_type(), &DEFAULT_CAST_OPTIONS)?;
+    let back = cast_column(&converted, array.data_type(), &DEFAULT_CAST_OPTIONS);
+    if back.is_ok_and(|back| *back == **array) {
+        return Ok(());
+    }
+    exec_err!(
+        "its column {} has numbers with more digits than the doubles of the other files can hold. Read them apart, \
+         and cast one",
+        common.name()
+    )
 }
 
 fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {

@@ -9,6 +9,7 @@ mod keeper;
 pub mod listing;
 pub mod options;
 mod parsed;
+pub mod shares;
 mod text;
 mod xlsx;
 

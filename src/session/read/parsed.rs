@@ -95,9 +95,12 @@ impl Parsed {
             let (schema, batches) = open(file)?;
             Ok((schema.fields().clone(), batches.map(keep).collect::<Result<Vec<_>>>()?))
         };
-        let (schemas, pieces): (Vec<Fields>, Vec<_>) =
+        let (schemas, pieces): (Vec<Fields>, Vec<Vec<Piece>>) =
             reader.files.par_iter().map(|file| reader.blame(file, read(file))).collect::<Result<_>>()?;
-        let (schema, places) = merged(reader, &schemas)?;
+        let load = |file: usize, column: usize| {
+            Ok(pieces[file].iter().map(move |piece| piece.columns[column].load(piece.rows)))
+        };
+        let (schema, places) = merged(reader, &schemas, load)?;
         Self::new(reader, schema, pieces.into_iter().zip(places))
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
@@ -14,6 +13,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 
 use crate::plan::exec::OutlierExec;
+use crate::session::read::shares::files_of;
 
 pub struct Lineage {
     pub files: Vec<ObjectMeta>,
@@ -46,9 +46,7 @@ fn of_scan(scan: &FileScanConfig) -> Option<Lineage> {
     // The columns that come from folders' names stand after the files' own.
     let own = scan.file_schema().fields();
     let origins = source.projection()?.iter().map(|item| Some(own.get(place_of(&item.expr)?)?.name().clone()));
-    let starts_file = |part: &&PartitionedFile| part.range.as_ref().is_none_or(|range| range.start == 0);
-    let files = scan.file_groups.iter().flat_map(|group| group.iter()).filter(starts_file);
-    Some(Lineage { files: files.map(|file| file.object_meta.clone()).collect(), origins: origins.collect() })
+    Some(Lineage { files: files_of(scan).map(|file| file.object_meta.clone()).collect(), origins: origins.collect() })
 }
 
 fn place_of(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {

@@ -1,0 +1,16 @@
+//! What every layer needs, and the standard library lacks.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The place of the first item that `is_same`, after adding `item` if there is none.
+pub fn place_of<T>(items: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool) -> usize {
+    items.iter().position(|known| is_same(known, &item)).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}
+
+/// For state that a panic elsewhere cannot leave half changed.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
