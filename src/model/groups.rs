@@ -29,7 +29,7 @@ pub struct Numbering {
     keys: Box<dyn GroupValues>,
     numbers: Vec<usize>,
     of_small_keys: Vec<u32>,
-    of_short_texts: HashMap<[u128; 2], u32>,
+    of_short_texts: HashMap<(u128, u128), u32>,
 }
 
 impl Numbering {
@@ -128,11 +128,15 @@ impl Numbering {
 
 /// A text of up to 31 bytes, and its length. `None` also near the end of the array's bytes.
 #[inline(always)]
-fn packed(texts: &StringArray, row: usize) -> Option<[u128; 2]> {
-    let (start, length) = (texts.value_offsets()[row] as usize, texts.value_length(row) as u32);
-    let (low, high) = texts.value_data()[start..].split_first_chunk().filter(|_| length < 32)?;
-    let first = |bytes: &[u8; 16], count: u32| u128::from_le_bytes(*bytes) & !u128::MAX.unbounded_shl(8 * count);
-    Some([first(low, length), first(high.first_chunk()?, length.saturating_sub(16)) | u128::from(length) << 120])
+fn packed(texts: &StringArray, row: usize) -> Option<(u128, u128)> {
+    /// A window on these keeps the first bytes of a text, and clears the rest.
+    static MASKS: [[u8; 32]; 2] = [[u8::MAX; 32], [0; 32]];
+    let (start, length) = (texts.value_offsets()[row] as usize, texts.value_length(row) as usize);
+    let bytes: &[u8; 32] = texts.value_data()[start..].first_chunk().filter(|_| length < 32)?;
+    let mask = &MASKS.as_flattened()[32 - length..][..32];
+    let half =
+        |half: usize| u128::from_le_bytes(bytes.as_chunks().0[half]) & u128::from_le_bytes(mask.as_chunks().0[half]);
+    Some((half(0), half(1) | (length as u128) << 120))
 }
 
 /// The groups of all partitions together.

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::kernels::{append_picked, count_in, fill_bitmap, vectorised, word};
+use super::kernels::{append_picked, count, count_in, fill_bitmap, vectorised};
 use super::raw;
 use super::select::select;
 use super::value::{Interval, Value};
@@ -124,25 +124,15 @@ impl<T: Value> Bracket<T> {
     fn add(&mut self, values: &[T]) {
         let (low, high) = (self.low, self.high);
         let mut words = [0; BLOCK / 64];
-        if values.len() == BLOCK && !self.has_heavy_ties {
-            let below_low = vectorised(
-                #[inline(always)]
-                || {
-                    let mut below_low = 0;
-                    for (slot, values) in words.iter_mut().zip(values.as_chunks::<64>().0) {
-                        let below = word(|lane| values[lane] < low);
-                        below_low += u64::from(below.count_ones());
-                        *slot = word(|lane| values[lane] <= high) & !below;
-                    }
-                    below_low
-                },
-            );
+        let words = &mut words[..values.len().div_ceil(64)];
+        if !self.has_heavy_ties {
+            fill_bitmap(values, words, move |value| (value >= low) & (value <= high));
+            let below_low = count(values, move |value| value < low);
             self.below_low += below_low;
             self.up_to_low += below_low;
-            self.up_to_high += below_low + append_picked(values, &words, &mut self.inside) as u64;
+            self.up_to_high += below_low + append_picked(values, words, &mut self.inside) as u64;
             return;
         }
-        let words = &mut words[..values.len().div_ceil(64)];
         fill_bitmap(values, words, move |value| (value > low) & (value < high));
         let inside = append_picked(values, words, &mut self.inside);
         let (below_low, at_low, at_high) = vectorised(

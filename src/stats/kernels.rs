@@ -130,12 +130,16 @@ pub fn map_into<T: Copy, R: Copy + Default>(values: &[T], results: &mut Vec<R>, 
 }
 
 pub fn count_in<T: Value>(values: &[T], interval: Interval<T>) -> u64 {
+    count(values, move |value| interval.holds(value))
+}
+
+pub fn count<T: Copy>(values: &[T], test: impl Fn(T) -> bool + Copy) -> u64 {
     vectorised(
         #[inline(always)]
         move || {
             let mut count = 0;
             for &value in values {
-                count += u64::from(interval.holds(value));
+                count += u64::from(test(value));
             }
             count
         },
@@ -143,10 +147,7 @@ pub fn count_in<T: Value>(values: &[T], interval: Interval<T>) -> u64 {
 }
 
 pub fn any<T: Copy>(values: &[T], test: impl Fn(T) -> bool + Copy) -> bool {
-    vectorised(
-        #[inline(always)]
-        move || values.iter().fold(false, |found, &value| found | test(value)),
-    )
+    count(values, test) > 0
 }
 
 /// The values that lie in `interval`, in any order, copied to `scratch` only if some do not.
