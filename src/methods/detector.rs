@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::options::{Allowed, Opt, Setting};
-use super::population::{Population, Probe, ScoreQuestion};
+use super::population::{Population, Probe, ScoreQuestion, Summand};
 use super::settings::Settings;
 use crate::stats::points::Points;
 use crate::stats::profile::{Profile, ask_scores};
@@ -122,8 +122,8 @@ impl Population for Training<'_> {
         Ok(self.points.select(&self.shuffle().at(places)))
     }
 
-    fn sums(&self, probe: Probe) -> Result<Vec<f64>, Stopped> {
-        probe.measure(self.points, self.stop)
+    fn sums(&self, summand: Summand) -> Result<Vec<f64>, Stopped> {
+        Ok(summand.sums(self.points, self.stop)?.into_iter().map(f64::from).collect())
     }
 
     fn score(&self, probe: Probe) -> Result<Vec<f64>, Stopped> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, one_cut_at_most};
 use super::options::{Allowed, Opt, Setting};
-use super::population::{Population, Probe};
+use super::population::{Population, Probe, Summand};
 use super::remote::{self, Ranker};
 use super::settings::Settings;
 use super::{Kind, Method};
@@ -96,7 +96,7 @@ fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped>
     let bars = settings.whole(&BINS) as usize + 1;
     let blank = |profile: &Profile| Histogram { min: profile.min, max: profile.max, surprises: vec![0.0; bars] };
     let mut hbos = Hbos(rows.profiles().iter().map(blank).collect());
-    let counts = rows.sums(Probe::Bars(hbos.clone()))?;
+    let counts = rows.sums(Summand::Bars(hbos.clone()))?;
     for (histogram, counts) in hbos.0.iter_mut().zip(counts.chunks(bars)) {
         histogram.set_heights(counts, rows.count(), settings.word(&SCALE) == "true");
     }

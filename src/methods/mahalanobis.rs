@@ -6,13 +6,15 @@ use super::detector::{
     CONTAMINATION, DefaultCut, Detector, Expectation, SEED, THRESHOLD, Train, Trained, load_if, one_cut_at_most, save,
 };
 use super::options::{Allowed, Opt, Setting};
-use super::population::{Population, Probe};
+use super::population::{Population, Probe, Summand};
 use super::settings::Settings;
 use super::{Kind, Method};
-use crate::stats::ellipsoid::{self, Ellipsoid};
+use crate::stats::ellipsoid::Ellipsoid;
 use crate::stats::mcd;
 use crate::stats::points::Points;
+use crate::stats::scatter;
 use crate::stats::stop::{Stop, Stopped};
+use crate::stats::totals::Total;
 
 pub static METHOD: Method = Method {
     name: "mahalanobis",
@@ -87,9 +89,9 @@ impl Members {
 }
 
 impl Scatter {
-    pub fn sums(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+    pub fn sums(&self, rows: &Points, stop: &Stop) -> Result<Vec<Total>, Stopped> {
         let points = self.frame.standardise(rows);
-        ellipsoid::sums(&points, &self.members.among(&points, stop)?, &self.origin, stop)
+        scatter::sums(&points, &self.members.among(&points, stop)?, &self.origin, stop)
     }
 }
 
@@ -107,7 +109,7 @@ fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped>
             return Ellipsoid::fit(&sample, &in_sample, 0.0, stop).map(Some);
         }
         let origin: Vec<f64> = sample.row(first as usize).collect();
-        let sums = rows.sums(Probe::Scatter(Scatter { frame: frame.clone(), members, origin: origin.clone() }))?;
+        let sums = rows.sums(Summand::Scatter(Scatter { frame: frame.clone(), members, origin: origin.clone() }))?;
         Ellipsoid::of_sums(sums, &origin, &sample, 0.0, stop).map(Some)
     };
     // With too few rows a covariance puts them all equally far, so each column counts by itself.

@@ -14,6 +14,7 @@ use crate::stats::profile::Profile;
 use crate::stats::real::Span;
 use crate::stats::shuffle::spread;
 use crate::stats::stop::{Stop, Stopped};
+use crate::stats::totals::Total;
 
 pub type ScoreQuestion<'a> = &'a dyn Fn(&mut dyn Facts) -> Asked<Span>;
 
@@ -28,8 +29,8 @@ pub trait Population {
     /// The rows at some places of the shuffle, the only order that a method may sample in.
     fn at(&self, places: &[usize]) -> Result<Points, Stopped>;
 
-    /// What `probe` measures, added up over all rows.
-    fn sums(&self, probe: Probe) -> Result<Vec<f64>, Stopped>;
+    /// Over all rows.
+    fn sums(&self, summand: Summand) -> Result<Vec<f64>, Stopped>;
 
     /// Every row's score by `probe`, or none if they cannot be held.
     fn score(&self, probe: Probe) -> Result<Vec<f64>, Stopped>;
@@ -60,14 +61,17 @@ impl dyn Population + '_ {
     }
 }
 
-/// A computation that can be sent to where the rows are.
+/// A way of scoring that can be sent to where the rows are.
 #[derive(Serialize, Deserialize)]
 pub enum Probe {
-    /// These give a score for each row.
     Forest(Forest),
     Hbos(Hbos),
     Mahalanobis(Mahalanobis),
-    /// These give sums.
+}
+
+/// The same for what is added up.
+#[derive(Serialize, Deserialize)]
+pub enum Summand {
     Bars(Hbos),
     Scatter(Scatter),
 }
@@ -78,7 +82,14 @@ impl Probe {
             Self::Forest(forest) => forest.score(rows, stop),
             Self::Hbos(hbos) => hbos.score(rows, stop),
             Self::Mahalanobis(distance) => distance.score(rows, stop),
-            Self::Bars(hbos) => Ok(hbos.count_bars(rows)),
+        }
+    }
+}
+
+impl Summand {
+    pub fn sums(&self, rows: &Points, stop: &Stop) -> Result<Vec<Total>, Stopped> {
+        match self {
+            Self::Bars(hbos) => Ok(hbos.count_bars(rows).into_iter().map(Total::from).collect()),
             Self::Scatter(scatter) => scatter.sums(rows, stop),
         }
     }

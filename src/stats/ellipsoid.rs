@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::kernels::vectorised;
 use super::points::{PARALLEL_VALUES, Points};
+use super::scatter::{BLOCK, dot, moments, row_start, sum_in_stretches, sums};
 use super::stop::{Stop, Stopped};
 
-/// Rows that are worked on together.
-const BLOCK: usize = 64;
 /// A column with less than this share of its variance left after the earlier columns follows from them.
 const DEPENDENT: f64 = 1e-10;
 
@@ -23,11 +22,6 @@ pub struct Ellipsoid {
     variances: Vec<f64>,
     /// How many directions the rows extend in.
     pub rank: u32,
-}
-
-/// Where row `column` starts in a lower triangle without its diagonal.
-fn row_start(column: usize) -> usize {
-    column * column.saturating_sub(1) / 2
 }
 
 impl Ellipsoid {
@@ -221,84 +215,4 @@ impl Ellipsoid {
 
 fn padded(values: &[f64]) -> [f64; BLOCK] {
     std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(0.0))
-}
-
-/// From `origin`: each column's sum, the lower triangle of the sums of products, and last how many members there are.
-pub fn sums(points: &Points, members: &[u32], origin: &[f64], stop: &Stop) -> Result<Vec<f64>, Stopped> {
-    let width = points.width();
-    let mut sums = sum_in_stretches(
-        members.len(),
-        width + row_start(width + 1),
-        stop,
-        #[inline(always)]
-        |first, end, block, sums| {
-            block.resize(width, [0.0; BLOCK]);
-            for ((lanes, values), origin) in block.iter_mut().zip(&points.columns).zip(origin) {
-                lanes
-                    .iter_mut()
-                    .zip(&members[first..end])
-                    .for_each(|(lane, &row)| *lane = values[row as usize] - origin);
-                lanes[end - first..].fill(0.0);
-            }
-            let (totals, products) = sums.split_at_mut(width);
-            for (column, lanes) in block.iter().enumerate() {
-                totals[column] += dot(lanes, &[1.0; BLOCK]);
-                products[row_start(column + 1)..]
-                    .iter_mut()
-                    .zip(&block[..=column])
-                    .for_each(|(sum, other)| *sum += dot(lanes, other));
-            }
-        },
-    )?;
-    sums.push(members.len() as f64);
-    Ok(sums)
-}
-
-/// The mean, and the lower triangle of the covariance with its diagonal.
-fn moments(mut sums: Vec<f64>, origin: &[f64]) -> (Vec<f64>, Vec<f64>) {
-    let count = sums.pop().unwrap_or(1.0);
-    sums.iter_mut().for_each(|sum| *sum /= count);
-    let mut covariance = sums.split_off(origin.len());
-    for (column, mean) in sums.iter().enumerate() {
-        covariance[row_start(column + 1)..]
-            .iter_mut()
-            .zip(&sums[..=column])
-            .for_each(|(product, other)| *product -= mean * other);
-    }
-    (sums.iter().zip(origin).map(|(mean, origin)| mean + origin).collect(), covariance)
-}
-
-/// Lets `add` add each block of `count` rows to `length` sums. How they are split depends on nothing
-/// but `count`, so the sums have the same bits on any number of threads.
-fn sum_in_stretches(
-    count: usize,
-    length: usize,
-    stop: &Stop,
-    add: impl Fn(usize, usize, &mut Vec<[f64; BLOCK]>, &mut [f64]) + Sync,
-) -> Result<Vec<f64>, Stopped> {
-    let stretch = count.div_ceil(16 * BLOCK).max(16) * BLOCK;
-    let sum = |number: usize| {
-        let (mut sums, mut scratch) = (vec![0.0; length], Vec::new());
-        for first in (number * stretch..count.min((number + 1) * stretch)).step_by(BLOCK) {
-            stop.check()?;
-            vectorised(
-                #[inline(always)]
-                || add(first, count.min(first + BLOCK), &mut scratch, &mut sums),
-            );
-        }
-        Ok(sums)
-    };
-    let parts: Vec<Vec<f64>> = (0..count.div_ceil(stretch)).into_par_iter().map(sum).collect::<Result<_, _>>()?;
-    Ok((0..length).map(|place| parts.iter().map(|part| part[place]).sum()).collect())
-}
-
-#[inline(always)]
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let ((a_blocks, a_rest), (b_blocks, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    let mut sums = [0.0; 8];
-    for (a, b) in a_blocks.iter().zip(b_blocks) {
-        (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]);
-    }
-    let rest: f64 = a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum();
-    ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])) + rest
 }

@@ -23,6 +23,7 @@ mod raw;
 pub mod real;
 pub mod rounds;
 pub mod running;
+pub mod scatter;
 pub mod screen;
 pub mod search;
 pub mod select;

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::kernels::fold_lanes;
 use super::number::Number;
 use super::real::Real;
-use super::value::{Value, two_sum};
+use super::totals::two_sum;
+use super::value::Value;
 
 /// The mean is good to the last digit whatever the order and the split of the values, and neither
 /// a huge value nor a large common offset spoils the deviation.

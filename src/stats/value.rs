@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::kernels::fold_lanes;
 use super::raw;
 use super::real::{Real, Rounding, Span, to_float};
+use super::totals::{Total, two_sum};
 
 pub trait Value: ArrowNativeType {
     /// Whether values are whole steps, as integers and decimals are.
@@ -93,14 +94,6 @@ impl<T: Value> Interval<T> {
     }
 }
 
-/// `a + b`, and the error of rounding it (Knuth's two-sum).
-#[inline(always)]
-pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
-    let sum = a + b;
-    let b_part = sum - a;
-    (sum, (a - (sum - b_part)) + (b - b_part))
-}
-
 macro_rules! float_value {
     ($float:ty, $narrow:expr) => {
         impl Value for $float {
@@ -159,10 +152,9 @@ fn compensated_sum<T: Copy>(values: &[T], term: impl Fn(T) -> f64 + Copy) -> (f6
         let (sum, error) = two_sum(sum, term(value));
         (sum, carry + error)
     });
-    sums.into_iter().fold((0.0, carries.iter().sum()), |(total, carry), sum| {
-        let (total, error) = two_sum(total, sum);
-        (total, carry + error)
-    })
+    let total =
+        sums.into_iter().zip(carries).fold(Total::default(), |total, (sum, carry)| total + Total { sum, carry });
+    (total.sum, total.carry)
 }
 
 macro_rules! exact_value {

@@ -78,6 +78,18 @@ fn results_do_not_depend_on_row_order_batches_threads_or_lowering() {
     }
 }
 
+/// More rows than are sampled, in columns so alike that the last digit of a sum would show in the scores.
+#[test]
+fn the_order_of_many_collinear_rows_changes_no_distance() {
+    let mut rows = normal_rows(30_000, 2, 8);
+    rows.iter_mut().for_each(|row| row[1] = row[0] + 1e-4 * row[1]);
+    let sql =
+        "SELECT mahalanobis_score(COLUMNS), mahalanobis_score(COLUMNS, robust = false) FROM t ORDER BY x0 LIMIT 50";
+    let shuffled = run_on_rows(PLAIN, &rows, sql);
+    rows.sort_by(|a, b| a[0].total_cmp(&b[0]));
+    assert_eq!(run_on_rows(Layout { batch_size: 999, partitions: 3, ..PLAIN }, &rows, sql), shuffled);
+}
+
 #[test]
 fn neither_scale_nor_offset_changes_a_score() {
     let rows: Vec<Vec<f64>> =

@@ -7,7 +7,7 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use serde::{Deserialize, Serialize};
 
 use super::{Pass, Passes, Room, Share, decoded, encoded, unreadable};
-use crate::methods::population::{Population, Probe, ScoreQuestion};
+use crate::methods::population::{Population, Probe, ScoreQuestion, Summand};
 use crate::model::detect::{Detection, fill_missing};
 use crate::model::job::Job;
 use crate::model::position::{COARSE, Positions};
@@ -20,6 +20,7 @@ use crate::stats::real::Span;
 use crate::stats::search::{Search, rows_at};
 use crate::stats::steps::{Step, Steps, bytes_of_steps};
 use crate::stats::stop::{Stop, Stopped};
+use crate::stats::totals::Total;
 
 /// How a batch becomes points.
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,13 +38,13 @@ pub enum Inquiry {
     /// How many rows there are, and a step for some columns' present cells.
     Columns(u64, Vec<(usize, Step<f64>)>),
     Rows(Search),
-    Sums(Probe, Vec<f64>),
+    Sums(Summand, Vec<Total>),
     Scores(Probe, Step<f64>),
 }
 
-fn add_to(sums: &mut Vec<f64>, more: Vec<f64>) {
-    sums.resize(sums.len().max(more.len()), 0.0);
-    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+fn add_to(sums: &mut Vec<Total>, more: Vec<Total>) {
+    sums.resize(sums.len().max(more.len()), Total::default());
+    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = *sum + more);
 }
 
 impl Inquiry {
@@ -57,7 +58,7 @@ impl Inquiry {
                 }
             }
             Self::Rows(search) => search.add(&points),
-            Self::Sums(probe, sums) => add_to(sums, probe.measure(&points, stop)?),
+            Self::Sums(summand, sums) => add_to(sums, summand.sums(&points, stop)?),
             Self::Scores(probe, step) => {
                 step.add(&probe.measure(&points, stop)?.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>())
             }
@@ -257,9 +258,9 @@ impl Population for Afar<'_> {
         )
     }
 
-    fn sums(&self, probe: Probe) -> Result<Vec<f64>, Stopped> {
-        match self.noted(self.inquire(Inquiry::Sums(probe, Vec::new())))? {
-            Inquiry::Sums(_, sums) => Ok(sums),
+    fn sums(&self, summand: Summand) -> Result<Vec<f64>, Stopped> {
+        match self.noted(self.inquire(Inquiry::Sums(summand, Vec::new())))? {
+            Inquiry::Sums(_, sums) => Ok(sums.into_iter().map(f64::from).collect()),
             _ => self.noted(Err(unreadable("another answer"))),
         }
     }
