@@ -62,8 +62,8 @@ builders! {
     one column:
         is_outlier_iqr is_outlier_zscore is_outlier_mad is_outlier_percentile is_outlier_adjbox is_outlier_esd
         is_outlier_range iqr_bounds zscore_bounds mad_bounds percentile_bounds adjbox_bounds esd_bounds range_bounds
-        zscore modified_zscore winsorize cap_outliers null_outliers impute_outliers mad iqr quantile medcouple trimmed_mean
-        winsorized_mean;
+        zscore modified_zscore winsorize cap_outliers null_outliers impute_outliers mad iqr quantile medcouple
+        trimmed_mean winsorized_mean;
     several:
         is_outlier_ensemble is_outlier_iforest is_outlier_lof is_outlier_knn is_outlier_dbscan
         is_outlier_mahalanobis is_outlier_ecod is_outlier_hbos ensemble_score iforest_score lof_score knn_score

@@ -216,7 +216,8 @@ impl Options {
         /// Columns of a data frame to leave alone.
         exclude(columns: impl IntoIterator<Item = impl Into<String>>) => names(columns);
         /// Values in a data frame that stand for a missing one.
-        missing(markers: impl IntoIterator<Item = impl Into<ScalarValue>>) => list_of(markers.into_iter().map(|marker| lit(marker.into())).collect());
+        missing(markers: impl IntoIterator<Item = impl Into<ScalarValue>>) =>
+            list_of(markers.into_iter().map(|marker| lit(marker.into())).collect());
         /// Goes before the names of the columns added to a data frame.
         prefix(prefix: &str) => lit(prefix);
         /// Whether cleaning adds each changed cell's old value.

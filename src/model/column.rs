@@ -246,8 +246,8 @@ impl ColumnType {
         let held = |measure: &Option<Real>| measure.filter(|&real| range.lower <= real && real <= range.upper);
         let nulls = Some(measures.iter().map(|measure| held(measure).is_some()).collect());
         with_lane!(temporal.lane, T => {
-            let values = measures.iter().map(|measure| held(measure).map_or_else(T::default, |real| T::rounded(real, rounding)));
-            temporal.array(Cells { values: values.collect(), nulls })
+            let value = |measure| held(measure).map_or_else(T::default, |real| T::rounded(real, rounding));
+            temporal.array(Cells { values: measures.iter().map(value).collect(), nulls })
         })
     }
 }

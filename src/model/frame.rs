@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Scalar};
 use arrow::compute::SortOptions;
 use arrow::compute::kernels::numeric::add;
-use arrow::datatypes::{DataType, Float64Type, IntervalMonthDayNano, IntervalUnit, TimeUnit, i256};
+use arrow::datatypes::{ArrowNativeType, DataType, Float64Type, IntervalMonthDayNano, IntervalUnit, TimeUnit, i256};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
 
@@ -192,7 +192,7 @@ fn points(key: &ArrayRef, options: SortOptions) -> Result<Vec<i128>> {
             .collect(),
         Some(column) if column.lane == Lane::I128 => column.cells::<i128>(key)?.values.to_vec(),
         Some(column) => with_lane!(column.lane, T => {
-            column.cells::<T>(key)?.values.iter().map(|&value| arrow::datatypes::ArrowNativeType::to_i64(value).unwrap_or(0).into()).collect()
+            column.cells::<T>(key)?.values.iter().map(|&value| value.to_i64().unwrap_or(0).into()).collect()
         }),
     };
     if options.descending {

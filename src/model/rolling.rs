@@ -194,12 +194,16 @@ impl<'b, T: Value> FramedWork<Sliding<'b, T>> for Stretch<'_, 'b, T> {
             }
             let fit = if facts.count() >= fewest { rule(&request.settings, facts)? } else { None };
             let value = column.cells.values[rows.start + number];
-            let is_within = |fit: Fit| fit.fences.lower <= value.real() && value.real() <= fit.fences.upper;
+            let is_within = |fit: Fit| {
+                let covers = |reach: Reach| facts.spread(reach.ddof).is_some_and(|spread| reach.covers(value, spread));
+                (fit.fences.lower <= value.real() && value.real() <= fit.fences.upper)
+                    || column.reach.is_some_and(covers)
+            };
+            let is_untouched =
+                request.task.touches_only_outliers() && column.possible.holds(value) && fit.is_none_or(is_within);
             match request.task {
                 Task::Score { .. } => table.add_scoring(Scoring::new(fit.map(|fit| request.scale(fit)))),
-                task if task.touches_only_outliers() && column.possible.holds(value) && fit.is_none_or(is_within) => {
-                    table.add_untouched(request, 1);
-                }
+                _ if is_untouched => table.add_untouched(request, 1),
                 _ => table.add_group(request, Some(&request.with_centers(fit, facts)?)),
             }
         }

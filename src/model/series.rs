@@ -149,8 +149,9 @@ impl Series<'_> {
         }
         let mut rolling: Vec<Box<dyn Rolling>> = Vec::new();
         for Part { request, column, .. } in &self.call.parts {
+            let (lane, array) = (request.column.kind.lane, &self.columns[*column]);
             let filter = filter.map(|filter| filter.as_boolean());
-            rolling.push(with_lane!(request.column.kind.lane, T => Box::new(Column::<T>::new(request, &self.columns[*column], filter)?)));
+            rolling.push(with_lane!(lane, T => Box::new(Column::<T>::new(request, array, filter)?)));
         }
         // A thread begins by sorting its first frame, so with long frames each gets one stretch.
         let mut last_frame = Vec::new();

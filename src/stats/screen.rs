@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::sliding::Window;
+use super::sliding::{Spread, Window};
 use super::value::Value;
 
 /// How far from the mean an inlier may lie.
@@ -13,6 +13,13 @@ use super::value::Value;
 pub struct Reach {
     pub deviations: f64,
     pub ddof: u64,
+}
+
+impl Reach {
+    /// A value on a fence is an inlier, whichever way the sums happened to round.
+    pub fn covers<T: Value>(self, value: T, spread: Spread<T>) -> bool {
+        (value.minus(spread.origin) - spread.to_mean).abs() <= self.deviations * spread.deviation * (1.0 + 1e-13)
+    }
 }
 
 /// Far more than the relative error of the last few operations, here and in the exact fit.

@@ -206,7 +206,9 @@ macro_rules! exact_value {
 
 exact_value!(i32, sum: narrow_sum);
 exact_value!(i64, sum: narrow_sum);
-exact_value!(i128, sum: |values: &[i128]| Real::whole(values.iter().fold(i256::ZERO, |sum, &value| sum + i256::from_i128(value))));
+exact_value!(i128, sum: |values: &[i128]| {
+    Real::whole(values.iter().fold(i256::ZERO, |sum, &value| sum + i256::from_i128(value)))
+});
 exact_value!(
     i256,
     wide: std::convert::identity,

@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::oracle;
 use crate::properties::measurements;
-use crate::support::{Layout, PLAIN, floats, is_close, layouts, run, seeded};
+use crate::support::{Layout, PLAIN, flagged, floats, is_close, layouts, run, seeded};
 
 #[derive(Clone, Copy, Debug)]
 struct Row {
@@ -205,5 +205,29 @@ fn long_frames_equal_the_oracle() {
     {
         let over = Over { units: "ROWS", reaches, excludes_current, min_rows: 2, ..Over::default() };
         over.check(&rows, method, "t", Layout { batch_size: 1000, partitions: 2, ..PLAIN });
+    }
+}
+
+#[test]
+fn a_value_on_the_fence_of_its_frame_is_neither_flagged_nor_treated() {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(7);
+    let values: Vec<i64> = (0..6000).map(|_| random.random_range(0..5)).collect();
+    // How far the squared distance from the mean is beyond two deviations, in whole numbers.
+    let excesses = (10..values.len()).map(|row| {
+        let gaps = || values[row - 10..row].iter().map(|value| value - values[row]);
+        let (sum, squares) = (gaps().sum::<i64>(), gaps().map(|gap| gap * gap).sum::<i64>());
+        sum * sum - 4 * (10 * squares - sum * sum)
+    });
+    assert!(excesses.clone().filter(|&excess| excess == 0).count() > 20);
+    let expected: Vec<usize> = excesses.zip(10..).filter(|&(excess, _)| excess > 0).map(|(_, row)| row).collect();
+    let columns: [(&str, ArrayRef); 1] = [("x", Arc::new(Int64Array::from(values)))];
+    for x in ["x", "x * 0.5e0"] {
+        let call = format!(
+            "({x}, method = 'zscore', threshold = 2, ddof = 0, exclude_current = true, min_rows = 10) \
+             OVER (ORDER BY id ROWS 10 PRECEDING)"
+        );
+        let result =
+            run(PLAIN, &columns, &format!("SELECT is_outlier{call}, null_outliers{call} IS NULL FROM t ORDER BY id"));
+        assert_eq!([flagged(result.column(0)), flagged(result.column(1))], [&expected[..]; 2], "{x}");
     }
 }

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int32Array, Int64Array, ListArray, RecordBatch, StringArray};
+use arrow::array::{
+    ArrayRef, Decimal128Array, Float64Array, Int32Array, Int64Array, ListArray, RecordBatch, StringArray,
+};
 use arrow::datatypes::Int64Type;
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 
@@ -261,11 +263,19 @@ fn parquet_files_are_matched_by_name_and_lose_no_column() {
 }
 
 #[test]
-fn no_integer_is_rounded_to_match_the_doubles_of_another_file() {
+fn no_number_is_rounded_to_match_the_doubles_of_another_file() {
     let folder =
         folder_with(&[("j/1.json", b"{\"s\": {\"v\": 0.5}}"), ("j/2.json", b"{\"s\": {\"v\": 9007199254740993}}")]);
-    for (name, whole) in [("exact", 1 << 60), ("odd", (1 << 53) + 1), ("greatest", i64::MAX)] {
-        let files: [ArrayRef; 2] = [Arc::new(Float64Array::from(vec![0.5])), Arc::new(Int64Array::from(vec![whole]))];
+    let whole = |whole: i64| Arc::new(Int64Array::from(vec![whole])) as ArrayRef;
+    let decimal = |digits| Arc::new(Decimal128Array::from(vec![digits]).with_precision_and_scale(38, 18).unwrap());
+    for (name, values) in [
+        ("exact", whole(1 << 60)),
+        ("odd", whole((1 << 53) + 1)),
+        ("greatest", whole(i64::MAX)),
+        ("price", decimal(4_350_000_000_000_000_000)),
+        ("fine", decimal(4_350_000_000_000_000_001)),
+    ] {
+        let files: [ArrayRef; 2] = [Arc::new(Float64Array::from(vec![0.5])), values];
         for (number, values) in files.into_iter().enumerate() {
             write_parquet(&folder.path().join(format!("{name}/{number}.parquet")), &batch(&[("v", values)]));
         }
@@ -274,9 +284,11 @@ fn no_integer_is_rounded_to_match_the_doubles_of_another_file() {
         printed(folder.path(), &["t=exact", "-c", "SELECT max(v)::BIGINT AS v FROM t"]),
         "v\n1152921504606846976\n"
     );
+    assert_eq!(printed(folder.path(), &["t=price", "-c", ALL]), "v\n0.5\n4.35\n");
     for (table, place) in [
         ("t=odd", "1.parquet: its column v"),
         ("t=greatest", "1.parquet: its column v"),
+        ("t=fine", "1.parquet: its column v"),
         ("t=j", "2.json: its column s"),
     ] {
         assert_has(&complaint(folder.path(), &[table, "-c", ALL]), &format!("{place} has numbers with more digits"));

@@ -36,7 +36,8 @@ pub fn fit(job: &Job, grouping: Option<usize>, passes: &dyn Passes, room: &Room,
             let (intake, requests) = (&job.piles[pile].1, job.requests_of(pile));
             let (draws_sample, folds_moments) = (intake.keeps_values, intake.folds_moments);
             let asker: Box<dyn Asker> = with_lane!(intake.column.lane, T => {
-                Box::new(Asking::<T> { requests, steps: Steps::new(draws_sample, folds_moments), left_out: LeftOut::default() })
+                let steps = Steps::new(draws_sample, folds_moments);
+                Box::new(Asking::<T> { requests, steps, left_out: LeftOut::default() })
             });
             (pile, asker)
         };
@@ -116,7 +117,9 @@ pub fn answer(
     let mut fillers: Vec<Box<dyn Filler>> = Vec::new();
     for (pile, step) in steps {
         let (source, intake) = job.piles.get(pile).ok_or_else(|| unreadable("no such column"))?;
-        fillers.push(with_lane!(intake.column.lane, T => Box::new(Filling::<T> { source, intake, step: decoded(&step)?, left_out: vec![LeftOut::default()] })));
+        fillers.push(with_lane!(intake.column.lane, T => {
+            Box::new(Filling::<T> { source, intake, step: decoded(&step)?, left_out: vec![LeftOut::default()] })
+        }));
     }
     for arrays in batches {
         let arrays = arrays?;

@@ -101,7 +101,8 @@ impl Job {
             piles.into_iter().enumerate().filter(|(place, _)| self.piles[*place].0.grouping == Some(grouping))
         {
             let requests = self.requests_of(place);
-            let written = with_lane!(self.piles[place].1.column.lane, T => fit_groups::<T, Written>(vec![pile], &groups, &requests, stop))?;
+            let lane = self.piles[place].1.column.lane;
+            let written = with_lane!(lane, T => fit_groups::<T, Written>(vec![pile], &groups, &requests, stop))?;
             share.outcomes.push((place, written.into_iter().map(|written| written.0.into()).collect()));
         }
         for (place, sheet) in sheets.into_iter().enumerate() {

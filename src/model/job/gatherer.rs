@@ -58,7 +58,8 @@ impl Gatherer {
             self.job.piles.iter().zip(&mut self.piles).filter(|((source, _), _)| is_wanted(source.grouping))
         {
             let groups = source.grouping.map(|grouping| (&numbers[grouping], self.numberings[grouping].len()));
-            with_lane!(intake.column.lane, T => pile.add::<T>(intake, &arrays[source.columns[0]], source.filter(arrays)?.as_ref(), groups))?;
+            let (array, filter) = (&arrays[source.columns[0]], source.filter(arrays)?);
+            with_lane!(intake.column.lane, T => pile.add::<T>(intake, array, filter.as_ref(), groups))?;
         }
         for ((source, _), sheet) in
             self.job.sheets.iter().zip(&mut self.sheets).filter(|((source, _), _)| is_wanted(source.grouping))

@@ -182,9 +182,9 @@ impl Job {
         let groups: Vec<Groups> = numberings.into_par_iter().zip(&self.groupings).map(merge).collect::<Result<_>>()?;
         let fit_pile = |(place, piles): (usize, Vec<Pile>)| {
             let ((source, intake), requests) = (&self.piles[place], &self.requests_of(place));
-            with_lane!(intake.column.lane, T => match source.grouping {
+            with_lane!(intake.column.lane, T => match source.grouping.map(|grouping| &groups[grouping]) {
                 None => fit_whole::<T>(intake, &piles, requests, stop),
-                Some(grouping) => finish(fit_groups::<T, Table<T>>(piles, &groups[grouping], requests, stop)?, requests),
+                Some(groups) => finish(fit_groups::<T, Table<T>>(piles, groups, requests, stop)?, requests),
             })
         };
         let piles = across(&mut partitions, self.piles.len(), |partition| &mut partition.piles);

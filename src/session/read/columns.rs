@@ -2,17 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
-use datafusion::common::format::DEFAULT_CAST_OPTIONS;
-use datafusion::common::nested_struct::cast_column;
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
 use super::Reader;
 use super::csv::typed_keys;
 use super::listing::Listed;
-use crate::model::column::plain_type;
+use crate::model::column::{cast, plain, plain_type};
 
 /// `v, v` become `v, v_2`, and an empty third name becomes `unnamed_3`.
 pub fn told_apart(names: &[&str]) -> Vec<String> {
@@ -105,10 +103,27 @@ fn may_round(own: &DataType, common: &DataType) -> bool {
     }
 }
 
+/// Whether doubles hold all the numbers that `may_round` finds. Of a decimal, the digits must read back.
+fn is_exact(array: &ArrayRef, common: &DataType) -> Result<bool> {
+    let array = plain(array)?;
+    Ok(match common {
+        _ if !may_round(array.data_type(), common) => true,
+        DataType::List(item) => is_exact(array.as_list::<i32>().values(), item.data_type())?,
+        DataType::Struct(fields) => fields.iter().try_fold(true, |all, field| {
+            let own = array.as_struct().column_by_name(field.name());
+            own.map_or(Ok(true), |own| is_exact(own, field.data_type())).map(|is_exact| all && is_exact)
+        })?,
+        _ if array.data_type().is_integer() => {
+            cast(&cast(&array, common)?, array.data_type()).is_ok_and(|back| *back == *array)
+        }
+        _ => cast(&array, &DataType::Utf8)?.as_string::<i32>().iter().flatten().all(|text| {
+            text.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count() <= f64::DIGITS as usize
+        }),
+    })
+}
+
 fn check_exact(array: &ArrayRef, common: &Field) -> Result<()> {
-    let converted = cast_column(array, common.data_type(), &DEFAULT_CAST_OPTIONS)?;
-    let back = cast_column(&converted, array.data_type(), &DEFAULT_CAST_OPTIONS);
-    if back.is_ok_and(|back| *back == **array) {
+    if is_exact(array, common.data_type())? {
         return Ok(());
     }
     exec_err!(

@@ -76,7 +76,8 @@ impl Column {
     }
 
     pub fn has_full_dictionary(&self) -> bool {
-        matches!(&self.encoder, Encoder::Own(chunk) if chunk.dictionary.as_ref().is_some_and(|dictionary| dictionary.is_full()))
+        let Encoder::Own(chunk) = &self.encoder else { return false };
+        chunk.dictionary.as_ref().is_some_and(|dictionary| dictionary.is_full())
     }
 
     /// Either all chunks of a file are `indexed`, or none.
