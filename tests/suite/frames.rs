@@ -221,7 +221,7 @@ fn a_value_on_the_fence_of_its_frame_is_neither_flagged_nor_treated() {
     assert!(excesses.clone().filter(|&excess| excess == 0).count() > 20);
     let expected: Vec<usize> = excesses.zip(10..).filter(|&(excess, _)| excess > 0).map(|(_, row)| row).collect();
     let columns: [(&str, ArrayRef); 1] = [("x", Arc::new(Int64Array::from(values)))];
-    for x in ["x", "x * 0.5e0"] {
+    for x in ["x::DECIMAL(9, 2)", "x * 0.5e0"] {
         let call = format!(
             "({x}, method = 'zscore', threshold = 2, ddof = 0, exclude_current = true, min_rows = 10) \
              OVER (ORDER BY id ROWS 10 PRECEDING)"
