@@ -26,7 +26,7 @@ def row(result: Result) -> str:
     peers = sorted(result.peers.items(), key=lambda peer: peer[1].seconds)
     start = [result.workload.name, f"{ours.seconds:.3f} s ({result.our_first_seconds:.3f})"]
     if not peers:
-        return f"| {' | '.join(start)} | {', '.join(result.workload.peers)} out of memory | | {sizes(ours)} | |"
+        return table_row([*start, f"{', '.join(result.workload.peers)} out of memory", "", sizes(ours), ""])
     _, fastest = peers[0]
     cells = [
         *start,

@@ -153,6 +153,11 @@ impl Request {
         }
     }
 
+    /// Whether no value affects the fit, as with known limits.
+    pub fn is_blind(&self) -> bool {
+        self.needs() == Needs::Count
+    }
+
     /// Whether the inliers' `median` or `mean` is needed.
     fn wants(&self, center: &str) -> bool {
         self.task == Task::Learn || (self.task == Task::Impute && self.settings.word(&WITH) == center)

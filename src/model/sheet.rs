@@ -143,15 +143,16 @@ fn fit_group(positions: Positions, specs: &[Spec], are_all: bool, stop: &Stop) -
     }
     let origins = positions.origins();
     let mut points = positions.measured(&origins);
-    let median_of_present = |_, values: &[f64]| {
+    let has_gaps = points.each_column(|_, values| any(values, f64::is_nan));
+    let fill = |place: usize, values: &[f64]| {
         let mut present = Vec::new();
-        match append_picked(values, &bitmap(values, |value| !value.is_nan()), &mut present) {
-            0 => Ok(0.0),
-            _ => ask(&present, stop, |facts| facts.median()).map(|median| median.float()),
+        if !has_gaps[place] || append_picked(values, &bitmap(values, |value| !value.is_nan()), &mut present) == 0 {
+            return Ok(0.0);
         }
+        ask(&present, stop, |facts| facts.median()).map(|median| median.float())
     };
-    if points.each_column(|_, values| any(values, f64::is_nan)).contains(&true) {
-        let fills: Vec<f64> = points.each_column(median_of_present).into_iter().collect::<Result<_, _>>()?;
+    if has_gaps.contains(&true) {
+        let fills: Vec<f64> = points.each_column(fill).into_iter().collect::<Result<_, _>>()?;
         fill_missing(&mut points, &fills);
     }
     let training = Training::new(&points, stop)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::kernels::fold_lanes;
 use super::number::Number;
 use super::real::Real;
-use super::totals::two_sum;
+use super::totals::Total;
 use super::value::Value;
 
 /// The mean is good to the last digit whatever the order and the split of the values, and neither
@@ -100,14 +100,14 @@ impl Moments {
         let gap = if min == max { 0.0 } else { (b_mean - a_mean).float() + (b_rest - a_rest) };
         let count = a.count + b.count;
         let between = gap * gap * (a.count as f64 * b.count as f64 / count as f64);
-        let (sum, error) = match (a.sum, b.sum) {
-            (Real::Float(a), Real::Float(b)) => {
-                let (sum, error) = two_sum(a, b);
-                (Real::Float(sum), error)
+        let (sum, carry) = match (a.sum, b.sum) {
+            (Real::Float(a_sum), Real::Float(b_sum)) => {
+                let total = Total { sum: a_sum, carry: a.carry } + Total { sum: b_sum, carry: b.carry };
+                (Real::Float(total.sum), total.carry)
             }
-            (a, b) => (a + b, 0.0),
+            (a_sum, b_sum) => (a_sum + b_sum, a.carry + b.carry),
         };
-        Self { count, min, max, zoom, sum, carry: a.carry + b.carry + error, squares: a.squares + b.squares + between }
+        Self { count, min, max, zoom, sum, carry, squares: a.squares + b.squares + between }
     }
 
     /// Of at least one value.

@@ -98,7 +98,9 @@ impl<T: Value> Steps<T> {
                 }));
             }
             Step::Round(tallies) => {
-                self.rounds.iter_mut().zip([tallies]).for_each(|(rounds, tallies)| rounds.take(tallies))
+                if let Some(rounds) = &mut self.rounds {
+                    rounds.take(tallies);
+                }
             }
         }
     }

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from workloads import OUT_OF_MEMORY, Input, Run, Workload
-from workloads.one_column import CONTINUOUS, MAD_REACH
+from workloads.one_column import CONTINUOUS, MAD_REACH, fences
 
 MEBIBYTES = 256
 
@@ -43,16 +43,15 @@ def duckdb(rule: str, path: Path, threads: int) -> Run:
         if rule == "groups":
             ranked = "SELECT key, x, row_number() OVER (w ORDER BY x) - 1 AS r, count(*) OVER w - 1 AS n FROM t"
             q1, q3 = (f"sum(x * greatest(0, 1 - abs(r - {share}::DOUBLE * n)))" for share in (0.25, 0.75))
-            fences = f"SELECT key, {q1} AS a, {q3} AS b FROM ({ranked} WINDOW w AS (PARTITION BY key)) GROUP BY key"
+            fits = f"SELECT key, {q1} AS a, {q3} AS b FROM ({ranked} WINDOW w AS (PARTITION BY key)) GROUP BY key"
             beyond = "x < a - 1.5 * (b - a) OR x > b + 1.5 * (b - a)"
-            return number(f"SELECT count(*) FROM t JOIN ({fences}) USING (key) WHERE {beyond}")
+            return number(f"SELECT count(*) FROM t JOIN ({fits}) USING (key) WHERE {beyond}")
         if rule == "mad":
             [median] = quantiles("x", 0.5)
             [mad] = quantiles(f"abs(x - {median:.17e})", 0.5)
             lower, upper = median - MAD_REACH * mad, median + MAD_REACH * mad
         elif rule == "iqr":
-            low, high = quantiles("x", 0.25, 0.75)
-            lower, upper = low - 1.5 * (high - low), high + 1.5 * (high - low)
+            lower, upper = fences(*quantiles("x", 0.25, 0.75))
         else:
             lower, upper = quantiles("x", 0.01, 0.99)
         return number(f"SELECT count(*) FROM t WHERE x NOT BETWEEN {lower:.17e} AND {upper:.17e}")

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray, UInt32Array};
-use arrow::compute::{concat, take};
+use arrow::compute::take;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use rayon::prelude::*;
 
-use super::{Batches, Local, Room, Share, piles, sheets};
+use super::{Batches, Local, Share, piles, sheets};
+use crate::model::column::joined;
 use crate::model::groups::comparable_key;
 use crate::model::spool::{Kept, Spool, to_bytes};
 use crate::stats::by_group::sort_by_group;
@@ -54,7 +55,7 @@ impl Bucket {
         let waiting = std::mem::take(&mut self.waiting);
         if let Some(first) = waiting.first() {
             let column = |place: usize| {
-                spool.write(&concat(&waiting.iter().map(|arrays| arrays[place].as_ref()).collect::<Vec<_>>())?)
+                spool.write(&joined(&waiting.iter().map(|arrays| Arc::clone(&arrays[place])).collect::<Vec<_>>())?)
             };
             self.written.push((
                 waiting.iter().map(|arrays| arrays[0].len()).sum(),
@@ -164,9 +165,8 @@ impl Split<'_, '_> {
 
     fn in_parts(&self, bucket: &Bucket) -> Result<Vec<Share>> {
         let read = || Ok(bucket.read(rayon::current_num_threads()));
-        let room = Room { ..*self.local.room };
-        let local =
-            Local { job: self.local.job, read: &read, rows: Some(bucket.rows), spool: self.local.spool, room: &room };
+        let room = self.local.room;
+        let local = Local { read: &read, rows: Some(bucket.rows), ..self.local };
         let (leader, lead) = bucket.leader;
         if lead < bucket.rows {
             return Split {
@@ -183,8 +183,8 @@ impl Split<'_, '_> {
         let keys: Vec<ArrayRef> =
             local.job.keys(self.grouping, &first).iter().map(comparable_key).collect::<Result<_>>()?;
         let mut share = Share { keys: to_bytes(&keys)?.into(), ..Share::default() };
-        piles::fit(local.job, Some(self.grouping), &local, &room, &mut share)?;
-        sheets::fit(local.job, Some(self.grouping), self.chosen, &local, &room, &mut share)?;
+        piles::fit(local.job, Some(self.grouping), &local, room, &mut share)?;
+        sheets::fit(local.job, Some(self.grouping), self.chosen, &local, room, &mut share)?;
         Ok(vec![share])
     }
 }

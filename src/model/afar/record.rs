@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
-use arrow::compute::concat;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{decoded, encoded, unreadable};
-use crate::model::column::with_lane;
+use crate::model::column::{joined, with_lane};
 use crate::model::detect::Detection;
 use crate::model::groups::{Groups, comparable_key};
 use crate::model::job::{Fitted, Gatherer, Job, key_types};
@@ -132,11 +131,11 @@ impl Job {
                 shares.iter().map(|share| from_bytes(share.keys.to_vec())).collect::<Result<_>>()?;
             let key = |(place, data_type): (usize, &_)| match &parts
                 .iter()
-                .map(|keys| keys[place].as_ref())
+                .map(|keys| Arc::clone(&keys[place]))
                 .collect::<Vec<_>>()[..]
             {
                 [] => comparable_key(&new_empty_array(data_type)),
-                parts => Ok(concat(parts)?),
+                parts => joined(parts),
             };
             let keys: Vec<ArrayRef> = key_types(keys).iter().enumerate().map(key).collect::<Result<_>>()?;
             groups.push(Groups { count: keys[0].len(), keys, of_partition: Vec::new() });

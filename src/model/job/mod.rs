@@ -24,7 +24,6 @@ use super::spec::Spec;
 use super::table::{Finished, Table};
 use crate::helpers::place_of;
 use crate::methods::functions::Output;
-use crate::methods::rule::Needs;
 use crate::stats::stop::Stop;
 pub use fitted::{Firsts, Fitted, Placed};
 pub use gatherer::{Gatherer, Numbers};
@@ -75,7 +74,7 @@ impl Job {
         let Arguments { columns, filter, keys, replacement, frame, .. } = arguments.clone();
         let requests = requests(&spec, |_| None)?;
         // Known limits are the same in every group.
-        let is_blind = !requests.is_empty() && requests.iter().all(|(_, request)| request.needs() == Needs::Count);
+        let is_blind = !requests.is_empty() && requests.iter().all(|(_, request)| request.is_blind());
         let grouping = (!keys.is_empty() && !is_blind).then(|| place_of(&mut self.groupings, keys, Vec::eq));
         let mut call = Call {
             source: Source { columns, filter, grouping },
@@ -122,7 +121,7 @@ impl Job {
 
     /// Whether the fit is the same for any rows, as with known limits.
     pub fn learns_nothing(&self) -> bool {
-        let is_blind = |call: &Call| call.parts.iter().all(|part| part.request.needs() == Needs::Count);
+        let is_blind = |call: &Call| call.parts.iter().all(|part| part.request.is_blind());
         !self.has_detectors() && !self.has_frames() && self.calls.iter().all(is_blind)
     }
 

@@ -192,7 +192,10 @@ impl TableProvider for Columnar {
                 version: None,
             };
             let file = PartitionedFile::new_from_meta(about).with_partition_values(keys.clone());
-            files.push(self.row_groups.iter().fold(file, |file, all| file.with_extension(all[place].clone())));
+            files.push(match &self.row_groups {
+                Some(all) => file.with_extension(all[place].clone()),
+                None => file,
+            });
         }
         let format: Box<dyn FileFormat> = if self.kind == Kind::Parquet {
             let mut options = state.default_table_options().parquet;

@@ -23,7 +23,7 @@ use crate::stats::totals::running_totals;
 pub const SHARE_ROWS: &str = "share_rows_evenly";
 
 /// What a scan's file must carry to be shared.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct RowGroups(pub Arc<[RowGroup]>);
 
 #[derive(Clone, Copy, Debug)]
