@@ -16,6 +16,10 @@
 // Each module imports only from those above it in this list.
 mod helpers;
 
+mod format;
+
+mod notices;
+
 mod stats;
 
 mod methods;

@@ -14,13 +14,13 @@ use datafusion::logical_expr::{Expr, ident};
 
 use super::expr_fn::call;
 use super::{Action, Fill, Options};
+use crate::format::{self, v2};
 use crate::methods::functions::Function;
 use crate::methods::options::{MODEL, WITH, listed};
 use crate::methods::settings::{Given, Settings};
 use crate::model::job::Job;
 use crate::model::restored::Restored;
 use crate::model::spec::{Column, Spec};
-use crate::model::stored::Stored;
 use crate::plan::bind::bind;
 use crate::plan::call::given;
 
@@ -111,7 +111,7 @@ impl Model {
     /// Reads what [`as_bytes`](Self::as_bytes) or SQL's `fit_outliers` gave, in this or an earlier release.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let bytes = bytes.into();
-        let Stored { method, columns, keys, .. } = Stored::from_bytes(&bytes).map_err(DataFusionError::Execution)?;
+        let v2::Model { method, columns, keys, .. } = format::decode(&bytes).map_err(DataFusionError::Execution)?;
         let (columns, keys) =
             (columns.into_iter().map(|column| column.name).collect(), keys.into_iter().map(|key| key.name).collect());
         Ok(Self { bytes, method, columns, keys, ready: RwLock::default() })
@@ -223,7 +223,7 @@ impl Model {
                 restored
             }
         };
-        restored.apply(&arrays[..names.len()], &arrays[names.len()..], None)
+        restored.apply(&arrays[..names.len()], &arrays[names.len()..], None, None)
     }
 
     fn restore(&self, wanted: &Use, names: &[String]) -> Result<Restored> {

@@ -4,7 +4,8 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ident, lit};
 
 use super::Model;
-use crate::plan::syntax::list_of;
+use crate::methods::tables::MISSING;
+use crate::plan::syntax::{dictionary_of, entries_of, list_of};
 
 /// The options of a call. Each setter stands for the SQL option of its name, and one that the
 /// function or the method does not take is an error when the call is built.
@@ -149,6 +150,14 @@ impl Options {
         self
     }
 
+    /// Adds values that stand for a missing one in one column of a data frame, as SQL's `missing = {age: [999]}`.
+    /// It replaces what [`missing`](Self::missing) set for all columns.
+    pub fn missing_in(self, column: &str, markers: impl IntoIterator<Item = impl Into<ScalarValue>>) -> Self {
+        let earlier = self.0.iter().find(|(name, _)| name == MISSING.name).and_then(|(_, value)| entries_of(value));
+        let markers = list_of(markers.into_iter().map(|marker| lit(marker.into())).collect());
+        self.set(MISSING.name, dictionary_of(earlier.into_iter().flatten().chain([(column.into(), markers)])))
+    }
+
     setters! {
         /// The method, for the functions that take any.
         method(method: Method) => lit(method.word());
@@ -215,7 +224,7 @@ impl Options {
         columns(columns: impl IntoIterator<Item = impl Into<String>>) => names(columns);
         /// Columns of a data frame to leave alone.
         exclude(columns: impl IntoIterator<Item = impl Into<String>>) => names(columns);
-        /// Values in a data frame that stand for a missing one.
+        /// Values that stand for a missing one in every column of a data frame. See also [`missing_in`](Self::missing_in).
         missing(markers: impl IntoIterator<Item = impl Into<ScalarValue>>) =>
             list_of(markers.into_iter().map(|marker| lit(marker.into())).collect());
         /// Goes before the names of the columns added to a data frame.

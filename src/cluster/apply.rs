@@ -3,28 +3,30 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{StructArray, new_empty_array};
-use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{DataFusionError, Result, SharedResult};
 use datafusion::functions::core::get_field;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::expressions::{Column, lit};
-use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::recipe::Recipe;
-use super::resolve::Plan;
+use super::subqueries::Expr;
 use crate::model::afar::{Record, decoded, encoded};
-use crate::model::job::Fitted;
+use crate::model::job::{Fitted, Job};
 use crate::model::spool::{from_bytes, to_bytes};
+use crate::plan::exec::OutlierExec;
+use crate::plan::physical::Plan;
 use crate::plan::udf::UNCOERCED;
 use crate::stats::stop::Stop;
 
-type Expr = Arc<dyn PhysicalExpr>;
-
-/// A plan with `schema`, which has the input's columns and then each call's results.
-pub fn applied(input: Plan, exprs: &[Expr], schema: &Schema, recipe: Recipe, record: &Record) -> Result<Plan> {
+/// A plan that gives what `fit` would: the input's columns, and then each call's results.
+pub fn applied(input: Plan, fit: &OutlierExec, recipe: Recipe, record: &Record) -> Result<Plan> {
+    let (schema, exprs) = (fit.schema(), &fit.calls.exprs);
     let (own, results) = schema.fields().split_at(input.schema().fields().len());
     let own = || own.iter().enumerate().map(|(place, field)| (column(field.name(), place), field.name().clone()));
     let call = |udf, arguments, input: &Plan| {
@@ -36,7 +38,8 @@ pub fn applied(input: Plan, exprs: &[Expr], schema: &Schema, recipe: Recipe, rec
         )?))
     };
     let types = to_bytes(&results.iter().map(|field| new_empty_array(field.data_type())).collect::<Vec<_>>())?.into();
-    let udf = ScalarUDF::from(Applier::new(Learned { recipe, record: encoded(record)?.into(), types }));
+    let learned = Learned { recipe, record: encoded(record)?.into(), types };
+    let udf = ScalarUDF::from(Applier { learned, job: Arc::clone(&fit.calls.job), fitted: OnceLock::new() });
     let all = (call(Arc::new(udf), exprs.to_vec(), &input)?, RESULTS.to_string());
     let together: Plan = Arc::new(ProjectionExec::try_new(own().chain([all]), input)?);
     let result = |(number, field): (usize, &Arc<Field>)| {
@@ -64,13 +67,14 @@ pub struct Learned {
 /// Gives a struct of the calls' results.
 pub struct Applier {
     pub learned: Learned,
+    pub job: Arc<Job>,
     /// Built on first use, which the scheduler never makes.
     fitted: OnceLock<SharedResult<Fitted>>,
 }
 
 impl Applier {
-    pub fn new(learned: Learned) -> Self {
-        Self { learned, fitted: OnceLock::new() }
+    pub fn new(learned: Learned) -> Result<Self> {
+        Ok(Self { job: learned.recipe.job()?, learned, fitted: OnceLock::new() })
     }
 }
 
@@ -92,7 +96,7 @@ impl ScalarUDFImpl for Applier {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let restore = || self.learned.recipe.job()?.fitted_from(&decoded(&self.learned.record)?);
+        let restore = || self.job.fitted_from(&decoded(&self.learned.record)?);
         let fitted = self.fitted.get_or_init(|| restore().map_err(Arc::new));
         let fitted = fitted.as_ref().map_err(|error| DataFusionError::Shared(Arc::clone(error)))?;
         let arrays = call.args.iter().map(|value| value.to_array(call.number_rows)).collect::<Result<_>>()?;

@@ -8,11 +8,12 @@ use ballista_core::extension::SessionConfigExt;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::codec::codec;
-use super::resolve::Plan;
 use super::subqueries::WithValues;
+use crate::plan::checked_scan::{FileVersion, local_scan};
+use crate::plan::physical::Plan;
 use crate::session::message;
 
 #[derive(Clone)]
@@ -24,15 +25,25 @@ pub struct Client {
 impl Client {
     /// The partitions come in the order that their tasks ended in.
     pub fn run(&self, plan: Plan) -> BoxStream<'static, Result<RecordBatch>> {
-        let (Self { scheduler, context }, own) = (self.clone(), self.scheduler.clone());
+        let (Self { scheduler, context }, own, sent) = (self.clone(), self.scheduler.clone(), Arc::clone(&plan));
         let batches = async move {
             let (url, config) = (format!("http://{scheduler}"), context.session_config().clone());
             let (ballista, codec) = (config.ballista_config(), codec());
             execute_physical_plan::<WithValues>(url, &ballista, plan, codec.as_ref(), context.session_id(), config)
                 .await
         };
-        batches.try_flatten_stream().map_err(move |error| blamed(&own, &error)).boxed()
+        let with_cluster = move |error: DataFusionError| blamed(&own, &error);
+        let failed = with_cluster.clone();
+        // The job has ended before its first row comes, so this is the time to see whether its files stayed the same.
+        let checked = batches.map(move |batches| check_files(&sent).and(batches.map_err(failed)));
+        checked.map_ok(|batches| batches.map_err(with_cluster)).try_flatten_stream().boxed()
     }
+}
+
+fn check_files(plan: &Plan) -> Result<()> {
+    let files = local_scan(plan).into_iter().flat_map(|scan| &scan.file_groups).flat_map(|group| group.files());
+    files.map(|file| FileVersion::of(&file.object_meta)).try_for_each(|version| version?.check())?;
+    plan.children().into_iter().try_for_each(check_files)
 }
 
 fn blamed(scheduler: &str, error: &DataFusionError) -> DataFusionError {

@@ -6,19 +6,19 @@ use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::functions_nested::all_default_nested_functions;
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF, ScalarUDFImpl, WindowUDF, WindowUDFImpl};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, ScalarUDFImpl};
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use serde::{Deserialize, Serialize};
 
 use super::apply::{Applier, Learned};
+use super::counts::SendCounts;
 use super::pass::{Errand, GroupKey, PassExec};
 use super::recipe::SentShape;
-use super::resolve::Plan;
-use crate::functions::{Episode, Log1p};
+use crate::functions::Log1p;
 use crate::model::afar::{decoded, encoded, unreadable};
+use crate::plan::physical::{Plan, UnaryExec};
 use crate::plan::pick::Pick;
 use crate::plan::scorer::Scorer;
-use crate::plan::udf::Aggregate;
 
 /// No Protocol Buffers message, such as Ballista's, starts with a zero.
 const OURS: u8 = 0;
@@ -36,8 +36,8 @@ struct Codec(BallistaPhysicalExtensionCodec);
 enum Sent {
     Pass(Errand),
     Applier(Learned),
-    Scorer(SentShape),
-    Aggregate(SentShape),
+    Scorer { shape: SentShape, is_counting: bool },
+    SendCounts,
 }
 
 impl Sent {
@@ -59,6 +59,7 @@ impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, node: Plan, bytes: &mut Vec<u8>, with: &dyn PhysicalProtoConverterExtension) -> Result<()> {
         match node.downcast_ref::<PassExec>() {
             Some(pass) => Sent::Pass(pass.errand.clone()).write(bytes),
+            None if node.is::<UnaryExec<SendCounts>>() => Sent::SendCounts.write(bytes),
             None => self.0.try_encode(node, bytes, with),
         }
     }
@@ -72,6 +73,7 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<Plan> {
         match (Sent::read(bytes)?, inputs) {
             (Some(Sent::Pass(errand)), [input]) => Ok(Arc::new(PassExec::new(Arc::clone(input), errand))),
+            (Some(Sent::SendCounts), [input]) => Ok(UnaryExec::plan(SendCounts, Arc::clone(input))),
             _ => self.0.try_decode(bytes, inputs, context, with),
         }
     }
@@ -79,15 +81,18 @@ impl PhysicalExtensionCodec for Codec {
     fn try_encode_udf(&self, udf: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
         match (udf.inner().downcast_ref::<Applier>(), udf.inner().downcast_ref::<Scorer>()) {
             (Some(applier), _) => Sent::Applier(applier.learned.clone()).write(bytes),
-            (_, Some(scorer)) => Sent::Scorer(SentShape::of(&scorer.shape)).write(bytes),
+            (_, Some(scorer)) => {
+                Sent::Scorer { shape: SentShape::of(&scorer.shape), is_counting: scorer.counts.is_some() }.write(bytes)
+            }
             _ => Ok(()),
         }
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
         Ok(Arc::new(match Sent::read(bytes)? {
-            Some(Sent::Applier(learned)) => Applier::new(learned).into(),
-            Some(Sent::Scorer(shape)) => Scorer::new(shape.shape()?).into(),
+            Some(Sent::Applier(learned)) => Applier::new(learned)?.into(),
+            Some(Sent::Scorer { shape, is_counting: false }) => Scorer::new(shape.shape()?).into(),
+            Some(Sent::Scorer { shape, .. }) => Scorer::new(shape.shape()?).counting().into(),
             _ if name == GroupKey.name() => GroupKey.into(),
             _ if name == Log1p::default().name() => Log1p::default().into(),
             // Executors know no functions of lists.
@@ -98,20 +103,8 @@ impl PhysicalExtensionCodec for Codec {
         }))
     }
 
-    fn try_encode_udaf(&self, udaf: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
-        Aggregate::shape_of(udaf).map_or(Ok(()), |shape| Sent::Aggregate(SentShape::of(shape)).write(bytes))
-    }
-
     fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
-        match (Sent::read(bytes)?, AggregateUDF::from(Pick)) {
-            (Some(Sent::Aggregate(shape)), _) => Ok(Arc::new(Aggregate::new(shape.shape()?).into())),
-            (_, pick) if name == pick.name() => Ok(Arc::new(pick)),
-            _ => self.0.try_decode_udaf(name, bytes),
-        }
-    }
-
-    fn try_decode_udwf(&self, name: &str, bytes: &[u8]) -> Result<Arc<WindowUDF>> {
-        let episode = Episode::default();
-        if name == episode.name() { Ok(Arc::new(episode.into())) } else { self.0.try_decode_udwf(name, bytes) }
+        let pick = AggregateUDF::from(Pick);
+        if name == pick.name() { Ok(Arc::new(pick)) } else { self.0.try_decode_udaf(name, bytes) }
     }
 }

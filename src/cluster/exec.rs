@@ -1,61 +1,51 @@
-//! The client's operator for all that runs on the cluster.
+//! The client's operator for a part of a plan that runs on the cluster.
 
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::SchemaRef;
 use ballista_scheduler::state::task_builder::restrict_plan_to_partitions;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, Result, SharedResult};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties, displayable,
-};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, displayable};
 use futures::{StreamExt, TryFutureExt};
 use tokio::sync::OnceCell;
 
 use super::client::Client;
-use super::resolve::{Plan, resolve};
+use super::counts::{SendCounts, counts_of, receive_counts};
+use super::portable::is_portable;
+use super::resolve::resolve;
 use crate::model::column::cast;
-use crate::plan::exec::OutlierExec;
+use crate::plan::physical::{Plan, UnaryExec};
 
+/// Puts a [`ClusterExec`] in place of each largest part of `plan` that can be sent.
+pub fn distribute(plan: Plan, scheduler: &str) -> Result<Plan> {
+    let send = |plan: Plan| {
+        Ok(match is_portable(&plan)? {
+            true => Transformed::yes(Arc::new(ClusterExec::new(plan, scheduler.into())) as Plan),
+            false => Transformed::no(plan),
+        })
+    };
+    plan.transform_down(send).data()
+}
+
+/// Has the partitions and the order of its plan. Each partition is a job of its own, since Ballista does not say which
+/// partition a result is of.
 #[derive(Debug)]
-pub struct ClusterExec {
+struct ClusterExec {
     plan: Plan,
     scheduler: String,
     /// The plan with its fits done, which all partitions share.
     resolved: Arc<OnceCell<SharedResult<Plan>>>,
-    properties: Arc<PlanProperties>,
-}
-
-/// Whether each partition is computed from its own rows alone, once the fits are done.
-fn keeps_partitions(plan: &Plan) -> bool {
-    let count = |node: &Plan| node.output_partitioning().partition_count();
-    match plan.children()[..] {
-        [] => true,
-        [input, ..] if plan.is::<OutlierExec>() || plan.is::<ScalarSubqueryExec>() => keeps_partitions(input),
-        [input] => !plan.is::<RepartitionExec>() && count(input) == count(plan) && keeps_partitions(input),
-        ref inputs => plan.is::<UnionExec>() && inputs.iter().all(|input| keeps_partitions(input)),
-    }
 }
 
 impl ClusterExec {
-    /// Ballista does not say which partition a result is of. So where the order counts, each is a job of its own.
-    pub fn new(plan: Plan, scheduler: String) -> Self {
-        let partitions = if keeps_partitions(&plan) { plan.output_partitioning().partition_count() } else { 1 };
-        let properties = Arc::new(PlanProperties::new(
-            EquivalenceProperties::new(plan.schema()),
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Final,
-            Boundedness::Bounded,
-        ));
-        Self { plan, scheduler, resolved: Arc::default(), properties }
+    fn new(plan: Plan, scheduler: String) -> Self {
+        Self { plan, scheduler, resolved: Arc::default() }
     }
 }
 
@@ -71,7 +61,7 @@ impl ExecutionPlan for ClusterExec {
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
+        self.plan.properties()
     }
 
     fn children(&self) -> Vec<&Plan> {
@@ -92,19 +82,27 @@ impl ExecutionPlan for ClusterExec {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let client = Client { scheduler: self.scheduler.clone(), context };
         let (plan, resolved, schema) = (Arc::clone(&self.plan), Arc::clone(&self.resolved), self.schema());
-        let is_split = self.properties.partitioning.partition_count() > 1;
         let batches = async move {
             let plan = resolved.get_or_init(|| resolve(plan, &client).map_err(Arc::new)).await;
-            let plan = plan.clone().map_err(DataFusionError::Shared)?;
-            Ok(client.run(if is_split { restrict_plan_to_partitions(plan, &[partition])? } else { plan }))
+            let plan = restrict_plan_to_partitions(plan.clone().map_err(DataFusionError::Shared)?, &[partition])?;
+            let counts = counts_of(&plan)?;
+            let batches = match counts.is_empty() {
+                true => client.run(plan),
+                false => client
+                    .run(UnaryExec::plan(SendCounts, plan))
+                    .map(move |batch| receive_counts(batch?, &counts))
+                    .boxed(),
+            };
+            Ok(batches.map(move |batch| with_schema(batch?, &schema)))
         };
-        // Plans lose the metadata of computed fields on their way.
-        let as_planned = move |batch: Result<RecordBatch>| {
-            let (_, columns, rows) = batch?.into_parts();
-            let columns = columns.iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
-            let rows = RecordBatchOptions::new().with_row_count(Some(rows));
-            Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns.collect::<Result<_>>()?, &rows)?)
-        };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten_stream().map(as_planned))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten_stream())))
     }
+}
+
+/// Plans lose the metadata of computed fields on their way.
+fn with_schema(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let (_, columns, rows) = batch.into_parts();
+    let columns = columns.iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+    let rows = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<Result<_>>()?, &rows)?)
 }

@@ -3,34 +3,39 @@
 //! The client plans a query and steers its fits. Each pass of a fit is one Ballista job, whose tasks answer with
 //! small states. The query itself is then a last job, which carries what was learned to where the rows are.
 //!
+//! Only scans of Parquet and Arrow files are sent, with the filters, fits, sorts and partial aggregates above them. The
+//! client runs the rest of a query, such as its joins, on the rows that come back.
+//!
 //! A client calls [`use_cluster`]. A Ballista of your own needs [`codec`] as the `override_physical_codec` of its
 //! scheduler and executors.
 
 mod apply;
 mod client;
 mod codec;
+mod counts;
 mod exec;
 mod pass;
+mod portable;
 mod recipe;
-mod refusals;
 mod resolve;
-mod rule;
 mod servers;
 mod subqueries;
-
-use std::sync::Arc;
 
 use ballista_core::extension::SessionConfigExt;
 use datafusion::common::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
 
-use crate::functions::{SUBSTITUTE_EPISODES, register_all};
+use crate::functions::register_all;
+use crate::plan::checked_scan::CHECK_SCANS;
+use crate::plan::physical::physical_rule;
 use crate::session::{KEEP_ORDER, SHARE_ROWS};
 pub use codec::codec;
 pub use servers::{ExecutorOptions, run_executor, run_scheduler};
 
-/// A plan holds its fits, and small tables that only the client has.
+const DISTRIBUTE: &str = "run_on_cluster";
+
+/// A plan holds its fits and its models.
 const MOST_MESSAGE_BYTES: u32 = 1 << 29;
 
 /// Adds the outlier functions to a session, and makes its queries run on the scheduler at `HOST:PORT`.
@@ -40,17 +45,21 @@ pub fn use_cluster(ctx: &SessionContext, scheduler: &str) -> Result<()> {
     register_all(ctx)?;
     let state = ctx.state_ref();
     let mut state = state.write();
-    let mut config = (state.config().clone().upgrade_for_ballista())
-        .with_ballista_grpc_client_max_message_size(MOST_MESSAGE_BYTES as usize);
+    let mut config = state.config().clone().with_ballista_grpc_client_max_message_size(MOST_MESSAGE_BYTES as usize);
     // No task outlives a pass, so none can keep rows.
     config.options_mut().set("outliers.lowering", "rescan")?;
+    // These filters link operators that would now run on different machines.
+    config.options_mut().set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
+    // A plan that deals its batches out in turn cannot be split by partitions.
+    config.options_mut().optimizer.enable_round_robin_repartition = false;
     config.options_mut().execution.enable_file_stream_work_stealing = false;
     config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = true;
     let mut rules = state.physical_optimizers().to_vec();
-    // A plan that is sent loses its selections of rows, and no task could hold all rows of an episode's series.
-    rules.retain(|rule| ![rule::NAME, SHARE_ROWS, SUBSTITUTE_EPISODES].contains(&rule.name()));
-    let place = rules.iter().position(|rule| rule.name() == KEEP_ORDER).unwrap_or(rules.len());
-    rules.insert(place, Arc::new(rule::Distribute { scheduler: scheduler.into() }));
+    // A plan that is sent loses its selections of rows.
+    rules.retain(|rule| ![DISTRIBUTE, SHARE_ROWS].contains(&rule.name()));
+    let index = rules.iter().position(|rule| [KEEP_ORDER, CHECK_SCANS].contains(&rule.name())).unwrap_or(rules.len());
+    let scheduler = scheduler.to_string();
+    rules.insert(index, physical_rule(DISTRIBUTE, move |plan, _| exec::distribute(plan, &scheduler)));
     *state = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_string())
         .with_config(config.with_create_default_catalog_and_schema(false))

@@ -22,12 +22,12 @@ use tokio::runtime::Handle;
 
 use super::client::Client;
 use super::recipe::Recipe;
-use super::resolve::Plan;
 use crate::model::afar::{Local, Passes, Room, Share, decoded, encoded};
 use crate::model::groups::comparable_key;
 use crate::model::job::Job;
 use crate::model::spool::Spool;
 use crate::plan::fit::{awaited, reservation_in, room_in};
+use crate::plan::physical::Plan;
 use crate::plan::rescan::project;
 use crate::plan::threads::{on_pool, thread_pool};
 use crate::plan::udf::UNCOERCED;

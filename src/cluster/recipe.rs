@@ -34,6 +34,7 @@ pub struct SentShape {
     roles: Vec<Role>,
     column: String,
     chooses_columns: bool,
+    has_fixed_model: bool,
 }
 
 fn all_functions() -> impl Iterator<Item = &'static Function> {
@@ -43,14 +44,14 @@ fn all_functions() -> impl Iterator<Item = &'static Function> {
 impl SentShape {
     pub fn of(shape: &Shape) -> Self {
         let function = all_functions().take_while(|other| !std::ptr::eq(*other, shape.function)).count();
-        let Shape { roles, column, chooses_columns, .. } = shape.clone();
-        Self { function, roles, column, chooses_columns }
+        let Shape { roles, column, chooses_columns, has_fixed_model, .. } = shape.clone();
+        Self { function, roles, column, chooses_columns, has_fixed_model }
     }
 
     pub fn shape(self) -> Result<Shape> {
-        let Self { function, roles, column, chooses_columns } = self;
+        let Self { function, roles, column, chooses_columns, has_fixed_model } = self;
         let function = all_functions().nth(function).ok_or_else(|| unreadable("a function is unknown"))?;
-        Ok(Shape { function, roles, column, chooses_columns, frame: None })
+        Ok(Shape { function, roles, column, chooses_columns, has_fixed_model, frame: None })
     }
 }
 

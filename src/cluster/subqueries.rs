@@ -12,8 +12,6 @@ use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
-use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::{collect, replace_children_if_necessary};
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr_with_converter;
 use datafusion_proto::physical_plan::{
     AsExecutionPlan, PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalPlanNodeExt,
@@ -21,19 +19,9 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 
-use super::client::Client;
-use super::exec::ClusterExec;
-use super::resolve::Plan;
+use crate::plan::physical::Plan;
 
-type Expr = Arc<dyn PhysicalExpr>;
-
-/// Runs the subqueries of a `ScalarSubqueryExec`, which leaves their values in the expressions that use them.
-pub async fn run_subqueries(plan: &Plan, client: &Client) -> Result<()> {
-    let remote = |query: &Plan| Arc::new(ClusterExec::new(Arc::clone(query), client.scheduler.clone())) as Plan;
-    let no_rows: Plan = Arc::new(EmptyExec::new(plan.schema()));
-    let children = [no_rows].into_iter().chain(plan.children().into_iter().skip(1).map(remote)).collect();
-    collect(replace_children_if_necessary(Arc::clone(plan), children)?, Arc::clone(&client.context)).await.map(drop)
-}
+pub type Expr = Arc<dyn PhysicalExpr>;
 
 /// A plan as it is sent, with constants in place of its subqueries.
 #[derive(Clone, Debug)]

@@ -10,9 +10,9 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, Volatility, WindowUDFImpl};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
+use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::windows::{WindowAggExec, WindowUDFExpr};
+use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use crate::methods::functions::{Function, Output, Subject};
@@ -23,6 +23,7 @@ use crate::model::job::{Arguments, Job};
 use crate::model::spec::Spec;
 use crate::plan::bind::Bound;
 use crate::plan::exec::{Calls, OutlierExec};
+use crate::plan::physical::window_udf;
 use crate::plan::shape::Shape;
 use crate::plan::substitute::place_of_expr;
 use crate::plan::udf::DOC_SECTION;
@@ -71,8 +72,6 @@ impl PartitionEvaluator for Episode {
     }
 }
 
-pub const SUBSTITUTE_EPISODES: &str = "substitute_episodes";
-
 /// Gives episodes to the operator of the frames. That finds rows that are in order already, where DataFusion would
 /// sort and merge them, and it keeps the order of the input.
 #[derive(Debug)]
@@ -80,7 +79,7 @@ pub struct SubstituteEpisodes;
 
 impl PhysicalOptimizerRule for SubstituteEpisodes {
     fn name(&self) -> &str {
-        SUBSTITUTE_EPISODES
+        "substitute_episodes"
     }
 
     fn schema_check(&self) -> bool {
@@ -100,9 +99,7 @@ impl PhysicalOptimizerRule for SubstituteEpisodes {
 }
 
 fn is_episode(window: &Arc<dyn WindowExpr>) -> bool {
-    let standard = window.as_any().downcast_ref::<StandardWindowExpr>();
-    let udf = standard.and_then(|standard| standard.get_standard_func_expr().as_any().downcast_ref::<WindowUDFExpr>());
-    udf.is_some_and(|udf| udf.fun().inner().is::<Episode>()) && !window.order_by().is_empty()
+    window_udf::<Episode>(window).is_some() && !window.order_by().is_empty()
 }
 
 fn calls_of(windows: &WindowAggExec) -> Result<Calls> {

@@ -4,6 +4,7 @@ mod episode;
 mod log1p;
 #[cfg(test)]
 mod reference;
+mod sample;
 mod sql_planner;
 mod table_planner;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
+use datafusion::logical_expr::planner::RelationPlanner;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -18,15 +20,17 @@ use datafusion::prelude::SessionContext;
 
 use crate::methods::functions::FUNCTIONS;
 use crate::methods::tables::TABLE_FUNCTIONS;
+use crate::plan::checked_scan::{CHECK_SCANS, check_scans_of_fits};
 use crate::plan::config::{ColumnListener, OutlierOptions};
 use crate::plan::fence::FencedPushDown;
 use crate::plan::fit::limit_of;
 use crate::plan::lower::{LowerCalls, RULE_NAME};
+use crate::plan::named_windows::SubqueryWindowPlanner;
+use crate::plan::physical::physical_rule;
 use crate::plan::substitute::SubstituteFits;
 use crate::plan::udf::Aggregate;
+use crate::plan::validate::Validate;
 pub use episode::Episode;
-#[cfg(feature = "cluster")]
-pub use episode::SUBSTITUTE_EPISODES;
 pub use log1p::Log1p;
 #[cfg(feature = "files")]
 pub use table_planner::option;
@@ -62,12 +66,21 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
         }
     };
     let logical = [Arc::new(LowerCalls) as _].into_iter().chain(state.optimizers().iter().map(fenced)).collect();
-    let substitutes: [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 2] =
-        [Arc::new(SubstituteFits), Arc::new(episode::SubstituteEpisodes)];
-    let physical = [&substitutes, state.physical_optimizers()].concat();
+    let analyzers = [&[Arc::new(Validate) as _], &state.analyzer().rules[..], &[Arc::new(LowerCalls) as _]].concat();
+    let substitutes: [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 3] = [
+        Arc::new(SubstituteFits),
+        Arc::new(episode::SubstituteEpisodes),
+        physical_rule("substitute_samples", |plan, _| sample::substitute_samples(plan)),
+    ];
+    let checks = [physical_rule(CHECK_SCANS, |plan, _| check_scans_of_fits(plan))];
+    let physical = [&substitutes[..], state.physical_optimizers(), &checks].concat();
+    // An application's own planner of samples comes before ours.
+    let ours: [Arc<dyn RelationPlanner>; 2] = [Arc::new(SubqueryWindowPlanner), Arc::new(table_planner::TablePlanner)];
+    let relation_planners = [&ours[..], state.relation_planners(), &[Arc::new(sample::SamplePlanner) as _]].concat();
     let mut extended = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_string())
-        .with_analyzer_rule(Arc::new(LowerCalls))
+        .with_relation_planners(relation_planners)
+        .with_analyzer_rules(analyzers)
         .with_optimizer_rules(logical)
         .with_physical_optimizer_rules(physical)
         .build();
@@ -80,7 +93,6 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
     for function in FUNCTIONS.iter() {
         extended.register_udaf(Arc::new(Aggregate::registered(function).into()))?;
     }
-    extended.register_relation_planner(Arc::new(table_planner::TablePlanner))?;
     for function in TABLE_FUNCTIONS {
         extended.register_udtf(function.name, Arc::new(table_planner::TableFinder));
     }

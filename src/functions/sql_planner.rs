@@ -3,11 +3,12 @@
 //! Any later, `k = 3` would be checked as a comparison with a column `k`.
 
 use datafusion::common::Result;
-
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
 
 use crate::plan::call::Call;
+use crate::plan::udf::Marker;
 
 #[derive(Debug)]
 pub struct SqlPlanner;
@@ -17,6 +18,10 @@ impl ExprPlanner for SqlPlanner {
         let RawAggregateExpr { func, args, distinct, filter, order_by, null_treatment } = raw.clone();
         let aggregate = AggregateFunction::new_udf(func, args, distinct, filter, order_by, null_treatment);
         match Call::of_aggregate(&aggregate)? {
+            Some(call) if !call.shape.function.is_aggregate() && !call.shape.has_model() => {
+                let Call { shape, arguments } = call.with_clauses([], raw.filter);
+                Ok(PlannerResult::Planned(ScalarUDF::from(Marker::from_sql(shape)).call(arguments)))
+            }
             Some(call) => call.with_clauses([], raw.filter).into_expr().map(PlannerResult::Planned),
             None => Ok(PlannerResult::Original(raw)),
         }

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, FunctionArg, Functio
 use futures::FutureExt;
 
 use crate::methods::tables::{TABLE_FUNCTIONS, TableFunction};
-use crate::plan::syntax::list_of;
+use crate::plan::syntax::{dictionary_of, list_of};
 use crate::tables;
 
 #[derive(Debug)]
@@ -24,7 +24,8 @@ impl RelationPlanner for TablePlanner {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let called = match &relation {
-            TableFactor::Table { name, args: Some(arguments), alias, .. } => {
+            // With a sample, the planner of samples comes back here for the call alone.
+            TableFactor::Table { name, args: Some(arguments), alias, sample: None, .. } => {
                 let is_called = |function: &&TableFunction| function.name.eq_ignore_ascii_case(&name.to_string());
                 TABLE_FUNCTIONS.into_iter().find(is_called).map(|function| (function, &arguments.args, alias))
             }
@@ -71,6 +72,11 @@ fn planned(value: &ast::Expr, input: &LogicalPlan, context: &mut dyn RelationPla
     match value {
         ast::Expr::Array(ast::Array { elem: items, .. }) | ast::Expr::Tuple(items) => {
             Ok(list_of(items.iter().map(|item| planned(item, input, context)).collect::<Result<_>>()?))
+        }
+        ast::Expr::Dictionary(fields) => {
+            let entry =
+                |field: &ast::DictionaryField| Ok((field.key.value.clone(), planned(&field.value, input, context)?));
+            Ok(dictionary_of(fields.iter().map(entry).collect::<Result<Vec<_>>>()?))
         }
         _ => context.sql_expr_to_logical_expr(value.clone(), input.schema()),
     }

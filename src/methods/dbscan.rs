@@ -2,13 +2,12 @@
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
-use super::detector::{DefaultCut, Detector, SCALE, Train, Trained, Training, load_if, save};
+use super::detector::{DefaultCut, Detector, SCALE, Train, Trained, Training, load_if};
 use super::knn::Knn;
 use super::options::{Allowed, Opt, Setting};
 use super::settings::Settings;
 use super::{Kind, Method, nothing_to_check};
+use crate::format::{Storable, detectors, stored_as};
 use crate::stats::density::{self, Subset};
 use crate::stats::places::{Neighbour, Places};
 use crate::stats::points::Points;
@@ -45,15 +44,12 @@ static SCALE_UNLESS_EPS: Opt = Opt { default: Setting::Absent("false if eps is g
 /// How many rows `eps` is chosen from.
 const PROBES: usize = 2048;
 
-#[derive(Serialize, Deserialize)]
 struct Dbscan {
     places: Places,
     eps: f64,
     is_core: Vec<bool>,
-    #[serde(skip)]
     cores: OnceLock<Subset>,
     /// Only `dbscan_cluster` needs them.
-    #[serde(skip)]
     clusters: OnceLock<Vec<u32>>,
 }
 
@@ -134,6 +130,8 @@ impl Detector for Dbscan {
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {
-        save(self)
+        self.to_stored_bytes()
     }
 }
+
+stored_as!(Dbscan => detectors::Dbscan { places => points, eps => eps, is_core => is_core; cores, clusters });

@@ -14,9 +14,18 @@ pub struct Description {
     pub quartiles: Span,
     pub median: Real,
     pub skewness: Option<f64>,
-    /// A value that looks like a marker, and how often it occurs.
-    pub marker: Option<(Real, u64)>,
+    pub markers: Markers,
 }
+
+/// A value that looks like a marker for a missing one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Marker {
+    pub value: Real,
+    pub repeats: u64,
+}
+
+/// The lowest and the highest value, each if it looks like a marker.
+pub type Markers = [Option<Marker>; 2];
 
 const LEAST_REPEATS: u64 = 3;
 
@@ -26,17 +35,21 @@ impl Description {
             return Ok(None);
         }
         let (moments, quartiles, median) = (facts.moments(Span::ALL), facts.quantiles(QUARTILES), facts.median());
-        let (are_codes, moments) = (categories(facts), moments?);
-        let (skewness, low, high) =
-            (skewness(facts, &moments), marker(facts, moments.min, true), marker(facts, moments.max, false));
-        Ok(Some(Self {
-            moments,
-            quartiles: quartiles?,
-            median: median?,
-            skewness: skewness?,
-            marker: if are_codes?.is_some() { None } else { low?.or(high?) },
-        }))
+        let (markers, moments) = (markers(facts), moments?);
+        let skewness = skewness(facts, &moments)?;
+        Ok(Some(Self { moments, quartiles: quartiles?, median: median?, skewness, markers: markers? }))
     }
+}
+
+/// Finds the markers of a column. One with a few codes has none, since each of its values repeats.
+pub fn markers(facts: &mut dyn Facts) -> Asked<Markers> {
+    if facts.count() < LEAST_REPEATS {
+        return Ok([None; 2]);
+    }
+    let all = facts.moments(Span::ALL)?;
+    let (low, high) = (marker(facts, all.min, true), marker(facts, all.max, false));
+    let found = [low?, high?];
+    Ok(if found.iter().any(Option::is_some) && categories(facts)?.is_none() { found } else { [None; 2] })
 }
 
 /// Adjusted for the sample's size, as in pandas.
@@ -51,7 +64,7 @@ fn skewness(facts: &mut dyn Facts, moments: &Moments) -> Asked<Option<f64>> {
 }
 
 /// An extreme that repeats, and is either far from all other values or the only negative one.
-fn marker(facts: &mut dyn Facts, extreme: Real, is_lowest: bool) -> Asked<Option<(Real, u64)>> {
+fn marker(facts: &mut dyn Facts, extreme: Real, is_lowest: bool) -> Asked<Option<Marker>> {
     let repeats = facts.count_in(Span { lower: extreme, upper: extreme })?;
     if repeats < LEAST_REPEATS {
         return Ok(None);
@@ -60,5 +73,5 @@ fn marker(facts: &mut dyn Facts, extreme: Real, is_lowest: bool) -> Asked<Option
     let Some(deviation) = others.deviation(1).filter(|&deviation| deviation > 0.0) else { return Ok(None) };
     let gap = if is_lowest { others.min - extreme } else { extreme - others.max }.float();
     let is_the_only_negative = extreme < Real::ZERO && others.min >= Real::ZERO;
-    Ok((gap > 3.0 * deviation || is_the_only_negative).then_some((extreme, repeats)))
+    Ok((gap > 3.0 * deviation || is_the_only_negative).then_some(Marker { value: extreme, repeats }))
 }

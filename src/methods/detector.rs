@@ -2,12 +2,10 @@
 
 use std::cell::OnceCell;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::options::{Allowed, Opt, Setting};
 use super::population::{Population, Probe, ScoreQuestion, Summand};
 use super::settings::Settings;
+use crate::format::Storable;
 use crate::stats::points::Points;
 use crate::stats::profile::{Profile, ask_scores};
 use crate::stats::real::Span;
@@ -136,17 +134,11 @@ impl Population for Training<'_> {
 }
 
 /// For a method's `load`.
-pub fn load_if<D: Detector + DeserializeOwned + 'static>(
+pub fn load_if<D: Detector + Storable + 'static>(
     bytes: &[u8],
     is_sound: impl Fn(&D) -> bool,
 ) -> Option<Box<dyn Detector>> {
-    let (detector, rest) = postcard::take_from_bytes::<D>(bytes).ok()?;
-    (rest.is_empty() && is_sound(&detector)).then(|| Box::new(detector) as _)
-}
-
-/// For a detector's `save`.
-pub fn save(detector: &impl Serialize) -> postcard::Result<Vec<u8>> {
-    postcard::to_allocvec(detector)
+    D::from_stored_bytes(bytes).filter(is_sound).map(|detector| Box::new(detector) as _)
 }
 
 pub static THRESHOLD: Opt = Opt {

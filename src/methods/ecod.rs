@@ -1,12 +1,12 @@
 //! ECOD (Li and others, 2022): how far out in each column's empirical distribution a row lies.
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, Training, one_cut_at_most};
 use super::remote::{self, Ranker};
 use super::settings::Settings;
 use super::{Kind, Method};
+use crate::format::{detectors, stored_as};
 use crate::stats::moments::sum_of_cubes;
 use crate::stats::order::{Order, sortable};
 use crate::stats::points::Points;
@@ -27,10 +27,8 @@ pub static METHOD: Method = Method {
     },
 };
 
-#[derive(Serialize, Deserialize)]
 struct Ecod(Vec<Column>);
 
-#[derive(Serialize, Deserialize)]
 struct Column {
     sorted: Vec<f64>,
     /// Without any skew, PyOD counts both tails of a value and not the thinner one.
@@ -112,3 +110,6 @@ impl Ranker for Ecod {
         self.0.len() == width && self.0.iter().all(|column| !column.sorted.is_empty())
     }
 }
+
+stored_as!(Ecod => detectors::Ecod { 0 => columns });
+stored_as!(Column => detectors::EcodColumn { sorted => sorted, is_symmetric => is_symmetric });

@@ -4,14 +4,13 @@
 //! core of the data, even as one of a cluster of outliers. It can be in an empty spot once the
 //! columns' correlations are taken out. Or one of its many cells can be extreme.
 
-use serde::{Deserialize, Serialize};
-
 use super::detector::{CONTAMINATION, Detector, Expectation, THRESHOLD, Train, Trained, Training, one_cut_at_most};
 use super::knn::GAP;
 use super::mahalanobis::{Frame, Mahalanobis};
 use super::remote::{self, Ranker};
 use super::settings::Settings;
 use super::{Kind, Method};
+use crate::format::{detectors, stored_as};
 use crate::stats::ellipsoid::Ellipsoid;
 use crate::stats::moments::Moments;
 use crate::stats::places::Places;
@@ -40,14 +39,12 @@ const CORE: f64 = 0.6;
 /// The single cell is for gross errors only, and would otherwise outvote the others in every long tail.
 const CELL_HANDICAP: f64 = 3.0;
 
-#[derive(Serialize, Deserialize)]
 struct Ensemble {
     members: Members,
     /// For each member, the distance that scores 0, and the deviation of its distances in the sample.
     usual: Vec<(f64, f64)>,
 }
 
-#[derive(Serialize, Deserialize)]
 struct Members {
     /// In units of each column's range.
     core: Company,
@@ -58,7 +55,6 @@ struct Members {
 }
 
 /// The mean distance to the nearest rows of a sample.
-#[derive(Serialize, Deserialize)]
 struct Company {
     places: Places,
     neighbours: u32,
@@ -189,3 +185,7 @@ impl Ranker for Ensemble {
         self.members.shape.expect(rows, stop)
     }
 }
+
+stored_as!(Ensemble => detectors::Ensemble { members => members, usual => score_scales });
+stored_as!(Members => detectors::EnsembleMembers { core => core, shape => mahalanobis, local => whitened });
+stored_as!(Company => detectors::Knn { places => points, neighbours => neighbors });

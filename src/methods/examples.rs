@@ -2,8 +2,6 @@
 //!
 //! A row's own neighbours would not do: those of an outlier are often outliers too.
 
-use serde::{Deserialize, Serialize};
-
 use super::detector::{Detector, Expectation};
 use super::population::Population;
 use crate::stats::number::Number;
@@ -18,8 +16,7 @@ const SAMPLE: usize = 1024;
 const ORDINARY: Number = Number::constant(8, 1);
 const COMPARED: usize = 9;
 
-#[derive(Serialize, Deserialize)]
-pub struct Examples(Places);
+pub struct Examples(pub Places);
 
 impl Examples {
     pub fn new(rows: &dyn Population, detector: &dyn Detector) -> Result<Self, Stopped> {
@@ -29,10 +26,6 @@ impl Examples {
         let ordinary: Vec<u32> =
             (0..sample.len() as u32).filter(|&row| scores[row as usize].min(f64::MAX) <= limit).collect();
         Ok(Self(Places::of(&sample.select(&ordinary), rows.weights(|profile| profile.spread)).0))
-    }
-
-    pub fn width(&self) -> usize {
-        self.0.width()
     }
 
     /// Expects of each column the median of the examples that are nearest to the row.

@@ -11,7 +11,7 @@ use super::options::{
 };
 use super::rule::Needs;
 use super::statistics::{STATISTICS, Statistic};
-use super::tables::TableFunction;
+use super::tables::{CLEAN, TableFunction};
 use super::{Kind, METHODS, Method, dbscan, mad, percentile, zscore};
 
 #[derive(Debug)]
@@ -135,6 +135,16 @@ impl Function {
 
     pub fn is_treatment(&self) -> bool {
         matches!(self.output, Output::Cap | Output::Null | Output::Impute)
+    }
+
+    /// Whether it leaves alone what looks like a marker for "missing", which it would turn into a reading.
+    pub fn spares_markers(&self) -> bool {
+        self.table.is_some() && matches!(self.output, Output::Cap | Output::Impute)
+    }
+
+    /// Whether the rows that it flags are removed.
+    pub fn drops_rows(&self) -> bool {
+        self.output == Output::Flag && self.table.is_some_and(|table| table.name == CLEAN.name)
     }
 
     pub fn takes_several_columns(&self) -> bool {

@@ -9,6 +9,7 @@ use super::population::{Population, Probe, Summand};
 use super::remote::{self, Ranker};
 use super::settings::Settings;
 use super::{Kind, Method};
+use crate::format::{detectors, stored_as};
 use crate::stats::kernels::map_into;
 use crate::stats::points::Points;
 use crate::stats::profile::Profile;
@@ -136,3 +137,6 @@ impl Ranker for Hbos {
         self.0.len() == width && self.0.iter().all(|histogram| histogram.surprises.len() > 1)
     }
 }
+
+stored_as!(Hbos => detectors::Hbos { 0 => histograms });
+stored_as!(Histogram => detectors::Histogram { min => min, max => max, surprises => scores });

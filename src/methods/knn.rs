@@ -1,14 +1,13 @@
 //! The distance to the last of a row's nearest neighbours (Ramaswamy, Rastogi and Shim, 2000).
 
-use serde::{Deserialize, Serialize};
-
 use super::detector::{
     CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
-    one_cut_at_most, save,
+    one_cut_at_most,
 };
 use super::population::Population;
 use super::settings::Settings;
 use super::{Kind, Method};
+use crate::format::{Storable, detectors, stored_as};
 use crate::stats::places::{Neighbour, Places};
 use crate::stats::points::Points;
 use crate::stats::profile::far_fence;
@@ -30,7 +29,6 @@ pub static METHOD: Method = Method {
 /// distances. The fence alone would flag the thin tails of normal data in few columns.
 pub const GAP: f64 = 1.25;
 
-#[derive(Serialize, Deserialize)]
 pub struct Knn {
     pub places: Places,
     pub neighbours: u32,
@@ -94,6 +92,8 @@ impl Detector for Knn {
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {
-        save(self)
+        self.to_stored_bytes()
     }
 }
+
+stored_as!(Knn => detectors::Knn { places => points, neighbours => neighbors });

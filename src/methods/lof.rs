@@ -4,14 +4,14 @@
 //! distinct locations. So duplicates never make a density infinite.
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::detector::{
     CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
-    one_cut_at_most, save,
+    one_cut_at_most,
 };
 use super::settings::Settings;
 use super::{Kind, Method};
+use crate::format::{Storable, detectors, stored_as};
 use crate::stats::kdtree::LEAF;
 use crate::stats::places::{Neighbour, Places, with_ties};
 use crate::stats::points::Points;
@@ -33,7 +33,6 @@ const CUSTOMARY_CUT: f64 = 1.5;
 /// Longer lists of neighbours are searched for again, so that memory stays linear in the rows.
 const LONGEST_LIST_KEPT: usize = 256;
 
-#[derive(Serialize, Deserialize)]
 struct Lof {
     places: Places,
     neighbours: u32,
@@ -137,6 +136,13 @@ impl Detector for Lof {
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {
-        save(self)
+        self.to_stored_bytes()
     }
 }
+
+stored_as!(Lof => detectors::Lof {
+    places => points,
+    neighbours => neighbors,
+    k_distances => k_distances,
+    mean_reaches => mean_reach_distances,
+});

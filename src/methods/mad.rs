@@ -1,5 +1,6 @@
 //! The modified z-score of Iglewicz and Hoaglin (1993).
 
+use super::noise::{Precision, is_rounding_noise};
 use super::options::{Allowed, Opt, Setting};
 use super::rule::{Fit, Framed, Needs};
 use super::settings::Settings;
@@ -27,9 +28,11 @@ const NORMAL_MAD: f64 = 0.6744897501960817;
 #[inline(always)]
 pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
     let center = facts.median()?;
-    let (factor, spread) = match facts.median_distance(center)?.float() {
-        0.0 => (1.0, NORMAL_DEVIATION_RATIO * facts.mean_distance(center)?),
-        mad => (NORMAL_MAD, mad),
+    let mad = facts.median_distance(center)?;
+    let (factor, spread) = if mad.float() == 0.0 || is_rounding_noise(mad, center, Precision::Double) {
+        (1.0, NORMAL_DEVIATION_RATIO * facts.mean_distance(center)?)
+    } else {
+        (NORMAL_MAD, mad.float())
     };
     Ok(Some(Fit::around(center, factor, spread, settings.number(&THRESHOLD).float)))
 }

@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::detector::{
-    CONTAMINATION, DefaultCut, Detector, Expectation, SEED, THRESHOLD, Train, Trained, load_if, one_cut_at_most, save,
+    CONTAMINATION, DefaultCut, Detector, Expectation, SEED, THRESHOLD, Train, Trained, load_if, one_cut_at_most,
 };
 use super::options::{Allowed, Opt, Setting};
 use super::population::{Population, Probe, Summand};
 use super::settings::Settings;
 use super::{Kind, Method};
+use crate::format::{Storable, detectors, stored_as};
 use crate::stats::ellipsoid::Ellipsoid;
 use crate::stats::mcd;
 use crate::stats::points::Points;
@@ -157,6 +158,9 @@ impl Detector for Mahalanobis {
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {
-        save(self)
+        self.to_stored_bytes()
     }
 }
+
+stored_as!(Mahalanobis => detectors::Mahalanobis { frame => scaler, ellipsoid => covariance });
+stored_as!(Frame => detectors::Scaler { origins => origins, weights => weights });

@@ -1,7 +1,8 @@
 //! Which columns are measurements. Capping a zone number or a longitude would invent data.
 
+use super::noise::Precision;
+use super::rule::Fit;
 use crate::stats::facts::{Asked, Facts, QUARTILES};
-use crate::stats::real::Span;
 
 const LABELS: [&str; 11] = ["id", "key", "code", "type", "zip", "year", "lat", "latitude", "lon", "lng", "longitude"];
 const MOST_CATEGORIES: usize = 20;
@@ -39,7 +40,7 @@ fn words(name: &str) -> Vec<String> {
 }
 
 /// Why a column with these values is none.
-pub fn ruled_out_by_values(facts: &mut dyn Facts) -> Asked<Option<String>> {
+pub fn ruled_out_by_values(facts: &mut dyn Facts, precision: Precision) -> Asked<Option<String>> {
     if facts.count() == 0 {
         return Ok(Some("it has no values".into()));
     }
@@ -47,7 +48,7 @@ pub fn ruled_out_by_values(facts: &mut dyn Facts) -> Asked<Option<String>> {
     Ok(match categories(facts)? {
         Some(count) => Some(format!("it has only {count} distinct value{}", if count == 1 { "" } else { "s" })),
         // By the box plot's fences, whatever the method: tolls that are mostly 0 are no measurement for any.
-        None => meet(&quartiles?).then(|| FENCES_MEET.into()),
+        None => Fit::fences(quartiles?).has_no_spread(precision).then(|| FENCES_MEET.into()),
     })
 }
 
@@ -57,10 +58,6 @@ pub fn categories(facts: &mut dyn Facts) -> Asked<Option<usize>> {
 }
 
 pub const FENCES_MEET: &str = "its fences meet";
-
-pub fn meet(fences: &Span) -> bool {
-    fences.lower >= fences.upper
-}
 
 #[cfg(test)]
 mod tests {

@@ -19,6 +19,7 @@ mod lof;
 mod mad;
 mod mahalanobis;
 pub mod measurement;
+pub mod noise;
 pub mod options;
 mod percentile;
 pub mod population;
@@ -27,10 +28,11 @@ mod remote;
 pub mod rule;
 pub mod settings;
 pub mod statistics;
+mod stored;
 pub mod tables;
 mod zscore;
 
-pub use zscore::too_few_for_zscore;
+pub use zscore::{too_few_for_zscore, zscore_cannot_pass};
 
 use options::Opt;
 use settings::Settings;

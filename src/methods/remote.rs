@@ -5,12 +5,10 @@
 //! also lies far from the rest. Suspects are the rows with high scores, and
 //! those beyond the sample's range, where a forest or a rank cannot tell near from far.
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-
-use super::detector::{DefaultCut, Detector, Expectation, Trained, load_if, save};
+use super::detector::{DefaultCut, Detector, Expectation, Trained, load_if};
 use super::knn::Knn;
 use super::population::Population;
+use crate::format::{Storable, detectors};
 use crate::stats::number::Number;
 use crate::stats::points::Points;
 use crate::stats::stop::{Stop, Stopped};
@@ -21,7 +19,7 @@ const COMPANY: usize = 10;
 /// Scores from this quantile up are high.
 const HIGH: Number = Number::constant(9, 1);
 
-pub trait Ranker: Serialize + DeserializeOwned + Send + Sync + 'static {
+pub trait Ranker: Storable + Send + Sync + 'static {
     fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped>;
 
     fn is_sound(&self, width: usize) -> bool;
@@ -32,7 +30,6 @@ pub trait Ranker: Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 }
 
-#[derive(Serialize, Deserialize)]
 struct WithSample<R> {
     ranker: R,
     sample: Knn,
@@ -90,6 +87,22 @@ impl<R: Ranker> Detector for WithSample<R> {
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {
-        save(self)
+        self.to_stored_bytes()
+    }
+}
+
+impl<R: Ranker> Storable for WithSample<R> {
+    type Stored = detectors::KnnConfirmed<R::Stored>;
+
+    fn to_stored(&self) -> Self::Stored {
+        let Self { far_distance, high_score, certain_score, .. } = *self;
+        let (scorer, sample, ranges) = (self.ranker.to_stored(), self.sample.to_stored(), self.ranges.clone());
+        detectors::KnnConfirmed { scorer, sample, far_distance, high_score, certain_score, ranges }
+    }
+
+    fn from_stored(stored: Self::Stored) -> Option<Self> {
+        let detectors::KnnConfirmed { scorer, sample, far_distance, high_score, certain_score, ranges } = stored;
+        let (ranker, sample) = (R::from_stored(scorer)?, Knn::from_stored(sample)?);
+        Some(Self { ranker, sample, far_distance, high_score, certain_score, ranges })
     }
 }

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::noise::{Precision, is_rounding_noise};
 use super::settings::Settings;
+use crate::format::{stored_as, v2};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Span};
 use crate::stats::screen::Reach;
@@ -84,6 +86,16 @@ impl Scale {
 }
 
 impl Fit {
+    /// Whether the fences meet, or stand apart only by rounding noise.
+    pub fn has_no_spread(&self, precision: Precision) -> bool {
+        let (center, spread) = match self.scale {
+            Some(Scale { zero, spreads, .. }) if zero.lower == zero.upper => (zero.lower, Real::Float(spreads[0])),
+            Some(Scale { zero, .. }) => (zero.lower, zero.upper - zero.lower),
+            None => (self.fences.lower, self.fences.upper - self.fences.lower),
+        };
+        self.fences.lower >= self.fences.upper || is_rounding_noise(spread, center, precision)
+    }
+
     pub fn fences(fences: Span) -> Self {
         Self { fences, scale: None }
     }
@@ -97,3 +109,6 @@ impl Fit {
         }
     }
 }
+
+stored_as!(Fit => v2::Fit { fences => fences, scale => scale });
+stored_as!(Scale => v2::ScoreScale { zero => zero, factor => factor, spreads => spreads });

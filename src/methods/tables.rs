@@ -68,7 +68,9 @@ pub static EXCLUDE: Opt =
 pub static MISSING: Opt = Opt {
     name: "missing",
     about: "Values that stand for a missing one, and are turned into NULL first",
-    allowed: Allowed::Other("a list of numbers, as in [-200, 9999]"),
+    allowed: Allowed::Other(
+        "a list of numbers for each of some columns, as in {age: [999]}, or one list for all, as in [-200]",
+    ),
     default: Setting::Absent("none"),
 };
 

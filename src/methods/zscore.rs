@@ -44,10 +44,16 @@ pub fn reach(settings: &Settings) -> Reach {
     Reach { deviations: settings.number(&THRESHOLD).float, ddof: settings.whole(&DDOF) }
 }
 
-/// A warning if this is the rule, and no z-score among so few values can pass its threshold.
+/// Whether this is the rule, and no z-score of a value among `count` can pass its threshold.
+pub fn zscore_cannot_pass(settings: &Settings, count: u64) -> bool {
+    settings.method == Some(&METHOD) && {
+        let (Reach { deviations, ddof }, count) = (reach(settings), count as f64);
+        ((count - 1.0) * (count - ddof as f64) / count).sqrt() <= deviations
+    }
+}
+
+/// The summary's note for that case.
 pub fn too_few_for_zscore(settings: &Settings, count: u64) -> Option<String> {
-    settings.method.filter(|method| **method == METHOD)?;
-    let (threshold, count) = (settings.number(&THRESHOLD).float, count as f64);
-    let highest = ((count - 1.0) * (count - settings.whole(&DDOF) as f64) / count).sqrt();
-    (highest <= threshold).then(|| format!("no z-score among {count} values can pass {threshold}: use method = 'mad'"))
+    zscore_cannot_pass(settings, count)
+        .then(|| format!("no z-score among {count} values can pass {}: use method = 'mad'", reach(settings).deviations))
 }

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Float64Array, UInt32Array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{filter, take};
+use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, exec_datafusion_err};
 
 use super::column::{Cells, ColumnType};
+use crate::helpers::place_of;
 use crate::methods::rule::Scale;
+use crate::notices::{CallCounts, Finding};
 use crate::stats::kernels::{bitmap, bitmap_by_group, map_into, vectorised};
 use crate::stats::real::Real;
 use crate::stats::sliding::Spread;
@@ -25,7 +28,34 @@ pub struct Rows<'a> {
     pub groups: Option<&'a [u32]>,
     /// If the fit saw these very rows: their partition, and how many came before them there.
     pub gathered_at: Option<(usize, usize)>,
+    /// The cells that a treatment must leave alone.
+    pub markers: Option<&'a BooleanBuffer>,
+    /// Where findings are counted, unless nobody will hear of them.
+    pub counts: Option<&'a CallCounts>,
     pub stop: &'a Stop,
+}
+
+impl<'a> Rows<'a> {
+    /// All in one group, and with nothing counted.
+    pub fn new(columns: &'a [ArrayRef], stop: &'a Stop) -> Self {
+        Self { columns, replacements: None, groups: None, gathered_at: None, markers: None, counts: None, stop }
+    }
+
+    /// Counts each row under the finding that `of_group` gives for its group, if any.
+    pub fn count_findings(&self, subject: &str, of_group: impl Fn(usize) -> Option<Finding>) {
+        let Some(counts) = self.counts else { return };
+        let mut found: Vec<(Finding, usize)> = Vec::new();
+        match self.groups {
+            None => found.extend(of_group(0).map(|finding| (finding, self.columns[0].len()))),
+            Some(groups) => {
+                for finding in groups.iter().filter_map(|&group| of_group(group as usize)) {
+                    let index = place_of(&mut found, (finding, 0), |a, b| a.0 == b.0);
+                    found[index].1 += 1;
+                }
+            }
+        }
+        found.into_iter().for_each(|(finding, rows)| counts.add(finding, subject, rows));
+    }
 }
 
 pub trait Apply: Send + Sync {
@@ -148,18 +178,55 @@ impl<T: Value> Apply for Score<T> {
     }
 }
 
+/// Counts the rows of groups that the user should hear of, and then applies `inner`.
+pub struct WithFindings {
+    pub column: String,
+    /// An entry for each group.
+    pub findings: Vec<Option<Finding>>,
+    pub inner: Box<dyn Apply>,
+}
+
+impl Apply for WithFindings {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        rows.count_findings(&self.column, |group| *self.findings.get(group)?);
+        self.inner.apply(rows)
+    }
+}
+
 pub struct Treat<T> {
     pub flag: Flag<T>,
+    /// The column's name, if the changed cells are to be counted.
+    pub counted_as: Option<String>,
     /// `None` turns outliers into NULL.
     pub substitutes: Option<Vec<[T; 2]>>,
+}
+
+impl<T: Value> Treat<T> {
+    fn count_markers(&self, cells: &Cells<T>, kept: &BooleanBuffer, rows: &Rows) {
+        let (Some(counts), Some(name)) = (rows.counts, &self.counted_as) else { return };
+        let mut values: Vec<T> = kept.set_indices().map(|row| cells.values[row]).collect();
+        values.sort_unstable_by(T::order);
+        for equal in values.chunk_by(|a, b| a == b) {
+            let value = equal[0].real().to_double(self.flag.column.scale());
+            counts.add(Finding::MarkerKept, &format!("{}: {value}", quote_identifier(name)), equal.len());
+        }
+    }
 }
 
 impl<T: Value> Apply for Treat<T> {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let column = &self.flag.column;
         let cells = column.cells::<T>(&rows.columns[0])?;
-        let outliers = self.flag.outliers(&cells, rows.groups);
-        if outliers.count_set_bits() == 0 {
+        let mut outliers = self.flag.outliers(&cells, rows.groups);
+        if let Some(markers) = rows.markers {
+            self.count_markers(&cells, &(&outliers & markers), rows);
+            outliers = &outliers & &!markers;
+        }
+        let changed = outliers.count_set_bits();
+        if let (Some(counts), Some(name)) = (rows.counts, &self.counted_as) {
+            counts.add(Finding::Changed, name, changed);
+        }
+        if changed == 0 {
             return Ok(Arc::clone(&rows.columns[0]));
         }
         let Some(substitutes) = &self.substitutes else {

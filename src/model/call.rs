@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryViewArray, BooleanArray, new_null_array};
+use arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 
@@ -12,10 +12,12 @@ use super::groups::Groups;
 use super::request::Request;
 use super::rules::Combined;
 use super::spec::Spec;
-use super::stored::{Body, Stored, StoredGroup};
+use super::stored::{LearnedColumn, model_bytes, refuse_if_empty};
 use super::summary::{Summary, Surveyed};
 use super::table::Finished;
-use crate::methods::functions::Output;
+use crate::format::v2;
+use crate::methods::functions::{Function, Output};
+use crate::notices::{CallCounts, Finding};
 
 /// A request, with the place of its column in the call and that of its pile in the job.
 #[derive(Debug)]
@@ -52,13 +54,29 @@ impl<'a> Assembly<'a> {
         (0..self.ruled_out.len()).filter(|&column| self.ruled_out[column].is_none()).collect()
     }
 
-    pub fn applier(self, detection: Option<Detection>, groups: Option<&Groups>) -> Result<Box<dyn Apply>> {
+    /// With `allows_empty_model`, a model that has learned nothing is no error.
+    pub fn applier(
+        self,
+        detection: Option<Detection>,
+        groups: Option<&Groups>,
+        allows_empty_model: bool,
+    ) -> Result<Box<dyn Apply>> {
         let (spec, chosen) = (self.spec, self.chosen());
-        let (mut appliers, mut learned, mut surveys) = (Vec::new(), Vec::new(), Vec::new());
-        for (part, finished) in self.parts {
+        let mut learned: Vec<LearnedColumn> = spec.columns.iter().map(|_| LearnedColumn::default()).collect();
+        let (mut appliers, mut sides, mut surveys) = (Vec::new(), Vec::new(), Vec::new());
+        for (Part { column, request, .. }, finished) in self.parts {
+            let own = &mut learned[*column];
             match finished {
-                Finished::Applier(applier) if self.ruled_out[part.column].is_none() => appliers.push(applier),
-                Finished::Learned(groups) => learned.push((part.request.sides, groups)),
+                Finished::Applier(applier) if self.ruled_out[*column].is_none() => appliers.push((*column, applier)),
+                Finished::Learned(mut pooled) if request.is_pooled => own.pooled = pooled.pop(),
+                Finished::Learned(groups) => {
+                    own.groups = groups;
+                    sides.push(request.sides);
+                }
+                Finished::Markers(mut pooled) if request.is_pooled => {
+                    own.markers.pooled = pooled.pop().unwrap_or_default()
+                }
+                Finished::Markers(groups) => own.markers.by_group = groups,
                 Finished::Surveys(groups) => surveys.push(groups),
                 _ => {}
             }
@@ -75,16 +93,25 @@ impl<'a> Assembly<'a> {
                 )?));
             }
             (Output::Model, detection) => {
-                let bytes = Stored::new(
-                    spec,
-                    groups,
-                    detection.map(StoredGroup::all_of).transpose()?.map_or(Body::Rule(learned), Body::Detector),
-                )?
-                .to_bytes()?;
+                let body = match detection {
+                    Some(detection) => v2::Body::Detector(detection.into_stored()?),
+                    None => {
+                        v2::Body::Rule(learned.iter().zip(sides).map(|(own, sides)| own.to_stored(sides)).collect())
+                    }
+                };
+                if !allows_empty_model {
+                    refuse_if_empty(spec, &body)?;
+                }
+                let bytes = model_bytes(spec, groups, body)?;
                 Box::new(PerGroup(Arc::new(BinaryViewArray::from_iter_values([bytes]))))
             }
             (_, Some(detection)) => Box::new(detection),
-            (_, None) => Box::new(Combined { spec: spec.narrowed(&chosen), parts: appliers }),
+            (_, None) => {
+                let protect = |(column, applier): (usize, _)| {
+                    learned[column].markers.protect(&spec.columns[column].kind, applier)
+                };
+                Box::new(Combined { spec: spec.narrowed(&chosen), parts: appliers.into_iter().map(protect).collect() })
+            }
         };
         Ok(Box::new(OnColumns { output: spec.function.output, chosen, inner }))
     }
@@ -100,6 +127,9 @@ pub struct OnColumns {
 impl Apply for OnColumns {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         if self.chosen.is_empty() {
+            if self.output == Output::Flag {
+                rows.count_findings("", |_| Some(Finding::NoColumn));
+            }
             return Ok(unjudged(self.output, &rows.columns[0]));
         }
         let columns: Vec<ArrayRef> = self.chosen.iter().map(|&place| Arc::clone(&rows.columns[place])).collect();
@@ -115,5 +145,13 @@ pub fn unjudged(output: Output, first: &ArrayRef) -> ArrayRef {
         Output::Reason => new_null_array(&DataType::Utf8, first.len()),
         Output::Cluster => new_null_array(&DataType::Int64, first.len()),
         _ => new_null_array(&DataType::Float64, first.len()),
+    }
+}
+
+/// Counts the rows that a call was applied to, and those that `clean_outliers` drops for its `results`.
+pub fn count_results(function: &Function, results: &ArrayRef, counts: &CallCounts) {
+    counts.add_rows(results.len());
+    if function.drops_rows() {
+        counts.add(Finding::Dropped, "", results.as_boolean().true_count());
     }
 }

@@ -8,6 +8,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, i256};
 use datafusion::common::{Result, ScalarValue, exec_err};
 
+use crate::methods::noise::Precision;
 use crate::methods::options::number;
 use crate::methods::statistics::Unit;
 use crate::stats::number::power_of_ten;
@@ -121,6 +122,10 @@ impl ColumnType {
 
     pub fn is_float(&self) -> bool {
         self.computed.is_floating()
+    }
+
+    pub fn precision(&self) -> Precision {
+        if matches!(self.lane, Lane::F16 | Lane::F32) { Precision::Single } else { Precision::Double }
     }
 
     pub fn scale(&self) -> i32 {

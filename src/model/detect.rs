@@ -7,7 +7,6 @@ use arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray};
 use arrow::buffer::ScalarBuffer;
 use datafusion::common::Result;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::apply::{Apply, Rows, score_array, to_bits};
 use super::position::Positions;
@@ -16,6 +15,7 @@ use super::spec::Spec;
 use crate::methods::detector::Detector;
 use crate::methods::examples::Examples;
 use crate::methods::functions::Output;
+use crate::notices::Finding;
 use crate::stats::kernels::bitmap;
 use crate::stats::points::Points;
 use crate::stats::stop::Stopped;
@@ -41,7 +41,7 @@ pub struct GroupModel {
     pub cut: Cut,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub enum Cut {
     Above(f64),
     AtLeast(f64),
@@ -70,6 +70,11 @@ impl Detection {
 
 impl Apply for Detection {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        rows.count_findings(&self.spec.column_names(), |group| match self.models.get(group) {
+            Some(Some(_)) => None,
+            Some(None) => Some(Finding::TooFewRows),
+            None => Some(Finding::UnseenGroup),
+        });
         let work = Work { detection: self, rows, positions: OnceCell::new() };
         if self.spec.function.output == Output::Cluster {
             let mut clusters = vec![None; rows.columns[0].len()];

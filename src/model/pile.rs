@@ -207,7 +207,7 @@ pub fn picked<T: ArrowNativeType>(values: &[T], taken: &BooleanBuffer) -> Scalar
 
 impl From<Stopped> for DataFusionError {
     fn from(_: Stopped) -> Self {
-        Self::Execution("the fit was cancelled".into())
+        Self::Execution("the query was cancelled".into())
     }
 }
 

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::column::with_lane;
 use super::spec::{Column, Spec};
-use crate::methods::functions::Subject;
-use crate::methods::options::{MAX, MIN, MIN_ROWS, MIN_VALUES, Opt, Setting, TAIL, WITH};
+use crate::methods::functions::{Output, Subject};
+use crate::methods::options::{EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, Opt, Setting, TAIL, WITH};
 use crate::methods::rule::{Fit, Needs, Scale};
 use crate::methods::settings::Settings;
 use crate::methods::statistics::Statistic;
-use crate::methods::{Kind, Method};
+use crate::methods::{Kind, Method, zscore_cannot_pass};
+use crate::notices::Finding;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Span};
 use crate::stats::value::{Interval, Value};
@@ -20,6 +21,14 @@ pub struct Request {
     pub task: Task,
     /// Whether only the known limits apply to a group whose fences meet.
     pub skips_flat_groups: bool,
+    /// Whether it is fitted on all groups together, even though the call has `by`.
+    pub is_pooled: bool,
+    /// Whether the rows that are judged are just those that were learned from, which bounds their z-scores.
+    pub judges_own_rows: bool,
+    /// Whether it is part of a table function, which says how many cells it changed.
+    pub is_of_table: bool,
+    /// Whether it is one of the three requests that make up a reason.
+    pub is_of_reason: bool,
     pub column: Column,
     pub statistic: Option<&'static Statistic>,
     pub sides: Sides,
@@ -41,6 +50,8 @@ pub enum Task {
     Learn,
     /// Whether the whole column is a measurement.
     Choose,
+    /// Which values look like markers for a missing one.
+    Markers,
     /// The two halves of a summary: of all values, and of the rule's verdicts.
     Describe,
     Judge,
@@ -53,7 +64,7 @@ impl Task {
 }
 
 /// What the user said of a column's ends.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Sides {
     /// Whether the lower fence counts, and the upper.
     pub watched: [bool; 2],
@@ -67,6 +78,8 @@ pub struct Learned {
     pub fit: Option<Fit>,
     /// Of the inliers, and of all values within the known limits. Only those that were asked for.
     pub centers: [Centers; 2],
+    /// How many values were learned from. Models of format version 1 do not say.
+    pub rows: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -129,11 +142,18 @@ impl Request {
             ));
         }
         let statistic = if let Subject::Statistic(statistic) = function.subject { Some(statistic) } else { None };
-        let sides =
-            if matches!(task, Task::Describe | Task::Choose) { Sides { limits: Span::ALL, ..sides } } else { sides };
+        let sides = if matches!(task, Task::Describe | Task::Choose | Task::Markers) {
+            Sides { limits: Span::ALL, ..sides }
+        } else {
+            sides
+        };
         Ok(Self {
             task,
             skips_flat_groups: spec.chooses_columns,
+            is_pooled: task == Task::Choose,
+            judges_own_rows: stored.is_none() && settings.word(&EXCLUDE_CURRENT) != "true",
+            is_of_table: function.table.is_some(),
+            is_of_reason: function.output == Output::Reason,
             column: column.clone(),
             statistic,
             sides,
@@ -144,8 +164,9 @@ impl Request {
     pub fn needs(&self) -> Needs {
         match self.settings.method {
             _ if let Some(statistic) = self.statistic => statistic.needs,
-            Some(method) if method.holds_rows() && method.is_rule() && self.task != Task::Choose => Needs::Sorted,
-            _ if matches!(self.task, Task::Choose | Task::Describe | Task::Judge) => Needs::Values,
+            _ if matches!(self.task, Task::Choose | Task::Markers) => Needs::Values,
+            Some(method) if method.holds_rows() && method.is_rule() => Needs::Sorted,
+            _ if matches!(self.task, Task::Describe | Task::Judge) => Needs::Values,
             Some(Method { kind: Kind::Rule { needs, .. }, .. }) if !self.wants("median") && !self.wants("mean") => {
                 *needs
             }
@@ -183,13 +204,13 @@ impl Request {
     #[inline(always)]
     pub fn with_centers(&self, fit: Option<Fit>, facts: &mut dyn Facts) -> Asked<Learned> {
         if !matches!(self.task, Task::Learn | Task::Impute) {
-            return Ok(Learned { fit, ..Learned::default() });
+            return Ok(Learned { fit, rows: Some(facts.count()), ..Learned::default() });
         }
         let limits = Some(self.sides.limits).filter(|&limits| limits != Span::ALL);
         let centers = [fit.map(|fit| self.sided(fit.fences)), limits]
             .map(|span| span.map_or(Ok(Centers::default()), |span| self.centers(facts, span)));
         let [of_inliers, within_limits] = centers;
-        Ok(Learned { fit, centers: [of_inliers?, within_limits?] })
+        Ok(Learned { fit, centers: [of_inliers?, within_limits?], rows: Some(facts.count()) })
     }
 
     fn centers(&self, facts: &mut dyn Facts, span: Span) -> Asked<Centers> {
@@ -252,17 +273,40 @@ impl Request {
         Scale { zero: self.watched(scale.zero), ..scale }
     }
 
+    pub fn has_no_spread(&self, fit: &Fit) -> bool {
+        fit.has_no_spread(self.column.kind.precision())
+    }
+
+    /// Whether a treatment by these fences leaves more than one value of the column's type.
+    fn has_room<T: Value>(&self, fit: &Fit) -> bool {
+        let kept = Interval::<T>::of(fit.fences.within(self.sides.limits).within(self.column.kind.range()));
+        kept.lower < kept.upper && !self.has_no_spread(fit)
+    }
+
+    /// What the user should hear of the rows that are judged by `learned`.
+    pub fn finding<T: Value>(&self, learned: &Learned) -> Option<Finding> {
+        let Some(fit) = &learned.fit else { return Some(Finding::TooFewRows) };
+        match self.task {
+            _ if !self.task.touches_only_outliers() || fit.fences == Span::ALL => None,
+            Task::Flag if self.has_no_spread(fit) => {
+                Some(if self.skips_flat_groups { Finding::LeftAlone } else { Finding::FencesMeet })
+            }
+            Task::Cap | Task::Null | Task::Impute if !self.has_room::<T>(fit) => Some(Finding::LeftAlone),
+            _ => self.cannot_pass(learned.rows?).then_some(Finding::ZscoreCannotPass),
+        }
+    }
+
+    /// Whether this is a z-score's flag or treatment, which nothing among `count` values can trigger.
+    pub fn cannot_pass(&self, count: u64) -> bool {
+        self.judges_own_rows && self.task.touches_only_outliers() && zscore_cannot_pass(&self.settings, count)
+    }
+
     /// Where the fences would flatten the group, or leave nothing to impute from, only the known
     /// limits apply.
     pub fn treatment<T: Value>(&self, learned: &Learned) -> Treatment {
-        let has_room = |fences: &Span| {
-            let Interval { lower, upper } =
-                Interval::<T>::of(fences.within(self.sides.limits).within(self.column.kind.range()));
-            lower < upper
-        };
         // An infinity cannot be clipped to a fence that is infinite too.
         let reach = if self.task == Task::Cap { Span::ALL } else { Span::FINITE };
-        let fences = learned.fit.map(|fit| fit.fences.within(reach)).filter(has_room).map(|fences| self.sided(fences));
+        let fences = learned.fit.filter(|fit| self.has_room::<T>(fit)).map(|fit| self.sided(fit.fences.within(reach)));
         let imputes = self.wants("median") || self.wants("mean");
         let treatments =
             [fences, Some(self.sides.limits)].into_iter().zip(learned.centers).filter_map(|(kept, centers)| {
@@ -286,6 +330,7 @@ impl Learned {
             centers: self
                 .centers
                 .map(|centers| Centers { median: centers.median.map(point), mean: centers.mean.map(point) }),
+            rows: self.rows,
         }
     }
 }

@@ -3,34 +3,38 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result};
-use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
 use super::apply::{Apply, Rows};
 use super::call::OnColumns;
-use super::column::{cast, plain_type, with_lane};
-use super::detect::Detection;
-use super::groups::Finder;
-use super::request::{Learned, Sides};
+use super::column::with_lane;
+use super::detect::{Detection, GroupModel};
+use super::markers::{ColumnMarkers, MarkerValues};
+use super::request::{Learned, Request, Sides};
 use super::rules::{Combined, requests};
 use super::spec::Spec;
-use super::stored::{Body, DAMAGED, Stored, StoredColumn, StoredGroup, StoredKey, holds};
+use super::stored::{LearnedColumn, type_family};
+use super::stored_keys::StoredGroups;
 use super::table::{Finished, Table};
+use crate::format::v2::{self, Body};
+use crate::format::{self, DAMAGED};
 use crate::methods::options::listed;
 use crate::methods::{Kind, Method};
+use crate::notices::{CallCounts, Finding};
 use crate::stats::real::Real;
 use crate::stats::stop::Stop;
+use crate::stats::value::Value;
 
 pub struct Restored {
     pub is_detector: bool,
     applier: OnColumns,
-    /// Of the stored groups, in types that the call's keys convert to. `None` without `by`.
-    finder: Option<Finder>,
+    /// `None` without `by`.
+    groups: Option<StoredGroups>,
 }
 
 impl Restored {
     pub fn new(bytes: &[u8], spec: &Spec, key_types: &[DataType]) -> Result<Self> {
         let refusal = |problem: &str| DataFusionError::Execution(format!("{}: {problem}", spec.function.name));
-        let mut stored = Stored::from_bytes(bytes).map_err(|problem| refusal(&problem))?;
+        let mut stored = format::decode(bytes).map_err(|problem| refusal(&problem))?;
         let method = Method::named(&stored.method).ok_or_else(|| {
             refusal(&format!(
                 "this release has no method '{}', which the model uses. Upgrade to a newer release",
@@ -48,21 +52,26 @@ impl Restored {
         let chosen = choose(&mut stored, spec).map_err(|problem| refusal(&problem))?;
         let (output, spec) = (spec.function.output, &spec.narrowed(&chosen));
         check_columns(&stored, spec).map_err(|problem| refusal(&problem))?;
-        let keys = keys(&stored, spec, key_types).map_err(|problem| refusal(&problem))?;
+        let groups = StoredGroups::new(&stored.keys, &spec.keys, key_types).map_err(|problem| refusal(&problem))?;
 
         let moves: Vec<Move> = stored
             .columns
             .iter()
             .zip(&spec.columns)
-            .map(|(from, to)| Move { from: from.places, to: to.kind.places(), is_exact: !to.kind.is_float() })
+            .map(|(from, to)| Move { from: from.decimal_places, to: to.kind.places(), is_exact: !to.kind.is_float() })
             .collect();
         let applier: Box<dyn Apply> = match (stored.body, method.kind) {
-            (Body::Rule(columns), Kind::Rule { .. }) => Box::new(rule(spec, &columns, &moves)?),
+            (Body::Rule(columns), Kind::Rule { .. }) => {
+                let columns: Option<Vec<_>> = columns.into_iter().map(LearnedColumn::from_stored).collect();
+                Box::new(rule(spec, &columns.ok_or_else(|| refusal(DAMAGED))?, &moves)?)
+            }
             (Body::Detector(groups), Kind::Detector { .. }) => {
                 let mut of_method = spec.clone();
                 of_method.settings.method = Some(method);
-                let model = |stored: StoredGroup| {
-                    stored.model(&of_method).filter(|model| model.examples.is_some()).ok_or_else(|| refusal(DAMAGED))
+                let model = |stored: v2::DetectorGroup| {
+                    GroupModel::from_stored(&stored, &of_method)
+                        .filter(|model| model.examples.is_some())
+                        .ok_or_else(|| refusal(DAMAGED))
                 };
                 Box::new(Detection {
                     spec: spec.clone(),
@@ -72,25 +81,19 @@ impl Restored {
             }
             _ => return Err(refusal(DAMAGED)),
         };
-        let finder = (!keys.is_empty()).then(|| Finder::new(keys));
-        if finder.as_ref().map_or(Ok(false), Finder::has_equal_keys)? {
-            return Err(refusal(
-                "the by keys' types cannot tell the model's groups apart. Cast them to the types that were fitted",
-            ));
-        }
         let applier = OnColumns { output, chosen, inner: applier };
-        Ok(Self { is_detector: !method.is_rule(), applier, finder })
+        Ok(Self { is_detector: !method.is_rule(), applier, groups })
     }
 
-    pub fn apply(&self, columns: &[ArrayRef], keys: &[ArrayRef], replacements: Option<&ArrayRef>) -> Result<ArrayRef> {
-        let groups = self.finder.as_ref().map(|finder| finder.groups(keys)).transpose()?;
-        self.applier.apply(&Rows {
-            columns,
-            replacements,
-            groups: groups.as_deref(),
-            gathered_at: None,
-            stop: &Stop::default(),
-        })
+    pub fn apply(
+        &self,
+        columns: &[ArrayRef],
+        keys: &[ArrayRef],
+        replacements: Option<&ArrayRef>,
+        counts: Option<&CallCounts>,
+    ) -> Result<ArrayRef> {
+        let (groups, stop) = (self.groups.as_ref().map(|groups| groups.find(keys)).transpose()?, Stop::default());
+        self.applier.apply(&Rows { replacements, groups: groups.as_deref(), counts, ..Rows::new(columns, &stop) })
     }
 }
 
@@ -107,34 +110,52 @@ impl Move {
     }
 }
 
-fn rule(spec: &Spec, columns: &[(Sides, Vec<Learned>)], moves: &[Move]) -> Result<Combined> {
+fn rule(spec: &Spec, columns: &[(Sides, LearnedColumn)], moves: &[Move]) -> Result<Combined> {
     let sides = |place: usize| {
         let (sides, kind) = (columns.get(place)?.0, &spec.columns.get(place)?.kind);
         Some(Sides { limits: sides.limits.map(|limit| kind.nearest_if_float(moves[place].point(limit))), ..sides })
     };
     let mut parts = Vec::new();
     for (place, request) in requests(spec, sides)? {
-        let change = &moves[place];
-        let groups = columns[place]
-            .1
-            .iter()
-            .map(|learned| learned.moved(|point| change.point(point), 10f64.powi(change.to - change.from)));
-        let finished = with_lane!(request.column.kind.lane, T => {
-            let mut table = Table::<T>::default();
-            groups.for_each(|learned| table.add_group(&request, Some(&learned)));
-            table.finish(&request)?
+        let (column, change, kind) = (&columns[place].1, &moves[place], &request.column.kind);
+        let finished = with_lane!(kind.lane, T => rule_table::<T>(&request, column, change, spec).finish(&request)?);
+        let Finished::Applier(applier) = finished else { continue };
+        let moved = |markers: &MarkerValues| markers.map(|marker| Some(kind.nearest_if_float(change.point(marker?))));
+        let ColumnMarkers { by_group, pooled } = &column.markers;
+        parts.push(match spec.function.spares_markers() {
+            true => ColumnMarkers { by_group: by_group.iter().map(moved).collect(), pooled: moved(pooled) }
+                .protect(kind, applier),
+            false => applier,
         });
-        if let Finished::Applier(applier) = finished {
-            parts.push(applier);
-        }
     }
     Ok(Combined { spec: spec.clone(), parts })
 }
 
+/// Gives an entry for each stored group, and with `by` one more for the groups that the fit never saw.
+fn rule_table<T: Value>(request: &Request, column: &LearnedColumn, change: &Move, spec: &Spec) -> Table<T> {
+    let moved = |learned: Learned| learned.moved(|point| change.point(point), 10f64.powi(change.to - change.from));
+    // Without a pooled fit, as in format version 1, only the known limits apply.
+    let unseen = column.pooled.map(moved).unwrap_or_default();
+    let unseen_finding = Some(if unseen.fit.is_some() { Finding::PooledFit } else { Finding::UnseenGroup });
+    let mut table = Table::default();
+    for learned in column.groups.iter().copied().map(moved) {
+        // A group all of whose values were missing or filtered out is as unknown as one that had no row.
+        if learned.fit.is_none() && learned.rows == Some(0) && unseen.fit.is_some() {
+            table.add_with_finding(request, &unseen, unseen_finding);
+        } else {
+            table.add_with_finding(request, &learned, request.finding::<T>(&learned));
+        }
+    }
+    if !spec.keys.is_empty() {
+        table.add_with_finding(request, &unseen, unseen_finding);
+    }
+    table
+}
+
 /// The places of the call's columns that the model is for. A treatment takes its own column out of a
 /// rule's several, and a table function offers all that the table has.
-fn choose(stored: &mut Stored, spec: &Spec) -> Result<Vec<usize>, String> {
-    let place_of = |own: &StoredColumn| {
+fn choose(stored: &mut v2::Model, spec: &Spec) -> Result<Vec<usize>, String> {
+    let place_of = |own: &v2::Column| {
         let is_named =
             |is_same: fn(&str, &str) -> bool| spec.columns.iter().position(|given| is_same(&given.name, &own.name));
         is_named(str::eq).or_else(|| is_named(str::eq_ignore_ascii_case))
@@ -149,7 +170,7 @@ fn choose(stored: &mut Stored, spec: &Spec) -> Result<Vec<usize>, String> {
     if !spec.chooses_columns {
         return Ok((0..spec.columns.len()).collect());
     }
-    let absent = |own: &StoredColumn| {
+    let absent = |own: &v2::Column| {
         format!(
             "the table has no column {}, which the model needs. Name its stand-ins in order, as in columns = [a, b]",
             own.name
@@ -166,7 +187,7 @@ fn are_in_place(own: &[&String], given: &[&String]) -> bool {
 }
 
 /// Columns may have other names than in the fit, but a name that the model knows must be in its place.
-fn check_columns(stored: &Stored, spec: &Spec) -> Result<(), String> {
+fn check_columns(stored: &v2::Model, spec: &Spec) -> Result<(), String> {
     let pairs = || stored.columns.iter().zip(&spec.columns);
     let own: Vec<&String> = stored.columns.iter().map(|column| &column.name).collect();
     let given: Vec<&String> = spec.columns.iter().map(|column| &column.name).collect();
@@ -176,37 +197,14 @@ fn check_columns(stored: &Stored, spec: &Spec) -> Result<(), String> {
             "the model was fitted on {own}, but is given {given}. Give the same columns in the same order"
         ));
     }
-    match pairs().find(|(own, given)| own.holds != holds(&given.kind) && *given.kind.plain() != DataType::Null) {
+    match pairs().find(|(own, given)| own.family != type_family(&given.kind) && *given.kind.plain() != DataType::Null) {
         Some((own, given)) => Err(format!(
             "the model's column {} holds {}, but {} holds {}",
             own.name,
-            own.holds,
+            own.family,
             given.name,
-            holds(&given.kind)
+            type_family(&given.kind)
         )),
         None => Ok(()),
     }
-}
-
-fn keys(stored: &Stored, spec: &Spec, given: &[DataType]) -> Result<Vec<ArrayRef>, String> {
-    let own: Vec<&String> = stored.keys.iter().map(|key| &key.name).collect();
-    if !are_in_place(&own, &spec.keys.iter().collect::<Vec<_>>()) {
-        let by = |keys: String| if keys.is_empty() { "no by".into() } else { format!("by {keys}") };
-        let (own, given) = (by(listed(own, "and")), by(listed(&spec.keys, "and")));
-        return Err(format!(
-            "the model was fitted with {own}, but is given {given}. Give the same by as to fit_outliers"
-        ));
-    }
-    let convert = |(key, given): (&StoredKey, &DataType)| {
-        let (keys, given) = (key.array().ok_or(DAMAGED)?, plain_type(given));
-        let own = keys.data_type();
-        let is_alike = (own.is_string(), own.is_temporal()) == (given.is_string(), given.is_temporal())
-            || own.is_null()
-            || given.is_null();
-        let common = comparison_coercion(own, given).filter(|_| is_alike).and_then(|common| cast(&keys, &common).ok());
-        common.ok_or_else(|| {
-            format!("the model's by key is {own}, but is given as {given}. Give the same by as to fit_outliers")
-        })
-    };
-    stored.keys.iter().zip(given).map(convert).collect()
 }

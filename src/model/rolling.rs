@@ -15,6 +15,7 @@ use crate::methods::Kind;
 use crate::methods::options::EXCLUDE_CURRENT;
 use crate::methods::rule::{Fit, Framed, FramedWork};
 use crate::methods::settings::Settings;
+use crate::notices::{CallCounts, Finding};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::kernels::any;
 use crate::stats::real::Span;
@@ -33,6 +34,9 @@ pub type Roll<'a> = Box<dyn FnMut(Range<usize>, &[Range<usize>]) -> Result<Finis
 pub trait Rolling: Sync {
     /// For one thread.
     fn start(&self) -> Roll<'_>;
+
+    /// Counts those of `rows` whose frames have too few values to judge them by.
+    fn count_small_frames(&self, rows: Range<usize>, frames: &[Range<usize>], counts: &CallCounts);
 }
 
 pub struct Column<'a, T: Value> {
@@ -50,6 +54,8 @@ pub struct Column<'a, T: Value> {
     /// How many of those stand before each row. Empty if all rows have one.
     before: Vec<u32>,
     is_moderate: bool,
+    /// The fewest values in a frame with which an outlier can be found.
+    fewest_to_flag: u64,
 }
 
 impl<'a, T: Value> Column<'a, T> {
@@ -67,7 +73,14 @@ impl<'a, T: Value> Column<'a, T> {
             Some(Kind::Rule { framed, .. }) => framed,
             _ => None,
         };
+        // The largest z-score grows with the count, so the first count that can pass is found by bisection.
+        let (mut fewest_to_flag, mut enough) = (request.fewest_values(), u64::from(u32::MAX));
+        while fewest_to_flag < enough {
+            let middle = fewest_to_flag.midpoint(enough);
+            if request.cannot_pass(middle) { fewest_to_flag = middle + 1 } else { enough = middle }
+        }
         Ok(Self {
+            fewest_to_flag,
             request,
             rule,
             reach: rule.and_then(|rule| rule.reach(&request.settings)).filter(|_| is_moderate),
@@ -134,6 +147,29 @@ struct Suspect {
 }
 
 impl<T: Value> Rolling for Column<'_, T> {
+    fn count_small_frames(&self, rows: Range<usize>, frames: &[Range<usize>], counts: &CallCounts) {
+        // A reason's score and bounds would count the rows of its flag again.
+        let is_counted = self.request.task.touches_only_outliers()
+            || (matches!(self.request.task, Task::Score { .. }) && !self.request.is_of_reason);
+        let enough = self.fewest_to_flag as usize + usize::from(self.excludes_current);
+        if !is_counted
+            || (self.before.is_empty() && frames.iter().fold(true, |all, frame| all & (frame.len() >= enough)))
+        {
+            return;
+        }
+        let (fewest, mut unscored, mut cannot_pass) = (self.request.fewest_values(), 0, 0);
+        for (row, frame) in rows.zip(frames) {
+            let values = self.window(row, frame).len() as u64;
+            unscored += usize::from(values < fewest);
+            cannot_pass += usize::from((fewest..self.fewest_to_flag).contains(&values));
+        }
+        for (finding, rows) in [(Finding::TooFewRows, unscored), (Finding::ZscoreCannotPass, cannot_pass)] {
+            if rows > 0 {
+                counts.add(finding, &self.request.column.name, rows);
+            }
+        }
+    }
+
     fn start(&self) -> Roll<'_> {
         let mut facts = Sliding::new(&self.usable, self.is_moderate);
         Box::new(move |rows, frames| {

@@ -28,12 +28,23 @@ pub fn requests(spec: &Spec, stored: impl Fn(usize) -> Option<Sides>) -> Result<
         Output::Impute => vec![Task::Impute],
         Output::Bounds => vec![Task::Bounds],
         Output::Statistic => vec![Task::Statistic],
-        Output::Model => vec![Task::Learn],
+        Output::Model => vec![Task::Learn, Task::Markers],
         Output::Summary => vec![Task::Describe, Task::Judge],
     };
-    tasks.extend((spec.chooses_columns && stored(0).is_none()).then_some(Task::Choose));
-    let of_column = spec.columns.iter().enumerate().flat_map(|column| tasks.iter().map(move |&task| (column, task)));
-    of_column.map(|((place, column), task)| Ok((place, Request::new(spec, column, task, stored(place))?))).collect()
+    let is_fitted_now = stored(0).is_none();
+    tasks.extend((is_fitted_now && spec.function.spares_markers()).then_some(Task::Markers));
+    tasks.extend((is_fitted_now && spec.chooses_columns).then_some(Task::Choose));
+    let mut requests = Vec::new();
+    for (index, column) in spec.columns.iter().enumerate() {
+        for &task in &tasks {
+            let request = Request::new(spec, column, task, stored(index))?;
+            if matches!(task, Task::Learn | Task::Markers) && !spec.keys.is_empty() {
+                requests.push((index, Request { is_pooled: true, ..request.clone() }));
+            }
+            requests.push((index, request));
+        }
+    }
+    Ok(requests)
 }
 
 pub struct Combined {
@@ -76,7 +87,7 @@ impl Combined {
     fn reasons(&self, all: &Rows, flagged: &BooleanArray) -> Result<ArrayRef> {
         let columns: Vec<ArrayRef> = all.columns.iter().map(|all| filter(all, flagged)).collect::<Result<_, _>>()?;
         let groups = all.groups.map(|groups| picked(groups, flagged.values()));
-        let rows = Rows { columns: &columns, groups: groups.as_deref(), ..*all };
+        let rows = Rows { columns: &columns, groups: groups.as_deref(), counts: None, ..*all };
         let (flags, scores, bounds) = (self.results(&rows, 0)?, self.results(&rows, 1)?, self.results(&rows, 2)?);
         let (mut worst, mut shown) = (vec![None::<(f64, usize)>; columns[0].len()], Vec::new());
         for (place, column) in self.spec.columns.iter().enumerate() {

@@ -19,7 +19,9 @@ use super::job::{Arguments, Numbers};
 use super::rolling::{Column, Rolling};
 use super::sequence::{Sequence, ranks};
 use super::spec::Spec;
+use super::text_dates::{misordered_date, ordered_by_text_dates};
 use crate::methods::functions::Output;
+use crate::notices::CallCounts;
 use crate::stats::stop::Stop;
 
 /// So that their fits are still in the cache when they are applied.
@@ -72,7 +74,13 @@ impl FramedCall {
         Ok(ranked.into_iter().map(|(_, batch)| batch).collect())
     }
 
-    pub fn fit(&self, partitions: &[Batches], groups: &[Groups], stop: &Stop) -> Result<Box<dyn Apply>> {
+    pub fn fit(
+        &self,
+        partitions: &[Batches],
+        groups: &[Groups],
+        counts: &CallCounts,
+        stop: &Stop,
+    ) -> Result<Box<dyn Apply>> {
         let batches = self.in_order(partitions)?;
         let (mut starts, mut count) = (HashMap::new(), 0);
         for batch in &batches {
@@ -100,6 +108,9 @@ impl FramedCall {
             || self.frame.order.par_iter().map(key).collect::<Result<Vec<_>>>(),
         );
         let (columns, keys) = (columns?, keys?);
+        if let Some(text) = keys.iter().find_map(|(key, _)| misordered_date(key)) {
+            return self.spec.function.refuse(ordered_by_text_dates(&format!("text such as '{text}'")));
+        }
         let filter =
             self.arguments.filter.as_ref().map(|place| cast(&whole(place)?, &DataType::Boolean)).transpose()?;
         let of_row = self.grouping.map(|grouping| {
@@ -122,6 +133,7 @@ impl FramedCall {
             columns: columns.par_iter().map(sorted).collect::<Result<_>>()?,
             replacements: self.arguments.replacement.as_ref().map(|place| sorted(&whole(place)?)).transpose()?,
             sequence: &sequence,
+            counts,
         };
         let filter = filter.as_ref().map(sorted).transpose()?;
         let (steps, places) = rayon::join(|| series.results(filter.as_ref(), count, stop), || sequence.places());
@@ -133,6 +145,7 @@ impl FramedCall {
 struct Series<'a> {
     call: &'a FramedCall,
     sequence: &'a Sequence,
+    counts: &'a CallCounts,
     frames: Frames,
     columns: Vec<ArrayRef>,
     replacements: Option<ArrayRef>,
@@ -165,15 +178,17 @@ impl Series<'_> {
             let step = |rows: &Range<usize>| {
                 stop.check()?;
                 self.frames_of(rows.clone(), &mut frames);
+                rolling.iter().for_each(|column| column.count_small_frames(rows.clone(), &frames, self.counts));
                 let fits: Vec<_> = rolls.iter_mut().map(|roll| roll(rows.clone(), &frames)).collect::<Result<_>>()?;
                 let slice = |array: &ArrayRef| array.slice(rows.start, rows.len());
-                Assembly::new(&self.call.spec, self.call.parts.iter().zip(fits)).applier(None, None)?.apply(&Rows {
-                    columns: &self.columns.iter().map(slice).collect::<Vec<_>>(),
-                    replacements: self.replacements.as_ref().map(slice).as_ref(),
-                    groups: Some(&own_groups[..rows.len()]),
-                    gathered_at: None,
-                    stop,
-                })
+                let columns: Vec<ArrayRef> = self.columns.iter().map(slice).collect();
+                Assembly::new(&self.call.spec, self.call.parts.iter().zip(fits)).applier(None, None, false)?.apply(
+                    &Rows {
+                        replacements: self.replacements.as_ref().map(slice).as_ref(),
+                        groups: Some(&own_groups[..rows.len()]),
+                        ..Rows::new(&columns, stop)
+                    },
+                )
             };
             steps.iter().map(step).collect::<Result<Vec<ArrayRef>>>()
         };

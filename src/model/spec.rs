@@ -9,6 +9,7 @@ use datafusion::common::utils::quote_identifier;
 use super::column::ColumnType;
 use super::summary::row_field;
 use crate::methods::functions::{Function, Output, Subject};
+use crate::methods::options::listed;
 use crate::methods::settings::Settings;
 use crate::methods::statistics::Unit;
 
@@ -25,6 +26,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// The columns' names, as a notice gives them.
+    pub fn column_names(&self) -> String {
+        listed(self.columns.iter().map(|column| &column.name), "and")
+    }
+
     pub fn narrowed(&self, chosen: &[usize]) -> Self {
         Self { columns: chosen.iter().map(|&place| self.columns[place].clone()).collect(), ..self.clone() }
     }

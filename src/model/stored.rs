@@ -1,78 +1,67 @@
-//! A fitted model as bytes. `docs/models.md` describes them.
-//!
-//! Every type that is serialised from here on down is part of the format. To change one, raise
-//! `VERSION` and keep reading the old layout.
+//! Putting what a fit has learned into the structs of the stored format, and taking a detector out of them again.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StringArray};
-use arrow::datatypes::DataType;
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use serde::{Deserialize, Serialize};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 
-use super::column::{ColumnType, cast, plain};
+use super::column::ColumnType;
 use super::detect::{Cut, Detection, GroupModel};
 use super::groups::Groups;
-use super::request::{Learned, Sides};
+use super::markers::{ColumnMarkers, MarkerValues};
+use super::request::{Centers, Learned, Sides};
 use super::spec::Spec;
+use super::stored_keys::stored_key;
+use crate::format::{self, Storable, stored_as, v2};
 use crate::methods::Kind;
-use crate::methods::detector::save;
 use crate::methods::examples::Examples;
+use crate::stats::places::Places;
 use crate::stats::points::FARTHEST;
 
-const MAGIC: &[u8; 8] = b"OUTLIERS";
-const VERSION: u32 = 1;
-/// What one cell of an Arrow array can hold.
-const MOST_BYTES: usize = i32::MAX as usize;
+/// This is what one cell of an Arrow array can hold.
+const MAX_MODEL_BYTES: usize = i32::MAX as usize;
 
-#[derive(Serialize, Deserialize)]
-pub struct Stored {
-    pub method: String,
-    /// As they were given to the fit. For people: applying the model needs none of them.
-    pub options: Vec<(String, String)>,
-    pub columns: Vec<StoredColumn>,
-    /// Empty without `by`, when there is one group.
-    pub keys: Vec<StoredKey>,
-    pub body: Body,
+stored_as!(Sides => v2::TailAndLimits { watched => tails, limits => limits });
+stored_as!(Centers => v2::Centers { median => median, mean => mean });
+
+/// What a rule has learned of one column.
+#[derive(Default)]
+pub struct LearnedColumn {
+    pub groups: Vec<Learned>,
+    /// The fit of all groups together, if the call has `by`.
+    pub pooled: Option<Learned>,
+    pub markers: ColumnMarkers,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct StoredColumn {
-    pub name: String,
-    /// What it holds, in a word. A model applies to any type that holds the same.
-    pub holds: String,
-    pub places: i32,
+impl LearnedColumn {
+    pub fn to_stored(&self, sides: Sides) -> v2::RuleColumn {
+        let group = |learned: &Learned, markers: &MarkerValues| v2::RuleGroup {
+            fit: learned.fit.to_stored(),
+            centers: learned.centers.to_stored(),
+            rows: learned.rows,
+            markers: markers.to_stored(),
+        };
+        v2::RuleColumn {
+            tail_and_limits: sides.to_stored(),
+            groups: self.groups.iter().zip(&self.markers.by_group).map(|(own, markers)| group(own, markers)).collect(),
+            pooled: self.pooled.as_ref().map(|pooled| group(pooled, &self.markers.pooled)),
+        }
+    }
+
+    pub fn from_stored(stored: v2::RuleColumn) -> Option<(Sides, Self)> {
+        let group = |v2::RuleGroup { fit, centers, rows, markers }| {
+            let learned = Learned { fit: Storable::from_stored(fit)?, centers: Storable::from_stored(centers)?, rows };
+            Some((learned, MarkerValues::from_stored(markers)?))
+        };
+        let (groups, by_group) = stored.groups.into_iter().map(group).collect::<Option<_>>()?;
+        let (pooled, pooled_markers) = stored.pooled.and_then(group).unzip();
+        let markers = ColumnMarkers { by_group, pooled: pooled_markers.unwrap_or_default() };
+        Some((Sides::from_stored(stored.tail_and_limits)?, Self { groups, pooled, markers }))
+    }
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct StoredKey {
-    pub name: String,
-    data_type: String,
-    /// For each group, as text.
-    values: Vec<Option<String>>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Body {
-    /// For each column, an entry for each group.
-    Rule(Vec<(Sides, Vec<Learned>)>),
-    Detector(Vec<Option<StoredGroup>>),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct StoredGroup {
-    pub origins: Vec<f64>,
-    pub medians: Vec<f64>,
-    pub cut: Cut,
-    /// As bytes, like the detector, so that reading a model's description builds no index.
-    #[serde(with = "serde_bytes")]
-    pub examples: Vec<u8>,
-    /// As the method saves it.
-    #[serde(with = "serde_bytes")]
-    pub detector: Vec<u8>,
-}
-
-pub fn holds(column: &ColumnType) -> &'static str {
+/// The word for the types that a stored column applies to.
+pub fn type_family(column: &ColumnType) -> &'static str {
+    use arrow::datatypes::DataType;
     match column.plain() {
         DataType::Date32 | DataType::Date64 => "dates",
         DataType::Timestamp(..) => "timestamps",
@@ -82,157 +71,104 @@ pub fn holds(column: &ColumnType) -> &'static str {
     }
 }
 
-impl StoredGroup {
-    pub fn all_of(detection: Detection) -> Result<Vec<Option<Self>>> {
-        let stored = |GroupModel { origins, medians, detector, examples, cut }| {
-            let examples =
-                examples.map(|examples| save(&*examples)).transpose().map_err(unwritable)?.unwrap_or_default();
-            let detector =
-                detector.map(|detector| detector.save()).transpose().map_err(unwritable)?.unwrap_or_default();
-            Ok(StoredGroup { origins: origins.to_vec(), medians: medians.to_vec(), cut, examples, detector })
-        };
-        detection.models.into_iter().map(|model| model.map(stored).transpose()).collect()
+impl Detection {
+    pub fn into_stored(self) -> Result<Vec<Option<v2::DetectorGroup>>> {
+        self.models.iter().map(|model| model.as_ref().map(GroupModel::to_stored).transpose()).collect()
+    }
+}
+
+impl GroupModel {
+    fn to_stored(&self) -> Result<v2::DetectorGroup> {
+        let examples = self.examples.as_ref().map(|examples| examples.0.to_stored_bytes());
+        let detector = self.detector.as_ref().map(|detector| detector.save());
+        Ok(v2::DetectorGroup {
+            origins: self.origins.to_vec(),
+            medians: self.medians.to_vec(),
+            threshold: match self.cut {
+                Cut::Above(score) => v2::Threshold::Above(score),
+                Cut::AtLeast(score) => v2::Threshold::AtLeast(score),
+                Cut::Judged => v2::Threshold::Custom,
+            },
+            examples: examples.transpose().map_err(unwritable)?.unwrap_or_default(),
+            detector: detector.transpose().map_err(unwritable)?.unwrap_or_default(),
+        })
     }
 
-    /// `None` unless it is a sound model of the method and for the columns of `spec`.
-    pub fn model(&self, spec: &Spec) -> Option<GroupModel> {
+    /// Gives `None` unless `stored` is a valid model of the method and for the columns of `spec`.
+    pub fn from_stored(stored: &v2::DetectorGroup, spec: &Spec) -> Option<Self> {
         let (Kind::Detector { load, .. }, width) = (spec.settings.method?.kind, spec.columns.len()) else {
             return None;
         };
-        let examples = match &self.examples[..] {
+        stored.origins.iter().chain(&stored.medians).all(|value| value.abs() <= FARTHEST).then_some(())?;
+        let examples = match &stored.examples[..] {
             [] => None,
-            bytes => Some(Arc::new(
-                postcard::from_bytes(bytes).ok().filter(|examples: &Examples| examples.width() == width)?,
-            )),
+            bytes => Some(Examples(Places::from_stored_bytes(bytes).filter(|points| points.width() == width)?)),
         };
-        let (origins, medians) = (self.origins[..].into(), self.medians[..].into());
-        Some(GroupModel {
-            origins,
-            medians,
-            detector: Some(load(&self.detector, width)?.into()),
-            examples,
-            cut: self.cut,
+        Some(Self {
+            origins: stored.origins[..].into(),
+            medians: stored.medians[..].into(),
+            detector: Some(load(&stored.detector, width)?.into()),
+            examples: examples.map(Arc::new),
+            cut: match stored.threshold {
+                v2::Threshold::Above(score) => Cut::Above(score),
+                v2::Threshold::AtLeast(score) => Cut::AtLeast(score),
+                v2::Threshold::Custom => Cut::Judged,
+            },
         })
     }
 }
 
-impl Stored {
-    /// With its groups in the order of their keys, so that the bytes do not depend on that of the rows.
-    pub fn new(spec: &Spec, groups: Option<&Groups>, mut body: Body) -> Result<Self> {
-        let mut keys: Vec<StoredKey> =
-            groups.iter().flat_map(|groups| &groups.keys).zip(&spec.keys).map(StoredKey::new).collect::<Result<_>>()?;
-        let mut order: Vec<usize> = (0..groups.map_or(1, |groups| groups.count)).collect();
-        order.sort_by(|&a, &b| keys.iter().map(|key| &key.values[a]).cmp(keys.iter().map(|key| &key.values[b])));
-        keys.iter_mut().for_each(|key| reorder(&mut key.values, &order));
-        match &mut body {
-            Body::Rule(columns) => columns.iter_mut().for_each(|(_, groups)| reorder(groups, &order)),
-            Body::Detector(groups) => reorder(groups, &order),
-        }
-        let columns = spec.columns.iter().map(|column| StoredColumn {
-            name: column.name.clone(),
-            holds: holds(&column.kind).into(),
-            places: column.kind.places(),
-        });
-        Ok(Self {
-            method: spec.settings.method.map_or("", |method| method.name).into(),
-            options: spec.settings.as_typed(),
-            columns: columns.collect(),
-            keys,
-            body,
-        })
+/// Encodes a model. Its groups are put in the order of their keys, so that the bytes do not depend on that of the rows.
+pub fn model_bytes(spec: &Spec, groups: Option<&Groups>, mut body: v2::Body) -> Result<Vec<u8>> {
+    let keys = groups.iter().flat_map(|groups| &groups.keys).zip(&spec.keys);
+    let mut keys: Vec<v2::Key> = keys.map(|(values, name)| stored_key(name, values)).collect::<Result<_>>()?;
+    let mut order: Vec<usize> = (0..groups.map_or(1, |groups| groups.count)).collect();
+    order.sort_by(|&a, &b| keys.iter().map(|key| &key.values[a]).cmp(keys.iter().map(|key| &key.values[b])));
+    keys.iter_mut().for_each(|key| reorder(&mut key.values, &order));
+    match &mut body {
+        v2::Body::Rule(columns) => columns.iter_mut().for_each(|column| reorder(&mut column.groups, &order)),
+        v2::Body::Detector(groups) => reorder(groups, &order),
     }
-
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut bytes = postcard::to_extend(self, [&MAGIC[..], &VERSION.to_le_bytes()].concat()).map_err(unwritable)?;
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        if bytes.len() > MOST_BYTES {
-            return exec_err!(
-                "fit_outliers: the model has {} bytes, and the most is {MOST_BYTES}. Fit on a sample, or use method \
-                 = 'ensemble'",
-                bytes.len()
-            );
-        }
-        Ok(bytes)
+    let columns = spec.columns.iter().map(|column| v2::Column {
+        name: column.name.clone(),
+        family: type_family(&column.kind).into(),
+        decimal_places: column.kind.places(),
+    });
+    let method = spec.settings.method.map_or("", |method| method.name).into();
+    let model = v2::Model { method, options: spec.settings.as_typed(), columns: columns.collect(), keys, body };
+    let bytes = format::encode(&model).map_err(unwritable)?;
+    if bytes.len() > MAX_MODEL_BYTES {
+        return exec_err!(
+            "fit_outliers: the model has {} bytes, and the most is {MAX_MODEL_BYTES}. Fit on a sample, or use method = \
+             'ensemble'",
+            bytes.len()
+        );
     }
-
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
-        let rest = bytes.strip_prefix(MAGIC).ok_or("these bytes are no model. Give a result of fit_outliers")?;
-        let (version, rest) = rest.split_first_chunk().ok_or(DAMAGED)?;
-        let version = u32::from_le_bytes(*version);
-        if version > VERSION {
-            return Err(format!(
-                "the model has format version {version}, and this release reads up to {VERSION}. Upgrade to a newer \
-                 release"
-            ));
-        }
-        let (content, checksum) = rest.split_last_chunk().ok_or(DAMAGED)?;
-        if crc32fast::hash(&bytes[..bytes.len() - checksum.len()]) != u32::from_le_bytes(*checksum) {
-            return Err(DAMAGED.into());
-        }
-        match postcard::take_from_bytes::<Self>(content) {
-            Ok((stored, [])) if version == VERSION && stored.is_whole() => Ok(stored),
-            _ => Err(DAMAGED.into()),
-        }
-    }
-
-    fn is_whole(&self) -> bool {
-        let (width, count) = (self.columns.len(), self.keys.first().map_or(1, |key| key.values.len()));
-        let has_all_parts = match &self.body {
-            Body::Rule(columns) => columns.len() == width && columns.iter().all(|(_, groups)| groups.len() == count),
-            Body::Detector(groups) => {
-                let mut per_column = groups.iter().flatten().flat_map(|group| [&group.origins, &group.medians]);
-                groups.len() == count
-                    && per_column
-                        .all(|values| values.len() == width && values.iter().all(|value| value.abs() <= FARTHEST))
-            }
-        };
-        width > 0
-            && has_all_parts
-            && self.keys.iter().all(|key| key.values.len() == count)
-            && self.columns.iter().all(|column| (-128..=127).contains(&column.places))
-    }
+    Ok(bytes)
 }
 
-pub const DAMAGED: &str = "the model is damaged: its bytes were changed or cut short. Restore it, or fit it again";
-
-impl StoredKey {
-    fn new((keys, name): (&ArrayRef, &String)) -> Result<Self> {
-        let plain = plain(keys)?;
-        let as_text = cast(&plain, &DataType::Utf8).ok().map(|texts| Self {
-            name: name.clone(),
-            data_type: plain.data_type().to_string(),
-            values: texts.as_string::<i32>().iter().map(|text| text.map(String::from)).collect(),
-        });
-        as_text
-            .filter(|stored| stored.array().is_some_and(|read| *read == *plain || plain.data_type().is_floating()))
-            .ok_or_else(|| {
-                exec_datafusion_err!(
-                    "fit_outliers: a model cannot hold a by key of type {}. Cast it to text or a number",
-                    plain.data_type()
-                )
-            })
-    }
-
-    pub fn array(&self) -> Option<ArrayRef> {
-        match self.data_type.parse().ok()? {
-            DataType::Null => Some(arrow::array::new_null_array(&DataType::Null, self.values.len())),
-            data_type
-                if data_type.is_nested()
-                    || matches!(data_type, DataType::Dictionary(..) | DataType::RunEndEncoded(..)) =>
-            {
-                None
-            }
-            data_type => {
-                cast(&(std::sync::Arc::new(StringArray::from(self.values.clone())) as ArrayRef), &data_type).ok()
-            }
-        }
-    }
+/// Refuses a model that has no fit at all for one of its columns, since it would pass every row.
+pub fn refuse_if_empty(spec: &Spec, body: &v2::Body) -> Result<()> {
+    let unfitted = match body {
+        v2::Body::Rule(columns) => columns
+            .iter()
+            .position(|column| column.groups.iter().chain(&column.pooled).all(|group| group.fit.is_none())),
+        v2::Body::Detector(groups) => groups.iter().all(Option::is_none).then_some(0),
+    };
+    unfitted.map_or(Ok(()), |column| {
+        exec_err!(
+            "fit_outliers: there are no rows to learn from, or too few with a value of {}. Such a model would flag \
+             nothing",
+            spec.columns[column].name
+        )
+    })
 }
 
-fn reorder<T: Default>(items: &mut Vec<T>, order: &[usize]) {
-    *items = order.iter().map(|&place| std::mem::take(&mut items[place])).collect();
+fn reorder<T>(items: &mut Vec<T>, order: &[usize]) {
+    let mut unordered: Vec<Option<T>> = items.drain(..).map(Some).collect();
+    items.extend(order.iter().filter_map(|&index| unordered[index].take()));
 }
 
-fn unwritable(cause: postcard::Error) -> datafusion::common::DataFusionError {
+fn unwritable(cause: postcard::Error) -> DataFusionError {
     exec_datafusion_err!("fit_outliers: the model cannot be written: {cause}")
 }

@@ -7,6 +7,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{lexsort_to_indices, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::Result;
+use datafusion::common::utils::quote_identifier;
 use serde::{Deserialize, Serialize};
 
 use super::apply::{Apply, Rows};
@@ -15,8 +16,8 @@ use super::groups::Groups;
 use super::pile::LeftOut;
 use super::request::Request;
 use super::spec::{Column, Spec};
-use crate::methods::description::Description;
-use crate::methods::measurement::{FENCES_MEET, meet, ruled_out_by_name};
+use crate::methods::description::{Description, Marker};
+use crate::methods::measurement::{FENCES_MEET, ruled_out_by_name};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Span};
 
@@ -46,7 +47,7 @@ impl Survey {
         let beyond = |bound: Real, count: u64| if bound.float().is_finite() { count } else { 0 };
         Ok(Self {
             bounds: request.bounds(&learned),
-            fences_meet: learned.fit.is_some_and(|fit| meet(&fit.fences)),
+            fences_meet: learned.fit.is_some_and(|fit| request.has_no_spread(&fit)),
             outliers: [
                 below + beyond(inliers.lower, left_out.below),
                 facts.count() - below - moments.count + beyond(inliers.upper, left_out.above),
@@ -154,10 +155,11 @@ fn note(spec: &Spec, column: &Column, surveyed: &Surveyed, group: usize) -> Stri
         notes.push(FENCES_MEET.into());
     }
     let Some(description) = described.description else { return notes.join("; ") };
-    if let Some((marker, repeats)) = description.marker {
-        let marker = marker.to_double(column.kind.scale());
+    for Marker { value, repeats } in description.markers.into_iter().flatten() {
+        let (marker, name) = (value.to_double(column.kind.scale()), quote_identifier(&column.name));
         notes.push(format!(
-            "{marker} occurs {repeats} times and looks like a marker for missing: if so, add missing = [{marker}]"
+            "{marker} occurs {repeats} times and looks like a marker for missing: if so, add missing = {{{name}: \
+             [{marker}]}}"
         ));
     }
     notes.extend(crate::methods::too_few_for_zscore(&spec.settings, description.moments.count));

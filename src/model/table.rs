@@ -7,13 +7,16 @@ use arrow::array::StructArray;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
-use super::apply::{Apply, Flag, PerGroup, Score, Scoring, Treat};
+use super::apply::{Apply, Flag, PerGroup, Score, Scoring, Treat, WithFindings};
+use super::markers::MarkerValues;
 use super::pile::LeftOut;
 use super::request::{Learned, Request, Task, Treatment};
 use super::summary::Survey;
-use crate::methods::measurement::{meet, ruled_out_by_values};
+use crate::methods::description::markers;
+use crate::methods::measurement::ruled_out_by_values;
 use crate::methods::rule::Fit;
 use crate::methods::statistics::Unit;
+use crate::notices::Finding;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Rounding, Span};
 use crate::stats::value::{Interval, Value};
@@ -29,6 +32,8 @@ pub struct Table<T> {
     statistics: Vec<Option<Real>>,
     learned: Vec<Learned>,
     surveys: Vec<Survey>,
+    markers: Vec<MarkerValues>,
+    findings: Vec<Option<Finding>>,
     ruled_out: Option<String>,
 }
 
@@ -38,6 +43,7 @@ pub enum Finished {
     /// For a stored model.
     Learned(Vec<Learned>),
     Surveys(Vec<Survey>),
+    Markers(Vec<MarkerValues>),
     /// Why the column is no measurement.
     RuledOut(Option<String>),
 }
@@ -53,6 +59,8 @@ impl<T: Value> Default for Table<T> {
             statistics: Vec::new(),
             learned: Vec::new(),
             surveys: Vec::new(),
+            markers: Vec::new(),
+            findings: Vec::new(),
             ruled_out: None,
         }
     }
@@ -64,6 +72,7 @@ pub enum Outcome {
     Learned(Learned),
     Statistic(Option<Real>),
     Survey(Survey),
+    Markers(MarkerValues),
     RuledOut(Option<String>),
 }
 
@@ -71,7 +80,8 @@ impl Outcome {
     pub fn of(request: &Request, facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Self> {
         Ok(match request.task {
             Task::Statistic => Self::Statistic(request.compute(facts)?),
-            Task::Choose => Self::RuledOut(ruled_out_by_values(facts)?),
+            Task::Choose => Self::RuledOut(ruled_out_by_values(facts, request.column.kind.precision())?),
+            Task::Markers => Self::Markers(markers(facts)?.map(|marker| Some(marker?.value))),
             Task::Describe => Self::Survey(Survey::describe(facts, left_out)?),
             Task::Judge => Self::Survey(Survey::judge(request, facts, left_out)?),
             _ => Self::Learned(request.learn(facts)?),
@@ -94,7 +104,8 @@ pub trait Ledger: Default + Send {
 impl<T: Value> Ledger for Table<T> {
     fn add(&mut self, request: &Request, outcome: &Outcome) {
         match outcome {
-            Outcome::Learned(learned) => self.add_group(request, Some(learned)),
+            Outcome::Learned(learned) => self.add_with_finding(request, learned, request.finding::<T>(learned)),
+            Outcome::Markers(markers) => self.markers.push(*markers),
             Outcome::Statistic(statistic) => self.add_statistic(*statistic),
             Outcome::Survey(survey) => self.surveys.push(*survey),
             Outcome::RuledOut(reason) => self.ruled_out.clone_from(reason),
@@ -109,6 +120,8 @@ impl<T: Value> Ledger for Table<T> {
         self.statistics.extend(later.statistics);
         self.learned.extend(later.learned);
         self.surveys.extend(later.surveys);
+        self.markers.extend(later.markers);
+        self.findings.extend(later.findings);
     }
 }
 
@@ -136,9 +149,15 @@ impl<T: Value> Table<T> {
         self.inliers.push(Interval::EMPTY);
     }
 
+    /// Adds a group whose rows are counted under `finding` when they are judged.
+    pub fn add_with_finding(&mut self, request: &Request, learned: &Learned, finding: Option<Finding>) {
+        self.add_group(request, Some(learned));
+        self.findings.push(finding);
+    }
+
     /// Without `learned`, a group in which nothing is scored, flagged or treated.
     pub fn add_group(&mut self, request: &Request, learned: Option<&Learned>) {
-        let counts = |fit: &Fit| !(request.skips_flat_groups && meet(&fit.fences));
+        let counts = |fit: &Fit| !(request.skips_flat_groups && request.has_no_spread(fit));
         let learned = learned.map(|learned| Learned { fit: learned.fit.filter(counts), ..*learned });
         let learned = learned.as_ref();
         match request.task {
@@ -159,7 +178,7 @@ impl<T: Value> Table<T> {
             Task::Bounds => self.bounds.push(learned.and_then(|learned| request.bounds(learned))),
             Task::Statistic => self.statistics.push(None),
             Task::Learn => self.learned.extend(learned),
-            Task::Choose | Task::Describe | Task::Judge => {}
+            Task::Choose | Task::Markers | Task::Describe | Task::Judge => {}
         }
     }
 
@@ -167,7 +186,8 @@ impl<T: Value> Table<T> {
     pub fn finish(mut self, request: &Request) -> Result<Finished> {
         self.add_group(request, None);
         let (column, task) = (request.column.kind.clone(), request.task);
-        Ok(Finished::Applier(match task {
+        let applier: Box<dyn Apply> = match task {
+            Task::Markers => return Ok(Finished::Markers(self.markers)),
             Task::Learn => return Ok(Finished::Learned(self.learned)),
             Task::Describe | Task::Judge => return Ok(Finished::Surveys(self.surveys)),
             Task::Choose => return Ok(Finished::RuledOut(self.ruled_out)),
@@ -175,7 +195,8 @@ impl<T: Value> Table<T> {
             Task::Score { is_signed } => Box::new(Score { column, scorings: self.scorings, is_signed }),
             Task::Cap | Task::Null | Task::Impute => {
                 let substitutes = (task != Task::Null).then_some(self.substitutes);
-                Box::new(Treat { flag: Flag { column, inliers: self.inliers }, substitutes })
+                let counted_as = request.is_of_table.then(|| request.column.name.clone());
+                Box::new(Treat { flag: Flag { column, inliers: self.inliers }, counted_as, substitutes })
             }
             Task::Bounds => {
                 let side = |of: fn(Span) -> Real, inward| {
@@ -194,6 +215,12 @@ impl<T: Value> Table<T> {
                 let unit = request.statistic.map_or(Unit::Ratio, |statistic| statistic.unit);
                 Box::new(PerGroup(column.measures(&self.statistics, unit, Rounding::Nearest)?))
             }
-        }))
+        };
+        // Bounds show by themselves that there is no fit.
+        if task == Task::Bounds || self.findings.iter().all(Option::is_none) {
+            return Ok(Finished::Applier(applier));
+        }
+        let column = request.column.name.clone();
+        Ok(Finished::Applier(Box::new(WithFindings { column, findings: self.findings, inner: applier })))
     }
 }

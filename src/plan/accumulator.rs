@@ -32,6 +32,7 @@ impl Collector {
             kept.len() - 1
         })?;
         job.add(spec, places)?;
+        job.allows_empty_models = true;
         Ok(Self { job: Arc::new(job), kept, size: 0 })
     }
 

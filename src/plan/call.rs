@@ -15,7 +15,7 @@ use super::shape::{Role, Shape, column_name, is_whole, name_of};
 use super::syntax::{cut_option_name, is_wildcard, items_of, misplaced, option_name};
 use super::udf::{Aggregate, Marker};
 use crate::methods::functions::{Function, Output};
-use crate::methods::options::EXCLUDE_CURRENT;
+use crate::methods::options::{EXCLUDE_CURRENT, MODEL};
 use crate::methods::settings::Given;
 
 const MOST_COLUMNS: usize = 10_000;
@@ -54,7 +54,10 @@ impl Call {
                 "filter" if function.output != Output::Summary && !call.shape.roles.contains(&Role::Filter) => {
                     call.push(Role::Filter, value)
                 }
-                _ => call.push(Role::Option(name), value),
+                _ => {
+                    call.shape.has_fixed_model |= name == MODEL.name && is_same_for_all_rows(&value)?;
+                    call.push(Role::Option(name), value)
+                }
             }
         }
         // A stored model can score constants, but nothing can be learned from one.
@@ -282,9 +285,26 @@ impl Call {
         Ok(Expr::from(WindowFunction::new(self.udaf(), self.arguments)).alias(column))
     }
 
+    pub fn arguments_with(&self, has_role: impl Fn(&Role) -> bool) -> impl Iterator<Item = &Expr> {
+        self.shape
+            .roles
+            .iter()
+            .zip(&self.arguments)
+            .filter(move |(role, _)| has_role(role))
+            .map(|(_, argument)| argument)
+    }
+
     pub fn is_volatile(&self) -> bool {
         self.arguments.iter().any(Expr::is_volatile)
     }
+}
+
+fn is_same_for_all_rows(value: &Expr) -> Result<bool> {
+    let varies = |node: &Expr| match node {
+        Expr::ScalarSubquery(subquery) => Ok(!subquery.outer_ref_columns.is_empty()),
+        _ => Ok(matches!(node, Expr::Column(_) | Expr::OuterReferenceColumn(..))),
+    };
+    Ok(!value.exists(varies)?)
 }
 
 pub fn given(value: &Expr) -> Result<Given> {

@@ -13,6 +13,10 @@ extensions_options! {
         pub lowering: Lowering, default = Lowering::Auto
         /// The limit of the session's memory pool, which register_all notes for the choice between the two
         pub memory_limit: usize, default = usize::MAX
+        /// Whether a Session tells of rows that went unscored, were dropped or were changed
+        pub notices: bool, default = true
+        /// Whether a Session's query fails if one of its calls could not judge any row
+        pub fail_if_unscored: bool, default = false
     }
 }
 

@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
 use super::call::Call;
+use super::outlier_filter::OutlierFilter;
 use super::pick::pick;
 use super::shape::{Role, Shape, is_whole};
 use super::udf::{Aggregate, Marker};
@@ -100,6 +101,8 @@ impl Lowering {
             LogicalPlan::Sort(_) => attach_for_order_by,
             LogicalPlan::Projection(_) | LogicalPlan::Distinct(_) => attach_for_select,
             LogicalPlan::Window(_) => attach_for_window,
+            // A filter on top of another one is a second step, which learns from the rows that the first left.
+            LogicalPlan::Filter(ref filter) if matches!(*filter.input, LogicalPlan::Filter(_)) => fit_on,
             _ => attach,
         };
         let node = node.map_children(|input| attach(input, std::mem::take(&mut calls)).map(Transformed::yes))?.data;
@@ -117,8 +120,44 @@ impl Lowering {
     }
 }
 
+/// Adds a column for each named call. It is fitted on all rows of `input`, unless those are the outliers that a
+/// filter has kept.
+fn attach(input: LogicalPlan, mut calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
+    let mut below = &input;
+    while let LogicalPlan::Window(window) = below {
+        below = &window.input;
+    }
+    let LogicalPlan::Filter(filter) = below else { return fit_on(input, calls) };
+    let (outlier_filter, unfiltered) = (OutlierFilter::of(&filter.predicate)?, filter.input.schema());
+    let mut before_filter = Vec::new();
+    calls.retain(|(call, name)| {
+        let has_columns = call.arguments.iter().flat_map(Expr::column_refs).all(|column| unfiltered.has_column(column));
+        let moved = outlier_filter.on_same_rows(call).filter(|_| has_columns);
+        moved.map(|call| before_filter.push((call, name.clone()))).is_none()
+    });
+    fit_on(fit_before_filter(input, before_filter)?, calls)
+}
+
+/// `plan` is a filter, or window nodes over one.
+fn fit_before_filter(plan: LogicalPlan, mut calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
+    match plan {
+        _ if calls.is_empty() => Ok(plan),
+        LogicalPlan::Filter(Filter { predicate, input, .. }) => {
+            let fitted = fit_on(Arc::unwrap_or_clone(input), calls)?;
+            Ok(LogicalPlan::Filter(Filter::try_new(predicate, Arc::new(fitted))?))
+        }
+        _ => {
+            let fit = |input| fit_before_filter(input, std::mem::take(&mut calls)).map(Transformed::yes);
+            plan.map_children(fit)?.data.recompute_schema()
+        }
+    }
+}
+
 /// Adds a column for each named call, fitted on all rows of `input`.
-fn attach(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
+fn fit_on(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
+    if calls.is_empty() {
+        return Ok(input);
+    }
     let calls = calls.into_iter().map(|(call, name)| call.into_window(&name)).collect::<Result<_>>()?;
     Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(input))?))
 }
@@ -288,7 +327,7 @@ pub fn is_fit(plan: &LogicalPlan) -> bool {
 
 fn is_lowered(expr: &Expr) -> bool {
     window_shape(expr).is_some_and(|(shape, params)| {
-        !shape.roles.is_empty()
+        !shape.column.is_empty()
             && params.partition_by.is_empty()
             && params.order_by.is_empty()
             && params.filter.is_none()

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use arrow::array::{Array, ArrayRef, BooleanArray, UInt64Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::{Result, ScalarValue};
+use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, Expr, GroupsAccumulator, Signature, Volatility,
@@ -68,6 +68,10 @@ impl Accumulator for One {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
+        // Only a model has this type. It is NULL if the optimizer saw that there are no rows, and removed the fit.
+        if self.0 == ScalarValue::BinaryView(None) {
+            return exec_err!("fit_outliers: there are no rows to learn from. Such a model would flag nothing");
+        }
         Ok(self.0.clone())
     }
 

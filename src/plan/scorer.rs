@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::{Result, ScalarValue};
-use datafusion::logical_expr::{ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature};
+use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+};
 use rayon::ThreadPool;
 
 use super::bind::bind;
@@ -17,19 +19,22 @@ use super::threads::thread_pool;
 use super::udf::{UNCOERCED, result, result_type};
 use crate::helpers::locked;
 use crate::methods::settings::Given;
-use crate::model::call::unjudged;
+use crate::model::call::{count_results, unjudged};
 use crate::model::column::{cast, plain};
 use crate::model::job::Arguments;
 use crate::model::restored::Restored;
 use crate::model::spec::Spec;
+use crate::notices::{CallCounts, Finding};
 
 /// Decoded models are forgotten when their bytes come to more than this.
 const MOST_CACHED_BYTES: usize = 1 << 28;
 
 pub struct Scorer {
     pub shape: Shape,
-    cache: Mutex<Cache>,
-    pool: OnceLock<ThreadPool>,
+    /// What this call has counted in one query. Without it, nothing is counted.
+    pub counts: Option<Arc<CallCounts>>,
+    cache: Arc<Mutex<Cache>>,
+    pool: Arc<OnceLock<ThreadPool>>,
 }
 
 /// A model's length and its checksum.
@@ -54,7 +59,14 @@ fn print(bytes: &[u8]) -> Print {
 
 impl Scorer {
     pub fn new(shape: Shape) -> Self {
-        Self { shape, cache: Mutex::default(), pool: OnceLock::new() }
+        Self { shape, counts: None, cache: Arc::default(), pool: Arc::default() }
+    }
+
+    /// A copy for one query, which counts its findings and shares the decoded models.
+    #[cfg(feature = "files")]
+    pub fn counting(&self) -> Self {
+        let (shape, cache, pool) = (self.shape.clone(), Arc::clone(&self.cache), Arc::clone(&self.pool));
+        Self { shape, counts: Some(Arc::default()), cache, pool }
     }
 
     fn restore(&self, bytes: &[u8], spec: &Spec, key_types: Vec<DataType>, pool: &ThreadPool) -> Result<Arc<Cached>> {
@@ -93,7 +105,17 @@ impl Batch<'_> {
             (value, _) => value.to_array(rows.map_or(self.call.number_rows, Array::len)),
         };
         let columns: Vec<ArrayRef> = self.places.columns.iter().map(array).collect::<Result<_>>()?;
-        let Some(model) = model else { return Ok(unjudged(self.spec.function.output, &columns[0])) };
+        let counts = self.scorer.counts.as_deref();
+        let Some(model) = model else {
+            if self.scorer.shape.has_fixed_model {
+                return exec_err!(
+                    "{}: the model is NULL, so it would flag nothing. If a subquery gives it, check that this has a row",
+                    self.spec.function.name
+                );
+            }
+            counts.inspect(|counts| counts.add(Finding::NullModel, &self.spec.column_names(), columns[0].len()));
+            return Ok(unjudged(self.spec.function.output, &columns[0]));
+        };
         let keys: Vec<ArrayRef> = self.places.keys.iter().map(|(place, _)| array(place)).collect::<Result<_>>()?;
         let replacements = self.places.replacement.as_ref().map(array).transpose()?;
         let cached = self.scorer.restore(
@@ -102,7 +124,7 @@ impl Batch<'_> {
             keys.iter().map(|key| key.data_type().clone()).collect(),
             self.pool,
         )?;
-        let apply = || cached.restored.apply(&columns, &keys, replacements.as_ref());
+        let apply = || cached.restored.apply(&columns, &keys, replacements.as_ref(), counts);
         if cached.restored.is_detector { self.pool.install(apply) } else { apply() }
     }
 
@@ -143,7 +165,9 @@ impl ScalarUDFImpl for Scorer {
     }
 
     fn signature(&self) -> &Signature {
-        &UNCOERCED
+        // DataFusion may evaluate any other function twice for a row, which would count that row twice.
+        static COUNTING: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Volatile));
+        if self.counts.is_some() { &COUNTING } else { &UNCOERCED }
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
@@ -174,7 +198,7 @@ impl ScalarUDFImpl for Scorer {
         };
         let model = places.model.map(|place| &call.args[place]);
         let batch = Batch { scorer: self, spec, places, call: &call, pool };
-        Ok(ColumnarValue::Array(match model {
+        let results = match model {
             Some(ColumnarValue::Scalar(
                 ScalarValue::Binary(bytes) | ScalarValue::LargeBinary(bytes) | ScalarValue::BinaryView(bytes),
             )) => batch.results(bytes.as_deref(), None)?,
@@ -182,7 +206,9 @@ impl ScalarUDFImpl for Scorer {
                 batch.results_by_row(&models.to_array(call.number_rows)?)?
             }
             _ => batch.results(None, None)?,
-        }))
+        };
+        self.counts.iter().for_each(|counts| count_results(self.shape.function, &results, counts));
+        Ok(ColumnarValue::Array(results))
     }
 }
 

@@ -35,13 +35,22 @@ pub struct Shape {
     pub column: String,
     /// For a table function that was not told its columns.
     pub chooses_columns: bool,
+    /// Whether `model` is the same for all rows, as a subquery's or a parameter's is. Then it must not be NULL.
+    pub has_fixed_model: bool,
     /// Unless it has all rows of a group.
     pub frame: Option<WindowFrame>,
 }
 
 impl Shape {
     pub fn unread(function: &'static Function) -> Self {
-        Self { function, roles: Vec::new(), column: String::new(), chooses_columns: false, frame: None }
+        Self {
+            function,
+            roles: Vec::new(),
+            column: String::new(),
+            chooses_columns: false,
+            has_fixed_model: false,
+            frame: None,
+        }
     }
 
     pub fn key_names(&self) -> impl Iterator<Item = &str> {

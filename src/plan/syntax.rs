@@ -1,6 +1,6 @@
 //! Options and lists, as they come out of the SQL planner.
 
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, lit};
 
 use super::shape::name_of;
 use crate::methods::functions::Function;
@@ -17,6 +17,19 @@ pub fn items_of(value: Expr) -> Vec<Expr> {
         Expr::ScalarFunction(list) if matches!(list.name(), "struct" | "make_array") => list.args,
         one => vec![one],
     }
+}
+
+/// Named values as one option's, as in `{age: [999]}`.
+pub fn dictionary_of(entries: impl IntoIterator<Item = (String, Expr)>) -> Expr {
+    let arguments = entries.into_iter().flat_map(|(name, value)| [lit(name), value]);
+    datafusion::functions::core::expr_fn::named_struct(arguments.collect())
+}
+
+/// The inverse of `dictionary_of`. Gives `None` for any other value.
+pub fn entries_of(value: &Expr) -> Option<Vec<(String, Expr)>> {
+    let Expr::ScalarFunction(dictionary) = value else { return None };
+    let entry = |[name, value]: &[Expr; 2]| Some((name.as_literal()?.try_as_str()??.into(), value.clone()));
+    (dictionary.name() == "named_struct").then(|| dictionary.args.as_chunks().0.iter().map(entry).collect())?
 }
 
 /// The `k` of `k = 3`, whether or not a column has that name.

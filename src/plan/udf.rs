@@ -63,21 +63,33 @@ fn not_lowered<T>(function: &Function) -> Result<T> {
 /// A row function without `OVER`. It looks like a scalar function, so SQL lets it stand in every
 /// clause, until the lowering rule replaces it.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Marker(Shape);
+pub struct Marker {
+    shape: Shape,
+    /// In SQL, the call may have had a named window that DataFusion dropped.
+    is_from_sql: bool,
+}
 
 impl Marker {
     pub fn new(shape: Shape) -> Self {
-        Self(shape)
+        Self { shape, is_from_sql: false }
+    }
+
+    pub fn from_sql(shape: Shape) -> Self {
+        Self { shape, is_from_sql: true }
     }
 
     pub fn shape_of(udf: &ScalarUDF) -> Option<&Shape> {
-        udf.inner().downcast_ref::<Self>().map(|marker| &marker.0)
+        udf.inner().downcast_ref::<Self>().map(|marker| &marker.shape)
+    }
+
+    pub fn written_in_sql(udf: &ScalarUDF) -> Option<&Shape> {
+        udf.inner().downcast_ref::<Self>().filter(|marker| marker.is_from_sql).map(|marker| &marker.shape)
     }
 }
 
 impl ScalarUDFImpl for Marker {
     fn name(&self) -> &str {
-        &self.0.function.name
+        &self.shape.function.name
     }
 
     fn signature(&self) -> &Signature {
@@ -85,19 +97,19 @@ impl ScalarUDFImpl for Marker {
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        Ok(self.0.describe(arguments))
+        Ok(self.shape.describe(arguments))
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        result_type(&self.0, types)
+        result_type(&self.shape, types)
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
-        result(&self.0, arguments.arg_fields)
+        result(&self.shape, arguments.arg_fields)
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        not_lowered(self.0.function)
+        not_lowered(self.shape.function)
     }
 }
 

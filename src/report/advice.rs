@@ -54,7 +54,11 @@ pub fn about(source: &Source<'_>, column: &SummaryRow, histogram: &Histogram, is
             "It occurs {} times, apart from the other values. If it is one, make it NULL before you judge the rest.",
             count(repeats)
         );
-        return vec![advice(&title, &text, Some(format!("missing = [{value}]{method}")))];
+        return vec![advice(
+            &title,
+            &text,
+            Some(format!("missing = {{{}: [{value}]}}{method}", quoted(&column.column_name))),
+        )];
     }
     if summary.fences_meet() && five.min < five.max {
         let text =

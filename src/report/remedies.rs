@@ -107,17 +107,15 @@ fn suitable(source: &Source<'_>, column: &Column, is_small: bool) -> Vec<Treatme
 
 /// Caps all of these measurements, once their markers are NULL.
 pub fn clean_sql(source: &Source<'_>, columns: &[Column]) -> Option<String> {
-    let mut markers: Vec<f64> = columns.iter().filter_map(|column| column.marker).map(|marker| marker.value).collect();
-    markers.sort_by(f64::total_cmp);
-    markers.dedup();
-    let listed = joined(markers.iter().map(|marker| marker.to_string()));
+    let entry = |column: &Column| Some(format!("{}: [{}]", quoted(&column.name), column.marker?.value));
+    let markers = joined(columns.iter().filter_map(entry));
     let sql = format!(
         "SELECT * FROM clean_outliers({}{}, action = 'cap'{}{}{})",
         source.offered,
         list_option("columns", &source.named),
         source.method_option(),
         list_option("by", &source.by),
-        if markers.is_empty() { String::new() } else { format!(", missing = [{listed}]") }
+        if markers.is_empty() { String::new() } else { format!(", missing = {{{markers}}}") }
     );
     (!columns.is_empty()).then_some(sql)
 }

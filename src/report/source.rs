@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::rows::{ReportRows, path_literal};
 use crate::helpers::place_of;
 use crate::model::column::plain_type;
-use crate::session::{Session, Target, meant};
+use crate::session::{Session, Target, meant, without_notices};
 
 /// What to report. A name matches exactly, or else the one column that differs from it only in case.
 #[derive(Clone, Debug, Default)]
@@ -90,7 +90,7 @@ impl<'a> Source<'a> {
 
     /// NaN and the infinities arrive as NULL does.
     pub async fn query<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>> {
-        let batches = self.session.sql(sql).await?.collect().await?;
+        let batches = without_notices(self.session.sql(sql).await?)?.collect().await?;
         let mut writer = ArrayWriter::new(Vec::<u8>::new());
         for batch in &batches {
             writer.write(batch)?;

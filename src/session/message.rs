@@ -14,6 +14,7 @@ pub fn message(error: &DataFusionError) -> String {
             format!("the query needs more than the memory limit. Raise it (--memory-limit). {cause}")
         }
         DataFusionError::IoError(cause) => cause.to_string(),
+        DataFusionError::External(cause) => cause.to_string(),
         DataFusionError::ArrowError(cause, _) => cause.to_string(),
         DataFusionError::ParquetError(cause) => cause.to_string(),
         other => other.strip_backtrace(),
@@ -42,7 +43,7 @@ pub fn with_remedy(
     text_columns: &[TextColumn],
 ) -> DataFusionError {
     let message = message(&error);
-    for TextColumn { name, because } in text_columns {
+    for TextColumn { name, because, .. } in text_columns {
         if let Some((function, _)) = message.split_once(&is_text(name)) {
             return DataFusionError::Plan(format!("{function}{}. {because}", is_text(name)));
         }
@@ -66,8 +67,6 @@ pub fn with_remedy(
                 .into(),
             _ => format!("The tables are {}", tables.join(", ")),
         }
-    } else if message.starts_with("QUALIFY clause requires") {
-        "Add OVER () to the call, as in QUALIFY is_outlier_iqr(x) OVER ()".into()
     } else if message.starts_with("Invalid function 'episode'") {
         return DataFusionError::Plan("episode needs the rows' order, as in episode(flag) OVER (ORDER BY ts)".into());
     } else if message.starts_with("Invalid function") {

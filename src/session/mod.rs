@@ -1,21 +1,24 @@
 //! A session that reads files as people save them, and writes files that lose nothing.
 
+mod cancel;
 mod catalog;
 mod functions;
+mod keep_order;
 mod kind;
 mod memory;
 mod message;
 mod names;
-mod order;
 mod paths;
 mod prepare;
+mod query_notices;
 mod read;
 mod spelling;
 mod statement;
 mod store;
 mod syntax;
+mod tokens;
+mod unsupported;
 mod watch;
-mod windows;
 mod write;
 
 use std::io::Write;
@@ -32,17 +35,26 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser;
 
 use crate::functions::{on_columns_chosen, register_all};
+use crate::plan::checked_scan::check_all_scans;
+use crate::plan::order::in_order;
+use crate::plan::physical::physical_rule;
+use cancel::with_cancellable_joins;
 use catalog::{Catalog, Source};
 pub use kind::table_name;
 pub use message::{message, visible};
+use query_notices::with_notices;
 pub use statement::Statement;
 pub use watch::Progress;
 use watch::Watch;
 pub use write::{Format, Target};
-#[cfg(feature = "report")]
-pub use {names::meant, write::write_bytes};
 #[cfg(feature = "cluster")]
-pub use {order::KEEP_ORDER, read::shares::SHARE_ROWS};
+pub use {
+    keep_order::KEEP_ORDER,
+    query_notices::for_each_function,
+    read::shares::{RowGroups, SHARE_ROWS},
+};
+#[cfg(feature = "report")]
+pub use {names::meant, query_notices::without_notices, write::write_bytes};
 
 /// Scans are a tenth faster than with DataFusion's 8,192. Just under a power of two, since the
 /// allocator rounds a column of exactly 256 KiB up by a quarter.
@@ -121,10 +133,20 @@ impl Session {
         let (watch, runtime) = (Arc::<Watch>::default(), memory::runtime(memory_limit)?);
         let catalog = Arc::new(Catalog::new(Arc::clone(&watch), Arc::clone(&runtime), partitions));
         let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
+        let (told, cancelled) = (Arc::clone(&watch), Arc::clone(&watch));
         let context = SessionContext::new_with_state(
             state
-                .with_physical_optimizer_rule(Arc::new(order::KeepOrder))
+                .with_physical_optimizer_rule(physical_rule("tell_notices", move |plan, config| {
+                    with_notices(plan, config, &told)
+                }))
+                .with_physical_optimizer_rule(physical_rule(keep_order::KEEP_ORDER, |plan, _| {
+                    keep_order::keep_order(plan)
+                }))
                 .with_physical_optimizer_rule(Arc::new(read::shares::ShareRows))
+                .with_physical_optimizer_rule(physical_rule("cancellable_joins", move |plan, _| {
+                    with_cancellable_joins(plan, &cancelled.stop())
+                }))
+                .with_physical_optimizer_rule(physical_rule("check_all_scanned_files", |plan, _| check_all_scans(plan)))
                 .build(),
         );
         context.register_object_store(
@@ -132,6 +154,7 @@ impl Session {
             Arc::new(store::DirectFiles::default()),
         );
         register_all(&context)?;
+        context.add_analyzer_rule(Arc::new(query_notices::CountModelCalls));
         let catalogs = context
             .catalog(&defaults.default_catalog)
             .ok_or_else(|| plan_datafusion_err!("there is no default catalog"))?;
@@ -158,6 +181,12 @@ impl Session {
     /// Calls `listener` with each choice that a user should know of, such as a row of totals that was left out.
     pub fn on_notice(&self, listener: impl Fn(&str) + Send + Sync + 'static) {
         self.watch.listen(Arc::new(listener));
+    }
+
+    /// Makes the queries that are running fail soon. Dropping a query's future does that too, except inside a join
+    /// that finds no matches. Later queries are not affected.
+    pub fn cancel(&self) {
+        self.watch.cancel();
     }
 
     /// How far the latest reading or query has come.
@@ -200,6 +229,9 @@ impl Session {
             LogicalPlan::Statement(statement) => !matches!(statement, logical_expr::Statement::Execute(_)),
             other => matches!(other, LogicalPlan::Ddl(_)),
         };
+        if !unsupported::can_change_rows(&plan, &self.context.state())? {
+            return Ok(Outcome::Done);
+        }
         let rows = self.context.execute_logical_plan(plan).await?;
         if changes_something { rows.collect().await.map(|_| Outcome::Done) } else { Ok(Outcome::Rows(Box::new(rows))) }
     }
@@ -207,14 +239,14 @@ impl Session {
     /// The rows in the order of their input, unless the query sorts, joins or aggregates.
     pub async fn stream(&self, rows: DataFrame) -> Result<SendableRecordBatchStream> {
         let (plan, context) = self.start(rows).await?;
-        order::in_order(&plan, context)
+        in_order(&plan, context)
     }
 
     /// Writes the rows as text, in that same order. Returns how many there were.
     pub async fn print(&self, rows: DataFrame, format: Format, out: &mut (dyn Write + Send)) -> Result<u64> {
         let (plan, context) = self.start(rows).await?;
         let threads = context.session_config().target_partitions();
-        write::print(order::in_order(&plan, context)?, format, threads, out).await
+        write::print(in_order(&plan, context)?, format, threads, out).await
     }
 
     /// Writes the rows in that same order, all or nothing. Returns how many there were.
@@ -222,7 +254,7 @@ impl Session {
         let (plan, context) = self.start(rows.clone()).await?;
         let shortcut = write::Shortcut::find(rows, &plan, target).await?;
         shortcut.iter().for_each(|shortcut| self.watch.start_running(&shortcut.plan));
-        write::write(&plan, shortcut, context, target).await
+        write::write(&plan, shortcut, context, target, &self.watch).await
     }
 
     async fn start(&self, rows: DataFrame) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {

@@ -1,6 +1,7 @@
 //! Names without quotes match exactly, or else in any case. DataFusion would put them in lower case, so this
 //! finds the column that each means and puts that name in quotes.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use arrow::datatypes::{DataType, Fields};
@@ -11,6 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::syntax::{first_argument, is_table_function};
+use crate::plan::named_windows::normalised;
 
 /// The one of `names` that is `typed` exactly, or else the only one that is so in another case.
 pub fn meant<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
@@ -20,11 +22,6 @@ pub fn meant<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>) -> Op
     let alike: Vec<&String> = names.into_iter().filter(is_alike).collect();
     let is_unique = alike.iter().all(|name| *name == alike[0]);
     alike.iter().find(|name| **name == typed).or(alike.first().filter(|_| is_unique)).copied()
-}
-
-/// What DataFusion takes a name for.
-pub fn normalised(name: &Ident) -> String {
-    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
 }
 
 /// Returns whether `name` is one of `names`.
@@ -280,7 +277,10 @@ impl Binder {
             }
             _ => Relation::default(),
         };
-        let columns = input.1.iter().flat_map(|name| [name.clone(), format!("{name}_original")]).collect();
+        let audited = input.1.iter().map(|name| format!("{name}_original"));
+        // Without repeats, or the list would double with each call that is nested in another.
+        let mut seen = HashSet::new();
+        let columns = input.1.iter().cloned().chain(audited).filter(|name| seen.insert(name.clone())).collect();
         self.scopes.push(vec![input]);
         arguments[taken..].iter_mut().for_each(|argument| self.expressions(argument));
         self.scopes.pop();
@@ -288,7 +288,7 @@ impl Binder {
     }
 }
 
-fn constraint_of(join: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+pub fn constraint_of(join: &mut JoinOperator) -> Option<&mut JoinConstraint> {
     use JoinOperator::*;
     match join {
         Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) | LeftSemi(on)

@@ -1,9 +1,10 @@
 //! From a parsed statement to a plan.
 
 use datafusion::catalog::SchemaProvider;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, CreateExternalTable, Statement};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{ObjectName, Query, visit_relations_mut};
@@ -16,11 +17,15 @@ use super::kind::Kind;
 use super::message::with_remedy;
 use super::names::Binder;
 use super::paths::FindTables;
+use super::read::TextColumn;
 use super::read::options::ReadOptions;
 use super::spelling::Respell;
 use super::syntax::visit;
-use super::windows::WriteOutWindows;
+use super::unsupported::{refuse_ignored_syntax, refuse_unknown_replacements};
 use super::write::option_text;
+use crate::model::text_dates::ordered_by_text_dates;
+use crate::plan::named_windows::{WriteOutWindows, normalised};
+use crate::plan::validate::validate;
 
 impl Session {
     pub(super) async fn plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
@@ -30,13 +35,14 @@ impl Session {
         {
             return plan_err!("EXPLAIN ANALYZE cannot run a COPY. Give it the query alone");
         }
+        let (state, mut binder) = (self.context.state(), Binder::new());
+        refuse_ignored_syntax(&mut statement, &state)?;
         let mut finder = FindTables { catalog: &self.catalog, names: Vec::new() };
         if let Some(error) =
             visit(&mut statement, &mut finder).or_else(|| visit(&mut statement, &mut WriteOutWindows::default()))
         {
             return Err(error);
         }
-        let (state, mut binder) = (self.context.state(), Binder::new());
         for name in finder.names {
             let Ok(reference) = object_name_to_table_reference(name.clone(), true) else { continue };
             if let Ok(schema) = state.schema_for_ref(reference.clone())
@@ -53,11 +59,16 @@ impl Session {
         }
         visit(&mut statement, &mut Respell(&state));
         let sql = statement.to_string();
-        state.statement_to_plan(statement).await.map_err(|error| {
+        refuse_unknown_replacements(&mut statement, &state).await?;
+        let plan = state.statement_to_plan(statement).await.map_err(|error| {
             let names: Vec<String> =
                 self.catalog.table_names().iter().map(|name| quote_identifier(name).into()).collect();
             with_remedy(error, &sql, &names, &self.catalog.text_columns())
-        })
+        })?;
+        // The analyzer would come too late for a view, whose plan is coerced when it is stored.
+        validate(&plan)?;
+        refuse_windows_over_text_dates(&plan, &self.catalog.text_columns())?;
+        Ok(plan)
     }
 
     /// `CREATE EXTERNAL TABLE` without columns asks for what `add_table` does. Returns whether this was one.
@@ -69,11 +80,14 @@ impl Session {
         if !create.columns.is_empty() || !create.order_exprs.is_empty() || create.unbounded || path.contains("://") {
             return Ok(false);
         }
+        if !create.table_partition_cols.is_empty() {
+            return plan_err!("PARTITIONED BY is not supported without columns. Folders such as year=2024 need none");
+        }
         let option = |(key, value): &(String, _)| {
             (key.to_lowercase().trim_start_matches("format.").replace("has_header", "header"), vec![option_text(value)])
         };
         let options = ReadOptions::new(kind, create.options.iter().map(option).collect())?;
-        let name = name.as_ident().map(super::names::normalised).unwrap_or_default();
+        let name = name.as_ident().map(normalised).unwrap_or_default();
         if create.or_replace {
             self.catalog.deregister_table(&name)?;
         }
@@ -82,6 +96,34 @@ impl Session {
         }
         Ok(true)
     }
+}
+
+/// Our own frames look at their keys' values. DataFusion's window functions do not, so for those this goes by what the
+/// CSV reader found.
+fn refuse_windows_over_text_dates(plan: &LogicalPlan, text_columns: &[TextColumn]) -> Result<()> {
+    let check = |node: &LogicalPlan, key: &Expr| {
+        let Some(key) = key.try_as_col() else { return Ok(()) };
+        let is_text = |input: &&LogicalPlan| {
+            input.schema().qualified_field_from_column(key).is_ok_and(|(_, field)| field.data_type().is_string())
+        };
+        match text_columns.iter().find(|column| column.name == key.name) {
+            Some(column) if column.has_ambiguous_dates && node.inputs().iter().any(is_text) => {
+                plan_err!("{}. {}", ordered_by_text_dates(&format!("the column {}", column.name)), column.because)
+            }
+            _ => Ok(()),
+        }
+    };
+    let check_node = |node: &LogicalPlan| {
+        node.apply_expressions(|root| {
+            root.apply(|expr| {
+                if let Expr::WindowFunction(window) = expr {
+                    window.params.order_by.iter().try_for_each(|key| check(node, &key.expr))?;
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
+    };
+    plan.apply_with_subqueries(check_node).map(drop)
 }
 
 pub fn query_of(copy: &CopyToStatement) -> Result<Statement> {

@@ -4,9 +4,11 @@ use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Array, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, VisitorMut,
+    Array, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, Query, Select, VisitMut,
+    VisitorMut, WindowSpec, WindowType,
 };
 
+use crate::methods::functions::Function;
 use crate::plan::udf::Aggregate;
 
 pub struct Respell<'a>(pub &'a SessionState);
@@ -14,14 +16,65 @@ pub struct Respell<'a>(pub &'a SessionState);
 impl VisitorMut for Respell<'_> {
     type Break = ();
 
+    /// DataFusion allows `QUALIFY` only with a window function in it.
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        select.qualify.visit(&mut AddEmptyWindows { state: self.0, depth: 0 })
+    }
+
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
         if let Expr::Function(function) = expr
             && let FunctionArguments::List(list) = &mut function.args
-            && let Some(known) = self.0.aggregate_functions().get(&function.name.to_string().to_lowercase())
-            && Aggregate::shape_of(known).is_some()
+            && our_function(&function.name, self.0).is_some()
         {
             list.args.iter_mut().for_each(respell);
         }
+        ControlFlow::Continue(())
+    }
+}
+
+fn our_function(name: &ObjectName, state: &SessionState) -> Option<&'static Function> {
+    Some(Aggregate::shape_of(state.aggregate_functions().get(&name.to_string().to_lowercase())?)?.function)
+}
+
+/// Adds `OVER ()` to the outermost row functions of an expression.
+struct AddEmptyWindows<'a> {
+    state: &'a SessionState,
+    /// How many subqueries and window calls enclose the visited node.
+    depth: usize,
+}
+
+impl VisitorMut for AddEmptyWindows<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Expr::Function(call) = expr {
+            if self.depth == 0 && our_function(&call.name, self.state).is_some_and(|function| !function.is_aggregate())
+            {
+                let all_rows = WindowSpec {
+                    window_name: None,
+                    partition_by: Vec::new(),
+                    order_by: Vec::new(),
+                    window_frame: None,
+                };
+                call.over.get_or_insert(WindowType::WindowSpec(all_rows));
+            }
+            self.depth += usize::from(call.over.is_some());
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        self.depth -= usize::from(matches!(expr, Expr::Function(call) if call.over.is_some()));
         ControlFlow::Continue(())
     }
 }

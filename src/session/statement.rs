@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::message::message;
+use super::tokens::{check_depth, keyword_of, with_implicit_selects};
 
 /// One parsed statement, for [`Session::run`](super::Session::run).
 #[derive(Clone, Debug)]
@@ -31,6 +32,8 @@ impl Statement {
             let line = first.span.start.line;
             let keyword = keyword_of(first);
             let parsed = bound(tokens, keyword, variables).and_then(|tokens| {
+                check_depth(&tokens)?;
+                let tokens = with_implicit_selects(tokens);
                 let parsed = DFParserBuilder::new(tokens.clone()).build()?.parse_statements();
                 parsed.map(|mut parsed| parsed.pop_front().map(|parsed| Self { parsed, line, tokens })).map_err(
                     |error| {
@@ -89,10 +92,6 @@ impl Statement {
 
 fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?)
-}
-
-fn keyword_of(token: &TokenWithSpan) -> Keyword {
-    if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
 }
 
 /// The tokens of a statement that begins with `first`, with values in place of variables.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
 use crate::helpers::locked;
+use crate::stats::stop::Stop;
 
 type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -13,6 +14,14 @@ type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 pub struct Watch {
     listener: Mutex<Option<Listener>>,
     stage: Mutex<Option<Stage>>,
+    /// The cancellation flag of the queries that were planned since the last cancellation.
+    stop: Mutex<Stop>,
+}
+
+impl std::fmt::Debug for Watch {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Watch").finish_non_exhaustive()
+    }
 }
 
 enum Stage {
@@ -32,6 +41,14 @@ pub enum Progress {
 }
 
 impl Watch {
+    pub fn stop(&self) -> Stop {
+        locked(&self.stop).clone()
+    }
+
+    pub fn cancel(&self) {
+        std::mem::take(&mut *locked(&self.stop)).raise();
+    }
+
     pub fn listen(&self, listener: Listener) {
         *locked(&self.listener) = Some(listener);
     }

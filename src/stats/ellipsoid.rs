@@ -15,11 +15,11 @@ const DEPENDENT: f64 = 1e-10;
 /// Coordinates should be standardised.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ellipsoid {
-    center: Vec<f64>,
+    pub center: Vec<f64>,
     /// The rows of `L` below its diagonal, end to end.
-    slopes: Vec<f64>,
+    pub slopes: Vec<f64>,
     /// `D`: the variance of each residual.
-    variances: Vec<f64>,
+    pub variances: Vec<f64>,
     /// How many directions the rows extend in.
     pub rank: u32,
 }

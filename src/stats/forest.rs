@@ -18,27 +18,27 @@ const MOST_SPLITS_SWEPT: usize = 511;
 
 #[derive(Serialize, Deserialize)]
 pub struct Forest {
-    trees: Vec<Tree>,
+    pub trees: Vec<Tree>,
     /// How many rows each tree was grown on.
-    sample_size: u64,
+    pub sample_size: u64,
     #[serde(skip)]
-    sweep: OnceLock<Option<Sweep>>,
+    pub sweep: OnceLock<Option<Sweep>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Tree {
+pub struct Tree {
     /// Each before its left subtree's, and those before its right subtree's.
-    splits: Vec<Split>,
+    pub splits: Vec<Split>,
     /// For each leaf from left to right, its depth plus the expected rest of the path.
-    paths: Vec<f64>,
+    pub paths: Vec<f64>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Split {
-    column: u32,
+pub struct Split {
+    pub column: u32,
     /// Greater values go right.
-    threshold: f64,
-    first_right_leaf: u32,
+    pub threshold: f64,
+    pub first_right_leaf: u32,
 }
 
 /// The mean length of a failed search in a binary search tree of `rows` keys.
@@ -208,7 +208,7 @@ impl Grower<'_> {
 /// Each value becomes its 16-bit rank among its column's thresholds, and each row holds the
 /// leftmost leaf that it can still reach. A split is then two comparisons and a blend for a whole
 /// vector of rows, which beats walking although every row meets every split.
-struct Sweep {
+pub struct Sweep {
     /// For each column, ascending, and padded with infinities to a power of two.
     thresholds: Vec<Vec<f64>>,
     trees: Vec<(Vec<Step>, Box<[f64; MOST_SPLITS_SWEPT + 1]>)>,

@@ -1,7 +1,6 @@
 //! The distinct locations of some rows, indexed for exact neighbour searches.
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::kdtree::{Coarse, Gauge, Key, LEAF, Seeker, Tree, arrange};
 use super::kernels::{set_bits, word};
@@ -11,19 +10,17 @@ use super::shuffle::Shuffle;
 use super::stop::{Stop, Stopped};
 
 /// What is stored of `Places`. The index is built again from it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Locations {
     /// What each column's differences are multiplied by. Scaling the coordinates instead would
     /// round equal differences apart.
     pub weights: Vec<f64>,
     /// Location after location, in the tree's order.
-    coordinates: Vec<f64>,
+    pub coordinates: Vec<f64>,
     /// How many rows lie at each.
     pub counts: Vec<u32>,
 }
 
-#[derive(Deserialize)]
-#[serde(try_from = "Locations")]
 pub struct Places {
     pub locations: Locations,
     /// A power of two that distances are multiplied by, so that their squares stay in range.
@@ -47,27 +44,18 @@ pub struct Neighbour {
     pub place: u32,
 }
 
-impl Serialize for Places {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.locations.serialize(serializer)
-    }
-}
-
-impl TryFrom<Locations> for Places {
-    type Error = &'static str;
-
-    fn try_from(locations: Locations) -> Result<Self, Self::Error> {
+impl Places {
+    /// Builds the index again. Gives `None` if no fit could have made these locations.
+    pub fn from_locations(locations: Locations) -> Option<Self> {
         let Locations { weights, coordinates, counts } = &locations;
         let is_sound = !coordinates.is_empty()
             && weights.len().checked_mul(counts.len()) == Some(coordinates.len())
             && weights.iter().all(|weight| weight.is_finite() && *weight > 0.0)
             && coordinates.iter().all(|coordinate| coordinate.abs() <= FARTHEST)
             && !counts.contains(&0);
-        if is_sound { Ok(Self::index(locations)) } else { Err("unsound locations") }
+        is_sound.then(|| Self::index(locations))
     }
-}
 
-impl Places {
     /// The places of at least one row, and the place of each row.
     pub fn of(points: &Points, weights: Vec<f64>) -> (Self, Vec<u32>) {
         let order = Shuffle::new(points).order();

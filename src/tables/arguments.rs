@@ -1,17 +1,19 @@
 //! A table function's own options, and the columns that they select.
 
-use arrow::datatypes::Field;
+use std::collections::HashMap;
+
+use arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use crate::methods::functions::Output;
 use crate::methods::measurement::ruled_out_by_name;
-use crate::methods::options::{METHOD, MODEL, Opt, Setting, as_typed, listed};
+use crate::methods::options::{METHOD, MODEL, Opt, Setting, as_typed, listed, number};
 use crate::methods::tables::{ACTION, AUDIT, CLEAN, COLUMNS, EXCLUDE, MISSING, PREFIX, SUMMARY, TableFunction};
 use crate::model::column::{ColumnType, plain_type};
 use crate::plan::shape::name_of;
-use crate::plan::syntax::items_of;
+use crate::plan::syntax::{entries_of, items_of};
 
 pub struct Arguments {
     pub function: &'static TableFunction,
@@ -19,9 +21,8 @@ pub struct Arguments {
     pub columns: Vec<usize>,
     /// Whether the fit, or a stored model, is yet to choose among them.
     pub chooses_columns: bool,
-    pub missing: Vec<ScalarValue>,
-    /// The places of the columns that `missing` applies to.
-    pub with_markers: Vec<usize>,
+    /// For some columns' indices, the values of their types that `missing` turns into NULL.
+    pub missing: HashMap<usize, Vec<ScalarValue>>,
     pub prefix: String,
     /// `None` drops rows.
     pub treatment: Option<Output>,
@@ -75,12 +76,6 @@ impl Arguments {
             Some(Expr::Literal(text, _)) if matches!(text.try_as_str(), Some(Some(_))) => text.to_string(),
             Some(other) => return reader.not_allowed(&PREFIX, other),
         };
-        let marker = |item: Expr| match item {
-            Expr::Literal(value, _) if value.data_type().is_numeric() || value.data_type().is_temporal() => Ok(value),
-            other => reader.not_allowed(&MISSING, &other),
-        };
-        let missing =
-            reader.value(&MISSING)?.cloned().into_iter().flat_map(items_of).map(marker).collect::<Result<_>>()?;
 
         let (listed, excluded) = (reader.places(&COLUMNS)?, reader.places(&EXCLUDE)?);
         if listed.is_some() && excluded.is_some() {
@@ -130,8 +125,8 @@ impl Arguments {
         let may_measure = |place: &usize| {
             !chooses_columns || (!is_key(field(place)) && ruled_out_by_name(field(place).name()).is_none())
         };
-        let with_markers = columns.iter().copied().filter(may_measure).collect();
-        Ok(Self { function, columns, chooses_columns, missing, with_markers, prefix, treatment, audit, for_the_method })
+        let missing = reader.missing(columns.iter().copied().filter(may_measure))?;
+        Ok(Self { function, columns, chooses_columns, missing, prefix, treatment, audit, for_the_method })
     }
 }
 
@@ -172,11 +167,48 @@ impl Reader<'_> {
         }
     }
 
-    /// A name matches exactly, or else the one column that differs from it only in case.
+    /// Reads `missing`. A plain list applies to each of the `default_columns` whose type can hold its values.
+    fn missing(&self, default_columns: impl Iterator<Item = usize>) -> Result<HashMap<usize, Vec<ScalarValue>>> {
+        let Some(value) = self.value(&MISSING)? else { return Ok(HashMap::new()) };
+        let markers = |list: &Expr| -> Result<Vec<ScalarValue>> {
+            let marker = |item: Expr| match item {
+                Expr::Literal(value, _) if value.data_type().is_numeric() || value.data_type().is_temporal() => {
+                    Ok(value)
+                }
+                other => self.not_allowed(&MISSING, &other),
+            };
+            items_of(list.clone()).into_iter().map(marker).collect()
+        };
+        let field = |column: usize| self.input.schema().field(column);
+        let Some(entries) = entries_of(value) else {
+            let markers = markers(value)?;
+            let held =
+                |column| markers.iter().filter_map(|marker| as_value_of(marker, field(column).data_type())).collect();
+            return Ok(default_columns.map(|column| (column, held(column))).collect());
+        };
+        let columns = self.indices(&MISSING, entries.iter().map(|(name, _)| lit(name)))?;
+        let of_column = |(column, (name, list)): (usize, &(String, Expr))| {
+            let data_type = field(column).data_type();
+            let held = |marker: ScalarValue| match as_value_of(&marker, data_type) {
+                Some(value) => Ok(value),
+                None => self.function.refuse(format!(
+                    "missing gives {} for the column {name}, but its type, {data_type}, has no such value",
+                    as_typed(&marker)
+                )),
+            };
+            Ok((column, markers(list)?.into_iter().map(held).collect::<Result<_>>()?))
+        };
+        columns.into_iter().zip(&entries).map(of_column).collect()
+    }
+
     fn places(&self, option: &Opt) -> Result<Option<Vec<usize>>> {
+        self.value(option)?.map(|value| self.indices(option, items_of(value.clone()))).transpose()
+    }
+
+    /// A name matches exactly, or else the one column that differs from it only in case.
+    fn indices(&self, option: &Opt, names: impl IntoIterator<Item = Expr>) -> Result<Vec<usize>> {
         let (schema, mut places) = (self.input.schema(), Vec::new());
-        let Some(value) = self.value(option)? else { return Ok(None) };
-        for item in items_of(value.clone()) {
+        for item in names {
             let name = match &item {
                 Expr::Column(column) => column.name.as_str(),
                 Expr::Literal(text, _) if let Some(Some(text)) = text.try_as_str() => text,
@@ -203,6 +235,14 @@ impl Reader<'_> {
                 }
             }
         }
-        Ok(Some(places))
+        Ok(places)
     }
+}
+
+/// `None` if no value of the type equals the marker.
+fn as_value_of(marker: &ScalarValue, data_type: &DataType) -> Option<ScalarValue> {
+    let plain = plain_type(data_type);
+    let value = marker.cast_to(plain).ok().filter(|_| plain.is_numeric() == marker.data_type().is_numeric())?;
+    let is_exact = !plain.is_numeric() || plain.is_floating() || number(&value)?.float == number(marker)?.float;
+    is_exact.then(|| value.cast_to(data_type).ok())?
 }

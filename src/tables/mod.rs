@@ -5,7 +5,7 @@ mod arguments;
 use std::sync::Arc;
 
 use arrow::array::new_empty_array;
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::Field;
 use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::{Column, Result, ScalarValue, UnnestOptions};
 use datafusion::functions::core::expr_fn::get_field;
@@ -13,13 +13,13 @@ use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit, when};
 
 use crate::methods::functions::{Function, Output};
-use crate::methods::options::number;
 use crate::methods::settings::Settings;
 use crate::methods::tables::{CLEAN, DETECT, SUMMARY, TableFunction};
 use crate::model::job::{self, Job};
 use crate::model::spec::{self, Spec};
 use crate::model::summary::cell_names;
 use crate::plan::call::Call;
+use crate::plan::validate::check_options;
 use arguments::Arguments;
 
 /// `options` are as they were typed, each a name and its value.
@@ -57,17 +57,22 @@ impl Table {
         };
         let treated =
             |place: usize, value: Expr| Ok(self.call(CLEAN.call(output), vec![(place, value)])?.into_scalar());
-        let mut exprs = self.outputs(treated)?;
-        for &place in self.arguments.columns.iter().filter(|_| self.arguments.audit) {
-            let original = Expr::Column(self.column(place));
-            let is_changed = binary_expr(exprs[place].clone().unalias(), Operator::IsDistinctFrom, original.clone());
-            exprs.push(
-                when(is_changed, original)
-                    .end()?
-                    .alias(self.new_name(&format!("{}_original", self.field(place).name()))?),
-            );
+        if !self.arguments.audit {
+            let exprs = self.outputs(treated)?;
+            return LogicalPlanBuilder::from(self.input).project(exprs)?.build();
         }
-        LogicalPlanBuilder::from(self.input).project(exprs)?.build()
+        // The treated values get columns of their own first, so that each is computed and counted once.
+        let temporary = |index: usize| Expr::Column(Column::new_unqualified(format!("__treated_{index}")));
+        let mut with_treated: Vec<Expr> = self.input.schema().columns().into_iter().map(Expr::Column).collect();
+        let mut exprs = self.outputs(|index, _| Ok(temporary(index)))?;
+        for &index in &self.arguments.columns {
+            with_treated.push(treated(index, self.value(index)?)?.alias(temporary(index).schema_name().to_string()));
+            let original = Expr::Column(self.column(index));
+            let is_changed = binary_expr(temporary(index), Operator::IsDistinctFrom, original.clone());
+            let name = self.new_name(&format!("{}_original", self.field(index).name()))?;
+            exprs.push(when(is_changed, original).end()?.alias(name));
+        }
+        LogicalPlanBuilder::from(self.input).project(with_treated)?.project(exprs)?.build()
     }
 
     /// One aggregate gives all rows as a list, which is then unnested.
@@ -123,9 +128,8 @@ impl Table {
     /// A column with its markers turned into NULL.
     fn value(&self, place: usize) -> Result<Expr> {
         let (column, data_type) = (Expr::Column(self.column(place)), self.field(place).data_type());
-        let markers: Vec<Expr> =
-            self.arguments.missing.iter().filter_map(|marker| as_value_of(marker, data_type)).map(lit).collect();
-        if markers.is_empty() || !self.arguments.with_markers.contains(&place) {
+        let markers: Vec<Expr> = self.arguments.missing.get(&place).into_iter().flatten().cloned().map(lit).collect();
+        if markers.is_empty() {
             return Ok(column);
         }
         when(column.clone().in_list(markers, false), lit(ScalarValue::try_from(data_type)?)).otherwise(column)
@@ -135,9 +139,10 @@ impl Table {
     fn outputs(&self, change: impl Fn(usize, Expr) -> Result<Expr>) -> Result<Vec<Expr>> {
         let output = |place: usize| {
             let Column { relation, name, .. } = self.column(place);
-            match self.arguments.columns.contains(&place).then(|| change(place, self.value(place)?)).transpose()? {
-                Some(Expr::Column(_)) | None => Ok(Expr::Column(self.column(place))),
-                Some(changed) => Ok(changed.alias_qualified_with_metadata(
+            let value = self.value(place)?;
+            match if self.arguments.columns.contains(&place) { change(place, value)? } else { value } {
+                Expr::Column(column) if column == self.column(place) => Ok(Expr::Column(column)),
+                changed => Ok(changed.alias_qualified_with_metadata(
                     relation,
                     name,
                     Some(FieldMetadata::from(self.field(place).metadata())),
@@ -158,6 +163,7 @@ impl Table {
         let columns = values.into_iter().map(|(place, value)| (self.field(place).name().clone(), value));
         let mut call = Call::new(function, columns, self.arguments.for_the_method.clone())?;
         call.shape.chooses_columns = self.arguments.chooses_columns;
+        check_options(&call, self.input.schema())?;
         Ok(call)
     }
 
@@ -170,12 +176,4 @@ impl Table {
         }
         Ok(name)
     }
-}
-
-/// `None` if no value of the type equals the marker.
-fn as_value_of(marker: &ScalarValue, data_type: &DataType) -> Option<ScalarValue> {
-    let plain = crate::model::column::plain_type(data_type);
-    let value = marker.cast_to(plain).ok().filter(|_| plain.is_numeric() == marker.data_type().is_numeric())?;
-    let is_exact = !plain.is_numeric() || plain.is_floating() || number(&value)?.float == number(marker)?.float;
-    is_exact.then(|| value.cast_to(data_type).ok())?
 }

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 pub fn command(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_outliers"));
-    command.current_dir(folder).args(arguments);
+    command.current_dir(folder).args(arguments).env_remove("RUST_BACKTRACE");
     command
 }
 
@@ -30,7 +30,14 @@ pub fn printed(folder: &Path, arguments: &[&str]) -> String {
 pub fn complaint(folder: &Path, arguments: &[&str]) -> String {
     let output = outliers(folder, arguments);
     assert_eq!(output.status.code(), Some(1), "{arguments:?}: {}", String::from_utf8_lossy(&output.stdout));
-    String::from_utf8(output.stderr).unwrap()
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(!has_panicked(&said), "{arguments:?}: {said}");
+    said
+}
+
+/// A panic that the binary catches ends with status 1, as a refusal does.
+pub fn has_panicked(said: &str) -> bool {
+    said.contains("internal error") || said.contains("panicked")
 }
 
 pub fn folder_with(files: &[(&str, &[u8])]) -> TempDir {

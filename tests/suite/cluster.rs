@@ -4,12 +4,29 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::ipc::writer::FileWriter;
+use async_trait::async_trait;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DataFusionError, Result, TableReference};
+use datafusion::datasource::MemTable;
+use datafusion::physical_plan::collect;
+use datafusion::prelude::SessionContext;
+use datafusion_outliers::Session;
+use datafusion_outliers::cluster::use_cluster;
+use futures::{StreamExt, stream};
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 use tempfile::TempDir;
 
 use crate::binary::{command, complaint, folder_with, names_in, printed};
 use crate::large::{DETECTORS, GROUPS, RULES, TABLES, assert_same_answer, write_table};
+use crate::support::{Layout, PLAIN};
+use crate::{notices, slt};
 
 struct Server(Child);
 
@@ -102,27 +119,123 @@ fn detectors_models_and_table_functions_equal_one_machine() {
 }
 
 #[test]
-fn copy_writes_the_same_file_and_small_csv_is_sent_along() {
+fn what_cannot_be_sent_runs_on_the_client() {
+    let cluster = Cluster::start();
+    printed(
+        cluster.folder.path(),
+        &["-c", "COPY (FROM (VALUES (1), (2), (3), (4), (100)) AS t(v)) TO 'small.parquet'"],
+    );
+    let count = "SELECT count(*) AS n FROM 'small.parquet' WHERE is_outlier_iqr(v)";
+    for (sql, expected) in [
+        (format!("{count} UNION ALL {count}"), "n\n1\n1\n"),
+        ("SELECT max(m) AS m FROM (SELECT avg(v) FILTER (WHERE NOT is_outlier_iqr(v)) OVER () AS m FROM 'small.parquet')".into(), "m\n2.5\n"),
+        (
+            "SELECT last_value(null_outliers(v)) IGNORE NULLS OVER (ORDER BY v) AS l FROM 'small.parquet' ORDER BY v DESC LIMIT 1".into(),
+            "l\n4\n",
+        ),
+    ] {
+        assert_eq!(printed(cluster.folder.path(), &cluster.arguments(&sql)), expected, "{sql}");
+    }
+    cluster.assert_unchanged(&[
+        "SELECT max(s) FROM (SELECT lof_score(x, y) AS s FROM t WHERE id < 3000)",
+        "SELECT max(z) FROM (SELECT zscore(y) OVER (ORDER BY id ROWS 9 PRECEDING) AS z FROM t)",
+        "SELECT count(*) FROM t WHERE shop NOT IN (SELECT id FROM t WHERE id < 500)",
+        "SELECT count(*) FROM (VALUES (1), (77)) a(v) FULL JOIN t ON v < y",
+        "SELECT count(*) FROM (SELECT shop, sum(y) AS s FROM t GROUP BY shop) WHERE is_outlier_iqr(s)",
+        "SELECT count(*), sum(id) FROM t TABLESAMPLE (1 PERCENT) WHERE is_outlier_iqr(y)",
+    ]);
+}
+
+#[test]
+fn copy_writes_the_same_file_or_none() {
     let cluster = Cluster::start();
     let (folder, query) = (cluster.folder.path(), "SELECT id, cap_outliers(x) FROM t WHERE NOT is_outlier_mad(y)");
     printed(folder, &["t.parquet", "-c", &format!("COPY ({query}) TO 'one.csv'")]);
     printed(folder, &cluster.arguments(&format!("COPY ({query}) TO 'many.csv'")));
-    assert!(fs::read(folder.join("one.csv")).unwrap() == fs::read(folder.join("many.csv")).unwrap());
-    assert_same_answer(folder, "one.csv", "SELECT iqr_bounds(id) FROM one", &cluster.flags());
-
-    for (sql, cause) in [
-        ("COPY (SELECT lof_score(x, y) FROM t) TO 'many.csv'", "lof_score: method 'lof' holds all its rows"),
-        ("SELECT zscore(x) OVER (ORDER BY id ROWS 9 PRECEDING) FROM t", "zscore: a frame holds"),
-        ("SELECT count(*) FROM t WHERE y > (SELECT y FROM t WHERE id < 3)", "more than one row"),
-        ("SELECT count(*) FROM t WHERE x NOT IN (SELECT y FROM t)", "NOT IN (SELECT ...)"),
-        ("SELECT count(*) FROM (VALUES (1), (77)) a(v) FULL JOIN t ON v < y", "without an equality"),
-        ("SELECT zscore(x) FROM t WHERE random() < 0.5", "random() may give other rows"),
-    ] {
-        let said = complaint(folder, &cluster.arguments(sql));
-        assert!(said.contains(cause), "{said}");
-    }
+    let failing = "COPY (SELECT 1 / (id - 250000) FROM t) TO 'many.csv'";
+    assert!(complaint(folder, &cluster.arguments(failing)).contains("did not finish the query"));
     assert!(fs::read(folder.join("one.csv")).unwrap() == fs::read(folder.join("many.csv")).unwrap());
     assert_eq!(names_in(folder), ["many.csv", "one.csv", "t.parquet"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn notices_equal_those_of_one_machine() {
+    let (cluster, session) = (Cluster::start(), Session::new().unwrap());
+    let path = cluster.folder.path().join("notices.parquet");
+    session.sql(&format!("{}; COPY t TO '{}'; DROP TABLE t", notices::TABLES, path.display())).await.unwrap();
+    session.add_table("t", path).unwrap();
+    use_cluster(session.context(), &cluster.address).unwrap();
+    let heard = notices::listen(&session);
+    for (sql, expected) in notices::CASES {
+        session.sql(sql).await.unwrap().collect().await.unwrap();
+        assert_eq!(std::mem::take(&mut *heard.lock().unwrap()), expected, "{sql}");
+    }
+}
+
+/// Runs SQL cases with every table in files, since a table in memory never leaves the client.
+struct OnFiles<'a> {
+    ctx: SessionContext,
+    folder: TempDir,
+    queries_sent: &'a AtomicUsize,
+}
+
+impl OnFiles<'_> {
+    async fn move_tables_to_files(&self) -> Result<()> {
+        let tables = self.ctx.catalog("datafusion").unwrap().schema("public").unwrap();
+        for name in tables.table_names() {
+            let table = tables.table(&name).await?.unwrap();
+            let Some(in_memory) = table.downcast_ref::<MemTable>() else { continue };
+            let mut batches = Vec::new();
+            for partition in &in_memory.batches {
+                batches.extend(partition.read().await.iter().cloned());
+            }
+            let rows = concat_batches(&table.schema(), &batches)?;
+            let (folder, half) = (tempfile::tempdir_in(&self.folder)?.keep(), rows.num_rows() / 2);
+            for (file, part) in
+                [("a.arrow", rows.slice(0, half)), ("b.arrow", rows.slice(half, rows.num_rows() - half))]
+            {
+                let mut writer = FileWriter::try_new(fs::File::create(folder.join(file))?, &table.schema())?;
+                writer.write(&part).and_then(|()| writer.finish())?;
+            }
+            tables.deregister_table(&name)?;
+            self.ctx.register_arrow(TableReference::bare(name), folder.to_str().unwrap(), Default::default()).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl AsyncDB for OnFiles<'_> {
+    type Error = DataFusionError;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
+        let rows = self.ctx.sql(sql).await?;
+        let plan = rows.create_physical_plan().await?;
+        self.queries_sent
+            .fetch_add(usize::from(plan.exists(|node| Ok(node.name() == "ClusterExec"))?), Ordering::Relaxed);
+        let batches = collect(Arc::clone(&plan), Arc::new(rows.task_ctx())).await?;
+        self.move_tables_to_files().await?;
+        Ok(slt::output(&concat_batches(&batches.first().map_or(plan.schema(), RecordBatch::schema), &batches)?))
+    }
+
+    async fn shutdown(&mut self) {}
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn all_sql_cases_pass() {
+    let (cluster, queries_sent) = (Cluster::start(), AtomicUsize::new(0));
+    let connect = || async {
+        let ctx = Layout { partitions: 2, ..PLAIN }.session();
+        use_cluster(&ctx, &cluster.address)?;
+        Ok(OnFiles { ctx, folder: tempfile::tempdir()?, queries_sent: &queries_sent })
+    };
+    let run =
+        |file| async move { Runner::new(connect).run_file_async(file).await.err().map(|error| error.to_string()) };
+    let outcomes: Vec<Option<String>> = stream::iter(slt::case_files()).map(run).buffer_unordered(6).collect().await;
+    let failures: Vec<String> = outcomes.into_iter().flatten().collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert!(queries_sent.load(Ordering::Relaxed) > 200, "only {queries_sent:?} queries reached the cluster");
 }
 
 #[test]

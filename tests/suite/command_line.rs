@@ -201,7 +201,7 @@ fn a_table_function_takes_a_path_and_names_the_columns_that_it_chose() {
         outliers(folder.path(), &["-c", "SELECT max(fare) AS m FROM clean_outliers('Fares.csv', action => 'cap')"]);
     assert_eq!(
         [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text)),
-        ["m\n7\n", "Columns used: fare.\n"]
+        ["m\n7\n", "Columns used: fare.\nclean_outliers changed 1 cell: 1 of fare.\n"]
     );
 }
 
@@ -214,6 +214,7 @@ fn a_named_window_counts_in_every_clause() {
         "SELECT g, x FROM t WHERE is_outlier_iqr(x) OVER w WINDOW w AS (PARTITION BY g)",
         "SELECT g, x FROM t WINDOW p AS (PARTITION BY g) QUALIFY is_outlier_iqr(x) OVER (p ORDER BY i ROWS 4 \
          PRECEDING)",
+        "SELECT g, x FROM t QUALIFY is_outlier_iqr(x, by = g)",
         "SELECT g, x FROM t WINDOW w AS (PARTITION BY g) ORDER BY is_outlier_iqr(x) OVER w DESC, x LIMIT 1",
     ] {
         assert_eq!(printed(folder.path(), &["t.csv", "-c", sql]), "g,x\na,9\n", "{sql}");

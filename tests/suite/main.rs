@@ -4,6 +4,8 @@ mod api;
 mod battery;
 #[cfg(feature = "cli")]
 mod binary;
+#[cfg(feature = "cli")]
+mod changing_files;
 #[cfg(all(feature = "cli", feature = "cluster"))]
 mod cluster;
 #[cfg(feature = "cli")]
@@ -11,6 +13,8 @@ mod command_line;
 mod detectors;
 #[cfg(feature = "cli")]
 mod dialects;
+#[cfg(feature = "cli")]
+mod folders;
 mod frames;
 #[cfg(feature = "cli")]
 mod large;
@@ -18,6 +22,8 @@ mod large;
 mod memory;
 mod models;
 mod neighbours;
+#[cfg(feature = "cli")]
+mod notices;
 mod oracle;
 #[cfg(feature = "cli")]
 mod parquet_pages;
@@ -27,6 +33,8 @@ mod properties;
 mod reading;
 #[cfg(feature = "cli")]
 mod real_data;
+#[cfg(feature = "cli")]
+mod refusals;
 #[cfg(feature = "cli")]
 mod report;
 #[cfg(all(unix, feature = "cli"))]

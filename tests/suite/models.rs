@@ -80,7 +80,12 @@ async fn models_of_format_version_1_give_what_they_gave_then() {
     ctx.register_parquet("stored", fixture, Default::default()).await.unwrap();
     let calls =
         ["outlier_score", "is_outlier", "outlier_reason"].map(|name| format!("{name}(x, y, model = model, by = g)"));
-    let result = query(&ctx, &format!("SELECT method, score, flag, reason, {} FROM stored", calls.join(", "))).await;
+    // That release ignored the limits in the group 7, which it never saw.
+    let is_beyond_limit = "method = 'range' AND g = 7";
+    let then = format!(
+        "flag OR {is_beyond_limit} AS flag, CASE WHEN {is_beyond_limit} THEN 'x 200 above 50' ELSE reason END AS reason"
+    );
+    let result = query(&ctx, &format!("SELECT method, score, {then}, {} FROM stored", calls.join(", "))).await;
     assert_eq!(result.num_rows(), 15 * 4);
     let pairs = floats(result.column(1)).into_iter().zip(floats(result.column(4)));
     for (method, (then, now)) in texts(result.column(0)).iter().zip(pairs) {
@@ -89,16 +94,43 @@ async fn models_of_format_version_1_give_what_they_gave_then() {
     assert_eq!([2, 3].map(|column| texts(result.column(column))), [5, 6].map(|column| texts(result.column(column))));
 }
 
+/// `tests/fixtures/models-v1-keys.sql` says how the file was made. The groups' upper fences are 6 and 106.
+#[tokio::test]
+async fn every_kind_of_key_finds_its_group_in_both_formats() {
+    let (ctx, fixtures) = (PLAIN.session(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/"));
+    ctx.register_parquet("old", format!("{fixtures}models-v1-keys.parquet"), Default::default()).await.unwrap();
+    let script = std::fs::read_to_string(format!("{fixtures}models-v1-keys.sql")).unwrap();
+    let (view, copy) = script.split_once("COPY").unwrap();
+    query(&ctx, view).await;
+    query(&ctx, &format!("CREATE TABLE new AS {}", copy.split_once(" TO ").unwrap().0)).await;
+    let keys = ["day", "at", "price", "place"].map(|key| (key, key));
+    for (table, (model, key)) in ["old", "new"]
+        .into_iter()
+        .flat_map(|table| keys.into_iter().chain([("month", "date_part('month', day)")]).map(move |key| (table, key)))
+    {
+        let sql = format!("SELECT cap_outliers(999, model = by_{model}, by = {key}) FROM {table} ORDER BY price");
+        assert_eq!(texts(query(&ctx, &sql).await.column(0)), ["6", "106"], "{sql}");
+    }
+    // In a group that was never seen, the limit applies in both. Only the new format has a pooled fit, of 2.25 and 101.75.
+    for (table, expected) in [("old", ["0", "999"]), ("new", ["0", "251"])] {
+        let sql = format!(
+            "SELECT cap_outliers(x, model = (SELECT by_place FROM {table} LIMIT 1), by = place)
+             FROM (VALUES (-500, 'Bern'), (999, 'Bern')) AS v(x, place)"
+        );
+        assert_eq!(texts(query(&ctx, &sql).await.column(0)), expected, "{table}");
+    }
+}
+
 #[test]
-fn groups_are_found_by_keys_of_another_type_and_unseen_ones_are_left_alone() {
+fn groups_are_found_by_keys_of_another_encoding() {
     let x: ArrayRef = Arc::new(Float64Array::from(vec![1.0, 2.0, 3.0, 101.0, 102.0, 103.0]));
     let g: ArrayRef = Arc::new(StringArray::from(vec![Some("a"), Some("a"), Some("a"), None, None, None]));
-    let sql = "SELECT outlier_reason(v, by = arrow_cast(k, 'Dictionary(Int8, LargeUtf8)'), model = (SELECT \
+    let sql = "SELECT outlier_reason(v, by = arrow_cast(g, 'Dictionary(Int8, LargeUtf8)'), model = (SELECT \
         fit_outliers(x, min = 0, by = g) FROM t))
-               FROM (VALUES (100, 'a'), (100, NULL), (2, NULL), (-5, 'new')) AS new(v, k)";
+               FROM (VALUES (100, 'a'), (100, NULL), (2, NULL), (-5, 'new')) AS new(v, g)";
     assert_eq!(
         texts(run(PLAIN, &[("x", x), ("g", g)], sql).column(0)),
-        ["v 100 above 4", "NULL", "v 2 below 100", "NULL"]
+        ["v 100 above 4", "NULL", "v 2 below 100", "v -5 below 0"]
     );
 }
 
@@ -109,8 +141,8 @@ static MODELS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
 
 fn score_with(bytes: &[u8]) -> datafusion::error::Result<arrow::array::RecordBatch> {
     let ctx: SessionContext = PLAIN.with_table(&[("m", Arc::new(BinaryArray::from_iter_values([bytes])))]);
-    let sql = "SELECT outlier_reason(a, b, model = m, by = (a > 0)), outlier_score(a, b, model = m, by = (a > 0))
-               FROM t, (VALUES (0.5, 0.5), (-30.0, NULL), (30.0, 9.0)) AS v(a, b)";
+    let sql = "SELECT outlier_reason(x0, b, model = m, by = (x0 > 0)), outlier_score(x0, b, model = m, by = (x0 > 0))
+               FROM t, (VALUES (0.5, 0.5), (-30.0, NULL), (30.0, 9.0)) AS v(x0, b)";
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(try_query(&ctx, sql))
 }
 
@@ -146,11 +178,11 @@ proptest! {
 #[test]
 fn a_newer_format_is_named() {
     let mut bytes = fit("method = 'iqr'");
-    bytes[8] = 2;
+    bytes[8] = 3;
     assert!(
         score_with(&bytes)
             .unwrap_err()
             .to_string()
-            .contains("format version 2, and this release reads up to 1. Upgrade")
+            .contains("format version 3, and this release reads up to 2. Upgrade")
     );
 }

@@ -12,7 +12,7 @@ use arrow::array::{
 use arrow::datatypes::Int64Type;
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 
-use crate::binary::{command, complaint, folder_with, outliers, printed, write_parquet};
+use crate::binary::{command, complaint, folder_with, has_panicked, outliers, printed, write_parquet};
 
 const ALL: &str = "SELECT * FROM t";
 const TYPES: &str = "SELECT string_agg(data_type, ' ') AS types FROM information_schema.columns WHERE table_name = 't'";
@@ -380,10 +380,10 @@ fn a_damaged_file_gives_rows_or_an_error() {
             let mut damaged = whole.clone();
             damaged[place] ^= 0x7f;
             fs::write(folder.path().join(name), damaged).unwrap();
-            assert!(
-                matches!(outliers(folder.path(), &[name, "-c", ALL]).status.code(), Some(0 | 1)),
-                "{name}: {place}"
-            );
+            let output = outliers(folder.path(), &[name, "-c", ALL]);
+            let said = String::from_utf8_lossy(&output.stderr);
+            let is_refused = output.status.code() == Some(1) && said.contains(name) && !has_panicked(&said);
+            assert!(output.status.success() || is_refused, "{name}, byte {place}: {said}");
         }
     }
 }

@@ -28,7 +28,7 @@ fn enter(terminal: &mut PtySession, keys: &str) -> String {
 }
 
 fn shell(folder: &Path) -> PtySession {
-    let mut terminal = on_a_terminal(folder, &["fares.csv"]);
+    let mut terminal = on_a_terminal(folder, &["fares.csv", "--threads", "1"]);
     terminal.exp_string(READY).unwrap();
     terminal
 }
@@ -75,6 +75,14 @@ fn long_work_shows_progress_and_ctrl_c_ends_it_but_not_the_shell() {
     press(&mut terminal, "SELECT sum(value % 7) FROM range(1000000000000);\r");
     terminal.exp_string("Running").unwrap();
     assert!(enter(&mut terminal, "\x03").contains("Cancelled."));
+    // These joins work on rows that they have read already, and the second finds no match.
+    for condition in ["true", "a.value * b.value = -1"] {
+        let join = format!("range(1000000) a JOIN range(1000000) b ON {condition}");
+        press(&mut terminal, &format!("SELECT sum(a.value + b.value) FROM {join};\r"));
+        terminal.exp_string("Running").unwrap();
+        assert!(enter(&mut terminal, "\x03").contains("Cancelled."));
+        assert!(enter(&mut terminal, "SELECT sum(fareamount) AS s FROM fares;\r").contains("| 110 |"));
+    }
     enter(&mut terminal, "SELECT half a thought\x03");
     assert!(enter(&mut terminal, "SELECT 6 * 7 AS b;\r").contains("| 42 |"));
 }

@@ -2,9 +2,9 @@
 //!
 //! Floats are compared at 9 significant digits, and other values as Arrow prints them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 use async_trait::async_trait;
 use datafusion::error::DataFusionError;
 use datafusion::prelude::SessionContext;
@@ -20,13 +20,23 @@ impl AsyncDB for Session {
     type ColumnType = DefaultColumnType;
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, DataFusionError> {
-        let result = try_query(&self.0, sql).await?;
-        let columns: Vec<Vec<String>> = result.columns().iter().map(cells).collect();
-        let rows = (0..result.num_rows()).map(|row| columns.iter().map(|column| column[row].clone()).collect());
-        Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; columns.len()], rows: rows.collect() })
+        Ok(output(&try_query(&self.0, sql).await?))
     }
 
     async fn shutdown(&mut self) {}
+}
+
+pub fn output(result: &RecordBatch) -> DBOutput<DefaultColumnType> {
+    let columns: Vec<Vec<String>> = result.columns().iter().map(cells).collect();
+    let rows = (0..result.num_rows()).map(|row| columns.iter().map(|column| column[row].clone()).collect());
+    DBOutput::Rows { types: vec![DefaultColumnType::Any; columns.len()], rows: rows.collect() }
+}
+
+pub fn case_files() -> Vec<PathBuf> {
+    let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql").read_dir().unwrap();
+    let files: Vec<_> = files.map(|entry| entry.unwrap().path()).collect();
+    assert!(!files.is_empty());
+    files
 }
 
 fn cells(column: &ArrayRef) -> Vec<String> {
@@ -41,11 +51,8 @@ fn cells(column: &ArrayRef) -> Vec<String> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sql_cases() {
-    let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql").read_dir().unwrap();
-    let files: Vec<_> = files.map(|entry| entry.unwrap().path()).collect();
-    assert!(!files.is_empty());
     let mut failures = Vec::new();
-    for file in files {
+    for file in case_files() {
         for layout in LAYOUTS {
             if let Err(failure) = Runner::new(|| async { Ok(Session(layout.session())) }).run_file_async(&file).await {
                 failures.push(format!("{layout:?}: {failure}"));

@@ -119,7 +119,15 @@ fn an_interrupted_or_killed_write_leaves_the_old_output() {
                 .unwrap()
                 .success()
         );
-        assert_eq!(child.wait().unwrap().code(), (signal != "-KILL").then_some(130));
+        // A shell ends its loop only if the command died of the signal.
+        let number = std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap());
+        assert_eq!(
+            number,
+            [("-INT", 2), ("-KILL", 9), ("-TERM", 15)]
+                .into_iter()
+                .find(|(name, _)| *name == signal)
+                .map(|(_, number)| number)
+        );
         assert_eq!(printed(folder.path(), &[target, "-c", "SELECT * FROM old"]), "value\n0\n");
         // What a killed process leaves, the next write removes.
         assert_eq!(names_in(folder.path()).len(), if signal == "-KILL" { 2 } else { 1 });
@@ -134,14 +142,17 @@ fn a_second_run_replaces_our_files_in_a_folder_and_no_others() {
     let run = |sql: &str| printed(folder.path(), &["fares.csv", "-c", sql]);
     run("COPY (SELECT 1 AS fare, 'gone' AS zone) TO 'out' PARTITIONED BY (zone)");
     for stored in ["CSV", "PARQUET", "PARQUET"] {
-        run(&format!("COPY fares TO 'out' STORED AS {stored} PARTITIONED BY (ZONE)"));
+        run(&format!("COPY fares TO 'out' STORED AS {stored} PARTITIONED BY (ZONE) OPTIONS (mode 'replace_all')"));
         assert_eq!(run("SELECT * FROM 'out' ORDER BY fare").as_bytes(), FARES.1);
     }
     assert_eq!(
         names_in(&folder.path().join("out")),
         ["README.txt", "zone=7", "zone=__HIVE_DEFAULT_PARTITION__", "zone=a%2Fb"]
     );
-    assert_eq!(run("COPY (SELECT * FROM 'out' WHERE fare > 50) TO 'out/'; SELECT * FROM 'out'"), "fare,zone\n100,7\n");
+    assert_eq!(
+        run("COPY (SELECT * FROM 'out' WHERE fare > 50) TO 'out/' OPTIONS (mode 'replace_all'); SELECT * FROM 'out'"),
+        "fare,zone\n100,7\n"
+    );
     assert_eq!(fs::read(folder.path().join("out/README.txt")).unwrap(), b"mine");
 
     assert!(

@@ -28,14 +28,19 @@ use runner::{Failure, Runner};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Deeply nested SQL recurses on the threads that plan and run it.
-const STACK_SIZE: usize = 16 << 20;
+const STACK_SIZE: usize = 64 << 20;
 
 fn main() -> ExitCode {
-    match run(&Arguments::parse()) {
+    let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| run(&Arguments::parse()));
+    let outcome = thread.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    match outcome.unwrap_or_else(|error| Err(error.into())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             terminal::tell(&failure);
-            ExitCode::from(failure.status())
+            match failure {
+                Failure::Interrupted(signal) => interrupt::die_of(signal),
+                Failure::Error(_) => ExitCode::FAILURE,
+            }
         }
     }
 }

@@ -10,27 +10,22 @@ use datafusion_outliers::{Format, Outcome, Session, Statement, Target, message};
 use futures::FutureExt;
 
 use crate::arguments::{self, Arguments};
-use crate::interrupt::{self, Interrupts};
+use crate::interrupt::Interrupts;
 use crate::terminal::{Results, Watching, tell};
 
 const ROWS_ON_A_TERMINAL: usize = 40;
 
 pub enum Failure {
     Error(String),
-    Interrupted,
-}
-
-impl Failure {
-    pub fn status(&self) -> u8 {
-        if matches!(self, Self::Interrupted) { interrupt::STATUS } else { 1 }
-    }
+    /// With the number of the signal.
+    Interrupted(std::ffi::c_int),
 }
 
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Error(cause) => write!(f, "error: {cause}"),
-            Self::Interrupted => f.write_str("Cancelled."),
+            Self::Interrupted(_) => f.write_str("Cancelled."),
         }
     }
 }
@@ -53,7 +48,7 @@ impl<'a> Runner<'a> {
         if !arguments.quiet {
             session.on_notice(|notice| tell(notice));
         }
-        Ok(Self { session, arguments, interrupts: Interrupts::listen(is_shell)?, is_shell })
+        Ok(Self { interrupts: Interrupts::listen(session.clone(), is_shell)?, session, arguments, is_shell })
     }
 
     pub fn tell(&self, message: impl Display) {
@@ -65,9 +60,10 @@ impl<'a> Runner<'a> {
     /// With a progress bar, until Ctrl-C.
     pub async fn watched<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Failure> {
         let _watching = (!self.arguments.quiet).then(|| Watching::start(&self.session));
-        // The readers of other formats' libraries can panic on a damaged file.
         let outcome = self.interrupts.unless_interrupted(AssertUnwindSafe(work).catch_unwind()).await;
-        Ok(outcome.ok_or(Failure::Interrupted)?.map_err(|panic| panicked(&*panic))??)
+        let outcome = outcome.map_err(Failure::Interrupted)?.map_err(|panic| panicked(&*panic))?;
+        // Work that saw the cancellation first ends with an error of its own.
+        outcome.map_err(|error| self.interrupts.received().map_or_else(|| error.into(), Failure::Interrupted))
     }
 
     pub async fn script(&self, sql: &str) -> Result<(), Failure> {
@@ -95,6 +91,17 @@ impl<'a> Runner<'a> {
     async fn statement(&self, statement: Statement, output: Option<&Target>) -> Result<()> {
         let wrote =
             |rows, path: &std::path::Path| self.tell(format_args!("Wrote {} to {}.", counted(rows), path.display()));
+        if self.arguments.fail_if_rows {
+            // Only a query is a check, and one that could judge no row must not pass.
+            let is_check = statement.query_text().is_some().to_string();
+            self.session
+                .context()
+                .state_ref()
+                .write()
+                .config_mut()
+                .options_mut()
+                .set("outliers.fail_if_unscored", &is_check)?;
+        }
         let rows = match (self.session.run(statement).await?, output) {
             (Outcome::Rows(rows), None) => self.print(*rows).await?,
             (Outcome::Rows(rows), Some(target)) => {
@@ -147,10 +154,7 @@ impl<'a> Runner<'a> {
 
 fn panicked(panic: &(dyn std::any::Any + Send)) -> Failure {
     let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    Failure::Error(format!(
-        "the query could not go on, as may happen with a damaged file: {}",
-        cause.unwrap_or_default()
-    ))
+    Failure::Error(format!("internal error, which is a bug in outliers: {}", cause.unwrap_or_default()))
 }
 
 fn counted(rows: u64) -> String {

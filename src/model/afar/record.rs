@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{decoded, encoded, unreadable};
+use crate::format::v2::DetectorGroup;
 use crate::model::column::{joined, with_lane};
-use crate::model::detect::Detection;
+use crate::model::detect::{Detection, GroupModel};
 use crate::model::groups::{Groups, comparable_key};
 use crate::model::job::{Fitted, Gatherer, Job, key_types};
 use crate::model::pile::fit_groups;
 use crate::model::request::{Request, Task};
 use crate::model::sheet;
 use crate::model::spool::{from_bytes, to_bytes};
-use crate::model::stored::StoredGroup;
 use crate::model::table::{Finished, Ledger, Outcome, Table};
 use crate::stats::stop::Stop;
 use crate::stats::value::Value;
@@ -35,7 +35,7 @@ pub struct Share {
     /// For some piles, for each request, every group's outcome.
     pub outcomes: Vec<(usize, Vec<ByteBuf>)>,
     /// For some sheets, for each call, every group's model.
-    pub models: Vec<(usize, Vec<Vec<Option<StoredGroup>>>)>,
+    pub models: Vec<(usize, Vec<Vec<Option<DetectorGroup>>>)>,
 }
 
 impl Share {
@@ -114,7 +114,7 @@ impl Job {
                     false,
                     stop,
                 )?;
-                share.models.push((place, detections.into_iter().map(StoredGroup::all_of).collect::<Result<_>>()?));
+                share.models.push((place, detections.into_iter().map(Detection::into_stored).collect::<Result<_>>()?));
             }
         }
         Ok(share)
@@ -153,9 +153,11 @@ impl Job {
             let detection = |(call, spec)| {
                 let of_sheet = shares.iter().flat_map(|share| &share.models).filter(|(own, _)| *own == sheet);
                 let stored = of_sheet.flat_map(|(_, calls)| calls.get(call)).flatten();
-                let model = |stored: &StoredGroup| stored.model(&spec).ok_or_else(|| unreadable("a model is damaged"));
+                let model = |stored: &DetectorGroup| {
+                    GroupModel::from_stored(stored, &spec).ok_or_else(|| unreadable("a model is damaged"))
+                };
                 let models = stored
-                    .map(|stored: &Option<StoredGroup>| stored.as_ref().map(model).transpose())
+                    .map(|stored: &Option<DetectorGroup>| stored.as_ref().map(model).transpose())
                     .collect::<Result<_>>()?;
                 Ok(Detection { spec, models, known_scores: Vec::new() })
             };

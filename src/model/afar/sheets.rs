@@ -12,7 +12,6 @@ use crate::model::detect::{Detection, fill_missing};
 use crate::model::job::Job;
 use crate::model::position::{COARSE, Positions};
 use crate::model::sheet::fit_models;
-use crate::model::stored::StoredGroup;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::points::Points;
 use crate::stats::profile::Profile;
@@ -145,7 +144,7 @@ pub fn fit(
             None => vec![None; specs.len()],
         };
         let stored = |(spec, model): (_, Option<(_, _)>)| {
-            StoredGroup::all_of(Detection {
+            Detection::into_stored(Detection {
                 spec,
                 models: vec![model.map(|(model, _)| model)],
                 known_scores: Vec::new(),

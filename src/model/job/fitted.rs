@@ -9,6 +9,7 @@ use datafusion::common::Result;
 use super::{Call, Job, Numbers};
 use crate::methods::functions::Output;
 use crate::model::apply::{Apply, Rows};
+use crate::model::call::count_results;
 use crate::model::groups::{Finder, Groups, translate};
 use crate::stats::stop::Stop;
 
@@ -102,13 +103,16 @@ impl Fitted {
     /// Each call's results.
     pub fn apply(&self, batch: &Placed, stop: &Stop) -> Result<Vec<ArrayRef>> {
         let apply = |(call, applier): (&Call, &dyn Apply)| {
-            applier.apply(&Rows {
-                columns: &call.source.columns(&batch.arrays),
+            let columns = call.source.columns(&batch.arrays);
+            let results = applier.apply(&Rows {
                 replacements: call.replacement.map(|place| &batch.arrays[place]),
                 groups: call.applied_grouping().map(|grouping| &batch.groups[grouping][..]),
                 gathered_at: batch.gathered_at,
-                stop,
-            })
+                counts: Some(&call.counts),
+                ..Rows::new(&columns, stop)
+            })?;
+            count_results(call.spec.function, &results, &call.counts);
+            Ok(results)
         };
         self.job.calls.iter().zip(self.appliers.iter().map(Box::as_ref)).map(apply).collect()
     }

@@ -16,7 +16,7 @@ use super::detect::Detection;
 use super::frame::Frame;
 use super::groups::{Finder, Groups, Numbering};
 use super::pile::{Intake, Pile, finish, fit_groups, fit_whole};
-use super::request::{Request, Task};
+use super::request::Request;
 use super::rules::requests;
 use super::series::{Batches, FramedCall};
 use super::sheet;
@@ -24,6 +24,7 @@ use super::spec::Spec;
 use super::table::{Finished, Table};
 use crate::helpers::place_of;
 use crate::methods::functions::Output;
+use crate::notices::CallCounts;
 use crate::stats::stop::Stop;
 pub use fitted::{Firsts, Fitted, Placed};
 pub use gatherer::{Gatherer, Numbers};
@@ -47,6 +48,8 @@ pub struct Job {
     /// What detectors learn from, and whether they choose among its columns.
     pub(super) sheets: Vec<(Source, bool)>,
     pub(super) calls: Vec<Call>,
+    /// Under `GROUP BY`, a group with too few rows gets a model that has learned nothing. Elsewhere that is an error.
+    pub allows_empty_models: bool,
 }
 
 /// Values that one or more calls learn from.
@@ -67,12 +70,14 @@ pub(super) struct Call {
     pub sheet: Option<usize>,
     /// In place of parts and a sheet.
     pub framed: Option<FramedCall>,
+    pub counts: Arc<CallCounts>,
 }
 
 impl Job {
     pub fn add(&mut self, spec: Spec, arguments: Arguments) -> Result<()> {
         let Arguments { columns, filter, keys, replacement, frame, .. } = arguments.clone();
-        let requests = requests(&spec, |_| None)?;
+        let mut requests = requests(&spec, |_| None)?;
+        requests.iter_mut().for_each(|(_, request)| request.judges_own_rows &= filter.is_none());
         // Known limits are the same in every group.
         let is_blind = !requests.is_empty() && requests.iter().all(|(_, request)| request.is_blind());
         let grouping = (!keys.is_empty() && !is_blind).then(|| place_of(&mut self.groupings, keys, Vec::eq));
@@ -82,6 +87,7 @@ impl Job {
             parts: Vec::new(),
             sheet: None,
             framed: None,
+            counts: Arc::default(),
             spec,
         };
         if let Some(frame) = frame {
@@ -96,7 +102,7 @@ impl Job {
                 Some(place_of(&mut self.sheets, (call.source.clone(), call.spec.chooses_columns), PartialEq::eq));
         }
         for (column, request) in requests {
-            let grouping = grouping.filter(|_| request.task != Task::Choose);
+            let grouping = grouping.filter(|_| !request.is_pooled);
             let source = Source { columns: vec![call.source.columns[column]], filter, grouping };
             let pile = place_of(&mut self.piles, (source, Intake::new(&request)), |a, b| {
                 a.0 == b.0 && a.1.limits == b.1.limits
@@ -123,6 +129,12 @@ impl Job {
     pub fn learns_nothing(&self) -> bool {
         let is_blind = |call: &Call| call.parts.iter().all(|part| part.request.is_blind());
         !self.has_detectors() && !self.has_frames() && self.calls.iter().all(is_blind)
+    }
+
+    /// What each call counts while it is applied.
+    #[cfg(feature = "files")]
+    pub fn counts(&self) -> impl Iterator<Item = Arc<CallCounts>> {
+        self.calls.iter().map(|call| Arc::clone(&call.counts))
     }
 
     pub fn has_groups(&self) -> bool {
@@ -235,8 +247,12 @@ impl Job {
             detections.push(if chosen.is_empty() { Vec::new() } else { detect(sheet, &chosen, &groups)? }.into_iter());
         }
         let applier = |(call, assembly): (&Call, Assembly)| match &call.framed {
-            Some(framed) => framed.fit(batches, &groups, stop),
-            None => assembly.applier(call.sheet.and_then(|sheet| detections[sheet].next()), groups_of(&call.source)),
+            Some(framed) => framed.fit(batches, &groups, &call.counts, stop),
+            None => assembly.applier(
+                call.sheet.and_then(|sheet| detections[sheet].next()),
+                groups_of(&call.source),
+                self.allows_empty_models,
+            ),
         };
         let appliers = self.calls.iter().zip(assemblies).map(applier).collect::<Result<_>>()?;
         let finders = groups.iter().map(|groups| Finder::new(groups.keys.clone())).collect();

@@ -18,7 +18,6 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::Expr;
-use datafusion::object_store::{self, ObjectMeta};
 use datafusion::physical_plan::ExecutionPlan;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -29,7 +28,7 @@ use super::columns::{folder_keys, merged};
 use super::listing::Listed;
 use super::parsed::Parsed;
 use super::shares::{RowGroup, RowGroups};
-use super::{Reader, arrow_file};
+use super::{Reader, arrow_file, unless_damaged};
 use crate::session::kind::Kind;
 
 /// Of rows, or of one column's bytes. Far above any real one, and low enough for their sums not to overflow.
@@ -60,8 +59,11 @@ pub fn open(reader: &Reader, kind: Kind) -> Result<Arc<dyn TableProvider>> {
             has_far_times: false,
         }),
     };
-    let footers: Vec<Footer> =
-        reader.files.par_iter().map(|file| reader.blame(file, footer(file))).collect::<Result<_>>()?;
+    let footers: Vec<Footer> = reader
+        .files
+        .par_iter()
+        .map(|file| reader.blame(file, unless_damaged(|| footer(file))))
+        .collect::<Result<_>>()?;
     let schemas: Vec<Fields> = footers.iter().map(|footer| footer.fields.clone()).collect();
     let read = |place: usize, column: usize| {
         let batches = batches(&reader.files[place], kind, Some(column))?;
@@ -182,16 +184,7 @@ impl TableProvider for Columnar {
                     file.name.display()
                 );
             }
-            let location =
-                object_store::path::Path::from_absolute_path(&file.path).map_err(object_store::Error::from)?;
-            let about = ObjectMeta {
-                location,
-                last_modified: file.modified.into(),
-                size: file.size,
-                e_tag: None,
-                version: None,
-            };
-            let file = PartitionedFile::new_from_meta(about).with_partition_values(keys.clone());
+            let file = PartitionedFile::new_from_meta(file.object_meta()?).with_partition_values(keys.clone());
             files.push(match &self.row_groups {
                 Some(all) => file.with_extension(all[place].clone()),
                 None => file,

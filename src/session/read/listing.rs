@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::object_store::{self, ObjectMeta};
 use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
 
+use crate::plan::checked_scan::inode_of;
 use crate::session::kind::{EXTENSIONS, Kind, NULL_KEY, is_pattern};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +19,7 @@ pub struct Listed {
     pub name: PathBuf,
     pub size: u64,
     pub modified: SystemTime,
+    pub inode: u64,
     /// From folders such as `year=2024`.
     pub keys: Vec<(String, Option<String>)>,
 }
@@ -34,12 +37,25 @@ impl Listed {
             name: path.into(),
             size: about.len(),
             modified: about.modified()?,
+            inode: inode_of(&about),
             keys: keys.collect(),
         })
     }
 
+    /// The file as a scan takes it. Its tag starts with the inode, as those of the local object store do.
+    pub fn object_meta(&self) -> Result<ObjectMeta> {
+        Ok(ObjectMeta {
+            location: object_store::path::Path::from_absolute_path(&self.path).map_err(object_store::Error::from)?,
+            last_modified: self.modified.into(),
+            size: self.size,
+            e_tag: Some(format!("{:x}", self.inode)),
+            version: None,
+        })
+    }
+
     pub fn is_unchanged(&self) -> bool {
-        self.path.metadata().is_ok_and(|now| now.len() == self.size && now.modified().ok() == Some(self.modified))
+        let version = |now: std::fs::Metadata| Some((now.len(), now.modified().ok()?, inode_of(&now)));
+        self.path.metadata().ok().and_then(version) == Some((self.size, self.modified, self.inode))
     }
 }
 

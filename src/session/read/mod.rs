@@ -14,6 +14,7 @@ mod text;
 mod xlsx;
 
 use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -25,6 +26,7 @@ use rayon::prelude::*;
 use super::kind::Kind;
 use super::message::message;
 use super::watch::Watch;
+use crate::plan::checked_scan::{changed, damaged};
 use crate::stats::stop::Stop;
 pub use csv::TextColumn;
 use keeper::Keeper;
@@ -52,7 +54,17 @@ impl Reader {
         Self { files, options, keeper: Keeper::new(runtime), stop, watch, bytes_read }
     }
 
-    pub fn open(mut self, kind: Kind) -> Result<Opened> {
+    /// Fails if a file changes meanwhile, since one that is cut short can just seem to have fewer rows.
+    pub fn open(self, kind: Kind) -> Result<Opened> {
+        let files = self.files.clone();
+        let opened = catch_unwind(AssertUnwindSafe(|| self.read(kind)));
+        match files.iter().find(|file| !file.is_unchanged()) {
+            Some(file) => changed(&file.name),
+            None => opened.unwrap_or_else(|panic| Err(cannot_read(&files[0].name, &damaged(&*panic)))),
+        }
+    }
+
+    fn read(mut self, kind: Kind) -> Result<Opened> {
         let typed = |table| Opened { table, text_columns: Vec::new() };
         match kind {
             Kind::Parquet | Kind::Arrow => columnar::open(&self, kind).map(typed),
@@ -62,7 +74,7 @@ impl Reader {
                 let sheets: Vec<_> = self
                     .files
                     .par_iter()
-                    .map(|file| self.blame(file, xlsx::as_csv(&self, file)))
+                    .map(|file| self.blame(file, unless_damaged(|| xlsx::as_csv(&self, file))))
                     .collect::<Result<_>>()?;
                 self.files.iter_mut().zip(&sheets).for_each(|(file, sheet)| file.path = sheet.path().into());
                 let decimal = self.options.decimal.or(Some(b'.'));
@@ -85,6 +97,11 @@ impl Reader {
     fn blame<T>(&self, file: &Listed, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| cannot_read(&file.name, &error))
     }
+}
+
+/// Runs another library's decoder, which may panic on a damaged file.
+fn unless_damaged<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|panic| Err(damaged(&*panic)))
 }
 
 pub fn cannot_read(path: &std::path::Path, error: &DataFusionError) -> DataFusionError {

@@ -3,20 +3,20 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::session::kind::Kind;
-use crate::session::read::listing::is_hidden;
+use super::replace::Contents;
 
 const PREFIX: &str = ".outliers-draft-";
-/// With the number of keys after it, the name of the only files in a folder that are ever replaced.
-pub const PART_NAME: &str = "outliers-part-";
+/// A write holds its lock only while it links and renames files.
+const MAX_WAIT_FOR_LOCK: Duration = Duration::from_secs(60);
 
 pub struct Draft {
     pub path: PathBuf,
-    target: PathBuf,
+    pub target: PathBuf,
     /// Held until the process ends, however it ends.
     _lock: File,
     folder: TempDir,
@@ -33,7 +33,7 @@ impl Draft {
                 (true, true) if std::env::current_dir().is_ok_and(|here| here.starts_with(&target)) => {
                     "it holds the current folder"
                 }
-                (true, true) => others_in(&target).map(|_| "")?,
+                (true, true) => Contents::of(&target).map(|_| "")?,
                 (true, false) => "it is a file, not a folder",
                 (false, true) => "it is a folder. End the name with / to write into it",
                 _ if !old.is_file() => "it is not a regular file",
@@ -65,7 +65,8 @@ impl Draft {
         self.folder.path().join(number.to_string())
     }
 
-    pub fn publish(self) -> io::Result<()> {
+    /// Puts all files on disk, with the permissions of those that they replace.
+    pub fn sync(&self) -> io::Result<()> {
         for entry in WalkDir::new(&self.path) {
             let entry = entry?;
             if entry.file_type().is_file() {
@@ -76,41 +77,33 @@ impl Draft {
                 fs::set_permissions(entry.path(), old.permissions())?;
             }
         }
-        if self.path.is_dir() && self.target.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-            for other in others_in(&self.target)? {
-                let (old, new) = (self.target.join(&other), self.path.join(&other));
-                new.parent().map(fs::create_dir_all).transpose()?;
-                if old.symlink_metadata()?.is_dir() { fs::create_dir_all(new)? } else { fs::hard_link(old, new)? }
+        Ok(())
+    }
+
+    /// Keeps other writes from changing the target while the result is held. Two appends at once would each keep only
+    /// what the folder had before both. The lock is on the parent, since the target itself is exchanged.
+    pub async fn lock_target(&self) -> io::Result<Option<File>> {
+        let parent = self.target.parent().ok_or(io::ErrorKind::InvalidFilename)?;
+        fs::create_dir_all(parent)?;
+        // Some systems can neither open nor lock a folder.
+        let (Ok(parent), start) = (File::open(parent), Instant::now()) else { return Ok(None) };
+        while let Err(fs::TryLockError::WouldBlock) = parent.try_lock() {
+            if start.elapsed() > MAX_WAIT_FOR_LOCK {
+                return Err(io::Error::other("another program keeps the folder around it locked"));
             }
+            tokio::task::spawn_blocking(|| std::thread::sleep(Duration::from_millis(10))).await?;
+        }
+        Ok(Some(parent))
+    }
+
+    /// Takes the target's place in one step. Call `sync` first.
+    pub fn publish(self) -> io::Result<()> {
+        if self.path.is_dir() && self.target.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             return exchange(&self.path, &self.target);
         }
         self.target.parent().map(fs::create_dir_all).transpose()?;
         fs::rename(&self.path, &self.target)
     }
-}
-
-/// What the folder holds beside our parts, all of which must stay. Fails for data, which would be read with ours.
-fn others_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut others = Vec::new();
-    for entry in WalkDir::new(folder).min_depth(1) {
-        let entry = entry?;
-        let within = entry.path().strip_prefix(folder).map_err(io::Error::other)?;
-        let keys = within.file_prefix().and_then(|name| name.to_str()?.strip_prefix(PART_NAME)?.parse::<usize>().ok());
-        // A part that lies deeper than its keys would put it is from a COPY to a folder within this one.
-        let is_ours = entry.file_type().is_file() && keys.is_some_and(|keys| keys + 1 >= entry.depth());
-        if entry.file_type().is_dir() {
-            others.extend(entry.path().read_dir()?.next().is_none().then(|| within.into()));
-        } else if Kind::of(within).is_none() || within.ancestors().any(is_hidden) {
-            others.push(within.into());
-        } else if !is_ours {
-            return Err(io::Error::other(format!(
-                "it holds {}, which is not from an earlier COPY to it and would be read with the new rows. Name \
-                 another folder",
-                within.display()
-            )));
-        }
-    }
-    Ok(others)
 }
 
 #[cfg(any(target_os = "linux", target_os = "macos"))]

@@ -14,8 +14,8 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::TryStreamExt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::draft::PART_NAME;
 use super::output::Output;
+use super::replace::PART_NAME;
 use super::target::Target;
 use crate::session::kind::NULL_KEY;
 use crate::session::names::meant;

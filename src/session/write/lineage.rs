@@ -13,6 +13,8 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 
 use crate::plan::exec::OutlierExec;
+use crate::plan::physical::UnaryExec;
+use crate::session::query_notices::TellNotices;
 use crate::session::read::shares::files_of;
 
 pub struct Lineage {
@@ -29,7 +31,7 @@ pub fn lineage(plan: &Arc<dyn ExecutionPlan>) -> Option<Lineage> {
     let Lineage { files, mut origins } = lineage(plan.children().first()?)?;
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         origins = projection.expr().iter().map(|item| origins[place_of(&item.expr)?].clone()).collect();
-    } else if plan.is::<OutlierExec>() || plan.is::<ScalarSubqueryExec>() {
+    } else if plan.is::<OutlierExec>() || plan.is::<ScalarSubqueryExec>() || plan.is::<UnaryExec<TellNotices>>() {
         origins.resize(plan.schema().fields().len(), None);
     } else {
         return None;

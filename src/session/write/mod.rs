@@ -1,5 +1,6 @@
 //! Writing rows in their order, so that a failure leaves the old output whole.
 
+mod copy_options;
 mod draft;
 mod far_times;
 mod folder;
@@ -7,6 +8,7 @@ mod lineage;
 mod output;
 mod parquet;
 mod print;
+mod replace;
 mod target;
 mod text;
 
@@ -25,14 +27,21 @@ use futures::future::try_join_all;
 
 use super::kind::Kind;
 use super::message::message;
-use super::order::in_order;
+use super::read::Reader;
+use super::read::listing::list;
+use super::read::options::ReadOptions;
+use super::watch::Watch;
+use crate::plan::order::in_order;
 use crate::plan::threads::finished;
+use crate::plan::validate::NO_COLUMNS;
+use crate::stats::stop::Stop;
+pub use copy_options::option_text;
 use draft::Draft;
 use lineage::lineage;
 use output::Output;
 use parquet::Splice;
 pub use print::{Format, print};
-pub use target::{Target, option_text};
+pub use target::Target;
 
 /// For a Parquet file most of whose columns can be copied, a plan of just the others.
 pub struct Shortcut {
@@ -48,9 +57,11 @@ impl Shortcut {
         }
         let usual = super::Session::config().options().execution.parquet.clone();
         let options = target.parquet_options(&rows.task_ctx());
-        let is_usual = options.global.compression == usual.compression
+        let is_usual = !target.has_parquet_options
+            && options.global.max_row_group_bytes.is_none()
+            && options.global.compression == usual.compression
             && options.global.max_row_group_size == usual.max_row_group_size
-            && parquet::leaves_encodings_open(&options);
+            && parquet::leaves_pages_open(&options);
         let Some(whole) = lineage(plan).filter(|_| is_usual) else { return Ok(None) };
         let Some(splice) = Splice::new(&whole, &plan.schema()) else { return Ok(None) };
         let column = |&place: &usize| Expr::from(rows.schema().qualified_field(place));
@@ -65,8 +76,12 @@ pub async fn write(
     shortcut: Option<Shortcut>,
     context: Arc<TaskContext>,
     target: &Target,
+    watch: &Watch,
 ) -> Result<u64> {
     let (schema, mut names) = (plan.schema(), HashSet::new());
+    if schema.fields().is_empty() {
+        return exec_err!("{NO_COLUMNS}");
+    }
     if let Some(repeated) =
         schema.fields().iter().find(|field| !names.insert(field.name()) && target.kind.family() != Kind::Csv)
     {
@@ -80,14 +95,19 @@ pub async fn write(
         let path = if target.is_folder { draft.path.join(folder::part_name(target)) } else { draft.path.clone() };
         let rows = if let Some(Shortcut { splice, plan: narrow }) = shortcut {
             let mut output = Output::new(path, target, plan.schema(), &context, true)?;
-            let rows = output.splice(&splice, in_order(&narrow, context)?).await?;
+            let rows = output.splice(&splice, in_order(&narrow, Arc::clone(&context))?).await?;
             output.finish(Vec::new()).await.map(|()| rows)?
         } else if target.is_folder && !target.partition_by.is_empty() {
             folder::write(in_order(plan, Arc::clone(&context))?, &draft.path, target, &context).await?
         } else {
-            write_file(plan, context, target, path, &draft).await?
+            write_file(plan, Arc::clone(&context), target, path, &draft).await?
         };
-        draft.publish()?;
+        draft.sync()?;
+        if target.is_folder {
+            publish_folder(draft, target, &context, watch).await?
+        } else {
+            draft.publish()?
+        }
         Ok(rows)
     };
     written.await.map_err(|error: DataFusionError| {
@@ -95,10 +115,31 @@ pub async fn write(
     })
 }
 
+async fn publish_folder(draft: Draft, target: &Target, context: &TaskContext, watch: &Watch) -> Result<()> {
+    let _lock = draft.lock_target().await?;
+    let merged = replace::merge(&draft.path, &draft.target, target.mode)?;
+    if merged.keeps_old_rows && !target.kind.is_text() {
+        // A column that is text in the old files and a number in the new ones would make the whole folder unreadable.
+        let (mut files, kind) = list(&draft.path, Some(target.kind))?;
+        for file in &mut files {
+            file.name = file.name.strip_prefix(&draft.path).unwrap_or(&file.name).into();
+        }
+        let reader =
+            Reader::new(files, ReadOptions::default(), &context.runtime_env(), Arc::default(), Stop::default());
+        if let Err(error) = reader.open(kind) {
+            return exec_err!("the new rows do not go with those that stay: {}", message(&error));
+        }
+    }
+    draft.publish()?;
+    merged.summary.iter().for_each(|summary| watch.tell(&format!("{}: {summary}.", target.path.display())));
+    Ok(())
+}
+
 #[cfg(feature = "report")]
 pub fn write_bytes(path: &std::path::Path, bytes: &[u8]) -> Result<()> {
-    let written =
-        Draft::beside(path, false).and_then(|draft| std::fs::write(&draft.path, bytes).and_then(|()| draft.publish()));
+    let written = Draft::beside(path, false).and_then(|draft| {
+        std::fs::write(&draft.path, bytes).and_then(|()| draft.sync()).and_then(|()| draft.publish())
+    });
     written.map_err(|error| exec_datafusion_err!("cannot write {}: {error}", path.display()))
 }
 

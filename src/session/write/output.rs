@@ -63,9 +63,14 @@ impl Output {
         let (out, config) = (Appended { path: path.clone(), file: None }, context.session_config());
         let threads = config.target_partitions();
         let writer = match (target.syntax(), target.kind) {
-            (Some(syntax), _) => {
-                Writer::Text(TextWriter::new(out, syntax, target.compression, schema, is_first, threads))
-            }
+            (Some(syntax), _) => Writer::Text(TextWriter::new(
+                out,
+                syntax,
+                target.compression.map(|codec| (codec, target.compression_level)),
+                schema,
+                is_first,
+                threads,
+            )),
             (None, Kind::Parquet) => {
                 Writer::Parquet(Box::new(ParquetWriter::new(out, &schema, &target.parquet_options(context), threads)?))
             }

@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use arrow::csv::WriterBuilder;
-use datafusion::common::config::{ConfigFileType, TableOptions, TableParquetOptions};
-use datafusion::common::file_options::csv_writer::CsvWriterOptions;
+use datafusion::common::config::TableParquetOptions;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::CopyToStatement;
-use datafusion::sql::sqlparser::ast::Value;
 
+use super::replace::Mode;
 use super::text::Syntax;
 use crate::session::kind::{Compression, EXTENSIONS, Kind, in_home};
 
@@ -19,12 +18,16 @@ pub struct Target {
     pub(super) path: PathBuf,
     pub(super) kind: Kind,
     pub(super) compression: Option<Compression>,
+    pub(super) compression_level: Option<u32>,
     pub(super) is_folder: bool,
+    pub(super) mode: Mode,
     pub(super) partition_by: Vec<String>,
     pub(super) keeps_keys: bool,
     pub(super) csv: WriterBuilder,
     /// Without any, the session's.
     pub(super) parquet: Option<Box<TableParquetOptions>>,
+    /// Whether `COPY` named any of those, even with its default value.
+    pub(super) has_parquet_options: bool,
 }
 
 impl Target {
@@ -46,11 +49,14 @@ impl Target {
             path: in_home(path),
             kind,
             compression,
+            compression_level: None,
             is_folder,
+            mode: Mode::default(),
             partition_by: Vec::new(),
             keeps_keys: false,
             csv,
             parquet: None,
+            has_parquet_options: false,
         })
     }
 
@@ -84,40 +90,8 @@ impl Target {
         let kind = kind.map(|kind| if kind == Kind::Json { Kind::JsonLines } else { kind });
         let mut target = Self { partition_by: copy.partitioned_by.clone(), ..Self::new(path, kind, is_folder)? };
 
-        let mut options = TableOptions { current_format: None, ..state.default_table_options() };
-        options.csv.delimiter = target.csv.delimiter();
-        options.set_config_format(if target.kind == Kind::Parquet {
-            ConfigFileType::PARQUET
-        } else {
-            ConfigFileType::CSV
-        });
-        for (key, value) in &copy.options {
-            let (key, value) = (key.to_lowercase(), option_text(value));
-            match key.trim_start_matches("format.") {
-                "execution.keep_partition_by_columns" => {
-                    target.keeps_keys =
-                        value.parse().map_err(|_| plan_datafusion_err!("{key} must be true or false"))?;
-                }
-                "compression" if target.kind.is_text() => {
-                    let wanted = Compression::named(&value);
-                    if (wanted.is_none() && !value.eq_ignore_ascii_case("uncompressed"))
-                        || (!is_folder && wanted != target.compression)
-                    {
-                        return plan_err!(
-                            "compression '{value}' is not allowed here. Give 'gzip' for a name that ends in .gz, or \
-                             'zstd' for .zst"
-                        );
-                    }
-                    target.compression = wanted;
-                }
-                name if matches!(target.kind.family(), Kind::Parquet | Kind::Csv) => {
-                    options.set(&format!("format.{}", if name == "header" { "has_header" } else { name }), &value)?;
-                }
-                _ => return plan_err!("COPY has no option {key} for {}", target.kind.extension()),
-            }
-        }
-        target.csv = CsvWriterOptions::try_from(&options.csv)?.writer_options;
-        target.parquet = Some(Box::new(options.parquet));
+        target.parquet = Some(Box::new(state.default_table_options().parquet));
+        target.set_options(&copy.options)?;
         Ok(target)
     }
 
@@ -134,8 +108,4 @@ impl Target {
             _ => None,
         }
     }
-}
-
-pub fn option_text(value: &Value) -> String {
-    value.clone().into_string().unwrap_or_else(|| value.to_string())
 }

@@ -27,10 +27,13 @@ pub enum Syntax {
     Markdown,
 }
 
+/// Without a level, the codec's usual one is used.
+type CodecAndLevel = (Compression, Option<u32>);
+
 pub struct TextWriter<W> {
     pub out: W,
     syntax: Syntax,
-    compression: Option<Compression>,
+    compression: Option<CodecAndLevel>,
     schema: SchemaRef,
     /// Whether the header is written, or is not this writer's to write.
     has_begun: bool,
@@ -42,7 +45,7 @@ impl<W: Write> TextWriter<W> {
     pub fn new(
         out: W,
         syntax: Syntax,
-        compression: Option<Compression>,
+        compression: Option<CodecAndLevel>,
         schema: SchemaRef,
         is_first: bool,
         threads: usize,
@@ -88,12 +91,17 @@ impl<W: Write> TextWriter<W> {
 }
 
 /// Both formats allow one file to be several compressed pieces.
-fn compressed(text: Vec<u8>, compression: Option<Compression>) -> Result<Vec<u8>> {
+fn compressed(text: Vec<u8>, compression: Option<CodecAndLevel>) -> Result<Vec<u8>> {
     Ok(match compression {
         None => text,
-        Some(Compression::Zstd) => zstd::bulk::compress(&text, zstd::DEFAULT_COMPRESSION_LEVEL)?,
-        Some(Compression::Gzip) => {
-            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+        Some((Compression::Zstd, level)) => {
+            zstd::bulk::compress(&text, level.map_or(zstd::DEFAULT_COMPRESSION_LEVEL, |level| level as i32))?
+        }
+        Some((Compression::Gzip, level)) => {
+            let mut encoder = flate2::write::GzEncoder::new(
+                Vec::new(),
+                level.map_or_else(Default::default, flate2::Compression::new),
+            );
             encoder.write_all(&text)?;
             encoder.finish()?
         }

@@ -3,21 +3,7 @@
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 
 use super::reading::Style;
-
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
+use crate::model::text_dates::month_number;
 
 #[derive(Clone, Copy)]
 pub struct Moment {
@@ -79,11 +65,8 @@ impl Rest<'_> {
 
     fn month(&mut self) -> Option<u32> {
         let (name, rest) = self.0.split_at(self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
-        let is_meant = |month: &&str| {
-            name.len() >= 3 && month.as_bytes().get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name))
-        };
         self.0 = rest.strip_prefix(b".").unwrap_or(rest);
-        Some(MONTHS.iter().position(is_meant)? as u32 + 1)
+        month_number(name)
     }
 
     #[inline(always)]

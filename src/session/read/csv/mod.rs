@@ -39,6 +39,8 @@ use verdict::{Column, Reading, Verdict};
 pub struct TextColumn {
     pub name: String,
     pub because: String,
+    /// Whether it holds dates whose day and month could be swapped.
+    pub has_ambiguous_dates: bool,
 }
 
 /// A block's rows, or some of them.
@@ -96,6 +98,7 @@ pub fn open(reader: &Reader) -> Result<Opened> {
             }
             text_columns.push(TextColumn {
                 name: name.clone(),
+                has_ambiguous_dates: verdict.has_ambiguous_dates(),
                 because: format!("Line {line} of {} has '{text}', {rest}", file.name.display()),
             });
         }

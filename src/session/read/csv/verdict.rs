@@ -153,6 +153,10 @@ impl Verdict {
         Some((self.types[usize::from(style == Style::Continental)]?, style))
     }
 
+    pub fn has_ambiguous_dates(&self) -> bool {
+        self.ambiguous.is_some() && matches!(self.types, [Some(found), Some(_)] if !found.is_number())
+    }
+
     /// For a text column: the cell to blame, the rest of the sentence, and whether its user would be surprised.
     pub fn why_text(&self) -> Option<(&Quoted, String, bool)> {
         if let ([Some(found), Some(_)], Some(cell)) = (self.types, &self.ambiguous) {

@@ -70,7 +70,9 @@ impl Column {
 
     pub fn bytes(&self) -> usize {
         match &self.encoder {
-            Encoder::Own(chunk) => chunk.bytes,
+            Encoder::Own(chunk) => {
+                chunk.bytes + chunk.dictionary.as_ref().map_or(0, |dictionary| dictionary.page.len())
+            }
             Encoder::Library(writers) => writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum(),
         }
     }

@@ -5,6 +5,7 @@ mod column;
 mod dictionary;
 mod encodings;
 mod packing;
+mod properties;
 mod splice;
 
 use std::fs::File;
@@ -14,19 +15,22 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
-use datafusion::common::config::{ParquetOptions, TableParquetOptions};
+use datafusion::common::config::TableParquetOptions;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
-use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::output::Appended;
+use crate::model::spool::size_of_arrays;
 use crate::plan::threads::finished;
 use column::Column;
+pub use properties::leaves_pages_open;
+use properties::writer_properties;
 pub use splice::Splice;
 
 /// Of encoded pages, which are held until their row group is complete.
@@ -49,16 +53,9 @@ pub struct ParquetWriter {
     waiting: Vec<RecordBatch>,
     rows: usize,
     most_rows: usize,
+    /// The limit of a row group, if the user gave one.
+    max_bytes: Option<usize>,
     threads: usize,
-}
-
-pub fn leaves_encodings_open(options: &TableParquetOptions) -> bool {
-    let usual = ParquetOptions::default();
-    let ParquetOptions { encoding, dictionary_enabled, statistics_enabled, writer_version, .. } = &options.global;
-    (encoding, dictionary_enabled, statistics_enabled, writer_version)
-        == (&usual.encoding, &usual.dictionary_enabled, &usual.statistics_enabled, &usual.writer_version)
-        && !options.global.bloom_filter_on_write
-        && options.column_specific_options.is_empty()
 }
 
 impl ParquetWriter {
@@ -73,13 +70,15 @@ impl ParquetWriter {
             _ => field.clone(),
         };
         let schema = Arc::new(Schema::new(schema.fields().iter().map(|field| storable(field)).collect::<Fields>()));
-        let mut options = options.clone();
-        // The writer adds the schema itself.
-        options.global.skip_arrow_metadata = true;
-        let properties = WriterPropertiesBuilder::try_from(&options)?.build();
+        let properties = writer_properties(options, &ArrowSchemaConverter::new().convert(&schema)?)?;
         let most_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX);
-        let (file, _) = ArrowWriter::try_new(out, Arc::clone(&schema), Some(properties))?.into_serialized_writer()?;
-        let chooses_encodings = leaves_encodings_open(&options);
+        let max_bytes = properties.max_row_group_bytes();
+        let writer_options = ArrowWriterOptions::new()
+            .with_properties(properties)
+            .with_skip_arrow_metadata(options.global.skip_arrow_metadata);
+        let (file, _) =
+            ArrowWriter::try_new_with_options(out, Arc::clone(&schema), writer_options)?.into_serialized_writer()?;
+        let chooses_encodings = leaves_pages_open(options);
         let (columns, waiting, has_many_values) = (Vec::new(), Vec::new(), vec![false; schema.fields().len()]);
         let encoded = (0..schema.fields().len()).collect();
         Ok(Self {
@@ -92,6 +91,7 @@ impl ParquetWriter {
             waiting,
             rows: 0,
             most_rows,
+            max_bytes,
             threads,
         })
     }
@@ -114,16 +114,33 @@ impl ParquetWriter {
         };
         while batch.num_rows() > 0 {
             let rows = batch.num_rows().min(self.most_rows - self.rows).min(ROWS_A_PAGE.end);
+            let Some(rows) = self.rows_within_max_bytes(&batch.slice(0, rows))? else {
+                self.end_row_group()?;
+                continue;
+            };
             self.encode(&batch.slice(0, rows)).await?;
             batch = batch.slice(rows, batch.num_rows() - rows);
             self.rows += rows;
-            let is_large = self.rows == self.most_rows
-                || self.columns.iter().map(Column::bytes).sum::<usize>() > MOST_BYTES_A_GROUP;
+            let is_large = self.rows == self.most_rows || self.bytes() > self.max_bytes.unwrap_or(MOST_BYTES_A_GROUP);
             if is_large || self.columns.iter().any(Column::has_full_dictionary) {
                 self.end_row_group()?;
             }
         }
         Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.columns.iter().map(Column::bytes).sum()
+    }
+
+    /// How many rows of `batch` the open row group is sure to have room for, going by their size before encoding. Gives
+    /// `None` if it is nearly full.
+    fn rows_within_max_bytes(&self, batch: &RecordBatch) -> Result<Option<usize>> {
+        let Some(max_bytes) = self.max_bytes else { return Ok(Some(batch.num_rows())) };
+        let room = max_bytes.saturating_sub(self.bytes());
+        let rows = room / size_of_arrays(batch.columns())?.div_ceil(batch.num_rows()).max(1);
+        let is_full = self.rows > 0 && (rows == 0 || room < max_bytes / 8);
+        Ok((!is_full).then(|| rows.clamp(1, batch.num_rows())))
     }
 
     async fn encode(&mut self, batch: &RecordBatch) -> Result<()> {

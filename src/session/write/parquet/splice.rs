@@ -1,14 +1,12 @@
 //! A file that keeps its input's row groups: untouched columns are copied as they lie, and only the others encoded.
 
 use std::fs::File;
-use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::object_store::ObjectMeta;
-use datafusion::object_store::local::LocalFileSystem;
 use futures::TryStreamExt;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -16,6 +14,7 @@ use parquet::basic::Compression;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::{MOST_BYTES_A_GROUP, ParquetWriter, ROWS_A_PAGE, copy_of};
+use crate::plan::checked_scan::FileVersion;
 use crate::session::write::lineage::Lineage;
 
 /// Smaller row groups are worth joining, which takes decoding them.
@@ -28,8 +27,7 @@ pub struct Splice {
 }
 
 struct Source {
-    path: PathBuf,
-    listed: ObjectMeta,
+    version: FileVersion,
     footer: ArrowReaderMetadata,
     /// For each column to be written, the file's leaf that is stored just as it would be.
     leaves: Vec<Option<usize>>,
@@ -42,8 +40,8 @@ impl Source {
         schema: &Schema,
         stored: &SchemaDescriptor,
     ) -> Option<Self> {
-        let path = LocalFileSystem::new().path_to_filesystem(&listed.location).ok()?;
-        let footer = ArrowReaderMetadata::load(&File::open(&path).ok()?, ArrowReaderOptions::new()).ok()?;
+        let version = FileVersion::of(listed).ok()?;
+        let footer = ArrowReaderMetadata::load(&File::open(&version.path).ok()?, ArrowReaderOptions::new()).ok()?;
         let leaf = |(place, origin): (usize, &Option<String>)| {
             let own = footer.schema().field_with_name(origin.as_ref()?).ok()?;
             let leaf = footer.parquet_schema().columns().iter().position(|leaf| *leaf == stored.column(place))?;
@@ -53,16 +51,13 @@ impl Source {
             (is_same && chunks.all(|chunk| chunk.compression() != Compression::UNCOMPRESSED)).then_some(leaf)
         };
         let leaves = origins.iter().enumerate().map(leaf).collect();
-        Some(Self { path, listed: listed.clone(), footer, leaves })
+        Some(Self { version, footer, leaves })
     }
 
     fn open(&self) -> Result<File> {
-        let file = File::open(&self.path)?;
-        let now = file.metadata()?;
-        if now.len() != self.listed.size || now.modified()? != self.listed.last_modified.into() {
-            return exec_err!("{} changed while it was read", self.path.display());
-        }
-        Ok(file)
+        let file = File::open(&self.version.path);
+        self.version.check()?;
+        Ok(file?)
     }
 }
 

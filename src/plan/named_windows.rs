@@ -4,11 +4,30 @@
 use std::ops::ControlFlow;
 
 use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::logical_expr::planner::{RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, VisitorMut, WindowSpec, WindowType,
+    Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, TableFactor, VisitMut, VisitorMut, WindowSpec,
+    WindowType,
 };
 
-use super::names::normalised;
+/// The name that DataFusion takes an identifier for.
+pub fn normalised(name: &Ident) -> String {
+    if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
+}
+
+/// Writes out the windows of subqueries in `FROM`. In an application's own session they are the only queries whose
+/// syntax an extension gets to see.
+#[derive(Debug)]
+pub struct SubqueryWindowPlanner;
+
+impl RelationPlanner for SubqueryWindowPlanner {
+    fn plan_relation(&self, mut relation: TableFactor, _: &mut dyn RelationPlannerContext) -> Result<RelationPlanning> {
+        match relation.visit(&mut WriteOutWindows::default()) {
+            Flow::Break(error) => Err(error),
+            Flow::Continue(()) => Ok(RelationPlanning::Original(Box::new(relation))),
+        }
+    }
+}
 
 /// The windows of the queries that enclose the visited node.
 #[derive(Default)]

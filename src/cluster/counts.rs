@@ -1,0 +1,84 @@
+//! Bringing back what calls count on the executors, so that a cluster gives the same notices as one machine.
+//!
+//! A job can return nothing but rows. So its plan gets one more column, which is NULL except in a last row that holds
+//! the counts and no data.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::PlanProperties;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{StreamExt, stream};
+
+use super::apply::Applier;
+use crate::model::afar::{decoded, encoded};
+use crate::notices::{CallCounts, Counts};
+use crate::plan::physical::{Plan, UnaryOperator};
+use crate::plan::scorer::Scorer;
+use crate::session::for_each_function;
+
+/// The counts of a plan's calls, in an order that is the same on the client and on an executor.
+pub fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
+    let mut counts = Vec::new();
+    plan.apply(|node| {
+        for_each_function(node, |function| {
+            let function = function.fun().inner();
+            counts.extend(function.downcast_ref::<Scorer>().and_then(|scorer| scorer.counts.clone()));
+            counts.extend(function.downcast_ref::<Applier>().into_iter().flat_map(|applier| applier.job.counts()));
+        })
+    })?;
+    Ok(counts)
+}
+
+/// The executors' side.
+#[derive(Clone, Debug)]
+pub struct SendCounts;
+
+fn schema_with_counts(input: &Plan) -> SchemaRef {
+    let nullable = |field: &Arc<Field>| field.as_ref().clone().with_nullable(true);
+    let mut fields: Vec<Field> = input.schema().fields().iter().map(nullable).collect();
+    fields.push(Field::new("outlier_counts", DataType::Binary, true));
+    Arc::new(Schema::new(fields))
+}
+
+impl UnaryOperator for SendCounts {
+    const NAME: &'static str = "SendCountsExec";
+
+    fn properties(&self, input: &Plan) -> Arc<PlanProperties> {
+        let columns = EquivalenceProperties::new(schema_with_counts(input));
+        Arc::new(input.properties().as_ref().clone().with_eq_properties(columns))
+    }
+
+    fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (schema, counts) = (schema_with_counts(input), counts_of(input)?);
+        let (of_rows, of_counts) = (Arc::clone(&schema), Arc::clone(&schema));
+        let rows = input.execute(partition, context)?.map(move |batch| {
+            let (_, mut columns, rows) = batch?.into_parts();
+            columns.push(new_null_array(&DataType::Binary, rows));
+            Ok(RecordBatch::try_new(Arc::clone(&of_rows), columns)?)
+        });
+        let last = async move {
+            let bytes = encoded(&counts.iter().map(|call| call.take()).collect::<Vec<Counts>>())?;
+            let mut columns: Vec<ArrayRef> =
+                of_counts.fields().iter().map(|field| new_null_array(field.data_type(), 1)).collect();
+            columns.pop();
+            columns.push(Arc::new(BinaryArray::from_iter_values([bytes])));
+            Ok(RecordBatch::try_new(of_counts, columns)?)
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows.chain(stream::once(last)))))
+    }
+}
+
+/// The client's side. Adds the counts in a batch to `calls`, and gives its rows of data.
+pub fn receive_counts(mut batch: RecordBatch, calls: &[Arc<CallCounts>]) -> Result<RecordBatch> {
+    let sent = batch.remove_column(batch.num_columns() - 1);
+    for bytes in sent.as_binary::<i32>().iter().flatten() {
+        calls.iter().zip(decoded::<Vec<Counts>>(bytes)?).for_each(|(call, counts)| call.merge(counts));
+    }
+    Ok(batch.slice(0, sent.null_count()))
+}

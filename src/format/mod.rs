@@ -1,0 +1,54 @@
+//! The bytes of a stored model, which `docs/models.md` describes.
+//!
+//! Only the structs of this folder are ever stored, so the structs that do the work can change freely. [`v1`] and
+//! [`detectors`] are released and must not change. [`v2`] is the version that is written. [`decode`] migrates older
+//! versions to it, and [`Storable`] converts between its structs and the working ones.
+
+pub mod detectors;
+mod storable;
+pub mod v1;
+pub mod v2;
+
+use serde::de::DeserializeOwned;
+
+pub use storable::Storable;
+pub(crate) use storable::stored_as;
+
+const MAGIC: &[u8; 8] = b"OUTLIERS";
+const VERSION: u32 = 2;
+
+pub const DAMAGED: &str = "the model is damaged: its bytes were changed or cut short. Restore it, or fit it again";
+
+/// Writes the model between a header and a checksum.
+pub fn encode(model: &v2::Model) -> postcard::Result<Vec<u8>> {
+    let mut bytes = postcard::to_extend(model, [&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    Ok(bytes)
+}
+
+/// Reads a model of any version. The error says what is wrong with the bytes.
+pub fn decode(bytes: &[u8]) -> Result<v2::Model, String> {
+    let rest = bytes.strip_prefix(MAGIC).ok_or("these bytes are no model. Give a result of fit_outliers")?;
+    let (version, rest) = rest.split_first_chunk().ok_or(DAMAGED)?;
+    let version = u32::from_le_bytes(*version);
+    if version > VERSION {
+        return Err(format!(
+            "the model has format version {version}, and this release reads up to {VERSION}. Upgrade to a newer release"
+        ));
+    }
+    let (content, checksum) = rest.split_last_chunk().ok_or(DAMAGED)?;
+    if crc32fast::hash(&bytes[..bytes.len() - checksum.len()]) != u32::from_le_bytes(*checksum) {
+        return Err(DAMAGED.into());
+    }
+    let model = match version {
+        1 => decode_exactly::<v1::Model>(content).map(v2::Model::from),
+        2 => decode_exactly(content),
+        _ => None,
+    };
+    model.filter(v2::Model::is_consistent).ok_or_else(|| DAMAGED.into())
+}
+
+/// Decodes one value, and gives `None` if any bytes are left over.
+fn decode_exactly<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    postcard::take_from_bytes(bytes).ok().and_then(|(value, rest)| rest.is_empty().then_some(value))
+}

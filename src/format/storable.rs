@@ -1,0 +1,97 @@
+//! Conversion between a working struct and the struct that is stored for it.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A working type that has a counterpart in the stored format.
+pub trait Storable: Sized {
+    type Stored: Serialize + DeserializeOwned;
+
+    fn to_stored(&self) -> Self::Stored;
+
+    /// Gives `None` if the stored values cannot form a valid `Self`.
+    fn from_stored(stored: Self::Stored) -> Option<Self>;
+
+    fn to_stored_bytes(&self) -> postcard::Result<Vec<u8>> {
+        postcard::to_allocvec(&self.to_stored())
+    }
+
+    fn from_stored_bytes(bytes: &[u8]) -> Option<Self> {
+        Self::from_stored(super::decode_exactly(bytes)?)
+    }
+}
+
+/// Implements [`Storable`] by pairing each working field with a stored one. Fields after a semicolon are caches, which
+/// are not stored. Every field of both structs must be named, so a change to either does not compile until it is
+/// accounted for here.
+macro_rules! stored_as {
+    ($working:ty => $stored:path { $($field:tt => $stored_field:ident),* $(,)? $(; $($cache:ident),*)? }) => {
+        impl $crate::format::Storable for $working {
+            type Stored = $stored;
+
+            fn to_stored(&self) -> $stored {
+                $stored { $($stored_field: $crate::format::Storable::to_stored(&self.$field)),* }
+            }
+
+            fn from_stored(stored: $stored) -> Option<Self> {
+                $(let $stored_field = $crate::format::Storable::from_stored(stored.$stored_field)?;)*
+                Some(Self { $($field: $stored_field,)* $($($cache: Default::default()),*)? })
+            }
+        }
+    };
+}
+pub(crate) use stored_as;
+
+macro_rules! stored_unchanged {
+    ($($plain:ty),*) => {$(
+        impl Storable for $plain {
+            type Stored = Self;
+
+            fn to_stored(&self) -> Self {
+                *self
+            }
+
+            fn from_stored(stored: Self) -> Option<Self> {
+                Some(stored)
+            }
+        }
+    )*};
+}
+
+stored_unchanged!(bool, u32, u64, f64, (f64, f64));
+
+impl<T: Storable> Storable for Vec<T> {
+    type Stored = Vec<T::Stored>;
+
+    fn to_stored(&self) -> Self::Stored {
+        self.iter().map(T::to_stored).collect()
+    }
+
+    fn from_stored(stored: Self::Stored) -> Option<Self> {
+        stored.into_iter().map(T::from_stored).collect()
+    }
+}
+
+impl<T: Storable> Storable for Option<T> {
+    type Stored = Option<T::Stored>;
+
+    fn to_stored(&self) -> Self::Stored {
+        self.as_ref().map(T::to_stored)
+    }
+
+    fn from_stored(stored: Self::Stored) -> Option<Self> {
+        stored.map_or(Some(None), |value| T::from_stored(value).map(Some))
+    }
+}
+
+impl<T: Storable> Storable for [T; 2] {
+    type Stored = [T::Stored; 2];
+
+    fn to_stored(&self) -> Self::Stored {
+        self.each_ref().map(T::to_stored)
+    }
+
+    fn from_stored([first, second]: Self::Stored) -> Option<Self> {
+        Some([T::from_stored(first)?, T::from_stored(second)?])
+    }
+}

@@ -1,0 +1,80 @@
+//! Format version 2. A rule also stores a fit of all groups together, each group's size, and its markers. The rest is
+//! as in version 1.
+
+use serde::{Deserialize, Serialize};
+
+use super::v1;
+pub use super::v1::{Bounds, Centers, Column, DetectorGroup, Fit, Key, Scalar, ScoreScale, TailAndLimits, Threshold};
+
+#[derive(Serialize, Deserialize)]
+pub struct Model {
+    pub method: String,
+    pub options: Vec<(String, String)>,
+    pub columns: Vec<Column>,
+    pub keys: Vec<Key>,
+    pub body: Body,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Body {
+    /// An entry for each column.
+    Rule(Vec<RuleColumn>),
+    /// An entry for each group, which is `None` if the group had too few rows.
+    Detector(Vec<Option<DetectorGroup>>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RuleColumn {
+    pub tail_and_limits: TailAndLimits,
+    pub groups: Vec<RuleGroup>,
+    /// The fit of all groups together, which judges unseen groups. It is `None` without keys, and after a migration.
+    pub pooled: Option<RuleGroup>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RuleGroup {
+    /// `None` if the group had too few values.
+    pub fit: Option<Fit>,
+    /// Those of the inliers, and those of all values within the limits.
+    pub centers: [Centers; 2],
+    /// How many values were learned from. It is `None` after a migration.
+    pub rows: Option<u64>,
+    /// The lowest and the highest value, where they look like markers for a missing value.
+    pub markers: [Option<Scalar>; 2],
+}
+
+impl Model {
+    /// Whether all lists have the lengths that the others imply.
+    pub(super) fn is_consistent(&self) -> bool {
+        let (width, group_count) = (self.columns.len(), self.keys.first().map_or(1, |key| key.values.len()));
+        let has_all_parts = match &self.body {
+            Body::Rule(columns) => {
+                columns.len() == width && columns.iter().all(|column| column.groups.len() == group_count)
+            }
+            Body::Detector(groups) => {
+                groups.len() == group_count
+                    && groups.iter().flatten().all(|group| [group.origins.len(), group.medians.len()] == [width; 2])
+            }
+        };
+        width > 0
+            && has_all_parts
+            && self.keys.iter().all(|key| key.values.len() == group_count)
+            && self.columns.iter().all(|column| i8::try_from(column.decimal_places).is_ok())
+    }
+}
+
+impl From<v1::Model> for Model {
+    fn from(v1::Model { method, options, columns, keys, body }: v1::Model) -> Self {
+        let group = |v1::RuleGroup { fit, centers }| RuleGroup { fit, centers, rows: None, markers: [None, None] };
+        let column = |v1::RuleColumn { tail_and_limits, groups }| RuleColumn {
+            tail_and_limits,
+            groups: groups.into_iter().map(group).collect(),
+            pooled: None,
+        };
+        let body = match body {
+            v1::Body::Rule(columns) => Body::Rule(columns.into_iter().map(column).collect()),
+            v1::Body::Detector(groups) => Body::Detector(groups),
+        };
+        Self { method, options, columns, keys, body }
+    }
+}

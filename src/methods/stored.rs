@@ -1,0 +1,49 @@
+//! The stored forms of the types that several methods take from `stats`.
+
+use arrow::datatypes::i256;
+
+use crate::format::{Storable, detectors, stored_as, v2};
+use crate::stats::ellipsoid::Ellipsoid;
+use crate::stats::forest::{Forest, Split, Tree};
+use crate::stats::places::{Locations, Places};
+use crate::stats::real::{Real, Span};
+
+impl Storable for Real {
+    type Stored = v2::Scalar;
+
+    fn to_stored(&self) -> v2::Scalar {
+        match *self {
+            Self::Float(float) => v2::Scalar::Float(float),
+            Self::Exact(units) => {
+                let (low, high) = units.to_parts();
+                v2::Scalar::Exact { low, high }
+            }
+        }
+    }
+
+    fn from_stored(stored: v2::Scalar) -> Option<Self> {
+        Some(match stored {
+            v2::Scalar::Float(float) => Self::Float(float),
+            v2::Scalar::Exact { low, high } => Self::Exact(i256::from_parts(low, high)),
+        })
+    }
+}
+
+impl Storable for Places {
+    type Stored = detectors::Points;
+
+    fn to_stored(&self) -> detectors::Points {
+        self.locations.to_stored()
+    }
+
+    fn from_stored(stored: detectors::Points) -> Option<Self> {
+        Self::from_locations(Locations::from_stored(stored)?)
+    }
+}
+
+stored_as!(Span => v2::Bounds { lower => lower, upper => upper });
+stored_as!(Locations => detectors::Points { weights => weights, coordinates => coordinates, counts => counts });
+stored_as!(Ellipsoid => detectors::Covariance { center => center, slopes => lower, variances => diagonal, rank => rank });
+stored_as!(Forest => detectors::Forest { trees => trees, sample_size => sample_size; sweep });
+stored_as!(Tree => detectors::Tree { splits => splits, paths => path_lengths });
+stored_as!(Split => detectors::Split { column => column, threshold => threshold, first_right_leaf => first_right_leaf });

@@ -1,0 +1,60 @@
+//! Keeping a table function from capping or imputing a marker for "missing", which would turn it into a reading.
+
+use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
+use datafusion::common::Result;
+
+use super::apply::{Apply, Rows};
+use super::column::{ColumnType, with_lane};
+use crate::stats::real::{Real, Span};
+use crate::stats::value::{Interval, Value};
+
+/// The lowest and the highest value of a group, each if it looks like a marker.
+pub type MarkerValues = [Option<Real>; 2];
+
+/// The markers of one column.
+#[derive(Clone, Default)]
+pub struct ColumnMarkers {
+    /// An entry for each group, or a single one without `by`.
+    pub by_group: Vec<MarkerValues>,
+    /// Those of all groups together. A marker can be too rare in a small group to be found there.
+    pub pooled: MarkerValues,
+}
+
+impl ColumnMarkers {
+    /// Makes `treatment` leave these markers as they are.
+    pub fn protect(&self, column: &ColumnType, treatment: Box<dyn Apply>) -> Box<dyn Apply> {
+        if self.by_group.iter().chain([&self.pooled]).flatten().all(Option::is_none) {
+            return treatment;
+        }
+        with_lane!(column.lane, T => Box::new(Protected::<T> {
+            column: column.clone(),
+            by_group: self.by_group.iter().map(intervals).collect(),
+            pooled: intervals(&self.pooled),
+            treatment,
+        }))
+    }
+}
+
+/// An interval holds just the marker. It is empty where there is none, or the column's type cannot hold it.
+fn intervals<T: Value>(markers: &MarkerValues) -> [Interval<T>; 2] {
+    markers.map(|marker| marker.map_or(Interval::EMPTY, |value| Interval::of(Span { lower: value, upper: value })))
+}
+
+struct Protected<T> {
+    column: ColumnType,
+    by_group: Vec<[Interval<T>; 2]>,
+    pooled: [Interval<T>; 2],
+    treatment: Box<dyn Apply>,
+}
+
+impl<T: Value> Apply for Protected<T> {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let values = self.column.cells::<T>(&rows.columns[0])?.values;
+        let markers = BooleanBuffer::collect_bool(values.len(), |row| {
+            let own = self.by_group.get(rows.groups.map_or(0, |groups| groups[row] as usize));
+            own.into_iter().flatten().chain(&self.pooled).any(|marker| marker.holds(values[row]))
+        });
+        self.treatment.apply(&Rows { markers: Some(&markers), ..*rows })
+    }
+}
