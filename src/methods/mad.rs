@@ -1,6 +1,6 @@
 //! The modified z-score of Iglewicz and Hoaglin (1993).
 
-use super::noise::{Precision, is_rounding_noise};
+use super::noise::{Precision, above_noise, is_rounding_noise};
 use super::options::{Allowed, Opt, Setting};
 use super::rule::{Fit, Framed, Needs};
 use super::settings::Settings;
@@ -30,7 +30,7 @@ pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Opti
     let center = facts.median()?;
     let mad = facts.median_distance(center)?;
     let (factor, spread) = if mad.float() == 0.0 || is_rounding_noise(mad, center, Precision::Double) {
-        (1.0, NORMAL_DEVIATION_RATIO * facts.mean_distance(center)?)
+        (1.0, above_noise(NORMAL_DEVIATION_RATIO * facts.mean_distance(center)?, center))
     } else {
         (NORMAL_MAD, mad.float())
     };

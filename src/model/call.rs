@@ -67,7 +67,9 @@ impl<'a> Assembly<'a> {
         for (Part { column, request, .. }, finished) in self.parts {
             let own = &mut learned[*column];
             match finished {
-                Finished::Applier(applier) if self.ruled_out[*column].is_none() => appliers.push((*column, applier)),
+                Finished::Applier(applier) if self.ruled_out[*column].is_none() => {
+                    appliers.push((*column, request.sides.limits, applier))
+                }
                 Finished::Learned(mut pooled) if request.is_pooled => own.pooled = pooled.pop(),
                 Finished::Learned(groups) => {
                     own.groups = groups;
@@ -107,8 +109,8 @@ impl<'a> Assembly<'a> {
             }
             (_, Some(detection)) => Box::new(detection),
             (_, None) => {
-                let protect = |(column, applier): (usize, _)| {
-                    learned[column].markers.protect(&spec.columns[column].kind, applier)
+                let protect = |(column, limits, applier): (usize, _, _)| {
+                    learned[column].markers.protect(&spec.columns[column].kind, limits, applier)
                 };
                 Box::new(Combined { spec: spec.narrowed(&chosen), parts: appliers.into_iter().map(protect).collect() })
             }

@@ -22,23 +22,26 @@ pub struct ColumnMarkers {
 }
 
 impl ColumnMarkers {
-    /// Makes `treatment` leave these markers as they are.
-    pub fn protect(&self, column: &ColumnType, treatment: Box<dyn Apply>) -> Box<dyn Apply> {
+    /// Makes `treatment` leave these markers as they are, unless they lie beyond the `limits` that the user gave.
+    pub fn protect(&self, column: &ColumnType, limits: Span, treatment: Box<dyn Apply>) -> Box<dyn Apply> {
         if self.by_group.iter().chain([&self.pooled]).flatten().all(Option::is_none) {
             return treatment;
         }
         with_lane!(column.lane, T => Box::new(Protected::<T> {
             column: column.clone(),
-            by_group: self.by_group.iter().map(intervals).collect(),
-            pooled: intervals(&self.pooled),
+            by_group: self.by_group.iter().map(|markers| intervals(markers, limits)).collect(),
+            pooled: intervals(&self.pooled, limits),
             treatment,
         }))
     }
 }
 
 /// An interval holds just the marker. It is empty where there is none, or the column's type cannot hold it.
-fn intervals<T: Value>(markers: &MarkerValues) -> [Interval<T>; 2] {
-    markers.map(|marker| marker.map_or(Interval::EMPTY, |value| Interval::of(Span { lower: value, upper: value })))
+fn intervals<T: Value>(markers: &MarkerValues, limits: Span) -> [Interval<T>; 2] {
+    let is_allowed = |value: &Real| limits.lower <= *value && *value <= limits.upper;
+    markers.map(|marker| {
+        marker.filter(is_allowed).map_or(Interval::EMPTY, |value| Interval::of(Span { lower: value, upper: value }))
+    })
 }
 
 struct Protected<T> {

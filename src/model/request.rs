@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::column::with_lane;
 use super::spec::{Column, Spec};
 use crate::methods::functions::{Output, Subject};
+use crate::methods::noise::beyond_noise;
 use crate::methods::options::{EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, Opt, Setting, TAIL, WITH};
 use crate::methods::rule::{Fit, Needs, Scale};
 use crate::methods::settings::Settings;
@@ -253,6 +254,9 @@ impl Request {
     #[inline(always)]
     pub fn inliers(&self, learned: &Learned) -> Span {
         match learned.fit {
+            Some(fit) if self.is_of_table && self.has_no_spread(&fit) => {
+                self.sided(beyond_noise(fit.fences).within(Span::FINITE))
+            }
             Some(fit) => self.sided(fit.fences.within(Span::FINITE)),
             None => self.sides.limits,
         }

@@ -123,8 +123,11 @@ fn rule(spec: &Spec, columns: &[(Sides, LearnedColumn)], moves: &[Move]) -> Resu
         let moved = |markers: &MarkerValues| markers.map(|marker| Some(kind.nearest_if_float(change.point(marker?))));
         let ColumnMarkers { by_group, pooled } = &column.markers;
         parts.push(match spec.function.spares_markers() {
-            true => ColumnMarkers { by_group: by_group.iter().map(moved).collect(), pooled: moved(pooled) }
-                .protect(kind, applier),
+            true => ColumnMarkers { by_group: by_group.iter().map(moved).collect(), pooled: moved(pooled) }.protect(
+                kind,
+                request.sides.limits,
+                applier,
+            ),
             false => applier,
         });
     }

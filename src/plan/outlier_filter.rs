@@ -4,6 +4,7 @@
 //! with one another, and contradict the flag that chose them. So such a call learns from the rows before the filter.
 
 use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{Between, BinaryExpr, Cast, Expr, Like, Operator, TryCast};
 
 use super::call::Call;
@@ -64,7 +65,7 @@ impl OutlierFilter {
             Expr::Between(Between { expr, negated, high, .. }) if *negated == passes => {
                 self.add_comparison(expr, Operator::Gt, high)
             }
-            Expr::Between(Between { expr, low, high, .. }) if constant(low) != Some(0.0) => {
+            Expr::Between(Between { expr, low, high, .. }) => {
                 self.add_comparison(expr, Operator::GtEq, low)?;
                 self.add_comparison(expr, Operator::LtEq, high)
             }
@@ -74,6 +75,16 @@ impl OutlierFilter {
             }
             // Only an outlier has a reason, so neither LIKE nor NOT LIKE holds for any other row.
             Expr::Like(Like { expr, .. }) => self.add_if(expr, |output| output == Output::Reason),
+            Expr::InList(InList { expr, list, negated }) if let [only] = &list[..] => {
+                self.add_comparison(expr, if *negated == passes { Operator::NotEq } else { Operator::Eq }, only)
+            }
+            Expr::Case(case) => {
+                let results = case.when_then_expr.iter().map(|(_, result)| result).chain(&case.else_expr);
+                results.into_iter().try_for_each(|result| self.add_condition(result, passes))
+            }
+            Expr::ScalarFunction(function) if matches!(function.name(), "coalesce" | "nvl") => {
+                function.args.iter().try_for_each(|argument| self.add_condition(argument, passes))
+            }
             _ => self.add_if(condition, |output| output == Output::Flag && passes),
         }
     }
@@ -82,6 +93,11 @@ impl OutlierFilter {
     fn add_comparison(&mut self, value: &Expr, op: Operator, other: &Expr) -> Result<()> {
         use Operator::*;
         let (value, is_absolute) = unwrapped(value);
+        if let Expr::ScalarFunction(function) = value
+            && matches!(function.name(), "greatest" | "least")
+        {
+            return function.args.iter().try_for_each(|argument| self.add_comparison(argument, op, other));
+        }
         let bound = constant(other);
         let truth = match other {
             Expr::Literal(ScalarValue::Boolean(truth), _) => *truth,
@@ -90,7 +106,8 @@ impl OutlierFilter {
         self.add_if(value, |output| match (output, op) {
             (Output::Flag, Eq | IsNotDistinctFrom) => truth == Some(true),
             (Output::Flag, NotEq | IsDistinctFrom | Gt) => truth == Some(false),
-            (Output::Reason, Eq | NotEq) | (Output::Score, Gt | GtEq) => true,
+            (Output::Reason, Eq | NotEq) | (Output::Score, Gt) => true,
+            (Output::Score, GtEq) => bound.is_none_or(|bound| bound > 0.0),
             (Output::SignedScore, Gt | GtEq) => is_absolute || bound.is_none_or(|bound| bound > 0.0),
             (Output::SignedScore, Lt | LtEq) => !is_absolute && bound.is_some_and(|bound| bound < 0.0),
             _ => false,
@@ -125,6 +142,7 @@ fn unwrapped(value: &Expr) -> (&Expr, bool) {
 /// The value of a numeric literal. A negated parameter counts as -1, since only its sign is needed.
 fn constant(expr: &Expr) -> Option<f64> {
     match expr {
+        Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => constant(expr),
         Expr::Negative(inner) => Some(-constant(inner).unwrap_or(1.0)),
         _ => Some(number(expr.as_literal()?)?.float),
     }

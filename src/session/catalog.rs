@@ -19,6 +19,7 @@ use super::names::meant;
 use super::read::listing::{Listed, list};
 use super::read::options::ReadOptions;
 use super::read::{Opened, Reader, TextColumn, cannot_read};
+use super::snapshot::Snapshot;
 use super::watch::Watch;
 use crate::helpers::locked;
 use crate::plan::threads::{on_pool, thread_pool};
@@ -132,11 +133,9 @@ impl Catalog {
     }
 
     async fn open(&self, mut source: Source) -> Result<Arc<dyn TableProvider>> {
-        let listed = if source.is_pipe() {
-            self.copy_of_pipe(&mut source).await
-        } else {
-            list(&source.path, source.options.kind)
-        };
+        let is_pipe = source.is_pipe();
+        let listed =
+            if is_pipe { self.copy_of_pipe(&mut source).await } else { list(&source.path, source.options.kind) };
         let (files, kind) = listed.map_err(|error| cannot_read(&source.path, &error))?;
         let earlier =
             locked(&self.opened).extract_if(.., |kept| kept.source == source).last().filter(|kept| kept.files == files);
@@ -152,7 +151,13 @@ impl Catalog {
             }
         };
         let most = MOST_OPENED + self.table_names().len();
-        let (table, mut all) = (Arc::clone(&opened.table), locked(&self.opened));
+        let table = match is_pipe {
+            true => Arc::clone(&opened.table),
+            false => {
+                Arc::new(Snapshot { table: Arc::clone(&opened.table), source: source.clone(), files: files.clone() })
+            }
+        };
+        let mut all = locked(&self.opened);
         all.push(Kept { source, files, opened });
         if all.len() > most {
             all.remove(0);

@@ -19,7 +19,7 @@ pub enum Compression {
     Zstd,
 }
 
-pub const EXTENSIONS: &str = ".parquet, .csv, .tsv, .json, .ndjson, .jsonl or .arrow";
+pub const EXTENSIONS: &str = ".parquet, .csv, .tsv, .json, .ndjson, .jsonl, .arrow or .xlsx";
 
 impl Kind {
     pub fn named(name: &str) -> Option<Self> {

@@ -7,11 +7,15 @@ mod keep_order;
 mod kind;
 mod memory;
 mod message;
+mod metadata;
 mod names;
+mod nan_pruning;
+mod nested;
 mod paths;
 mod prepare;
 mod query_notices;
 mod read;
+mod snapshot;
 mod spelling;
 mod statement;
 mod store;
@@ -107,7 +111,7 @@ impl Session {
     /// The settings of [`Session::new`].
     pub fn config() -> SessionConfig {
         let mut config = SessionConfig::new().with_information_schema(true).with_batch_size(BATCH_SIZE);
-        // Once each column has a fitting encoding, higher levels find little more.
+        // Higher levels take much longer, and find little more.
         config.options_mut().execution.parquet.compression = Some("zstd(1)".into());
         config
     }
@@ -122,6 +126,8 @@ impl Session {
         options.optimizer.enable_round_robin_repartition = false;
         options.execution.parquet.schema_force_view_types = false;
         options.sql_parser.map_string_types_to_utf8view = false;
+        // The minima and maxima of a Parquet footer leave out NaN, and would answer `max(x)` wrongly.
+        options.execution.collect_statistics = false;
         options.catalog.newlines_in_values = true;
         options.catalog.create_default_catalog_and_schema = true;
         let defaults = options.catalog.clone();
@@ -136,6 +142,9 @@ impl Session {
         let (told, cancelled) = (Arc::clone(&watch), Arc::clone(&watch));
         let context = SessionContext::new_with_state(
             state
+                .with_physical_optimizer_rule(physical_rule("keep_nan_rows", |plan, _| {
+                    nan_pruning::keep_nan_rows(plan)
+                }))
                 .with_physical_optimizer_rule(physical_rule("tell_notices", move |plan, config| {
                     with_notices(plan, config, &told)
                 }))
@@ -246,7 +255,7 @@ impl Session {
     pub async fn print(&self, rows: DataFrame, format: Format, out: &mut (dyn Write + Send)) -> Result<u64> {
         let (plan, context) = self.start(rows).await?;
         let threads = context.session_config().target_partitions();
-        write::print(in_order(&plan, context)?, format, threads, out).await
+        write::print(in_order(&plan, context)?, format, threads, out, &self.watch).await
     }
 
     /// Writes the rows in that same order, all or nothing. Returns how many there were.

@@ -88,3 +88,29 @@ fn appends_at_the_same_time_all_arrive() {
     assert!(writers.into_iter().all(|mut writer| writer.wait().unwrap().success()));
     assert_eq!(printed(folder.path(), &["lake", "-c", "SELECT count(*) AS n, sum(x) AS s FROM lake"]), "n,s\n14,105\n");
 }
+
+#[test]
+fn rows_that_would_spoil_the_others_are_refused() {
+    let folder = folder_with_two_months();
+    let with_keys =
+        copy("(3, 12)", "append").replace("'append'", "'append', 'execution.keep_partition_by_columns' true");
+    for (sql, cause) in [(with_keys, "other columns"), (copy("(3, 12.0)", "replace_partitions"), "month=12.0")] {
+        let said = complaint(folder.path(), &["-c", &sql]);
+        assert!(said.contains(cause), "{sql}: {said}");
+        assert_eq!(lake(folder.path()), "1,11 2,12");
+    }
+}
+
+#[test]
+fn no_rows_do_not_empty_a_folder_without_partitions() {
+    let (folder, nothing) = (folder_with(&[]), "COPY (SELECT 1 AS x WHERE false) TO 'lake/'");
+    printed(folder.path(), &["-c", &format!("{nothing}; {nothing}; COPY (SELECT 2 AS x) TO 'lake/'")]);
+    assert!(complaint(folder.path(), &["-c", nothing]).contains("replace_all"));
+    assert_eq!(lake(folder.path()), "2");
+}
+
+#[test]
+fn a_view_does_not_miss_appended_rows() {
+    let sql = format!("CREATE VIEW v AS FROM 'lake'; {}; FROM v", copy("(3, 12)", "append"));
+    assert!(complaint(folder_with_two_months().path(), &["-c", &sql]).contains("has changed since the view"));
+}

@@ -30,6 +30,8 @@ mod parquet_pages;
 mod planning;
 mod properties;
 #[cfg(feature = "cli")]
+mod published_files;
+#[cfg(feature = "cli")]
 mod reading;
 #[cfg(feature = "cli")]
 mod real_data;

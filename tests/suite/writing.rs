@@ -170,7 +170,7 @@ fn what_would_not_read_back_is_not_written() {
         ("COPY (SELECT a.fare, b.fare FROM fares a, fares b) TO 'x.parquet'", "two columns are named fare"),
         ("COPY fares TO 'x' PARTITIONED BY (fare, zone)", "leaves none for the files"),
         ("COPY fares TO 'x.csv' OPTIONS (compression gzip)", "a name that ends in .gz"),
-        ("COPY fares TO 'x.xlsx'", "the name must end in"),
+        ("COPY fares TO 'x.xlsm'", "a workbook is one file"),
         ("EXPLAIN ANALYZE COPY fares TO 'x.csv'", "cannot run a COPY"),
     ] {
         assert!(complaint(folder.path(), &["fares.csv", "-c", sql]).contains(expected), "{sql}");

@@ -92,15 +92,14 @@ impl<'a> Runner<'a> {
         let wrote =
             |rows, path: &std::path::Path| self.tell(format_args!("Wrote {} to {}.", counted(rows), path.display()));
         if self.arguments.fail_if_rows {
-            // Only a query is a check, and one that could judge no row must not pass.
-            let is_check = statement.query_text().is_some().to_string();
+            // A check that could judge no row must not pass, even if an earlier statement computed its flags.
             self.session
                 .context()
                 .state_ref()
                 .write()
                 .config_mut()
                 .options_mut()
-                .set("outliers.fail_if_unscored", &is_check)?;
+                .set("outliers.fail_if_unscored", "true")?;
         }
         let rows = match (self.session.run(statement).await?, output) {
             (Outcome::Rows(rows), None) => self.print(*rows).await?,

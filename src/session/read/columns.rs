@@ -1,16 +1,17 @@
 //! The columns of a table whose files may each have their own.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use arrow::array::{ArrayRef, AsArray, StringArray};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
 use super::Reader;
-use super::csv::typed_keys;
 use super::listing::Listed;
 use crate::model::column::{cast, plain, plain_type};
+use crate::session::metadata::ColumnMetadata;
 
 /// `v, v` become `v, v_2`, and an empty third name becomes `unnamed_3`.
 pub fn told_apart(names: &[&str]) -> Vec<String> {
@@ -51,9 +52,12 @@ pub fn matched_by_name(reader: &Reader, names: &[Vec<String>]) -> (Vec<String>, 
 /// `read` gives a file's column, by their numbers. It is called only where that type might round the values.
 pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
     reader: &Reader,
-    schemas: &[Fields],
+    schemas: &[SchemaRef],
     read: impl Fn(usize, usize) -> Result<A>,
 ) -> Result<(Schema, Vec<Vec<usize>>)> {
+    let mut metadata = schemas[0].metadata().clone();
+    metadata.retain(|key, value| schemas.iter().all(|schema| schema.metadata().get(key) == Some(value)));
+    let schemas: Vec<&Fields> = schemas.iter().map(|schema| schema.fields()).collect();
     let names: Vec<Vec<String>> = schemas
         .iter()
         .map(|fields| told_apart(&fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>()))
@@ -61,7 +65,7 @@ pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
     let (names, places) = matched_by_name(reader, &names);
     let mut all: Vec<Option<(Field, &Listed)>> = vec![None; names.len()];
     let may_lack_columns = schemas.iter().any(|fields| fields.len() < names.len());
-    for ((file, fields), places) in reader.files.iter().zip(schemas).zip(&places) {
+    for ((file, fields), places) in reader.files.iter().zip(&schemas).zip(&places) {
         for (field, &place) in fields.iter().zip(places) {
             let (known, first) =
                 all[place].get_or_insert_with(|| (field.as_ref().clone().with_name(&names[place]), file));
@@ -75,11 +79,22 @@ pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
                     file.name.display()
                 );
             };
+            if known.metadata() != field.metadata() {
+                let (own, other) = (ColumnMetadata::of(known), ColumnMetadata::of(field));
+                if own != other && (own.is_geometry() || other.is_geometry()) {
+                    let (name, first, file) = (known.name(), first.name.display(), file.name.display());
+                    return exec_err!(
+                        "{first} and {file} describe the geometry in {name} differently. Read them apart"
+                    );
+                }
+                known.metadata_mut().retain(|key, value| field.metadata().get(key) == Some(value));
+            }
             known.set_data_type(common);
             known.set_nullable(known.is_nullable() || field.is_nullable() || may_lack_columns);
         }
     }
-    let schema = Schema::new(all.into_iter().flatten().map(|(field, _)| field).collect::<Fields>());
+    let schema =
+        Schema::new_with_metadata(all.into_iter().flatten().map(|(field, _)| field).collect::<Fields>(), metadata);
     for (number, (fields, places)) in schemas.iter().zip(&places).enumerate() {
         for (column, (own, common)) in fields.iter().zip(places.iter().map(|&place| schema.field(place))).enumerate() {
             if may_round(own.data_type(), common.data_type()) {
@@ -162,8 +177,10 @@ fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
     }
 }
 
-/// The keys of folders such as `year=2024` that are no column of the files, and each file's values of them.
-pub fn folder_keys(files: &[Listed], schema: &Schema) -> Result<(Fields, Vec<Vec<ScalarValue>>)> {
+/// The columns that have one value in each file, and each file's values: the keys of folders such as `year=2024` that
+/// are no column of the files, and then the file's name if it is asked for.
+pub fn file_columns(reader: &Reader, schema: &Schema) -> Result<(Fields, Vec<Vec<ScalarValue>>)> {
+    let files = &reader.files;
     let (mut fields, mut values) = (Vec::<Field>::new(), vec![Vec::new(); files.len()]);
     for (key, _) in files.iter().flat_map(|file| &file.keys) {
         if fields.iter().any(|field| field.name() == key) || schema.index_of(key).is_ok() {
@@ -176,5 +193,26 @@ pub fn folder_keys(files: &[Listed], schema: &Schema) -> Result<(Fields, Vec<Vec
             values.push(ScalarValue::try_from_array(&column, row)?);
         }
     }
+    if reader.options.filename {
+        if schema.index_of("filename").is_ok() || fields.iter().any(|field| field.name() == "filename") {
+            return exec_err!(
+                "{} has a column filename already, so filename = true cannot add one",
+                files[0].name.display()
+            );
+        }
+        fields.push(Field::new("filename", DataType::Utf8, true));
+        values.iter_mut().zip(files).for_each(|(values, file)| values.push(file.name.display().to_string().into()));
+    }
     Ok((fields.into(), values))
+}
+
+/// The values of a key in the names of folders: whole numbers or dates if that is how those would be written.
+fn typed_keys(keys: &[Option<&str>]) -> ArrayRef {
+    let text: ArrayRef = Arc::new(StringArray::from(keys.to_vec()));
+    let typed =
+        [DataType::Int64, DataType::Date32, DataType::Boolean, DataType::Float64].into_iter().find_map(|wanted| {
+            let typed = cast(&text, &wanted).ok()?;
+            (cast(&typed, &DataType::Utf8).ok()? == Arc::clone(&text)).then_some(typed)
+        });
+    typed.unwrap_or(text)
 }

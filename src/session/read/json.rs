@@ -19,7 +19,7 @@ const ROWS_A_BATCH: usize = 8192;
 const MOST_KEYS: usize = 10_000;
 
 pub fn open(reader: &Reader) -> Result<Parsed> {
-    Parsed::of_batches(reader, |file| batches(reader, file))
+    Parsed::of_batches(reader, |_, file| batches(reader, file))
 }
 
 /// Reads the file twice, since its types must hold for all of it.
@@ -28,7 +28,7 @@ fn batches<'a>(
     file: &Listed,
 ) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + use<'a>)> {
     let (mut shape, mut count) = (Shape::Object(Vec::new()), 0);
-    for object in objects(Text::open(reader, file)?) {
+    for object in objects(Text::open(reader, file)?, stand_in) {
         count += 1;
         let object = object?;
         if !object.is_object() {
@@ -48,7 +48,7 @@ fn batches<'a>(
         .with_batch_size(ROWS_A_BATCH)
         .with_coerce_primitive(true)
         .build_decoder()?;
-    let mut objects = objects(Text::open(reader, file)?);
+    let mut objects = objects(Text::open(reader, file)?, |number| format!("\"{number}\""));
     let mut next = move || {
         // Through text, since the decoder's way for values loses the largest integers.
         for object in objects.by_ref().take(ROWS_A_BATCH) {
@@ -78,6 +78,11 @@ const LONG: u8 = 8;
 const UNSIGNED: u8 = 16;
 const REAL: u8 = 32;
 const TEXT: u8 = 64;
+/// Whole numbers of more than 64 bits and up to 38 digits.
+const HUGE: u8 = 128;
+const HUGE_STAND_IN: &str = "\0a huge integer";
+
+type Replace = fn(&str) -> String;
 
 impl Shape {
     fn add(&mut self, value: &Value) -> Result<(), String> {
@@ -92,7 +97,9 @@ impl Shape {
         match (self, value) {
             (_, Value::Null) => {}
             (Self::Single(sorts), Value::Bool(_)) => *sorts |= TRUTH,
-            (Self::Single(sorts), Value::String(_)) => *sorts |= TEXT,
+            (Self::Single(sorts), Value::String(text)) => {
+                *sorts |= if text == HUGE_STAND_IN { LONG | HUGE } else { TEXT }
+            }
             (Self::Single(sorts), Value::Number(number)) => {
                 *sorts |= match number.as_i64() {
                     Some(whole) => {
@@ -129,11 +136,8 @@ impl Shape {
         match self {
             Self::Null => DataType::Null,
             &Self::Single(TRUTH) => DataType::Boolean,
-            &Self::Single(sorts)
-                if sorts & (TEXT | TRUTH) != 0 || has(sorts, LONG | REAL) || has(sorts, UNSIGNED | NEGATIVE) =>
-            {
-                DataType::Utf8
-            }
+            &Self::Single(sorts) if sorts & (TEXT | TRUTH) != 0 || has(sorts, LONG | REAL) => DataType::Utf8,
+            &Self::Single(sorts) if has(sorts, HUGE) || has(sorts, UNSIGNED | NEGATIVE) => DataType::Decimal128(38, 0),
             &Self::Single(sorts) if has(sorts, REAL) => DataType::Float64,
             &Self::Single(sorts) if has(sorts, UNSIGNED) => DataType::UInt64,
             Self::Single(_) => DataType::Int64,
@@ -145,12 +149,50 @@ impl Shape {
     }
 }
 
-fn objects(text: Text<'_>) -> impl Iterator<Item = Result<Value>> {
+/// What the first reading sees in place of a number that the JSON parser would refuse or round.
+fn stand_in(number: &str) -> String {
+    match number.trim_start_matches('-') {
+        "NaN" | "Infinity" => "0.5".into(),
+        digits if digits.len() <= 38 => Value::from(HUGE_STAND_IN).to_string(),
+        _ => "\"\"".into(),
+    }
+}
+
+/// Replaces Python's `NaN` and `Infinity`, and the integers beyond 64 bits, outside of strings. `None` if there are none.
+fn with_numbers_replaced(line: &[u8], replace: Replace) -> Option<Vec<u8>> {
+    let (mut replaced, mut copied, mut next) = (Vec::new(), 0, 0);
+    while next < line.len() {
+        let length =
+            line[next..].iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
+        let word = &line[next..next + length];
+        let is_huge = |text: &str| {
+            text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
+                && text.parse::<i64>().is_err()
+                && text.parse::<u64>().is_err()
+        };
+        if matches!(word, b"NaN" | b"Infinity" | b"-Infinity")
+            || (length >= 20 && str::from_utf8(word).is_ok_and(is_huge))
+        {
+            replaced.extend([&line[copied..next], replace(&String::from_utf8_lossy(word)).as_bytes()].concat());
+            copied = next + length;
+        } else if line[next] == b'"' {
+            next += 1;
+            while let Some(&byte) = line.get(next).filter(|&&byte| byte != b'"') {
+                next += if byte == b'\\' { 2 } else { 1 };
+            }
+        }
+        next += length.max(1);
+    }
+    (copied > 0).then(|| [&replaced, &line[copied..]].concat())
+}
+
+fn objects(text: Text<'_>, replace: Replace) -> impl Iterator<Item = Result<Value>> {
     let checked = Checked {
         lines: BufReader::new(text.bytes),
         line: Cursor::default(),
         number: 0,
         decoded_from: text.decoded_from,
+        replace,
     };
     Deserializer::from_reader(BufReader::new(checked)).into_iter::<Value>().flat_map(|value| match value {
         Ok(Value::Array(items)) => items.into_iter().map(Ok).collect(),
@@ -164,6 +206,7 @@ struct Checked<R> {
     line: Cursor<Vec<u8>>,
     number: u64,
     decoded_from: Option<&'static encoding_rs::Encoding>,
+    replace: Replace,
 }
 
 impl<R: BufRead> Read for Checked<R> {
@@ -179,6 +222,9 @@ impl<R: BufRead> Read for Checked<R> {
                     self.number,
                     fault.replace("read_csv", "read_json")
                 )));
+            }
+            if let Some(line) = with_numbers_replaced(self.line.get_ref(), self.replace) {
+                *self.line.get_mut() = line;
             }
         }
         self.line.read(buffer)

@@ -1,5 +1,6 @@
 //! The files that a path, a folder or a pattern stands for.
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -61,7 +62,7 @@ impl Listed {
 
 /// The files in the order of their names, and their format.
 pub fn list(path: &Path, wanted: Option<Kind>) -> Result<(Vec<Listed>, Kind)> {
-    let unknown = || exec_datafusion_err!("its name ends in none of .xlsx, {EXTENSIONS}. Use read_csv or read_parquet");
+    let unknown = || exec_datafusion_err!("its name ends in none of {EXTENSIONS}. Use read_csv or read_parquet");
     // A name with brackets is a pattern only if nothing has that very name.
     let root = path.ancestors().find(|path| path.exists() || !is_pattern(path)).unwrap_or(path);
     if root == path && !path.metadata()?.is_dir() {
@@ -81,6 +82,12 @@ pub fn list(path: &Path, wanted: Option<Kind>) -> Result<(Vec<Listed>, Kind)> {
             glob::glob_with(&pattern.to_string_lossy(), options).map_err(|error| exec_datafusion_err!("{error}"))?
         {
             let matched = matched.map_err(|error| exec_datafusion_err!("{error}"))?;
+            // What the pattern spells out is wanted, even if it is hidden.
+            let is_spelled_out = |name: &std::ffi::OsStr| path.iter().any(|part| part == name);
+            let mut folders = matched.ancestors().take_while(|&own| own != root).filter(|own| own.is_dir());
+            if folders.any(|folder| is_hidden(folder) && !folder.file_name().is_some_and(is_spelled_out)) {
+                continue;
+            }
             if matched.is_dir() {
                 found.extend(data_files(&matched, wanted)?);
             } else if Kind::of(&matched).is_some() || (wanted.is_some() && !is_hidden(&matched)) {
@@ -90,8 +97,9 @@ pub fn list(path: &Path, wanted: Option<Kind>) -> Result<(Vec<Listed>, Kind)> {
     }
     found.sort_by_cached_key(|path| (with_numbers(&path.to_string_lossy()), path.clone()));
     found.dedup();
+    refuse_table_formats(&found)?;
     let Some(first) = found.first() else {
-        return exec_err!("no file is there whose name ends in .xlsx, {EXTENSIONS}");
+        return exec_err!("no file is there whose name ends in {EXTENSIONS}");
     };
     let kind = wanted.or(Kind::of(first)).ok_or_else(unknown)?;
     if let Some(other) =
@@ -107,11 +115,34 @@ pub fn list(path: &Path, wanted: Option<Kind>) -> Result<(Vec<Listed>, Kind)> {
     Ok((found.iter().map(|file| Listed::new(file, root)).collect::<Result<_>>()?, kind))
 }
 
-fn data_files(folder: &Path, wanted: Option<Kind>) -> Result<Vec<PathBuf>> {
-    // Their older versions lie beside the current one, so reading every file would repeat rows.
-    if folder.join("_delta_log").exists() || folder.join("metadata/version-hint.text").exists() {
-        return exec_err!("it is a Delta or Iceberg table, which holds rows that were deleted. Export it to Parquet");
+/// The older versions of such a table lie beside the current one, so reading every file would repeat rows.
+fn refuse_table_formats(files: &[PathBuf]) -> Result<()> {
+    let is_iceberg_file = |entry: std::fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        name == "version-hint.text" || name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
+    };
+    let parents: HashSet<&Path> = files.iter().filter_map(|file| file.parent()).collect();
+    let parents = parents.into_iter().map(|parent| Path::new(".").join(parent).canonicalize());
+    let parents = parents.collect::<Result<Vec<_>, _>>()?;
+    for folder in parents.iter().flat_map(|parent| parent.ancestors()).collect::<BTreeSet<_>>() {
+        let format = if folder.join("_delta_log").is_dir() {
+            "a Delta"
+        } else if folder.join(".hoodie").is_dir() {
+            "a Hudi"
+        } else if folder.join("metadata").read_dir().into_iter().flatten().flatten().any(is_iceberg_file) {
+            "an Iceberg"
+        } else {
+            continue;
+        };
+        return exec_err!(
+            "{} is {format} table, whose files hold rows that were deleted. Export it to Parquet",
+            folder.display()
+        );
     }
+    Ok(())
+}
+
+fn data_files(folder: &Path, wanted: Option<Kind>) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in WalkDir::new(folder)
         .follow_links(true)

@@ -8,6 +8,7 @@ mod json;
 mod keeper;
 pub mod listing;
 pub mod options;
+mod parquet_file;
 mod parsed;
 pub mod shares;
 mod text;
@@ -71,11 +72,7 @@ impl Reader {
             Kind::Json | Kind::JsonLines => Ok(typed(Arc::new(json::open(&self)?))),
             Kind::Csv | Kind::Tsv => csv::open(&self),
             Kind::Xlsx => {
-                let sheets: Vec<_> = self
-                    .files
-                    .par_iter()
-                    .map(|file| self.blame(file, unless_damaged(|| xlsx::as_csv(&self, file))))
-                    .collect::<Result<_>>()?;
+                let sheets = self.each_file(|_, file| xlsx::as_csv(&self, file))?;
                 self.files.iter_mut().zip(&sheets).for_each(|(file, sheet)| file.path = sheet.path().into());
                 let decimal = self.options.decimal.or(Some(b'.'));
                 self.options = ReadOptions {
@@ -90,12 +87,25 @@ impl Reader {
         }
     }
 
+    /// What `work` makes of each file and its number, in parallel. An error names its file.
+    fn each_file<'a, T: Send>(&'a self, work: impl Fn(usize, &'a Listed) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let blamed = |(number, file)| self.blame(file, unless_damaged(|| work(number, file)));
+        self.files.par_iter().enumerate().map(blamed).collect()
+    }
+
     fn tell(&self, file: &Listed, notice: impl Display) {
-        self.watch.tell(&format!("{}: {notice}.", file.name.display()));
+        self.watch.tell(&format!("{}: {}.", file.name.display(), self.with_own_function(notice.to_string())));
+    }
+
+    /// A sheet is read as CSV, whose advice names `read_csv`.
+    fn with_own_function(&self, advice: String) -> String {
+        if self.options.kind == Some(Kind::Xlsx) { advice.replace("read_csv(path", "read_xlsx(path") } else { advice }
     }
 
     fn blame<T>(&self, file: &Listed, outcome: Result<T>) -> Result<T> {
-        outcome.map_err(|error| cannot_read(&file.name, &error))
+        outcome.map_err(|error| {
+            cannot_read(&file.name, &DataFusionError::Execution(self.with_own_function(message(&error))))
+        })
     }
 }
 

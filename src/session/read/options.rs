@@ -23,16 +23,20 @@ pub struct ReadOptions {
     pub skip_lines: Vec<u64>,
     pub pad_rows: bool,
     pub totals: Option<bool>,
+    pub keep_notes: bool,
     pub null_values: Option<Vec<String>>,
     pub decimal: Option<u8>,
     pub date_format: Option<String>,
     pub text_columns: Vec<String>,
     pub all_text: bool,
     pub sheet: Option<String>,
+    pub time_zone: Option<String>,
+    pub filename: bool,
 }
 
 type Known = (&'static str, &'static str);
 
+const OF_ALL: &[Known] = &[("filename", "Whether a last column has the name of each row's file. Default: false")];
 const OF_TEXT: &[Known] = &[
     ("encoding", "Such as 'windows-1252'. Default: UTF-8, or what a byte order mark says"),
     ("compression", "'gzip' or 'zstd'. Default: what the name says"),
@@ -48,9 +52,11 @@ const OF_CELLS: &[Known] = &[
     ("skip", "How many lines stand above the table. Default: those that look like titles"),
     ("skip_lines", "Lines to leave out, as in [2, 100]"),
     ("totals", "Whether the last row holds totals, and is left out. Default: if it says so and adds up"),
+    ("keep_notes", "Whether lines below the table that look like notes are rows. Default: false"),
     ("null_values", "The cells that are NULL, in every column. Default: NA and the like, except among text"),
     ("decimal", "'.' or ','. Default: what the numbers prove"),
     ("date_format", "As in '%d/%m/%y'. Default: the spellings that are not ambiguous"),
+    ("time_zone", "In which times with an offset are shown, as in 'Europe/Paris'. Default: their offset, or else UTC"),
     ("text_columns", "Columns that stay text, as in [zip]"),
     ("all_text", "Whether every column stays text. Default: false"),
 ];
@@ -59,10 +65,10 @@ impl ReadOptions {
     /// Each option's name and meaning.
     pub fn known(kind: Kind) -> Vec<Known> {
         match kind.family() {
-            Kind::Csv => [OF_DIALECTS, OF_CELLS, OF_TEXT].concat(),
-            Kind::Json => OF_TEXT.to_vec(),
-            Kind::Xlsx => [&[("sheet", "A sheet's name. Default: the first")], OF_CELLS].concat(),
-            _ => Vec::new(),
+            Kind::Csv => [OF_DIALECTS, OF_CELLS, OF_TEXT, OF_ALL].concat(),
+            Kind::Json => [OF_TEXT, OF_ALL].concat(),
+            Kind::Xlsx => [&[("sheet", "A sheet's name. Default: the first")], OF_CELLS, OF_ALL].concat(),
+            _ => OF_ALL.to_vec(),
         }
     }
 
@@ -70,9 +76,6 @@ impl ReadOptions {
         let known: Vec<&str> = Self::known(kind).into_iter().map(|(name, _)| name).collect();
         let (mut options, function) = (Self { kind: Some(kind), ..Self::default() }, kind.extension());
         for (place, (name, value)) in given.iter().enumerate() {
-            if known.is_empty() {
-                return plan_err!("read_{function} takes no options, but got {name}");
-            }
             if !known.contains(&name.as_str()) {
                 return plan_err!("read_{function}: unknown option {name}. The options are {}", listed(known, "and"));
             }
@@ -116,6 +119,7 @@ impl ReadOptions {
             }
             "pad_rows" => self.pad_rows = truth()?,
             "totals" => self.totals = Some(truth()?),
+            "keep_notes" => self.keep_notes = truth()?,
             "null_values" => self.null_values = Some(values.to_vec()),
             "decimal" => self.decimal = Some(character().ok().filter(|mark| b".,".contains(mark)).ok_or("'.' or ','")?),
             "date_format" => {
@@ -123,6 +127,11 @@ impl ReadOptions {
                 self.date_format = Some(is_valid.then_some(one?).ok_or("a format such as '%d/%m/%Y'")?.into());
             }
             "text_columns" => self.text_columns = values.to_vec(),
+            "time_zone" => {
+                one?.parse::<arrow::array::timezone::Tz>().map_err(|_| "a zone such as 'Europe/Paris' or '+09:00'")?;
+                self.time_zone = Some(one?.into());
+            }
+            "filename" => self.filename = truth()?,
             "all_text" => self.all_text = truth()?,
             _ => self.sheet = Some(one?.into()),
         }

@@ -24,10 +24,9 @@ use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExp
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, RecordOutput};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
-use rayon::prelude::*;
 
 use super::Reader;
-use super::columns::{folder_keys, merged};
+use super::columns::{file_columns, merged};
 use super::listing::Listed;
 use crate::model::spool::Kept;
 use crate::plan::rescan::ScanAgain;
@@ -55,7 +54,7 @@ pub struct Parsed {
 
 impl Parsed {
     pub fn new(reader: &Reader, schema: Schema, files: impl IntoIterator<Item = Placed>) -> Result<Self> {
-        let (keys, values) = folder_keys(&reader.files, &schema)?;
+        let (keys, values) = file_columns(reader, &schema)?;
         let mut all = Vec::new();
         for ((pieces, places), values) in files.into_iter().zip(values) {
             for Piece { rows, columns: own } in pieces.into_iter().filter(|piece| piece.rows > 0) {
@@ -65,7 +64,10 @@ impl Parsed {
                 all.push(Piece { rows, columns });
             }
         }
-        let schema = Arc::new(Schema::new(schema.fields().iter().chain(&keys).cloned().collect::<Fields>()));
+        let schema = Arc::new(Schema::new_with_metadata(
+            schema.fields().iter().chain(&keys).cloned().collect::<Fields>(),
+            schema.metadata,
+        ));
         let columns = (0..schema.fields().len()).collect();
         let _reservation = Arc::clone(&reader.keeper.reservation);
         Ok(Self {
@@ -81,7 +83,7 @@ impl Parsed {
     /// From files that a library reads as batches.
     pub fn of_batches<B: Iterator<Item = Result<RecordBatch>>>(
         reader: &Reader,
-        open: impl Fn(&Listed) -> Result<(SchemaRef, B)> + Sync,
+        open: impl Fn(usize, &Listed) -> Result<(SchemaRef, B)> + Sync,
     ) -> Result<Self> {
         let keep = |batch: Result<RecordBatch>| {
             reader.stop.check()?;
@@ -91,12 +93,11 @@ impl Parsed {
                 columns: arrays.into_iter().map(|array| reader.keeper.keep(array)).collect::<Result<_>>()?,
             })
         };
-        let read = |file: &Listed| {
-            let (schema, batches) = open(file)?;
-            Ok((schema.fields().clone(), batches.map(keep).collect::<Result<Vec<_>>>()?))
+        let read = |number: usize, file: &Listed| {
+            let (schema, batches) = open(number, file)?;
+            Ok((schema, batches.map(keep).collect::<Result<Vec<_>>>()?))
         };
-        let (schemas, pieces): (Vec<Fields>, Vec<Vec<Piece>>) =
-            reader.files.par_iter().map(|file| reader.blame(file, read(file))).collect::<Result<_>>()?;
+        let (schemas, pieces): (Vec<SchemaRef>, Vec<Vec<Piece>>) = reader.each_file(read)?.into_iter().unzip();
         let load = |file: usize, column: usize| {
             Ok(pieces[file].iter().map(move |piece| piece.columns[column].load(piece.rows)))
         };

@@ -3,7 +3,7 @@
 use std::io::{BufWriter, Write};
 
 use calamine::{DataRef, Reader as _, SheetVisible, Xlsx, XlsxError, open_workbook};
-use chrono::Timelike;
+use chrono::{Datelike, Days, NaiveDateTime, Timelike};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use tempfile::NamedTempFile;
 
@@ -19,6 +19,7 @@ const MOST_COLUMNS: u32 = 1 << 14;
 
 pub fn as_csv(reader: &Reader, file: &Listed) -> Result<NamedTempFile> {
     let damaged = |error: XlsxError| exec_datafusion_err!("it is no readable workbook ({error})");
+    check_checksums(file).map_err(|error| exec_datafusion_err!("it is no readable workbook ({error})"))?;
     let mut book: Xlsx<_> = open_workbook(&file.path).map_err(damaged)?;
     let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.visible == SheetVisible::Visible);
     let shown: Vec<String> = sheets.map(|sheet| sheet.name.clone()).collect();
@@ -61,6 +62,22 @@ pub fn as_csv(reader: &Reader, file: &Listed) -> Result<NamedTempFile> {
     Ok(out.into_inner().map_err(|error| error.into_error())?)
 }
 
+/// A zip file's reader compares a part with its checksum only at its end, which the workbook's reader does not reach.
+fn check_checksums(file: &Listed) -> zip::result::ZipResult<()> {
+    let mut parts = zip::ZipArchive::new(std::fs::File::open(&file.path)?)?;
+    for number in 0..parts.len() {
+        std::io::copy(&mut parts.by_index(number)?, &mut std::io::sink())?;
+    }
+    Ok(())
+}
+
+/// The library adds a day to those before March 1900, for the leap day that Excel wrongly counts. Excel has no days
+/// before 1900, and the programs that write them as negative numbers count no such day.
+fn without_leap_day(moment: NaiveDateTime) -> NaiveDateTime {
+    let is_negative = (moment.year(), moment.ordinal()) < (1899, 365);
+    moment.checked_sub_days(Days::new(is_negative.into())).unwrap_or(moment)
+}
+
 fn as_text(value: &DataRef) -> Option<String> {
     let quoted = |text: &str| format!("\"{}\"", text.replace('"', "\"\""));
     Some(match value {
@@ -72,8 +89,9 @@ fn as_text(value: &DataRef) -> Option<String> {
         DataRef::SharedString(text) => quoted(text),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => quoted(text),
         DataRef::Error(error) => error.to_string(),
-        DataRef::DateTime(moment) => match moment.as_datetime().filter(|_| !moment.is_duration()) {
-            Some(time) if moment.as_f64() < 1.0 => time.time().to_string(),
+        DataRef::DateTime(moment) => match moment.as_datetime().filter(|_| !moment.is_duration()).map(without_leap_day)
+        {
+            Some(time) if (0.0..1.0).contains(&moment.as_f64()) => time.time().to_string(),
             Some(day) if day.num_seconds_from_midnight() == 0 && day.nanosecond() == 0 => day.date().to_string(),
             Some(moment) => moment.to_string(),
             None => moment.as_f64().to_string(),

@@ -14,8 +14,9 @@ use crate::session::message::message;
 
 const COMMON: [&str; 2] = ["mode", "execution.keep_partition_by_columns"];
 const TEXT: [&str; 2] = ["compression", "compression_level"];
-const CSV: [&str; 15] = [
+const CSV: [&str; 16] = [
     "header",
+    "escape_formulas",
     "delimiter",
     "quote",
     "quote_style",
@@ -92,6 +93,10 @@ impl Target {
                 "compression_level" => self.compression_level.set("", &value),
                 "terminator" => line_end(&value).map(|end| terminator = Some(end)),
                 "header" => csv.set("has_header", &value),
+                "escape_formulas" => {
+                    let mut escapes = true;
+                    escapes.set("", &value).map(|()| self.formulas = escapes.then(Default::default))
+                }
                 "delimiter" | "quote" | "escape" => character(&value).map(|byte| match name.as_str() {
                     "delimiter" => csv.delimiter = byte,
                     "quote" => csv.quote = byte,
@@ -109,6 +114,13 @@ impl Target {
             seen.push(key);
         }
         self.check_compression_level()?;
+        let is_given = |key: &str| seen.iter().any(|own| own == key);
+        let has_dictionary = self.parquet.as_ref().is_some_and(|own| own.global.dictionary_enabled == Some(true));
+        if is_given("encoding") && is_given("dictionary_enabled") && has_dictionary {
+            return plan_err!(
+                "an encoding takes the place of the dictionary. Give encoding or dictionary_enabled true"
+            );
+        }
         if csv.delimiter == csv.quote {
             return plan_err!("COPY cannot use one character as both delimiter and quote");
         }

@@ -1,9 +1,11 @@
 //! Writing rows in their order, so that a failure leaves the old output whole.
 
+mod arrow_file;
 mod copy_options;
 mod draft;
 mod far_times;
 mod folder;
+mod formulas;
 mod lineage;
 mod output;
 mod parquet;
@@ -11,9 +13,10 @@ mod print;
 mod replace;
 mod target;
 mod text;
+mod xlsx;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
@@ -82,14 +85,18 @@ pub async fn write(
     if schema.fields().is_empty() {
         return exec_err!("{NO_COLUMNS}");
     }
-    if let Some(repeated) =
-        schema.fields().iter().find(|field| !names.insert(field.name()) && target.kind.family() != Kind::Csv)
+    if let Some(repeated) = schema
+        .fields()
+        .iter()
+        .find(|field| !names.insert(field.name()) && !matches!(target.kind.family(), Kind::Csv | Kind::Xlsx))
     {
         return exec_err!(
             "two columns are named {}, and a file keeps only one of them. Rename one with AS",
             repeated.name()
         );
     }
+    // A target can be written to several times, and each write has its own count.
+    let target = &Target { formulas: target.formulas.as_ref().map(|_| Default::default()), ..target.clone() };
     let written = async {
         let draft = Draft::beside(&target.path, target.is_folder)?;
         let path = if target.is_folder { draft.path.join(folder::part_name(target)) } else { draft.path.clone() };
@@ -102,12 +109,16 @@ pub async fn write(
         } else {
             write_file(plan, Arc::clone(&context), target, path, &draft).await?
         };
+        if rows == 0 && target.is_folder && target.partition_by.is_empty() {
+            replace::renumber(&draft.path.join(folder::part_name(target)), 0)?;
+        }
         draft.sync()?;
         if target.is_folder {
             publish_folder(draft, target, &context, watch).await?
         } else {
             draft.publish()?
         }
+        target.formulas.iter().for_each(|formulas| formulas.tell(watch));
         Ok(rows)
     };
     written.await.map_err(|error: DataFusionError| {
@@ -118,16 +129,29 @@ pub async fn write(
 async fn publish_folder(draft: Draft, target: &Target, context: &TaskContext, watch: &Watch) -> Result<()> {
     let _lock = draft.lock_target().await?;
     let merged = replace::merge(&draft.path, &draft.target, target.mode)?;
-    if merged.keeps_old_rows && !target.kind.is_text() {
-        // A column that is text in the old files and a number in the new ones would make the whole folder unreadable.
-        let (mut files, kind) = list(&draft.path, Some(target.kind))?;
+    let columns = |path: &Path| {
+        let (mut files, kind) = list(path, Some(target.kind))?;
         for file in &mut files {
             file.name = file.name.strip_prefix(&draft.path).unwrap_or(&file.name).into();
         }
         let reader =
             Reader::new(files, ReadOptions::default(), &context.runtime_env(), Arc::default(), Stop::default());
-        if let Err(error) = reader.open(kind) {
-            return exec_err!("the new rows do not go with those that stay: {}", message(&error));
+        let schema = reader.open(kind).map(|opened| opened.table.schema());
+        let names = schema.map(|schema| schema.fields().iter().map(|field| field.name().to_lowercase()).collect());
+        names.map_err(|error| exec_datafusion_err!("the new rows do not go with those that stay: {}", message(&error)))
+    };
+    if let Some([old, new]) = &merged.old_and_new {
+        let (old, new): (HashSet<String>, HashSet<String>) = (columns(old)?, columns(new)?);
+        let mut keys = target.partition_by.iter().map(|key| key.trim_matches('"').to_lowercase());
+        if old.is_disjoint(&new) || keys.any(|key| old.contains(&key) != new.contains(&key)) {
+            return exec_err!(
+                "the new rows do not go with those that stay: their files have other columns. Write both with the same \
+                 header and execution.keep_partition_by_columns"
+            );
+        }
+        // A column that is text in the old files and a number in the new ones would make the whole folder unreadable.
+        if !target.kind.is_text() {
+            columns(&draft.path)?;
         }
     }
     draft.publish()?;
@@ -136,7 +160,7 @@ async fn publish_folder(draft: Draft, target: &Target, context: &TaskContext, wa
 }
 
 #[cfg(feature = "report")]
-pub fn write_bytes(path: &std::path::Path, bytes: &[u8]) -> Result<()> {
+pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     let written = Draft::beside(path, false).and_then(|draft| {
         std::fs::write(&draft.path, bytes).and_then(|()| draft.sync()).and_then(|()| draft.publish())
     });

@@ -5,15 +5,15 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use arrow::ipc::writer::FileWriter;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 
+use super::arrow_file::ArrowWriter;
 use super::parquet::{ParquetWriter, Splice};
 use super::target::Target;
 use super::text::TextWriter;
-use crate::model::column::cast;
+use super::xlsx::XlsxWriter;
 use crate::session::kind::Kind;
 
 /// A file that is closed at each flush, since a folder can have more parts than a process may hold open.
@@ -46,7 +46,8 @@ pub struct Output {
 enum Writer {
     Text(TextWriter<Appended>),
     Parquet(Box<ParquetWriter>),
-    Arrow(Box<FileWriter<Appended>>),
+    Arrow(Box<ArrowWriter<Appended>>),
+    Xlsx(Box<XlsxWriter<Appended>>),
 }
 
 impl Output {
@@ -74,36 +75,23 @@ impl Output {
             (None, Kind::Parquet) => {
                 Writer::Parquet(Box::new(ParquetWriter::new(out, &schema, &target.parquet_options(context), threads)?))
             }
-            (None, _) => {
-                // An Arrow file allows one dictionary for a column, where each batch brings its own.
-                let plain = |field: &Field| match field.data_type() {
-                    DataType::Dictionary(_, values) => field.clone().with_data_type(values.as_ref().clone()),
-                    _ => field.clone(),
-                };
-                let schema = Schema::new(schema.fields().iter().map(|field| plain(field)).collect::<Fields>());
-                Writer::Arrow(Box::new(FileWriter::try_new(out, &schema)?))
-            }
+            (None, Kind::Xlsx) => Writer::Xlsx(Box::new(XlsxWriter::new(out, &schema)?)),
+            (None, _) => Writer::Arrow(Box::new(ArrowWriter::new(out, &schema)?)),
         };
         Ok(Self { path, writer })
     }
 
     /// Whether files of this target can be written apart, and then appended to one another.
     pub fn can_append(target: &Target) -> bool {
-        !matches!(target.kind, Kind::Arrow | Kind::Json)
+        !matches!(target.kind, Kind::Arrow | Kind::Json | Kind::Xlsx)
     }
 
     pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
         match &mut self.writer {
             Writer::Text(writer) => writer.write(batch).await,
             Writer::Parquet(writer) => writer.write(batch).await,
-            Writer::Arrow(writer) => {
-                let columns = batch
-                    .columns()
-                    .iter()
-                    .zip(writer.schema().fields())
-                    .map(|(array, field)| cast(array, field.data_type()));
-                Ok(writer.write(&RecordBatch::try_new(writer.schema().clone(), columns.collect::<Result<_>>()?)?)?)
-            }
+            Writer::Arrow(writer) => writer.write(&batch),
+            Writer::Xlsx(writer) => writer.write(&batch),
         }
     }
 
@@ -117,7 +105,8 @@ impl Output {
         match &mut self.writer {
             Writer::Text(writer) => writer.drain(0).await.and_then(|()| Ok(writer.out.flush()?)),
             Writer::Parquet(writer) => writer.pause().await,
-            Writer::Arrow(writer) => Ok(writer.flush()?),
+            Writer::Arrow(writer) => Ok(writer.file.flush()?),
+            Writer::Xlsx(_) => Ok(()),
         }
     }
 
@@ -140,7 +129,8 @@ impl Output {
         match &mut self.writer {
             Writer::Text(_) => Ok(()),
             Writer::Parquet(writer) => writer.finish().map(drop),
-            Writer::Arrow(writer) => Ok(writer.finish()?),
+            Writer::Arrow(writer) => Ok(writer.file.finish()?),
+            Writer::Xlsx(writer) => writer.finish(),
         }
     }
 }

@@ -10,8 +10,10 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 
 use super::far_times::spelled_out;
+use super::formulas::FormulaGuard;
 use super::text::{Syntax, TextWriter, as_text};
 use crate::session::message::visible;
+use crate::session::watch::Watch;
 
 /// How [`Session::print`](crate::Session::print) writes rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +23,7 @@ pub enum Format {
         /// Further rows are only counted.
         most_rows: usize,
     },
-    /// With a header.
+    /// With a header, and an apostrophe before text that a spreadsheet would run as a formula.
     Csv,
     /// One array of objects.
     Json,
@@ -36,10 +38,12 @@ pub async fn print(
     format: Format,
     threads: usize,
     out: &mut (dyn Write + Send),
+    watch: &Watch,
 ) -> Result<u64> {
+    let formulas = FormulaGuard::default();
     let syntax = match format {
         Format::Table { most_rows } => return table(batches, most_rows, out).await,
-        Format::Csv => Syntax::Delimited(Box::new(WriterBuilder::new())),
+        Format::Csv => Syntax::Delimited(Box::new(WriterBuilder::new()), Some(formulas.clone())),
         Format::Json => Syntax::JsonArray,
         Format::JsonLines => Syntax::JsonLines,
         Format::Markdown => Syntax::Markdown,
@@ -49,7 +53,9 @@ pub async fn print(
         rows += batch.num_rows() as u64;
         writer.write(batch).await?;
     }
-    writer.finish().await.map(|()| rows)
+    writer.finish().await?;
+    formulas.tell(watch);
+    Ok(rows)
 }
 
 async fn table(mut batches: SendableRecordBatchStream, most_rows: usize, out: &mut (dyn Write + Send)) -> Result<u64> {

@@ -3,7 +3,7 @@
 //! The new folder is complete in a draft before it takes the old one's place. Files that stay are hard-linked into that
 //! draft, so every mode is all or nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -44,7 +44,7 @@ impl Mode {
 #[derive(Default)]
 pub struct Contents {
     parts: Vec<PathBuf>,
-    /// The file that a partitioned write of no rows leaves, so that the folder still has columns.
+    /// The file that a write of no rows leaves, so that the folder still has columns.
     placeholder: Option<PathBuf>,
     /// Files that are no data, and empty folders. They always stay.
     others: Vec<PathBuf>,
@@ -63,7 +63,7 @@ impl Contents {
                     contents.others.extend(entry.path().read_dir()?.next().is_none().then_some(path))
                 }
                 _ if Kind::of(&path).is_none() || path.ancestors().any(is_hidden) => contents.others.push(path),
-                Some((1.., _)) if entry.depth() == 1 && !is_partition => contents.placeholder = Some(path),
+                Some((1.., _) | (_, 0)) if entry.depth() == 1 && !is_partition => contents.placeholder = Some(path),
                 // A part that lies deeper than its keys would put it is from a COPY to a folder within this one.
                 Some((keys, _)) if keys + 1 >= entry.depth() => contents.parts.push(path),
                 _ => {
@@ -90,13 +90,20 @@ fn numbers_of(part: &Path) -> Option<(usize, u64)> {
     Some((keys.parse().ok()?, sequence.parse().ok()?))
 }
 
+/// Gives a part a sequence number, which is 0 if it has no rows. Returns its new path.
+pub fn renumber(part: &Path, sequence: u64) -> io::Result<PathBuf> {
+    let name = part.file_name().unwrap_or_default().to_string_lossy().replacen('.', &format!("_{sequence}."), 1);
+    fs::rename(part, part.with_file_name(&name)).map(|()| part.with_file_name(name))
+}
+
 fn partition_of(part: &Path) -> &Path {
     part.parent().unwrap_or(Path::new(""))
 }
 
 /// What a merge has done.
 pub struct Merged {
-    pub keeps_old_rows: bool,
+    /// If old rows stay beside new ones, a file of each, within the draft.
+    pub old_and_new: Option<[PathBuf; 2]>,
     /// For the user, unless the folder had no data before.
     pub summary: Option<String>,
 }
@@ -120,13 +127,25 @@ pub fn merge(draft: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
     };
     if let Some(old_part) = kept.first() {
         new.parts.first().map(|new_part| check_same_layout(old_part, new_part)).transpose()?;
+        let spelled = |partition: &Path| {
+            partition.iter().map(|key| key.to_string_lossy().trim_end_matches(".0").to_owned()).collect::<Vec<_>>()
+        };
+        let staying: BTreeMap<_, _> = untouched.iter().map(|&partition| (spelled(partition), partition)).collect();
+        if let Some((new, old)) = written.iter().find_map(|&new| Some((new, staying.get(&spelled(new))?))) {
+            let (new, old) = (new.display(), old.display());
+            return Err(io::Error::other(format!(
+                "it holds {old}, and the new rows have {new}. Cast the key to its old type"
+            )));
+        }
         new.placeholder.iter().try_for_each(|placeholder| fs::remove_file(draft.join(placeholder)))?;
     }
     // A number above all others makes the appended rows the last of their partition.
     let sequence = kept.iter().filter_map(|part| Some(numbers_of(part)?.1)).max().unwrap_or(0).saturating_add(1);
-    for part in new.parts.iter().filter(|part| mode == Mode::Append && existing.contains(partition_of(part))) {
-        let name = part.file_name().unwrap_or_default().to_string_lossy().replacen('.', &format!("_{sequence}."), 1);
-        fs::rename(draft.join(part), draft.join(part).with_file_name(name))?;
+    let mut first_new = None;
+    for part in &new.parts {
+        let is_further = mode == Mode::Append && existing.contains(partition_of(part));
+        let path = if is_further { renumber(&draft.join(part), sequence)? } else { draft.join(part) };
+        first_new.get_or_insert(path);
     }
     for path in kept.iter().copied().chain(&old.others) {
         let (from, to) = (folder.join(path), draft.join(path));
@@ -143,7 +162,10 @@ pub fn merge(draft: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
     ];
     let changes = changes.iter().filter(|(_, partitions)| !partitions.is_empty());
     let summary: Vec<String> = changes.map(|(verb, partitions)| format!("{verb} {}", named(partitions))).collect();
-    Ok(Merged { keeps_old_rows: !kept.is_empty(), summary: (!existing.is_empty()).then(|| summary.join("; ")) })
+    Ok(Merged {
+        old_and_new: kept.first().zip(first_new).map(|(old, new)| [draft.join(old), new]),
+        summary: (!existing.is_empty()).then(|| summary.join("; ")),
+    })
 }
 
 /// Old and new parts can be read as one table only if they have the same keys and the same format.

@@ -8,6 +8,7 @@ use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::CopyToStatement;
 
+use super::formulas::FormulaGuard;
 use super::replace::Mode;
 use super::text::Syntax;
 use crate::session::kind::{Compression, EXTENSIONS, Kind, in_home};
@@ -24,6 +25,8 @@ pub struct Target {
     pub(super) partition_by: Vec<String>,
     pub(super) keeps_keys: bool,
     pub(super) csv: WriterBuilder,
+    /// `None` if CSV is to have the exact text.
+    pub(super) formulas: Option<FormulaGuard>,
     /// Without any, the session's.
     pub(super) parquet: Option<Box<TableParquetOptions>>,
     /// Whether `COPY` named any of those, even with its default value.
@@ -38,12 +41,15 @@ impl Target {
 
     fn new(path: &Path, kind: Option<Kind>, is_folder: bool) -> Result<Self> {
         let compression = Compression::of(path);
-        let Some(kind) = kind.filter(|&kind| kind != Kind::Xlsx && (compression.is_none() || kind.is_text())) else {
+        let Some(kind) = kind.filter(|&kind| compression.is_none() || kind.is_text()) else {
             return plan_err!(
                 "cannot write {}: the name must end in {EXTENSIONS}, and only text can have .gz or .zst after that",
                 path.display()
             );
         };
+        if kind == Kind::Xlsx && (is_folder || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("xlsm"))) {
+            return plan_err!("cannot write {}: a workbook is one file, whose name ends in .xlsx", path.display());
+        }
         let csv = WriterBuilder::new().with_delimiter(if kind == Kind::Tsv { b'\t' } else { b',' });
         Ok(Self {
             path: in_home(path),
@@ -55,6 +61,7 @@ impl Target {
             partition_by: Vec::new(),
             keeps_keys: false,
             csv,
+            formulas: Some(FormulaGuard::default()),
             parquet: None,
             has_parquet_options: false,
         })
@@ -76,7 +83,7 @@ impl Target {
             || path.extension().is_none();
         let stored_as = |name: &String| {
             Kind::named(name).ok_or_else(|| {
-                plan_datafusion_err!("STORED AS {name} is not known. Give PARQUET, CSV, TSV, JSON or ARROW")
+                plan_datafusion_err!("STORED AS {name} is not known. Give PARQUET, CSV, TSV, JSON, ARROW or XLSX")
             })
         };
         let kind = copy
@@ -102,7 +109,7 @@ impl Target {
 
     pub(super) fn syntax(&self) -> Option<Syntax> {
         match self.kind {
-            Kind::Csv | Kind::Tsv => Some(Syntax::Delimited(Box::new(self.csv.clone()))),
+            Kind::Csv | Kind::Tsv => Some(Syntax::Delimited(Box::new(self.csv.clone()), self.formulas.clone())),
             Kind::Json => Some(Syntax::JsonArray),
             Kind::JsonLines => Some(Syntax::JsonLines),
             _ => None,

@@ -15,13 +15,14 @@ use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
 
 use super::far_times::spelled_out;
+use super::formulas::FormulaGuard;
 use crate::plan::threads::finished;
 use crate::session::kind::Compression;
 use crate::session::message::visible;
 
 #[derive(Clone, Debug)]
 pub enum Syntax {
-    Delimited(Box<arrow::csv::WriterBuilder>),
+    Delimited(Box<arrow::csv::WriterBuilder>, Option<FormulaGuard>),
     JsonArray,
     JsonLines,
     Markdown,
@@ -112,9 +113,15 @@ impl Syntax {
     fn format(&self, batch: &RecordBatch, is_first: bool) -> Result<Vec<u8>> {
         let (batch, mut text) = (&spelled_out(batch)?, Vec::new());
         match self {
-            Self::Delimited(options) => {
-                let batch = as_text(batch, |field| field.data_type().is_nested(), str::to_string)?;
-                options.clone().with_header(is_first && options.header()).build(&mut text).write(&batch)?;
+            Self::Delimited(options, formulas) => {
+                let (mut batch, has_header) = (
+                    as_text(batch, |field| field.data_type().is_nested(), str::to_string)?,
+                    is_first && options.header(),
+                );
+                if let Some(formulas) = formulas {
+                    batch = formulas.escape(&batch, has_header)?;
+                }
+                options.clone().with_header(has_header).build(&mut text).write(&batch)?;
             }
             Self::JsonLines => json::<LineDelimited>(batch, &mut text)?,
             Self::JsonArray => {

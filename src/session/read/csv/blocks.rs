@@ -7,6 +7,9 @@ use encoding_rs::Encoding;
 
 use super::cells::{Cell, Dialect, Fault, Row, count_line_ends, is_line_end};
 use super::layout::Layout;
+use super::numbers::{is_amount, unit};
+use super::reading::is_marker;
+use super::sample::sample;
 use crate::session::read::options::ReadOptions;
 use crate::session::read::text::{Text, first_fault};
 
@@ -14,6 +17,8 @@ use crate::session::read::text::{Text, first_fault};
 const BLOCK_BYTES: usize = 1 << 20;
 /// A wide file needs more for a block to hold many rows.
 const BYTES_A_COLUMN: usize = 4 << 10;
+/// The last block has at least so much of the file's end, in which notes are looked for.
+const TAIL_BYTES: usize = 8 << 10;
 const MOST_BYTES_A_ROW: usize = 64 << 20;
 
 pub struct Blocks<'a> {
@@ -27,6 +32,7 @@ pub struct Blocks<'a> {
 pub struct Block {
     pub bytes: Vec<u8>,
     first_line: u64,
+    is_last: bool,
     decoded_from: Option<&'static Encoding>,
 }
 
@@ -57,7 +63,12 @@ impl<'a> Blocks<'a> {
         if whole == 0 {
             return self.too_long();
         }
-        Ok(Block { bytes: self.rest[..whole].to_vec(), first_line: 1, decoded_from: self.text.decoded_from })
+        Ok(Block {
+            bytes: self.rest[..whole].to_vec(),
+            first_line: 1,
+            is_last: false,
+            decoded_from: self.text.decoded_from,
+        })
     }
 
     pub fn take(&mut self, length: usize) -> Block {
@@ -65,6 +76,7 @@ impl<'a> Blocks<'a> {
         let block = Block {
             bytes: std::mem::replace(&mut self.rest, rest),
             first_line: self.line,
+            is_last: false,
             decoded_from: self.text.decoded_from,
         };
         self.line += count_line_ends(&block.bytes);
@@ -75,14 +87,14 @@ impl<'a> Blocks<'a> {
         let mut more = (columns * BYTES_A_COLUMN).clamp(BLOCK_BYTES, MOST_BYTES_A_ROW / 2);
         while !self.is_finished {
             self.read(more)?;
-            match dialect.whole_rows(&self.rest) {
+            match dialect.whole_rows(&self.rest[..self.rest.len().saturating_sub(TAIL_BYTES)]) {
                 _ if self.is_finished => {}
                 Some(length) => return Ok(Some(self.take(length))),
                 None if self.rest.len() > MOST_BYTES_A_ROW => return self.too_long(),
                 None => more = self.rest.len(),
             }
         }
-        Ok((!self.rest.is_empty()).then(|| self.take(self.rest.len())))
+        Ok((!self.rest.is_empty()).then(|| Block { is_last: true, ..self.take(self.rest.len()) }))
     }
 
     fn too_long<T>(&self) -> Result<T> {
@@ -105,6 +117,16 @@ impl Block {
 
     pub fn check_text(&self) -> Result<()> {
         self.blame(first_fault(&self.bytes, self.decoded_from).map_or(Ok(()), Err))
+    }
+
+    /// Cuts off the notes below the table, and returns their first line.
+    pub fn cut_notes(&mut self, layout: &Layout, options: &ReadOptions) -> Option<u64> {
+        (self.is_last && !options.keep_notes).then_some(())?;
+        let start = layout.dialect.whole_rows(&self.bytes[..self.bytes.len().saturating_sub(TAIL_BYTES)]);
+        let (rows, fault) = sample(self, start.unwrap_or(0), usize::MAX, layout.dialect, &options.skip_lines);
+        let note = layout.shape.first_note(&rows).filter(|note| fault.is_none() && note.start > rows[0].start)?;
+        self.bytes.truncate(note.start);
+        Some(self.line_at(note.start))
     }
 
     /// The cells of each column without the rows that are empty, and how many of those stand above another.
@@ -142,6 +164,22 @@ impl Block {
             columns.iter_mut().flatten().for_each(|cell| self.tidy(cell, layout, options));
         }
         Ok((columns, gaps))
+    }
+
+    /// If all of a column's values are numbers with one unit, narrows the cells to the numbers, and returns the unit.
+    pub fn strip_unit(&mut self, cells: &mut [Cell]) -> Option<&'static str> {
+        let mut present =
+            cells.iter().map(|cell| cell.of(&self.bytes).trim_ascii()).filter(|text| !is_marker(text)).peekable();
+        let (first, _) = unit(present.peek()?)?;
+        present.all(|text| unit(text).is_some_and(|(own, _)| own == first) && is_amount(text)).then_some(())?;
+        for cell in cells {
+            let text = cell.of(&self.bytes).trim_ascii_start();
+            let Some((_, number)) = unit(text.trim_ascii_end()) else { continue };
+            let (start, minus) = (cell.end as usize - text.len(), usize::from(text[0] == b'-'));
+            self.bytes[start + number.start - minus..][..minus].fill(b'-');
+            *cell = Cell::new(start + number.start - minus, start + number.end);
+        }
+        Some(first)
     }
 
     /// Empties a cell that stands for NULL, and drops the space after a delimiter.

@@ -10,6 +10,8 @@ pub struct Dialect {
     pub quote: Option<u8>,
     /// What stands before a quote inside quotes, if not another quote.
     pub escape: Option<u8>,
+    /// Whether a run of delimiters is one, and those around a row are none.
+    pub is_aligned: bool,
 }
 
 /// A cell's bytes, without its quotes.
@@ -20,7 +22,7 @@ pub struct Cell {
 }
 
 impl Cell {
-    fn new(start: usize, end: usize) -> Self {
+    pub fn new(start: usize, end: usize) -> Self {
         Self { start: start as u32, end: end as u32 }
     }
 
@@ -129,7 +131,9 @@ impl Dialect {
                     }
                     continue;
                 }
-                cells.push(quoted.take().unwrap_or(Cell::new(start, place)));
+                if !self.is_aligned || quoted.is_some() || start < place || (byte != delimiter && cells.is_empty()) {
+                    cells.push(quoted.take().unwrap_or(Cell::new(start, place)));
+                }
                 start = place + 1;
                 if byte != delimiter {
                     // The second half of a Windows line end is no row.

@@ -164,7 +164,8 @@ fn plain_moment(cell: &[u8], style: Style) -> Option<Moment> {
 pub fn formatted(cell: &[u8], format: &str) -> Option<Moment> {
     let text = str::from_utf8(cell).ok()?;
     let at = |local: NaiveDateTime, offset| Moment { date: local.date(), time: Some(local.time()), offset };
-    let zoned = DateTime::parse_from_str(text, format).map(|zoned| at(zoned.naive_utc(), Some(0)));
+    let zoned = DateTime::parse_from_str(text, format)
+        .map(|zoned| at(zoned.naive_local(), Some(zoned.offset().local_minus_utc())));
     let timed = zoned.or_else(|_| NaiveDateTime::parse_from_str(text, format).map(|local| at(local, None)));
     // A format with an hour that makes no whole time must not drop it.
     let day =

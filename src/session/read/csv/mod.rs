@@ -11,6 +11,7 @@ mod layout;
 mod numbers;
 mod reading;
 mod sample;
+mod shape;
 mod totals;
 mod verdict;
 
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::datatypes::{DataType, Field, Schema};
+use chrono::FixedOffset;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 use rayon::prelude::*;
 
@@ -28,7 +30,6 @@ use super::{Opened, Reader};
 use crate::session::names::meant;
 use blocks::{Block, Blocks};
 use layout::Layout;
-pub use reading::typed_keys;
 use reading::{Cells, Style};
 use sample::SAMPLE_ROWS;
 use totals::Suspect;
@@ -58,8 +59,7 @@ struct File {
 }
 
 pub fn open(reader: &Reader) -> Result<Opened> {
-    let read = |(number, file)| reader.blame(file, read_file(reader, number));
-    let mut files: Vec<Option<File>> = reader.files.par_iter().enumerate().map(read).collect::<Result<_>>()?;
+    let mut files = reader.each_file(|number, _| read_file(reader, number))?;
     if files.iter().all(Option::is_none) {
         return reader.blame(&reader.files[0], exec_err!("it is empty"));
     }
@@ -99,18 +99,41 @@ pub fn open(reader: &Reader) -> Result<Opened> {
             text_columns.push(TextColumn {
                 name: name.clone(),
                 has_ambiguous_dates: verdict.has_ambiguous_dates(),
-                because: format!("Line {line} of {} has '{text}', {rest}", file.name.display()),
+                because: reader
+                    .with_own_function(format!("Line {line} of {} has '{text}', {rest}", file.name.display())),
             });
         }
     }
-    let field = |(name, reading): (String, &Reading)| {
-        Field::new(name, reading.map_or(DataType::Utf8, |(found, _)| found.data_type()), true)
-    };
-    let schema = Schema::new(names.into_iter().zip(&readings).map(field).collect::<Vec<_>>());
+    let fields =
+        names.iter().zip(&verdicts).zip(&readings).map(|((name, own), &reading)| field(reader, name, own, reading));
+    let schema = Schema::new(fields.collect::<Vec<_>>());
+    if reader.options.time_zone.is_some() && verdicts.iter().all(|verdict| verdict.offsets.is_empty()) {
+        return reader.blame(&reader.files[0], exec_err!("time_zone is for times with an offset, and it has none"));
+    }
     let piece =
         |part: Part| Piece { rows: part.rows, columns: part.columns.into_iter().map(|column| column.kept).collect() };
     let pieces = files.into_iter().map(|file| file.into_iter().flat_map(|file| file.parts).map(piece).collect());
     Ok(Opened { table: Arc::new(Parsed::new(reader, schema, pieces.zip(places))?), text_columns })
+}
+
+/// A column of the table. Tells what its type does not show of the text.
+fn field(reader: &Reader, name: &str, verdict: &Verdict, reading: Reading) -> Field {
+    let tell = |notice: String| reader.tell(&reader.files[0], format_args!("the column {name} {notice}"));
+    if let Some(unit) = verdict.unit.filter(|_| reading.is_some()) {
+        tell(format!(
+            "is read as numbers, without its {unit}. To keep the text, use read_csv(path, text_columns = [...])"
+        ));
+    }
+    let mut data_type = reading.map_or(DataType::Utf8, |(found, _)| found.data_type());
+    if let DataType::Timestamp(_, Some(zone)) = &mut data_type {
+        match (&reader.options.time_zone, &Vec::from_iter(&verdict.offsets)[..]) {
+            (Some(given), _) => *zone = given.as_str().into(),
+            (None, [0]) => {}
+            (None, [offset]) => *zone = FixedOffset::east_opt(**offset).map_or("UTC".into(), |own| own.to_string().into()),
+            _ => tell("has several offsets, and is shown in UTC. For local days, use read_csv(path, time_zone = 'Europe/Paris') or the like".into()),
+        }
+    }
+    Field::new(name, data_type, true)
 }
 
 /// The file's blocks, and its start.
@@ -149,15 +172,28 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
     let (options, (blocks, head)) = (&reader.options, start(reader, file)?);
     let Some(layout) = Layout::find(reader, &reader.files[file], &head)? else { return Ok(None) };
     let as_text: Vec<&String> = options.text_columns.iter().filter_map(|name| meant(name, &layout.names)).collect();
+    let is_text: Vec<bool> = layout.names.iter().map(|name| options.all_text || as_text.contains(&name)).collect();
+    let tell = |notice: String| reader.tell(&reader.files[file], notice);
     let parts = each_block(blocks, &layout, |number, mut block| {
-        let (columns, gaps) = block.columns(&layout, options)?;
+        if let Some(line) = block.cut_notes(&layout, options) {
+            tell(format!(
+                "the text from line {line} on is left out. If it is data, use read_csv(path, keep_notes = true)"
+            ));
+        }
+        let (mut columns, gaps) = block.columns(&layout, options)?;
+        let units: Vec<_> = columns
+            .iter_mut()
+            .zip(&is_text)
+            .map(|(cells, is_text)| (!is_text).then(|| block.strip_unit(cells))?)
+            .collect();
         let part = |rows: std::ops::Range<usize>, suspect| {
-            let column = |(cells, name): (&Vec<_>, &String)| {
-                let cells = Cells::new(&block, &cells[rows.clone()], &layout, options);
-                let is_text = options.all_text || as_text.contains(&name);
-                Column::read(cells, &block, file, is_text, &reader.keeper)
+            let column = |place: usize| {
+                let cells = Cells::new(&block, &columns[place][rows.clone()], &layout, options);
+                let mut column = Column::read(cells, &block, file, is_text[place], &reader.keeper)?;
+                column.verdict.unit = units[place];
+                Ok(column)
             };
-            let columns = columns.iter().zip(&layout.names).map(column).collect::<Result<_>>()?;
+            let columns = (0..columns.len()).map(column).collect::<Result<_>>()?;
             Ok::<_, DataFusionError>(Part { block: number, first_row: rows.start, rows: rows.len(), columns, suspect })
         };
         // Set apart, a row of totals leaves the types of the others alone.
@@ -169,7 +205,6 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
         parts.push(part(next..columns[0].len(), None)?);
         Ok((parts, gaps))
     })?;
-    let tell = |notice: String| reader.tell(&reader.files[file], notice);
     if layout.names.len() == 1 && parts.iter().any(|(_, gaps)| *gaps > 0) {
         tell("its empty lines are left out. If they are missing values, use read_csv(path, pad_rows = true)".into());
     }
@@ -207,7 +242,12 @@ impl File {
                 .take_while(|(_, part)| part.block == number)
                 .filter(|(_, part)| !is_settled(part))
                 .collect();
-            let columns = if open.is_empty() { Vec::new() } else { block.columns(&self.layout, &reader.options)?.0 };
+            block.cut_notes(&self.layout, &reader.options);
+            let mut columns =
+                if open.is_empty() { Vec::new() } else { block.columns(&self.layout, &reader.options)?.0 };
+            for (cells, _) in columns.iter_mut().zip(wanted).filter(|(_, wanted)| wanted.is_some()) {
+                block.strip_unit(cells);
+            }
             let mut redone = Vec::new();
             for (part_place, part) in open {
                 for (place, &wanted) in
@@ -226,7 +266,7 @@ impl File {
         })?;
         for (part, place, kept) in redone.into_iter().flatten() {
             let column = &mut self.parts[part].columns[place];
-            (column.kept, column.reading) = (kept, wanted[place]);
+            (column.kept, column.reading, column.verdict.unit) = (kept, wanted[place], None);
         }
         if self.parts.iter().all(is_settled) { Ok(()) } else { Err(changed()) }
     }

@@ -1,6 +1,10 @@
 //! Numbers as people write them.
 
+use std::ops::Range;
+
 use super::reading::Style;
+
+const UNITS: [&str; 12] = ["$", "%", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "R$", "US$"];
 
 /// Doubles hold every whole number up to this one.
 pub const MOST_EXACT: u64 = 1 << 53;
@@ -65,6 +69,24 @@ fn short(cell: &[u8], mark: u8) -> Option<(bool, i64, usize)> {
 
 pub fn is_number(cell: &[u8], style: Style) -> bool {
     real(cell, style).is_some() || huge(cell, style).is_some()
+}
+
+/// The currency or the percent sign before or after a number, and where the rest of the cell is. A minus may precede.
+pub fn unit(cell: &[u8]) -> Option<(&'static str, Range<usize>)> {
+    let minus = usize::from(cell.first() == Some(&b'-'));
+    UNITS.into_iter().find_map(|unit| match cell[minus..].strip_prefix(unit.as_bytes()).filter(|_| unit != "%") {
+        Some(rest) => Some((unit, cell.len() - rest.trim_ascii_start().len()..cell.len())),
+        None => {
+            let rest = cell.strip_suffix(unit.as_bytes())?.trim_ascii_end();
+            Some((unit, minus..rest.strip_suffix("\u{a0}".as_bytes()).unwrap_or(rest).len().max(minus)))
+        }
+    })
+}
+
+/// Whether the cell is a number in either style, with a unit or without.
+pub fn is_amount(cell: &[u8]) -> bool {
+    let number = unit(cell).map_or(cell, |(_, rest)| &cell[rest]);
+    Style::MARKED.into_iter().any(|style| is_number(number, style))
 }
 
 /// `None` where the double would have other digits than a whole number, or is out of range.

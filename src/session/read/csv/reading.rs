@@ -1,5 +1,6 @@
 //! The types that a column's cells can be read as.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, StringArray};
@@ -112,11 +113,14 @@ impl Type {
 
 /// What stands for a missing value among numbers or dates.
 pub fn is_marker(cell: &[u8]) -> bool {
-    const MARKERS: [&str; 22] = [
+    const MARKERS: [&str; 28] = [
         "", "na", "n/a", "n.a.", "<na>", "#na", "#n/a", "#n/a n/a", "null", "(null)", "\\n", "none", "nil", "nat", "-",
-        "--", "?", ".", "#div/0!", "#value!", "#num!", "#ref!",
+        "--", "—", "?", ".", "..", "...", ":", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?",
     ];
-    MARKERS.iter().any(|marker| marker.as_bytes().eq_ignore_ascii_case(cell))
+    // Stata tells kinds of missing values by a letter, and so does Eurostat.
+    matches!(cell, [b'.', b'a'..=b'z'] | [b':', b' ', b'a'..=b'z'])
+        || cell.iter().all(|&byte| byte == b'*')
+        || MARKERS.iter().any(|marker| marker.as_bytes().eq_ignore_ascii_case(cell))
 }
 
 /// The cells of one column in one block.
@@ -175,6 +179,24 @@ impl<'a> Cells<'a> {
         None
     }
 
+    #[inline(always)]
+    fn moment(self, cell: &[u8], style: Style) -> Option<Moment> {
+        match &self.options.date_format {
+            Some(format) => dates::formatted(cell, format).or_else(|| dates::moment(cell, Style::Plain)),
+            None => dates::moment(cell, style),
+        }
+    }
+
+    /// The offsets from UTC that the times have, in seconds.
+    pub fn offsets(self, style: Style) -> BTreeSet<i32> {
+        let mut texts = self.present().map(|(_, text)| text);
+        let first = texts.next().unwrap_or_default();
+        // Times that end alike need no parsing.
+        let ending = &first[first.iter().rposition(|&byte| !byte.is_ascii_digit() && byte != b':').unwrap_or(0)..];
+        let others = texts.filter(|text| !text.ends_with(ending));
+        others.chain([first]).filter_map(|text| self.moment(text, style)?.offset).collect()
+    }
+
     /// Fails with the first cell that does not fit.
     pub fn read_as(self, wanted: Type, style: Style) -> Result<ArrayRef, Cell> {
         let marks = match self.options.decimal {
@@ -182,10 +204,7 @@ impl<'a> Cells<'a> {
             Some(_) => Style::English,
             None => style,
         };
-        let moment = |cell: &[u8]| match &self.options.date_format {
-            Some(format) => dates::formatted(cell, format).or_else(|| dates::moment(cell, Style::Plain)),
-            None => dates::moment(cell, style),
-        };
+        let moment = |cell: &[u8]| self.moment(cell, style);
         let zoned = |cell: &[u8], is_zoned| moment(cell).filter(|moment: &Moment| moment.offset.is_some() == is_zoned);
         let is_date =
             |cell| self.options.date_format.as_ref().is_some_and(|format| dates::formatted(cell, format).is_some());
@@ -286,15 +305,4 @@ fn without(numbers: &ArrayRef, marker: &str) -> Option<ArrayRef> {
     let is_number = is_exact && numbers::is_number(marker.as_bytes(), Style::English);
     let marker = cast(&StringArray::from(vec![is_number.then_some(marker)?]), numbers.data_type()).ok()?;
     nullif(numbers, &eq(numbers, &arrow::array::Scalar::new(marker)).ok()?).ok()
-}
-
-/// The values of a key in the names of folders: whole numbers or dates if that is how those would be written.
-pub fn typed_keys(keys: &[Option<&str>]) -> ArrayRef {
-    let text: ArrayRef = Arc::new(StringArray::from(keys.to_vec()));
-    let typed =
-        [DataType::Int64, DataType::Date32, DataType::Boolean, DataType::Float64].into_iter().find_map(|wanted| {
-            let typed = cast(&text, &wanted).ok()?;
-            (cast(&typed, &DataType::Utf8).ok()? == Arc::clone(&text)).then_some(typed)
-        });
-    typed.unwrap_or(text)
 }

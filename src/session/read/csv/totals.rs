@@ -8,8 +8,7 @@ use datafusion::common::{Result, exec_err};
 use super::Part;
 use super::blocks::Block;
 use super::cells::Cell;
-use super::numbers::is_number;
-use super::reading::Style;
+use super::numbers::is_amount;
 use crate::model::column::cast;
 
 const LABELS: &str = "total,totals,grand total,subtotal,sum,average,mean,summe,gesamt,gesamtergebnis,insgesamt,\
@@ -35,9 +34,7 @@ enum Sign {
 /// The suspects among a block's first row and its last with numbers. Any block may turn out to be the file's last.
 pub fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) -> Vec<(usize, Suspect)> {
     let (rows, text) = (columns[0].len(), |cell: &Cell| cell.of(&block.bytes).trim_ascii());
-    let has_numbers = |&row: &usize| {
-        columns.iter().any(|column| Style::MARKED.iter().any(|&style| is_number(text(&column[row]), style)))
-    };
+    let has_numbers = |&row: &usize| columns.iter().any(|column| is_amount(text(&column[row])));
     let sign = |row: usize| {
         // Where other rows have the same cell, it is a category.
         let is_alone =

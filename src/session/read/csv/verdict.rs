@@ -1,10 +1,12 @@
 //! What each block makes of a column, and the one type that follows for the whole table.
 
+use std::collections::BTreeSet;
+
 use datafusion::common::Result;
 
 use super::blocks::Block;
 use super::cells::Cell;
-use super::numbers::{is_identifier, is_number};
+use super::numbers::{is_amount, is_identifier, is_number};
 use super::reading::{Cells, Style, Type};
 use crate::model::spool::Kept;
 use crate::session::read::keeper::Keeper;
@@ -35,6 +37,9 @@ pub struct Verdict {
     /// How many more of the cells glanced at were numbers than were not.
     numbers_ahead: i64,
     pub has_cells: bool,
+    /// The currency or percent sign that was taken off the numbers.
+    pub unit: Option<&'static str>,
+    pub offsets: BTreeSet<i32>,
 }
 
 /// One column of one block, kept as it was read there.
@@ -80,7 +85,10 @@ impl Column {
                 verdict.others[place] = cells.present().find(|(_, text)| !is_number(text, style)).map(quoted);
             }
         }
-        let vote = |(_, text)| if Style::MARKED.iter().any(|&style| is_number(text, style)) { 1 } else { -1 };
+        if let Some((Type::Moment { is_zoned: true, .. }, style, _)) = found {
+            verdict.offsets = cells.offsets(style);
+        }
+        let vote = |(_, text)| if is_amount(text) { 1 } else { -1 };
         verdict.numbers_ahead = cells.present().take(GLANCE).map(vote).sum();
         Ok(match found {
             Some((found, style, array)) => Self { verdict, reading: Some((found, style)), kept: keeper.keep(array)? },
@@ -93,7 +101,7 @@ impl Column {
         match (self.reading, wanted) {
             (Some((_, style)), Some((_, wanted))) => style == Style::Plain || style == wanted,
             (Some(_), None) => !self.verdict.has_cells,
-            (None, _) => true,
+            (None, _) => self.verdict.unit.is_none(),
         }
     }
 }
@@ -106,10 +114,19 @@ impl Verdict {
         ambiguous: None,
         numbers_ahead: 0,
         has_cells: false,
+        unit: None,
+        offsets: BTreeSet::new(),
     };
 
     /// Takes in the verdict on later rows.
     pub fn add(&mut self, later: &Self) {
+        let is_empty = |verdict: &Self| verdict.types[0] == Some(Type::Empty);
+        if is_empty(self) {
+            self.unit = later.unit;
+        } else if self.unit != later.unit && !is_empty(later) {
+            self.types = [None; 2];
+        }
+        self.offsets.extend(&later.offsets);
         for place in 0..2 {
             self.types[place] = self.types[place].zip(later.types[place]).and_then(|(own, other)| own.join(other));
             self.others[place] = self.others[place].take().or_else(|| later.others[place].clone());
@@ -179,7 +196,7 @@ impl Verdict {
                 cell.text.replace('\'', "''"),
                 cell.line
             );
-            (cell, remedy, self.numbers_ahead > 0)
+            (cell, remedy, self.numbers_ahead >= 0)
         })
     }
 }

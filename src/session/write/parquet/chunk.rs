@@ -1,8 +1,9 @@
 //! One column of one row group, of the types that most tables are made of.
 //!
-//! The library encodes value by value, and this a page at a time, which is about three times as fast. The pages'
-//! headers and the file's footer are still the library's.
+//! The library encodes value by value, and this a page at a time, which makes a whole `COPY` about 1.4 times as
+//! fast. The pages' headers and the file's footer are still the library's.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, StringArray};
@@ -10,7 +11,7 @@ use arrow::compute::{filter, max, max_string, min, min_string};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use bytes::Bytes;
 use datafusion::common::Result;
-use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
+use parquet::basic::{Compression, Encoding, Type};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
@@ -19,7 +20,6 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::dictionary::{Dictionary, bits_of};
-use super::encodings::without_dictionary;
 use super::packing;
 use crate::model::column::{cast, joined};
 
@@ -28,35 +28,54 @@ const LONGEST_STATISTIC: usize = 64;
 pub struct Chunk {
     column: ColumnDescPtr,
     data_type: DataType,
-    level: ZstdLevel,
+    codec: Compression,
     pub dictionary: Option<Dictionary>,
     /// Each with its number of rows.
     pages: Vec<(CompressedPage, usize)>,
     pub bytes: usize,
     nulls: usize,
-    /// The least and the greatest value of each page, where there is no dictionary to find them in.
+    /// Whether the dictionary may have entries that no row has.
+    has_unused_entries: bool,
+    /// The least and the greatest value of each page, where the dictionary does not show them.
     extremes: Vec<ArrayRef>,
 }
 
 impl Chunk {
     /// `None` for what is left to the library.
-    pub fn new(column: ColumnDescPtr, data_type: &DataType, level: ZstdLevel, has_dictionary: bool) -> Option<Self> {
-        let is_ours =
-            without_dictionary(data_type) != Encoding::PLAIN || (has_dictionary && *data_type == DataType::Utf8);
-        (is_ours && cfg!(target_endian = "little")).then(|| Self {
+    pub fn new(column: ColumnDescPtr, data_type: &DataType, codec: Compression, has_dictionary: bool) -> Option<Self> {
+        let has_type = match data_type {
+            DataType::Int32 | DataType::Int64 | DataType::Float32 | DataType::Float64 => true,
+            DataType::Date32 | DataType::Timestamp(..) => true,
+            DataType::Utf8 => has_dictionary,
+            _ => false,
+        };
+        let has_codec = matches!(
+            codec,
+            Compression::ZSTD(_) | Compression::SNAPPY | Compression::GZIP(_) | Compression::UNCOMPRESSED
+        );
+        (has_type && has_codec && cfg!(target_endian = "little")).then(|| Self {
             column,
             data_type: data_type.clone(),
-            level,
+            codec,
             dictionary: has_dictionary.then(Dictionary::new),
             pages: Vec::new(),
             bytes: 0,
             nulls: 0,
+            has_unused_entries: false,
             extremes: Vec::new(),
         })
     }
 
+    /// For text whose dictionary begins with `categories`, which is where readers take their order from.
+    pub fn of_categories(column: ColumnDescPtr, codec: Compression, categories: &[String]) -> Option<Self> {
+        let mut chunk = Self::new(column, &DataType::Utf8, codec, true)?;
+        chunk.dictionary.as_mut()?.numbers(&StringArray::from_iter_values(categories));
+        chunk.has_unused_entries = true;
+        Some(chunk)
+    }
+
     fn encoding(&self) -> Encoding {
-        if self.dictionary.is_some() { Encoding::RLE_DICTIONARY } else { without_dictionary(&self.data_type) }
+        if self.dictionary.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN }
     }
 
     /// As one page.
@@ -68,14 +87,12 @@ impl Chunk {
         let values =
             nulls.map_or(Ok(array.clone()), |nulls| filter(array, &BooleanArray::new(nulls.inner().clone(), None)))?;
         self.nulls += array.len() - values.len();
-        match (&mut self.dictionary, self.column.physical_type()) {
+        match (&mut self.dictionary, self.data_type.primitive_width()) {
             (Some(dictionary), _) => packing::places(&dictionary.numbers(&values), dictionary.len(), &mut page),
-            (None, Type::INT32) => packing::deltas(&bits_of(&values), i32::wrapping_sub, &mut page),
-            (None, Type::INT64) => packing::deltas(&bits_of(&values), i64::wrapping_sub, &mut page),
-            (None, Type::FLOAT) => packing::streams(&bits_of::<i32>(&values), &mut page),
-            (None, _) => packing::streams(&bits_of::<i64>(&values), &mut page),
+            (None, Some(4)) => page.extend_from_slice(bits_of::<i32>(&values).inner()),
+            (None, _) => page.extend_from_slice(bits_of::<i64>(&values).inner()),
         }
-        if self.dictionary.is_none() {
+        if self.dictionary.is_none() || self.has_unused_entries {
             self.extremes.push(extremes(&values)?);
         }
         let compressed = Page::DataPage {
@@ -93,9 +110,18 @@ impl Chunk {
 
     fn compressed(&self, page: &[u8]) -> Result<Bytes> {
         thread_local!(static ZSTD: std::cell::RefCell<zstd::bulk::Compressor<'static>> = Default::default());
-        let mut bytes = ZSTD.with_borrow_mut(|zstd| {
-            zstd.set_compression_level(self.level.compression_level()).and_then(|()| zstd.compress(page))
-        })?;
+        let mut bytes = match self.codec {
+            Compression::ZSTD(level) => ZSTD.with_borrow_mut(|zstd| {
+                zstd.set_compression_level(level.compression_level()).and_then(|()| zstd.compress(page))
+            })?,
+            Compression::SNAPPY => snap::raw::Encoder::new().compress_vec(page).map_err(std::io::Error::from)?,
+            Compression::GZIP(level) => {
+                let mut gzip =
+                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(level.compression_level()));
+                gzip.write_all(page).and_then(|()| gzip.finish())?
+            }
+            _ => page.to_vec(),
+        };
         bytes.shrink_to_fit();
         Ok(bytes.into())
     }
@@ -121,8 +147,7 @@ impl Chunk {
             (unpacked, rows) = (unpacked + written.uncompressed_size, rows + own_rows);
         }
         let bytes = Bytes::from(out.into_inner()?);
-        let about =
-            about.set_compression(Compression::ZSTD(self.level)).set_encodings(encodings).set_num_values(rows as i64);
+        let about = about.set_compression(self.codec).set_encodings(encodings).set_num_values(rows as i64);
         let closed = ColumnCloseResult {
             bytes_written: bytes.len() as u64,
             rows_written: rows as u64,
@@ -139,8 +164,8 @@ impl Chunk {
 
     fn statistics(&self) -> Result<Statistics> {
         let ends = extremes(&match &self.dictionary {
-            Some(dictionary) => dictionary.entries(&self.data_type)?,
-            None => joined(&self.extremes)?,
+            Some(dictionary) if !self.has_unused_entries => dictionary.entries(&self.data_type)?,
+            _ => joined(&self.extremes)?,
         })?;
         let nulls = Some(self.nulls as u64);
         let wholes = || [0, 1].map(|end| ends.as_primitive::<Int64Type>().iter().nth(end).flatten());

@@ -4,21 +4,24 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, FieldRef, Schema};
+use arrow::datatypes::{DataType, Schema};
 use datafusion::common::{Result, exec_err};
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Type as PhysicalType};
 use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
-use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type};
 
 use super::chunk::Chunk;
-use super::encodings::without_dictionary;
+use super::schema::StoredColumn;
 use crate::model::column::cast;
+use crate::session::nested::{ParquetLeaf, map_parquet_leaves};
 
 pub struct Column {
-    field: FieldRef,
+    stored: StoredColumn,
+    leaves: Vec<ColumnDescPtr>,
     encoder: Encoder,
 }
 
@@ -30,40 +33,47 @@ enum Encoder {
 
 impl Column {
     /// `has_dictionary` is `None` where the user's properties decide.
-    pub fn new(
-        field: &FieldRef,
-        stored_as: &TypePtr,
-        properties: &WriterProperties,
-        has_dictionary: Option<bool>,
-    ) -> Result<Self> {
-        let alone = Arc::new(Type::group_type_builder("schema").with_fields(vec![Arc::clone(stored_as)]).build()?);
-        let leaves = SchemaDescriptor::new(Arc::clone(&alone));
-        if let (Some(has_dictionary), [leaf]) = (has_dictionary, leaves.columns())
-            && let Compression::ZSTD(level) = properties.compression(leaf.path())
-            && let Some(chunk) = Chunk::new(Arc::clone(leaf), field.data_type(), level, has_dictionary)
-        {
-            return Ok(Self { field: Arc::clone(field), encoder: Encoder::Own(Box::new(chunk)) });
-        }
-        let mut properties = properties.clone().into_builder();
-        if has_dictionary == Some(false) {
-            properties = properties.set_dictionary_enabled(false).set_encoding(without_dictionary(field.data_type()));
-        }
-        // Only a file can hand properties to its columns.
-        let blank = SerializedFileWriter::new(io::sink(), alone, Arc::new(properties.build()))?;
-        let factory = ArrowRowGroupWriterFactory::new(&blank, Arc::new(Schema::new([Arc::clone(field)])));
-        Ok(Self { field: Arc::clone(field), encoder: Encoder::Library(factory.create_column_writers(0)?) })
+    pub fn new(stored: &StoredColumn, properties: &WriterProperties, has_dictionary: Option<bool>) -> Result<Self> {
+        let alone =
+            Arc::new(Type::group_type_builder("schema").with_fields(vec![Arc::clone(&stored.parquet)]).build()?);
+        let leaves = SchemaDescriptor::new(Arc::clone(&alone)).columns().to_vec();
+        let encoder = match (own_chunk(stored, &leaves, properties, has_dictionary), &stored.categories) {
+            (Some(chunk), _) => Encoder::Own(Box::new(chunk)),
+            // The library's dictionary has the values in the order of their first rows.
+            (None, Some(categories)) if categories.is_ordered => {
+                return exec_err!(
+                    "the order of the categories in {} can only be kept without options for pages, and with zstd, \
+                     snappy, gzip or no compression. Leave out the option, or cast the column to VARCHAR",
+                    stored.field.name()
+                );
+            }
+            (None, _) => {
+                let mut properties = properties.clone().into_builder();
+                if has_dictionary == Some(false) {
+                    properties = properties.set_dictionary_enabled(false);
+                }
+                // The library cannot encode 96-bit timestamps, whose pages are those of any other 12 bytes.
+                let as_bytes = &mut |leaf: &Type| {
+                    (leaf.get_physical_type() == PhysicalType::INT96).then_some(ParquetLeaf::TWELVE_BYTES)
+                };
+                // Only a file can hand properties to its columns.
+                let encoded = map_parquet_leaves(&alone, as_bytes)?;
+                let blank = SerializedFileWriter::new(io::sink(), encoded, Arc::new(properties.build()))?;
+                let schema = Arc::new(Schema::new([Arc::clone(&stored.field)]));
+                Encoder::Library(ArrowRowGroupWriterFactory::new(&blank, schema).create_column_writers(0)?)
+            }
+        };
+        Ok(Self { stored: stored.clone(), leaves, encoder })
     }
 
     pub fn write(&mut self, array: &ArrayRef) -> Result<()> {
-        let stored = cast(array, self.field.data_type())?;
-        if *array.data_type() == DataType::Date64 && *cast(&stored, &DataType::Date64)? != **array {
-            return exec_err!("a date in {} has a time of day. Cast the column to TIMESTAMP", self.field.name());
-        }
+        let array = self.stored.convert(array)?;
         match &mut self.encoder {
-            Encoder::Own(chunk) => chunk.write(&stored),
+            Encoder::Own(chunk) if self.stored.categories.is_some() => chunk.write(&cast(&array, &DataType::Utf8)?),
+            Encoder::Own(chunk) => chunk.write(&array),
             Encoder::Library(writers) => Ok(writers
                 .iter_mut()
-                .zip(compute_leaves(&self.field, &stored)?)
+                .zip(compute_leaves(&self.stored.field, &array)?)
                 .try_for_each(|(writer, leaf)| writer.write(&leaf))?),
         }
     }
@@ -79,7 +89,7 @@ impl Column {
 
     pub fn has_full_dictionary(&self) -> bool {
         let Encoder::Own(chunk) = &self.encoder else { return false };
-        chunk.dictionary.as_ref().is_some_and(|dictionary| dictionary.is_full())
+        self.stored.categories.is_none() && chunk.dictionary.as_ref().is_some_and(|dictionary| dictionary.is_full())
     }
 
     /// Either all chunks of a file are `indexed`, or none.
@@ -95,11 +105,48 @@ impl Column {
                 settle(&mut closed);
                 Ok(group.append_column(&bytes, closed)?)
             }
-            Encoder::Library(writers) => writers.into_iter().try_for_each(|writer| {
+            Encoder::Library(writers) => writers.into_iter().zip(self.leaves).try_for_each(|(writer, leaf)| {
                 let mut chunk = writer.close()?;
                 settle(chunk.close_mut());
+                if leaf.physical_type() == PhysicalType::INT96 {
+                    relabel(chunk.close_mut(), leaf)?;
+                }
                 Ok(chunk.append_to_row_group(group)?)
             }),
         }
     }
+}
+
+/// `None` for what is left to the library.
+fn own_chunk(
+    stored: &StoredColumn,
+    leaves: &[ColumnDescPtr],
+    properties: &WriterProperties,
+    has_dictionary: Option<bool>,
+) -> Option<Chunk> {
+    let ([leaf], Some(has_dictionary)) = (leaves, has_dictionary) else { return None };
+    let codec = properties.compression(leaf.path());
+    match &stored.categories {
+        Some(categories) => Chunk::of_categories(Arc::clone(leaf), codec, &categories.values),
+        None if matches!(codec, Compression::ZSTD(_)) => {
+            Chunk::new(Arc::clone(leaf), stored.field.data_type(), codec, has_dictionary)
+        }
+        None => None,
+    }
+}
+
+/// Says that a chunk's pages hold the type of `leaf`. Its statistics and indexes were of bytes, and are dropped.
+fn relabel(closed: &mut ColumnCloseResult, leaf: ColumnDescPtr) -> Result<()> {
+    let old = &closed.metadata;
+    closed.metadata = ColumnChunkMetaData::builder(leaf)
+        .set_encodings_mask(*old.encodings_mask())
+        .set_compression(old.compression())
+        .set_num_values(old.num_values())
+        .set_total_compressed_size(old.compressed_size())
+        .set_total_uncompressed_size(old.uncompressed_size())
+        .set_dictionary_page_offset(old.dictionary_page_offset())
+        .set_data_page_offset(old.data_page_offset())
+        .build()?;
+    closed.column_index = None;
+    Ok(())
 }

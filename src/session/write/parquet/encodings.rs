@@ -1,23 +1,15 @@
-//! Which encoding suits a column. A dictionary of ids, times or continuous values would only cost time.
+//! Whether a dictionary suits a column. One of ids, times or continuous values would only cost time.
+//!
+//! The other choice is plain pages. Spark and fastparquet refuse or misread the newer encodings.
 
 use arrow::array::{Array, ArrayRef, make_comparator};
 use arrow::compute::SortOptions;
-use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
-use parquet::basic::Encoding;
 
 /// Nine tenths of this many values differ once a column has about 40,000 different ones.
 const SAMPLE: usize = 8192;
 const SMALLEST_SAMPLE: usize = 1024;
-
-pub fn without_dictionary(data_type: &DataType) -> Encoding {
-    match data_type {
-        DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..) => Encoding::DELTA_BINARY_PACKED,
-        DataType::Float32 | DataType::Float64 => Encoding::BYTE_STREAM_SPLIT,
-        _ => Encoding::PLAIN,
-    }
-}
 
 /// Judged by the first rows of a row group.
 pub fn suits_dictionary(column: &ArrayRef) -> Result<bool> {
@@ -32,7 +24,7 @@ pub fn suits_dictionary(column: &ArrayRef) -> Result<bool> {
     hashes.dedup();
     // Rising values are new ones, however often each repeats.
     let compare = make_comparator(sample, sample, SortOptions::default())?;
-    let is_rising = without_dictionary(sample.data_type()) == Encoding::DELTA_BINARY_PACKED
+    let is_rising = (sample.data_type().is_integer() || sample.data_type().is_temporal())
         && (1..sample.len()).all(|row| compare(row - 1, row).is_le());
     Ok(10 * hashes.len() <= 9 * present && !(is_rising && 16 * hashes.len() > present))
 }

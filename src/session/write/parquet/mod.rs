@@ -6,6 +6,7 @@ mod dictionary;
 mod encodings;
 mod packing;
 mod properties;
+mod schema;
 mod splice;
 
 use std::fs::File;
@@ -14,12 +15,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::Schema;
 use datafusion::common::config::TableParquetOptions;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::arrow::add_encoded_arrow_schema_to_metadata;
 use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
@@ -31,6 +31,7 @@ use crate::plan::threads::finished;
 use column::Column;
 pub use properties::leaves_pages_open;
 use properties::writer_properties;
+use schema::{StoredColumn, StoredSchema};
 pub use splice::Splice;
 
 /// Of encoded pages, which are held until their row group is complete.
@@ -42,7 +43,7 @@ pub struct ParquetWriter {
     file: SerializedFileWriter<Appended>,
     /// Whether each row group chooses its encodings, since the user has named none.
     chooses_encodings: bool,
-    schema: SchemaRef,
+    stored: Vec<StoredColumn>,
     /// The places of the columns that batches bring, which are all unless the file is spliced.
     encoded: Vec<usize>,
     /// Those of the open row group.
@@ -60,24 +61,14 @@ pub struct ParquetWriter {
 
 impl ParquetWriter {
     pub fn new(out: Appended, schema: &Schema, options: &TableParquetOptions, threads: usize) -> Result<Self> {
-        // Parquet has no unit of seconds and no 64-bit dates, and other tools would see plain integers.
-        let storable = |field: &Field| match field.data_type() {
-            DataType::Timestamp(TimeUnit::Second, zone) => {
-                field.clone().with_data_type(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
-            }
-            DataType::Date64 => field.clone().with_data_type(DataType::Date32),
-            DataType::Time32(TimeUnit::Second) => field.clone().with_data_type(DataType::Time32(TimeUnit::Millisecond)),
-            _ => field.clone(),
-        };
-        let schema = Arc::new(Schema::new(schema.fields().iter().map(|field| storable(field)).collect::<Fields>()));
-        let properties = writer_properties(options, &ArrowSchemaConverter::new().convert(&schema)?)?;
+        let stored = StoredSchema::new(schema)?;
+        let mut properties = writer_properties(options, &stored)?;
         let most_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX);
         let max_bytes = properties.max_row_group_bytes();
-        let writer_options = ArrowWriterOptions::new()
-            .with_properties(properties)
-            .with_skip_arrow_metadata(options.global.skip_arrow_metadata);
-        let (file, _) =
-            ArrowWriter::try_new_with_options(out, Arc::clone(&schema), writer_options)?.into_serialized_writer()?;
+        if !options.global.skip_arrow_metadata {
+            add_encoded_arrow_schema_to_metadata(&stored.arrow, &mut properties);
+        }
+        let file = SerializedFileWriter::new(out, stored.parquet.root_schema_ptr(), Arc::new(properties))?;
         let chooses_encodings = leaves_pages_open(options);
         let (columns, waiting, has_many_values) = (Vec::new(), Vec::new(), vec![false; schema.fields().len()]);
         let encoded = (0..schema.fields().len()).collect();
@@ -85,7 +76,7 @@ impl ParquetWriter {
             file,
             chooses_encodings,
             encoded,
-            schema,
+            stored: stored.columns,
             columns,
             has_many_values,
             waiting,
@@ -148,13 +139,7 @@ impl ParquetWriter {
             let has_dictionary = self
                 .chooses_encodings
                 .then(|| Ok::<_, DataFusionError>(!self.has_many_values[place] && encodings::suits_dictionary(first)?));
-            let stored_as = &self.file.schema_descr().root_schema().get_fields()[place];
-            self.columns.push(Column::new(
-                &self.schema.fields()[place],
-                stored_as,
-                self.file.properties(),
-                has_dictionary.transpose()?,
-            )?);
+            self.columns.push(Column::new(&self.stored[place], self.file.properties(), has_dictionary.transpose()?)?);
         }
         let count = (batch.num_rows() * batch.num_columns() / FEWEST_CELLS_A_TASK).clamp(1, self.threads);
         let mut work: Vec<_> = self.columns.drain(..).zip(batch.columns().iter().cloned()).collect();

@@ -4,8 +4,8 @@ use datafusion::common::config::{ParquetOptions, TableParquetOptions};
 use datafusion::common::{Result, plan_err};
 use parquet::basic::{Encoding, Type};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
-use parquet::schema::types::SchemaDescriptor;
 
+use super::schema::StoredSchema;
 use crate::methods::options::listed;
 
 /// Whether the options leave it to the writer how pages are made.
@@ -22,8 +22,11 @@ pub fn leaves_pages_open(options: &TableParquetOptions) -> bool {
     of_pages(&options.global) == of_pages(&ParquetOptions::default()) && options.column_specific_options.is_empty()
 }
 
-pub fn writer_properties(options: &TableParquetOptions, schema: &SchemaDescriptor) -> Result<WriterProperties> {
-    let mut options = options.clone();
+pub fn writer_properties(options: &TableParquetOptions, stored: &StoredSchema) -> Result<WriterProperties> {
+    let (mut options, schema) = (options.clone(), &stored.parquet);
+    for (key, value) in stored.arrow.metadata() {
+        options.key_value_metadata.entry(key.clone()).or_insert_with(|| Some(value.clone()));
+    }
     let global = &mut options.global;
     let sizes = [
         ("max_row_group_size", Some(global.max_row_group_size)),

@@ -1,6 +1,7 @@
 //! A file that keeps its input's row groups: untouched columns are copied as they lie, and only the others encoded.
 
 use std::fs::File;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
@@ -8,11 +9,14 @@ use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::object_store::ObjectMeta;
 use futures::TryStreamExt;
-use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding, Type};
+use parquet::column::page::Page;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::SchemaDescriptor;
 
+use super::schema::StoredSchema;
 use super::{MOST_BYTES_A_GROUP, ParquetWriter, ROWS_A_PAGE, copy_of};
 use crate::plan::checked_scan::FileVersion;
 use crate::session::write::lineage::Lineage;
@@ -41,14 +45,16 @@ impl Source {
         stored: &SchemaDescriptor,
     ) -> Option<Self> {
         let version = FileVersion::of(listed).ok()?;
-        let footer = ArrowReaderMetadata::load(&File::open(&version.path).ok()?, ArrowReaderOptions::new()).ok()?;
+        let file = Arc::new(File::open(&version.path).ok()?);
+        let footer = ArrowReaderMetadata::load(&*file, ArrowReaderOptions::new()).ok()?;
         let leaf = |(place, origin): (usize, &Option<String>)| {
             let own = footer.schema().field_with_name(origin.as_ref()?).ok()?;
             let leaf = footer.parquet_schema().columns().iter().position(|leaf| *leaf == stored.column(place))?;
-            let mut chunks = footer.metadata().row_groups().iter().map(|group| group.column(leaf));
+            let chunks = footer.metadata().row_groups().iter().map(|group| group.column(leaf));
             let is_same =
                 own.name() == schema.field(place).name() && own.data_type() == schema.field(place).data_type();
-            (is_same && chunks.all(|chunk| chunk.compression() != Compression::UNCOMPRESSED)).then_some(leaf)
+            (is_same && chunks.clone().all(is_worth_copying) && !has_misread_pages(&file, own.data_type(), chunks))
+                .then_some(leaf)
         };
         let leaves = origins.iter().enumerate().map(leaf).collect();
         Some(Self { version, footer, leaves })
@@ -61,12 +67,48 @@ impl Source {
     }
 }
 
+/// Whether the chunk is compressed, and in a way that every reader takes.
+fn is_worth_copying(chunk: &ColumnChunkMetaData) -> bool {
+    let is_newer = |encoding| {
+        use Encoding::{BYTE_STREAM_SPLIT, DELTA_BINARY_PACKED, DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY};
+        matches!(encoding, BYTE_STREAM_SPLIT | DELTA_BINARY_PACKED | DELTA_BYTE_ARRAY | DELTA_LENGTH_BYTE_ARRAY)
+    };
+    // fastparquet misreads text that goes on in plain pages after its dictionary is full.
+    let has_plain_pages = chunk.page_encoding_stats_mask().is_some_and(|pages| pages.is_set(Encoding::PLAIN));
+    let is_mixed_text =
+        chunk.column_type() == Type::BYTE_ARRAY && chunk.dictionary_page_offset().is_some() && has_plain_pages;
+    matches!(chunk.compression(), Compression::SNAPPY | Compression::GZIP(_) | Compression::ZSTD(_))
+        && !chunk.encodings().any(is_newer)
+        && !is_mixed_text
+}
+
+/// In pages of version 2, fastparquet fails on NULLs among integers, and misreads categories. A writer uses one version for all of a column.
+fn has_misread_pages<'a>(
+    file: &Arc<File>,
+    data_type: &DataType,
+    mut chunks: impl Iterator<Item = &'a ColumnChunkMetaData>,
+) -> bool {
+    let may_fail = |chunk: &&ColumnChunkMetaData| match chunk.column_type() {
+        _ if matches!(data_type, DataType::Dictionary(..)) => true,
+        Type::FLOAT | Type::DOUBLE => false,
+        Type::BYTE_ARRAY => {
+            !chunk.page_encoding_stats_mask().is_some_and(|pages| pages.is_only(Encoding::RLE_DICTIONARY))
+        }
+        _ => chunk.statistics().and_then(|statistics| statistics.null_count_opt()) != Some(0),
+    };
+    chunks.find(may_fail).is_some_and(|chunk| {
+        let pages = SerializedPageReader::new(Arc::clone(file), chunk, chunk.num_values() as usize, None);
+        let first = pages.ok().and_then(|pages| pages.map_while(Result::ok).find(Page::is_data_page));
+        !matches!(first, Some(Page::DataPage { .. }))
+    })
+}
+
 impl Splice {
     /// `None` where it is better to encode all columns.
     pub fn new(lineage: &Lineage, schema: &Schema) -> Option<Self> {
         let width = schema.fields().len();
         schema.fields().iter().all(|field| !field.data_type().is_nested()).then_some(())?;
-        let stored = ArrowSchemaConverter::new().convert(schema).ok()?;
+        let stored = StoredSchema::new(schema).ok()?.parquet;
         let mut sources = Vec::new();
         for file in &lineage.files {
             let source = Source::new(file, &lineage.origins, schema, &stored)?;

@@ -1,0 +1,167 @@
+//! Which lines are the table. It is the longest run of lines of one shape, and any line that might be its data.
+
+use super::sample::{Sampled, is_date, is_number};
+
+type IsKind = fn(&str) -> bool;
+const KINDS: [IsKind; 2] = [is_number, is_date];
+
+#[derive(Default)]
+pub struct Shape {
+    pub width: usize,
+    may_be_short: bool,
+    /// How many cells a typical row fills, and how far those reach.
+    filled: usize,
+    reach: usize,
+    /// For each column that mostly holds numbers or dates, the test for those.
+    kinds: Vec<Option<IsKind>>,
+}
+
+impl Shape {
+    /// If rows `may_be_short`, as those of a sheet are, their width tells nothing.
+    pub fn of(rows: &[Sampled], may_be_short: bool) -> Self {
+        let width = |row: &Sampled| (if may_be_short { 0 } else { row.cells.len() }, row.is_comment);
+        let runs = rows.chunk_by(|above, below| width(above) == width(below));
+        let Some(run) = runs.max_by_key(|run| (!run[0].is_comment, run.len())) else { return Self::default() };
+        // The run may begin with titles that are filled up with empty cells.
+        let later = &run[run.len() / 2..];
+        let median = |of: fn(&Sampled) -> usize| {
+            *later.iter().map(of).collect::<Vec<_>>().select_nth_unstable(later.len() / 2).1
+        };
+        // Its first row may be a header and does not vote, and its last row breaks ties.
+        let mut votes = vec![[0; 2]; run.iter().map(|row| row.cells.len()).fold(0, usize::max)];
+        for (place, cell) in run[usize::from(run.len() > 1)..].iter().chain(run.last()).flat_map(Sampled::present) {
+            votes[place].iter_mut().zip(KINDS).for_each(|(vote, is_kind)| *vote += if is_kind(cell) { 1 } else { -1 });
+        }
+        let kinds = votes.iter().map(|votes| Some(KINDS[votes.iter().position(|&vote| vote > 0)?])).collect();
+        let (filled, reach) = (median(|row| row.filled().count()), median(Sampled::reach));
+        Self { width: votes.len(), may_be_short, filled, reach, kinds }
+    }
+
+    pub fn count_value_columns(&self) -> usize {
+        self.kinds.iter().flatten().count()
+    }
+
+    /// The row's cells in the columns of numbers and dates.
+    fn value_cells<'a>(&self, row: &'a Sampled) -> Vec<(usize, &'a str)> {
+        row.present().filter(|&(place, _)| matches!(self.kinds.get(place), Some(Some(_)))).collect()
+    }
+
+    /// Whether the row has a number or a date, even a spoilt one such as `<0.5` or `12 kg`.
+    fn has_value(row: &Sampled) -> bool {
+        let is_spoilt = |cell: &str| {
+            cell.trim_start_matches(|sign: char| !sign.is_alphanumeric()).starts_with(|first: char| first.is_numeric())
+                && cell.chars().filter(|letter| letter.is_alphabetic()).count() < 4
+        };
+        row.filled().any(|cell| is_number(cell) || is_date(cell) || is_spoilt(cell))
+    }
+
+    /// How many of the rows stand above the table. Only a row that is surely its first may displace those above it.
+    pub fn count_titles(&self, rows: &[Sampled]) -> usize {
+        let is_full = |row: &Sampled| {
+            (self.reach..=self.width).contains(&row.reach())
+                && 2 * row.filled().count() > self.filled
+                && !row.is_comment
+        };
+        let first_full = match rows.iter().position(is_full) {
+            // In a single column, only a gap sets a title apart.
+            Some(0) if self.reach == 1 => rows.iter().position(|row| row.follows_a_gap || row.has_values()),
+            first => first,
+        };
+        // Notes that are strewn over a sheet can fill a row, but less so than the header does.
+        let above_data = rows.iter().position(|row| is_full(row) && Self::has_value(row)).unwrap_or(0);
+        let fullest =
+            (0..above_data).rev().filter(|&row| is_full(&rows[row])).max_by_key(|&row| rows[row].filled().count());
+        let candidates =
+            [fullest, first_full].into_iter().flatten().filter(|&first| first > 0 && first + 1 < rows.len());
+        candidates.map(|first| self.count_titles_above(rows, first)).find(|&titles| titles > 0).unwrap_or(0)
+    }
+
+    fn count_titles_above(&self, rows: &[Sampled], first: usize) -> usize {
+        let (above, candidate) = (&rows[first - 1], &rows[first]);
+        if !self.is_header(candidate, &rows[first + 1..]) {
+            // The last comment is the header if it names every column.
+            let names = above.cells.len() - usize::from(above.cells[0] == "#");
+            return if above.is_comment { first - usize::from(names == self.width) } else { 0 };
+        }
+        let (own, is_set_apart) = (candidate.filled().count(), candidate.follows_a_gap || above.is_comment);
+        let is_sparse = |row: &Sampled| 2 * row.filled().count() <= own;
+        let is_title = match self.count_value_columns() {
+            0 => self.reach > 1 && (is_set_apart || (above.reach() == 1 && own > 2 && own == self.reach)),
+            _ if is_set_apart || is_sparse(above) => true,
+            _ if first == 1 => above.cells.len() != self.width || above.has_values(),
+            _ => above.has_values() && rows[..first].iter().any(is_sparse),
+        };
+        let holds_data = |row: &Sampled| {
+            !row.is_comment && row.cells.len() == self.width && row.filled().filter(|cell| is_number(cell)).count() > 1
+        };
+        if is_title && !rows[..first].iter().any(holds_data) { first } else { 0 }
+    }
+
+    /// A row is data if it has values of the same kind wherever the rows below it do, unless those are years or count
+    /// the columns.
+    pub fn is_header(&self, row: &Sampled, below: &[Sampled]) -> bool {
+        let own = self.value_cells(row);
+        if own.is_empty() || !own.iter().all(|&(place, cell)| self.kinds[place].is_some_and(|is_kind| is_kind(cell))) {
+            return true;
+        }
+        let numbers = own.iter().map(|&(place, cell)| Some((place, f64::from(cell.parse::<u16>().ok()?))));
+        let Some(numbers): Option<Vec<_>> = numbers.collect() else { return false };
+        let column = |place: usize| below.iter().filter_map(move |row| row.cells.get(place)?.parse::<f64>().ok());
+        let is_year = |number: f64| (1800.0..2200.0).contains(&number) && number.fract() == 0.0;
+        let is_named_by_year = |&(place, number): &(usize, f64)| is_year(number) && !column(place).all(is_year);
+        let stands_apart = |&(place, number): &(usize, f64)| {
+            let (least, most) = (column(place).fold(f64::MAX, f64::min), column(place).fold(f64::MIN, f64::max));
+            least - number > (most - least).max(own.len() as f64)
+        };
+        let count_from =
+            |start: u8| numbers.iter().zip(u32::from(start)..).all(|(own, count)| own.1 == f64::from(count));
+        let has_label = own[0].0 > 0;
+        ((own.len() > 1 || has_label) && numbers.iter().all(is_named_by_year))
+            || (count_from(0) && (own.len() > 1 || row.cells[0].is_empty()))
+            || (count_from(1) && has_label && own.len() > 2 && (own.len() > 6 || numbers.iter().all(stands_apart)))
+    }
+
+    /// How many of the rows under a header hold units or further names: words where the table has values.
+    pub fn count_subheaders(&self, rows: &[Sampled]) -> usize {
+        let is_subheader = |(number, row): &(usize, &Sampled)| {
+            let words = self.value_cells(row);
+            // A word such as `refused` may be data, and then it tends to fill the row or to come again.
+            let recurs = |&(place, word): &(usize, &str)| {
+                rows[number + 1..]
+                    .iter()
+                    .any(|row| Self::has_value(row) && row.cells.get(place).is_some_and(|own| own == word))
+            };
+            let is_sure = match &words[..] {
+                [] => false,
+                [(_, word)] => {
+                    *number > 0
+                        || word.starts_with(['(', '['])
+                        || (self.width > self.count_value_columns() && row.present().count() == 1)
+                }
+                [(_, first), ..] => words.len() == row.present().count() || words.iter().any(|(_, word)| word != first),
+            };
+            is_sure && row.reach() <= self.width && !Self::has_value(row) && !words.iter().any(recurs)
+        };
+        rows.iter().enumerate().position(|row| !is_subheader(&row)).unwrap_or(0)
+    }
+
+    /// The first of the notes with which a file's last `rows` end.
+    pub fn first_note<'a>(&self, rows: &'a [Sampled]) -> Option<&'a Sampled> {
+        let is_misshapen = |row: &Sampled| row.cells.len() != self.width && !self.may_be_short;
+        let may_be_note = |row: &&Sampled| {
+            row.is_comment || (!Self::has_value(row) && (is_misshapen(row) || 2 * row.filled().count() <= self.width))
+        };
+        let last = &rows[rows.len() - rows.iter().rev().take_while(may_be_note).count()..];
+        let has_words = |row: &Sampled| !self.value_cells(row).is_empty();
+        let is_prose =
+            |row: &Sampled| row.filled().any(|cell| cell.contains(": ") || cell.split_whitespace().count() > 3);
+        let begins_notes = |row: &&Sampled| match row.follows_a_gap {
+            _ if row.is_comment => self.width > 1 && (is_misshapen(row) || row.reach() == 1),
+            true => is_misshapen(row) || has_words(row) || is_prose(row),
+            false => row.reach() == 1 && has_words(row) && is_prose(row),
+        };
+        // In a sheet, notes may be strewn over any cells, even right below the table.
+        let are_strewn = last.len() > 1 && last.iter().any(|row| row.cells[0].is_empty() && has_words(row));
+        last.iter().find(begins_notes).or(last.first().filter(|_| are_strewn))
+    }
+}
