@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub const COLUMN_METADATA_KEY: &str = "outliers:source";
 
 /// The starts of the keys with which writers describe themselves, or all the columns of their file.
-const KEYS_OF_ONE_FILE: [&str; 9] = [
+const KEYS_OF_ONE_FILE: [&str; 10] = [
     "ARROW:",
     "org.apache.spark.",
     "com.databricks.",
@@ -24,6 +24,7 @@ const KEYS_OF_ONE_FILE: [&str; 9] = [
     "writer.",
     "huggingface",
     "hoodie",
+    "dremio.",
 ];
 
 #[derive(Debug, Default, Deserialize, PartialEq, Serialize)]

@@ -4,6 +4,7 @@ mod arrow_file;
 mod columnar;
 mod columns;
 mod csv;
+mod dremio;
 mod json;
 mod keeper;
 pub mod listing;

@@ -14,9 +14,10 @@ use datafusion::datasource::file_format::parquet::Int96Coercer;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::{ConvertedType, LogicalType, Type as PhysicalType};
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetStatisticsPolicy, RowGroupMetaData};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
+use super::dremio;
 use super::listing::Listed;
 use super::shares::{RowGroup, RowGroups};
 use crate::session::metadata::{Annotation, ColumnMetadata};
@@ -38,9 +39,14 @@ pub struct ParquetFile {
 
 impl ParquetFile {
     pub fn open(file: &Listed) -> Result<Self> {
-        // Dremio has a field of its own where the format later put these statistics, which nothing here needs.
-        let options = ArrowReaderOptions::new().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-        let stated = ArrowReaderMetadata::load(&File::open(&file.path)?, options)?;
+        let (stated, is_from_dremio) =
+            match ArrowReaderMetadata::load(&File::open(&file.path)?, ArrowReaderOptions::new()) {
+                Ok(footer) => (footer, false),
+                Err(error) => {
+                    let footer = dremio::read_footer(File::open(&file.path)?).ok_or(error)?;
+                    (ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())?, true)
+                }
+            };
         let group = |group: &RowGroupMetaData| {
             let size = |size: i64| usize::try_from(size).ok().filter(|&size| size < MOST_IN_A_ROW_GROUP);
             let bytes = group.columns().iter().map(|chunk| size(chunk.compressed_size())).sum::<Option<_>>()?;
@@ -58,7 +64,7 @@ impl ParquetFile {
             stated.schema().fields().iter().map(|own| map_leaf_types(own, &mut { with_months })).collect();
         let schema = Arc::new(Schema::new_with_metadata(fields, stated.schema().metadata().clone()));
         let corrected = corrected(stated.metadata(), row_groups.rows() as i64)?;
-        let is_corrected = corrected.is_some();
+        let is_corrected = is_from_dremio || corrected.is_some();
         let footer = match corrected {
             Some(footer) => ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())?,
             None => stated,

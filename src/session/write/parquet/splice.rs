@@ -90,10 +90,7 @@ fn has_misread_pages<'a>(
 ) -> bool {
     let may_fail = |chunk: &&ColumnChunkMetaData| match chunk.column_type() {
         _ if matches!(data_type, DataType::Dictionary(..)) => true,
-        Type::FLOAT | Type::DOUBLE => false,
-        Type::BYTE_ARRAY => {
-            !chunk.page_encoding_stats_mask().is_some_and(|pages| pages.is_only(Encoding::RLE_DICTIONARY))
-        }
+        Type::FLOAT | Type::DOUBLE | Type::BYTE_ARRAY => false,
         _ => chunk.statistics().and_then(|statistics| statistics.null_count_opt()) != Some(0),
     };
     chunks.find(may_fail).is_some_and(|chunk| {
