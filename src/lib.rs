@@ -16,6 +16,13 @@
 // Each module imports only from those above it in this list.
 mod helpers;
 
+mod names;
+
+mod message;
+
+#[cfg(feature = "files")]
+mod error;
+
 mod format;
 
 mod notices;
@@ -44,9 +51,12 @@ mod report;
 pub mod cluster;
 
 pub use api::{Action, Fill, Method, Model, Options, OutlierFrame, Scale, Tail, expr_fn};
-pub use functions::{on_columns_chosen, register_all};
+#[cfg(feature = "files")]
+pub use error::UsageError;
+pub use functions::{SessionStateBuilderExt, on_columns_chosen, register_all};
+pub use message::{message, visible};
 pub use plan::udf::DOC_SECTION;
 #[cfg(feature = "report")]
 pub use report::{Report, ReportOptions, ReportRows};
 #[cfg(feature = "files")]
-pub use session::{Format, Outcome, Progress, Session, Statement, Target, message, table_name, visible};
+pub use session::{Format, Outcome, Progress, Session, Statement, Target, table_name};

@@ -23,7 +23,7 @@
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{Expr, ScalarUDF, SortExpr, WindowFrame, WindowUDF};
 
-use super::Options;
+use super::options::Options;
 use crate::functions::{Episode, Log1p};
 use crate::methods::functions::Function;
 use crate::plan::call::Call;

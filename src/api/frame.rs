@@ -4,8 +4,10 @@ use datafusion::common::Result;
 use datafusion::dataframe::DataFrame;
 use datafusion::logical_expr::lit;
 
-use super::{Action, Options};
-use crate::methods::tables::{ACTION, CLEAN, DETECT, SUMMARY, TableFunction};
+use super::options::Options;
+use crate::methods::choices::Action;
+use crate::methods::functions::TableFunction;
+use crate::methods::tables::{ACTION, CLEAN, DETECT, SUMMARY};
 use crate::tables;
 
 /// Detecting, cleaning and summarising, for a data frame whose session had [`register_all`](crate::register_all).

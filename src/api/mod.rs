@@ -5,6 +5,7 @@ mod frame;
 mod model;
 mod options;
 
+pub use crate::methods::choices::{Action, Fill, Method, Scale, Tail};
 pub use frame::OutlierFrame;
 pub use model::Model;
-pub use options::{Action, Fill, Method, Options, Scale, Tail};
+pub use options::Options;

@@ -9,18 +9,21 @@ use std::sync::{Arc, PoisonError, RwLock};
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Float64Array, RecordBatch, StringArray};
 use arrow::compute::{filter_record_batch, not};
 use arrow::datatypes::{DataType, Schema};
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
-use datafusion::logical_expr::{Expr, ident};
+use datafusion::common::{DataFusionError, Result, ScalarValue, exec_datafusion_err, exec_err};
+use datafusion::logical_expr::{Expr, ident, lit};
 
 use super::expr_fn::call;
-use super::{Action, Fill, Options};
-use crate::format::{self, v2};
+use super::options::Options;
+use crate::format;
+use crate::format::v2;
+use crate::methods::choices::{Action, Fill};
 use crate::methods::functions::Function;
 use crate::methods::options::{MODEL, WITH, listed};
 use crate::methods::settings::{Given, Settings};
-use crate::model::job::Job;
+use crate::model::job::plan::Job;
 use crate::model::restored::Restored;
 use crate::model::spec::{Column, Spec};
+use crate::names::find_name;
 use crate::plan::bind::bind;
 use crate::plan::call::given;
 
@@ -246,7 +249,8 @@ impl Model {
 }
 
 fn column_of(batch: &RecordBatch, name: &str) -> Result<ArrayRef> {
-    batch.column_by_name(name).cloned().ok_or_else(|| {
+    let index = find_name(name, batch.schema_ref().fields().iter().map(|field| field.name()));
+    index.map(|index| Arc::clone(batch.column(index))).ok_or_else(|| {
         let names = listed(batch.schema_ref().fields().iter().map(|field| field.name()), "and");
         exec_datafusion_err!("the batch has no column {name}. It has {names}")
     })
@@ -259,5 +263,12 @@ impl fmt::Debug for Model {
             .field("columns", &self.columns)
             .field("by", &self.keys)
             .finish_non_exhaustive()
+    }
+}
+
+impl Options {
+    /// Applies a fitted model in place of a new fit.
+    pub fn model(self, model: &Model) -> Self {
+        self.set(MODEL.name, lit(ScalarValue::BinaryView(Some(model.as_bytes().to_vec()))))
     }
 }

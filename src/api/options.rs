@@ -3,7 +3,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ident, lit};
 
-use super::Model;
+use crate::methods::choices::{Fill, Method, Scale, Tail};
 use crate::methods::tables::MISSING;
 use crate::plan::syntax::{dictionary_of, entries_of, list_of};
 
@@ -18,110 +18,6 @@ use crate::plan::syntax::{dictionary_of, entries_of, list_of};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options(pub(super) Vec<(String, Expr)>);
-
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant,)*
-        }
-
-        impl $name {
-            /// As it is spelled in SQL.
-            pub fn word(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)*
-                }
-            }
-        }
-    };
-}
-
-words! {
-    /// A way of finding outliers. The first seven judge each column by itself.
-    Method {
-        /// The fences of a box plot.
-        Iqr = "iqr",
-        /// Deviations from the mean.
-        ZScore = "zscore",
-        /// The modified z-score.
-        Mad = "mad",
-        /// Two quantiles.
-        Percentile = "percentile",
-        /// The box plot adjusted for skew.
-        AdjBox = "adjbox",
-        /// The generalized ESD test.
-        Esd = "esd",
-        /// Only the known limits.
-        Range = "range",
-        /// The default for several columns.
-        Ensemble = "ensemble",
-        /// The isolation forest.
-        IForest = "iforest",
-        /// The local outlier factor.
-        Lof = "lof",
-        /// The distance to the nearest neighbours.
-        Knn = "knn",
-        /// DBSCAN's noise.
-        Dbscan = "dbscan",
-        /// The Mahalanobis distance.
-        Mahalanobis = "mahalanobis",
-        /// Empirical tail probabilities.
-        Ecod = "ecod",
-        /// Histograms.
-        Hbos = "hbos",
-    }
-}
-
-words! {
-    /// What is done with outliers.
-    Action {
-        /// Their rows are removed.
-        Drop = "drop",
-        /// They are clipped to the fences.
-        Cap = "cap",
-        /// They become NULL.
-        Null = "null",
-        /// They are replaced, by default with the inliers' median.
-        Impute = "impute",
-    }
-}
-
-words! {
-    /// Which of a rule's fences count.
-    Tail {
-        /// Both.
-        Both = "both",
-        /// Only low values are outliers.
-        Lower = "lower",
-        /// Only high values are outliers.
-        Upper = "upper",
-    }
-}
-
-words! {
-    /// How a detector weighs its columns.
-    Scale {
-        /// By their standard deviations: SQL's `true`.
-        Standard = "true",
-        /// By their interquartile ranges.
-        Robust = "robust",
-        /// In their own units: SQL's `false`.
-        Raw = "false",
-    }
-}
-
-words! {
-    /// Which center of the inliers replaces an outlier.
-    Fill {
-        /// Their median.
-        Median = "median",
-        /// Their mean.
-        Mean = "mean",
-    }
-}
 
 macro_rules! setters {
     ($($(#[$doc:meta])* $name:ident($value:ident: $type:ty) => $expr:expr;)*) => {
@@ -165,8 +61,6 @@ impl Options {
         by(columns: impl IntoIterator<Item = impl Into<String>>) => names(columns);
         /// Learns only from the rows where this holds, as SQL's `FILTER`.
         filter(condition: Expr) => condition;
-        /// Applies a fitted model in place of a new fit.
-        model(model: &Model) => lit(ScalarValue::BinaryView(Some(model.as_bytes().to_vec())));
         /// The fewest values to fit on.
         min_rows(count: u64) => lit(count);
         /// Whether each row is left out of its own fit.

@@ -16,8 +16,10 @@ use serde_bytes::ByteBuf;
 
 use super::recipe::Recipe;
 use super::subqueries::Expr;
-use crate::model::afar::{Record, decoded, encoded};
-use crate::model::job::{Fitted, Job};
+use crate::model::afar::record::Record;
+use crate::model::afar::wire::{decoded, encoded};
+use crate::model::job::fitted::Fitted;
+use crate::model::job::plan::Job;
 use crate::model::spool::{from_bytes, to_bytes};
 use crate::plan::exec::OutlierExec;
 use crate::plan::physical::Plan;

@@ -12,9 +12,11 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::codec::codec;
 use super::subqueries::WithValues;
+use crate::message::message;
 use crate::plan::checked_scan::{FileVersion, local_scan};
 use crate::plan::physical::Plan;
-use crate::session::message;
+
+pub const MOST_MESSAGE_BYTES: u32 = 1 << 29;
 
 #[derive(Clone)]
 pub struct Client {

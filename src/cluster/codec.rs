@@ -15,7 +15,7 @@ use super::counts::SendCounts;
 use super::pass::{Errand, GroupKey, PassExec};
 use super::recipe::SentShape;
 use crate::functions::Log1p;
-use crate::model::afar::{decoded, encoded, unreadable};
+use crate::model::afar::wire::{decoded, encoded, unreadable};
 use crate::plan::physical::{Plan, UnaryExec};
 use crate::plan::pick::Pick;
 use crate::plan::scorer::Scorer;

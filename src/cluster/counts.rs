@@ -16,7 +16,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
 
 use super::apply::Applier;
-use crate::model::afar::{decoded, encoded};
+use crate::model::afar::wire::{decoded, encoded};
 use crate::notices::{CallCounts, Counts};
 use crate::plan::physical::{Plan, UnaryOperator};
 use crate::plan::scorer::Scorer;

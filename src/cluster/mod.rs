@@ -17,6 +17,7 @@ mod exec;
 mod pass;
 mod portable;
 mod recipe;
+mod remote;
 mod resolve;
 mod servers;
 mod subqueries;
@@ -30,14 +31,13 @@ use crate::functions::register_all;
 use crate::plan::checked_scan::CHECK_SCANS;
 use crate::plan::physical::physical_rule;
 use crate::session::{KEEP_ORDER, SHARE_ROWS};
+use client::MOST_MESSAGE_BYTES;
 pub use codec::codec;
 pub use servers::{ExecutorOptions, run_executor, run_scheduler};
 
 const DISTRIBUTE: &str = "run_on_cluster";
 
 /// A plan holds its fits and its models.
-const MOST_MESSAGE_BYTES: u32 = 1 << 29;
-
 /// Adds the outlier functions to a session, and makes its queries run on the scheduler at `HOST:PORT`.
 ///
 /// Executors must see the tables' files at the same paths. Files that a query writes are written by the client.

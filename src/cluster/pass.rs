@@ -3,93 +3,42 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{AsArray, LargeBinaryArray, RecordBatch, new_empty_array};
+use arrow::array::{LargeBinaryArray, RecordBatch, new_empty_array};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature};
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
-use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio::runtime::Handle;
 
-use super::client::Client;
 use super::recipe::Recipe;
-use crate::model::afar::{Local, Passes, Room, Share, decoded, encoded};
+use crate::model::afar::local::Local;
+use crate::model::afar::pass::{Passes, Room};
+use crate::model::afar::wire::encoded;
 use crate::model::groups::comparable_key;
-use crate::model::job::Job;
+use crate::model::job::ids::GroupingId;
 use crate::model::spool::Spool;
-use crate::plan::fit::{awaited, reservation_in, room_in};
+use crate::plan::budget::{reservation_in, room_in};
+use crate::plan::fit::awaited;
 use crate::plan::physical::Plan;
-use crate::plan::rescan::project;
-use crate::plan::threads::{on_pool, thread_pool};
+use crate::plan::threads::{blocking_pool, on_pool};
 use crate::plan::udf::UNCOERCED;
 use crate::stats::stop::{Stop, StopOnDrop};
 
-/// The client's side. The columns of `input` are the job's arrays.
-pub struct Remote {
-    pub job: Arc<Job>,
-    pub recipe: Recipe,
-    pub input: Plan,
-    pub rows: Option<u64>,
-    pub client: Client,
-    pub runtime: Handle,
-    pub stop: Stop,
-}
-
 /// What each partition is asked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Errand(Recipe, Work);
+pub struct Errand(pub Recipe, pub Work);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-enum Work {
+pub enum Work {
     Fold(ByteBuf),
-    ByGroup { grouping: usize, chosen: Vec<Vec<usize>> },
-}
-
-impl Remote {
-    fn answers(&self, input: Plan, work: Work) -> Result<Vec<Vec<u8>>> {
-        self.stop.check()?;
-        let plan = Arc::new(PassExec::new(input, Errand(self.recipe.clone(), work)));
-        let batches: Vec<RecordBatch> = self.runtime.block_on(self.client.run(plan).try_collect())?;
-        Ok(batches.iter().flat_map(|batch| batch.column(0).as_binary::<i64>()).flatten().map(Vec::from).collect())
-    }
-}
-
-impl Passes for Remote {
-    fn rows(&self) -> Option<u64> {
-        self.rows
-    }
-
-    fn fold(&self, pass: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.answers(Arc::clone(&self.input), Work::Fold(pass.to_vec().into()))
-    }
-
-    fn by_group(&self, grouping: usize, chosen: &[Vec<usize>]) -> Result<Vec<Share>> {
-        let (schema, config) = (self.input.schema(), self.client.context.session_config());
-        let column = |name: &str, place| Arc::new(Column::new(name, place)) as Arc<dyn PhysicalExpr>;
-        let mut exprs: Vec<_> =
-            schema.fields().iter().zip(0..).map(|(field, place)| column(field.name(), place)).collect();
-        for place in self.job.key_places(grouping) {
-            let (key, options) = (vec![Arc::clone(&exprs[place])], Arc::clone(config.options()));
-            exprs.push(Arc::new(ScalarFunctionExpr::try_new(Arc::new(GroupKey.into()), key, &schema, options)?));
-        }
-        // As columns, since Ballista reads a shuffle's keys without our codec.
-        let keyed = project(exprs, Arc::clone(&self.input))?;
-        let keys = (schema.fields().len()..keyed.expr().len()).map(|place| column(&keyed.expr()[place].alias, place));
-        let partitioning = Partitioning::Hash(keys.collect(), config.target_partitions());
-        let dealt = RepartitionExec::try_new(Arc::new(keyed), partitioning)?;
-        let answers = self.answers(Arc::new(dealt), Work::ByGroup { grouping, chosen: chosen.to_vec() })?;
-        let shares: Vec<Vec<Share>> = answers.iter().map(|answer| decoded(answer)).collect::<Result<_>>()?;
-        Ok(shares.into_iter().flatten().collect())
-    }
+    ByGroup { grouping: GroupingId, chosen: Vec<Vec<usize>> },
 }
 
 /// Equal keys with other bits, such as 0 and -0, must go to the same task.
@@ -138,13 +87,14 @@ async fn answer(input: Plan, partition: usize, errand: Errand, context: Arc<Task
     let (guard, runtime) = (StopOnDrop(Stop::default()), Handle::current());
     let stop = guard.stop();
     // A task has one of its executor's cores.
-    let answers = on_pool(Arc::new(thread_pool(1)?), move || {
+    let answers = on_pool(blocking_pool(1)?, move || {
         let Errand(recipe, work) = errand;
         let read = || {
             let _entered = runtime.enter();
             Ok(vec![awaited(input.execute(partition, Arc::clone(&context))?, runtime.clone())])
         };
-        let (job, spool, reservation) = (recipe.job()?, Spool::new(&context.runtime_env()), reservation_in(&context));
+        let (job, spool, reservation) =
+            (recipe.job()?, Spool::new(&context.runtime_env(), Default::default()), reservation_in(&context));
         let room = Room { bytes: room_in(context.memory_pool().as_ref()) / 2, reservation: &reservation, stop: &stop };
         let local = Local { job: &job, read: &read, rows: None, spool: &spool, room: &room };
         match work {

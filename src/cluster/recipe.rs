@@ -9,8 +9,8 @@ use serde_bytes::ByteBuf;
 
 use crate::methods::functions::{FUNCTIONS, Function};
 use crate::methods::tables::CALLS;
-use crate::model::afar::unreadable;
-use crate::model::job::Job;
+use crate::model::afar::wire::unreadable;
+use crate::model::job::plan::Job;
 use crate::model::spool::{from_bytes, to_bytes};
 use crate::plan::bind::{Bound, Slot, job_of};
 use crate::plan::shape::{Role, Shape};

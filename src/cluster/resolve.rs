@@ -8,14 +8,15 @@ use tokio::runtime::Handle;
 
 use super::apply::applied;
 use super::client::Client;
-use super::pass::Remote;
 use super::recipe::Recipe;
-use crate::model::afar::Room;
+use super::remote::Remote;
+use crate::model::afar::pass::Room;
+use crate::plan::budget::{reservation_in, room_in};
 use crate::plan::exec::OutlierExec;
-use crate::plan::fit::{reservation_in, room_in, tell_chosen};
+use crate::plan::fit::tell_chosen;
 use crate::plan::physical::Plan;
 use crate::plan::rescan::{most_rows, project};
-use crate::plan::threads::{on_pool, thread_pool};
+use crate::plan::threads::{blocking_pool, on_pool};
 use crate::stats::stop::{Stop, StopOnDrop};
 
 pub async fn resolve(plan: Plan, client: &Client) -> Result<Plan> {
@@ -37,7 +38,7 @@ async fn fitted(fit: &OutlierExec, rows_to_judge: Plan, client: &Client) -> Resu
     let (guard, context) = (StopOnDrop(Stop::default()), Arc::clone(&client.context));
     let (client, runtime, stop) = (client.clone(), Handle::current(), guard.stop());
     let passes = Remote { job, recipe: recipe.clone(), input, rows, client, runtime, stop };
-    let pool = Arc::new(thread_pool(std::thread::available_parallelism().map_or(1, usize::from))?);
+    let pool = blocking_pool(std::thread::available_parallelism().map_or(1, usize::from))?;
     let chooses_columns = fit.calls.bound.iter().any(|call| call.shape.chooses_columns);
     let fitting = on_pool(pool, move || {
         let (bytes, reservation) = (room_in(context.memory_pool().as_ref()) / 2, reservation_in(&context));

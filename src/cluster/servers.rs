@@ -12,7 +12,8 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 
-use super::{MOST_MESSAGE_BYTES, codec};
+use super::client::MOST_MESSAGE_BYTES;
+use super::codec;
 
 const HEARTBEAT_SECONDS: u64 = 2;
 /// After so long a silence, an executor's tasks go to the others.

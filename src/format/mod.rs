@@ -5,13 +5,12 @@
 //! versions to it, and [`Storable`] converts between its structs and the working ones.
 
 pub mod detectors;
-mod storable;
+pub mod storable;
 pub mod v1;
 pub mod v2;
 
-use serde::de::DeserializeOwned;
-
 pub use storable::Storable;
+use storable::decode_exactly;
 pub(crate) use storable::stored_as;
 
 const MAGIC: &[u8; 8] = b"OUTLIERS";
@@ -46,9 +45,4 @@ pub fn decode(bytes: &[u8]) -> Result<v2::Model, String> {
         _ => None,
     };
     model.filter(v2::Model::is_consistent).ok_or_else(|| DAMAGED.into())
-}
-
-/// Decodes one value, and gives `None` if any bytes are left over.
-fn decode_exactly<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    postcard::take_from_bytes(bytes).ok().and_then(|(value, rest)| rest.is_empty().then_some(value))
 }

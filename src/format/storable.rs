@@ -17,7 +17,7 @@ pub trait Storable: Sized {
     }
 
     fn from_stored_bytes(bytes: &[u8]) -> Option<Self> {
-        Self::from_stored(super::decode_exactly(bytes)?)
+        Self::from_stored(decode_exactly(bytes)?)
     }
 }
 
@@ -26,15 +26,15 @@ pub trait Storable: Sized {
 /// accounted for here.
 macro_rules! stored_as {
     ($working:ty => $stored:path { $($field:tt => $stored_field:ident),* $(,)? $(; $($cache:ident),*)? }) => {
-        impl $crate::format::Storable for $working {
+        impl $crate::format::storable::Storable for $working {
             type Stored = $stored;
 
             fn to_stored(&self) -> $stored {
-                $stored { $($stored_field: $crate::format::Storable::to_stored(&self.$field)),* }
+                $stored { $($stored_field: $crate::format::storable::Storable::to_stored(&self.$field)),* }
             }
 
             fn from_stored(stored: $stored) -> Option<Self> {
-                $(let $stored_field = $crate::format::Storable::from_stored(stored.$stored_field)?;)*
+                $(let $stored_field = $crate::format::storable::Storable::from_stored(stored.$stored_field)?;)*
                 Some(Self { $($field: $stored_field,)* $($($cache: Default::default()),*)? })
             }
         }
@@ -94,4 +94,9 @@ impl<T: Storable> Storable for [T; 2] {
     fn from_stored([first, second]: Self::Stored) -> Option<Self> {
         Some([T::from_stored(first)?, T::from_stored(second)?])
     }
+}
+
+/// Decodes one value, and gives `None` if any bytes are left over.
+pub fn decode_exactly<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    postcard::take_from_bytes(bytes).ok().and_then(|(value, rest)| rest.is_empty().then_some(value))
 }

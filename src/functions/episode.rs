@@ -19,10 +19,13 @@ use crate::methods::functions::{Function, Output, Subject};
 use crate::methods::settings::Settings;
 use crate::model::episodes::episodes;
 use crate::model::frame::Frame;
-use crate::model::job::{Arguments, Job};
+use crate::model::job::arguments::Arguments;
+use crate::model::job::arguments::Grouping;
+use crate::model::job::plan::Job;
 use crate::model::spec::Spec;
 use crate::plan::bind::Bound;
-use crate::plan::exec::{Calls, OutlierExec};
+use crate::plan::calls::Calls;
+use crate::plan::exec::OutlierExec;
 use crate::plan::physical::window_udf;
 use crate::plan::shape::Shape;
 use crate::plan::substitute::place_of_expr;
@@ -110,7 +113,8 @@ fn calls_of(windows: &WindowAggExec) -> Result<Calls> {
         let mut place = |expr: &Arc<dyn PhysicalExpr>| place_of_expr(&mut exprs, expr);
         let columns = window.expressions().iter().map(&mut place).collect();
         let keys = window.partition_by().iter().map(|key| Ok((place(key), key.data_type(&windows.input().schema())?)));
-        let keys = keys.collect::<Result<_>>()?;
+        let (key_columns, types) = keys.collect::<Result<_>>()?;
+        let keys = Grouping { columns: key_columns, types };
         let frame = Frame::ordered(window.order_by().iter().map(|key| (place(&key.expr), key.options)).collect());
         let spec = Spec {
             function,

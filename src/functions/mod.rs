@@ -11,7 +11,7 @@ mod table_planner;
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::planner::RelationPlanner;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
@@ -20,10 +20,10 @@ use datafusion::prelude::SessionContext;
 
 use crate::methods::functions::FUNCTIONS;
 use crate::methods::tables::TABLE_FUNCTIONS;
+use crate::plan::budget::limit_of;
 use crate::plan::checked_scan::{CHECK_SCANS, check_scans_of_fits};
 use crate::plan::config::{ColumnListener, OutlierOptions};
 use crate::plan::fence::FencedPushDown;
-use crate::plan::fit::limit_of;
 use crate::plan::lower::{LowerCalls, RULE_NAME};
 use crate::plan::named_windows::SubqueryWindowPlanner;
 use crate::plan::physical::physical_rule;
@@ -55,9 +55,46 @@ pub use table_planner::option;
 pub fn register_all(ctx: &SessionContext) -> Result<()> {
     let state = ctx.state_ref();
     let mut state = state.write();
-    if state.optimizers().iter().any(|rule| rule.name() == RULE_NAME) {
-        return Ok(());
+    if !is_extended(&state) {
+        *state = extend(&state)?;
     }
+    Ok(())
+}
+
+/// Adds the outlier functions while a session is built, as [`register_all`] does afterwards.
+///
+/// ```
+/// use datafusion::execution::SessionStateBuilder;
+/// use datafusion::prelude::SessionContext;
+/// use datafusion_outliers::SessionStateBuilderExt;
+///
+/// # #[tokio::main]
+/// # async fn main() -> datafusion::error::Result<()> {
+/// let state = SessionStateBuilder::new().with_default_features().with_outlier_functions()?.build();
+/// let sql = "SELECT x FROM (VALUES (1), (2), (3), (4), (100)) AS t(x) WHERE is_outlier_iqr(x)";
+/// assert_eq!(SessionContext::new_with_state(state).sql(sql).await?.count().await?, 1);
+/// # Ok(())
+/// # }
+/// ```
+pub trait SessionStateBuilderExt: Sized {
+    /// Adds the functions and the planner rules that they need. Call it after the methods that set the configuration,
+    /// the runtime and the default features, since it builds on those.
+    fn with_outlier_functions(self) -> Result<Self>;
+}
+
+impl SessionStateBuilderExt for SessionStateBuilder {
+    fn with_outlier_functions(self) -> Result<Self> {
+        let state = self.build();
+        let id = state.session_id().to_string();
+        Ok(Self::new_from_existing(if is_extended(&state) { state } else { extend(&state)? }).with_session_id(id))
+    }
+}
+
+fn is_extended(state: &SessionState) -> bool {
+    state.optimizers().iter().any(|rule| rule.name() == RULE_NAME)
+}
+
+fn extend(state: &SessionState) -> Result<SessionState> {
     let fenced = |rule: &Arc<dyn OptimizerRule + Send + Sync>| -> Arc<dyn OptimizerRule + Send + Sync> {
         if rule.name() == PushDownFilter::new().name() {
             Arc::new(FencedPushDown(Arc::clone(rule)))
@@ -96,8 +133,7 @@ pub fn register_all(ctx: &SessionContext) -> Result<()> {
     for function in TABLE_FUNCTIONS {
         extended.register_udtf(function.name, Arc::new(table_planner::TableFinder));
     }
-    *state = extended;
-    Ok(())
+    Ok(extended)
 }
 
 /// Calls `listener` with the names of the columns that `detect_outliers` or `clean_outliers` took for

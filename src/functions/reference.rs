@@ -5,8 +5,9 @@ use std::fmt::Write;
 use arrow::util::pretty::pretty_format_batches;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
+use crate::methods::functions::METHOD;
 use crate::methods::functions::{FUNCTIONS, Function, Output, Subject};
-use crate::methods::options::{METHOD, Opt};
+use crate::methods::options::Opt;
 use crate::methods::tables::TABLE_FUNCTIONS;
 
 const TABLE: &str = "CREATE TABLE rides (fare DOUBLE, miles DOUBLE) AS VALUES
@@ -67,7 +68,7 @@ async fn entry(
 
 async fn page() -> Result<String, std::fmt::Error> {
     let ctx = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
-    crate::register_all(&ctx).expect("a new session");
+    crate::functions::register_all(&ctx).expect("a new session");
     ctx.sql(TABLE).await.expect(TABLE);
     let mut page = format!(
         "# Function reference\n\nGenerated from the catalogue by `UPDATE_DOCS=1 cargo test reference`. The examples \
@@ -101,13 +102,13 @@ async fn page() -> Result<String, std::fmt::Error> {
             entry(&mut page, &ctx, &function.name, &function.about, &options, &example(function)).await?;
         }
     }
-    let log1p = crate::functions::Log1p::default();
+    let log1p = crate::functions::log1p::Log1p::default();
     let about = datafusion::logical_expr::ScalarUDFImpl::documentation(&log1p)
         .map_or("", |documentation| &documentation.description);
     entry(&mut page, &ctx, "log1p", about, &[], "SELECT round(log1p(max(fare)), 2) AS result FROM rides").await?;
 
     writeln!(page, "\n## Runs")?;
-    let episode = crate::functions::Episode::default();
+    let episode = crate::functions::episode::Episode::default();
     let about = datafusion::logical_expr::WindowUDFImpl::documentation(&episode)
         .map_or("", |documentation| &documentation.description);
     let runs =

@@ -7,10 +7,12 @@ use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::{Result, TableReference, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, FunctionArg, FunctionArgExpr, Ident, TableFactor};
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::ast::{BinaryOperator, FunctionArg, FunctionArgExpr, Ident, TableFactor};
 use futures::FutureExt;
 
-use crate::methods::tables::{TABLE_FUNCTIONS, TableFunction};
+use crate::methods::functions::TableFunction;
+use crate::methods::tables::TABLE_FUNCTIONS;
 use crate::plan::syntax::{dictionary_of, list_of};
 use crate::tables;
 

@@ -1,9 +1,9 @@
 //! The box plot adjusted for skew, of Hubert and Vandervieren (2008).
 
 use super::iqr::K;
+use super::method::{Kind, Method, nothing_to_check};
 use super::rule::{Fit, Needs, Scale};
-use super::settings::Settings;
-use super::{Kind, Method, nothing_to_check};
+use super::values::OptionValues;
 use crate::stats::facts::{Asked, Facts, QUARTILES};
 use crate::stats::real::{Real, Span};
 
@@ -15,7 +15,7 @@ pub static METHOD: Method = Method {
     kind: Kind::Rule { needs: Needs::Sorted, fit, framed: None },
 };
 
-fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
+fn fit(settings: &OptionValues, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
     let (quartiles, median) = (facts.quantiles(QUARTILES), facts.median());
     let Span { lower: q1, upper: q3 } = quartiles?;
     let skew = facts.medcouple(median?)?;

@@ -2,13 +2,15 @@
 
 use std::sync::OnceLock;
 
+use super::choices::Scale;
 use super::detector::{DefaultCut, Detector, SCALE, Train, Trained, Training, load_if};
 use super::knn::Knn;
+use super::method::{Kind, Method, nothing_to_check};
 use super::options::{Allowed, Opt, Setting};
-use super::settings::Settings;
-use super::{Kind, Method, nothing_to_check};
+use super::values::OptionValues;
 use crate::format::{Storable, detectors, stored_as};
-use crate::stats::density::{self, Subset};
+use crate::stats::density;
+use crate::stats::density::Subset;
 use crate::stats::places::{Neighbour, Places};
 use crate::stats::points::Points;
 use crate::stats::stop::{Stop, Stopped};
@@ -53,12 +55,9 @@ struct Dbscan {
     clusters: OnceLock<Vec<u32>>,
 }
 
-fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
+fn train(settings: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
     let (given_eps, least, stop) = (settings.given_number(&EPS), settings.whole(&MIN_SAMPLES), training.stop);
-    let scale = match settings.word(&SCALE_UNLESS_EPS) {
-        "" if given_eps.is_some() => "false",
-        scale => scale,
-    };
+    let scale = settings.choice(&SCALE_UNLESS_EPS).or(given_eps.map(|_| Scale::Raw));
     let (places, of_row) = Places::of(training.points, training.scaled(scale));
     let knn = Knn { places, neighbours: (least - 1).max(1) as u32 };
     let eps = match given_eps {

@@ -2,9 +2,10 @@
 
 use std::cell::OnceCell;
 
+use super::choices::Scale;
 use super::options::{Allowed, Opt, Setting};
-use super::population::{Population, Probe, ScoreQuestion, Summand};
-use super::settings::Settings;
+use super::population::{Decoder, Population, Portable, ScoreQuestion};
+use super::values::OptionValues;
 use crate::format::Storable;
 use crate::stats::points::Points;
 use crate::stats::profile::{Profile, ask_scores};
@@ -45,8 +46,9 @@ pub struct Expectation {
 #[derive(Clone, Copy, Debug)]
 pub enum Train {
     /// Needs all rows in memory.
-    Held(fn(&Settings, &Training) -> Result<Trained, Stopped>),
-    InPasses(fn(&Settings, &dyn Population) -> Result<Trained, Stopped>),
+    Held(fn(&OptionValues, &Training) -> Result<Trained, Stopped>),
+    /// Works through a [`Population`]. The decoders are those of the functions that it sends to the rows.
+    InPasses(fn(&OptionValues, &dyn Population) -> Result<Trained, Stopped>, &'static [Decoder]),
 }
 
 /// `None` unless the bytes hold a sound detector for so many columns.
@@ -80,7 +82,11 @@ impl<'a> Training<'a> {
     pub fn new(points: &'a Points, stop: &'a Stop) -> Result<Self, Stopped> {
         let profiles =
             points.each_column(|_, column| Profile::of(column, stop)).into_iter().collect::<Result<_, _>>()?;
-        Ok(Self { points, profiles, stop, shuffle: OnceCell::new() })
+        Ok(Self::with_profiles(points, profiles, stop))
+    }
+
+    pub fn with_profiles(points: &'a Points, profiles: Vec<Profile>, stop: &'a Stop) -> Self {
+        Self { points, profiles, stop, shuffle: OnceCell::new() }
     }
 
     /// The only order that a method may sample or sum in.
@@ -93,11 +99,11 @@ impl<'a> Training<'a> {
     }
 
     /// The weights that a value of `scale` asks for.
-    pub fn scaled(&self, scale: &str) -> Vec<f64> {
+    pub fn scaled(&self, scale: Option<Scale>) -> Vec<f64> {
         self.as_population().weights(|profile| match scale {
-            "false" => 1.0,
-            "robust" if profile.iqr > 0.0 => profile.iqr,
-            "robust" => profile.spread,
+            Some(Scale::Raw) => 1.0,
+            Some(Scale::Robust) if profile.iqr > 0.0 => profile.iqr,
+            Some(Scale::Robust) => profile.spread,
             _ => profile.deviation,
         })
     }
@@ -120,12 +126,12 @@ impl Population for Training<'_> {
         Ok(self.points.select(&self.shuffle().at(places)))
     }
 
-    fn sums(&self, summand: Summand) -> Result<Vec<f64>, Stopped> {
+    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Stopped> {
         Ok(summand.sums(self.points, self.stop)?.into_iter().map(f64::from).collect())
     }
 
-    fn score(&self, probe: Probe) -> Result<Vec<f64>, Stopped> {
-        probe.measure(self.points, self.stop)
+    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Stopped> {
+        probe.scores(self.points, self.stop)
     }
 
     fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Span, Stopped> {
@@ -173,7 +179,7 @@ pub static NEIGHBORS: Opt = Opt {
 };
 
 /// With all other rows as its neighbours, every row would look alike.
-pub fn neighbours(settings: &Settings, training: &Training) -> u32 {
+pub fn neighbours(settings: &OptionValues, training: &Training) -> u32 {
     let (wanted, rows) = (settings.whole(&NEIGHBORS) as usize, training.points.len());
     (if settings.given(&NEIGHBORS).is_none() && rows <= wanted { (rows / 2).max(1) } else { wanted }) as u32
 }
@@ -185,7 +191,7 @@ pub static SEED: Opt = Opt {
     default: Setting::number(0, 0),
 };
 
-pub fn one_cut_at_most(settings: &Settings) -> Result<(), String> {
+pub fn one_cut_at_most(settings: &OptionValues) -> Result<(), String> {
     match settings.given(&THRESHOLD).and(settings.given(&CONTAMINATION)) {
         Some(_) => Err("threshold and contamination both say what is flagged. Give one of them".into()),
         None => Ok(()),

@@ -3,9 +3,10 @@
 use rayon::prelude::*;
 
 use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, Training, one_cut_at_most};
-use super::remote::{self, Ranker};
-use super::settings::Settings;
-use super::{Kind, Method};
+use super::method::{Kind, Method};
+use super::remote;
+use super::remote::Ranker;
+use super::values::OptionValues;
 use crate::format::{detectors, stored_as};
 use crate::stats::moments::sum_of_cubes;
 use crate::stats::order::{Order, sortable};
@@ -46,7 +47,7 @@ fn tail_surprise(tail: usize, count: usize) -> f64 {
     -((tail as f64).max(0.5) / count as f64).ln()
 }
 
-fn train(_: &Settings, training: &Training) -> Result<Trained, Stopped> {
+fn train(_: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
     let Training { points, stop, ref profiles, .. } = *training;
     let of_tails: Vec<f64> = (0..points.len() + 1)
         .into_par_iter()

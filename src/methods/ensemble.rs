@@ -7,9 +7,10 @@
 use super::detector::{CONTAMINATION, Detector, Expectation, THRESHOLD, Train, Trained, Training, one_cut_at_most};
 use super::knn::GAP;
 use super::mahalanobis::{Frame, Mahalanobis};
-use super::remote::{self, Ranker};
-use super::settings::Settings;
-use super::{Kind, Method};
+use super::method::{Kind, Method};
+use super::remote;
+use super::remote::Ranker;
+use super::values::OptionValues;
 use crate::format::{detectors, stored_as};
 use crate::stats::ellipsoid::Ellipsoid;
 use crate::stats::moments::Moments;
@@ -81,7 +82,7 @@ impl Company {
     }
 }
 
-fn train(_: &Settings, training: &Training) -> Result<Trained, Stopped> {
+fn train(_: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
     let Training { points, stop, .. } = *training;
     let shuffled = points.select(&training.shuffle().order().rows);
     let clipped =

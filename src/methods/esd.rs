@@ -3,10 +3,10 @@
 //! Each step removes the value farthest from the mean of those that are left. The outliers are
 //! the values removed up to the last step at which that distance was significant.
 
+use super::method::{Kind, Method, nothing_to_check};
 use super::options::{Allowed, Opt, Setting};
 use super::rule::{Fit, Needs};
-use super::settings::Settings;
-use super::{Kind, Method, nothing_to_check};
+use super::values::OptionValues;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::grubbs;
 use crate::stats::moments::Moments;
@@ -37,7 +37,7 @@ static MAX_OUTLIERS: Opt = Opt {
 /// The test's statistic needs this many values.
 const LEAST_VALUES: u64 = 3;
 
-fn fit(settings: &Settings, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
+fn fit(settings: &OptionValues, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
     let count = facts.count();
     if count < LEAST_VALUES {
         return Ok(None);

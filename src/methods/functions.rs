@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 
 use datafusion::common::{DataFusionError, Result};
 
+use super::method::{Kind, Method};
 use super::options::{
-    EXCLUDE_CURRENT, MAX, METHOD, MIN, MIN_ROWS, MIN_VALUES, MODEL, Opt, Setting, TAIL, WITH, listed,
+    Allowed, EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, MODEL, Opt, Setting, TAIL, WITH, listed,
 };
 use super::rule::Needs;
 use super::statistics::{STATISTICS, Statistic};
-use super::tables::{CLEAN, TableFunction};
-use super::{Kind, METHODS, Method, dbscan, mad, percentile, zscore};
+use super::{METHODS, dbscan, mad, percentile, zscore};
 
 #[derive(Debug)]
 pub struct Function {
@@ -23,6 +23,23 @@ pub struct Function {
     /// The table function that this is a part of.
     pub table: Option<&'static TableFunction>,
 }
+
+#[derive(Debug)]
+pub struct TableFunction {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// Beside `method`, `by` and the method's own.
+    pub options: &'static [&'static Opt],
+    /// Those of the calls that it is planned as.
+    pub outputs: &'static [Output],
+}
+
+pub static METHOD: Opt = Opt {
+    name: "method",
+    about: "The method, whose own options may follow",
+    allowed: Allowed::Method(|| METHODS.iter().map(|method| method.name).collect()),
+    default: Setting::Absent("'iqr' for one column, 'ensemble' for several"),
+};
 
 /// What is fitted.
 #[derive(Clone, Copy, Debug)]
@@ -144,7 +161,7 @@ impl Function {
 
     /// Whether the rows that it flags are removed.
     pub fn drops_rows(&self) -> bool {
-        self.output == Output::Flag && self.table.is_some_and(|table| table.name == CLEAN.name)
+        self.output == Output::Flag && self.table.is_some_and(|table| table.outputs.contains(&Output::Cap))
     }
 
     pub fn takes_several_columns(&self) -> bool {

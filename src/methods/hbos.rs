@@ -4,16 +4,18 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, one_cut_at_most};
+use super::method::{Kind, Method};
 use super::options::{Allowed, Opt, Setting};
-use super::population::{Population, Probe, Summand};
-use super::remote::{self, Ranker};
-use super::settings::Settings;
-use super::{Kind, Method};
+use super::population::{Population, RowFunction, decode};
+use super::remote;
+use super::remote::Ranker;
+use super::values::OptionValues;
 use crate::format::{detectors, stored_as};
 use crate::stats::kernels::map_into;
 use crate::stats::points::Points;
 use crate::stats::profile::Profile;
 use crate::stats::stop::{Stop, Stopped};
+use crate::stats::totals::Total;
 
 pub static METHOD: Method = Method {
     name: "hbos",
@@ -22,7 +24,7 @@ pub static METHOD: Method = Method {
     check: one_cut_at_most,
     kind: Kind::Detector {
         score_is: "The sum over the columns of how many times the tallest bar must be halved to match the row's.",
-        train: Train::InPasses(train),
+        train: Train::InPasses(train, &[decode::<Hbos>]),
         load: remote::load::<Hbos>,
     },
 };
@@ -93,21 +95,25 @@ impl Histogram {
     }
 }
 
-fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped> {
+fn train(settings: &OptionValues, rows: &dyn Population) -> Result<Trained, Stopped> {
     let bars = settings.whole(&BINS) as usize + 1;
     let blank = |profile: &Profile| Histogram { min: profile.min, max: profile.max, surprises: vec![0.0; bars] };
     let mut hbos = Hbos(rows.profiles().iter().map(blank).collect());
-    let counts = rows.sums(Summand::Bars(hbos.clone()))?;
+    let counts = rows.sums(&hbos)?;
     for (histogram, counts) in hbos.0.iter_mut().zip(counts.chunks(bars)) {
-        histogram.set_heights(counts, rows.count(), settings.word(&SCALE) == "true");
+        histogram.set_heights(counts, rows.count(), settings.is_true(&SCALE));
     }
-    let scores = rows.score(Probe::Hbos(hbos.clone()))?;
+    let scores = rows.score(&hbos)?;
     remote::trained(hbos, scores, f64::INFINITY, rows)
 }
 
-impl Hbos {
+impl RowFunction for Hbos {
+    fn scores(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        self.score(rows, stop)
+    }
+
     /// How many rows are in each bar, column by column.
-    pub fn count_bars(&self, rows: &Points) -> Vec<f64> {
+    fn sums(&self, rows: &Points, _: &Stop) -> Result<Vec<Total>, Stopped> {
         let count = |column: usize, values: &[f64]| {
             let (mut counts, mut bars) = (vec![0u32; self.0[column].surprises.len()], Vec::new());
             for block in values.chunks(BLOCK) {
@@ -116,7 +122,7 @@ impl Hbos {
             }
             counts
         };
-        rows.each_column(count).into_iter().flatten().map(f64::from).collect()
+        Ok(rows.each_column(count).into_iter().flatten().map(|count| f64::from(count).into()).collect())
     }
 }
 

@@ -1,11 +1,12 @@
 //! The isolation forest: a row that few random cuts set apart is an outlier.
 
 use super::detector::{CONTAMINATION, SEED, THRESHOLD, Train, Trained, one_cut_at_most};
+use super::method::{Kind, Method};
 use super::options::{Allowed, Opt, Setting};
-use super::population::{Population, Probe};
-use super::remote::{self, Ranker};
-use super::settings::Settings;
-use super::{Kind, Method};
+use super::population::{Population, RowFunction, decode};
+use super::remote;
+use super::remote::Ranker;
+use super::values::OptionValues;
 use crate::stats::forest::Forest;
 use crate::stats::points::Points;
 use crate::stats::stop::{Stop, Stopped};
@@ -17,7 +18,7 @@ pub static METHOD: Method = Method {
     check,
     kind: Kind::Detector {
         score_is: "The isolation forest's score, from 0 to 1.",
-        train: Train::InPasses(train),
+        train: Train::InPasses(train, &[decode::<Forest>]),
         load: remote::load::<Forest>,
     },
 };
@@ -38,7 +39,7 @@ static SAMPLE_SIZE: Opt = Opt {
 
 const MOST_SAMPLED: u64 = 10_000_000;
 
-fn check(settings: &Settings) -> Result<(), String> {
+fn check(settings: &OptionValues) -> Result<(), String> {
     let (trees, sample_size) = (settings.whole(&TREES), settings.whole(&SAMPLE_SIZE));
     if trees * sample_size > MOST_SAMPLED {
         return Err(format!(
@@ -56,12 +57,18 @@ fn check(settings: &Settings) -> Result<(), String> {
     one_cut_at_most(settings)
 }
 
-fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped> {
+fn train(settings: &OptionValues, rows: &dyn Population) -> Result<Trained, Stopped> {
     let (trees, sample_size) = (settings.whole(&TREES), settings.whole(&SAMPLE_SIZE) as usize);
     let forest =
         Forest::grow(rows.count(), |places| rows.at(places), trees, sample_size, settings.whole(&SEED), rows.stop())?;
-    let scores = rows.score(Probe::Forest(forest.clone()))?;
+    let scores = rows.score(&forest)?;
     remote::trained(forest, scores, f64::INFINITY, rows)
+}
+
+impl RowFunction for Forest {
+    fn scores(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        self.score(rows, stop)
+    }
 }
 
 impl Ranker for Forest {

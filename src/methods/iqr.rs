@@ -1,9 +1,9 @@
 //! Tukey's fences: the whiskers of a box plot.
 
+use super::method::{Kind, Method, nothing_to_check};
 use super::options::{Allowed, Opt, Setting};
-use super::rule::{Fit, Framed, Needs, Scale};
-use super::settings::Settings;
-use super::{Kind, Method, nothing_to_check};
+use super::rule::{Fit, Needs, Scale, rolling};
+use super::values::OptionValues;
 use crate::stats::facts::{Asked, Facts, QUARTILES};
 use crate::stats::real::Span;
 
@@ -12,7 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "more than k interquartile ranges below the first quartile or above the third",
     options: &[&K],
     check: nothing_to_check,
-    kind: Kind::Rule { needs: Needs::Values, fit: |settings, facts| fit(settings, facts), framed: Some(Framed::Iqr) },
+    kind: Kind::Rule { needs: Needs::Values, fit: |settings, facts| fit(settings, facts), framed: Some(rolling!(fit)) },
 };
 
 pub static K: Opt = Opt {
@@ -23,7 +23,7 @@ pub static K: Opt = Opt {
 };
 
 #[inline(always)]
-pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
+pub fn fit(settings: &OptionValues, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
     let quartiles @ Span { lower: q1, upper: q3 } = facts.quantiles(QUARTILES)?;
     let reach = (q3 - q1).times(settings.number(&K));
     let scale = Scale::beyond(quartiles, [(q3 - q1).float(); 2]);

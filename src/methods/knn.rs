@@ -4,9 +4,9 @@ use super::detector::{
     CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
     one_cut_at_most,
 };
+use super::method::{Kind, Method};
 use super::population::Population;
-use super::settings::Settings;
-use super::{Kind, Method};
+use super::values::OptionValues;
 use crate::format::{Storable, detectors, stored_as};
 use crate::stats::places::{Neighbour, Places};
 use crate::stats::points::Points;
@@ -34,8 +34,8 @@ pub struct Knn {
     pub neighbours: u32,
 }
 
-fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
-    let weights = training.scaled(settings.word(&SCALE));
+fn train(settings: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
+    let weights = training.scaled(settings.choice(&SCALE));
     let (knn, scores) = Knn::fit(training.points, weights, neighbours(settings, training), training.stop)?;
     let default_cut = DefaultCut::Above(knn.far_distance(&scores, training)?);
     Ok(Trained { detector: Box::new(knn), scores, default_cut })

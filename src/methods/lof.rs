@@ -9,8 +9,8 @@ use super::detector::{
     CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
     one_cut_at_most,
 };
-use super::settings::Settings;
-use super::{Kind, Method};
+use super::method::{Kind, Method};
+use super::values::OptionValues;
 use crate::format::{Storable, detectors, stored_as};
 use crate::stats::kdtree::LEAF;
 use crate::stats::places::{Neighbour, Places, with_ties};
@@ -42,8 +42,8 @@ struct Lof {
     mean_reaches: Vec<f64>,
 }
 
-fn train(settings: &Settings, training: &Training) -> Result<Trained, Stopped> {
-    let (places, of_row) = Places::of(training.points, training.scaled(settings.word(&SCALE)));
+fn train(settings: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
+    let (places, of_row) = Places::of(training.points, training.scaled(settings.choice(&SCALE)));
     let mut lof =
         Lof { places, neighbours: neighbours(settings, training), k_distances: Vec::new(), mean_reaches: Vec::new() };
     let search = |_: &[f64], nearest: &[Neighbour]| {

@@ -1,10 +1,10 @@
 //! The modified z-score of Iglewicz and Hoaglin (1993).
 
+use super::method::{Kind, Method, nothing_to_check};
 use super::noise::{Precision, above_noise, is_rounding_noise};
 use super::options::{Allowed, Opt, Setting};
-use super::rule::{Fit, Framed, Needs};
-use super::settings::Settings;
-use super::{Kind, Method, nothing_to_check};
+use super::rule::{Fit, Needs, rolling};
+use super::values::OptionValues;
 use crate::stats::facts::{Asked, Facts, NORMAL_DEVIATION_RATIO};
 
 pub static METHOD: Method = Method {
@@ -12,7 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "whose modified z-score, from the median and the median absolute deviation, is beyond threshold",
     options: &[&THRESHOLD],
     check: nothing_to_check,
-    kind: Kind::Rule { needs: Needs::Values, fit: |settings, facts| fit(settings, facts), framed: Some(Framed::Mad) },
+    kind: Kind::Rule { needs: Needs::Values, fit: |settings, facts| fit(settings, facts), framed: Some(rolling!(fit)) },
 };
 
 static THRESHOLD: Opt = Opt {
@@ -26,7 +26,7 @@ static THRESHOLD: Opt = Opt {
 const NORMAL_MAD: f64 = 0.6744897501960817;
 
 #[inline(always)]
-pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
+pub fn fit(settings: &OptionValues, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
     let center = facts.median()?;
     let mad = facts.median_distance(center)?;
     let (factor, spread) = if mad.float() == 0.0 || is_rounding_noise(mad, center, Precision::Double) {

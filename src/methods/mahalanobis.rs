@@ -5,17 +5,16 @@ use serde::{Deserialize, Serialize};
 use super::detector::{
     CONTAMINATION, DefaultCut, Detector, Expectation, SEED, THRESHOLD, Train, Trained, load_if, one_cut_at_most,
 };
+use super::method::{Kind, Method};
 use super::options::{Allowed, Opt, Setting};
-use super::population::{Population, Probe, Summand};
-use super::settings::Settings;
-use super::{Kind, Method};
+use super::population::{Population, RowFunction, decode};
+use super::values::OptionValues;
 use crate::format::{Storable, detectors, stored_as};
 use crate::stats::ellipsoid::Ellipsoid;
-use crate::stats::mcd;
 use crate::stats::points::Points;
-use crate::stats::scatter;
 use crate::stats::stop::{Stop, Stopped};
 use crate::stats::totals::Total;
+use crate::stats::{mcd, scatter};
 
 pub static METHOD: Method = Method {
     name: "mahalanobis",
@@ -24,7 +23,7 @@ pub static METHOD: Method = Method {
     check: one_cut_at_most,
     kind: Kind::Detector {
         score_is: "The Mahalanobis distance, not squared.",
-        train: Train::InPasses(train),
+        train: Train::InPasses(train, &[decode::<Mahalanobis>, decode::<Scatter>]),
         load: |bytes, width| load_if(bytes, |stored: &Mahalanobis| stored.is_sound(width)),
     },
 };
@@ -89,16 +88,22 @@ impl Members {
     }
 }
 
-impl Scatter {
-    pub fn sums(&self, rows: &Points, stop: &Stop) -> Result<Vec<Total>, Stopped> {
+impl RowFunction for Mahalanobis {
+    fn scores(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        self.score(rows, stop)
+    }
+}
+
+impl RowFunction for Scatter {
+    fn sums(&self, rows: &Points, stop: &Stop) -> Result<Vec<Total>, Stopped> {
         let points = self.frame.standardise(rows);
         scatter::sums(&points, &self.members.among(&points, stop)?, &self.origin, stop)
     }
 }
 
-fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped> {
+fn train(settings: &OptionValues, rows: &dyn Population) -> Result<Trained, Stopped> {
     let (count, width, stop) = (rows.count(), rows.profiles().len(), rows.stop());
-    let is_robust = settings.word(&ROBUST) == "true";
+    let is_robust = settings.is_true(&ROBUST);
     let origins = rows.profiles().iter().map(|profile| profile.median).collect();
     let frame =
         Frame { origins, weights: rows.weights(|profile| if is_robust { profile.spread } else { profile.deviation }) };
@@ -110,7 +115,7 @@ fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped>
             return Ellipsoid::fit(&sample, &in_sample, 0.0, stop).map(Some);
         }
         let origin: Vec<f64> = sample.row(first as usize).collect();
-        let sums = rows.sums(Summand::Scatter(Scatter { frame: frame.clone(), members, origin: origin.clone() }))?;
+        let sums = rows.sums(&Scatter { frame: frame.clone(), members, origin: origin.clone() })?;
         Ellipsoid::of_sums(sums, &origin, &sample, 0.0, stop).map(Some)
     };
     // With too few rows a covariance puts them all equally far, so each column counts by itself.
@@ -123,7 +128,7 @@ fn train(settings: &Settings, rows: &dyn Population) -> Result<Trained, Stopped>
     };
     let detector = Mahalanobis { frame, ellipsoid: ellipsoid.unwrap_or_else(|| Ellipsoid::sphere(width)) };
     let normal_cut = mcd::chi_squared(detector.ellipsoid.rank, NORMAL_SHARE).sqrt();
-    let scores = rows.score(Probe::Mahalanobis(detector.clone()))?;
+    let scores = rows.score(&detector)?;
     // The fence holds back the flood that the normal cut lets loose on skewed columns.
     let default_cut = DefaultCut::Above(normal_cut.max(rows.far_fence(&scores)?));
     Ok(Trained { detector: Box::new(detector), scores, default_cut })

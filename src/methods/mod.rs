@@ -3,7 +3,8 @@
 //! A new method is one file that defines a [`Method`], and one line in [`METHODS`].
 
 mod adjbox;
-mod dbscan;
+pub mod choices;
+pub mod dbscan;
 pub mod description;
 pub mod detector;
 mod ecod;
@@ -16,12 +17,13 @@ mod iforest;
 mod iqr;
 mod knn;
 mod lof;
-mod mad;
+pub mod mad;
 mod mahalanobis;
 pub mod measurement;
+pub mod method;
 pub mod noise;
 pub mod options;
-mod percentile;
+pub mod percentile;
 pub mod population;
 mod range;
 mod remote;
@@ -30,12 +32,10 @@ pub mod settings;
 pub mod statistics;
 mod stored;
 pub mod tables;
-mod zscore;
+pub mod values;
+pub mod zscore;
 
-pub use zscore::{too_few_for_zscore, zscore_cannot_pass};
-
-use options::Opt;
-use settings::Settings;
+use method::{Kind, Method};
 
 pub static METHODS: &[&Method] = &[
     &iqr::METHOD,
@@ -55,27 +55,6 @@ pub static METHODS: &[&Method] = &[
     &hbos::METHOD,
 ];
 
-#[derive(Debug)]
-pub struct Method {
-    /// As in `method = 'iqr'` and `is_outlier_iqr`.
-    pub name: &'static str,
-    /// Completes "an outlier is a value ..." for a rule, and "a row ..." for a detector.
-    pub outlier_is: &'static str,
-    /// For a rule, in the order in which they can be given by position.
-    pub options: &'static [&'static Opt],
-    /// Refuses options that are each allowed but make no sense together.
-    pub check: fn(&Settings) -> Result<(), String>,
-    pub kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Kind {
-    /// Judges one column by fences.
-    Rule { needs: rule::Needs, fit: rule::FitRule, framed: Option<rule::Framed> },
-    /// Judges several columns together.
-    Detector { score_is: &'static str, train: detector::Train, load: detector::Load },
-}
-
 impl Method {
     pub fn named(name: &str) -> Option<&'static Self> {
         METHODS.iter().copied().find(|method| method.name == name)
@@ -85,30 +64,14 @@ impl Method {
     pub fn default_for(columns: usize) -> &'static Self {
         if columns > 1 { &ensemble::METHOD } else { &iqr::METHOD }
     }
-
-    /// Whether a fit needs all its rows in memory at once.
-    pub fn holds_rows(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::Rule { needs: rule::Needs::Sorted, .. } | Kind::Detector { train: detector::Train::Held(_), .. }
-        )
-    }
-
-    pub fn takes_frames(&self) -> bool {
-        matches!(self.kind, Kind::Rule { framed: Some(_), .. })
-    }
-
-    pub fn is_rule(&self) -> bool {
-        matches!(self.kind, Kind::Rule { .. })
-    }
 }
 
-impl PartialEq for Method {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-fn nothing_to_check(_: &Settings) -> Result<(), String> {
-    Ok(())
+/// Reads a function that the fit of a detector has sent to the rows.
+pub fn decode_row_function(bytes: &[u8]) -> Option<Box<dyn population::RowFunction>> {
+    METHODS.iter().find_map(|method| match method.kind {
+        Kind::Detector { train: detector::Train::InPasses(_, decoders), .. } => {
+            decoders.iter().find_map(|decode| decode(bytes))
+        }
+        _ => None,
+    })
 }

@@ -5,7 +5,6 @@ use std::fmt;
 use arrow::datatypes::{DataType, i256};
 use datafusion::common::ScalarValue;
 
-use super::METHODS;
 use crate::stats::number::Number;
 
 #[derive(Debug)]
@@ -27,8 +26,8 @@ pub enum Allowed {
         most: u64,
     },
     Word(&'static [&'static str]),
-    /// The name of a method.
-    Method,
+    /// The name of a method. The function lists them.
+    Method(fn() -> Vec<&'static str>),
     /// A value of the column, which can be checked only against the column's type.
     Limit,
     /// One of these words, or anything that gives a value for each row.
@@ -90,13 +89,6 @@ pub static EXCLUDE_CURRENT: Opt = Opt {
     about: "Leaves each row out of its own fit",
     allowed: Allowed::Word(&["true", "false"]),
     default: Setting::Word("false"),
-};
-
-pub static METHOD: Opt = Opt {
-    name: "method",
-    about: "The method, whose own options may follow",
-    allowed: Allowed::Method,
-    default: Setting::Absent("'iqr' for one column, 'ensemble' for several"),
 };
 
 pub static MODEL: Opt = Opt {
@@ -167,7 +159,7 @@ impl Allowed {
             Self::Whole { least, most } => number(value)
                 .filter(|number| number.float.fract() == 0.0 && (*least as f64..=*most as f64).contains(&number.float))
                 .map(Setting::Number),
-            Self::Word(_) | Self::Method => word(),
+            Self::Word(_) | Self::Method(_) => word(),
             Self::Limit => (!value.is_null()).then(|| Setting::Limit(value.clone())),
             Self::WordOrExpression(_) if value.try_as_str().is_some() => word(),
             Self::WordOrExpression(_) => Some(Setting::Expression),
@@ -179,7 +171,7 @@ impl Allowed {
     pub fn words(&self) -> Vec<&'static str> {
         match self {
             Self::Word(words) | Self::WordOrExpression(words) => words.to_vec(),
-            Self::Method => METHODS.iter().map(|method| method.name).collect(),
+            Self::Method(names) => names(),
             _ => Vec::new(),
         }
     }
@@ -192,7 +184,7 @@ impl fmt::Display for Allowed {
             Self::Number { in_words, .. } | Self::Other(in_words) => f.write_str(in_words),
             Self::Whole { least, most: u64::MAX } => write!(f, "a whole number, {least} or more"),
             Self::Whole { least, most } => write!(f, "a whole number from {least} to {most}"),
-            Self::Word(_) | Self::Method => f.write_str(&listed(quoted, "or")),
+            Self::Word(_) | Self::Method(_) => f.write_str(&listed(quoted, "or")),
             Self::Model => f.write_str("a result of fit_outliers, as in model = (SELECT m FROM models)"),
             Self::Limit => f.write_str("a value that the column could hold"),
             Self::WordOrExpression(_) => {

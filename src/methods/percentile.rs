@@ -1,9 +1,9 @@
 //! Fences at two quantiles.
 
+use super::method::{Kind, Method};
 use super::options::{Allowed, Opt, Setting};
-use super::rule::{Fit, Framed, Needs};
-use super::settings::Settings;
-use super::{Kind, Method};
+use super::rule::{Fit, Needs, rolling};
+use super::values::OptionValues;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::number::Number;
 
@@ -12,11 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "below the lower quantile or above the upper one",
     options: &[&LOWER, &UPPER],
     check,
-    kind: Kind::Rule {
-        needs: Needs::Values,
-        fit: |settings, facts| fit(settings, facts),
-        framed: Some(Framed::Percentile),
-    },
+    kind: Kind::Rule { needs: Needs::Values, fit: |settings, facts| fit(settings, facts), framed: Some(rolling!(fit)) },
 };
 
 static LOWER: Opt = Opt {
@@ -34,12 +30,12 @@ static UPPER: Opt = Opt {
 };
 
 #[inline(always)]
-fn quantiles(settings: &Settings) -> [Number; 2] {
+fn quantiles(settings: &OptionValues) -> [Number; 2] {
     let lower = settings.number(&LOWER);
     [lower, settings.given_number(&UPPER).unwrap_or_else(|| lower.complement())]
 }
 
-fn check(settings: &Settings) -> Result<(), String> {
+fn check(settings: &OptionValues) -> Result<(), String> {
     let [lower, upper] = quantiles(settings).map(|quantile| quantile.float);
     if lower < upper {
         return Ok(());
@@ -51,6 +47,6 @@ fn check(settings: &Settings) -> Result<(), String> {
 }
 
 #[inline(always)]
-pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
+pub fn fit(settings: &OptionValues, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
     Ok(Some(Fit::fences(facts.quantiles(quantiles(settings))?)))
 }

@@ -1,13 +1,11 @@
 //! What a detector may ask about rows that need not be in memory.
 
-use serde::{Deserialize, Serialize};
+use std::any::type_name;
 
-use super::hbos::Hbos;
-use super::mahalanobis::{Mahalanobis, Scatter};
-use super::remote::Ranker;
-use crate::methods::detector::Detector;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use crate::stats::facts::{Asked, Facts, QUARTILES};
-use crate::stats::forest::Forest;
 use crate::stats::number::Number;
 use crate::stats::points::Points;
 use crate::stats::profile::Profile;
@@ -30,10 +28,10 @@ pub trait Population {
     fn at(&self, places: &[usize]) -> Result<Points, Stopped>;
 
     /// Over all rows.
-    fn sums(&self, summand: Summand) -> Result<Vec<f64>, Stopped>;
+    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Stopped>;
 
     /// Every row's score by `probe`, or none if they cannot be held.
-    fn score(&self, probe: Probe) -> Result<Vec<f64>, Stopped>;
+    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Stopped>;
 
     /// `scores` are what `score` gave last. Infinity counts as the largest double.
     fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Span, Stopped>;
@@ -61,36 +59,36 @@ impl dyn Population + '_ {
     }
 }
 
-/// A way of scoring that can be sent to where the rows are.
-#[derive(Serialize, Deserialize)]
-pub enum Probe {
-    Forest(Forest),
-    Hbos(Hbos),
-    Mahalanobis(Mahalanobis),
-}
+/// Something that a fit computes from the rows. It may be sent to where they are, and run on each batch.
+pub trait RowFunction: Sync {
+    /// A score for each row, for [`Population::score`].
+    fn scores(&self, _rows: &Points, _: &Stop) -> Result<Vec<f64>, Stopped> {
+        Ok(Vec::new())
+    }
 
-/// The same for what is added up.
-#[derive(Serialize, Deserialize)]
-pub enum Summand {
-    Bars(Hbos),
-    Scatter(Scatter),
-}
-
-impl Probe {
-    pub fn measure(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        match self {
-            Self::Forest(forest) => forest.score(rows, stop),
-            Self::Hbos(hbos) => hbos.score(rows, stop),
-            Self::Mahalanobis(distance) => distance.score(rows, stop),
-        }
+    /// Totals over the rows, for [`Population::sums`].
+    fn sums(&self, _rows: &Points, _: &Stop) -> Result<Vec<Total>, Stopped> {
+        Ok(Vec::new())
     }
 }
 
-impl Summand {
-    pub fn sums(&self, rows: &Points, stop: &Stop) -> Result<Vec<Total>, Stopped> {
-        match self {
-            Self::Bars(hbos) => Ok(hbos.count_bars(rows).into_iter().map(Total::from).collect()),
-            Self::Scatter(scatter) => scatter.sums(rows, stop),
-        }
+/// A [`RowFunction`] that can be turned into bytes, which is any that serde can serialise.
+pub trait Portable: RowFunction {
+    fn to_bytes(&self) -> postcard::Result<Vec<u8>>;
+}
+
+impl<F: RowFunction + Serialize> Portable for F {
+    fn to_bytes(&self) -> postcard::Result<Vec<u8>> {
+        // The bytes travel only between processes of one build, which agree on the names of types.
+        postcard::to_allocvec(&(type_name::<F>(), self))
     }
+}
+
+/// Reads the bytes of a [`Portable`], if they are of its type.
+pub type Decoder = fn(&[u8]) -> Option<Box<dyn RowFunction>>;
+
+/// The [`Decoder`] of `F`.
+pub fn decode<F: RowFunction + DeserializeOwned + 'static>(bytes: &[u8]) -> Option<Box<dyn RowFunction>> {
+    let (_, rest) = postcard::take_from_bytes::<&str>(bytes).ok().filter(|(name, _)| *name == type_name::<F>())?;
+    Some(Box::new(postcard::from_bytes::<F>(rest).ok()?))
 }

@@ -1,48 +1,70 @@
 //! What the rules for one column have in common.
 
+use std::fmt::Debug;
+
+use arrow::datatypes::i256;
+use half::f16;
 use serde::{Deserialize, Serialize};
 
 use super::noise::{Precision, is_rounding_noise};
-use super::settings::Settings;
+use super::values::OptionValues;
 use crate::format::{stored_as, v2};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Span};
 use crate::stats::screen::Reach;
+use crate::stats::sliding::Sliding;
+use crate::stats::value::Value;
 
 /// Called with at least one value. `None` if there are still too few.
-pub type FitRule = fn(&Settings, &mut dyn Facts) -> Asked<Option<Fit>>;
+pub type FitRule = fn(&OptionValues, &mut dyn Facts) -> Asked<Option<Fit>>;
 
-/// The rules that can be fitted on a frame. They are named, not pointed to, so that each is compiled into the loop
-/// over the rows.
+/// How a rule is fitted on a window frame. [`rolling!`] makes one of a rule's `fit` function.
 #[derive(Clone, Copy, Debug)]
-pub enum Framed {
-    Iqr,
-    Zscore,
-    Mad,
-    Percentile,
+pub struct Framed {
+    pub rule: &'static dyn AnyRollingRule,
+    /// Is set for a rule whose fences stand some deviations from the mean, so that running sums can settle most rows.
+    pub reach: Option<fn(&OptionValues) -> Reach>,
 }
 
-pub trait FramedWork<F> {
-    type Output;
-
-    fn with(self, rule: impl Fn(&Settings, &mut F) -> Asked<Option<Fit>> + Copy) -> Self::Output;
+/// A rule's `fit`, compiled for frames of one native type. It runs for every row, so it must not ask through `dyn`.
+pub trait RollingRule<T: Value>: Sync {
+    fn fit(&self, settings: &OptionValues, frame: &mut Sliding<T>) -> Asked<Option<Fit>>;
 }
 
-impl Framed {
-    /// For a rule whose fences stand some deviations from the mean.
-    pub fn reach(self, settings: &Settings) -> Option<Reach> {
-        matches!(self, Self::Zscore).then(|| super::zscore::reach(settings))
-    }
+/// A [`RollingRule`] for all native types.
+pub trait AnyRollingRule:
+    RollingRule<f16>
+    + RollingRule<f32>
+    + RollingRule<f64>
+    + RollingRule<i32>
+    + RollingRule<i64>
+    + RollingRule<i128>
+    + RollingRule<i256>
+    + Debug
+{
+}
 
-    pub fn run<F: Facts, W: FramedWork<F>>(self, work: W) -> W::Output {
-        match self {
-            Self::Iqr => work.with(super::iqr::fit),
-            Self::Zscore => work.with(super::zscore::fit),
-            Self::Mad => work.with(super::mad::fit),
-            Self::Percentile => work.with(super::percentile::fit),
+/// Makes a [`Framed`] of a function that is generic over its statistics.
+macro_rules! rolling {
+    ($fit:ident) => {{
+        use $crate::methods::rule::{AnyRollingRule, Framed, RollingRule};
+        use $crate::stats::{sliding::Sliding, value::Value};
+
+        #[derive(Debug)]
+        struct Rule;
+
+        impl<T: Value> RollingRule<T> for Rule {
+            fn fit(&self, settings: &OptionValues, frame: &mut Sliding<T>) -> Asked<Option<Fit>> {
+                $fit(settings, frame)
+            }
         }
-    }
+
+        impl AnyRollingRule for Rule {}
+
+        Framed { rule: &Rule, reach: None }
+    }};
 }
+pub(crate) use rolling;
 
 /// What must be gathered while the input is first read.
 #[derive(Clone, Copy, Debug, PartialEq)]

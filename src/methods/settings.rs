@@ -1,11 +1,16 @@
 //! One call's options, checked once against its function.
 
+use std::ops::Deref;
+
 use datafusion::common::{Result, ScalarValue};
 
-use super::functions::{Function, Subject};
-use super::options::{self, Allowed, Opt, Setting, as_typed, listed};
-use super::{METHODS, Method};
-use crate::stats::number::Number;
+use super::choices::Choice;
+use super::functions::{Function, METHOD, Subject};
+use super::method::Method;
+use super::options::{Allowed, Opt, Setting, as_typed, listed};
+use super::values::OptionValues;
+use super::{METHODS, options};
+use crate::stats::screen::Reach;
 
 /// An option's value as far as it is known.
 pub enum Given {
@@ -20,7 +25,15 @@ pub enum Given {
 pub struct Settings {
     /// `None` for a statistic, and where a stored model or a parameter is yet to say.
     pub method: Option<&'static Method>,
-    given: Vec<(&'static str, Setting)>,
+    values: OptionValues,
+}
+
+impl Deref for Settings {
+    type Target = OptionValues;
+
+    fn deref(&self) -> &OptionValues {
+        &self.values
+    }
 }
 
 impl Settings {
@@ -30,17 +43,17 @@ impl Settings {
         let has_model = value_of(&options::MODEL).is_some() && function.takes_model();
         let mut settings = Self::default();
         // The method decides which other options exist.
-        settings.method = match (function.subject, value_of(&options::METHOD)) {
+        settings.method = match (function.subject, value_of(&METHOD)) {
             (Subject::Method(method), _) => Some(method),
             (Subject::AnyMethod, Some(Given::Later)) => return Ok(settings),
             (Subject::AnyMethod, Some(value)) => {
-                settings.set(function, &options::METHOD, value)?;
-                Method::named(settings.word(&options::METHOD))
+                settings.set(function, &METHOD, value)?;
+                settings.choice(&METHOD)
             }
             (Subject::AnyMethod, None) => (!has_model).then(|| Method::default_for(columns)),
             (Subject::Statistic(_), _) => None,
         };
-        settings.given.clear();
+        settings.values.0.clear();
         let method = settings.method;
         method.map_or(Ok(()), |method| function.check_method(method))?;
         let known = function.options(method);
@@ -49,9 +62,7 @@ impl Settings {
             if given[..place].iter().any(|(earlier, _)| earlier == name) {
                 return function.refuse(format!("{name} is given twice. Give it once, by position or by name"));
             }
-            if has_model
-                && ![&options::MODEL, &options::METHOD, &options::WITH].iter().any(|option| option.name == *name)
-            {
+            if has_model && ![&options::MODEL, &METHOD, &options::WITH].iter().any(|option| option.name == *name) {
                 return function.refuse(format!(
                     "{name} cannot be given with model, which has its own options. Give it to fit_outliers"
                 ));
@@ -69,15 +80,28 @@ impl Settings {
 
     /// Each given option's name and value, as they would be typed.
     pub fn as_typed(&self) -> Vec<(String, String)> {
-        self.given.iter().map(|(name, setting)| (name.to_string(), setting.to_string())).collect()
+        self.values.0.iter().map(|(name, setting)| (name.to_string(), setting.to_string())).collect()
     }
 
     /// Without the options that only say what is flagged, so that calls can share a fit.
     pub fn for_scores(&self) -> Self {
-        let mut given = self.given.clone();
-        given.retain(|(name, _)| !Opt::is_cut(name) && *name != options::METHOD.name);
+        let mut given = self.values.0.clone();
+        given.retain(|(name, _)| !Opt::is_cut(name) && *name != METHOD.name);
         given.sort_by_key(|(name, _)| *name);
-        Self { given, ..*self }
+        Self { values: OptionValues(given), ..*self }
+    }
+
+    /// How far from the mean an inlier may lie, if the method is the z-score.
+    pub fn reach(&self) -> Option<Reach> {
+        Some(self.method?.framed()?.reach?(self))
+    }
+
+    /// Whether the method is the z-score, and no value among `count` can pass its threshold.
+    pub fn zscore_cannot_pass(&self, count: u64) -> bool {
+        let count = count as f64;
+        self.reach().is_some_and(|Reach { deviations, ddof }| {
+            ((count - 1.0) * (count - ddof as f64) / count).sqrt() <= deviations
+        })
     }
 
     /// Whether the value is known yet.
@@ -95,42 +119,14 @@ impl Settings {
                 None => return function.refuse(format!("{name} = {} is not allowed. Give {allowed}", as_typed(value))),
             },
         };
-        self.given.push((name, setting));
+        self.values.0.push((name, setting));
         Ok(true)
     }
+}
 
-    #[inline(always)]
-    pub fn given(&self, option: &Opt) -> Option<&Setting> {
-        self.given.iter().find(|(name, _)| *name == option.name).map(|(_, setting)| setting)
-    }
-
-    pub fn given_number(&self, option: &Opt) -> Option<Number> {
-        match self.given(option) {
-            Some(Setting::Number(number)) => Some(*number),
-            _ => None,
-        }
-    }
-
-    /// For an option whose default is a number.
-    #[inline(always)]
-    pub fn number(&self, option: &Opt) -> Number {
-        match self.given(option).unwrap_or(&option.default) {
-            Setting::Number(number) => *number,
-            other => unreachable!("{} is declared as a number, but is {other}", option.name),
-        }
-    }
-
-    #[inline(always)]
-    pub fn whole(&self, option: &Opt) -> u64 {
-        self.number(option).float as u64
-    }
-
-    /// Empty if the option is set to something else than a word.
-    pub fn word(&self, option: &Opt) -> &'static str {
-        match self.given(option).unwrap_or(&option.default) {
-            Setting::Word(word) => word,
-            _ => "",
-        }
+impl Choice for &'static Method {
+    fn from_word(word: &str) -> Option<Self> {
+        Method::named(word)
     }
 }
 

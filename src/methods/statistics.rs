@@ -2,7 +2,7 @@
 
 use super::options::{Allowed, Opt, Setting};
 use super::rule::Needs;
-use super::settings::Settings;
+use super::values::OptionValues;
 use crate::stats::facts::{Asked, Facts, QUARTILES};
 use crate::stats::moments::Moments;
 use crate::stats::real::Real;
@@ -15,7 +15,7 @@ pub struct Statistic {
     pub unit: Unit,
     pub needs: Needs,
     /// Called with at least one value.
-    pub compute: fn(&Settings, &mut dyn Facts) -> Asked<Real>,
+    pub compute: fn(&OptionValues, &mut dyn Facts) -> Asked<Real>,
 }
 
 /// What a result measures, which decides its type for a column of times.
@@ -88,11 +88,11 @@ static PROPORTION: Opt = Opt {
 };
 
 /// Multiplied in doubles, as SciPy does.
-fn cut(settings: &Settings, count: u64) -> u64 {
+fn cut(settings: &OptionValues, count: u64) -> u64 {
     ((settings.number(&PROPORTION).float * count as f64) as u64).min((count - 1) / 2)
 }
 
-fn winsorized_mean(settings: &Settings, facts: &mut dyn Facts) -> Asked<Real> {
+fn winsorized_mean(settings: &OptionValues, facts: &mut dyn Facts) -> Asked<Real> {
     let cut = cut(settings, facts.count());
     let kept = facts.trimmed(cut)?;
     Ok(kept.merge(Moments::repeated(kept.min, cut)).merge(Moments::repeated(kept.max, cut)).mean())

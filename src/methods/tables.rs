@@ -5,18 +5,8 @@ use std::sync::LazyLock;
 
 use datafusion::common::Result;
 
-use super::functions::{Function, Output, Subject, refuse};
+use super::functions::{Function, Output, Subject, TableFunction, refuse};
 use super::options::{Allowed, Opt, Setting};
-
-#[derive(Debug)]
-pub struct TableFunction {
-    pub name: &'static str,
-    pub about: &'static str,
-    /// Beside `method`, `by` and the method's own.
-    pub options: &'static [&'static Opt],
-    /// Those of the calls that it is planned as.
-    outputs: &'static [Output],
-}
 
 pub static TABLE_FUNCTIONS: [&TableFunction; 3] = [&DETECT, &CLEAN, &SUMMARY];
 
@@ -37,7 +27,7 @@ pub static CLEAN: TableFunction = TableFunction {
 pub static SUMMARY: TableFunction = TableFunction {
     name: "outlier_summary",
     about: "A row for each numeric column and group, with its statistics, its fences and its outliers.",
-    options: &[&COLUMNS, &EXCLUDE, &MISSING, &PREFIX],
+    options: &[&COLUMNS, &DETAILS, &EXCLUDE, &MISSING, &PREFIX],
     outputs: &[Output::Summary],
 };
 
@@ -52,6 +42,13 @@ pub static AUDIT: Opt = Opt {
     name: "audit",
     about: "Adds <column>_original, which holds the old value of each changed cell",
     allowed: Allowed::Word(&["true", "false"]),
+    default: Setting::Word("false"),
+};
+
+pub static DETAILS: Opt = Opt {
+    name: "details",
+    about: "Adds what the note says as columns for programs: left_out, marker, marker_count and too_few_values",
+    allowed: AUDIT.allowed,
     default: Setting::Word("false"),
 };
 

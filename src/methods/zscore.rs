@@ -1,9 +1,9 @@
 //! Distance from the mean, in standard deviations.
 
+use super::method::{Kind, Method, nothing_to_check};
 use super::options::{Allowed, Opt, Setting};
-use super::rule::{Fit, Framed, Needs};
-use super::settings::Settings;
-use super::{Kind, Method, nothing_to_check};
+use super::rule::{Fit, Framed, Needs, rolling};
+use super::values::OptionValues;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::screen::Reach;
 
@@ -15,7 +15,7 @@ pub static METHOD: Method = Method {
     kind: Kind::Rule {
         needs: Needs::Moments,
         fit: |settings, facts| fit(settings, facts),
-        framed: Some(Framed::Zscore),
+        framed: Some(Framed { reach: Some(reach), ..rolling!(fit) }),
     },
 };
 
@@ -34,26 +34,12 @@ static DDOF: Opt = Opt {
 };
 
 #[inline(always)]
-pub fn fit(settings: &Settings, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
+pub fn fit(settings: &OptionValues, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
     let Reach { deviations, ddof } = reach(settings);
     Ok(facts.mean_and_deviation(ddof)?.map(|(mean, deviation)| Fit::around(mean, 1.0, deviation, deviations)))
 }
 
 #[inline(always)]
-pub fn reach(settings: &Settings) -> Reach {
+pub fn reach(settings: &OptionValues) -> Reach {
     Reach { deviations: settings.number(&THRESHOLD).float, ddof: settings.whole(&DDOF) }
-}
-
-/// Whether this is the rule, and no z-score of a value among `count` can pass its threshold.
-pub fn zscore_cannot_pass(settings: &Settings, count: u64) -> bool {
-    settings.method == Some(&METHOD) && {
-        let (Reach { deviations, ddof }, count) = (reach(settings), count as f64);
-        ((count - 1.0) * (count - ddof as f64) / count).sqrt() <= deviations
-    }
-}
-
-/// The summary's note for that case.
-pub fn too_few_for_zscore(settings: &Settings, count: u64) -> Option<String> {
-    zscore_cannot_pass(settings, count)
-        .then(|| format!("no z-score among {count} values can pass {}: use method = 'mad'", reach(settings).deviations))
 }

@@ -12,111 +12,56 @@ use super::groups::Groups;
 use super::request::Request;
 use super::rules::Combined;
 use super::spec::Spec;
-use super::stored::{LearnedColumn, model_bytes, refuse_if_empty};
-use super::summary::{Summary, Surveyed};
-use super::table::Finished;
+use super::stored::{model_bytes, refuse_if_empty};
+use super::summary::Summary;
+use super::table::FittedColumn;
 use crate::format::v2;
 use crate::methods::functions::{Function, Output};
 use crate::notices::{CallCounts, Finding};
 
-/// A request, with the place of its column in the call and that of its pile in the job.
-#[derive(Debug)]
-pub struct Part {
-    pub column: usize,
-    pub pile: usize,
-    /// Among the pile's requests.
-    pub slot: usize,
-    pub request: Request,
+/// Puts the results of a call's requests together, column by column.
+pub fn by_column<'a>(spec: &Spec, results: impl Iterator<Item = (&'a Request, FittedColumn)>) -> Vec<FittedColumn> {
+    let mut columns: Vec<FittedColumn> = spec.columns.iter().map(|_| FittedColumn::default()).collect();
+    results.for_each(|(request, result)| columns[request.column_index].append(result));
+    columns
 }
 
-/// A call after the fit of its parts.
-pub struct Assembly<'a> {
-    spec: &'a Spec,
-    /// For each column, why it is no measurement.
-    ruled_out: Vec<Option<String>>,
-    parts: Vec<(&'a Part, Finished)>,
+/// The indices of the columns that are used.
+pub fn chosen(columns: &[FittedColumn]) -> Vec<usize> {
+    (0..columns.len()).filter(|&column| columns[column].ruled_out.is_none()).collect()
 }
 
-impl<'a> Assembly<'a> {
-    pub fn new(spec: &'a Spec, finished: impl Iterator<Item = (&'a Part, Finished)>) -> Self {
-        let mut assembly = Self { spec, ruled_out: vec![None; spec.columns.len()], parts: Vec::new() };
-        for (part, finished) in finished {
-            match finished {
-                Finished::RuledOut(reason) => assembly.ruled_out[part.column] = reason,
-                other => assembly.parts.push((part, other)),
+/// Builds what gives a call's results. With `allows_empty_model`, a model that has learned nothing is no error.
+pub fn applier_of(
+    spec: &Spec,
+    columns: Vec<FittedColumn>,
+    detection: Option<Detection>,
+    groups: Option<&Groups>,
+    allows_empty_model: bool,
+) -> Result<Box<dyn Apply>> {
+    let chosen = chosen(&columns);
+    let inner: Box<dyn Apply> = match (spec.function.output, detection) {
+        (Output::Summary, _) => return Ok(Box::new(Summary::new(spec, groups, &columns)?)),
+        (Output::Model, detection) => {
+            let body = match detection {
+                Some(detection) => v2::Body::Detector(detection.into_stored()?),
+                None => {
+                    v2::Body::Rule(columns.iter().filter_map(|own| Some(own.learned.to_stored(own.sides?))).collect())
+                }
+            };
+            if !allows_empty_model {
+                refuse_if_empty(spec, &body)?;
             }
+            Box::new(PerGroup(Arc::new(BinaryViewArray::from_iter_values([model_bytes(spec, groups, body)?]))))
         }
-        assembly
-    }
-
-    /// The places of the columns that are used.
-    pub fn chosen(&self) -> Vec<usize> {
-        (0..self.ruled_out.len()).filter(|&column| self.ruled_out[column].is_none()).collect()
-    }
-
-    /// With `allows_empty_model`, a model that has learned nothing is no error.
-    pub fn applier(
-        self,
-        detection: Option<Detection>,
-        groups: Option<&Groups>,
-        allows_empty_model: bool,
-    ) -> Result<Box<dyn Apply>> {
-        let (spec, chosen) = (self.spec, self.chosen());
-        let mut learned: Vec<LearnedColumn> = spec.columns.iter().map(|_| LearnedColumn::default()).collect();
-        let (mut appliers, mut sides, mut surveys) = (Vec::new(), Vec::new(), Vec::new());
-        for (Part { column, request, .. }, finished) in self.parts {
-            let own = &mut learned[*column];
-            match finished {
-                Finished::Applier(applier) if self.ruled_out[*column].is_none() => {
-                    appliers.push((*column, request.sides.limits, applier))
-                }
-                Finished::Learned(mut pooled) if request.is_pooled => own.pooled = pooled.pop(),
-                Finished::Learned(groups) => {
-                    own.groups = groups;
-                    sides.push(request.sides);
-                }
-                Finished::Markers(mut pooled) if request.is_pooled => {
-                    own.markers.pooled = pooled.pop().unwrap_or_default()
-                }
-                Finished::Markers(groups) => own.markers.by_group = groups,
-                Finished::Surveys(groups) => surveys.push(groups),
-                _ => {}
-            }
+        (_, Some(detection)) => Box::new(detection),
+        (_, None) => {
+            let used = columns.into_iter().zip(&spec.columns).filter(|(fitted, _)| fitted.ruled_out.is_none());
+            let parts = used.flat_map(|(fitted, column)| fitted.into_appliers(&column.kind)).collect();
+            Box::new(Combined { spec: spec.narrowed(&chosen), parts })
         }
-        let inner: Box<dyn Apply> = match (spec.function.output, detection) {
-            (Output::Summary, _) => {
-                let mut surveys = surveys.into_iter();
-                let surveyed =
-                    |ruled_out| Some(Surveyed { ruled_out, described: surveys.next()?, judged: surveys.next()? });
-                return Ok(Box::new(Summary::new(
-                    spec,
-                    groups,
-                    &self.ruled_out.into_iter().filter_map(surveyed).collect::<Vec<_>>(),
-                )?));
-            }
-            (Output::Model, detection) => {
-                let body = match detection {
-                    Some(detection) => v2::Body::Detector(detection.into_stored()?),
-                    None => {
-                        v2::Body::Rule(learned.iter().zip(sides).map(|(own, sides)| own.to_stored(sides)).collect())
-                    }
-                };
-                if !allows_empty_model {
-                    refuse_if_empty(spec, &body)?;
-                }
-                let bytes = model_bytes(spec, groups, body)?;
-                Box::new(PerGroup(Arc::new(BinaryViewArray::from_iter_values([bytes]))))
-            }
-            (_, Some(detection)) => Box::new(detection),
-            (_, None) => {
-                let protect = |(column, limits, applier): (usize, _, _)| {
-                    learned[column].markers.protect(&spec.columns[column].kind, limits, applier)
-                };
-                Box::new(Combined { spec: spec.narrowed(&chosen), parts: appliers.into_iter().map(protect).collect() })
-            }
-        };
-        Ok(Box::new(OnColumns { output: spec.function.output, chosen, inner }))
-    }
+    };
+    Ok(Box::new(OnColumns { output: spec.function.output, chosen, inner }))
 }
 
 /// Shows `inner` only some of a call's columns.

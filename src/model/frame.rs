@@ -13,10 +13,10 @@ use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
 use super::column::{ColumnType, Lane, cast, with_lane};
 use crate::methods::functions::Function;
 use crate::methods::options::number;
-use crate::stats::kernels::vectorised;
 use crate::stats::number::Number;
 use crate::stats::real::{Real, Rounding};
-use crate::stats::sliding::first_from;
+use crate::stats::select::first_from;
+use crate::stats::simd::vectorised;
 use crate::stats::value::Value;
 
 /// `ORDER BY` and the frame of an `OVER` clause.

@@ -5,13 +5,13 @@ use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
 use datafusion::common::{DataFusionError, Result};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::apply::to_bits;
 use super::column::{Cells, ColumnType, with_lane};
 use super::groups::Groups;
 use super::request::{Request, Task};
-use super::table::{Finished, Ledger, Outcome, Table, outcomes};
+use super::survey::LeftOut;
+use super::table::{FittedColumn, Ledger, Outcome, Table, outcomes};
 use crate::methods::rule::Needs;
 use crate::stats::brackets::Sampler;
 use crate::stats::by_group::{Starts, sort_by_group};
@@ -81,28 +81,6 @@ impl Intake {
                 _ => &mut left_out.missing,
             } += 1;
         }
-    }
-}
-
-/// The cells of a group that no fit sees.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct LeftOut {
-    pub missing: u64,
-    /// Infinite, or beyond a known limit.
-    pub below: u64,
-    pub above: u64,
-}
-
-impl LeftOut {
-    /// Of one group in all partitions, given each one's own number for it.
-    fn total(piles: &[Pile], number_in: impl Fn(usize) -> u32) -> Self {
-        let parts =
-            piles.iter().enumerate().filter_map(|(partition, pile)| pile.left_out.get(number_in(partition) as usize));
-        parts.copied().fold(Self::default(), Self::plus)
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        Self { missing: self.missing + other.missing, below: self.below + other.below, above: self.above + other.above }
     }
 }
 
@@ -215,9 +193,9 @@ impl From<Stopped> for DataFusionError {
 pub fn fit_whole<T: Value>(
     intake: &Intake,
     piles: &[Pile],
-    requests: &[&Request],
+    requests: &[Request],
     stop: &Stop,
-) -> Result<Vec<Finished>> {
+) -> Result<Vec<FittedColumn>> {
     let opening = Opening::<T> {
         chunks: piles.iter().flat_map(|pile| &pile.chunks).map(Buffer::typed_data).collect(),
         count: piles.iter().map(|pile| pile.count).sum(),
@@ -237,7 +215,7 @@ pub fn fit_whole<T: Value>(
 pub fn fit_groups<T: Value, L: Ledger>(
     mut piles: Vec<Pile>,
     groups: &Groups,
-    requests: &[&Request],
+    requests: &[Request],
     stop: &Stop,
 ) -> Result<Vec<L>> {
     let finish_pile = |(partition, pile): (usize, &mut Pile)| {
@@ -278,10 +256,19 @@ pub fn fit_groups<T: Value, L: Ledger>(
     Ok(tables)
 }
 
-fn blank<L: Ledger>(requests: &[&Request]) -> Vec<L> {
+fn blank<L: Ledger>(requests: &[Request]) -> Vec<L> {
     requests.iter().map(|_| L::default()).collect()
 }
 
-pub fn finish<T: Value>(tables: Vec<Table<T>>, requests: &[&Request]) -> Result<Vec<Finished>> {
+pub fn finish<T: Value>(tables: Vec<Table<T>>, requests: &[Request]) -> Result<Vec<FittedColumn>> {
     tables.into_par_iter().zip(requests).map(|(table, request)| table.finish(request)).collect()
+}
+
+impl LeftOut {
+    /// Of one group in all partitions, given each one's own number for it.
+    fn total(piles: &[Pile], number_in: impl Fn(usize) -> u32) -> Self {
+        let parts =
+            piles.iter().enumerate().filter_map(|(partition, pile)| pile.left_out.get(number_in(partition) as usize));
+        parts.copied().fold(Self::default(), Self::plus)
+    }
 }

@@ -8,10 +8,10 @@ use rayon::prelude::*;
 use super::column::{ColumnType, with_lane};
 use super::spec::Column;
 use crate::methods::statistics::Unit;
-use crate::stats::kernels::{any, vectorised};
+use crate::stats::kernels::any;
 use crate::stats::points::{FARTHEST, PARALLEL_VALUES, Points};
 use crate::stats::real::{Real, Rounding};
-use crate::stats::select::high_median;
+use crate::stats::simd::vectorised;
 use crate::stats::value::Value;
 
 /// From here on, doubles skip whole numbers.
@@ -77,18 +77,14 @@ impl Positions {
         }
     }
 
-    /// For each column 0, or its median if that is too large for doubles to keep the differences.
-    pub fn origins(&self) -> Vec<f64> {
-        self.steps.each_column(|column, steps| {
-            let mut present: Vec<f64> =
-                steps.iter().take(self.rests[column].len()).copied().filter(|step| !step.is_nan()).collect();
-            let median = if present.is_empty() { 0.0 } else { high_median(&mut present) };
-            origin(median, self.steps_a_unit[column])
-        })
-    }
-
     /// Each cell's distance from its column's origin, in the column's unit.
     pub fn measured(mut self, origins: &[f64]) -> Points {
+        self.measure_from(origins);
+        self.steps
+    }
+
+    /// Does the same in place.
+    pub fn measure_from(&mut self, origins: &[f64]) {
         for (((values, rests), &steps_a_unit), origin) in
             self.steps.columns.iter_mut().zip(&self.rests).zip(&self.steps_a_unit).zip(origins)
         {
@@ -100,12 +96,7 @@ impl Positions {
                     .for_each(|(value, rest)| *value = held((*value - origin * steps_a_unit + rest) / steps_a_unit));
             }
         }
-        self.steps
     }
-}
-
-fn origin(median: f64, steps_a_unit: f64) -> f64 {
-    if median.abs() >= COARSE { median / steps_a_unit } else { 0.0 }
 }
 
 /// Adding zero turns -0 into 0, so that equal values have equal bits.
@@ -150,9 +141,9 @@ impl ColumnType {
         }
     }
 
-    /// As `Positions::origins`, from the higher median in steps.
+    /// Gives 0, or the `median` in the column's unit if it is too large for doubles to keep the differences.
     pub fn origin(&self, median: f64) -> f64 {
-        origin(median, self.steps_a_unit())
+        if median.abs() >= COARSE { median / self.steps_a_unit() } else { 0.0 }
     }
 
     fn steps_a_unit(&self) -> f64 {

@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::column::with_lane;
 use super::spec::{Column, Spec};
+use crate::methods::choices::{Fill, Tail};
 use crate::methods::functions::{Output, Subject};
+use crate::methods::method::{Kind, Method};
 use crate::methods::noise::beyond_noise;
 use crate::methods::options::{EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, Opt, Setting, TAIL, WITH};
 use crate::methods::rule::{Fit, Needs, Scale};
 use crate::methods::settings::Settings;
 use crate::methods::statistics::Statistic;
-use crate::methods::{Kind, Method, zscore_cannot_pass};
 use crate::notices::Finding;
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::real::{Real, Span};
@@ -31,6 +32,8 @@ pub struct Request {
     /// Whether it is one of the three requests that make up a reason.
     pub is_of_reason: bool,
     pub column: Column,
+    /// The index of that column among those of the call.
+    pub column_index: usize,
     pub statistic: Option<&'static Statistic>,
     pub sides: Sides,
     pub settings: Settings,
@@ -98,8 +101,8 @@ pub struct Treatment {
 
 impl Request {
     /// With the tail and the limits that the call gives, or else with those of a stored model.
-    pub fn new(spec: &Spec, column: &Column, task: Task, stored: Option<Sides>) -> Result<Self> {
-        let Spec { function, settings, .. } = spec;
+    pub fn new(spec: &Spec, column_index: usize, task: Task, stored: Option<Sides>) -> Result<Self> {
+        let (Spec { function, settings, .. }, column) = (spec, &spec.columns[column_index]);
         let limit = |option: &Opt, open: Real| match settings.given(option) {
             Some(setting @ Setting::Limit(value)) => column.kind.point(value).map_or_else(
                 || {
@@ -118,8 +121,10 @@ impl Request {
             _ => Ok(open),
         };
         let limits = Span { lower: limit(&MIN, Real::NEG_INFINITY)?, upper: limit(&MAX, Real::INFINITY)? };
-        let sides =
-            stored.unwrap_or(Sides { watched: ["upper", "lower"].map(|other| settings.word(&TAIL) != other), limits });
+        let sides = stored.unwrap_or(Sides {
+            watched: [Tail::Upper, Tail::Lower].map(|other| settings.choice(&TAIL) != Some(other)),
+            limits,
+        });
         let given = || {
             let given =
                 [&MIN, &MAX].map(|limit| settings.given(limit).map(|value| format!("{} = {value}", limit.name)));
@@ -152,10 +157,11 @@ impl Request {
             task,
             skips_flat_groups: spec.chooses_columns,
             is_pooled: task == Task::Choose,
-            judges_own_rows: stored.is_none() && settings.word(&EXCLUDE_CURRENT) != "true",
+            judges_own_rows: stored.is_none() && !settings.is_true(&EXCLUDE_CURRENT),
             is_of_table: function.table.is_some(),
             is_of_reason: function.output == Output::Reason,
             column: column.clone(),
+            column_index,
             statistic,
             sides,
             settings: settings.clone(),
@@ -168,7 +174,9 @@ impl Request {
             _ if matches!(self.task, Task::Choose | Task::Markers) => Needs::Values,
             Some(method) if method.holds_rows() && method.is_rule() => Needs::Sorted,
             _ if matches!(self.task, Task::Describe | Task::Judge) => Needs::Values,
-            Some(Method { kind: Kind::Rule { needs, .. }, .. }) if !self.wants("median") && !self.wants("mean") => {
+            Some(Method { kind: Kind::Rule { needs, .. }, .. })
+                if !self.wants(Fill::Median) && !self.wants(Fill::Mean) =>
+            {
                 *needs
             }
             _ => Needs::Values,
@@ -181,8 +189,8 @@ impl Request {
     }
 
     /// Whether the inliers' `median` or `mean` is needed.
-    fn wants(&self, center: &str) -> bool {
-        self.task == Task::Learn || (self.task == Task::Impute && self.settings.word(&WITH) == center)
+    fn wants(&self, center: Fill) -> bool {
+        self.task == Task::Learn || (self.task == Task::Impute && self.settings.choice(&WITH) == Some(center))
     }
 
     pub fn fewest_values(&self) -> u64 {
@@ -215,12 +223,12 @@ impl Request {
     }
 
     fn centers(&self, facts: &mut dyn Facts, span: Span) -> Asked<Centers> {
-        let moments = self.wants("mean").then(|| facts.moments(span));
-        let median = match self.wants("median").then(|| (facts.count_in(Span::below(span.lower)), facts.count_in(span)))
-        {
-            None | Some((_, Ok(0))) => None,
-            Some((below, inliers)) => Some(facts.median_of_ranks(below?, inliers?)?),
-        };
+        let moments = self.wants(Fill::Mean).then(|| facts.moments(span));
+        let median =
+            match self.wants(Fill::Median).then(|| (facts.count_in(Span::below(span.lower)), facts.count_in(span))) {
+                None | Some((_, Ok(0))) => None,
+                Some((below, inliers)) => Some(facts.median_of_ranks(below?, inliers?)?),
+            };
         Ok(Centers {
             median,
             mean: moments.transpose()?.filter(|inliers| inliers.count > 0).map(|inliers| inliers.mean()),
@@ -302,7 +310,7 @@ impl Request {
 
     /// Whether this is a z-score's flag or treatment, which nothing among `count` values can trigger.
     pub fn cannot_pass(&self, count: u64) -> bool {
-        self.judges_own_rows && self.task.touches_only_outliers() && zscore_cannot_pass(&self.settings, count)
+        self.judges_own_rows && self.task.touches_only_outliers() && self.settings.zscore_cannot_pass(count)
     }
 
     /// Where the fences would flatten the group, or leave nothing to impute from, only the known
@@ -311,10 +319,10 @@ impl Request {
         // An infinity cannot be clipped to a fence that is infinite too.
         let reach = if self.task == Task::Cap { Span::ALL } else { Span::FINITE };
         let fences = learned.fit.filter(|fit| self.has_room::<T>(fit)).map(|fit| self.sided(fit.fences.within(reach)));
-        let imputes = self.wants("median") || self.wants("mean");
+        let imputes = self.wants(Fill::Median) || self.wants(Fill::Mean);
         let treatments =
             [fences, Some(self.sides.limits)].into_iter().zip(learned.centers).filter_map(|(kept, centers)| {
-                let fill = if self.wants("median") { centers.median } else { centers.mean }.filter(|_| imputes);
+                let fill = if self.wants(Fill::Median) { centers.median } else { centers.mean }.filter(|_| imputes);
                 kept.filter(|_| fill.is_some() || !imputes).map(|kept| Treatment { kept, fill })
             });
         treatments.into_iter().next().unwrap_or(Treatment { kept: self.sides.limits, fill: None })

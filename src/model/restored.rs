@@ -14,11 +14,14 @@ use super::rules::{Combined, requests};
 use super::spec::Spec;
 use super::stored::{LearnedColumn, type_family};
 use super::stored_keys::StoredGroups;
-use super::table::{Finished, Table};
-use crate::format::v2::{self, Body};
-use crate::format::{self, DAMAGED};
+use super::table::Table;
+use crate::format;
+use crate::format::v2::Body;
+use crate::format::{DAMAGED, v2};
+use crate::methods::method::Kind;
+use crate::methods::method::Method;
 use crate::methods::options::listed;
-use crate::methods::{Kind, Method};
+use crate::names::find_name;
 use crate::notices::{CallCounts, Finding};
 use crate::stats::real::Real;
 use crate::stats::stop::Stop;
@@ -116,20 +119,18 @@ fn rule(spec: &Spec, columns: &[(Sides, LearnedColumn)], moves: &[Move]) -> Resu
         Some(Sides { limits: sides.limits.map(|limit| kind.nearest_if_float(moves[place].point(limit))), ..sides })
     };
     let mut parts = Vec::new();
-    for (place, request) in requests(spec, sides)? {
-        let (column, change, kind) = (&columns[place].1, &moves[place], &request.column.kind);
-        let finished = with_lane!(kind.lane, T => rule_table::<T>(&request, column, change, spec).finish(&request)?);
-        let Finished::Applier(applier) = finished else { continue };
-        let moved = |markers: &MarkerValues| markers.map(|marker| Some(kind.nearest_if_float(change.point(marker?))));
-        let ColumnMarkers { by_group, pooled } = &column.markers;
-        parts.push(match spec.function.spares_markers() {
-            true => ColumnMarkers { by_group: by_group.iter().map(moved).collect(), pooled: moved(pooled) }.protect(
-                kind,
-                request.sides.limits,
-                applier,
-            ),
-            false => applier,
-        });
+    for request in requests(spec, sides)? {
+        let (column, change, kind) =
+            (&columns[request.column_index].1, &moves[request.column_index], &request.column.kind);
+        let mut fitted = with_lane!(kind.lane, T => rule_table::<T>(&request, column, change, spec).finish(&request)?);
+        if spec.function.spares_markers() {
+            let moved =
+                |markers: &MarkerValues| markers.map(|marker| Some(kind.nearest_if_float(change.point(marker?))));
+            let ColumnMarkers { by_group, pooled } = &column.markers;
+            fitted.learned.markers =
+                ColumnMarkers { by_group: by_group.iter().map(moved).collect(), pooled: moved(pooled) };
+        }
+        parts.extend(fitted.into_appliers(kind));
     }
     Ok(Combined { spec: spec.clone(), parts })
 }
@@ -158,11 +159,7 @@ fn rule_table<T: Value>(request: &Request, column: &LearnedColumn, change: &Move
 /// The places of the call's columns that the model is for. A treatment takes its own column out of a
 /// rule's several, and a table function offers all that the table has.
 fn choose(stored: &mut v2::Model, spec: &Spec) -> Result<Vec<usize>, String> {
-    let place_of = |own: &v2::Column| {
-        let is_named =
-            |is_same: fn(&str, &str) -> bool| spec.columns.iter().position(|given| is_same(&given.name, &own.name));
-        is_named(str::eq).or_else(|| is_named(str::eq_ignore_ascii_case))
-    };
+    let place_of = |own: &v2::Column| find_name(&own.name, spec.columns.iter().map(|given| &given.name));
     if let (true, Body::Rule(columns)) = (spec.function.is_treatment(), &mut stored.body) {
         let kept = stored.columns.iter().position(|own| place_of(own).is_some());
         if kept.is_some() || spec.chooses_columns {
@@ -184,9 +181,10 @@ fn choose(stored: &mut v2::Model, spec: &Spec) -> Result<Vec<usize>, String> {
 
 /// Whether there are as many names, and each that is among `own` is in its own place.
 fn are_in_place(own: &[&String], given: &[&String]) -> bool {
-    let is_known = |name: &str| own.iter().any(|own| own.eq_ignore_ascii_case(name));
-    own.len() == given.len()
-        && own.iter().zip(given).all(|(own, given)| own.eq_ignore_ascii_case(given) || !is_known(given))
+    let is_in_place = |(place, name): (usize, &&String)| {
+        find_name(name, own.iter().copied()).is_none_or(|found| own[found] == own[place])
+    };
+    own.len() == given.len() && given.iter().enumerate().all(is_in_place)
 }
 
 /// Columns may have other names than in the fit, but a name that the model knows must be in its place.

@@ -10,11 +10,9 @@ use super::apply::Scoring;
 use super::column::Cells;
 use super::pile::{picked, usable};
 use super::request::{Request, Task};
-use super::table::{Finished, Table};
-use crate::methods::Kind;
+use super::table::{FittedColumn, Table};
 use crate::methods::options::EXCLUDE_CURRENT;
-use crate::methods::rule::{Fit, Framed, FramedWork};
-use crate::methods::settings::Settings;
+use crate::methods::rule::{Fit, RollingRule};
 use crate::notices::{CallCounts, Finding};
 use crate::stats::facts::{Asked, Facts};
 use crate::stats::kernels::any;
@@ -29,7 +27,7 @@ use crate::stats::value::{Interval, Value};
 const MOST_SCREENED_A_ROW: usize = 16;
 
 /// Given consecutive rows and their frames, fits the request on each.
-pub type Roll<'a> = Box<dyn FnMut(Range<usize>, &[Range<usize>]) -> Result<Finished> + 'a>;
+pub type Roll<'a> = Box<dyn FnMut(Range<usize>, &[Range<usize>]) -> Result<FittedColumn> + 'a>;
 
 pub trait Rolling: Sync {
     /// For one thread.
@@ -42,7 +40,7 @@ pub trait Rolling: Sync {
 pub struct Column<'a, T: Value> {
     request: &'a Request,
     /// `None` for a statistic.
-    rule: Option<Framed>,
+    rule: Option<&'static dyn RollingRule<T>>,
     /// Of a rule for which running sums suffice, if they can hold the values.
     reach: Option<Reach>,
     excludes_current: bool,
@@ -60,7 +58,12 @@ pub struct Column<'a, T: Value> {
 
 impl<'a, T: Value> Column<'a, T> {
     /// Both are in the order of the series.
-    pub fn new(request: &'a Request, array: &ArrayRef, filter: Option<&BooleanArray>) -> Result<Self> {
+    pub fn new(
+        request: &'a Request,
+        rule: Option<&'static dyn RollingRule<T>>,
+        array: &ArrayRef,
+        filter: Option<&BooleanArray>,
+    ) -> Result<Self> {
         let cells = request.column.kind.cells::<T>(array)?;
         let running_count =
             |taken: &BooleanBuffer| [0].into_iter().chain(running_totals(taken.iter().map(u32::from))).collect();
@@ -69,10 +72,6 @@ impl<'a, T: Value> Column<'a, T> {
             None => (cells.values.clone(), Vec::new()),
         };
         let is_moderate = T::EXACT || !any(&usable, |value| !Running::can_hold(value));
-        let rule = match request.settings.method.map(|method| method.kind) {
-            Some(Kind::Rule { framed, .. }) => framed,
-            _ => None,
-        };
         // The largest z-score grows with the count, so the first count that can pass is found by bisection.
         let (mut fewest_to_flag, mut enough) = (request.fewest_values(), u64::from(u32::MAX));
         while fewest_to_flag < enough {
@@ -83,8 +82,8 @@ impl<'a, T: Value> Column<'a, T> {
             fewest_to_flag,
             request,
             rule,
-            reach: rule.and_then(|rule| rule.reach(&request.settings)).filter(|_| is_moderate),
-            excludes_current: request.settings.word(&EXCLUDE_CURRENT) == "true",
+            reach: request.settings.reach().filter(|_| is_moderate),
+            excludes_current: request.settings.is_true(&EXCLUDE_CURRENT),
             possible: Interval::of(request.sides.limits.within(Span::FINITE)),
             cells,
             usable,
@@ -175,12 +174,10 @@ impl<T: Value> Rolling for Column<'_, T> {
         Box::new(move |rows, frames| {
             let stretch = Stretch { column: self, facts: &mut facts, rows, frames };
             let is_two_sided_score = matches!(self.request.task, Task::Score { .. }) && self.watches_both_sides();
-            match self.rule {
-                _ if let Some(reach) = self.reach.filter(|_| is_two_sided_score) => Ok(stretch.deviations(reach.ddof)),
-                Some(rule) => rule.run(stretch),
-                None => stretch.with(|_, _| Ok(None)),
+            match self.reach.filter(|_| is_two_sided_score) {
+                Some(reach) => stretch.deviations(reach.ddof),
+                None => stretch.fit_each().unwrap_or_else(|_| unreachable!("a frame answers at once")),
             }
-            .unwrap_or_else(|_| unreachable!("a frame answers at once"))
             .finish(self.request)
         })
     }
@@ -205,12 +202,8 @@ impl<T: Value> Stretch<'_, '_, T> {
         }
         table
     }
-}
 
-impl<'b, T: Value> FramedWork<Sliding<'b, T>> for Stretch<'_, 'b, T> {
-    type Output = Asked<Table<T>>;
-
-    fn with(self, rule: impl Fn(&Settings, &mut Sliding<'b, T>) -> Asked<Option<Fit>> + Copy) -> Self::Output {
+    fn fit_each(self) -> Asked<Table<T>> {
         let Self { column, facts, rows, frames } = self;
         let (request, mut table) = (column.request, Table::default());
         let (fewest, mut next) = (request.fewest_values(), 0);
@@ -228,7 +221,10 @@ impl<'b, T: Value> FramedWork<Sliding<'b, T>> for Stretch<'_, 'b, T> {
                 table.add_statistic(request.compute(facts)?);
                 continue;
             }
-            let fit = if facts.count() >= fewest { rule(&request.settings, facts)? } else { None };
+            let fit = match column.rule {
+                Some(rule) if facts.count() >= fewest => rule.fit(&request.settings, facts)?,
+                _ => None,
+            };
             let value = column.cells.values[rows.start + number];
             let is_within = |fit: Fit| {
                 let covers = |reach: Reach| facts.spread(reach.ddof).is_some_and(|spread| reach.covers(value, spread));

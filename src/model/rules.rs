@@ -14,8 +14,8 @@ use super::request::{Request, Sides, Task};
 use super::spec::Spec;
 use crate::methods::functions::Output;
 
-/// The requests that make up a call, each with its column's place. `stored` gives a model's sides.
-pub fn requests(spec: &Spec, stored: impl Fn(usize) -> Option<Sides>) -> Result<Vec<(usize, Request)>> {
+/// The requests that make up a call. `stored` gives a model's sides.
+pub fn requests(spec: &Spec, stored: impl Fn(usize) -> Option<Sides>) -> Result<Vec<Request>> {
     let mut tasks = match spec.function.output {
         _ if spec.settings.method.is_some_and(|method| !method.is_rule()) => vec![],
         Output::Flag | Output::Cluster => vec![Task::Flag],
@@ -35,13 +35,13 @@ pub fn requests(spec: &Spec, stored: impl Fn(usize) -> Option<Sides>) -> Result<
     tasks.extend((is_fitted_now && spec.function.spares_markers()).then_some(Task::Markers));
     tasks.extend((is_fitted_now && spec.chooses_columns).then_some(Task::Choose));
     let mut requests = Vec::new();
-    for (index, column) in spec.columns.iter().enumerate() {
+    for index in 0..spec.columns.len() {
         for &task in &tasks {
-            let request = Request::new(spec, column, task, stored(index))?;
+            let request = Request::new(spec, index, task, stored(index))?;
             if matches!(task, Task::Learn | Task::Markers) && !spec.keys.is_empty() {
-                requests.push((index, Request { is_pooled: true, ..request.clone() }));
+                requests.push(Request { is_pooled: true, ..request.clone() });
             }
-            requests.push((index, request));
+            requests.push(request);
         }
     }
     Ok(requests)

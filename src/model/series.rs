@@ -10,12 +10,14 @@ use datafusion::common::{Result, exec_err};
 use rayon::prelude::*;
 
 use super::apply::{Apply, Rows};
-use super::call::{Assembly, Part};
+use super::call::{applier_of, by_column};
 use super::column::{cast, joined, plain, with_lane};
 use super::episodes::episodes;
 use super::frame::{Frame, Frames};
 use super::groups::{Groups, translate};
-use super::job::{Arguments, Numbers};
+use super::job::arguments::{Arguments, Numbers};
+use super::job::ids::GroupingId;
+use super::request::Request;
 use super::rolling::{Column, Rolling};
 use super::sequence::{Sequence, ranks};
 use super::spec::Spec;
@@ -42,9 +44,9 @@ struct Batch<'a> {
 pub struct FramedCall {
     pub spec: Spec,
     pub arguments: Arguments,
-    pub grouping: Option<usize>,
+    pub grouping: Option<GroupingId>,
     pub frame: Frame,
-    pub parts: Vec<Part>,
+    pub requests: Vec<Request>,
 }
 
 impl FramedCall {
@@ -161,10 +163,14 @@ impl Series<'_> {
             return Ok(steps.iter().map(|rows| Array::slice(&numbers, rows.start, rows.len())).collect());
         }
         let mut rolling: Vec<Box<dyn Rolling>> = Vec::new();
-        for Part { request, column, .. } in &self.call.parts {
+        for request in &self.call.requests {
+            let column = &request.column_index;
             let (lane, array) = (request.column.kind.lane, &self.columns[*column]);
             let filter = filter.map(|filter| filter.as_boolean());
-            rolling.push(with_lane!(lane, T => Box::new(Column::<T>::new(request, array, filter)?)));
+            let rule = request.settings.method.and_then(|method| method.framed()).map(|framed| framed.rule);
+            rolling.push(
+                with_lane!(lane, T => Box::new(Column::<T>::new(request, rule.map(|rule| rule as _), array, filter)?)),
+            );
         }
         // A thread begins by sorting its first frame, so with long frames each gets one stretch.
         let mut last_frame = Vec::new();
@@ -182,13 +188,18 @@ impl Series<'_> {
                 let fits: Vec<_> = rolls.iter_mut().map(|roll| roll(rows.clone(), &frames)).collect::<Result<_>>()?;
                 let slice = |array: &ArrayRef| array.slice(rows.start, rows.len());
                 let columns: Vec<ArrayRef> = self.columns.iter().map(slice).collect();
-                Assembly::new(&self.call.spec, self.call.parts.iter().zip(fits)).applier(None, None, false)?.apply(
-                    &Rows {
-                        replacements: self.replacements.as_ref().map(slice).as_ref(),
-                        groups: Some(&own_groups[..rows.len()]),
-                        ..Rows::new(&columns, stop)
-                    },
-                )
+                applier_of(
+                    &self.call.spec,
+                    by_column(&self.call.spec, self.call.requests.iter().zip(fits)),
+                    None,
+                    None,
+                    false,
+                )?
+                .apply(&Rows {
+                    replacements: self.replacements.as_ref().map(slice).as_ref(),
+                    groups: Some(&own_groups[..rows.len()]),
+                    ..Rows::new(&columns, stop)
+                })
             };
             steps.iter().map(step).collect::<Result<Vec<ArrayRef>>>()
         };

@@ -10,15 +10,18 @@ use rayon::prelude::*;
 use super::detect::{Cut, Detection, GroupModel, fill_missing};
 use super::groups::{Groups, translate};
 use super::position::Positions;
+use super::prepare::{ColumnExtent, Prepared, RawColumns, prepare};
 use super::spec::Spec;
 use crate::methods::detector::{CONTAMINATION, DefaultCut, Detector, THRESHOLD, Train, Trained, Training};
 use crate::methods::examples::Examples;
 use crate::methods::functions::Output;
+use crate::methods::method::Kind;
+use crate::methods::method::Method;
 use crate::methods::options::MIN_ROWS;
 use crate::methods::population::Population;
 use crate::methods::settings::Settings;
-use crate::methods::{Kind, Method};
 use crate::stats::by_group::sort_by_group;
+use crate::stats::facts::{Asked, Facts};
 use crate::stats::kernels::{any, append_picked, bitmap};
 use crate::stats::points::Points;
 use crate::stats::profile::ask;
@@ -141,22 +144,49 @@ fn fit_group(positions: Positions, specs: &[Spec], are_all: bool, stop: &Stop) -
     if positions.steps.len() == 0 {
         return Ok(Vec::new());
     }
-    let origins = positions.origins();
-    let mut points = positions.measured(&origins);
-    let has_gaps = points.each_column(|_, values| any(values, f64::is_nan));
-    let fill = |place: usize, values: &[f64]| {
-        let mut present = Vec::new();
-        if !has_gaps[place] || append_picked(values, &bitmap(values, |value| !value.is_nan()), &mut present) == 0 {
-            return Ok(0.0);
-        }
-        ask(&present, stop, |facts| facts.median()).map(|median| median.float())
+    let extent = |_, values: &[f64]| ColumnExtent {
+        has_missing: any(values, f64::is_nan),
+        has_huge_values: any(values, ColumnExtent::is_huge),
     };
-    if has_gaps.contains(&true) {
-        let fills: Vec<f64> = points.each_column(fill).into_iter().collect::<Result<_, _>>()?;
-        fill_missing(&mut points, &fills);
-    }
-    let training = Training::new(&points, stop)?;
+    let extents = positions.steps.each_column(extent);
+    let mut rows = InMemoryColumns { positions, stop };
+    let Prepared { origins, profiles } = prepare(&mut rows, &specs[0].columns, &extents)?;
+    let training = Training::with_profiles(&rows.positions.steps, profiles, stop);
     fit_models(&training, Some(&training), &origins, specs, are_all)
+}
+
+struct InMemoryColumns<'a> {
+    positions: Positions,
+    stop: &'a Stop,
+}
+
+impl RawColumns for InMemoryColumns<'_> {
+    type Error = Stopped;
+
+    fn compute<R: Send>(
+        &mut self,
+        wanted: &[bool],
+        statistic: impl Fn(&mut dyn Facts) -> Asked<R> + Sync,
+    ) -> Result<Vec<Option<R>>, Stopped> {
+        let of_column = |column: usize, values: &[f64]| match wanted[column] {
+            false => Ok(None),
+            true if !any(values, f64::is_nan) => ask(values, self.stop, &statistic).map(Some),
+            true => {
+                let mut present = Vec::new();
+                append_picked(values, &bitmap(values, |value| !value.is_nan()), &mut present);
+                ask(&present, self.stop, &statistic).map(Some)
+            }
+        };
+        self.positions.steps.each_column(of_column).into_iter().collect()
+    }
+
+    fn set_origins(&mut self, origins: &[f64]) {
+        self.positions.measure_from(origins);
+    }
+
+    fn set_fills(&mut self, fills: &[f64]) {
+        fill_missing(&mut self.positions.steps, fills);
+    }
 }
 
 /// `held` has the same `rows`, if they are in memory.
@@ -177,7 +207,7 @@ pub fn fit_models(
             continue;
         };
         let Trained { detector, scores, default_cut } = match train {
-            Train::InPasses(train) => train(&settings, rows)?,
+            Train::InPasses(train, _) => train(&settings, rows)?,
             Train::Held(train) => {
                 train(&settings, held.unwrap_or_else(|| unreachable!("such a job is never fitted in passes")))?
             }

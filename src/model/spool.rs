@@ -1,8 +1,8 @@
-//! Columns kept in temporary files. The files have no name, so nobody else can open them, and none can be left behind.
+//! Columns kept in temporary files.
 
+use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
@@ -12,14 +12,30 @@ use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{DiskManager, SpillFile, SpillWriter};
+use datafusion::physical_plan::metrics::Count;
 
 use crate::helpers::locked;
+use crate::message::message;
 
+/// Writes arrays to the disk manager's files, so that they count against its quota.
 pub struct Spool {
-    /// `None` where the session allows no temporary files.
-    folder: Option<PathBuf>,
-    /// Those that no thread is writing to.
-    idle: Mutex<Vec<Arc<Mutex<File>>>>,
+    disk_manager: Arc<DiskManager>,
+    spilled_bytes: Count,
+    /// The files that no thread is writing to.
+    idle: Mutex<Vec<Arc<SpoolFile>>>,
+}
+
+/// A spill file, which gives its space back to the quota when the last array in it is dropped.
+pub struct SpoolFile {
+    handles: Mutex<(Box<dyn SpillWriter>, File)>,
+    _counted: Arc<dyn SpillFile>,
+}
+
+impl fmt::Debug for SpoolFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("SpoolFile").finish_non_exhaustive()
+    }
 }
 
 /// One column of some rows.
@@ -27,46 +43,63 @@ pub struct Spool {
 pub enum Kept {
     Repeated(ScalarValue),
     Memory(ArrayRef),
-    Disk { file: Arc<Mutex<File>>, start: u64, length: usize },
+    Disk { file: Arc<SpoolFile>, start: u64, length: usize },
 }
 
 impl Spool {
-    pub fn new(runtime: &RuntimeEnv) -> Self {
-        let folder = || runtime.disk_manager.temp_dir_paths().pop().unwrap_or_else(std::env::temp_dir);
-        Self { folder: runtime.disk_manager.tmp_files_enabled().then(folder), idle: Mutex::default() }
+    pub fn new(runtime: &RuntimeEnv, spilled_bytes: Count) -> Self {
+        Self { disk_manager: Arc::clone(&runtime.disk_manager), spilled_bytes, idle: Mutex::default() }
     }
 
-    /// In the same folder, with files that go as soon as its own columns do.
+    /// Gives one with files of its own, which go as soon as its own columns do.
     pub fn another(&self) -> Self {
-        Self { folder: self.folder.clone(), idle: Mutex::default() }
+        Self {
+            disk_manager: Arc::clone(&self.disk_manager),
+            spilled_bytes: self.spilled_bytes.clone(),
+            idle: Mutex::default(),
+        }
     }
 
     pub fn write(&self, array: &ArrayRef) -> Result<Kept> {
-        let Some(folder) = &self.folder else {
+        if !self.disk_manager.tmp_files_enabled() {
             return exec_err!("the rows do not fit in memory, and the session allows no temporary files");
-        };
+        }
         if array.data_type().is_null() {
             return Ok(Kept::NULLS);
         }
-        self.append(folder, &to_bytes(std::slice::from_ref(array))?).map_err(|error| {
+        self.append(&to_bytes(std::slice::from_ref(array))?).map_err(|error| {
+            let folder = self.disk_manager.temp_dir_paths().pop().unwrap_or_else(std::env::temp_dir);
             exec_datafusion_err!(
-                "rows cannot be spilled to {}: {error}. Make room there, or set TMPDIR to another folder",
-                folder.display()
+                "rows cannot be spilled to {}: {}. Make room there, or set TMPDIR to another folder",
+                folder.display(),
+                message(&error)
             )
         })
     }
 
-    fn append(&self, folder: &std::path::Path, bytes: &[u8]) -> io::Result<Kept> {
+    fn append(&self, bytes: &[u8]) -> Result<Kept> {
         let idle = locked(&self.idle).pop();
-        let file = idle.map_or_else(|| tempfile::tempfile_in(folder).map(|file| Arc::new(Mutex::new(file))), Ok)?;
+        let file = idle.map_or_else(|| self.create_file(), Ok)?;
         let start = {
-            let mut file = locked(&file);
-            let start = file.seek(SeekFrom::End(0))?;
-            file.write_all(bytes)?;
+            let (writer, reader) = &mut *locked(&file.handles);
+            let start = reader.metadata()?.len();
+            writer.write_all(bytes).and_then(|()| writer.flush())?;
             start
         };
+        self.spilled_bytes.add(bytes.len());
         locked(&self.idle).push(Arc::clone(&file));
         Ok(Kept::Disk { file, start, length: bytes.len() })
+    }
+
+    fn create_file(&self) -> Result<Arc<SpoolFile>> {
+        let counted = self.disk_manager.create_tmp_file("spilling the rows of a fit")?;
+        let Some(path) = counted.path() else { return exec_err!("the session's temporary files are not local") };
+        let handles = Mutex::new((counted.open_writer()?, File::open(path)?));
+        // Without a name, nobody else can open the file, and it cannot be left behind.
+        if cfg!(unix) {
+            std::fs::remove_file(path)?;
+        }
+        Ok(Arc::new(SpoolFile { handles, _counted: counted }))
     }
 }
 
@@ -80,7 +113,7 @@ impl Kept {
             Self::Disk { file, start, length } => {
                 let mut bytes = Vec::with_capacity(*length);
                 {
-                    let mut file = locked(file);
+                    let (_, file) = &mut *locked(&file.handles);
                     file.seek(SeekFrom::Start(*start))?;
                     (&*file).take(*length as u64).read_to_end(&mut bytes)?;
                 }

@@ -11,9 +11,10 @@ use super::markers::{ColumnMarkers, MarkerValues};
 use super::request::{Centers, Learned, Sides};
 use super::spec::Spec;
 use super::stored_keys::stored_key;
-use crate::format::{self, Storable, stored_as, v2};
-use crate::methods::Kind;
+use crate::format;
+use crate::format::{Storable, stored_as, v2};
 use crate::methods::examples::Examples;
+use crate::methods::method::Kind;
 use crate::stats::places::Places;
 use crate::stats::points::FARTHEST;
 

@@ -2,76 +2,32 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Float64Array, Int64Array, ListArray, StringArray, StructArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, StringArray, StructArray, UInt32Array,
+};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{lexsort_to_indices, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::Result;
 use datafusion::common::utils::quote_identifier;
-use serde::{Deserialize, Serialize};
 
 use super::apply::{Apply, Rows};
 use super::column::{plain, plain_type};
 use super::groups::Groups;
-use super::pile::LeftOut;
-use super::request::Request;
 use super::spec::{Column, Spec};
+use super::survey::Survey;
+use super::table::FittedColumn;
 use crate::methods::description::{Description, Marker};
 use crate::methods::measurement::{FENCES_MEET, ruled_out_by_name};
-use crate::stats::facts::{Asked, Facts};
-use crate::stats::real::{Real, Span};
-
-/// One group of one column: what it holds, or what a rule makes of it.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Survey {
-    left_out: LeftOut,
-    description: Option<Description>,
-    bounds: Option<Span>,
-    fences_meet: bool,
-    /// Outliers below the inliers, and above.
-    outliers: [u64; 2],
-    mean_of_inliers: Option<Real>,
-}
-
-impl Survey {
-    pub fn describe(facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Self> {
-        Ok(Self { left_out, description: Description::of(facts)?, ..Self::default() })
-    }
-
-    pub fn judge(request: &Request, facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Self> {
-        let learned = request.learn(facts)?;
-        let inliers = request.inliers(&learned);
-        let (below, moments) = (facts.count_in(Span::below(inliers.lower)), facts.moments(inliers));
-        let (below, moments) = (below?, moments?);
-        // What the fit left out is infinite or beyond a limit, and an outlier if that side has a bound.
-        let beyond = |bound: Real, count: u64| if bound.float().is_finite() { count } else { 0 };
-        Ok(Self {
-            bounds: request.bounds(&learned),
-            fences_meet: learned.fit.is_some_and(|fit| request.has_no_spread(&fit)),
-            outliers: [
-                below + beyond(inliers.lower, left_out.below),
-                facts.count() - below - moments.count + beyond(inliers.upper, left_out.above),
-            ],
-            mean_of_inliers: (moments.count > 0).then(|| moments.mean()),
-            ..Self::default()
-        })
-    }
-}
-
-/// What is known of one column.
-pub struct Surveyed {
-    /// Why it is no measurement, if that was asked.
-    pub ruled_out: Option<String>,
-    /// For each group.
-    pub described: Vec<Survey>,
-    pub judged: Vec<Survey>,
-}
+use crate::stats::real::Real;
 
 struct Row<'a> {
+    spec: &'a Spec,
     column: &'a Column,
     described: &'a Survey,
     judged: &'a Survey,
-    note: String,
+    /// Why the other table functions would not use the column in this group.
+    left_out: Option<String>,
 }
 
 impl Row<'_> {
@@ -93,10 +49,11 @@ impl Row<'_> {
 enum Cell {
     Text(fn(&Row) -> Option<String>),
     Count(fn(&Row) -> u64),
+    Truth(fn(&Row) -> bool),
     Number(fn(&Row) -> Option<f64>),
 }
 
-const CELLS: [(&str, Cell); 19] = [
+const CELLS: [(&str, Cell); 23] = [
     ("column_name", Cell::Text(|row| Some(row.column.name.clone()))),
     ("count", Cell::Count(|row| row.count())),
     ("missing", Cell::Count(|row| row.described.left_out.missing)),
@@ -120,11 +77,17 @@ const CELLS: [(&str, Cell); 19] = [
         }),
     ),
     ("mean_without_outliers", Cell::Number(|row| row.point(row.judged.mean_of_inliers))),
-    ("note", Cell::Text(|row| Some(row.note.clone()).filter(|note| !note.is_empty()))),
+    ("note", Cell::Text(|row| row.note())),
+    ("left_out", Cell::Text(|row| row.left_out.clone())),
+    ("marker", Cell::Number(|row| row.point(Some(row.markers().next()?.value)))),
+    ("marker_count", Cell::Count(|row| row.markers().next().map_or(0, |marker| marker.repeats))),
+    ("too_few_values", Cell::Truth(|row| row.too_few_for_zscore().is_some())),
 ];
 
-pub fn cell_names() -> impl Iterator<Item = &'static str> {
-    CELLS.iter().map(|(name, _)| *name)
+/// The columns after `note` say the same for programs, and are given only `with_details`.
+pub fn cell_names(with_details: bool) -> impl Iterator<Item = &'static str> {
+    let after_note = CELLS.iter().take_while(|(name, _)| *name != "note").count() + 1;
+    CELLS.iter().take(if with_details { CELLS.len() } else { after_note }).map(|(name, _)| *name)
 }
 
 /// The keys, named by their numbers, and then the cells.
@@ -132,6 +95,7 @@ fn fields<'a>(key_types: impl Iterator<Item = &'a DataType>) -> Fields {
     let keys = key_types.enumerate().map(|(number, key)| Field::new(number.to_string(), plain_type(key).clone(), true));
     let cells = CELLS.iter().map(|(name, cell)| match cell {
         Cell::Text(_) => Field::new(*name, DataType::Utf8, true),
+        Cell::Truth(_) => Field::new(*name, DataType::Boolean, true),
         Cell::Count(_) => Field::new(*name, DataType::Int64, true),
         Cell::Number(_) => Field::new(*name, DataType::Float64, true),
     });
@@ -143,27 +107,42 @@ pub fn row_field<'a>(key_types: impl Iterator<Item = &'a DataType>) -> FieldRef 
     Arc::new(Field::new_list_field(DataType::Struct(fields(key_types)), true))
 }
 
-fn note(spec: &Spec, column: &Column, surveyed: &Surveyed, group: usize) -> String {
-    let (described, judged, mut notes) = (&surveyed.described[group], &surveyed.judged[group], Vec::new());
-    if spec.chooses_columns {
+impl<'a> Row<'a> {
+    fn new(spec: &'a Spec, column: &'a Column, fitted: &'a FittedColumn, group: usize) -> Self {
+        let (described, judged) = (&fitted.described[group], &fitted.judged[group]);
         let as_key = spec.keys.contains(&column.name).then(|| "it is a by key".to_string());
         let in_this_group = judged.fences_meet.then(|| format!("{FENCES_MEET} in this group"));
         let reason =
-            as_key.or_else(|| ruled_out_by_name(&column.name)).or_else(|| surveyed.ruled_out.clone()).or(in_this_group);
-        notes.extend(reason.map(|reason| format!("left out: {reason}")));
-    } else if judged.fences_meet {
-        notes.push(FENCES_MEET.into());
+            as_key.or_else(|| ruled_out_by_name(&column.name)).or_else(|| fitted.ruled_out.clone()).or(in_this_group);
+        Self { spec, column, described, judged, left_out: reason.filter(|_| spec.chooses_columns) }
     }
-    let Some(description) = described.description else { return notes.join("; ") };
-    for Marker { value, repeats } in description.markers.into_iter().flatten() {
-        let (marker, name) = (value.to_double(column.kind.scale()), quote_identifier(&column.name));
-        notes.push(format!(
-            "{marker} occurs {repeats} times and looks like a marker for missing: if so, add missing = {{{name}: \
-             [{marker}]}}"
-        ));
+
+    fn markers(&self) -> impl Iterator<Item = Marker> {
+        self.described.description.into_iter().flat_map(|description| description.markers).flatten()
     }
-    notes.extend(crate::methods::too_few_for_zscore(&spec.settings, description.moments.count));
-    notes.join("; ")
+
+    /// The number of values, if it is too small for any z-score to pass.
+    fn too_few_for_zscore(&self) -> Option<u64> {
+        Some(self.described.description?.moments.count).filter(|&count| self.spec.settings.zscore_cannot_pass(count))
+    }
+
+    fn note(&self) -> Option<String> {
+        let mut notes = Vec::from_iter(self.left_out.as_ref().map(|reason| format!("left out: {reason}")));
+        if self.judged.fences_meet && !self.spec.chooses_columns {
+            notes.push(FENCES_MEET.into());
+        }
+        for Marker { value, repeats } in self.markers() {
+            let (marker, name) = (value.to_double(self.column.kind.scale()), quote_identifier(&self.column.name));
+            notes.push(format!(
+                "{marker} occurs {repeats} times and looks like a marker for missing: if so, add missing = {{{name}: \
+                 [{marker}]}}"
+            ));
+        }
+        if let Some((count, reach)) = self.too_few_for_zscore().zip(self.spec.settings.reach()) {
+            notes.push(format!("no z-score among {count} values can pass {}: use method = 'mad'", reach.deviations));
+        }
+        (!notes.is_empty()).then(|| notes.join("; "))
+    }
 }
 
 /// Gives the whole summary on the first row of each batch, and NULL on the others.
@@ -171,24 +150,20 @@ pub struct Summary(StructArray);
 
 impl Summary {
     /// Column by column, and within each in the order of the groups' keys.
-    pub fn new(spec: &Spec, groups: Option<&Groups>, columns: &[Surveyed]) -> Result<Self> {
+    pub fn new(spec: &Spec, groups: Option<&Groups>, columns: &[FittedColumn]) -> Result<Self> {
         let keys = groups.iter().flat_map(|groups| &groups.keys).map(plain).collect::<Result<Vec<_>>>()?;
         let sort_keys: Vec<_> =
             keys.iter().map(|key| arrow::compute::SortColumn { values: Arc::clone(key), options: None }).collect();
         let order = if keys.is_empty() { vec![0] } else { lexsort_to_indices(&sort_keys, None)?.values().to_vec() };
         let mut rows = Vec::new();
         for (column, surveyed) in spec.columns.iter().zip(columns) {
-            rows.extend(order.iter().map(|&group| group as usize).map(|group| Row {
-                column,
-                described: &surveyed.described[group],
-                judged: &surveyed.judged[group],
-                note: note(spec, column, surveyed, group),
-            }));
+            rows.extend(order.iter().map(|&group| Row::new(spec, column, surveyed, group as usize)));
         }
         let of_rows = UInt32Array::from(order.repeat(columns.len()));
         let mut arrays: Vec<ArrayRef> = keys.iter().map(|key| take(key, &of_rows, None)).collect::<Result<_, _>>()?;
         arrays.extend(CELLS.iter().map(|(_, cell)| match cell {
             Cell::Text(of) => Arc::new(rows.iter().map(of).collect::<StringArray>()) as ArrayRef,
+            Cell::Truth(of) => Arc::new(BooleanArray::from_iter(rows.iter().map(of))),
             Cell::Count(of) => Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| of(row) as i64))),
             Cell::Number(of) => Arc::new(rows.iter().map(of).collect::<Float64Array>()),
         }));

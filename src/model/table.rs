@@ -8,10 +8,11 @@ use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
 use super::apply::{Apply, Flag, PerGroup, Score, Scoring, Treat, WithFindings};
+use super::column::ColumnType;
 use super::markers::MarkerValues;
-use super::pile::LeftOut;
-use super::request::{Learned, Request, Task, Treatment};
-use super::summary::Survey;
+use super::request::{Learned, Request, Sides, Task, Treatment};
+use super::stored::LearnedColumn;
+use super::survey::{LeftOut, Survey};
 use crate::methods::description::markers;
 use crate::methods::measurement::ruled_out_by_values;
 use crate::methods::rule::Fit;
@@ -30,22 +31,46 @@ pub struct Table<T> {
     scorings: Vec<Scoring<T>>,
     bounds: Vec<Option<Span>>,
     statistics: Vec<Option<Real>>,
-    learned: Vec<Learned>,
-    surveys: Vec<Survey>,
-    markers: Vec<MarkerValues>,
     findings: Vec<Option<Finding>>,
-    ruled_out: Option<String>,
+    /// What needs no conversion goes straight here.
+    fitted: FittedColumn,
 }
 
-/// A request after its fit.
-pub enum Finished {
-    Applier(Box<dyn Apply>),
-    /// For a stored model.
-    Learned(Vec<Learned>),
-    Surveys(Vec<Survey>),
-    Markers(Vec<MarkerValues>),
+/// What the requests of one call have made of one of its columns.
+#[derive(Default)]
+pub struct FittedColumn {
+    /// One for each request that gives a result for each row, in the order of the requests.
+    pub appliers: Vec<Box<dyn Apply>>,
+    pub sides: Option<Sides>,
+    /// The fits for a stored model, and the markers.
+    pub learned: LearnedColumn,
+    /// The two halves of a summary, each with an entry for every group.
+    pub described: Vec<Survey>,
+    pub judged: Vec<Survey>,
     /// Why the column is no measurement.
-    RuledOut(Option<String>),
+    pub ruled_out: Option<String>,
+}
+
+impl FittedColumn {
+    /// Adds the results of later groups, or of another request.
+    pub fn append(&mut self, later: Self) {
+        self.appliers.extend(later.appliers);
+        self.sides = self.sides.or(later.sides);
+        self.learned.groups.extend(later.learned.groups);
+        self.learned.pooled = self.learned.pooled.or(later.learned.pooled);
+        let (markers, more) = (&mut self.learned.markers, later.learned.markers);
+        markers.by_group.extend(more.by_group);
+        markers.pooled = [0, 1].map(|end| markers.pooled[end].or(more.pooled[end]));
+        self.described.extend(later.described);
+        self.judged.extend(later.judged);
+        self.ruled_out = self.ruled_out.take().or(later.ruled_out);
+    }
+
+    /// Gives the appliers, made to leave the column's markers alone.
+    pub fn into_appliers(self, column: &ColumnType) -> Vec<Box<dyn Apply>> {
+        let limits = self.sides.map_or(Span::ALL, |sides| sides.limits);
+        self.appliers.into_iter().map(|applier| self.learned.markers.protect(column, limits, applier)).collect()
+    }
 }
 
 impl<T: Value> Default for Table<T> {
@@ -57,17 +82,15 @@ impl<T: Value> Default for Table<T> {
             scorings: Vec::new(),
             bounds: Vec::new(),
             statistics: Vec::new(),
-            learned: Vec::new(),
-            surveys: Vec::new(),
-            markers: Vec::new(),
             findings: Vec::new(),
-            ruled_out: None,
+            fitted: FittedColumn::default(),
         }
     }
 }
 
 /// What a request has learned of one group.
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each group, and a box would allocate for each")]
 pub enum Outcome {
     Learned(Learned),
     Statistic(Option<Real>),
@@ -90,7 +113,7 @@ impl Outcome {
 }
 
 /// Lets every request ask, even after one is pending, so that their questions share a round.
-pub fn outcomes(requests: &[&Request], facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Vec<Outcome>> {
+pub fn outcomes(requests: &[Request], facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Vec<Outcome>> {
     requests.iter().map(|request| Outcome::of(request, facts, left_out)).collect::<Vec<_>>().into_iter().collect()
 }
 
@@ -105,10 +128,12 @@ impl<T: Value> Ledger for Table<T> {
     fn add(&mut self, request: &Request, outcome: &Outcome) {
         match outcome {
             Outcome::Learned(learned) => self.add_with_finding(request, learned, request.finding::<T>(learned)),
-            Outcome::Markers(markers) => self.markers.push(*markers),
+            Outcome::Markers(markers) if request.is_pooled => self.fitted.learned.markers.pooled = *markers,
+            Outcome::Markers(markers) => self.fitted.learned.markers.by_group.push(*markers),
             Outcome::Statistic(statistic) => self.add_statistic(*statistic),
-            Outcome::Survey(survey) => self.surveys.push(*survey),
-            Outcome::RuledOut(reason) => self.ruled_out.clone_from(reason),
+            Outcome::Survey(survey) if request.task == Task::Describe => self.fitted.described.push(*survey),
+            Outcome::Survey(survey) => self.fitted.judged.push(*survey),
+            Outcome::RuledOut(reason) => self.fitted.ruled_out.clone_from(reason),
         }
     }
 
@@ -118,9 +143,7 @@ impl<T: Value> Ledger for Table<T> {
         self.scorings.extend(later.scorings);
         self.bounds.extend(later.bounds);
         self.statistics.extend(later.statistics);
-        self.learned.extend(later.learned);
-        self.surveys.extend(later.surveys);
-        self.markers.extend(later.markers);
+        self.fitted.append(later.fitted);
         self.findings.extend(later.findings);
     }
 }
@@ -177,20 +200,21 @@ impl<T: Value> Table<T> {
             }
             Task::Bounds => self.bounds.push(learned.and_then(|learned| request.bounds(learned))),
             Task::Statistic => self.statistics.push(None),
-            Task::Learn => self.learned.extend(learned),
+            Task::Learn if request.is_pooled => {
+                self.fitted.learned.pooled = self.fitted.learned.pooled.or(learned.copied())
+            }
+            Task::Learn => self.fitted.learned.groups.extend(learned),
             Task::Choose | Task::Markers | Task::Describe | Task::Judge => {}
         }
     }
 
     /// Adds a group after the last, for the keys that the fit never saw.
-    pub fn finish(mut self, request: &Request) -> Result<Finished> {
+    pub fn finish(mut self, request: &Request) -> Result<FittedColumn> {
         self.add_group(request, None);
         let (column, task) = (request.column.kind.clone(), request.task);
-        let applier: Box<dyn Apply> = match task {
-            Task::Markers => return Ok(Finished::Markers(self.markers)),
-            Task::Learn => return Ok(Finished::Learned(self.learned)),
-            Task::Describe | Task::Judge => return Ok(Finished::Surveys(self.surveys)),
-            Task::Choose => return Ok(Finished::RuledOut(self.ruled_out)),
+        let mut applier: Box<dyn Apply> = match task {
+            Task::Markers | Task::Describe | Task::Judge | Task::Choose => return Ok(self.fitted),
+            Task::Learn => return Ok(FittedColumn { sides: Some(request.sides), ..self.fitted }),
             Task::Flag => Box::new(Flag { column, inliers: self.inliers }),
             Task::Score { is_signed } => Box::new(Score { column, scorings: self.scorings, is_signed }),
             Task::Cap | Task::Null | Task::Impute => {
@@ -217,10 +241,10 @@ impl<T: Value> Table<T> {
             }
         };
         // Bounds show by themselves that there is no fit.
-        if task == Task::Bounds || self.findings.iter().all(Option::is_none) {
-            return Ok(Finished::Applier(applier));
+        if task != Task::Bounds && self.findings.iter().any(Option::is_some) {
+            applier =
+                Box::new(WithFindings { column: request.column.name.clone(), findings: self.findings, inner: applier });
         }
-        let column = request.column.name.clone();
-        Ok(Finished::Applier(Box::new(WithFindings { column, findings: self.findings, inner: applier })))
+        Ok(FittedColumn { appliers: vec![applier], sides: Some(request.sides), ..self.fitted })
     }
 }

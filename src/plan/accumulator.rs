@@ -14,7 +14,7 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use super::bind::bind_exprs;
 use super::shape::Shape;
 use crate::model::column::joined;
-use crate::model::job::Job;
+use crate::model::job::plan::Job;
 
 #[derive(Debug)]
 pub struct Collector {

@@ -18,7 +18,8 @@ use super::shape::{Role, Shape};
 use crate::methods::options::{EXCLUDE_CURRENT, MODEL, Setting, WITH};
 use crate::methods::settings::Given;
 use crate::model::frame::Frame;
-use crate::model::job::{Arguments, Job};
+use crate::model::job::arguments::Arguments;
+use crate::model::job::plan::Job;
 use crate::model::spec::{Column, Spec};
 
 /// `place` says where the array of the argument with that number will stand. It is not called for constants.
@@ -43,7 +44,7 @@ pub fn bind(
                 spec.columns.push(Column::new(function, name, data_type)?);
                 arguments.columns.push(place(number));
             }
-            Role::Key(_) => arguments.keys.push((place(number), data_type.clone())),
+            Role::Key(_) => arguments.keys.push(place(number), data_type.clone()),
             Role::Order(options) => {
                 first_key.get_or_insert(data_type);
                 order.push((place(number), *options));
@@ -66,7 +67,7 @@ pub fn bind(
     }
     arguments.frame = match shape.frame.as_ref().zip(first_key) {
         Some((frame, key)) => Some(Frame::new(function, frame, order, key)?),
-        None => (spec.settings.word(&EXCLUDE_CURRENT) == "true").then(|| Frame::ordered(Vec::new())),
+        None => spec.settings.is_true(&EXCLUDE_CURRENT).then(|| Frame::ordered(Vec::new())),
     };
     Ok((spec, arguments))
 }

@@ -16,23 +16,32 @@ use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties, StatisticsArgs,
 };
 
-use super::bind::Bound;
+use super::calls::Calls;
+use super::metrics::FitMetrics;
 use super::run::Run;
 use crate::helpers::locked;
-use crate::model::job::Job;
 
-#[derive(Clone, Debug)]
-pub struct Calls {
-    pub job: Arc<Job>,
-    /// The arrays that the job takes from each batch.
-    pub exprs: Vec<Arc<dyn PhysicalExpr>>,
-    /// What the job was made from.
-    pub bound: Vec<Bound>,
-    /// Whether each partition may leave out all but one row of each group, since only aggregates follow.
-    pub gives_one_row_a_group: bool,
-}
-
-/// Keeps its input's partitions and their order.
+/// Fits calls on all rows of its input, and adds their results as columns. It keeps the input's partitions and their
+/// order.
+///
+/// ```text
+///                 fit_input (a narrow scan)          input
+///                           │                          │
+///   1. gather     each partition's values              │  (without fit_input, the batches of step 1
+///                           │                          │   are kept, and come back here)
+///   2. fit        one fit for all partitions           │
+///                           │                          │
+///   3. transform            └──────────► each batch gains a column for each call
+/// ```
+///
+/// 1. The first partition that is polled starts the fit, and the others await the same future. The fit reads all
+///    partitions at once, and reserves the memory for what it collects of them.
+/// 2. If that fits, the methods run on the collected values, on a Rayon pool. Otherwise those are dropped, and the fit
+///    reads its input again for each pass.
+/// 3. Each partition then streams its rows through the fitted transforms.
+///
+/// With a `fit_input`, which `EXPLAIN` shows as `lowering=rescan`, no row is kept. Without one, `lowering=replay`, the
+/// input's batches wait in memory or in spill files until the fit is done.
 #[derive(Debug)]
 pub struct OutlierExec {
     pub calls: Arc<Calls>,
@@ -71,8 +80,13 @@ impl OutlierExec {
     fn join(&self, partition: usize, context: &Arc<TaskContext>) -> Run {
         let mut joining = locked(&self.joining);
         let (run, mut missing) = joining.take().filter(|(_, missing)| missing[partition]).unwrap_or_else(|| {
-            let run =
-                Run::new(Arc::clone(&self.calls), Arc::clone(&self.input), self.fit_input.clone(), Arc::clone(context));
+            let run = Run::new(
+                Arc::clone(&self.calls),
+                Arc::clone(&self.input),
+                self.fit_input.clone(),
+                Arc::clone(context),
+                FitMetrics::new(&self.metrics),
+            );
             (run, vec![true; self.input.output_partitioning().partition_count()])
         });
         missing[partition] = false;

@@ -1,11 +1,11 @@
 //! Reading the input and fitting a job on it: in memory if that has room, and otherwise in passes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
@@ -15,13 +15,17 @@ use futures::{StreamExt, TryStreamExt};
 use rayon::ThreadPool;
 use tokio::runtime::Handle;
 
+use super::budget::{reservation_in, room_in};
+use super::calls::Calls;
 use super::config::ColumnListener;
-use super::exec::Calls;
 use super::kept::Replay;
+use super::metrics::FitMetrics;
 use super::rescan::most_rows;
-use super::threads::{finished, on_pool, thread_pool};
-use crate::model::afar::{Batches, Local, Room};
-use crate::model::job::{Fitted, Gatherer};
+use super::threads::{blocking_pool, finished, on_pool, shared_pool};
+use crate::model::afar::local::{Batches, Local};
+use crate::model::afar::pass::Room;
+use crate::model::job::fitted::Fitted;
+use crate::model::job::gatherer::Gatherer;
 use crate::model::spool::Spool;
 use crate::stats::stop::{Stop, StopOnDrop};
 
@@ -34,24 +38,6 @@ pub struct Outcome {
     _of_fitted: MemoryReservation,
 }
 
-pub fn limit_of(pool: &dyn MemoryPool) -> usize {
-    if let MemoryLimit::Finite(bytes) = pool.memory_limit() { bytes } else { usize::MAX }
-}
-
-/// The most that fits take of a pool's limit. The operators around them need the rest.
-pub fn share_of(limit: usize) -> usize {
-    limit / 4 * 3
-}
-
-/// What is left of that share.
-pub fn room_in(pool: &dyn MemoryPool) -> usize {
-    share_of(limit_of(pool)).saturating_sub(pool.reserved())
-}
-
-pub fn reservation_in(context: &TaskContext) -> MemoryReservation {
-    MemoryConsumer::new("OutlierExec").register(context.memory_pool())
-}
-
 /// The first reading of the input. Unless it `replays`, the input's columns are the calls' expressions already.
 struct Reading {
     calls: Arc<Calls>,
@@ -61,6 +47,9 @@ struct Reading {
     replay: Arc<Replay>,
     /// Set once the job's own values have outgrown the memory.
     overflowed: AtomicBool,
+    metrics: FitMetrics,
+    /// What all partitions have reserved for their gathered values.
+    reserved: AtomicUsize,
 }
 
 pub async fn fit(
@@ -68,10 +57,16 @@ pub async fn fit(
     input: Arc<dyn ExecutionPlan>,
     replays: bool,
     context: Arc<TaskContext>,
+    metrics: FitMetrics,
 ) -> Result<Outcome> {
+    let _timer = metrics.fit_time.timer();
     let (job, partitions) = (Arc::clone(&calls.job), input.output_partitioning().partition_count());
     let reservation = reservation_in(&context);
-    let replay = Arc::new(Replay::new(partitions, reservation.new_empty(), Spool::new(&context.runtime_env())));
+    let replay = Arc::new(Replay::new(
+        partitions,
+        reservation.new_empty(),
+        Spool::new(&context.runtime_env(), metrics.spilled_bytes.clone()),
+    ));
     let mut rows = most_rows(input.as_ref())?;
     let is_too_large =
         rows.is_some_and(|rows| rows.saturating_mul(job.bytes_a_row()) > room_in(context.memory_pool().as_ref()));
@@ -83,10 +78,13 @@ pub async fn fit(
         context: Arc::clone(&context),
         replay: Arc::clone(&replay),
         overflowed,
+        metrics: metrics.clone(),
+        reserved: AtomicUsize::new(0),
     });
 
     let mut gathered = Vec::new();
     if !reading.has_overflowed() {
+        metrics.passes.add(1);
         let start =
             |partition| finished(SpawnedTask::spawn(Arc::clone(&reading).gather(partition, reservation.new_empty())));
         let counts: Vec<usize>;
@@ -100,8 +98,9 @@ pub async fn fit(
         return job.refuse_for_memory(rows.unwrap_or(0) * job.bytes_a_row());
     }
     let (guard, runtime) = (StopOnDrop(Stop::default()), Handle::current());
-    let (stop, pool) = (guard.stop(), Arc::new(thread_pool(context.session_config().target_partitions())?));
-    let fitting = on_pool(Arc::clone(&pool), move || {
+    let (stop, threads) = (guard.stop(), context.session_config().target_partitions());
+    let pool = shared_pool(threads)?;
+    let fitting = on_pool(if knows_rows { Arc::clone(&pool) } else { blocking_pool(threads)? }, move || {
         let fitted = if knows_rows {
             let (gatherers, _held_during_the_fit): (Vec<_>, Vec<_>) = gathered.into_iter().flatten().unzip();
             job.fit(gatherers, replays, &stop)?
@@ -113,6 +112,7 @@ pub async fn fit(
         Ok((fitted, reservation))
     });
     let (fitted, reservation) = fitting.await?;
+    metrics.peak_mem_used.set_max(reservation.size() + replay.size());
     tell_chosen(&fitted, &context);
     Ok(Outcome { fitted, knows_rows, replay, pool, _of_fitted: reservation })
 }
@@ -164,6 +164,7 @@ impl Reading {
             if self.replays {
                 replay.keep(partition, &batch, &arrays, numbers, |bytes| bytes <= room_in(memory))?;
             }
+            let before = reservation.size();
             let fits = |gatherer: &Gatherer| {
                 let size = gatherer.size(self.replays && !replay.is_spilled());
                 // What cannot go on in passes may take the whole pool.
@@ -174,6 +175,10 @@ impl Reading {
                 replay.spill()?;
                 self.overflowed.fetch_or(!gatherer.as_ref().is_some_and(fits), Ordering::Relaxed);
             }
+            let grown = reservation.size().saturating_sub(before);
+            self.metrics
+                .peak_mem_used
+                .set_max(self.reserved.fetch_add(grown, Ordering::Relaxed) + grown + replay.size());
         }
         Ok((rows, gatherer.map(|gatherer| (gatherer, reservation))))
     }
@@ -186,6 +191,7 @@ impl Reading {
         stop: &Stop,
     ) -> Result<Fitted> {
         let read = || {
+            self.metrics.passes.add(1);
             if self.replays {
                 return Ok(self.replay.read_arrays());
             }

@@ -9,8 +9,8 @@ use datafusion::common::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 
 use crate::helpers::{locked, place_of};
-use crate::model::afar::Batches;
-use crate::model::job::Numbers;
+use crate::model::afar::local::Batches;
+use crate::model::job::arguments::Numbers;
 use crate::model::spool::{Kept, Spool, size_of_arrays};
 
 pub struct Replay {
@@ -47,6 +47,11 @@ impl Replay {
             reservation,
             spool,
         }
+    }
+
+    /// The bytes of the batches that are in memory.
+    pub fn size(&self) -> usize {
+        self.reservation.size()
     }
 
     pub fn is_spilled(&self) -> bool {

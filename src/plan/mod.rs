@@ -7,7 +7,9 @@
 
 mod accumulator;
 pub mod bind;
+pub mod budget;
 pub mod call;
+pub mod calls;
 pub mod checked_scan;
 pub mod config;
 pub mod exec;
@@ -15,6 +17,7 @@ pub mod fence;
 pub mod fit;
 mod kept;
 pub mod lower;
+mod metrics;
 pub mod named_windows;
 pub mod order;
 mod outlier_filter;

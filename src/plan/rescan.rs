@@ -17,9 +17,9 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
+use super::budget::share_of;
+use super::calls::Calls;
 use super::config::{Lowering, OutlierOptions};
-use super::exec::Calls;
-use super::fit::share_of;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;

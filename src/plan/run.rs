@@ -10,14 +10,15 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
 use futures::future::{BoxFuture, Shared};
-use futures::stream::{self, BoxStream};
-use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
+use futures::stream::BoxStream;
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use super::exec::Calls;
+use super::calls::Calls;
 use super::fit::{Outcome, fit};
 use super::kept::Replayed;
+use super::metrics::FitMetrics;
 use super::threads::on_pool;
-use crate::model::job::{Firsts, Placed};
+use crate::model::job::fitted::{Firsts, Placed};
 use crate::stats::stop::{Stop, StopOnDrop};
 
 /// The input's columns, and the same rows for the job.
@@ -39,9 +40,11 @@ impl Run {
         input: Arc<dyn ExecutionPlan>,
         fit_input: Option<Arc<dyn ExecutionPlan>>,
         context: Arc<TaskContext>,
+        metrics: FitMetrics,
     ) -> Self {
         let rescanned = fit_input.is_some().then(|| Arc::clone(&input));
-        let outcome = fit(Arc::clone(&calls), fit_input.unwrap_or(input), rescanned.is_none(), Arc::clone(&context));
+        let outcome =
+            fit(Arc::clone(&calls), fit_input.unwrap_or(input), rescanned.is_none(), Arc::clone(&context), metrics);
         Self { calls, rescanned, context, outcome: outcome.map_ok(Arc::new).map_err(Arc::new).boxed().shared() }
     }
 

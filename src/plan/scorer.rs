@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
 use arrow::compute::{interleave, take};
@@ -15,13 +15,13 @@ use rayon::ThreadPool;
 
 use super::bind::bind;
 use super::shape::Shape;
-use super::threads::thread_pool;
+use super::threads::shared_pool;
 use super::udf::{UNCOERCED, result, result_type};
 use crate::helpers::locked;
 use crate::methods::settings::Given;
 use crate::model::call::{count_results, unjudged};
 use crate::model::column::{cast, plain};
-use crate::model::job::Arguments;
+use crate::model::job::arguments::Arguments;
 use crate::model::restored::Restored;
 use crate::model::spec::Spec;
 use crate::notices::{CallCounts, Finding};
@@ -34,7 +34,6 @@ pub struct Scorer {
     /// What this call has counted in one query. Without it, nothing is counted.
     pub counts: Option<Arc<CallCounts>>,
     cache: Arc<Mutex<Cache>>,
-    pool: Arc<OnceLock<ThreadPool>>,
 }
 
 /// A model's length and its checksum.
@@ -59,14 +58,13 @@ fn print(bytes: &[u8]) -> Print {
 
 impl Scorer {
     pub fn new(shape: Shape) -> Self {
-        Self { shape, counts: None, cache: Arc::default(), pool: Arc::default() }
+        Self { shape, counts: None, cache: Arc::default() }
     }
 
     /// A copy for one query, which counts its findings and shares the decoded models.
     #[cfg(feature = "files")]
     pub fn counting(&self) -> Self {
-        let (shape, cache, pool) = (self.shape.clone(), Arc::clone(&self.cache), Arc::clone(&self.pool));
-        Self { shape, counts: Some(Arc::default()), cache, pool }
+        Self { shape: self.shape.clone(), counts: Some(Arc::default()), cache: Arc::clone(&self.cache) }
     }
 
     fn restore(&self, bytes: &[u8], spec: &Spec, key_types: Vec<DataType>, pool: &ThreadPool) -> Result<Arc<Cached>> {
@@ -116,7 +114,7 @@ impl Batch<'_> {
             counts.inspect(|counts| counts.add(Finding::NullModel, &self.spec.column_names(), columns[0].len()));
             return Ok(unjudged(self.spec.function.output, &columns[0]));
         };
-        let keys: Vec<ArrayRef> = self.places.keys.iter().map(|(place, _)| array(place)).collect::<Result<_>>()?;
+        let keys: Vec<ArrayRef> = self.places.keys.columns.iter().map(array).collect::<Result<_>>()?;
         let replacements = self.places.replacement.as_ref().map(array).transpose()?;
         let cached = self.scorer.restore(
             model,
@@ -189,13 +187,7 @@ impl ScalarUDFImpl for Scorer {
             _ => Ok(Given::Varying),
         };
         let (spec, places) = bind(&self.shape, &types, given, |number| number)?;
-        let pool = match self.pool.get() {
-            Some(pool) => pool,
-            None => {
-                let pool = thread_pool(call.config_options.execution.target_partitions)?;
-                self.pool.get_or_init(|| pool)
-            }
-        };
+        let pool = &shared_pool(call.config_options.execution.target_partitions)?;
         let model = places.model.map(|place| &call.args[place]);
         let batch = Batch { scorer: self, spec, places, call: &call, pool };
         let results = match model {

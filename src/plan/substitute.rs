@@ -16,8 +16,9 @@ use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::bind::{Bound, job_of};
+use super::calls::Calls;
 use super::config::OutlierOptions;
-use super::exec::{Calls, OutlierExec};
+use super::exec::OutlierExec;
 use super::pick::Pick;
 use super::rescan::scan_for_fit;
 use super::shape::Shape;

@@ -16,7 +16,8 @@ use super::accumulator::Collector;
 use super::shape::{Role, Shape, describe_filter, describe_over};
 use crate::methods::functions::Function;
 use crate::methods::options::{MODEL, WITH, holds_models};
-use crate::model::spec::{Column, result_field};
+use crate::model::result_type::result_field;
+use crate::model::spec::Column;
 
 /// Arguments are never coerced: each type is computed as it is.
 pub static UNCOERCED: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));

@@ -18,7 +18,7 @@ use super::call::{Call, given};
 use super::udf::Marker;
 use crate::methods::settings::Given;
 use crate::model::column::plain_type;
-use crate::model::job::Job;
+use crate::model::job::plan::Job;
 
 /// The analyzer rule that runs [`validate`]. It must come before type coercion.
 #[derive(Debug)]

@@ -69,7 +69,7 @@ pub fn about(source: &Source<'_>, column: &SummaryRow, histogram: &Histogram, is
     if !is_measurement {
         return all;
     }
-    if column.has_too_few_for_zscore() {
+    if column.too_few_values {
         let text = "Among so few, no z-score can pass the threshold. Use the MAD rule.";
         all.push(advice("Too few values for z-scores", text, Some("method = 'mad'".to_string())));
     }

@@ -3,11 +3,12 @@
 use datafusion::common::Result;
 use serde::Serialize;
 
-use super::advice::{self, Advice};
-use super::groups::{self, Groups};
-use super::histogram::{self, Histogram};
+use super::advice::Advice;
+use super::groups::Groups;
+use super::histogram::Histogram;
 use super::source::{Source, list_option};
 use super::summary::{Marker, Summary, SummaryRow};
+use super::{advice, groups, histogram};
 
 #[derive(Serialize)]
 pub struct Column {
@@ -26,7 +27,7 @@ pub struct Column {
 pub async fn gather(source: &Source<'_>) -> Result<Vec<Column>> {
     let options = format!("{}{}", list_option("columns", &source.named), source.method_option());
     let mut rows: Vec<SummaryRow> =
-        source.query(&format!("SELECT * FROM outlier_summary({}{options})", source.sql)).await?;
+        source.query(&format!("SELECT * FROM outlier_summary({}, details = true{options})", source.sql)).await?;
     let share = |row: &SummaryRow| row.summary.outlier_share.unwrap_or(0.0);
     rows.sort_by(|a, b| share(b).total_cmp(&share(a)));
     rows.sort_by_key(|row| left_out(source, row).is_some());
@@ -55,7 +56,7 @@ fn left_out(source: &Source<'_>, row: &SummaryRow) -> Option<String> {
     if source.named.is_empty() && source.by.contains(&row.column_name) {
         return Some("it is a by key".to_string());
     }
-    row.left_out()
+    row.left_out.clone()
 }
 
 /// They come first, so each keeps its place.

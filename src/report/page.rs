@@ -5,11 +5,12 @@ use plotly::Plot;
 use serde::Serialize;
 
 use super::column::{Column, measurements};
-use super::extremes::{self, Extremes};
-use super::remedies::{self, RuleCount, Treatment};
-use super::scatter::{self, Scatter};
+use super::extremes::Extremes;
+use super::remedies::{RuleCount, Treatment};
+use super::scatter::Scatter;
 use super::source::Source;
-use super::timeline::{self, Timeline};
+use super::timeline::Timeline;
+use super::{extremes, remedies, scatter, timeline};
 
 const FRAME: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");

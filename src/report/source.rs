@@ -10,7 +10,8 @@ use tempfile::TempDir;
 use super::rows::{ReportRows, path_literal};
 use crate::helpers::place_of;
 use crate::model::column::plain_type;
-use crate::session::{Session, Target, meant, without_notices};
+use crate::names::meant;
+use crate::session::{Session, Target, without_notices};
 
 /// What to report. A name matches exactly, or else the one column that differs from it only in case.
 #[derive(Clone, Debug, Default)]

@@ -1,4 +1,4 @@
-//! A row of `outlier_summary`, and what its note says.
+//! A row of `outlier_summary`.
 
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +77,13 @@ impl Summary {
 #[derive(Deserialize)]
 pub struct SummaryRow {
     pub column_name: String,
-    note: Option<String>,
+    /// Why the column is no measurement. This and the next three are given only with `details = true`.
+    pub left_out: Option<String>,
+    marker: Option<f64>,
+    #[serde(default)]
+    marker_count: u64,
+    #[serde(default)]
+    pub too_few_values: bool,
     #[serde(flatten)]
     pub summary: Summary,
 }
@@ -90,24 +96,7 @@ pub struct Marker {
 }
 
 impl SummaryRow {
-    fn notes(&self) -> impl Iterator<Item = &str> {
-        self.note.as_deref().unwrap_or("").split("; ")
-    }
-
-    /// Why the column is no measurement.
-    pub fn left_out(&self) -> Option<String> {
-        self.notes().find_map(|note| note.strip_prefix("left out: ")).map(String::from)
-    }
-
     pub fn marker(&self) -> Option<Marker> {
-        self.notes().find_map(|note| {
-            let (value, rest) = note.split_once(" occurs ")?;
-            let (repeats, _) = rest.split_once(" times and looks like a marker")?;
-            Some(Marker { value: value.parse().ok()?, repeats: repeats.parse().ok()? })
-        })
-    }
-
-    pub fn has_too_few_for_zscore(&self) -> bool {
-        self.notes().any(|note| note.starts_with("no z-score among"))
+        self.marker.map(|value| Marker { value, repeats: self.marker_count })
     }
 }

@@ -11,7 +11,7 @@ use super::number::{count, counted, percent};
 use super::source::Source;
 use super::strip::{Cell, MARGIN, Strip};
 use super::summary::Summary;
-use crate::session::visible;
+use crate::message::visible;
 
 const LEGEND: &str = "├─▒┃▒─┤ is a box plot, • an outlier, and « or » values far beyond the plot.";
 const NARROWEST: usize = 30;

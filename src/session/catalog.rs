@@ -1,11 +1,11 @@
 //! The session's tables. Those that are files are opened when first used, and again when the files have changed.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::{fmt, io};
 
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
@@ -14,37 +14,19 @@ use datafusion::datasource::TableType;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use tempfile::NamedTempFile;
 
-use super::kind::{Compression, Kind, STANDARD_INPUT, in_home};
-use super::names::meant;
+use super::kind::{Compression, Kind, STANDARD_INPUT};
 use super::read::listing::{Listed, list};
-use super::read::options::ReadOptions;
-use super::read::{Opened, Reader, TextColumn, cannot_read};
+use super::read::reader::{Opened, Reader, TextColumn, cannot_read};
+use super::read::source::Source;
 use super::snapshot::Snapshot;
 use super::watch::Watch;
 use crate::helpers::locked;
-use crate::plan::threads::{on_pool, thread_pool};
+use crate::names::meant;
+use crate::plan::threads::{blocking_pool, on_pool, shared_pool};
 use crate::stats::stop::{Stop, StopOnDrop};
 
 /// Beside one for each named table. Each can hold parsed rows, so a long session must let go of some.
 const MOST_OPENED: usize = 16;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Source {
-    pub path: PathBuf,
-    pub options: ReadOptions,
-}
-
-impl Source {
-    pub fn at(path: impl AsRef<Path>) -> Self {
-        Self { path: in_home(path.as_ref()), options: ReadOptions::default() }
-    }
-
-    /// Whether it can be read only once.
-    pub fn is_pipe(&self) -> bool {
-        self.path == Path::new(STANDARD_INPUT)
-            || self.path.metadata().is_ok_and(|about| !about.is_file() && !about.is_dir())
-    }
-}
 
 #[derive(Clone)]
 enum Entry {
@@ -147,15 +129,18 @@ impl Catalog {
                     (files.clone(), source.options.clone(), Arc::clone(&self.watch), guard.stop());
                 let runtime = Arc::clone(&self.runtime);
                 let open = move || Reader::new(files, options, &runtime, watch, stop).open(kind);
-                Arc::new(on_pool(Arc::new(thread_pool(self.threads)?), open).await?)
+                Arc::new(on_pool(shared_pool(self.threads)?, open).await?)
             }
         };
         let most = MOST_OPENED + self.table_names().len();
         let table = match is_pipe {
             true => Arc::clone(&opened.table),
-            false => {
-                Arc::new(Snapshot { table: Arc::clone(&opened.table), source: source.clone(), files: files.clone() })
-            }
+            false => Arc::new(Snapshot {
+                table: Arc::clone(&opened.table),
+                file_metadata: opened.file_metadata.clone(),
+                source: source.clone(),
+                files: files.clone(),
+            }),
         };
         let mut all = locked(&self.opened);
         all.push(Kept { source, files, opened });
@@ -177,7 +162,7 @@ impl Catalog {
                     Some(STANDARD_INPUT) => Ok(io::copy(&mut io::stdin(), &mut file)?),
                     _ => Ok(io::copy(&mut File::open(path)?, &mut file)?),
                 };
-                on_pool(Arc::new(thread_pool(1)?), fill).await?;
+                on_pool(blocking_pool(1)?, fill).await?;
                 locked(&self.pipes).insert(source.path.clone(), Arc::clone(&copy));
                 copy
             }

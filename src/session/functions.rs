@@ -4,20 +4,12 @@ use std::collections::BTreeMap;
 
 use datafusion::logical_expr::Documentation;
 
-use super::Session;
-use super::kind::Kind;
+use super::kind::READ_FUNCTIONS;
 use super::read::options::ReadOptions;
-use crate::methods::options::METHOD;
+use super::state::Session;
+use crate::methods::functions::METHOD;
 use crate::methods::tables::TABLE_FUNCTIONS;
 use crate::plan::udf::DOC_SECTION;
-
-pub const READ_FUNCTIONS: [(&str, Kind); 5] = [
-    ("read_csv", Kind::Csv),
-    ("read_parquet", Kind::Parquet),
-    ("read_json", Kind::Json),
-    ("read_arrow", Kind::Arrow),
-    ("read_xlsx", Kind::Xlsx),
-];
 
 impl Session {
     /// All functions by their names, table functions too. Ours are those in [`DOC_SECTION`].

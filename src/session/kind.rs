@@ -19,6 +19,14 @@ pub enum Compression {
     Zstd,
 }
 
+pub const READ_FUNCTIONS: [(&str, Kind); 5] = [
+    ("read_csv", Kind::Csv),
+    ("read_parquet", Kind::Parquet),
+    ("read_json", Kind::Json),
+    ("read_arrow", Kind::Arrow),
+    ("read_xlsx", Kind::Xlsx),
+];
+
 pub const EXTENSIONS: &str = ".parquet, .csv, .tsv, .json, .ndjson, .jsonl, .arrow or .xlsx";
 
 impl Kind {

@@ -35,8 +35,10 @@ fn of_own_groups() -> Vec<u64> {
 }
 
 pub fn runtime(limit: Option<usize>) -> Result<Arc<RuntimeEnv>> {
-    match limit.or_else(usual_memory_limit) {
-        Some(bytes) => RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(bytes))).build_arc(),
-        None => RuntimeEnvBuilder::new().build_arc(),
+    // Parsed text is spilled too, and may be far more than DataFusion's default quota.
+    let mut builder = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
+    if let Some(bytes) = limit.or_else(usual_memory_limit) {
+        builder = builder.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
     }
+    builder.build_arc()
 }

@@ -86,12 +86,12 @@ pub struct FileMetadata {
 }
 
 impl FileMetadata {
-    /// The extent of one file's geometry does not hold for a table of several.
-    pub fn new(mut entries: HashMap<String, String>, is_only_file: bool) -> Self {
+    pub fn new(mut entries: HashMap<String, String>) -> Self {
         let mut parsed =
             |key| entries.remove(key).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
         let (mut geo, pandas): (Value, Value) = (parsed("geo"), parsed("pandas"));
-        let columns = geo.get_mut("columns").and_then(Value::as_object_mut).filter(|_| !is_only_file);
+        // The extent and the kinds of the geometry would not hold once rows are removed or added. Both are optional.
+        let columns = geo.get_mut("columns").and_then(Value::as_object_mut);
         for column in columns.into_iter().flat_map(|columns| columns.values_mut()).filter_map(Value::as_object_mut) {
             column.remove("bbox");
             column.insert("geometry_types".into(), json!([]));
@@ -148,17 +148,29 @@ impl ColumnMetadata {
         field.metadata_mut().insert(COLUMN_METADATA_KEY.into(), json!(self).to_string());
         field.into()
     }
+}
 
-    pub fn is_geometry(&self) -> bool {
-        let is_spatial = |own: &Annotation| matches!(own, Annotation::Geometry { .. } | Annotation::Geography { .. });
-        self.geo.is_some() || self.annotations.iter().flatten().any(is_spatial)
-    }
+/// Whether the same value would mean different things in the two columns, as in two coordinate systems or in periods
+/// of a month and of a day.
+pub fn differ_in_meaning(a: &Field, b: &Field) -> bool {
+    let geometry = |field: &Field| {
+        let ColumnMetadata { mut annotations, geo, .. } = ColumnMetadata::of(field);
+        annotations.retain(|own| matches!(own, Some(Annotation::Geometry { .. } | Annotation::Geography { .. })));
+        let system = geo.map(|(entry, _)| ["encoding", "crs", "edges"].map(|key| entry.get(key).cloned()));
+        (system.is_some() || !annotations.is_empty()).then_some((system, annotations))
+    };
+    let extension = |field: &'_ Field| {
+        Some((field.extension_type_name()?.to_owned(), field.extension_type_metadata().map(str::to_owned)))
+    };
+    a.metadata() != b.metadata()
+        && (geometry(a).zip(geometry(b)).is_some_and(|(a, b)| a != b)
+            || extension(a).zip(extension(b)).is_some_and(|(a, b)| a != b))
 }
 
 /// The schema for a file: with the entries of GeoParquet and pandas made anew for its columns, and without ours.
 pub fn restored(schema: &Schema) -> Schema {
     let columns: Vec<ColumnMetadata> = schema.fields().iter().map(|field| ColumnMetadata::of(field)).collect();
-    let mut metadata = FileMetadata::new(schema.metadata().clone(), true).rest;
+    let mut metadata = FileMetadata::new(schema.metadata().clone()).rest;
     metadata.extend(geo_entry(schema, &columns).map(|entry| ("geo".into(), entry.to_string())));
     metadata.extend(pandas_entry(schema, &columns).map(|entry| ("pandas".into(), entry.to_string())));
     let fields = schema.fields().iter().zip(&columns).map(|(field, column)| {

@@ -12,17 +12,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::syntax::{first_argument, is_table_function};
+use crate::names::meant;
 use crate::plan::named_windows::normalised;
-
-/// The one of `names` that is `typed` exactly, or else the only one that is so in another case.
-pub fn meant<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
-    let is_alike = |name: &&String| {
-        if typed.is_ascii() { name.eq_ignore_ascii_case(typed) } else { name.to_lowercase() == typed.to_lowercase() }
-    };
-    let alike: Vec<&String> = names.into_iter().filter(is_alike).collect();
-    let is_unique = alike.iter().all(|name| *name == alike[0]);
-    alike.iter().find(|name| **name == typed).or(alike.first().filter(|_| is_unique)).copied()
-}
 
 /// Returns whether `name` is one of `names`.
 pub fn resolve<'a>(name: &mut Ident, names: impl IntoIterator<Item = &'a String>) -> bool {

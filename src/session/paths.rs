@@ -10,10 +10,10 @@ use datafusion::sql::sqlparser::ast::{
     Value, VisitorMut,
 };
 
-use super::catalog::{Catalog, Source};
-use super::functions::READ_FUNCTIONS;
-use super::kind::{Kind, STANDARD_INPUT, table_name};
+use super::catalog::Catalog;
+use super::kind::{Kind, READ_FUNCTIONS, STANDARD_INPUT, table_name};
 use super::read::options::{ReadOptions, Typed};
+use super::read::source::Source;
 use super::syntax::{first_argument, is_table_function};
 use crate::functions::option;
 

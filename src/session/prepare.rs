@@ -11,15 +11,16 @@ use datafusion::sql::sqlparser::ast::{ObjectName, Query, visit_relations_mut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-use super::Session;
-use super::catalog::Source;
 use super::kind::Kind;
-use super::message::with_remedy;
+use super::mixed_columns::reconcile_metadata;
 use super::names::Binder;
 use super::paths::FindTables;
-use super::read::TextColumn;
 use super::read::options::ReadOptions;
+use super::read::reader::TextColumn;
+use super::read::source::Source;
+use super::remedies::with_remedy;
 use super::spelling::Respell;
+use super::state::Session;
 use super::syntax::visit;
 use super::unsupported::{refuse_ignored_syntax, refuse_unknown_replacements};
 use super::write::option_text;
@@ -68,7 +69,7 @@ impl Session {
         // The analyzer would come too late for a view, whose plan is coerced when it is stored.
         validate(&plan)?;
         refuse_windows_over_text_dates(&plan, &self.catalog.text_columns())?;
-        Ok(plan)
+        reconcile_metadata(plan)
     }
 
     /// `CREATE EXTERNAL TABLE` without columns asks for what `add_table` does. Returns whether this was one.

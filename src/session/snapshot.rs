@@ -3,24 +3,41 @@
 //! A view or a prepared statement holds the table that it was made with. Without this check, it would give the old
 //! rows of a CSV file that was replaced, and miss the files that were added to a folder.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result, exec_err};
-use datafusion::datasource::TableType;
-use datafusion::logical_expr::Expr;
+use datafusion::datasource::{TableType, source_as_provider};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::catalog::Source;
 use super::read::listing::{Listed, list};
+use super::read::source::Source;
 
 #[derive(Debug)]
 pub struct Snapshot {
     pub table: Arc<dyn TableProvider>,
+    pub file_metadata: HashMap<String, String>,
     pub source: Source,
     pub files: Vec<Listed>,
+}
+
+/// The keys, such as a licence, that all the files from which a query takes its rows have alike.
+pub fn file_metadata_of(plan: &LogicalPlan) -> HashMap<String, String> {
+    if let LogicalPlan::TableScan(scan) = plan {
+        let table = source_as_provider(&scan.source).ok();
+        let own =
+            table.as_ref().and_then(|table| table.downcast_ref::<Snapshot>()).map(|own| own.file_metadata.clone());
+        return own.or_else(|| Some(file_metadata_of(scan.source.get_logical_plan()?.as_ref()))).unwrap_or_default();
+    }
+    let shared = |mut all: HashMap<String, String>, other: HashMap<String, String>| {
+        all.retain(|key, value| other.get(key) == Some(value));
+        all
+    };
+    plan.inputs().into_iter().map(file_metadata_of).reduce(shared).unwrap_or_default()
 }
 
 #[async_trait]

@@ -1,15 +1,17 @@
 //! A script as statements, with its variables bound.
 
-use datafusion::common::{DataFusionError, Result, plan_err};
-use datafusion::sql::parser::{self, DFParserBuilder};
+use datafusion::common::{DataFusionError, Result};
+use datafusion::sql::parser;
+use datafusion::sql::parser::DFParserBuilder;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::message::message;
 use super::tokens::{check_depth, keyword_of, with_implicit_selects};
+use crate::error::UsageError;
+use crate::message::message;
 
 /// One parsed statement, for [`Session::run`](super::Session::run).
 #[derive(Clone, Debug)]
@@ -105,7 +107,7 @@ fn bound(tokens: &[TokenWithSpan], first: Keyword, variables: &[(String, String)
             Some((_, path)) if is_target => token.token = Token::SingleQuotedString(path.clone()),
             Some((_, value)) => token.token = literal(value),
             None if first == Keyword::PREPARE || !placeholder.starts_with('$') => {}
-            None => return plan_err!("{placeholder} on line {line} has no value. Give it one: --var {name}=VALUE"),
+            None => return Err(UsageError::UnboundVariable { name: name.into(), line }.into()),
         }
     }
     Ok(tokens)

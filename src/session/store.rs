@@ -1,12 +1,12 @@
 //! The local file system, with column chunks read by the thread that decodes them.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
+use std::{fmt, io};
 
 use async_trait::async_trait;
 use bytes::Bytes;

@@ -6,8 +6,9 @@ use datafusion::common::{DataFusionError, Result, SchemaError, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, WriteOp};
 use datafusion::sql::parser;
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::ast::{
-    self, Assignment, BinaryOperator, ColumnDef, ColumnOption, DataType, ExactNumberInfo, Expr, FromTable, Function,
+    Assignment, BinaryOperator, ColumnDef, ColumnOption, DataType, ExactNumberInfo, Expr, FromTable, Function,
     FunctionArg, FunctionArguments, GroupByExpr, Ident, JoinConstraint, JoinOperator, ObjectType, PipeOperator, Query,
     Select, SelectItem, Set, SetExpr, Statement, TableAlias, TableFactor, UnaryOperator, VisitorMut,
     WildcardAdditionalOptions,

@@ -9,9 +9,10 @@ use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::kernels::{append_picked, count, count_in, fill_bitmap, vectorised};
+use super::kernels::{append_picked, count, count_in, fill_bitmap};
 use super::raw;
 use super::select::select;
+use super::simd::vectorised;
 use super::value::{Interval, Value};
 
 /// How far a first bracket reaches to each side, in standard errors of the sample's quantile.

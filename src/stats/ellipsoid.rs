@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::kernels::vectorised;
 use super::points::{PARALLEL_VALUES, Points};
 use super::scatter::{BLOCK, dot, moments, row_start, sum_in_stretches, sums};
+use super::simd::vectorised;
 use super::stop::{Stop, Stopped};
 
 /// A column with less than this share of its variance left after the earlier columns follows from them.

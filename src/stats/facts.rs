@@ -145,3 +145,30 @@ pub fn mean_and_deviation_of<F: Facts + ?Sized>(facts: &mut F, ddof: u64) -> Ask
 fn middle_ranks(count: u64) -> [u64; 2] {
     [(count - 1) / 2, count / 2]
 }
+
+/// Repeats passes over the values until every fit has its result. Returns those in the order of `fits`.
+///
+/// `attempt` gives a fit's result, or else the empty state that it needs filled. `pass` fills all those states in one
+/// reading of the values, and hands each back to its fit, whose index stands beside it.
+pub fn run_passes<Fit, State, Output, Error>(
+    fits: &mut [Fit],
+    mut attempt: impl FnMut(usize, &mut Fit) -> Result<Result<Output, State>, Error>,
+    mut pass: impl FnMut(Vec<(usize, State)>, &mut [Fit]) -> Result<(), Error>,
+) -> Result<Vec<Output>, Error> {
+    let mut outputs: Vec<Option<Output>> = fits.iter().map(|_| None).collect();
+    loop {
+        let mut pending = Vec::new();
+        for (index, (fit, output)) in
+            fits.iter_mut().zip(&mut outputs).enumerate().filter(|(_, (_, output))| output.is_none())
+        {
+            match attempt(index, fit)? {
+                Ok(result) => *output = Some(result),
+                Err(state) => pending.push((index, state)),
+            }
+        }
+        if pending.is_empty() {
+            return Ok(outputs.into_iter().flatten().collect());
+        }
+        pass(pending, fits)?;
+    }
+}

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::draws::Draws;
-use super::kernels::vectorised;
 use super::points::Points;
+use super::simd::vectorised;
 use super::stop::{Stop, Stopped};
 use super::value::Value;
 

@@ -12,9 +12,10 @@ use std::ops::Sub;
 
 use rayon::prelude::*;
 
-use super::kernels::{vectorised, word};
+use super::kernels::word;
 use super::order::sortable;
 use super::points::PARALLEL_VALUES;
+use super::simd::vectorised;
 
 pub const LEAF: usize = 64;
 

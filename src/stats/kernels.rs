@@ -1,45 +1,7 @@
 //! Loops shaped so that the compiler vectorises them, for whichever processor runs them.
 
-use multiversion::multiversion;
-
+use super::simd::vectorised;
 use super::value::{Interval, Value};
-
-/// Runs `kernel` compiled for the widest vector instructions that this processor has.
-/// Only what is inlined into it gains, so mark the closure `#[inline(always)]`.
-#[multiversion(targets(
-    "x86_64+avx512f+avx512bw+avx512dq+avx512vl+bmi1+bmi2+popcnt",
-    "x86_64+avx2+fma+bmi1+bmi2+popcnt"
-))]
-pub fn vectorised<R, F: FnOnce() -> R>(kernel: F) -> R {
-    kernel()
-}
-
-const LANES: usize = 16;
-
-/// Folds into independent pairs of accumulators: one float accumulator cannot be vectorised.
-pub fn fold_lanes<T: Copy, A: Copy>(
-    values: &[T],
-    start: (A, A),
-    step: impl Fn((A, A), T) -> (A, A) + Copy,
-) -> ([A; LANES], [A; LANES]) {
-    let (blocks, rest) = values.as_chunks::<LANES>();
-    let (mut first, mut second) = vectorised(
-        #[inline(always)]
-        move || {
-            let (mut first, mut second) = ([start.0; LANES], [start.1; LANES]);
-            for block in blocks {
-                for lane in 0..LANES {
-                    (first[lane], second[lane]) = step((first[lane], second[lane]), block[lane]);
-                }
-            }
-            (first, second)
-        },
-    );
-    for (lane, &value) in rest.iter().enumerate() {
-        (first[lane], second[lane]) = step((first[lane], second[lane]), value);
-    }
-    (first, second)
-}
 
 /// A bit for each of 64 lanes, the first lowest.
 #[inline(always)]

@@ -10,8 +10,7 @@ use rayon::prelude::*;
 use super::kernels::{append_picked, bitmap};
 use super::order::sort_by_key;
 use super::real::Real;
-use super::select::select;
-use super::sliding::first_from;
+use super::select::{first_from, select};
 use super::value::Value;
 
 /// Of at least one value.

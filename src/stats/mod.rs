@@ -28,6 +28,7 @@ pub mod screen;
 pub mod search;
 pub mod select;
 pub mod shuffle;
+pub mod simd;
 pub mod sliding;
 pub mod sorted_tree;
 pub mod steps;

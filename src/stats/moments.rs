@@ -3,9 +3,9 @@
 use arrow::datatypes::i256;
 use serde::{Deserialize, Serialize};
 
-use super::kernels::fold_lanes;
 use super::number::Number;
 use super::real::Real;
+use super::simd::fold_lanes;
 use super::totals::Total;
 use super::value::Value;
 

@@ -1,29 +1,27 @@
 //! Values as their bytes, for states that travel between the processes of one build.
 
 use arrow::buffer::{Buffer, ScalarBuffer};
-use arrow::datatypes::ToByteSlice;
+use arrow::datatypes::{ArrowNativeType, ToByteSlice};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serializer};
 use serde_bytes::ByteBuf;
 
-use super::value::Value;
-
-pub fn serialize<T: Value, S: Serializer>(values: &[T], serializer: S) -> Result<S::Ok, S::Error> {
+pub fn serialize<T: ArrowNativeType, S: Serializer>(values: &[T], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(values.to_byte_slice())
 }
 
-pub fn deserialize<'de, T: Value, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+pub fn deserialize<'de, T: ArrowNativeType, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     Ok(ScalarBuffer::from(Buffer::from_slice_ref(ByteBuf::deserialize(deserializer)?.as_slice())).to_vec())
 }
 
 pub mod one {
     use super::*;
 
-    pub fn serialize<T: Value, S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<T: ArrowNativeType, S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
         super::serialize(&[*value], serializer)
     }
 
-    pub fn deserialize<'de, T: Value, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+    pub fn deserialize<'de, T: ArrowNativeType, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
         super::deserialize(deserializer)?.pop().ok_or_else(|| D::Error::custom("a value is missing"))
     }
 }

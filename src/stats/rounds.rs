@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::brackets::{Brackets, FIRST_REACH};
-use super::facts::{Asked, Facts, Pending, Ranked};
+use super::facts::{Asked, Facts, Pending, Ranked, run_passes};
 use super::held::{Center, Held};
 use super::kernels::{count_in, gather_distinct, keep_in};
 use super::moments::{Moments, sum_of_cubes};
@@ -98,12 +98,9 @@ impl<'a, T: Value> Rounds<'a, T> {
 
     /// Runs `fit` again after each round, until none of its questions is pending.
     pub fn settle<R>(&mut self, stop: &Stop, mut fit: impl FnMut(&mut dyn Facts) -> Asked<R>) -> Result<R, Stopped> {
-        loop {
-            match fit(self) {
-                Ok(result) => return Ok(result),
-                Err(Pending) => self.round(stop)?,
-            }
-        }
+        let results =
+            run_passes(std::slice::from_mut(self), |_, stats| Ok(fit(stats)), |_, stats| stats[0].round(stop));
+        Ok(results?.swap_remove(0))
     }
 
     fn round(&mut self, stop: &Stop) -> Result<(), Stopped> {

@@ -4,8 +4,8 @@ use std::ops::Add;
 
 use rayon::prelude::*;
 
-use super::kernels::vectorised;
 use super::points::Points;
+use super::simd::vectorised;
 use super::stop::{Stop, Stopped};
 use super::totals::{Total, two_sum};
 

@@ -5,9 +5,9 @@
 
 use rayon::prelude::*;
 
-use super::kernels::vectorised;
 use super::order::Order;
 use super::points::Points;
+use super::simd::vectorised;
 
 pub struct Shuffle<'a> {
     points: &'a Points,

@@ -7,6 +7,7 @@ use super::held::{Center, Held};
 use super::moments::{Moments, deviation};
 use super::real::{Real, Rounding, Span};
 use super::running::Running;
+use super::select::first_from;
 use super::sorted_tree::SortedTree;
 use super::value::{Interval, Value};
 
@@ -189,22 +190,4 @@ impl<T: Value> Facts for Sliding<'_, T> {
     fn medcouple(&mut self, median: Real) -> Asked<f64> {
         Held::new(self.values()).medcouple(median)
     }
-}
-
-/// The first of `places` that `holds`, or their end. All later ones must hold too. Quick if it is near `guess`.
-#[inline(always)]
-pub fn first_from(guess: usize, places: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut high) = (places.start, places.end);
-    let (mut probe, mut step) = (guess.min(high.saturating_sub(1)).max(low), 1);
-    while low < high {
-        if holds(probe) {
-            high = probe;
-            probe = probe.saturating_sub(step).max(low.midpoint(high));
-        } else {
-            low = probe + 1;
-            probe = (probe + step).min(low.midpoint(high));
-        }
-        step = (2 * step).min(places.end);
-    }
-    low
 }

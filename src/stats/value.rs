@@ -6,9 +6,9 @@ use arrow::datatypes::{ArrowNativeType, i256};
 use half::f16;
 use serde::{Deserialize, Serialize};
 
-use super::kernels::fold_lanes;
 use super::raw;
 use super::real::{Real, Rounding, Span, to_float};
+use super::simd::fold_lanes;
 use super::totals::{Total, two_sum};
 
 pub trait Value: ArrowNativeType {

@@ -7,11 +7,13 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
-use crate::methods::functions::Output;
+use crate::methods::choices::{Action, Choice};
+use crate::methods::functions::{METHOD, Output, TableFunction};
 use crate::methods::measurement::ruled_out_by_name;
-use crate::methods::options::{METHOD, MODEL, Opt, Setting, as_typed, listed, number};
-use crate::methods::tables::{ACTION, AUDIT, CLEAN, COLUMNS, EXCLUDE, MISSING, PREFIX, SUMMARY, TableFunction};
+use crate::methods::options::{MODEL, Opt, Setting, as_typed, listed, number};
+use crate::methods::tables::{ACTION, AUDIT, CLEAN, COLUMNS, DETAILS, EXCLUDE, MISSING, PREFIX, SUMMARY};
 use crate::model::column::{ColumnType, plain_type};
+use crate::names::meant;
 use crate::plan::shape::name_of;
 use crate::plan::syntax::{entries_of, items_of};
 
@@ -27,6 +29,7 @@ pub struct Arguments {
     /// `None` drops rows.
     pub treatment: Option<Output>,
     pub audit: bool,
+    pub details: bool,
     /// The options that are passed on to the row functions.
     pub for_the_method: Vec<(String, Expr)>,
 }
@@ -55,22 +58,23 @@ impl Arguments {
             for_the_method.push((METHOD.name.into(), lit("iqr")));
         }
 
-        let treatment = match reader.word(&ACTION)? {
-            Some("cap") => Some(Output::Cap),
-            Some("null") => Some(Output::Null),
-            Some("impute") => Some(Output::Impute),
+        let treatment = match reader.choice(&ACTION)? {
+            Some(Action::Cap) => Some(Output::Cap),
+            Some(Action::Null) => Some(Output::Null),
+            Some(Action::Impute) => Some(Output::Impute),
             None if function.name == CLEAN.name => {
                 return function.refuse(format!("say what to do with outliers. Add action = {}", ACTION.allowed));
             }
             _ => None,
         };
-        let audit = reader.word(&AUDIT)? == Some("true");
+        let audit = reader.choice(&AUDIT)? == Some(true);
         if audit && treatment.is_none() {
             return function.refuse(
                 "audit shows changed cells, and action = 'drop' changes none. To see the rows \
                 that it drops, use detect_outliers",
             );
         }
+        let details = reader.choice(&DETAILS)? == Some(true);
         let prefix = match reader.value(&PREFIX)? {
             None => String::new(),
             Some(Expr::Literal(text, _)) if matches!(text.try_as_str(), Some(Some(_))) => text.to_string(),
@@ -126,7 +130,7 @@ impl Arguments {
             !chooses_columns || (!is_key(field(place)) && ruled_out_by_name(field(place).name()).is_none())
         };
         let missing = reader.missing(columns.iter().copied().filter(may_measure))?;
-        Ok(Self { function, columns, chooses_columns, missing, prefix, treatment, audit, for_the_method })
+        Ok(Self { function, columns, chooses_columns, missing, prefix, treatment, audit, details, for_the_method })
     }
 }
 
@@ -159,10 +163,10 @@ impl Reader<'_> {
         ))
     }
 
-    fn word(&self, option: &Opt) -> Result<Option<&'static str>> {
+    fn choice<C: Choice>(&self, option: &Opt) -> Result<Option<C>> {
         let Some(value) = self.value(option)? else { return Ok(None) };
         match value.as_literal().and_then(|constant| option.allowed.admit(constant)) {
-            Some(Setting::Word(word)) => Ok(Some(word)),
+            Some(Setting::Word(word)) => Ok(C::from_word(word)),
             _ => self.not_allowed(option, value),
         }
     }
@@ -214,15 +218,13 @@ impl Reader<'_> {
                 Expr::Literal(text, _) if let Some(Some(text)) = text.try_as_str() => text,
                 other => return self.not_allowed(option, other),
             };
-            let matching = |is_match: fn(&str, &str) -> bool| -> Vec<usize> {
-                (0..schema.fields().len()).filter(|&place| is_match(schema.field(place).name(), name)).collect()
-            };
-            let exact = item
-                .try_as_col()
-                .filter(|column| column.relation.is_some())
+            let qualified = item.try_as_col().filter(|column| column.relation.is_some());
+            let found = meant(name, schema.fields().iter().map(|field| field.name()));
+            let all = (0..schema.fields().len()).filter(|&place| Some(schema.field(place).name()) == found);
+            match qualified
                 .and_then(|column| schema.maybe_index_of_column(column))
-                .map_or_else(|| matching(str::eq), |place| vec![place]);
-            match if exact.is_empty() { matching(str::eq_ignore_ascii_case) } else { exact }[..] {
+                .map_or_else(|| all.collect(), |place| vec![place])[..]
+            {
                 [place] if !places.contains(&place) => places.push(place),
                 [_] => return self.function.refuse(format!("{} names {name} twice. Name it once", option.name)),
                 _ => {

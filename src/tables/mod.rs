@@ -9,15 +9,15 @@ use arrow::datatypes::Field;
 use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::{Column, Result, ScalarValue, UnnestOptions};
 use datafusion::functions::core::expr_fn::get_field;
-
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit, when};
 
-use crate::methods::functions::{Function, Output};
+use crate::methods::functions::{Function, Output, TableFunction};
 use crate::methods::settings::Settings;
-use crate::methods::tables::{CLEAN, DETECT, SUMMARY, TableFunction};
-use crate::model::job::{self, Job};
-use crate::model::spec::{self, Spec};
+use crate::methods::tables::{CLEAN, DETECT, SUMMARY};
+use crate::model::job::plan::Job;
+use crate::model::spec::Spec;
 use crate::model::summary::cell_names;
+use crate::model::{job, spec};
 use crate::plan::call::Call;
 use crate::plan::validate::check_options;
 use arguments::Arguments;
@@ -84,11 +84,16 @@ impl Table {
         let rows = Expr::Column(Column::new_unqualified(ROWS));
         let mut exprs = Vec::new();
         for (number, name) in key_names.iter().enumerate() {
-            let name = if cell_names().any(|cell| cell == name) { format!("by_{name}") } else { name.clone() };
+            let name = if cell_names(self.arguments.details).any(|cell| cell == name) {
+                format!("by_{name}")
+            } else {
+                name.clone()
+            };
             exprs.push(get_field(rows.clone(), number.to_string()).alias(name));
         }
         exprs.extend(
-            cell_names().map(|name| get_field(rows.clone(), name).alias(format!("{}{name}", self.arguments.prefix))),
+            cell_names(self.arguments.details)
+                .map(|name| get_field(rows.clone(), name).alias(format!("{}{name}", self.arguments.prefix))),
         );
         LogicalPlanBuilder::from(self.input)
             .aggregate(Vec::<Expr>::new(), [call.into_expr()?.alias(ROWS)])?
@@ -112,7 +117,10 @@ impl Table {
             chooses_columns: self.arguments.chooses_columns,
         };
         let mut job = Job::default();
-        job.add(spec, job::Arguments { columns: (0..self.arguments.columns.len()).collect(), ..Default::default() })?;
+        job.add(
+            spec,
+            job::arguments::Arguments { columns: (0..self.arguments.columns.len()).collect(), ..Default::default() },
+        )?;
         let empty = fields().map(|field| new_empty_array(field.data_type())).collect();
         ScalarValue::try_from_array(&Arc::new(job).aggregate([Ok(empty)])?, 0)
     }

@@ -6,6 +6,7 @@ import json
 import duckdb
 import fastparquet
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
@@ -65,7 +66,7 @@ def test_the_types_of_duckdb_come_back(outliers, tmp_path):
 
 def test_geoparquet_stays_geoparquet(outliers, tmp_path):
     def write(name, crs):
-        column = {"encoding": "WKB", "geometry_types": ["Point"], "crs": crs}
+        column = {"encoding": "WKB", "geometry_types": [], "crs": crs}
         geo = {"version": "1.0.0", "primary_column": "place", "columns": {"place": column}}
         metadata = {"geo": json.dumps(geo), "licence": "CC0"}
         pq.write_table(pa.table({"x": [1.0], "place": [POINT]}, metadata=metadata), tmp_path / name)
@@ -78,7 +79,26 @@ def test_geoparquet_stays_geoparquet(outliers, tmp_path):
     outliers("COPY (SELECT x, encode(place, 'hex') AS place FROM 'in.parquet') TO 'out.parquet'")
     assert b"geo" not in pq.read_metadata(tmp_path / "out.parquet").metadata
     write("in2.parquet", {"name": "another"})
-    assert "geometry in place" in outliers("FROM 'in*.parquet'", fails=True)
+    for mixed in [
+        "FROM 'in*.parquet'",
+        "FROM 'in.parquet' UNION ALL FROM 'in2.parquet'",
+        "CREATE TABLE t AS FROM 'in.parquet'; INSERT INTO t FROM 'in2.parquet'",
+    ]:
+        assert "coordinate systems" in outliers(mixed, fails=True)
+
+
+def test_metadata_does_not_get_in_the_way_of_a_recursive_query(outliers, tmp_path):
+    customers().to_parquet(tmp_path / "in.parquet")
+    from_file = "SELECT visits AS n FROM 'in.parquet' WHERE x = 0 UNION ALL SELECT n + 1 FROM r WHERE n < 3"
+    to_file = "SELECT 2 AS n UNION ALL SELECT visits FROM r JOIN 'in.parquet' ON visits = n + 1"
+    for terms in [from_file, to_file]:
+        assert outliers(f"WITH RECURSIVE r AS ({terms}) SELECT count(*) AS n FROM r") == "n\n3\n"
+
+
+def test_the_categories_of_polars_can_be_written(outliers, tmp_path):
+    pl.DataFrame({"kind": pl.Series(["a", None, "b"], dtype=pl.Categorical)}).write_ipc(tmp_path / "in.arrow")
+    outliers("COPY (FROM 'in.arrow') TO 'out.parquet'")
+    assert pl.read_parquet(tmp_path / "out.parquet")["kind"].to_list() == ["a", None, "b"]
 
 
 def test_nested_times_keep_their_value(outliers, tmp_path):

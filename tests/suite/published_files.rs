@@ -43,6 +43,9 @@ fn a_line_that_might_be_data_is_never_left_out() {
     for file in [
         "name,age\nBob,unknown\nAnn,3\nEve,4\nMax,5\n",
         "name,a,b\nBob,refused,refused\nAnn,3,4\nEve,4,5\nMax,5,6\n",
+        "a,b\nND,ND\n3,4\n4,5\n5,6\n",
+        "a,b\nBDL,ND\n3,4\n4,5\n5,6\n",
+        "year,v\n2019,1\n2020,2\n2021,3\n\n2022 provisional,\n",
         "a,b\n<0.5,<0.1\n3,4\n4,5\n5,6\n",
         "name,a,b\nAnn,3,4\nEve,4,5\nMax,5,6\nBob,,\n",
         "name,a,b\nAnn,3,4\nEve,4,5\nMax,5,6\n\nBob,,\n",
@@ -64,6 +67,7 @@ fn a_line_that_might_be_data_is_never_left_out() {
 fn headers_marks_and_units_are_read_as_meant() {
     for (file, rows) in [
         ("\"h\" \"w\"\n\"a b\" 1 2\n\"c\" 3 4\n", "unnamed_1,h,w\na b,1,2\nc,3,4\n"),
+        ("\"v\"\n\"1\",5\n\"2\",6\n", "unnamed_1,v\n1,5\n2,6\n"),
         ("h\tw\ngene1\t1\t2\ngene2\t3\t4\n", "unnamed_1,h,w\ngene1,1,2\ngene2,3,4\n"),
         ("store,1,2,3\nA,100,110,90\nB,101,111,91\n", "store,1,2,3\nA,100,110,90\nB,101,111,91\n"),
         ("n,x\na,1\nb,***\nc,.a\nd,#NULL!\ne,: \nf,..\n", "n,x\na,1\nb,\nc,\nd,\ne,\nf,\n"),

@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
 use datafusion::dataframe::DataFrame;
+use datafusion_outliers::UsageError;
 use datafusion_outliers::{Format, Outcome, Session, Statement, Target, message};
 use futures::FutureExt;
 
@@ -32,7 +33,14 @@ impl Display for Failure {
 
 impl<E: Into<DataFusionError>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::Error(message(&error.into()))
+        let error = error.into();
+        let advice = match (UsageError::of(&error), error.find_root()) {
+            (Some(UsageError::NoTables { .. }), _) => ", name one on the command line, or add --demo".into(),
+            (Some(UsageError::UnboundVariable { name, .. }), _) => format!(". Give it one: --var {name}=VALUE"),
+            (_, DataFusionError::ResourcesExhausted(_)) => ". The limit is set by --memory-limit".into(),
+            _ => String::new(),
+        };
+        Self::Error(format!("{}{advice}", message(&error)))
     }
 }
 

@@ -8,9 +8,12 @@ use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use rayon::prelude::*;
 
-use super::{Batches, Local, Share, piles, sheets};
+use super::local::{Batches, Local};
+use super::record::Share;
+use super::{piles, sheets};
 use crate::model::column::joined;
 use crate::model::groups::comparable_key;
+use crate::model::job::ids::GroupingId;
 use crate::model::spool::{Kept, Spool, to_bytes};
 use crate::stats::by_group::sort_by_group;
 
@@ -21,7 +24,7 @@ const LEAST_BYTES: usize = 1 << 20;
 
 pub struct Split<'a, 'b> {
     pub local: Local<'a>,
-    pub grouping: usize,
+    pub grouping: GroupingId,
     pub chosen: &'b [Vec<usize>],
     /// Each level takes other bits of the hashes.
     pub depth: u32,
@@ -117,7 +120,7 @@ impl Split<'_, '_> {
             let arrays = arrays?;
             let (rows, mut hashes) = (Vec::from_iter(0..arrays[0].len() as u32), vec![0; arrays[0].len()]);
             let keys: Vec<ArrayRef> =
-                job.keys(self.grouping, &arrays).iter().map(comparable_key).collect::<Result<_>>()?;
+                job.groupings[self.grouping].keys(&arrays).iter().map(comparable_key).collect::<Result<_>>()?;
             create_hashes(&keys, &RandomState::with_seed(0x6275_636b_6574), &mut hashes)?;
             let bucket_of = |&hash: &u64| {
                 let own_bits = hash.rotate_left(7 * self.depth).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
@@ -181,7 +184,7 @@ impl Split<'_, '_> {
         let (rows, first) = &bucket.written[0];
         let first: Vec<ArrayRef> = first.iter().map(|kept| Ok(kept.load(*rows)?.slice(0, 1))).collect::<Result<_>>()?;
         let keys: Vec<ArrayRef> =
-            local.job.keys(self.grouping, &first).iter().map(comparable_key).collect::<Result<_>>()?;
+            local.job.groupings[self.grouping].keys(&first).iter().map(comparable_key).collect::<Result<_>>()?;
         let mut share = Share { keys: to_bytes(&keys)?.into(), ..Share::default() };
         piles::fit(local.job, Some(self.grouping), &local, room, &mut share)?;
         sheets::fit(local.job, Some(self.grouping), self.chosen, &local, room, &mut share)?;

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use datafusion::common::Result;
-use rayon::prelude::*;
 
-use super::{Pass, Passes, Room, Share, buckets, decoded, piles, sheets};
-use crate::model::job::Job;
+use super::pass::Room;
+use crate::model::job::plan::Job;
 use crate::model::spool::Spool;
 
 /// One partition's batches, as the arrays that a job takes.
@@ -32,23 +31,5 @@ impl<'a> Local<'a> {
             Box::new(batches.map(|arrays| stop.check().map_or_else(|stopped| Err(stopped.into()), |()| arrays))) as _
         };
         Ok((self.read)()?.into_iter().map(checked).collect())
-    }
-}
-
-impl Passes for Local<'_> {
-    fn rows(&self) -> Option<u64> {
-        self.rows
-    }
-
-    fn fold(&self, pass: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let answer = |batches: Batches| match decoded(pass)? {
-            Pass::Piles(steps) => piles::answer(self.job, steps, batches),
-            Pass::Sheet(view, inquiry) => sheets::answer(self.job, &view, *inquiry, batches, self.room.stop),
-        };
-        self.partitions()?.into_par_iter().with_max_len(1).map(answer).collect()
-    }
-
-    fn by_group(&self, grouping: usize, chosen: &[Vec<usize>]) -> Result<Vec<Share>> {
-        buckets::Split { local: *self, grouping, chosen, depth: 0, apart: None }.fit()
     }
 }

@@ -4,21 +4,28 @@ use arrow::array::ArrayRef;
 use datafusion::common::Result;
 use serde_bytes::ByteBuf;
 
-use super::{Pass, Passes, Room, Share, decoded, encoded, unreadable};
+use super::pass::{Pass, Passes, Room};
+use super::record::Share;
+use super::wire::{decoded, encoded, unreadable};
 use crate::model::column::with_lane;
-use crate::model::job::{Job, Source};
-use crate::model::pile::{Intake, LeftOut, picked, usable};
+use crate::model::job::arguments::Source;
+use crate::model::job::ids::{GroupingId, RuleInputId};
+use crate::model::job::plan::{Job, RuleInput};
+use crate::model::pile::{Intake, picked, usable};
 use crate::model::request::Request;
+use crate::model::survey::LeftOut;
 use crate::model::table::{Outcome, outcomes};
+use crate::stats::facts::run_passes;
 use crate::stats::steps::{Step, Steps, bytes_of_steps};
 use crate::stats::totals::running_totals;
 use crate::stats::value::Value;
 
 /// Adds the outcomes of the piles of `grouping`, as if all rows were one group.
-pub fn fit(job: &Job, grouping: Option<usize>, passes: &dyn Passes, room: &Room, share: &mut Share) -> Result<()> {
-    let mut waiting: Vec<usize> = (0..job.piles.len()).filter(|&pile| job.piles[pile].0.grouping == grouping).collect();
-    let need = |&pile: &usize| {
-        let (intake, rows) = (&job.piles[pile].1, passes.rows().unwrap_or(0));
+pub fn fit(job: &Job, grouping: Option<GroupingId>, passes: &dyn Passes, room: &Room, share: &mut Share) -> Result<()> {
+    let own = RuleInputId::enumerate(&job.piles).filter(|(_, input)| input.source.grouping == grouping);
+    let mut waiting: Vec<RuleInputId> = own.map(|(id, _)| id).collect();
+    let need = |&pile: &RuleInputId| {
+        let (intake, rows) = (&job.piles[pile].intake, passes.rows().unwrap_or(0));
         if intake.keeps_values {
             bytes_of_steps(rows, intake.width()) + intake.sorting_bytes * rows as usize
         } else {
@@ -27,47 +34,35 @@ pub fn fit(job: &Job, grouping: Option<usize>, passes: &dyn Passes, room: &Room,
     };
     while !waiting.is_empty() {
         let fitting = running_totals(waiting.iter().map(need)).take_while(|&sum| sum <= room.bytes);
-        let wave: Vec<usize> = waiting.drain(..fitting.count().max(1)).collect();
+        let wave: Vec<RuleInputId> = waiting.drain(..fitting.count().max(1)).collect();
         let (reservation, bytes) = (room.reservation.new_empty(), wave.iter().map(need).sum());
         if reservation.try_grow(bytes).is_err() && bytes > 1 << 22 {
             return job.refuse_for_memory(bytes);
         }
-        let start = |pile: usize| {
-            let (intake, requests) = (&job.piles[pile].1, job.requests_of(pile));
-            let (draws_sample, folds_moments) = (intake.keeps_values, intake.folds_moments);
-            let asker: Box<dyn Asker> = with_lane!(intake.column.lane, T => {
-                let steps = Steps::new(draws_sample, folds_moments);
+        let start = |&pile: &RuleInputId| -> Box<dyn Asker> {
+            let RuleInput { intake, requests, .. } = &job.piles[pile];
+            with_lane!(intake.column.lane, T => {
+                let steps = Steps::new(intake.keeps_values, intake.folds_moments);
                 Box::new(Asking::<T> { requests, steps, left_out: LeftOut::default() })
-            });
-            (pile, asker)
+            })
         };
-        let mut askers: Vec<_> = wave.into_iter().map(start).collect();
-        loop {
-            let (mut steps, mut pending) = (Vec::new(), Vec::new());
-            for (pile, mut asker) in askers {
-                match asker.attempt()? {
-                    Ok(outcomes) => share.outcomes.push((
-                        pile,
-                        outcomes.iter().map(|outcome| encoded(outcome).map(ByteBuf::from)).collect::<Result<_>>()?,
-                    )),
-                    Err(step) => {
-                        steps.push((pile, step.into()));
-                        pending.push((pile, asker));
-                    }
-                }
-            }
-            if pending.is_empty() {
-                break;
-            }
-            let answers: Vec<Vec<ByteBuf>> = passes
-                .fold(&encoded(&Pass::Piles(steps))?)?
-                .into_iter()
-                .map(|answer| decoded(&answer))
-                .collect::<Result<_>>()?;
-            for (place, (_, asker)) in pending.iter_mut().enumerate() {
-                asker.take(&mut answers.iter().filter_map(|steps| steps.get(place)))?;
-            }
-            askers = pending;
+        let pass = |pending: Vec<(usize, Vec<u8>)>, askers: &mut [Box<dyn Asker + '_>]| {
+            let (indices, steps): (Vec<usize>, _) =
+                pending.into_iter().map(|(index, step)| (index, (wave[index], step.into()))).unzip();
+            let answers = passes.fold(&encoded(&Pass::Piles(steps))?)?;
+            let answers: Vec<Vec<ByteBuf>> =
+                answers.into_iter().map(|answer| decoded(&answer)).collect::<Result<_>>()?;
+            let mut indices = indices.into_iter().enumerate();
+            indices.try_for_each(|(place, index)| {
+                askers[index].take(&mut answers.iter().filter_map(|steps| steps.get(place)))
+            })
+        };
+        let results = run_passes(&mut Vec::from_iter(wave.iter().map(start)), |_, asker| asker.attempt(), pass)?;
+        for (&pile, outcomes) in wave.iter().zip(results) {
+            share.outcomes.push((
+                pile,
+                outcomes.iter().map(|outcome| encoded(outcome).map(ByteBuf::from)).collect::<Result<_>>()?,
+            ));
         }
     }
     Ok(())
@@ -81,14 +76,14 @@ trait Asker {
 }
 
 struct Asking<'a, T: Value> {
-    requests: Vec<&'a Request>,
+    requests: &'a [Request],
     steps: Steps<T>,
     left_out: LeftOut,
 }
 
 impl<T: Value> Asker for Asking<'_, T> {
     fn attempt(&mut self) -> Result<Result<Vec<Outcome>, Vec<u8>>> {
-        match self.steps.attempt(|facts| outcomes(&self.requests, facts, self.left_out)) {
+        match self.steps.attempt(|facts| outcomes(self.requests, facts, self.left_out)) {
             Ok(outcomes) => Ok(Ok(outcomes)),
             Err(step) => encoded(&step).map(Err),
         }
@@ -111,12 +106,12 @@ impl<T: Value> Asker for Asking<'_, T> {
 /// One partition's answer to a step for each of some piles.
 pub fn answer(
     job: &Job,
-    steps: Vec<(usize, ByteBuf)>,
+    steps: Vec<(RuleInputId, ByteBuf)>,
     batches: impl Iterator<Item = Result<Vec<ArrayRef>>>,
 ) -> Result<Vec<u8>> {
     let mut fillers: Vec<Box<dyn Filler>> = Vec::new();
     for (pile, step) in steps {
-        let (source, intake) = job.piles.get(pile).ok_or_else(|| unreadable("no such column"))?;
+        let RuleInput { source, intake, .. } = job.piles.get(pile.0).ok_or_else(|| unreadable("no such column"))?;
         fillers.push(with_lane!(intake.column.lane, T => {
             Box::new(Filling::<T> { source, intake, step: decoded(&step)?, left_out: vec![LeftOut::default()] })
         }));

@@ -7,17 +7,20 @@ use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{decoded, encoded, unreadable};
+use super::wire::{decoded, encoded, unreadable};
 use crate::format::v2::DetectorGroup;
 use crate::model::column::{joined, with_lane};
 use crate::model::detect::{Detection, GroupModel};
 use crate::model::groups::{Groups, comparable_key};
-use crate::model::job::{Fitted, Gatherer, Job, key_types};
+use crate::model::job::fitted::Fitted;
+use crate::model::job::gatherer::Gatherer;
+use crate::model::job::ids::{DetectorInputId, GroupingId, RuleInputId};
+use crate::model::job::plan::{Job, RuleInput};
 use crate::model::pile::fit_groups;
 use crate::model::request::{Request, Task};
 use crate::model::sheet;
 use crate::model::spool::{from_bytes, to_bytes};
-use crate::model::table::{Finished, Ledger, Outcome, Table};
+use crate::model::table::{FittedColumn, Ledger, Outcome, Table};
 use crate::stats::stop::Stop;
 use crate::stats::value::Value;
 
@@ -33,9 +36,9 @@ pub struct Record {
 pub struct Share {
     pub keys: ByteBuf,
     /// For some piles, for each request, every group's outcome.
-    pub outcomes: Vec<(usize, Vec<ByteBuf>)>,
+    pub outcomes: Vec<(RuleInputId, Vec<ByteBuf>)>,
     /// For some sheets, for each call, every group's model.
-    pub models: Vec<(usize, Vec<Vec<Option<DetectorGroup>>>)>,
+    pub models: Vec<(DetectorInputId, Vec<Vec<Option<DetectorGroup>>>)>,
 }
 
 impl Share {
@@ -45,7 +48,7 @@ impl Share {
         self.keys.len() + outcomes.chain(models.map(|model| model.detector.len() + model.examples.len())).sum::<usize>()
     }
 
-    fn outcomes_of(&self, pile: usize, request: usize) -> Result<&[u8]> {
+    fn outcomes_of(&self, pile: RuleInputId, request: usize) -> Result<&[u8]> {
         let found = self.outcomes.iter().find(|(own, _)| *own == pile).and_then(|(_, requests)| requests.get(request));
         found.map(|bytes| bytes.as_slice()).ok_or_else(|| unreadable("a column is missing"))
     }
@@ -69,14 +72,14 @@ impl Job {
     /// For each sheet, the columns that it uses.
     pub(super) fn chosen_by(&self, whole: &Share) -> Result<Vec<Vec<usize>>> {
         let mut chosen: Vec<Vec<usize>> =
-            self.sheets.iter().map(|(source, _)| (0..source.columns.len()).collect()).collect();
-        for (sheet, part) in
-            self.calls.iter().flat_map(|call| call.parts.iter().filter_map(|part| Some((call.sheet?, part))))
-        {
-            if part.request.task == Task::Choose
-                && matches!(decoded(whole.outcomes_of(part.pile, part.slot)?)?, Outcome::RuledOut(Some(_)))
-            {
-                chosen[sheet].retain(|&column| column != part.column);
+            self.sheets.iter().map(|input| (0..input.source.columns.len()).collect()).collect();
+        for (sheet, call) in self.calls.iter().filter_map(|call| Some((call.sheet?, call))) {
+            for (&(input, index), (_, request)) in call.requests.iter().zip(self.requests_of(call)) {
+                if request.task == Task::Choose
+                    && matches!(decoded(whole.outcomes_of(input, index)?)?, Outcome::RuledOut(Some(_)))
+                {
+                    chosen[sheet].retain(|&column| column != request.column_index);
+                }
             }
         }
         Ok(chosen)
@@ -86,26 +89,26 @@ impl Job {
     pub(super) fn share_of(
         &self,
         gatherer: Gatherer,
-        grouping: usize,
+        grouping: GroupingId,
         chosen: &[Vec<usize>],
         stop: &Stop,
     ) -> Result<Share> {
         let Gatherer { mut numberings, piles, sheets, .. } = gatherer;
-        let groups = Groups::merge(&key_types(&self.groupings[grouping]), vec![numberings.swap_remove(grouping)])?;
+        let groups = Groups::merge(&self.groupings[grouping].types, vec![numberings.swap_remove(grouping.0)])?;
         let mut share = Share {
             keys: to_bytes(&groups.keys.iter().map(comparable_key).collect::<Result<Vec<_>>>()?)?.into(),
             ..Share::default()
         };
         for (place, pile) in
-            piles.into_iter().enumerate().filter(|(place, _)| self.piles[*place].0.grouping == Some(grouping))
+            RuleInputId::enumerate(piles).filter(|(place, _)| self.piles[*place].source.grouping == Some(grouping))
         {
-            let requests = self.requests_of(place);
-            let lane = self.piles[place].1.column.lane;
-            let written = with_lane!(lane, T => fit_groups::<T, Written>(vec![pile], &groups, &requests, stop))?;
+            let RuleInput { intake, requests, .. } = &self.piles[place];
+            let written =
+                with_lane!(intake.column.lane, T => fit_groups::<T, Written>(vec![pile], &groups, requests, stop))?;
             share.outcomes.push((place, written.into_iter().map(|written| written.0.into()).collect()));
         }
-        for (place, sheet) in sheets.into_iter().enumerate() {
-            if self.sheets[place].0.grouping == Some(grouping) && !chosen[place].is_empty() {
+        for (place, sheet) in DetectorInputId::enumerate(sheets) {
+            if self.sheets[place].source.grouping == Some(grouping) && !chosen[place].is_empty() {
                 let detections = sheet::fit(
                     vec![sheet],
                     &chosen[place],
@@ -122,7 +125,7 @@ impl Job {
 
     /// The result can be applied to any rows.
     pub fn fitted_from(self: &Arc<Self>, record: &Record) -> Result<Fitted> {
-        let shares_of = |grouping: Option<usize>| {
+        let shares_of = |grouping: Option<GroupingId>| {
             grouping.map_or(std::slice::from_ref(&record.whole), |grouping| &record.groups[grouping])
         };
         let mut groups = Vec::new();
@@ -137,19 +140,19 @@ impl Job {
                 [] => comparable_key(&new_empty_array(data_type)),
                 parts => joined(parts),
             };
-            let keys: Vec<ArrayRef> = key_types(keys).iter().enumerate().map(key).collect::<Result<_>>()?;
+            let keys: Vec<ArrayRef> = keys.types.iter().enumerate().map(key).collect::<Result<_>>()?;
             groups.push(Groups { count: keys[0].len(), keys, of_partition: Vec::new() });
         }
         let mut finished = Vec::new();
-        for (pile, (source, intake)) in self.piles.iter().enumerate() {
+        for (pile, RuleInput { source, intake, requests }) in RuleInputId::enumerate(&self.piles) {
             let read = |(slot, request): (usize, &Request)| {
                 let outcomes = shares_of(source.grouping).iter().map(|share| share.outcomes_of(pile, slot));
                 with_lane!(intake.column.lane, T => read_table::<T>(request, outcomes))
             };
-            finished.push(self.requests_of(pile).into_iter().enumerate().map(read).collect::<Result<_>>()?);
+            finished.push(requests.iter().enumerate().map(read).collect::<Result<_>>()?);
         }
-        let detections = |sheet: usize, chosen: &[usize], _: &[Groups]| {
-            let shares = shares_of(self.sheets[sheet].0.grouping);
+        let detections = |sheet: DetectorInputId, chosen: &[usize], _: &[Groups]| {
+            let shares = shares_of(self.sheets[sheet].source.grouping);
             let detection = |(call, spec)| {
                 let of_sheet = shares.iter().flat_map(|share| &share.models).filter(|(own, _)| *own == sheet);
                 let stored = of_sheet.flat_map(|(_, calls)| calls.get(call)).flatten();
@@ -167,7 +170,10 @@ impl Job {
     }
 }
 
-fn read_table<'a, T: Value>(request: &Request, outcomes: impl Iterator<Item = Result<&'a [u8]>>) -> Result<Finished> {
+fn read_table<'a, T: Value>(
+    request: &Request,
+    outcomes: impl Iterator<Item = Result<&'a [u8]>>,
+) -> Result<FittedColumn> {
     let mut table = Table::<T>::default();
     for bytes in outcomes {
         let mut rest = bytes?;

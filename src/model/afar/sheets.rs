@@ -6,13 +6,19 @@ use arrow::array::ArrayRef;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use serde::{Deserialize, Serialize};
 
-use super::{Pass, Passes, Room, Share, decoded, encoded, unreadable};
-use crate::methods::population::{Population, Probe, ScoreQuestion, Summand};
+use super::pass::{Pass, Passes, Room};
+use super::record::Share;
+use super::wire::{decoded, encoded, unreadable};
+use crate::methods::decode_row_function;
+use crate::methods::population::{Population, Portable, RowFunction, ScoreQuestion};
 use crate::model::detect::{Detection, fill_missing};
-use crate::model::job::Job;
-use crate::model::position::{COARSE, Positions};
+use crate::model::job::ids::{DetectorInputId, GroupingId};
+use crate::model::job::plan::Job;
+use crate::model::position::Positions;
+use crate::model::prepare::{ColumnExtent, Prepared, RawColumns, prepare};
 use crate::model::sheet::fit_models;
-use crate::stats::facts::{Asked, Facts};
+use crate::stats::facts::{Asked, Facts, run_passes};
+use crate::stats::moments::Moments;
 use crate::stats::points::Points;
 use crate::stats::profile::Profile;
 use crate::stats::real::Span;
@@ -23,8 +29,8 @@ use crate::stats::totals::Total;
 
 /// How a batch becomes points.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct View {
-    sheet: usize,
+struct View {
+    sheet: DetectorInputId,
     chosen: Vec<usize>,
     /// Without any, cells stay in their columns' steps.
     origins: Option<Vec<f64>>,
@@ -33,12 +39,12 @@ pub struct View {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Inquiry {
+enum Inquiry {
     /// How many rows there are, and a step for some columns' present cells.
     Columns(u64, Vec<(usize, Step<f64>)>),
     Rows(Search),
-    Sums(Summand, Vec<Total>),
-    Scores(Probe, Step<f64>),
+    Sums(Vec<Total>),
+    Scores(Step<f64>),
 }
 
 fn add_to(sums: &mut Vec<Total>, more: Vec<Total>) {
@@ -47,19 +53,20 @@ fn add_to(sums: &mut Vec<Total>, more: Vec<Total>) {
 }
 
 impl Inquiry {
-    fn add(&mut self, mut points: Points, stop: &Stop) -> Result<(), Stopped> {
-        match self {
-            Self::Columns(rows, steps) => {
+    fn add(&mut self, mut points: Points, function: Option<&dyn RowFunction>, stop: &Stop) -> Result<(), Stopped> {
+        match (self, function) {
+            (Self::Columns(rows, steps), _) => {
                 *rows += points.len() as u64;
                 for (column, step) in steps {
                     points.columns[*column].retain(|value| !value.is_nan());
                     step.add(&points.columns[*column]);
                 }
             }
-            Self::Rows(search) => search.add(&points),
-            Self::Sums(summand, sums) => add_to(sums, summand.sums(&points, stop)?),
-            Self::Scores(probe, step) => {
-                step.add(&probe.measure(&points, stop)?.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>())
+            (Self::Rows(search), _) => search.add(&points),
+            (_, None) => {}
+            (Self::Sums(sums), Some(function)) => add_to(sums, function.sums(&points, stop)?),
+            (Self::Scores(step), Some(function)) => {
+                step.add(&function.scores(&points, stop)?.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>())
             }
         }
         Ok(())
@@ -72,8 +79,8 @@ impl Inquiry {
                 steps.iter_mut().zip(others).for_each(|((_, step), (_, other))| step.merge(other));
             }
             (Self::Rows(search), Self::Rows(other)) => search.merge(other),
-            (Self::Sums(_, sums), Self::Sums(_, more)) => add_to(sums, more),
-            (Self::Scores(_, step), Self::Scores(_, other)) => step.merge(other),
+            (Self::Sums(sums), Self::Sums(more)) => add_to(sums, more),
+            (Self::Scores(step), Self::Scores(other)) => step.merge(other),
             _ => unreachable!("both are copies of one inquiry"),
         }
         self
@@ -83,12 +90,15 @@ impl Inquiry {
 /// One partition's answer.
 pub fn answer(
     job: &Job,
-    view: &View,
-    mut inquiry: Inquiry,
+    request: &[u8],
     batches: impl Iterator<Item = Result<Vec<ArrayRef>>>,
     stop: &Stop,
 ) -> Result<Vec<u8>> {
-    let (source, _) = job.sheets.get(view.sheet).ok_or_else(|| unreadable("no such columns"))?;
+    let (view, function, mut inquiry): (View, Option<&[u8]>, Inquiry) =
+        postcard::from_bytes(request).map_err(unreadable)?;
+    let function =
+        function.map(|bytes| decode_row_function(bytes).ok_or_else(|| unreadable("no such function"))).transpose()?;
+    let source = &job.sheets.get(view.sheet.0).ok_or_else(|| unreadable("no such columns"))?.source;
     let columns = job.specs_of(view.sheet, &view.chosen).swap_remove(0).columns;
     for arrays in batches {
         let arrays = arrays?;
@@ -102,7 +112,7 @@ pub fn answer(
         let positions = if rows.len() == all.steps.len() { all } else { all.select(&rows) };
         let mut points = if let Some(origins) = &view.origins { positions.measured(origins) } else { positions.steps };
         fill_missing(&mut points, &view.fills);
-        inquiry.add(points, stop)?;
+        inquiry.add(points, function.as_deref(), stop)?;
     }
     encoded(&inquiry)
 }
@@ -110,16 +120,14 @@ pub fn answer(
 /// Adds the models of the sheets of `grouping`, as if all rows were one group.
 pub fn fit(
     job: &Job,
-    grouping: Option<usize>,
+    grouping: Option<GroupingId>,
     chosen: &[Vec<usize>],
     passes: &dyn Passes,
     room: &Room,
     share: &mut Share,
 ) -> Result<()> {
-    for (sheet, chosen) in chosen
-        .iter()
-        .enumerate()
-        .filter(|(sheet, chosen)| job.sheets[*sheet].0.grouping == grouping && !chosen.is_empty())
+    for (sheet, chosen) in DetectorInputId::enumerate(chosen)
+        .filter(|(sheet, chosen)| job.sheets[*sheet].source.grouping == grouping && !chosen.is_empty())
     {
         let (specs, reservation) = (job.specs_of(sheet, chosen), room.reservation.new_empty());
         let a_column = bytes_of_steps(passes.rows().unwrap_or(0), size_of::<f64>());
@@ -138,11 +146,13 @@ pub fn fit(
             scores: RefCell::default(),
             error: RefCell::default(),
         };
-        let models = match rows.survey(&specs[0].columns)? {
-            Some(origins) => fit_models(&rows, None, &origins, &specs, false)
-                .map_err(|stopped| rows.error.take().unwrap_or(stopped.into()))?,
-            None => vec![None; specs.len()],
-        };
+        let (extents, mut models) = (rows.extents()?, vec![None; specs.len()]);
+        if rows.count > 0 {
+            let Prepared { origins, profiles } = prepare(&mut rows, &specs[0].columns, &extents)?;
+            rows.profiles = profiles;
+            models = fit_models(&rows, None, &origins, &specs, false)
+                .map_err(|stopped| rows.error.take().unwrap_or(stopped.into()))?;
+        }
         let stored = |(spec, model): (_, Option<(_, _)>)| {
             Detection::into_stored(Detection {
                 spec,
@@ -169,60 +179,21 @@ struct Afar<'a> {
 }
 
 impl Afar<'_> {
-    fn inquire(&self, inquiry: Inquiry) -> Result<Inquiry> {
-        let answers = self.passes.fold(&encoded(&Pass::Sheet(self.view.clone(), Box::new(inquiry)))?)?;
+    fn inquire(&self, inquiry: Inquiry, function: Option<&[u8]>) -> Result<Inquiry> {
+        let answers = self.passes.fold(&encoded(&Pass::Sheet(encoded(&(&self.view, function, inquiry))?.into()))?)?;
         let answers: Vec<Inquiry> = answers.into_iter().map(|answer| decoded(&answer)).collect::<Result<_>>()?;
         answers.into_iter().reduce(Inquiry::merge).ok_or_else(|| unreadable("no partition answered"))
     }
 
-    /// What `question` makes of each column's present cells, given also how many rows there are.
-    fn each_column<R>(&mut self, question: impl Fn(usize, &mut dyn Facts, u64) -> Asked<R>) -> Result<Vec<R>> {
-        let mut answers: Vec<Option<R>> = self.view.chosen.iter().map(|_| None).collect();
-        for first in (0..answers.len()).step_by(self.together) {
-            let mut all: Vec<Steps<f64>> =
-                (first..answers.len()).take(self.together).map(|_| Steps::new(true, true)).collect();
-            loop {
-                let mut pending = Vec::new();
-                for (column, steps) in (first..).zip(&mut all) {
-                    match steps.attempt(|facts| question(column, facts, self.count)) {
-                        Ok(answer) => answers[column] = Some(answer),
-                        Err(step) => pending.push((column, step)),
-                    }
-                }
-                if pending.is_empty() {
-                    break;
-                }
-                let Inquiry::Columns(rows, filled) = self.inquire(Inquiry::Columns(0, pending))? else {
-                    return Err(unreadable("another answer"));
-                };
-                self.count = rows;
-                filled.into_iter().for_each(|(column, step)| all[column - first].take(step));
-            }
-        }
-        Ok(answers.into_iter().flatten().collect())
-    }
-
-    /// Finds what a fit in memory finds first: origins, the medians that fill missing cells, and profiles.
-    /// Returns the origins, unless there are no rows.
-    fn survey(&mut self, columns: &[crate::model::spec::Column]) -> Result<Option<Vec<f64>>> {
-        let origin = |column: usize, facts: &mut dyn Facts, rows: u64| {
-            let (kind, all) = (&columns[column].kind, facts.moments(Span::ALL)?);
-            let may_be_far =
-                !kind.is_float() && all.count > 0 && all.min.float().abs().max(all.max.float().abs()) >= COARSE;
-            let high_median = if may_be_far { facts.ranked(&[all.count / 2])?[0].float() } else { 0.0 };
-            Ok((kind.origin(high_median), all.count < rows))
+    /// Also counts the rows.
+    fn extents(&mut self) -> Result<Vec<ColumnExtent>> {
+        let all = self.compute(&vec![true; self.view.chosen.len()], |facts| facts.moments(Span::ALL))?;
+        let extent = |present: Moments| ColumnExtent {
+            has_missing: present.count < self.count,
+            has_huge_values: present.count > 0
+                && [present.min, present.max].iter().any(|end| ColumnExtent::is_huge(end.float())),
         };
-        let (origins, has_gaps): (Vec<f64>, Vec<bool>) = self.each_column(origin)?.into_iter().unzip();
-        if self.count == 0 {
-            return Ok(None);
-        }
-        self.view.origins = Some(origins.clone());
-        if has_gaps.contains(&true) {
-            self.view.fills =
-                self.each_column(|_, facts, _| Ok(if facts.count() > 0 { facts.median()?.float() } else { 0.0 }))?;
-        }
-        self.profiles = self.each_column(|_, facts, _| Profile::ask(facts))?;
-        Ok(Some(origins))
+        Ok(all.into_iter().flatten().map(extent).collect())
     }
 
     fn noted<T>(&self, outcome: Result<T>) -> Result<T, Stopped> {
@@ -247,7 +218,7 @@ impl Population for Afar<'_> {
     }
 
     fn at(&self, places: &[usize]) -> Result<Points, Stopped> {
-        let pass = |search| match self.inquire(Inquiry::Rows(search))? {
+        let pass = |search| match self.inquire(Inquiry::Rows(search), None)? {
             Inquiry::Rows(search) => Ok(search),
             _ => Err(unreadable("another answer")),
         };
@@ -257,31 +228,65 @@ impl Population for Afar<'_> {
         )
     }
 
-    fn sums(&self, summand: Summand) -> Result<Vec<f64>, Stopped> {
-        match self.noted(self.inquire(Inquiry::Sums(summand, Vec::new())))? {
-            Inquiry::Sums(_, sums) => Ok(sums.into_iter().map(f64::from).collect()),
+    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Stopped> {
+        let function = self.noted(summand.to_bytes().map_err(unreadable))?;
+        match self.noted(self.inquire(Inquiry::Sums(Vec::new()), Some(&function)))? {
+            Inquiry::Sums(sums) => Ok(sums.into_iter().map(f64::from).collect()),
             _ => self.noted(Err(unreadable("another answer"))),
         }
     }
 
-    fn score(&self, probe: Probe) -> Result<Vec<f64>, Stopped> {
-        self.scores.replace(Some((self.noted(encoded(&probe))?, Steps::new(true, true))));
+    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Stopped> {
+        self.scores.replace(Some((self.noted(probe.to_bytes().map_err(unreadable))?, Steps::new(true, true))));
         Ok(Vec::new())
     }
 
     fn about_scores(&self, _: &[f64], question: ScoreQuestion) -> Result<Span, Stopped> {
         let mut scores = self.scores.borrow_mut();
         let (probe, steps) = scores.as_mut().ok_or(Stopped)?;
-        loop {
-            match steps.attempt(question) {
-                Ok(answer) => return Ok(answer),
-                Err(step) => {
-                    match self.noted(decoded(probe).and_then(|probe| self.inquire(Inquiry::Scores(probe, step))))? {
-                        Inquiry::Scores(_, filled) => steps.take(filled),
-                        _ => return self.noted(Err(unreadable("another answer"))),
-                    }
-                }
-            }
+        let pass = |mut pending: Vec<(usize, Step<f64>)>, steps: &mut [Steps<f64>]| {
+            let Inquiry::Scores(filled) = self.inquire(Inquiry::Scores(pending.swap_remove(0).1), Some(probe))? else {
+                return Err(unreadable("another answer"));
+            };
+            steps[0].take(filled);
+            Ok(())
+        };
+        Ok(self.noted(run_passes(std::slice::from_mut(steps), |_, steps| Ok(steps.attempt(question)), pass))?[0])
+    }
+}
+
+impl RawColumns for Afar<'_> {
+    type Error = DataFusionError;
+
+    fn compute<R: Send>(
+        &mut self,
+        wanted: &[bool],
+        statistic: impl Fn(&mut dyn Facts) -> Asked<R> + Sync,
+    ) -> Result<Vec<Option<R>>> {
+        let mut results: Vec<Option<R>> = wanted.iter().map(|_| None).collect();
+        for columns in Vec::from_iter((0..wanted.len()).filter(|&column| wanted[column])).chunks(self.together) {
+            let pass = |pending: Vec<(usize, Step<f64>)>, all: &mut [Steps<f64>]| {
+                let (indices, steps): (Vec<usize>, _) =
+                    pending.into_iter().map(|(index, step)| (index, (columns[index], step))).unzip();
+                let Inquiry::Columns(rows, filled) = self.inquire(Inquiry::Columns(0, steps), None)? else {
+                    return Err(unreadable("another answer"));
+                };
+                self.count = rows;
+                indices.into_iter().zip(filled).for_each(|(index, (_, step))| all[index].take(step));
+                Ok(())
+            };
+            let mut all: Vec<Steps<f64>> = columns.iter().map(|_| Steps::new(true, true)).collect();
+            let found = run_passes(&mut all, |_, steps| Ok(steps.attempt(&statistic)), pass)?;
+            columns.iter().zip(found).for_each(|(&column, result)| results[column] = Some(result));
         }
+        Ok(results)
+    }
+
+    fn set_origins(&mut self, origins: &[f64]) {
+        self.view.origins = Some(origins.to_vec());
+    }
+
+    fn set_fills(&mut self, fills: &[f64]) {
+        self.view.fills = fills.to_vec();
     }
 }

@@ -6,7 +6,9 @@ use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take_arrays;
 use datafusion::common::Result;
 
-use super::{Call, Job, Numbers};
+use super::arguments::Numbers;
+use super::ids::GroupingId;
+use super::plan::{Call, Job};
 use crate::methods::functions::Output;
 use crate::model::apply::{Apply, Rows};
 use crate::model::call::count_results;
@@ -32,7 +34,7 @@ pub struct Placed {
 /// Which groups one partition has had a row of.
 pub struct Firsts {
     /// For each grouping that results differ by.
-    seen: Vec<(usize, Vec<bool>)>,
+    seen: Vec<(GroupingId, Vec<bool>)>,
     unseen: usize,
     has_any_row: bool,
 }
@@ -64,7 +66,7 @@ impl Firsts {
 
 impl Call {
     /// A model or a summary holds all its groups.
-    fn applied_grouping(&self) -> Option<usize> {
+    fn applied_grouping(&self) -> Option<GroupingId> {
         self.source.grouping.filter(|_| !matches!(self.spec.function.output, Output::Model | Output::Summary))
     }
 }
@@ -72,7 +74,7 @@ impl Call {
 impl Fitted {
     pub fn firsts(&self) -> Firsts {
         let is_applied = |grouping| self.job.calls.iter().any(|call| call.applied_grouping() == Some(grouping));
-        let applied = self.groups.iter().enumerate().filter(|&(grouping, _)| is_applied(grouping));
+        let applied = GroupingId::enumerate(&self.groups).filter(|&(grouping, _)| is_applied(grouping));
         let seen: Vec<_> = applied.map(|(grouping, groups)| (grouping, vec![false; groups.count])).collect();
         Firsts { unseen: seen.iter().map(|(_, seen)| seen.len()).sum(), seen, has_any_row: false }
     }
@@ -95,8 +97,11 @@ impl Fitted {
 
     /// For any batch.
     pub fn place_new(&self, arrays: Vec<ArrayRef>) -> Result<Placed> {
-        let groups =
-            self.finders.iter().enumerate().map(|(grouping, finder)| finder.groups(&self.job.keys(grouping, &arrays)));
+        let groups = self
+            .finders
+            .iter()
+            .zip(&self.job.groupings)
+            .map(|(finder, grouping)| finder.groups(&grouping.keys(&arrays)));
         Ok(Placed { groups: groups.collect::<Result<_>>()?, arrays, gathered_at: None })
     }
 

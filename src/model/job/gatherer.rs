@@ -3,23 +3,21 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::buffer::ScalarBuffer;
 use datafusion::common::Result;
 
-use super::{Job, key_types};
+use super::arguments::Numbers;
+use super::ids::GroupingId;
+use super::plan::{DetectorInput, Job, RuleInput};
 use crate::model::column::with_lane;
 use crate::model::groups::Numbering;
 use crate::model::pile::Pile;
 use crate::model::series::Batches;
 use crate::model::sheet::Sheet;
 
-/// For each grouping, the number that a gatherer gave each row of a batch.
-pub type Numbers = Vec<ScalarBuffer<u32>>;
-
 /// The first round, over one partition.
 pub struct Gatherer {
     job: Arc<Job>,
-    only: Option<usize>,
+    only: Option<GroupingId>,
     pub(in crate::model) numberings: Vec<Numbering>,
     pub(in crate::model) piles: Vec<Pile>,
     pub(in crate::model) sheets: Vec<Sheet>,
@@ -30,11 +28,11 @@ pub struct Gatherer {
 
 impl Job {
     /// For everything, or for the fits of `only` one grouping.
-    pub fn gatherer_of(self: &Arc<Self>, only: Option<usize>) -> Result<Gatherer> {
+    pub fn gatherer_of(self: &Arc<Self>, only: Option<GroupingId>) -> Result<Gatherer> {
         Ok(Gatherer {
             only,
             job: Arc::clone(self),
-            numberings: self.groupings.iter().map(|keys| Numbering::new(&key_types(keys))).collect::<Result<_>>()?,
+            numberings: self.groupings.iter().map(|grouping| Numbering::new(&grouping.types)).collect::<Result<_>>()?,
             piles: self.piles.iter().map(|_| Pile::default()).collect(),
             sheets: self.sheets.iter().map(|_| Sheet::default()).collect(),
             batches: Vec::new(),
@@ -45,24 +43,24 @@ impl Job {
 
 impl Gatherer {
     pub fn add(&mut self, arrays: &[ArrayRef]) -> Result<Numbers> {
-        let is_wanted = |grouping: Option<usize>| self.only.is_none() || self.only == grouping;
-        let number = |(grouping, numbering): (usize, &mut Numbering)| {
+        let is_wanted = |grouping: Option<GroupingId>| self.only.is_none() || self.only == grouping;
+        let number = |(grouping, numbering): (GroupingId, &mut Numbering)| {
             if is_wanted(Some(grouping)) {
-                numbering.number(&self.job.keys(grouping, arrays))
+                numbering.number(&self.job.groupings[grouping].keys(arrays))
             } else {
                 Ok(Vec::new().into())
             }
         };
-        let numbers: Numbers = self.numberings.iter_mut().enumerate().map(number).collect::<Result<_>>()?;
-        for ((source, intake), pile) in
-            self.job.piles.iter().zip(&mut self.piles).filter(|((source, _), _)| is_wanted(source.grouping))
+        let numbers: Numbers = GroupingId::enumerate(&mut self.numberings).map(number).collect::<Result<_>>()?;
+        for (RuleInput { source, intake, .. }, pile) in
+            self.job.piles.iter().zip(&mut self.piles).filter(|(input, _)| is_wanted(input.source.grouping))
         {
             let groups = source.grouping.map(|grouping| (&numbers[grouping], self.numberings[grouping].len()));
             let (array, filter) = (&arrays[source.columns[0]], source.filter(arrays)?);
             with_lane!(intake.column.lane, T => pile.add::<T>(intake, array, filter.as_ref(), groups))?;
         }
-        for ((source, _), sheet) in
-            self.job.sheets.iter().zip(&mut self.sheets).filter(|((source, _), _)| is_wanted(source.grouping))
+        for (DetectorInput { source, .. }, sheet) in
+            self.job.sheets.iter().zip(&mut self.sheets).filter(|(input, _)| is_wanted(input.source.grouping))
         {
             sheet.add(
                 source.columns(arrays),

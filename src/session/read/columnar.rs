@@ -19,12 +19,14 @@ use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::arrow_file;
 use super::columns::{file_columns, merged};
 use super::listing::Listed;
 use super::parquet_file::ParquetFile;
 use super::parsed::Parsed;
+use super::reader::Opened;
+use super::reader::Reader;
 use super::shares::RowGroups;
-use super::{Reader, arrow_file};
 use crate::model::column::cast;
 use crate::session::kind::Kind;
 use crate::session::metadata::FileMetadata;
@@ -65,10 +67,10 @@ impl Source<'_> {
     }
 
     /// With what the file says of each column attached to its field.
-    fn schema(&self, is_only_file: bool) -> Result<SchemaRef> {
+    fn schema(&self) -> Result<SchemaRef> {
         let schema =
             self.parquet().map_or_else(|| self.batches(None).map(|all| all.schema()), |file| Ok(file.schema()))?;
-        let metadata = FileMetadata::new(schema.metadata().clone(), is_only_file);
+        let metadata = FileMetadata::new(schema.metadata().clone());
         let fields = schema.fields().iter().enumerate().map(|(place, field)| {
             let categories = if metadata.has_categories(field) { self.categories(place, field)? } else { None };
             let mut column = metadata.of_column(field, categories);
@@ -96,7 +98,7 @@ impl Source<'_> {
     }
 }
 
-pub fn open(reader: &Reader, kind: Kind) -> Result<Arc<dyn TableProvider>> {
+pub fn open(reader: &Reader, kind: Kind) -> Result<Opened> {
     let mut sources = reader.each_file(|_, file| match kind {
         Kind::Parquet => ParquetFile::open(file).map(Source::Parquet),
         _ => Ok(Source::Arrow(file)),
@@ -108,7 +110,10 @@ pub fn open(reader: &Reader, kind: Kind) -> Result<Arc<dyn TableProvider>> {
             *source = Source::Parquet(coarse);
         }
     }
-    let schemas = reader.each_file(|place, _| sources[place].schema(sources.len() == 1))?;
+    let schemas = reader.each_file(|place, _| sources[place].schema())?;
+    let mut file_metadata = schemas[0].metadata().clone();
+    file_metadata.retain(|key, value| schemas.iter().all(|schema| schema.metadata().get(key) == Some(value)));
+    let opened = |table: Arc<dyn TableProvider>| Ok(Opened { table, text_columns: Vec::new(), file_metadata });
     let read = |place: usize, column: usize| {
         Ok(sources[place].batches(Some(column))?.map(|batch| Ok(Arc::clone(batch?.column(0)))))
     };
@@ -123,10 +128,10 @@ pub fn open(reader: &Reader, kind: Kind) -> Result<Arc<dyn TableProvider>> {
         let read = |place: usize, _: &Listed| {
             Ok((Arc::clone(&schemas[place]), sources[place].batches(None)?.map(|batch| Ok(batch?))))
         };
-        return Ok(Arc::new(Parsed::of_batches(reader, read)?));
+        return opened(Arc::new(Parsed::of_batches(reader, read)?));
     }
     let (keys, values) = file_columns(reader, &schema)?;
-    Ok(Arc::new(Columnar {
+    opened(Arc::new(Columnar {
         kind,
         schema: TableSchema::builder(Arc::new(schema)).with_table_partition_cols(keys).build(),
         files: reader.files.iter().cloned().zip(values).collect(),

@@ -8,10 +8,10 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
-use super::Reader;
 use super::listing::Listed;
+use super::reader::Reader;
 use crate::model::column::{cast, plain, plain_type};
-use crate::session::metadata::ColumnMetadata;
+use crate::session::metadata::differ_in_meaning;
 
 /// `v, v` become `v, v_2`, and an empty third name becomes `unnamed_3`.
 pub fn told_apart(names: &[&str]) -> Vec<String> {
@@ -55,8 +55,6 @@ pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
     schemas: &[SchemaRef],
     read: impl Fn(usize, usize) -> Result<A>,
 ) -> Result<(Schema, Vec<Vec<usize>>)> {
-    let mut metadata = schemas[0].metadata().clone();
-    metadata.retain(|key, value| schemas.iter().all(|schema| schema.metadata().get(key) == Some(value)));
     let schemas: Vec<&Fields> = schemas.iter().map(|schema| schema.fields()).collect();
     let names: Vec<Vec<String>> = schemas
         .iter()
@@ -79,22 +77,18 @@ pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
                     file.name.display()
                 );
             };
-            if known.metadata() != field.metadata() {
-                let (own, other) = (ColumnMetadata::of(known), ColumnMetadata::of(field));
-                if own != other && (own.is_geometry() || other.is_geometry()) {
-                    let (name, first, file) = (known.name(), first.name.display(), file.name.display());
-                    return exec_err!(
-                        "{first} and {file} describe the geometry in {name} differently. Read them apart"
-                    );
-                }
-                known.metadata_mut().retain(|key, value| field.metadata().get(key) == Some(value));
+            if differ_in_meaning(known, field) {
+                let (name, first, file) = (known.name(), first.name.display(), file.name.display());
+                return exec_err!(
+                    "{first} and {file} have different units or coordinate systems in {name}. Read them apart"
+                );
             }
+            known.metadata_mut().retain(|key, value| field.metadata().get(key) == Some(value));
             known.set_data_type(common);
             known.set_nullable(known.is_nullable() || field.is_nullable() || may_lack_columns);
         }
     }
-    let schema =
-        Schema::new_with_metadata(all.into_iter().flatten().map(|(field, _)| field).collect::<Fields>(), metadata);
+    let schema = Schema::new(all.into_iter().flatten().map(|(field, _)| field).collect::<Fields>());
     for (number, (fields, places)) in schemas.iter().zip(&places).enumerate() {
         for (column, (own, common)) in fields.iter().zip(places.iter().map(|&place| schema.field(place))).enumerate() {
             if may_round(own.data_type(), common.data_type()) {

@@ -9,9 +9,9 @@ use arrow::json::ReaderBuilder;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use serde_json::{Deserializer, Value};
 
-use super::Reader;
 use super::listing::Listed;
 use super::parsed::Parsed;
+use super::reader::Reader;
 use super::text::{Text, first_fault};
 
 const ROWS_A_BATCH: usize = 8192;

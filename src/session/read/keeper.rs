@@ -8,7 +8,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReser
 use datafusion::execution::runtime_env::RuntimeEnv;
 
 use crate::model::spool::{Kept, Spool};
-use crate::plan::fit::limit_of;
+use crate::plan::budget::limit_of;
 
 const MOST_BYTES_IN_MEMORY: usize = 64 << 20;
 
@@ -21,7 +21,7 @@ pub struct Keeper {
 impl Keeper {
     pub fn new(runtime: &RuntimeEnv) -> Self {
         let reservation = Arc::new(MemoryConsumer::new("parsed rows").register(&runtime.memory_pool));
-        Self { spool: Spool::new(runtime), pool: Arc::clone(&runtime.memory_pool), reservation }
+        Self { spool: Spool::new(runtime, Default::default()), pool: Arc::clone(&runtime.memory_pool), reservation }
     }
 
     pub fn keep(&self, array: ArrayRef) -> Result<Kept> {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use datafusion::object_store::{self, ObjectMeta};
+use datafusion::object_store;
+use datafusion::object_store::ObjectMeta;
 use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
 

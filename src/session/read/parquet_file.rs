@@ -7,8 +7,10 @@ use arrow::array::{
     ArrayRef, AsArray, IntervalMonthDayNanoArray, RecordBatch, RecordBatchIterator, RecordBatchOptions,
     RecordBatchReader,
 };
-use arrow::datatypes::{DataType, FieldRef, IntervalMonthDayNano, IntervalUnit, Schema, SchemaRef, TimeUnit};
-use arrow::datatypes::{Fields, TimestampMicrosecondType};
+use arrow::datatypes::{
+    DataType, FieldRef, Fields, IntervalMonthDayNano, IntervalUnit, Schema, SchemaRef, TimeUnit,
+    TimestampMicrosecondType,
+};
 use datafusion::common::{Result, exec_err};
 use datafusion::datasource::file_format::parquet::Int96Coercer;
 use parquet::arrow::ProjectionMask;

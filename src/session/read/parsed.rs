@@ -25,9 +25,9 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSe
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 
-use super::Reader;
 use super::columns::{file_columns, merged};
 use super::listing::Listed;
+use super::reader::Reader;
 use crate::model::spool::Kept;
 use crate::plan::rescan::ScanAgain;
 
@@ -64,10 +64,7 @@ impl Parsed {
                 all.push(Piece { rows, columns });
             }
         }
-        let schema = Arc::new(Schema::new_with_metadata(
-            schema.fields().iter().chain(&keys).cloned().collect::<Fields>(),
-            schema.metadata,
-        ));
+        let schema = Arc::new(Schema::new(schema.fields().iter().chain(&keys).cloned().collect::<Fields>()));
         let columns = (0..schema.fields().len()).collect();
         let _reservation = Arc::clone(&reader.keeper.reservation);
         Ok(Self {

@@ -1,14 +1,15 @@
 //! A file's bytes as UTF-8.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
+use std::io::{BufRead, BufReader, Read};
 use std::sync::atomic::Ordering;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Reader;
 use super::listing::Listed;
+use super::reader::Reader;
 use crate::session::kind::Compression;
 
 pub struct Text<'a> {

@@ -7,8 +7,8 @@ use chrono::{Datelike, Days, NaiveDateTime, Timelike};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use tempfile::NamedTempFile;
 
-use super::Reader;
 use super::listing::Listed;
+use super::reader::Reader;
 use crate::methods::options::listed;
 
 pub const DELIMITER: u8 = b',';

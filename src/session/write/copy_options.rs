@@ -8,9 +8,9 @@ use datafusion::sql::sqlparser::ast::Value;
 
 use super::replace::Mode;
 use super::target::Target;
+use crate::message::message;
 use crate::methods::options::listed;
 use crate::session::kind::{Compression, Kind};
-use crate::session::message::message;
 
 const COMMON: [&str; 2] = ["mode", "execution.keep_partition_by_columns"];
 const TEXT: [&str; 2] = ["compression", "compression_level"];

@@ -1,9 +1,10 @@
 //! A file or folder in the making, beside its target. One rename publishes it, and otherwise it is removed.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use tempfile::TempDir;
 use walkdir::WalkDir;

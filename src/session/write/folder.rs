@@ -17,8 +17,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::output::Output;
 use super::replace::PART_NAME;
 use super::target::Target;
+use crate::names::meant;
 use crate::session::kind::NULL_KEY;
-use crate::session::names::meant;
 
 const MOST_PARTS: usize = 100_000;
 /// Rows wait until there are this many bytes of them, so that row groups are not tiny.

@@ -1,5 +1,6 @@
 //! Writing rows in their order, so that a failure leaves the old output whole.
 
+mod appended;
 mod arrow_file;
 mod copy_options;
 mod draft;
@@ -28,12 +29,13 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 
+use super::config::default_config;
 use super::kind::Kind;
-use super::message::message;
-use super::read::Reader;
 use super::read::listing::list;
 use super::read::options::ReadOptions;
+use super::read::reader::Reader;
 use super::watch::Watch;
+use crate::message::message;
 use crate::plan::order::in_order;
 use crate::plan::threads::finished;
 use crate::plan::validate::NO_COLUMNS;
@@ -58,7 +60,7 @@ impl Shortcut {
         if target.kind != Kind::Parquet || !target.partition_by.is_empty() {
             return Ok(None);
         }
-        let usual = super::Session::config().options().execution.parquet.clone();
+        let usual = default_config().options().execution.parquet.clone();
         let options = target.parquet_options(&rows.task_ctx());
         let is_usual = !target.has_parquet_options
             && options.global.max_row_group_bytes.is_none()
@@ -95,8 +97,6 @@ pub async fn write(
             repeated.name()
         );
     }
-    // A target can be written to several times, and each write has its own count.
-    let target = &Target { formulas: target.formulas.as_ref().map(|_| Default::default()), ..target.clone() };
     let written = async {
         let draft = Draft::beside(&target.path, target.is_folder)?;
         let path = if target.is_folder { draft.path.join(folder::part_name(target)) } else { draft.path.clone() };

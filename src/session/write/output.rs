@@ -1,42 +1,23 @@
 //! One file of any format, while it is written.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 
+use super::appended::Appended;
 use super::arrow_file::ArrowWriter;
 use super::parquet::{ParquetWriter, Splice};
 use super::target::Target;
 use super::text::TextWriter;
 use super::xlsx::XlsxWriter;
 use crate::session::kind::Kind;
-
-/// A file that is closed at each flush, since a folder can have more parts than a process may hold open.
-pub struct Appended {
-    path: PathBuf,
-    file: Option<io::BufWriter<File>>,
-}
-
-impl Write for Appended {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match &mut self.file {
-            Some(file) => file,
-            closed => {
-                closed.insert(io::BufWriter::with_capacity(1 << 18, File::options().append(true).open(&self.path)?))
-            }
-        }
-        .write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.take().map_or(Ok(()), |mut file| file.flush())
-    }
-}
 
 pub struct Output {
     path: PathBuf,
@@ -61,7 +42,8 @@ impl Output {
     ) -> Result<Self> {
         // Two keys that differ only in case can be one folder.
         File::create_new(&path)?;
-        let (out, config) = (Appended { path: path.clone(), file: None }, context.session_config());
+        let (out, config) = (Appended::new(path.clone()), context.session_config());
+        let schema = Arc::new(schema.as_ref().clone().with_metadata(target.file_metadata.clone()));
         let threads = config.target_partitions();
         let writer = match (target.syntax(), target.kind) {
             (Some(syntax), _) => Writer::Text(TextWriter::new(

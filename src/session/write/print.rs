@@ -12,7 +12,7 @@ use futures::TryStreamExt;
 use super::far_times::spelled_out;
 use super::formulas::FormulaGuard;
 use super::text::{Syntax, TextWriter, as_text};
-use crate::session::message::visible;
+use crate::message::visible;
 use crate::session::watch::Watch;
 
 /// How [`Session::print`](crate::Session::print) writes rows.

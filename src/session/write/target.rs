@@ -1,5 +1,6 @@
 //! Where rows are written, and how.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use arrow::csv::WriterBuilder;
@@ -27,6 +28,8 @@ pub struct Target {
     pub(super) csv: WriterBuilder,
     /// `None` if CSV is to have the exact text.
     pub(super) formulas: Option<FormulaGuard>,
+    /// The keys of the input's files.
+    pub(super) file_metadata: HashMap<String, String>,
     /// Without any, the session's.
     pub(super) parquet: Option<Box<TableParquetOptions>>,
     /// Whether `COPY` named any of those, even with its default value.
@@ -62,6 +65,7 @@ impl Target {
             keeps_keys: false,
             csv,
             formulas: Some(FormulaGuard::default()),
+            file_metadata: HashMap::new(),
             parquet: None,
             has_parquet_options: false,
         })
@@ -70,6 +74,11 @@ impl Target {
     /// The path that was given.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The target of one write, with a count of escaped formulas of its own.
+    pub(crate) fn with_file_metadata(&self, file_metadata: HashMap<String, String>) -> Self {
+        Self { file_metadata, formulas: self.formulas.as_ref().map(|_| FormulaGuard::default()), ..self.clone() }
     }
 
     /// Takes the options of DataFusion's `COPY`.

@@ -16,9 +16,9 @@ use datafusion::common::runtime::SpawnedTask;
 
 use super::far_times::spelled_out;
 use super::formulas::FormulaGuard;
+use crate::message::visible;
 use crate::plan::threads::finished;
 use crate::session::kind::Compression;
-use crate::session::message::visible;
 
 #[derive(Clone, Debug)]
 pub enum Syntax {

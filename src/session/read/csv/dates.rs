@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 
-use super::reading::Style;
+use super::style::Style;
 use crate::model::text_dates::month_number;
 
 #[derive(Clone, Copy)]

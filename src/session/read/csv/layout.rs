@@ -7,13 +7,13 @@ use datafusion::common::{Result, exec_err};
 
 use super::blocks::Block;
 use super::cells::{Dialect, next_line};
-use super::reading::is_marker;
 use super::sample::{SAMPLE_ROWS, Sample, Sampled, is_number, sample};
 use super::shape::Shape;
+use super::style::is_marker;
 use crate::session::kind::Kind;
-use crate::session::read::Reader;
 use crate::session::read::columns::told_apart;
 use crate::session::read::listing::Listed;
+use crate::session::read::reader::Reader;
 
 const MOST_COLUMNS: usize = 100_000;
 
@@ -161,7 +161,7 @@ fn delimiter(text: &[u8], kind: Option<Kind>, sample: impl Fn(u8) -> Sample) -> 
         let is_even = below.iter().all(is_even) || is_commented || has_row_names(header, below, delimiter);
         let has_values = || header.is_quoted || shape.count_value_columns() > 1;
         let is_spaced = || is_even && has_values() && !sample(usual).0.last().is_some_and(Sampled::has_values);
-        if header.cells.len() > 1 && (delimiter != b' ' || is_spaced()) {
+        if (header.cells.len() > 1 || has_row_names(header, below, delimiter)) && (delimiter != b' ' || is_spaced()) {
             let score = (is_even, delimiter != b' ', shape.is_header(header, below), Reverse(titles));
             tables.push((score, delimiter, header.start - rows[0].start..rows[rows.len() - 1].end - rows[0].start));
         }

@@ -6,12 +6,14 @@
 
 mod blocks;
 mod cells;
+mod columns;
 mod dates;
 mod layout;
 mod numbers;
 mod reading;
 mod sample;
 mod shape;
+mod style;
 mod totals;
 mod verdict;
 
@@ -25,33 +27,16 @@ use rayon::prelude::*;
 
 use super::columns::matched_by_name;
 use super::parsed::{Parsed, Piece};
+use super::reader::{Opened, Reader, TextColumn};
 use super::text::Text;
-use super::{Opened, Reader};
-use crate::session::names::meant;
+use crate::names::meant;
 use blocks::{Block, Blocks};
 use layout::Layout;
-use reading::{Cells, Style};
+use reading::Cells;
 use sample::SAMPLE_ROWS;
-use totals::Suspect;
+use style::Style;
+use totals::Part;
 use verdict::{Column, Reading, Verdict};
-
-/// Why a column is text, for the error of a function that needs numbers.
-#[derive(Clone, Debug)]
-pub struct TextColumn {
-    pub name: String,
-    pub because: String,
-    /// Whether it holds dates whose day and month could be swapped.
-    pub has_ambiguous_dates: bool,
-}
-
-/// A block's rows, or some of them.
-struct Part {
-    block: usize,
-    first_row: usize,
-    rows: usize,
-    columns: Vec<Column>,
-    suspect: Option<Suspect>,
-}
 
 struct File {
     layout: Layout,
@@ -113,7 +98,7 @@ pub fn open(reader: &Reader) -> Result<Opened> {
     let piece =
         |part: Part| Piece { rows: part.rows, columns: part.columns.into_iter().map(|column| column.kept).collect() };
     let pieces = files.into_iter().map(|file| file.into_iter().flat_map(|file| file.parts).map(piece).collect());
-    Ok(Opened { table: Arc::new(Parsed::new(reader, schema, pieces.zip(places))?), text_columns })
+    Ok(Opened::new(Arc::new(Parsed::new(reader, schema, pieces.zip(places))?), text_columns))
 }
 
 /// A column of the table. Tells what its type does not show of the text.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::reading::Style;
+use super::style::Style;
 
 const UNITS: [&str; 12] = ["$", "%", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "R$", "US$"];
 

@@ -15,36 +15,13 @@ use datafusion::common::Result;
 
 use super::blocks::Block;
 use super::cells::Cell;
-use super::dates::{self, Moment};
+use super::dates::Moment;
 use super::layout::Layout;
-use super::numbers::{self, MOST_EXACT};
+use super::numbers::MOST_EXACT;
+use super::style::{Style, is_marker};
+use super::{dates, numbers};
 use crate::session::kind::Kind;
 use crate::session::read::options::ReadOptions;
-
-/// What `1,234` and `03/04/2024` mean.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Style {
-    /// Only cells that mean the same in both others.
-    Plain,
-    /// A decimal point, and the month first.
-    English,
-    /// A decimal comma, and the day first.
-    Continental,
-}
-
-impl Style {
-    pub const MARKED: [Self; 2] = [Self::English, Self::Continental];
-
-    /// For decimals, and for thousands.
-    #[inline(always)]
-    pub fn marks(self) -> (Option<u8>, Option<u8>) {
-        match self {
-            Self::Plain => (None, None),
-            Self::English => (Some(b'.'), Some(b',')),
-            Self::Continental => (Some(b','), Some(b'.')),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
@@ -109,18 +86,6 @@ impl Type {
             Self::Truth => DataType::Boolean,
         }
     }
-}
-
-/// What stands for a missing value among numbers or dates.
-pub fn is_marker(cell: &[u8]) -> bool {
-    const MARKERS: [&str; 28] = [
-        "", "na", "n/a", "n.a.", "<na>", "#na", "#n/a", "#n/a n/a", "null", "(null)", "\\n", "none", "nil", "nat", "-",
-        "--", "—", "?", ".", "..", "...", ":", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?",
-    ];
-    // Stata tells kinds of missing values by a letter, and so does Eurostat.
-    matches!(cell, [b'.', b'a'..=b'z'] | [b':', b' ', b'a'..=b'z'])
-        || cell.iter().all(|&byte| byte == b'*')
-        || MARKERS.iter().any(|marker| marker.as_bytes().eq_ignore_ascii_case(cell))
 }
 
 /// The cells of one column in one block.

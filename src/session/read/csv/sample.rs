@@ -2,7 +2,7 @@
 
 use super::blocks::Block;
 use super::cells::{Dialect, Fault};
-use super::reading::{Style, is_marker};
+use super::style::{Style, is_marker};
 use super::{dates, numbers};
 
 pub const SAMPLE_ROWS: usize = 100;

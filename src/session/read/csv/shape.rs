@@ -50,7 +50,7 @@ impl Shape {
     fn has_value(row: &Sampled) -> bool {
         let is_spoilt = |cell: &str| {
             cell.trim_start_matches(|sign: char| !sign.is_alphanumeric()).starts_with(|first: char| first.is_numeric())
-                && cell.chars().filter(|letter| letter.is_alphabetic()).count() < 4
+                && cell.split_whitespace().count() <= 2
         };
         row.filled().any(|cell| is_number(cell) || is_date(cell) || is_spoilt(cell))
     }
@@ -91,10 +91,10 @@ impl Shape {
             _ if first == 1 => above.cells.len() != self.width || above.has_values(),
             _ => above.has_values() && rows[..first].iter().any(is_sparse),
         };
-        let holds_data = |row: &Sampled| {
-            !row.is_comment && row.cells.len() == self.width && row.filled().filter(|cell| is_number(cell)).count() > 1
-        };
-        if is_title && !rows[..first].iter().any(holds_data) { first } else { 0 }
+        let holds_data = |row: &Sampled| !row.is_comment && row.filled().filter(|cell| is_number(cell)).count() > 1;
+        let has_row = rows[..first].iter().any(|row| row.cells.len() == self.width && holds_data(row));
+        let has_table = rows[..first].windows(3).any(|rows| rows.iter().all(|row| holds_data(row)));
+        if is_title && !has_row && !has_table { first } else { 0 }
     }
 
     /// A row is data if it has values of the same kind wherever the rows below it do, unless those are years or count
@@ -123,26 +123,19 @@ impl Shape {
 
     /// How many of the rows under a header hold units or further names: words where the table has values.
     pub fn count_subheaders(&self, rows: &[Sampled]) -> usize {
-        let is_subheader = |(number, row): &(usize, &Sampled)| {
-            let words = self.value_cells(row);
-            // A word such as `refused` may be data, and then it tends to fill the row or to come again.
-            let recurs = |&(place, word): &(usize, &str)| {
-                rows[number + 1..]
-                    .iter()
-                    .any(|row| Self::has_value(row) && row.cells.get(place).is_some_and(|own| own == word))
-            };
-            let is_sure = match &words[..] {
-                [] => false,
-                [(_, word)] => {
-                    *number > 0
-                        || word.starts_with(['(', '['])
-                        || (self.width > self.count_value_columns() && row.present().count() == 1)
-                }
-                [(_, first), ..] => words.len() == row.present().count() || words.iter().any(|(_, word)| word != first),
-            };
-            is_sure && row.reach() <= self.width && !Self::has_value(row) && !words.iter().any(recurs)
-        };
-        rows.iter().enumerate().position(|row| !is_subheader(&row)).unwrap_or(0)
+        let has_words =
+            |row: &&Sampled| !Self::has_value(row) && !self.value_cells(row).is_empty() && row.reach() <= self.width;
+        let wordy = &rows[..rows.iter().take_while(has_words).count()];
+        // Words such as `ND` or `refused` are data, so it takes a unit, or the name of pandas' index below them.
+        let has_unit = |row: &Sampled| self.value_cells(row).iter().any(|(_, word)| is_unit(word));
+        match wordy {
+            _ if wordy.len() == rows.len() => 0,
+            [_, .., last] if last.reach() == 1 => wordy.len(),
+            [first, later @ ..] if has_unit(first) => {
+                1 + later.iter().take_while(|row| row.cells[0].is_empty() || has_unit(row)).count()
+            }
+            _ => 0,
+        }
     }
 
     /// The first of the notes with which a file's last `rows` end.
@@ -164,4 +157,14 @@ impl Shape {
         let are_strewn = last.len() > 1 && last.iter().any(|row| row.cells[0].is_empty() && has_words(row));
         last.iter().find(begins_notes).or(last.first().filter(|_| are_strewn))
     }
+}
+
+fn is_unit(word: &str) -> bool {
+    const UNITS: &str =
+        "s ms min h m mm cm km g mg kg t l ml k c f degc deg v mv w kw kwh mw pa hpa kpa bar hz ppm ppb usd eur";
+    word.starts_with(['(', '['])
+        || (word.contains(['%', '°', '/', '^', 'µ', '²', '³', '$', '€'])
+            && !word.starts_with('#')
+            && !word.eq_ignore_ascii_case("n/d"))
+        || UNITS.split(' ').any(|unit| word.replace(' ', "").eq_ignore_ascii_case(unit) && word != "T" && word != "F")
 }

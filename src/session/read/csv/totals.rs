@@ -5,16 +5,25 @@ use arrow::compute::sum;
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::{Result, exec_err};
 
-use super::Part;
 use super::blocks::Block;
 use super::cells::Cell;
 use super::numbers::is_amount;
+use super::verdict::Column;
 use crate::model::column::cast;
 
 const LABELS: &str = "total,totals,grand total,subtotal,sum,average,mean,summe,gesamt,gesamtergebnis,insgesamt,\
                       total général,somme,totale,totaal,suma,итого,合计,总计,合計";
 /// So many rows of notes may follow the totals.
 const MOST_NOTES: usize = 10;
+
+/// A block's rows, or some of them.
+pub struct Part {
+    pub block: usize,
+    pub first_row: usize,
+    pub rows: usize,
+    pub columns: Vec<Column>,
+    pub suspect: Option<Suspect>,
+}
 
 /// A row that may hold totals.
 pub struct Suspect {

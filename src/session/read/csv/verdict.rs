@@ -7,7 +7,8 @@ use datafusion::common::Result;
 use super::blocks::Block;
 use super::cells::Cell;
 use super::numbers::{is_amount, is_identifier, is_number};
-use super::reading::{Cells, Style, Type};
+use super::reading::{Cells, Type};
+use super::style::Style;
 use crate::model::spool::Kept;
 use crate::session::read::keeper::Keeper;
 

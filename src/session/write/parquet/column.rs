@@ -1,6 +1,7 @@
 //! One of a table's columns in the open row group, encoded by us or by the library.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;

@@ -13,8 +13,8 @@ use parquet::arrow::{ArrowSchemaConverter, PARQUET_FIELD_ID_META_KEY};
 use parquet::basic::{ConvertedType, LogicalType, Type as PhysicalType};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
+use crate::message::message;
 use crate::model::column::cast;
-use crate::session::message::message;
 use crate::session::metadata::{Annotation, Categories, ColumnMetadata, restored};
 use crate::session::nested::{ParquetLeaf, convert_leaves, map_children, map_leaf_types, map_parquet_leaves};
 
@@ -71,6 +71,11 @@ fn storable(leaf: &DataType) -> DataType {
         DataType::Date64 => DataType::Date32,
         DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
         DataType::Interval(_) => TWELVE_BYTES,
+        // The library cannot encode a dictionary of views, which Polars makes of its categories.
+        DataType::Dictionary(keys, values) if **values == DataType::Utf8View => {
+            DataType::Dictionary(keys.clone(), DataType::Utf8.into())
+        }
+        DataType::Dictionary(_, values) if **values == DataType::BinaryView => DataType::BinaryView,
         DataType::Dictionary(_, values) if storable(values) != **values => storable(values),
         other => other.clone(),
     }

@@ -17,7 +17,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::schema::StoredSchema;
-use super::{MOST_BYTES_A_GROUP, ParquetWriter, ROWS_A_PAGE, copy_of};
+use super::writer::{MOST_BYTES_A_GROUP, ParquetWriter, ROWS_A_PAGE, copy_of};
 use crate::plan::checked_scan::FileVersion;
 use crate::session::write::lineage::Lineage;
 

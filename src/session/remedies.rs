@@ -1,39 +1,14 @@
-//! Errors and users' text, as they are shown.
+//! Advice for planning errors.
+//!
+//! DataFusion gives these errors only as text, so this is where their words are matched. The command line's tests
+//! meet each of them, and so fail if an upgrade changes the words.
 
 use datafusion::common::DataFusionError;
 
-use super::read::TextColumn;
+use super::read::reader::TextColumn;
+use crate::error::UsageError;
+use crate::message::message;
 use crate::model::spec::is_text;
-
-/// An error's cause, without the names of the planner's rules and stages that passed it on.
-pub fn message(error: &DataFusionError) -> String {
-    match error.find_root() {
-        DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
-        DataFusionError::SQL(cause, _) => cause.to_string().replace("sql parser error: ", ""),
-        DataFusionError::ResourcesExhausted(cause) => {
-            format!("the query needs more than the memory limit. Raise it (--memory-limit). {cause}")
-        }
-        DataFusionError::IoError(cause) => cause.to_string(),
-        DataFusionError::External(cause) => cause.to_string(),
-        DataFusionError::ArrowError(cause, _) => cause.to_string(),
-        DataFusionError::ParquetError(cause) => cause.to_string(),
-        other => other.strip_backtrace(),
-    }
-}
-
-/// Spells out the control characters that could drive a terminal, or turn the text around.
-pub fn visible(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        let sets_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if sets_direction || (character.is_control() && character != '\n') {
-            shown.extend(character.escape_default())
-        } else {
-            shown.push(character)
-        }
-    }
-    shown
-}
 
 /// Adds what to type instead to the planning errors that our users meet most.
 pub fn with_remedy(
@@ -63,8 +38,7 @@ pub fn with_remedy(
     }
     let remedy = if message.starts_with("table '") && message.ends_with("not found") {
         match tables {
-            [] => "There are no tables. Read a file with FROM 'path', or on the command line name one or add --demo"
-                .into(),
+            [] => return UsageError::NoTables { cause: message }.into(),
             _ => format!("The tables are {}", tables.join(", ")),
         }
     } else if message.starts_with("Invalid function 'episode'") {

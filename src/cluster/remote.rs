@@ -1,0 +1,72 @@
+//! The client's side of a fit on a cluster, which sends each pass as a job.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use datafusion::common::Result;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{Partitioning, PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use futures::TryStreamExt;
+use tokio::runtime::Handle;
+
+use super::client::Client;
+use super::pass::{Errand, GroupKey, PassExec, Work};
+use super::recipe::Recipe;
+use crate::model::afar::pass::Passes;
+use crate::model::afar::record::Share;
+use crate::model::afar::wire::decoded;
+use crate::model::job::ids::GroupingId;
+use crate::model::job::plan::Job;
+use crate::plan::physical::Plan;
+use crate::plan::rescan::project;
+use crate::stats::stop::Stop;
+
+/// The client's side. The columns of `input` are the job's arrays.
+pub struct Remote {
+    pub job: Arc<Job>,
+    pub recipe: Recipe,
+    pub input: Plan,
+    pub rows: Option<u64>,
+    pub client: Client,
+    pub runtime: Handle,
+    pub stop: Stop,
+}
+
+impl Remote {
+    fn answers(&self, input: Plan, work: Work) -> Result<Vec<Vec<u8>>> {
+        self.stop.check()?;
+        let plan = Arc::new(PassExec::new(input, Errand(self.recipe.clone(), work)));
+        let batches: Vec<RecordBatch> = self.runtime.block_on(self.client.run(plan).try_collect())?;
+        Ok(batches.iter().flat_map(|batch| batch.column(0).as_binary::<i64>()).flatten().map(Vec::from).collect())
+    }
+}
+
+impl Passes for Remote {
+    fn rows(&self) -> Option<u64> {
+        self.rows
+    }
+
+    fn fold(&self, pass: &[u8]) -> Result<Vec<Vec<u8>>> {
+        self.answers(Arc::clone(&self.input), Work::Fold(pass.to_vec().into()))
+    }
+
+    fn by_group(&self, grouping: GroupingId, chosen: &[Vec<usize>]) -> Result<Vec<Share>> {
+        let (schema, config) = (self.input.schema(), self.client.context.session_config());
+        let column = |name: &str, place| Arc::new(Column::new(name, place)) as Arc<dyn PhysicalExpr>;
+        let mut exprs: Vec<_> =
+            schema.fields().iter().zip(0..).map(|(field, place)| column(field.name(), place)).collect();
+        for &place in &self.job.groupings[grouping].columns {
+            let (key, options) = (vec![Arc::clone(&exprs[place])], Arc::clone(config.options()));
+            exprs.push(Arc::new(ScalarFunctionExpr::try_new(Arc::new(GroupKey.into()), key, &schema, options)?));
+        }
+        // As columns, since Ballista reads a shuffle's keys without our codec.
+        let keyed = project(exprs, Arc::clone(&self.input))?;
+        let keys = (schema.fields().len()..keyed.expr().len()).map(|place| column(&keyed.expr()[place].alias, place));
+        let partitioning = Partitioning::Hash(keys.collect(), config.target_partitions());
+        let dealt = RepartitionExec::try_new(Arc::new(keyed), partitioning)?;
+        let answers = self.answers(Arc::new(dealt), Work::ByGroup { grouping, chosen: chosen.to_vec() })?;
+        let shares: Vec<Vec<Share>> = answers.iter().map(|answer| decoded(answer)).collect::<Result<_>>()?;
+        Ok(shares.into_iter().flatten().collect())
+    }
+}

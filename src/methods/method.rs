@@ -1,0 +1,58 @@
+//! What every method declares about itself.
+
+use super::options::Opt;
+use super::values::OptionValues;
+use super::{detector, rule};
+
+#[derive(Debug)]
+pub struct Method {
+    /// As in `method = 'iqr'` and `is_outlier_iqr`.
+    pub name: &'static str,
+    /// Completes "an outlier is a value ..." for a rule, and "a row ..." for a detector.
+    pub outlier_is: &'static str,
+    /// For a rule, in the order in which they can be given by position.
+    pub options: &'static [&'static Opt],
+    /// Refuses options that are each allowed but make no sense together.
+    pub check: fn(&OptionValues) -> Result<(), String>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    /// Judges one column by fences.
+    Rule { needs: rule::Needs, fit: rule::FitRule, framed: Option<rule::Framed> },
+    /// Judges several columns together.
+    Detector { score_is: &'static str, train: detector::Train, load: detector::Load },
+}
+
+impl Method {
+    /// Whether a fit needs all its rows in memory at once.
+    pub fn holds_rows(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::Rule { needs: rule::Needs::Sorted, .. } | Kind::Detector { train: detector::Train::Held(_), .. }
+        )
+    }
+
+    pub fn framed(&self) -> Option<rule::Framed> {
+        if let Kind::Rule { framed, .. } = self.kind { framed } else { None }
+    }
+
+    pub fn takes_frames(&self) -> bool {
+        self.framed().is_some()
+    }
+
+    pub fn is_rule(&self) -> bool {
+        matches!(self.kind, Kind::Rule { .. })
+    }
+}
+
+impl PartialEq for Method {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+pub fn nothing_to_check(_: &OptionValues) -> Result<(), String> {
+    Ok(())
+}

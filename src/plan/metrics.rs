@@ -1,0 +1,27 @@
+//! What `EXPLAIN ANALYZE` shows of a fit.
+
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, Gauge, MetricBuilder, Time};
+
+/// The metrics of one execution's fit, which all partitions share.
+#[derive(Clone, Debug)]
+pub struct FitMetrics {
+    /// The time from the first read of the input until the fit is done.
+    pub fit_time: Time,
+    /// How often the fit has read its input.
+    pub passes: Count,
+    pub spilled_bytes: Count,
+    /// The most bytes that the fit and the kept batches had reserved.
+    pub peak_mem_used: Gauge,
+}
+
+impl FitMetrics {
+    pub fn new(metrics: &ExecutionPlanMetricsSet) -> Self {
+        let builder = || MetricBuilder::new(metrics);
+        Self {
+            fit_time: builder().subset_time("fit_time", 0),
+            passes: builder().global_counter("passes"),
+            spilled_bytes: builder().spilled_bytes(0),
+            peak_mem_used: builder().global_gauge("peak_mem_used"),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The default settings of a session.
+
+use datafusion::prelude::SessionConfig;
+
+/// Scans are a tenth faster than with DataFusion's 8,192. Just under a power of two, since the
+/// allocator rounds a column of exactly 256 KiB up by a quarter.
+const BATCH_SIZE: usize = 32_704;
+
+pub fn default_config() -> SessionConfig {
+    let mut config = SessionConfig::new().with_information_schema(true).with_batch_size(BATCH_SIZE);
+    // Higher levels take much longer, and find little more.
+    config.options_mut().execution.parquet.compression = Some("zstd(1)".into());
+    config
+}

@@ -1,0 +1,38 @@
+//! The conventions in which people write numbers, dates and missing values.
+
+/// What `1,234` and `03/04/2024` mean.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Style {
+    /// Only cells that mean the same in both others.
+    Plain,
+    /// A decimal point, and the month first.
+    English,
+    /// A decimal comma, and the day first.
+    Continental,
+}
+
+impl Style {
+    pub const MARKED: [Self; 2] = [Self::English, Self::Continental];
+
+    /// For decimals, and for thousands.
+    #[inline(always)]
+    pub fn marks(self) -> (Option<u8>, Option<u8>) {
+        match self {
+            Self::Plain => (None, None),
+            Self::English => (Some(b'.'), Some(b',')),
+            Self::Continental => (Some(b','), Some(b'.')),
+        }
+    }
+}
+
+/// What stands for a missing value among numbers or dates.
+pub fn is_marker(cell: &[u8]) -> bool {
+    const MARKERS: [&str; 28] = [
+        "", "na", "n/a", "n.a.", "<na>", "#na", "#n/a", "#n/a n/a", "null", "(null)", "\\n", "none", "nil", "nat", "-",
+        "--", "—", "?", ".", "..", "...", ":", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?",
+    ];
+    // Stata tells kinds of missing values by a letter, and so does Eurostat.
+    matches!(cell, [b'.', b'a'..=b'z'] | [b':', b' ', b'a'..=b'z'])
+        || cell.iter().all(|&byte| byte == b'*')
+        || MARKERS.iter().any(|marker| marker.as_bytes().eq_ignore_ascii_case(cell))
+}

@@ -1,0 +1,102 @@
+//! Running statements, and sending their rows to a stream, a printer or a file.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::common::{Result, plan_err};
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr;
+use datafusion::logical_expr::{LogicalPlan, WriteOp, lit};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::sql::parser;
+
+use super::snapshot::file_metadata_of;
+use super::state::Session;
+use super::statement::Statement;
+use super::write::{Format, Target};
+use super::{prepare, unsupported, write};
+use crate::plan::order::in_order;
+
+/// What running a statement gives.
+pub enum Outcome {
+    /// A query, which has yet to be executed.
+    Rows(Box<DataFrame>),
+    /// A `COPY` that is complete.
+    Written {
+        /// The file or folder.
+        path: PathBuf,
+        /// How many rows it has.
+        rows: u64,
+    },
+    /// Any other statement, which has taken effect.
+    Done,
+}
+
+impl Session {
+    /// Runs the statements of `sql`, and returns the rows of the last. Those of a `COPY` are its `count`.
+    pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
+        let mut last = None;
+        for statement in Statement::parse_all(sql, &[])? {
+            last = Some(self.run(statement).await?);
+        }
+        match last {
+            Some(Outcome::Rows(rows)) => Ok(*rows),
+            Some(Outcome::Written { rows, .. }) => self.context.read_empty()?.select([lit(rows).alias("count")]),
+            Some(Outcome::Done) => self.context.read_empty()?.limit(0, Some(0)),
+            None => plan_err!("there is no SQL to run"),
+        }
+    }
+
+    /// Runs one statement. Dropping the future cancels it.
+    pub async fn run(&self, statement: Statement) -> Result<Outcome> {
+        let plan = match statement.parsed {
+            parser::Statement::CopyTo(copy) => {
+                let target = Target::of_copy(&copy, &self.context.state())?;
+                let rows = DataFrame::new(self.context.state(), self.plan(prepare::query_of(&copy)?).await?);
+                return Ok(Outcome::Written { rows: self.write(rows, &target).await?, path: copy.target.into() });
+            }
+            parser::Statement::CreateExternalTable(create) if self.add_external(&create)? => return Ok(Outcome::Done),
+            other => self.plan(other).await?,
+        };
+        let changes_something = match &plan {
+            LogicalPlan::Dml(change) => change.op != WriteOp::Ctas,
+            LogicalPlan::Statement(statement) => !matches!(statement, logical_expr::Statement::Execute(_)),
+            other => matches!(other, LogicalPlan::Ddl(_)),
+        };
+        if !unsupported::can_change_rows(&plan, &self.context.state())? {
+            return Ok(Outcome::Done);
+        }
+        let rows = self.context.execute_logical_plan(plan).await?;
+        if changes_something { rows.collect().await.map(|_| Outcome::Done) } else { Ok(Outcome::Rows(Box::new(rows))) }
+    }
+
+    /// The rows in the order of their input, unless the query sorts, joins or aggregates.
+    pub async fn stream(&self, rows: DataFrame) -> Result<SendableRecordBatchStream> {
+        let (plan, context) = self.start(rows).await?;
+        in_order(&plan, context)
+    }
+
+    /// Writes the rows as text, in that same order. Returns how many there were.
+    pub async fn print(&self, rows: DataFrame, format: Format, out: &mut (dyn Write + Send)) -> Result<u64> {
+        let (plan, context) = self.start(rows).await?;
+        let threads = context.session_config().target_partitions();
+        write::print(in_order(&plan, context)?, format, threads, out, &self.watch).await
+    }
+
+    /// Writes the rows in that same order, all or nothing. Returns how many there were.
+    pub async fn write(&self, rows: DataFrame, target: &Target) -> Result<u64> {
+        let (plan, context) = self.start(rows.clone()).await?;
+        let target = &target.with_file_metadata(file_metadata_of(rows.logical_plan()));
+        let shortcut = write::Shortcut::find(rows, &plan, target).await?;
+        shortcut.iter().for_each(|shortcut| self.watch.start_running(&shortcut.plan));
+        write::write(&plan, shortcut, context, target, &self.watch).await
+    }
+
+    async fn start(&self, rows: DataFrame) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
+        let (context, plan) = (Arc::new(rows.task_ctx()), rows.create_physical_plan().await?);
+        self.watch.start_running(&plan);
+        Ok((plan, context))
+    }
+}

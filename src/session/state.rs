@@ -1,0 +1,148 @@
+//! A session, and how it is set up.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+use super::cancel::with_cancellable_joins;
+use super::catalog::Catalog;
+use super::config::default_config;
+use super::query_notices::with_notices;
+use super::read::shares::ShareRows;
+use super::read::source::Source;
+use super::watch::{Progress, Watch};
+use super::{keep_order, memory, nan_pruning, query_notices, store};
+use crate::functions::{on_columns_chosen, register_all};
+use crate::plan::checked_scan::check_all_scans;
+use crate::plan::physical::physical_rule;
+
+/// A DataFusion session with the outlier functions, and with the command line's ways of reading and writing files.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> datafusion::error::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// # let (fares, clean) = (folder.path().join("fares.csv"), folder.path().join("clean.parquet"));
+/// std::fs::write(&fares, "Fare;Zip\n1,5;00501\n2;00502\nNA;00503\n3;00504\n4;00505\n100;00506\n")?;
+///
+/// let session = datafusion_outliers::Session::new()?;
+/// session.add_table("fares", &fares)?;
+/// let kept = session.sql("SELECT * FROM fares WHERE NOT is_outlier_iqr(fare)").await?;
+/// assert_eq!(session.write(kept, &datafusion_outliers::Target::file(&clean)?).await?, 5);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Session {
+    pub(super) context: SessionContext,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) watch: Arc<Watch>,
+}
+
+impl Session {
+    /// With a thread for each core.
+    pub fn new() -> Result<Self> {
+        Self::with_config(Self::config(), None)
+    }
+
+    /// The settings of [`Session::new`].
+    pub fn config() -> SessionConfig {
+        default_config()
+    }
+
+    /// The few settings that would reorder rows or change their types are overridden. Beyond `memory_limit` bytes,
+    /// work goes on in passes or on disk. By default that is 60% of what the machine or its container has.
+    pub fn with_config(mut config: SessionConfig, memory_limit: Option<usize>) -> Result<Self> {
+        let partitions = config.target_partitions();
+        let options = config.options_mut();
+        // Both would deal rows out to partitions in an order that cannot be restored.
+        options.execution.enable_file_stream_work_stealing = false;
+        options.optimizer.enable_round_robin_repartition = false;
+        options.execution.parquet.schema_force_view_types = false;
+        options.sql_parser.map_string_types_to_utf8view = false;
+        // The minima and maxima of a Parquet footer leave out NaN, and would answer `max(x)` wrongly.
+        options.execution.collect_statistics = false;
+        options.catalog.newlines_in_values = true;
+        options.catalog.create_default_catalog_and_schema = true;
+        let defaults = options.catalog.clone();
+
+        // Each partition of a sort sets this much aside, even for a few rows.
+        let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *for_merging = (*for_merging).min(memory_limit.unwrap_or(usize::MAX) / 16 / partitions);
+
+        let (watch, runtime) = (Arc::<Watch>::default(), memory::runtime(memory_limit)?);
+        let catalog = Arc::new(Catalog::new(Arc::clone(&watch), Arc::clone(&runtime), partitions));
+        let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
+        let (told, cancelled) = (Arc::clone(&watch), Arc::clone(&watch));
+        let context = SessionContext::new_with_state(
+            state
+                .with_physical_optimizer_rule(physical_rule("keep_nan_rows", |plan, _| {
+                    nan_pruning::keep_nan_rows(plan)
+                }))
+                .with_physical_optimizer_rule(physical_rule("tell_notices", move |plan, config| {
+                    with_notices(plan, config, &told)
+                }))
+                .with_physical_optimizer_rule(physical_rule(keep_order::KEEP_ORDER, |plan, _| {
+                    keep_order::keep_order(plan)
+                }))
+                .with_physical_optimizer_rule(Arc::new(ShareRows))
+                .with_physical_optimizer_rule(physical_rule("cancellable_joins", move |plan, _| {
+                    with_cancellable_joins(plan, &cancelled.stop())
+                }))
+                .with_physical_optimizer_rule(physical_rule("check_all_scanned_files", |plan, _| check_all_scans(plan)))
+                .build(),
+        );
+        context.register_object_store(
+            ObjectStoreUrl::local_filesystem().as_ref(),
+            Arc::new(store::DirectFiles::default()),
+        );
+        register_all(&context)?;
+        context.add_analyzer_rule(Arc::new(query_notices::CountModelCalls));
+        let catalogs = context
+            .catalog(&defaults.default_catalog)
+            .ok_or_else(|| plan_datafusion_err!("there is no default catalog"))?;
+        catalogs.register_schema(&defaults.default_schema, Arc::clone(&catalog) as _)?;
+        let listener = Arc::clone(&watch);
+        on_columns_chosen(&context, move |columns| match columns {
+            [] => listener
+                .tell("No column that the query reads looks like a measurement. To use some, add columns = [a, b]."),
+            _ => listener.tell(&format!("Columns used: {}.", columns.join(", "))),
+        });
+        Ok(Self { context, catalog, watch })
+    }
+
+    /// The DataFusion session within, which has the same tables. Its own `COPY` and `write_parquet` are not safe.
+    pub fn context(&self) -> &SessionContext {
+        &self.context
+    }
+
+    /// Makes a table of a file, a folder, a pattern, or `-` for standard input. It is read when first used.
+    pub fn add_table(&self, name: &str, path: impl AsRef<Path>) -> Result<()> {
+        self.catalog.add(name, Source::at(path.as_ref()))
+    }
+
+    /// Calls `listener` with each choice that a user should know of, such as a row of totals that was left out.
+    pub fn on_notice(&self, listener: impl Fn(&str) + Send + Sync + 'static) {
+        self.watch.listen(Arc::new(listener));
+    }
+
+    /// Makes the queries that are running fail soon. Dropping a query's future does that too, except inside a join
+    /// that finds no matches. Later queries are not affected.
+    pub fn cancel(&self) {
+        self.watch.cancel();
+    }
+
+    /// How far the latest reading or query has come.
+    pub fn progress(&self) -> Progress {
+        self.watch.progress()
+    }
+
+    /// The names of the tables' columns, but for those of large text files that no query has read yet.
+    pub async fn column_names(&self) -> Vec<String> {
+        self.catalog.known_columns().await
+    }
+}
