@@ -12,7 +12,7 @@ use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{DiskManager, SpillFile, SpillWriter};
+use datafusion::execution::{DiskManager, SpillFile};
 use datafusion::physical_plan::metrics::Count;
 
 use crate::helpers::locked;
@@ -28,8 +28,8 @@ pub struct Spool {
 
 /// A spill file, which gives its space back to the quota when the last array in it is dropped.
 pub struct SpoolFile {
-    handles: Mutex<(Box<dyn SpillWriter>, File)>,
-    _counted: Arc<dyn SpillFile>,
+    handles: Mutex<(Box<dyn Write + Send>, File)>,
+    _counted: Option<Arc<dyn SpillFile>>,
 }
 
 impl fmt::Debug for SpoolFile {
@@ -68,13 +68,16 @@ impl Spool {
             return Ok(Kept::NULLS);
         }
         self.append(&to_bytes(std::slice::from_ref(array))?).map_err(|error| {
-            let folder = self.disk_manager.temp_dir_paths().pop().unwrap_or_else(std::env::temp_dir);
             exec_datafusion_err!(
                 "rows cannot be spilled to {}: {}. Make room there, or set TMPDIR to another folder",
-                folder.display(),
+                self.folder().display(),
                 message(&error)
             )
         })
+    }
+
+    fn folder(&self) -> std::path::PathBuf {
+        self.disk_manager.temp_dir_paths().pop().unwrap_or_else(std::env::temp_dir)
     }
 
     fn append(&self, bytes: &[u8]) -> Result<Kept> {
@@ -82,7 +85,7 @@ impl Spool {
         let file = idle.map_or_else(|| self.create_file(), Ok)?;
         let start = {
             let (writer, reader) = &mut *locked(&file.handles);
-            let start = reader.metadata()?.len();
+            let start = reader.seek(SeekFrom::End(0))?;
             writer.write_all(bytes).and_then(|()| writer.flush())?;
             start
         };
@@ -92,14 +95,22 @@ impl Spool {
     }
 
     fn create_file(&self) -> Result<Arc<SpoolFile>> {
+        // Without a quota there is nothing to count, and the disk manager's own folder would outlive a killed process.
+        if self.disk_manager.max_temp_directory_size() == u64::MAX {
+            let file = tempfile::tempfile_in(self.folder())?;
+            return Ok(Arc::new(SpoolFile {
+                handles: Mutex::new((Box::new(file.try_clone()?), file)),
+                _counted: None,
+            }));
+        }
         let counted = self.disk_manager.create_tmp_file("spilling the rows of a fit")?;
         let Some(path) = counted.path() else { return exec_err!("the session's temporary files are not local") };
-        let handles = Mutex::new((counted.open_writer()?, File::open(path)?));
+        let handles = Mutex::new((counted.open_writer()? as _, File::open(path)?));
         // Without a name, nobody else can open the file, and it cannot be left behind.
         if cfg!(unix) {
             std::fs::remove_file(path)?;
         }
-        Ok(Arc::new(SpoolFile { handles, _counted: counted }))
+        Ok(Arc::new(SpoolFile { handles, _counted: Some(counted) }))
     }
 }
 

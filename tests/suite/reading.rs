@@ -148,8 +148,8 @@ fn what_is_ambiguous_stays_text_and_says_so() {
 #[test]
 fn units_and_totals_do_not_pass_as_data() {
     assert_eq!(result("item,mass\n,kg\na,1\nb,2\n", ALL), "item,mass\na,1\nb,2\n");
-    let units = "item,mass\nunit,kg\na,1\nb,2\nc,4\n";
-    assert_has(&notices(units), "Line 2 has 'kg'");
+    let units = "item,mass\nz,lost\na,1\nb,2\nc,4\n";
+    assert_has(&notices(units), "Line 2 has 'lost'");
     assert_has(
         &refusal(units, "SELECT * FROM clean_outliers(t, action = 'cap', columns = [mass])"),
         "skip_lines = [2]",
