@@ -10,36 +10,31 @@
 //!
 //! The same functions are [expressions](expr_fn) and [methods](OutlierFrame) of a data frame, and a
 //! [`Model`] fits and scores record batches with no session at all.
-#![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 // Each module imports only from those above it in this list.
-mod helpers;
-
-mod names;
-
-mod message;
-
-#[cfg(feature = "files")]
-mod error;
+mod common;
 
 mod format;
 
-mod notices;
-
-mod stats;
-
 mod methods;
 
-mod model;
+mod catalog;
 
-mod plan;
+mod engine;
+
+mod exec;
+
+mod planner;
 
 mod tables;
 
 mod functions;
 
 mod api;
+
+#[cfg(feature = "files")]
+mod io;
 
 #[cfg(feature = "files")]
 mod session;
@@ -50,12 +45,13 @@ mod report;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 
-pub use api::{Action, Fill, Method, Model, Options, OutlierFrame, Scale, Tail, expr_fn};
 #[cfg(feature = "files")]
-pub use error::UsageError;
+pub use common::error::UsageError;
+pub use common::message::{message, visible};
+
+pub use api::{Action, Fill, Method, Model, Options, OutlierFrame, Scale, Tail, expr_fn};
 pub use functions::{SessionStateBuilderExt, on_columns_chosen, register_all};
-pub use message::{message, visible};
-pub use plan::udf::DOC_SECTION;
+pub use planner::udf::DOC_SECTION;
 #[cfg(feature = "report")]
 pub use report::{Report, ReportOptions, ReportRows};
 #[cfg(feature = "files")]

@@ -24,10 +24,10 @@ use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{Expr, ScalarUDF, SortExpr, WindowFrame, WindowUDF};
 
 use super::options::Options;
+use crate::catalog::functions::Function;
+use crate::exec::signature::column_name;
 use crate::functions::{Episode, Log1p};
-use crate::methods::functions::Function;
-use crate::plan::call::Call;
-use crate::plan::shape::column_name;
+use crate::planner::call::Call;
 
 pub(super) fn call(name: &str, columns: impl IntoIterator<Item = Expr>, options: Options) -> Result<Call> {
     Call::new(Function::named(name), columns.into_iter().map(|column| (column_name(&column), column)), options.0)
@@ -51,7 +51,7 @@ macro_rules! builders {
         #[test]
         fn every_function_of_the_catalogue_has_its_builder() {
             let (one, several) = ([$(stringify!($one)),*], [$(stringify!($several)),*]);
-            assert_eq!(one.len() + several.len(), crate::methods::functions::FUNCTIONS.len());
+            assert_eq!(one.len() + several.len(), crate::catalog::functions::FUNCTIONS.len());
             assert!(one.iter().all(|name| !Function::named(name).takes_several_columns()));
             assert!(several.iter().all(|name| Function::named(name).takes_several_columns()));
         }

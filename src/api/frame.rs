@@ -5,9 +5,9 @@ use datafusion::dataframe::DataFrame;
 use datafusion::logical_expr::lit;
 
 use super::options::Options;
+use crate::catalog::functions::TableFunction;
+use crate::catalog::tables::{ACTION, CLEAN, DETECT, SUMMARY};
 use crate::methods::choices::Action;
-use crate::methods::functions::TableFunction;
-use crate::methods::tables::{ACTION, CLEAN, DETECT, SUMMARY};
 use crate::tables;
 
 /// Detecting, cleaning and summarising, for a data frame whose session had [`register_all`](crate::register_all).

@@ -14,18 +14,18 @@ use datafusion::logical_expr::{Expr, ident, lit};
 
 use super::expr_fn::call;
 use super::options::Options;
+use crate::catalog::functions::Function;
+use crate::catalog::settings::{Given, Settings};
+use crate::common::names::find_name;
+use crate::engine::fit_plan::plan::Job;
+use crate::engine::spec::{Column, Spec};
+use crate::engine::stored::load::Restored;
+use crate::exec::bind::bind;
 use crate::format;
 use crate::format::v2;
 use crate::methods::choices::{Action, Fill};
-use crate::methods::functions::Function;
 use crate::methods::options::{MODEL, WITH, listed};
-use crate::methods::settings::{Given, Settings};
-use crate::model::job::plan::Job;
-use crate::model::restored::Restored;
-use crate::model::spec::{Column, Spec};
-use crate::names::find_name;
-use crate::plan::bind::bind;
-use crate::plan::call::given;
+use crate::planner::call::given;
 
 /// What SQL's `fit_outliers` returns, for use without a session or an async runtime.
 ///

@@ -3,9 +3,9 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ident, lit};
 
+use crate::catalog::tables::MISSING;
 use crate::methods::choices::{Fill, Method, Scale, Tail};
-use crate::methods::tables::MISSING;
-use crate::plan::syntax::{dictionary_of, entries_of, list_of};
+use crate::planner::syntax::{dictionary_of, entries_of, list_of};
 
 /// The options of a call. Each setter stands for the SQL option of its name, and one that the
 /// function or the method does not take is an error when the call is built.

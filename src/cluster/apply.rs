@@ -11,20 +11,20 @@ use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion_outliers_kernels::cancel::Stop;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::recipe::Recipe;
+use super::serialized_calls::Recipe;
 use super::subqueries::Expr;
-use crate::model::afar::record::Record;
-use crate::model::afar::wire::{decoded, encoded};
-use crate::model::job::fitted::Fitted;
-use crate::model::job::plan::Job;
-use crate::model::spool::{from_bytes, to_bytes};
-use crate::plan::exec::OutlierExec;
-use crate::plan::physical::Plan;
-use crate::plan::udf::UNCOERCED;
-use crate::stats::stop::Stop;
+use crate::common::spill::{from_bytes, to_bytes};
+use crate::engine::fit_plan::fitted::Fitted;
+use crate::engine::fit_plan::plan::Job;
+use crate::engine::multipass::state::Record;
+use crate::engine::multipass::wire::{decoded, encoded};
+use crate::exec::outlier_exec::OutlierExec;
+use crate::exec::physical::Plan;
+use crate::planner::udf::UNCOERCED;
 
 /// A plan that gives what `fit` would: the input's columns, and then each call's results.
 pub fn applied(input: Plan, fit: &OutlierExec, recipe: Recipe, record: &Record) -> Result<Plan> {

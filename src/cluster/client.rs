@@ -12,9 +12,9 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
 use super::codec::codec;
 use super::subqueries::WithValues;
-use crate::message::message;
-use crate::plan::checked_scan::{FileVersion, local_scan};
-use crate::plan::physical::Plan;
+use crate::common::message::message;
+use crate::exec::checked_scan::{FileVersion, local_scan};
+use crate::exec::physical::Plan;
 
 pub const MOST_MESSAGE_BYTES: u32 = 1 << 29;
 

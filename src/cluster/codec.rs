@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 use super::apply::{Applier, Learned};
 use super::counts::SendCounts;
 use super::pass::{Errand, GroupKey, PassExec};
-use super::recipe::SentShape;
+use super::serialized_calls::SentShape;
+use crate::engine::multipass::wire::{decoded, encoded, unreadable};
+use crate::exec::physical::{Plan, UnaryExec};
 use crate::functions::Log1p;
-use crate::model::afar::wire::{decoded, encoded, unreadable};
-use crate::plan::physical::{Plan, UnaryExec};
-use crate::plan::pick::Pick;
-use crate::plan::scorer::Scorer;
+use crate::planner::any_value::Pick;
+use crate::planner::model_udf::Scorer;
 
 /// No Protocol Buffers message, such as Ballista's, starts with a zero.
 const OURS: u8 = 0;

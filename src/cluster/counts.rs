@@ -16,10 +16,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
 
 use super::apply::Applier;
-use crate::model::afar::wire::{decoded, encoded};
-use crate::notices::{CallCounts, Counts};
-use crate::plan::physical::{Plan, UnaryOperator};
-use crate::plan::scorer::Scorer;
+use crate::common::notices::{CallCounts, Counts};
+use crate::engine::multipass::wire::{decoded, encoded};
+use crate::exec::physical::{Plan, UnaryOperator};
+use crate::planner::model_udf::Scorer;
 use crate::session::for_each_function;
 
 /// The counts of a plan's calls, in an order that is the same on the client and on an executor.

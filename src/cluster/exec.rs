@@ -19,8 +19,8 @@ use super::client::Client;
 use super::counts::{SendCounts, counts_of, receive_counts};
 use super::portable::is_portable;
 use super::resolve::resolve;
-use crate::model::column::cast;
-use crate::plan::physical::{Plan, UnaryExec};
+use crate::common::types::cast;
+use crate::exec::physical::{Plan, UnaryExec};
 
 /// Puts a [`ClusterExec`] in place of each largest part of `plan` that can be sent.
 pub fn distribute(plan: Plan, scheduler: &str) -> Result<Plan> {

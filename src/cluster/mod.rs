@@ -16,9 +16,9 @@ mod counts;
 mod exec;
 mod pass;
 mod portable;
-mod recipe;
 mod remote;
 mod resolve;
+mod serialized_calls;
 mod servers;
 mod subqueries;
 
@@ -27,9 +27,9 @@ use datafusion::common::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
 
+use crate::exec::checked_scan::CHECK_SCANS;
+use crate::exec::physical::physical_rule;
 use crate::functions::register_all;
-use crate::plan::checked_scan::CHECK_SCANS;
-use crate::plan::physical::physical_rule;
 use crate::session::{KEEP_ORDER, SHARE_ROWS};
 use client::MOST_MESSAGE_BYTES;
 pub use codec::codec;

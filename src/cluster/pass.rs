@@ -13,23 +13,23 @@ use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExp
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use datafusion_outliers_kernels::cancel::{Stop, StopOnDrop};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio::runtime::Handle;
 
-use super::recipe::Recipe;
-use crate::model::afar::local::Local;
-use crate::model::afar::pass::{Passes, Room};
-use crate::model::afar::wire::encoded;
-use crate::model::groups::comparable_key;
-use crate::model::job::ids::GroupingId;
-use crate::model::spool::Spool;
-use crate::plan::budget::{reservation_in, room_in};
-use crate::plan::fit::awaited;
-use crate::plan::physical::Plan;
-use crate::plan::threads::{blocking_pool, on_pool};
-use crate::plan::udf::UNCOERCED;
-use crate::stats::stop::{Stop, StopOnDrop};
+use super::serialized_calls::Recipe;
+use crate::common::spill::Spool;
+use crate::common::threads::{blocking_pool, on_pool};
+use crate::engine::fit_plan::ids::GroupingId;
+use crate::engine::groups::comparable_key;
+use crate::engine::multipass::local::Local;
+use crate::engine::multipass::pass::{Passes, Room};
+use crate::engine::multipass::wire::encoded;
+use crate::exec::budget::{reservation_in, room_in};
+use crate::exec::fit::awaited;
+use crate::exec::physical::Plan;
+use crate::planner::udf::UNCOERCED;
 
 /// What each partition is asked.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -29,12 +29,12 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::{functions, functions_aggregate, functions_nested};
 
 use super::subqueries::Expr;
+use crate::exec::checked_scan::local_scan;
+use crate::exec::outlier_exec::OutlierExec;
+use crate::exec::physical::Plan;
 use crate::functions::Log1p;
-use crate::plan::checked_scan::local_scan;
-use crate::plan::exec::OutlierExec;
-use crate::plan::physical::Plan;
-use crate::plan::pick::Pick;
-use crate::plan::scorer::Scorer;
+use crate::planner::any_value::Pick;
+use crate::planner::model_udf::Scorer;
 use crate::session::RowGroups;
 
 /// Whether executors give for `plan` what this machine would, partition by partition.

@@ -7,20 +7,20 @@ use datafusion::common::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{Partitioning, PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion_outliers_kernels::cancel::Stop;
 use futures::TryStreamExt;
 use tokio::runtime::Handle;
 
 use super::client::Client;
 use super::pass::{Errand, GroupKey, PassExec, Work};
-use super::recipe::Recipe;
-use crate::model::afar::pass::Passes;
-use crate::model::afar::record::Share;
-use crate::model::afar::wire::decoded;
-use crate::model::job::ids::GroupingId;
-use crate::model::job::plan::Job;
-use crate::plan::physical::Plan;
-use crate::plan::rescan::project;
-use crate::stats::stop::Stop;
+use super::serialized_calls::Recipe;
+use crate::engine::fit_plan::ids::GroupingId;
+use crate::engine::fit_plan::plan::Job;
+use crate::engine::multipass::pass::Passes;
+use crate::engine::multipass::state::Share;
+use crate::engine::multipass::wire::decoded;
+use crate::exec::physical::Plan;
+use crate::exec::rescan::project;
 
 /// The client's side. The columns of `input` are the job's arrays.
 pub struct Remote {

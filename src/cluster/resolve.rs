@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion_outliers_kernels::cancel::{Stop, StopOnDrop};
 use tokio::runtime::Handle;
 
 use super::apply::applied;
 use super::client::Client;
-use super::recipe::Recipe;
 use super::remote::Remote;
-use crate::model::afar::pass::Room;
-use crate::plan::budget::{reservation_in, room_in};
-use crate::plan::exec::OutlierExec;
-use crate::plan::fit::tell_chosen;
-use crate::plan::physical::Plan;
-use crate::plan::rescan::{most_rows, project};
-use crate::plan::threads::{blocking_pool, on_pool};
-use crate::stats::stop::{Stop, StopOnDrop};
+use super::serialized_calls::Recipe;
+use crate::common::threads::{blocking_pool, on_pool};
+use crate::engine::multipass::pass::Room;
+use crate::exec::budget::{reservation_in, room_in};
+use crate::exec::fit::tell_chosen;
+use crate::exec::outlier_exec::OutlierExec;
+use crate::exec::physical::Plan;
+use crate::exec::rescan::{most_rows, project};
 
 pub async fn resolve(plan: Plan, client: &Client) -> Result<Plan> {
     let Some(&input) = plan.children().first() else { return Ok(plan) };

@@ -19,7 +19,7 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 
-use crate::plan::physical::Plan;
+use crate::exec::physical::Plan;
 
 pub type Expr = Arc<dyn PhysicalExpr>;
 

@@ -15,21 +15,20 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use crate::methods::functions::{Function, Output, Subject};
-use crate::methods::settings::Settings;
-use crate::model::episodes::episodes;
-use crate::model::frame::Frame;
-use crate::model::job::arguments::Arguments;
-use crate::model::job::arguments::Grouping;
-use crate::model::job::plan::Job;
-use crate::model::spec::Spec;
-use crate::plan::bind::Bound;
-use crate::plan::calls::Calls;
-use crate::plan::exec::OutlierExec;
-use crate::plan::physical::window_udf;
-use crate::plan::shape::Shape;
-use crate::plan::substitute::place_of_expr;
-use crate::plan::udf::DOC_SECTION;
+use crate::catalog::functions::{Function, Output, Subject};
+use crate::catalog::settings::Settings;
+use crate::engine::fit_plan::arguments::{Arguments, Grouping};
+use crate::engine::fit_plan::plan::Job;
+use crate::engine::spec::Spec;
+use crate::engine::window::episodes::episodes;
+use crate::engine::window::frame::Frame;
+use crate::exec::bind::Bound;
+use crate::exec::calls::Calls;
+use crate::exec::outlier_exec::OutlierExec;
+use crate::exec::physical::window_udf;
+use crate::exec::signature::Shape;
+use crate::planner::physical_rule::place_of_expr;
+use crate::planner::udf::DOC_SECTION;
 
 const NAME: &str = "episode";
 

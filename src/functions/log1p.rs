@@ -11,8 +11,8 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
-use crate::model::column::{ColumnType, cast};
-use crate::model::spec::wrong_type;
+use crate::common::types::{ColumnType, cast};
+use crate::engine::spec::wrong_type;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Log1p(Signature);

@@ -5,10 +5,9 @@ use std::fmt::Write;
 use arrow::util::pretty::pretty_format_batches;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use crate::methods::functions::METHOD;
-use crate::methods::functions::{FUNCTIONS, Function, Output, Subject};
+use crate::catalog::functions::{FUNCTIONS, Function, METHOD, Output, Subject};
+use crate::catalog::tables::TABLE_FUNCTIONS;
 use crate::methods::options::Opt;
-use crate::methods::tables::TABLE_FUNCTIONS;
 
 const TABLE: &str = "CREATE TABLE rides (fare DOUBLE, miles DOUBLE) AS VALUES
     (5.5, 0.8), (6.0, 1.0), (7.5, 1.4), (8.0, 1.7), (8.5, 1.6), (9.0, 2.1), (10.5, 2.4),

@@ -22,9 +22,9 @@ use datafusion::physical_plan::{ExecutionPlanProperties, PlanProperties};
 use datafusion::sql::sqlparser::ast::{TableFactor, TableSample, TableSampleKind, TableSampleMethod, TableSampleUnit};
 use futures::StreamExt;
 
+use crate::exec::order::in_order;
+use crate::exec::physical::{Plan, UnaryExec, UnaryOperator, window_udf};
 use crate::methods::options::number;
-use crate::plan::order::in_order;
-use crate::plan::physical::{Plan, UnaryExec, UnaryOperator, window_udf};
 
 /// Plans a relation that has a sample clause.
 #[derive(Debug)]

@@ -7,8 +7,8 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
 
-use crate::plan::call::Call;
-use crate::plan::udf::Marker;
+use crate::planner::call::Call;
+use crate::planner::udf::Marker;
 
 #[derive(Debug)]
 pub struct SqlPlanner;

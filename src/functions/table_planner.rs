@@ -11,9 +11,9 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, FunctionArg, FunctionArgExpr, Ident, TableFactor};
 use futures::FutureExt;
 
-use crate::methods::functions::TableFunction;
-use crate::methods::tables::TABLE_FUNCTIONS;
-use crate::plan::syntax::{dictionary_of, list_of};
+use crate::catalog::functions::TableFunction;
+use crate::catalog::tables::TABLE_FUNCTIONS;
+use crate::planner::syntax::{dictionary_of, list_of};
 use crate::tables;
 
 #[derive(Debug)]

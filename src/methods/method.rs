@@ -1,8 +1,9 @@
 //! What every method declares about itself.
 
+use super::multivariate::detector;
 use super::options::Opt;
+use super::univariate::rule;
 use super::values::OptionValues;
-use super::{detector, rule};
 
 #[derive(Debug)]
 pub struct Method {

@@ -2,40 +2,17 @@
 //!
 //! A new method is one file that defines a [`Method`], and one line in [`METHODS`].
 
-mod adjbox;
 pub mod choices;
-pub mod dbscan;
-pub mod description;
-pub mod detector;
-mod ecod;
-mod ensemble;
-mod esd;
-pub mod examples;
-pub mod functions;
-mod hbos;
-mod iforest;
-mod iqr;
-mod knn;
-mod lof;
-pub mod mad;
-mod mahalanobis;
-pub mod measurement;
 pub mod method;
-pub mod noise;
+pub mod multivariate;
 pub mod options;
-pub mod percentile;
-pub mod population;
-mod range;
-mod remote;
-pub mod rule;
-pub mod settings;
-pub mod statistics;
-mod stored;
-pub mod tables;
+pub mod stored;
+pub mod univariate;
 pub mod values;
-pub mod zscore;
 
 use method::{Kind, Method};
+use multivariate::{dataset, dbscan, detector, ecod, ensemble, hbos, iforest, knn, lof, mahalanobis};
+use univariate::{adjbox, esd, iqr, mad, percentile, range, zscore};
 
 pub static METHODS: &[&Method] = &[
     &iqr::METHOD,
@@ -67,7 +44,7 @@ impl Method {
 }
 
 /// Reads a function that the fit of a detector has sent to the rows.
-pub fn decode_row_function(bytes: &[u8]) -> Option<Box<dyn population::RowFunction>> {
+pub fn decode_row_function(bytes: &[u8]) -> Option<Box<dyn dataset::RowFunction>> {
     METHODS.iter().find_map(|method| match method.kind {
         Kind::Detector { train: detector::Train::InPasses(_, decoders), .. } => {
             decoders.iter().find_map(|decode| decode(bytes))

@@ -4,8 +4,7 @@ use std::fmt;
 
 use arrow::datatypes::{DataType, i256};
 use datafusion::common::ScalarValue;
-
-use crate::stats::number::Number;
+use datafusion_outliers_kernels::numeric::decimal::Number;
 
 #[derive(Debug)]
 pub struct Opt {

@@ -1,12 +1,12 @@
 //! The stored forms of the types that several methods take from `stats`.
 
 use arrow::datatypes::i256;
+use datafusion_outliers_kernels::covariance::ldl::Ellipsoid;
+use datafusion_outliers_kernels::forest::{Forest, Split, Tree};
+use datafusion_outliers_kernels::neighbors::index::{Locations, Places};
+use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
 
 use crate::format::{Storable, detectors, stored_as, v2};
-use crate::stats::ellipsoid::Ellipsoid;
-use crate::stats::forest::{Forest, Split, Tree};
-use crate::stats::places::{Locations, Places};
-use crate::stats::real::{Real, Span};
 
 impl Storable for Real {
     type Stored = v2::Scalar;

@@ -1,8 +1,9 @@
 //! The options of one call, as its method reads them.
 
+use datafusion_outliers_kernels::numeric::decimal::Number;
+
 use super::choices::Choice;
 use super::options::{Opt, Setting};
-use crate::stats::number::Number;
 
 /// The options that a call has given, by their names. They have been checked, and the others have their defaults.
 #[derive(Clone, Debug, Default, PartialEq)]

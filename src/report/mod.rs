@@ -1,35 +1,21 @@
 //! `outliers report`: what SQL says about a table's outliers, as text or as a page.
 
 // Each module imports only from those above it in this list.
-mod number;
-
-mod rows;
-
-mod source;
-
-mod summary;
-
-mod histogram;
-
-mod groups;
-
 mod advice;
-
 mod column;
-
-mod strip;
-
-mod text;
-
-mod remedies;
-
 mod extremes;
-
-mod timeline;
-
-mod scatter;
-
+mod groups;
+mod histogram;
+mod number;
 mod page;
+mod rows;
+mod scatter;
+mod source;
+mod summary;
+mod text;
+mod text_plot;
+mod timeline;
+mod treatments;
 
 use std::path::Path;
 

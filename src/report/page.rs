@@ -6,22 +6,22 @@ use serde::Serialize;
 
 use super::column::{Column, measurements};
 use super::extremes::Extremes;
-use super::remedies::{RuleCount, Treatment};
 use super::scatter::Scatter;
 use super::source::Source;
 use super::timeline::Timeline;
-use super::{extremes, remedies, scatter, timeline};
+use super::treatments::{RuleCount, Treatment};
+use super::{extremes, scatter, timeline, treatments};
 
-const FRAME: &str = include_str!("page.html");
-const STYLE: &str = include_str!("page.css");
+const FRAME: &str = include_str!("assets/page.html");
+const STYLE: &str = include_str!("assets/page.css");
 const SCRIPT: &str = concat!(
-    include_str!("elements.js"),
-    include_str!("axis.js"),
-    include_str!("charts.js"),
-    include_str!("column_charts.js"),
-    include_str!("table_charts.js"),
-    include_str!("column.js"),
-    include_str!("page.js"),
+    include_str!("assets/elements.js"),
+    include_str!("assets/axis.js"),
+    include_str!("assets/charts.js"),
+    include_str!("assets/column_charts.js"),
+    include_str!("assets/table_charts.js"),
+    include_str!("assets/column.js"),
+    include_str!("assets/page.js"),
 );
 
 #[derive(Serialize)]
@@ -48,9 +48,9 @@ pub async fn render(source: &Source<'_>, columns: &[Column]) -> Result<String> {
         method: &source.method,
         by: &source.by,
         columns,
-        rules: remedies::rule_counts(source, measured).await?,
-        treatments: remedies::treatments(source, measured).await?,
-        clean_sql: remedies::clean_sql(source, measured),
+        rules: treatments::rule_counts(source, measured).await?,
+        treatments: treatments::treatments(source, measured).await?,
+        clean_sql: treatments::clean_sql(source, measured),
         extremes: extremes::gather(source, measured).await?,
         scatter: scatter::gather(source, columns).await?,
         timeline: timeline::gather(source, measured).await?,

@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use super::rows::{ReportRows, path_literal};
-use crate::helpers::place_of;
-use crate::model::column::plain_type;
-use crate::names::meant;
+use crate::common::helpers::place_of;
+use crate::common::names::meant;
+use crate::common::types::plain_type;
 use crate::session::{Session, Target, without_notices};
 
 /// What to report. A name matches exactly, or else the one column that differs from it only in case.

@@ -9,9 +9,9 @@ use super::groups::Group;
 use super::histogram::Histogram;
 use super::number::{count, counted, percent};
 use super::source::Source;
-use super::strip::{Cell, MARGIN, Strip};
 use super::summary::Summary;
-use crate::message::visible;
+use super::text_plot::{Cell, MARGIN, Strip};
+use crate::common::message::visible;
 
 const LEGEND: &str = "├─▒┃▒─┤ is a box plot, • an outlier, and « or » values far beyond the plot.";
 const NARROWEST: usize = 30;

@@ -12,18 +12,18 @@ use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::common::{Result, exec_err};
 use datafusion::datasource::TableType;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion_outliers_kernels::cancel::{Stop, StopOnDrop};
 use tempfile::NamedTempFile;
 
-use super::kind::{Compression, Kind, STANDARD_INPUT};
-use super::read::listing::{Listed, list};
-use super::read::reader::{Opened, Reader, TextColumn, cannot_read};
-use super::read::source::Source;
 use super::snapshot::Snapshot;
-use super::watch::Watch;
-use crate::helpers::locked;
-use crate::names::meant;
-use crate::plan::threads::{blocking_pool, on_pool, shared_pool};
-use crate::stats::stop::{Stop, StopOnDrop};
+use crate::common::helpers::locked;
+use crate::common::names::meant;
+use crate::common::threads::{blocking_pool, on_pool, shared_pool};
+use crate::io::file_format::{Compression, Kind, STANDARD_INPUT};
+use crate::io::progress::Watch;
+use crate::io::read::listing::{Listed, list};
+use crate::io::read::reader::{Opened, Reader, TextColumn, cannot_read};
+use crate::io::read::source::Source;
 
 /// Beside one for each named table. Each can hold parsed rows, so a long session must let go of some.
 const MOST_OPENED: usize = 16;

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use datafusion::logical_expr::Documentation;
 
-use super::kind::READ_FUNCTIONS;
-use super::read::options::ReadOptions;
 use super::state::Session;
-use crate::methods::functions::METHOD;
-use crate::methods::tables::TABLE_FUNCTIONS;
-use crate::plan::udf::DOC_SECTION;
+use crate::catalog::functions::METHOD;
+use crate::catalog::tables::TABLE_FUNCTIONS;
+use crate::io::file_format::READ_FUNCTIONS;
+use crate::io::read::options::ReadOptions;
+use crate::planner::udf::DOC_SECTION;
 
 impl Session {
     /// All functions by their names, table functions too. Ours are those in [`DOC_SECTION`].

@@ -1,47 +1,29 @@
 //! A session that reads files as people save them, and writes files that lose nothing.
 
-mod cancel;
-mod catalog;
-mod config;
-mod functions;
-mod keep_order;
-mod kind;
-mod memory;
-mod metadata;
-mod mixed_columns;
-mod names;
-mod nan_pruning;
-mod nested;
-mod paths;
-mod prepare;
-mod query_notices;
-mod read;
-mod remedies;
-mod run;
-mod snapshot;
-mod spelling;
-mod state;
-mod statement;
-mod store;
-mod syntax;
-mod tokens;
-mod unsupported;
-mod watch;
-mod write;
+pub mod catalog;
+pub mod functions;
+pub mod memory;
+pub mod rules;
+pub mod run;
+pub mod snapshot;
+pub mod sql;
+pub mod state;
 
 #[cfg(feature = "cluster")]
-pub use keep_order::KEEP_ORDER;
-pub use kind::table_name;
+pub use rules::keep_order::KEEP_ORDER;
 #[cfg(feature = "cluster")]
-pub use query_notices::for_each_function;
+pub use rules::query_notices::for_each_function;
 #[cfg(feature = "report")]
-pub use query_notices::without_notices;
+pub use rules::query_notices::without_notices;
+pub use sql::statement::Statement;
+
+pub use crate::io::file_format::table_name;
+pub use crate::io::progress::Progress;
 #[cfg(feature = "cluster")]
-pub use read::shares::{RowGroups, SHARE_ROWS};
+pub use crate::io::read::split_scan::{RowGroups, SHARE_ROWS};
+pub use crate::io::write::print::Format;
+pub use crate::io::write::target::Target;
+#[cfg(feature = "report")]
+pub use crate::io::write::write_bytes;
 pub use run::Outcome;
 pub use state::Session;
-pub use statement::Statement;
-pub use watch::Progress;
-#[cfg(feature = "report")]
-pub use write::write_bytes;
-pub use write::{Format, Target};

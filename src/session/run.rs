@@ -13,11 +13,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::parser;
 
 use super::snapshot::file_metadata_of;
+use super::sql::statement::Statement;
+use super::sql::{prepare, unsupported};
 use super::state::Session;
-use super::statement::Statement;
-use super::write::{Format, Target};
-use super::{prepare, unsupported, write};
-use crate::plan::order::in_order;
+use crate::exec::order::in_order;
+use crate::io::write;
+use crate::io::write::print::Format;
+use crate::io::write::target::Target;
 
 /// What running a statement gives.
 pub enum Outcome {

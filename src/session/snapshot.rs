@@ -14,8 +14,8 @@ use datafusion::datasource::{TableType, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::read::listing::{Listed, list};
-use super::read::source::Source;
+use crate::io::read::listing::{Listed, list};
+use crate::io::read::source::Source;
 
 #[derive(Debug)]
 pub struct Snapshot {

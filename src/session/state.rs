@@ -8,17 +8,19 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use super::cancel::with_cancellable_joins;
 use super::catalog::Catalog;
-use super::config::default_config;
-use super::query_notices::with_notices;
-use super::read::shares::ShareRows;
-use super::read::source::Source;
-use super::watch::{Progress, Watch};
-use super::{keep_order, memory, nan_pruning, query_notices, store};
+use super::memory;
+use super::rules::cancel::with_cancellable_joins;
+use super::rules::query_notices::with_notices;
+use super::rules::{keep_order, nan_pruning, query_notices};
+use crate::exec::checked_scan::check_all_scans;
+use crate::exec::physical::physical_rule;
 use crate::functions::{on_columns_chosen, register_all};
-use crate::plan::checked_scan::check_all_scans;
-use crate::plan::physical::physical_rule;
+use crate::io::config::default_config;
+use crate::io::progress::{Progress, Watch};
+use crate::io::read::source::Source;
+use crate::io::read::split_scan::ShareRows;
+use crate::io::store;
 
 /// A DataFusion session with the outlier functions, and with the command line's ways of reading and writing files.
 ///

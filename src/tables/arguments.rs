@@ -7,15 +7,15 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
+use crate::catalog::functions::{METHOD, Output, TableFunction};
+use crate::catalog::tables::{ACTION, AUDIT, CLEAN, COLUMNS, DETAILS, EXCLUDE, MISSING, PREFIX, SUMMARY};
+use crate::common::names::meant;
+use crate::common::types::{ColumnType, plain_type};
+use crate::exec::signature::name_of;
 use crate::methods::choices::{Action, Choice};
-use crate::methods::functions::{METHOD, Output, TableFunction};
-use crate::methods::measurement::ruled_out_by_name;
 use crate::methods::options::{MODEL, Opt, Setting, as_typed, listed, number};
-use crate::methods::tables::{ACTION, AUDIT, CLEAN, COLUMNS, DETAILS, EXCLUDE, MISSING, PREFIX, SUMMARY};
-use crate::model::column::{ColumnType, plain_type};
-use crate::names::meant;
-use crate::plan::shape::name_of;
-use crate::plan::syntax::{entries_of, items_of};
+use crate::methods::univariate::column_selection::ruled_out_by_name;
+use crate::planner::syntax::{entries_of, items_of};
 
 pub struct Arguments {
     pub function: &'static TableFunction,

@@ -11,15 +11,15 @@ use datafusion::common::{Column, Result, ScalarValue, UnnestOptions};
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit, when};
 
-use crate::methods::functions::{Function, Output, TableFunction};
-use crate::methods::settings::Settings;
-use crate::methods::tables::{CLEAN, DETECT, SUMMARY};
-use crate::model::job::plan::Job;
-use crate::model::spec::Spec;
-use crate::model::summary::cell_names;
-use crate::model::{job, spec};
-use crate::plan::call::Call;
-use crate::plan::validate::check_options;
+use crate::catalog::functions::{Function, Output, TableFunction};
+use crate::catalog::settings::Settings;
+use crate::catalog::tables::{CLEAN, DETECT, SUMMARY};
+use crate::engine::fit_plan::plan::Job;
+use crate::engine::spec::Spec;
+use crate::engine::univariate::summary::cell_names;
+use crate::engine::{fit_plan, spec};
+use crate::planner::call::Call;
+use crate::planner::validate::check_options;
 use arguments::Arguments;
 
 /// `options` are as they were typed, each a name and its value.
@@ -119,7 +119,10 @@ impl Table {
         let mut job = Job::default();
         job.add(
             spec,
-            job::arguments::Arguments { columns: (0..self.arguments.columns.len()).collect(), ..Default::default() },
+            fit_plan::arguments::Arguments {
+                columns: (0..self.arguments.columns.len()).collect(),
+                ..Default::default()
+            },
         )?;
         let empty = fields().map(|field| new_empty_array(field.data_type())).collect();
         ScalarValue::try_from_array(&Arc::new(job).aggregate([Ok(empty)])?, 0)

@@ -1,0 +1,218 @@
+//! A mean and a covariance, factored so as to give Mahalanobis distances.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::sums::{BLOCK, dot, moments, row_start, sum_in_stretches, sums};
+use crate::cancel::{Stop, Stopped};
+use crate::features::{PARALLEL_VALUES, Points};
+use crate::simd::vectorised;
+
+/// A column with less than this share of its variance left after the earlier columns follows from them.
+const DEPENDENT: f64 = 1e-10;
+
+/// The covariance as `L D L'`: each column is regressed on the residuals of those before it.
+/// Coordinates should be standardised.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ellipsoid {
+    pub center: Vec<f64>,
+    /// The rows of `L` below its diagonal, end to end.
+    pub slopes: Vec<f64>,
+    /// `D`: the variance of each residual.
+    pub variances: Vec<f64>,
+    /// How many directions the rows extend in.
+    pub rank: u32,
+}
+
+impl Ellipsoid {
+    /// The unit sphere around the origin.
+    pub fn sphere(width: usize) -> Self {
+        Self {
+            center: vec![0.0; width],
+            slopes: vec![0.0; row_start(width)],
+            variances: vec![1.0; width],
+            rank: width as u32,
+        }
+    }
+
+    /// Of at least one `members` of `points`, with the covariance divided by their number.
+    /// `shrinkage` is added to each variance.
+    ///
+    /// Where the members are flat, as when most rides have one passenger, the variance is that of
+    /// all points around them. So a row off the flat is far only if few rows are.
+    pub fn fit(points: &Points, members: &[u32], shrinkage: f64, stop: &Stop) -> Result<Self, Stopped> {
+        // Measured from a member, a column that is constant among them has a variance of exactly 0.
+        let origin: Vec<f64> = points.row(members[0] as usize).collect();
+        Self::of_sums(sums(points, members, &origin, stop)?, &origin, points, shrinkage, stop)
+    }
+
+    /// The same from the members' `sums`.
+    pub fn of_sums(
+        sums: Vec<f64>,
+        origin: &[f64],
+        points: &Points,
+        shrinkage: f64,
+        stop: &Stop,
+    ) -> Result<Self, Stopped> {
+        let (width, (center, covariance)) = (points.width(), moments(sums, origin));
+        let mut fitted = Self { center, ..Self::sphere(width) };
+        let (mut flat, mut inverses, mut scaled) = (Vec::new(), vec![0.0; width], vec![0.0; width]);
+        for column in 0..width {
+            stop.check()?;
+            let products = &covariance[row_start(column + 1)..][..=column];
+            let (earlier, slopes) = fitted.slopes.split_at_mut(row_start(column));
+            for other in 0..column {
+                scaled[other] = products[other] - dot(&scaled[..other], &earlier[row_start(other)..][..other]);
+                slopes[other] = scaled[other] * inverses[other];
+            }
+            let left = products[column] + shrinkage - dot(&scaled[..column], &slopes[..column]);
+            let least = if products[column] > 0.0 { DEPENDENT * products[column] } else { DEPENDENT };
+            fitted.variances[column] = left.max(least);
+            if left > least { inverses[column] = 1.0 / left } else { flat.push(column) }
+        }
+        if !flat.is_empty() {
+            let squares = fitted.residual_squares(points, stop)?;
+            for column in flat {
+                let variance = squares[column] / points.len() as f64;
+                if variance > fitted.variances[column] { fitted.variances[column] = variance } else { fitted.rank -= 1 }
+            }
+        }
+        Ok(fitted)
+    }
+
+    pub fn is_sound(&self, width: usize) -> bool {
+        (self.center.len(), self.variances.len(), self.slopes.len()) == (width, width, row_start(width))
+    }
+
+    pub fn ln_determinant(&self) -> f64 {
+        self.variances.iter().map(|variance| variance.ln()).sum()
+    }
+
+    pub fn inflate(&mut self, factor: f64) {
+        self.variances.iter_mut().for_each(|variance| *variance *= factor);
+    }
+
+    pub fn squared_distances(&self, points: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        let mut squares = vec![0.0; points.len()];
+        let blocks = squares.par_chunks_mut(BLOCK).with_min_len(self.blocks_a_task()).enumerate();
+        blocks.try_for_each_init(Vec::new, |residuals, (block, squares)| {
+            stop.check()?;
+            vectorised(
+                #[inline(always)]
+                || {
+                    self.residuals(points, block * BLOCK, residuals);
+                    let mut sums = [0.0; BLOCK];
+                    for (residuals, variance) in residuals.iter().zip(&self.variances) {
+                        let inverse = 1.0 / variance;
+                        sums.iter_mut()
+                            .zip(residuals)
+                            .for_each(|(sum, residual)| *sum += residual * residual * inverse);
+                    }
+                    // Overflow can leave NaN.
+                    squares.iter_mut().zip(sums).for_each(|(square, sum)| *square = sum.min(f64::MAX));
+                },
+            );
+            Ok(())
+        })?;
+        Ok(squares)
+    }
+
+    /// The points in coordinates in which this is the unit sphere.
+    pub fn whiten(&self, points: &Points, stop: &Stop) -> Result<Points, Stopped> {
+        let mut columns: Vec<Vec<f64>> = points.columns.iter().map(|_| Vec::with_capacity(points.len())).collect();
+        let mut residuals = Vec::new();
+        for first in (0..points.len()).step_by(BLOCK) {
+            stop.check()?;
+            vectorised(
+                #[inline(always)]
+                || self.residuals(points, first, &mut residuals),
+            );
+            for ((column, residuals), variance) in columns.iter_mut().zip(&residuals).zip(&self.variances) {
+                let weight = 1.0 / variance.sqrt();
+                // Overflow can leave NaN, which `min` replaces.
+                column.extend(
+                    residuals
+                        .iter()
+                        .take(points.len() - first)
+                        .map(|residual| f64::max((residual * weight).min(1e150), -1e150) + 0.0),
+                );
+            }
+        }
+        Ok(Points { columns })
+    }
+
+    /// For each row and column, how far the value lies from what is expected, and its part of the
+    /// squared distance. Expected is what the other columns predict, if that would remove most of
+    /// the distance, and otherwise the center.
+    pub fn surprises(&self, points: &Points, stop: &Stop) -> Result<Vec<Vec<(f64, f64)>>, Stopped> {
+        let width = points.width();
+        let unit = |column: usize| (0..width).map(|other| f64::from(other == column)).collect();
+        let precision = |column: usize| stop.check().map(|()| self.times_precision(unit(column))[column]);
+        let precisions: Vec<f64> = (0..width).into_par_iter().map(precision).collect::<Result<_, _>>()?;
+        let of_row = |row: usize| {
+            stop.check()?;
+            let offsets: Vec<f64> = points.row(row).zip(&self.center).map(|(value, center)| value - center).collect();
+            let pulls = self.times_precision(offsets.clone());
+            let squared_distance = dot(&offsets, &pulls);
+            let of_column = |((offset, pull), precision): ((&f64, &f64), &f64)| {
+                (
+                    if pull * pull / precision > squared_distance / 2.0 { pull / precision } else { *offset },
+                    offset * pull,
+                )
+            };
+            Ok(offsets.iter().zip(&pulls).zip(&precisions).map(of_column).collect())
+        };
+        (0..points.len()).into_par_iter().map(of_row).collect()
+    }
+
+    /// The inverse of the covariance times a vector.
+    fn times_precision(&self, mut vector: Vec<f64>) -> Vec<f64> {
+        let slopes = |column: usize| &self.slopes[row_start(column)..][..column];
+        for column in 0..vector.len() {
+            vector[column] -= dot(slopes(column), &vector[..column]);
+        }
+        vector.iter_mut().zip(&self.variances).for_each(|(residual, variance)| *residual /= variance);
+        for column in (0..vector.len()).rev() {
+            let pull = vector[column];
+            vector.iter_mut().zip(slopes(column)).for_each(|(earlier, slope)| *earlier -= slope * pull);
+        }
+        vector
+    }
+
+    fn blocks_a_task(&self) -> usize {
+        (4 * PARALLEL_VALUES / (BLOCK * self.center.len().pow(2))).max(1)
+    }
+
+    fn residual_squares(&self, points: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        sum_in_stretches(
+            points.len(),
+            points.width(),
+            stop,
+            #[inline(always)]
+            |first, end, residuals, sums| {
+                self.residuals(points, first, residuals);
+                sums.iter_mut()
+                    .zip(&*residuals)
+                    .for_each(|(sum, residuals)| *sum += dot(&residuals[..end - first], &residuals[..end - first]));
+            },
+        )
+    }
+
+    /// Of the block of rows from `first` on, for each column.
+    #[inline(always)]
+    fn residuals(&self, points: &Points, first: usize, residuals: &mut Vec<[f64; BLOCK]>) {
+        residuals.clear();
+        for (column, (values, center)) in points.columns.iter().zip(&self.center).enumerate() {
+            let mut own = values[first..].first_chunk::<BLOCK>().copied().unwrap_or_else(|| padded(&values[first..]));
+            own.iter_mut().for_each(|value| *value -= center);
+            for (earlier, &slope) in residuals.iter().zip(&self.slopes[row_start(column)..]) {
+                own.iter_mut().zip(earlier).for_each(|(own, earlier)| *own -= slope * earlier);
+            }
+            residuals.push(own);
+        }
+    }
+}
+
+fn padded(values: &[f64]) -> [f64; BLOCK] {
+    std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(0.0))
+}

@@ -1,0 +1,117 @@
+//! The minimum covariance determinant, by the FAST-MCD of Rousseeuw and Van Driessen (1999), then
+//! corrected and reweighted as in scikit-learn.
+
+use rayon::prelude::*;
+use statrs::function::gamma::gamma_lr;
+
+use super::ldl::Ellipsoid;
+use crate::cancel::{Stop, Stopped};
+use crate::features::Points;
+use crate::numeric::native::Value;
+use crate::sampling::rng::Draws;
+
+/// How many rows the starts compete on, unless the columns need more.
+const SAMPLE: usize = 1500;
+const MOST_STARTS: usize = 40;
+const FINALISTS: usize = 5;
+const MOST_STEPS: usize = 30;
+/// Roughly the multiplications that each stage may spend, so that wide tables try fewer starts and steps.
+const BUDGET: usize = 4_000_000_000;
+/// The share of normal rows that the final estimate is taken from.
+const KEPT: f64 = 0.975;
+
+/// Of standardised points around their medians, in shuffled order, with more rows than columns.
+/// `refit` gives the ellipsoid of all rows within a squared distance of another, if there are any.
+pub fn fit(
+    points: &Points,
+    seed: u64,
+    stop: &Stop,
+    refit: impl FnOnce(&Ellipsoid, f64) -> Result<Option<Ellipsoid>, Stopped>,
+) -> Result<Ellipsoid, Stopped> {
+    let (count, width) = (points.len(), points.width());
+    let size = count.min(SAMPLE.max(5 * width));
+    let sample = points.select(&(0..size).map(|place| (place * count / size) as u32).collect::<Vec<_>>());
+    let affordable_steps = |rows: usize| BUDGET / (rows * width * width);
+    let start = |number: usize| {
+        let first = match number {
+            0 => Ellipsoid::sphere(width),
+            _ => {
+                let rows = Draws::new(seed, number as u64).distinct(width + 1, size);
+                Ellipsoid::fit(&sample, &rows.into_iter().map(|row| row as u32).collect::<Vec<_>>(), 0.0, stop)?
+            }
+        };
+        concentrate(&sample, &first, 2, stop)
+    };
+    let starts = (affordable_steps(size) / 10).clamp(1, MOST_STARTS);
+    let mut finalists = tightest((0..starts).into_par_iter().map(start).collect::<Result<_, _>>()?, FINALISTS);
+    if starts > 1 {
+        finalists = tightest(
+            finalists
+                .par_iter()
+                .map(|finalist| concentrate(&sample, finalist, MOST_STEPS, stop))
+                .collect::<Result<_, _>>()?,
+            1,
+        );
+    }
+    let mut raw = concentrate(points, &finalists[0], affordable_steps(count).clamp(2, MOST_STEPS), stop)?;
+
+    let freedom = raw.rank.max(1);
+    raw.inflate(consistency(freedom, half(points) as f64 / count as f64));
+    let Some(mut reweighted) = refit(&raw, chi_squared(freedom, KEPT))? else { return Ok(raw) };
+    reweighted.inflate(consistency(freedom, KEPT));
+    Ok(reweighted)
+}
+
+fn half(points: &Points) -> usize {
+    (points.len() + points.width() + 1).div_ceil(2).min(points.len())
+}
+
+fn tightest(mut candidates: Vec<Ellipsoid>, count: usize) -> Vec<Ellipsoid> {
+    candidates.sort_by(|a, b| a.ln_determinant().total_cmp(&b.ln_determinant()));
+    candidates.truncate(count);
+    candidates
+}
+
+/// Fits the nearest half again and again, while that shrinks the ellipsoid.
+fn concentrate(points: &Points, start: &Ellipsoid, most_steps: usize, stop: &Stop) -> Result<Ellipsoid, Stopped> {
+    let step = |from: &Ellipsoid| {
+        let squares = from.squared_distances(points, stop)?;
+        let limit = *squares.clone().select_nth_unstable_by(half(points) - 1, f64::order).1;
+        Ellipsoid::fit(points, &within(&squares, limit), 0.0, stop)
+    };
+    let mut best = step(start)?;
+    for _ in 1..most_steps {
+        let next = step(&best)?;
+        if next.ln_determinant() > best.ln_determinant() - 1e-7 {
+            break;
+        }
+        best = next;
+    }
+    Ok(best)
+}
+
+pub fn within(squares: &[f64], limit: f64) -> Vec<u32> {
+    let (mut rows, mut count) = (vec![0; squares.len() + 1], 0);
+    for (&square, row) in squares.iter().zip(0..) {
+        rows[count] = row;
+        count += usize::from(square <= limit);
+    }
+    rows.truncate(count);
+    rows
+}
+
+/// What the covariance of the central `share` of normal rows must be multiplied by to be that of all.
+fn consistency(freedom: u32, share: f64) -> f64 {
+    if share >= 1.0 { 1.0 } else { share / gamma_lr(f64::from(freedom) / 2.0 + 1.0, chi_squared(freedom, share) / 2.0) }
+}
+
+/// A quantile of the chi-squared distribution, for a probability from 0.5 to 0.9999.
+pub fn chi_squared(freedom: u32, probability: f64) -> f64 {
+    let freedom = f64::from(freedom.max(1));
+    let (mut low, mut high) = (0.0, 2.0 * freedom + 30.0);
+    for _ in 0..50 {
+        let middle = f64::midpoint(low, high);
+        if gamma_lr(freedom / 2.0, middle / 2.0) < probability { low = middle } else { high = middle }
+    }
+    high
+}

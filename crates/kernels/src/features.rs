@@ -1,0 +1,73 @@
+//! Rows of several finite numbers.
+
+use std::cmp::Ordering;
+
+use rayon::prelude::*;
+
+use crate::numeric::native::Value;
+
+/// At least one column, all of one length, which is below 2^32. No value is -0.
+#[derive(Clone, Debug, Default)]
+pub struct Points {
+    pub columns: Vec<Vec<f64>>,
+}
+
+/// No coordinate is larger, so any two have a finite difference.
+pub const FARTHEST: f64 = f64::MAX / 2.0;
+
+/// Below this many values, handing work to another thread costs more than it saves.
+pub const PARALLEL_VALUES: usize = 1 << 14;
+
+impl Points {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.columns[0].len()
+    }
+
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    #[inline]
+    pub fn row(&self, row: usize) -> impl Iterator<Item = f64> {
+        self.columns.iter().map(move |column| column[row])
+    }
+
+    /// `function` of each column's number and values.
+    #[inline]
+    pub fn each_column<R: Send>(&self, function: impl Fn(usize, &[f64]) -> R + Sync) -> Vec<R> {
+        let together = (PARALLEL_VALUES / self.len().max(1)).max(1);
+        self.columns
+            .par_iter()
+            .with_min_len(together)
+            .enumerate()
+            .map(|(place, column)| function(place, column))
+            .collect()
+    }
+
+    #[inline]
+    pub fn select(&self, rows: &[u32]) -> Self {
+        Self { columns: self.each_column(|_, column| rows.iter().map(|&row| column[row as usize]).collect()) }
+    }
+
+    /// The rows end to end, in the given order.
+    #[inline]
+    pub fn by_row(&self, rows: &[u32]) -> Vec<f64> {
+        let (width, mut values) = (self.width(), vec![0.0; rows.len() * self.width()]);
+        values.par_chunks_mut(1024 * width).zip(rows.par_chunks(1024)).for_each(|(values, rows)| {
+            for (place, column) in self.columns.iter().enumerate() {
+                rows.iter()
+                    .zip(values.chunks_exact_mut(width))
+                    .for_each(|(&row, cells)| cells[place] = column[row as usize]);
+            }
+        });
+        values
+    }
+
+    #[inline]
+    pub fn compare(&self, a: u32, b: u32) -> Ordering {
+        let orders = self.columns.iter().map(|column| column[a as usize].order(&column[b as usize]));
+        orders.into_iter().find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+}

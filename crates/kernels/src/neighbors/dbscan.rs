@@ -1,0 +1,246 @@
+//! DBSCAN's searches: which places are dense, which are near a dense one, and which belong together.
+//!
+//! No list of a point's neighbours is ever kept, so memory does not grow with the radius.
+
+use super::index::{Neighbour, Places};
+use super::kdtree::{Coarse, Gauge, Key, LEAF, Seeker, node_of};
+use crate::cancel::{Stop, Stopped};
+use crate::numeric::scan::{bitmap, set_bits, word};
+
+/// Some of the places, such that a search can skip the nodes that have none.
+#[derive(Clone)]
+pub struct Subset {
+    leaves: Vec<u64>,
+    /// How many leaves under each node have a member.
+    nodes: Vec<u32>,
+}
+
+impl Subset {
+    pub fn new(members: &[bool]) -> Self {
+        let leaves = bitmap(members, |is_member| is_member);
+        let mut subset = Self { nodes: vec![0; 2 * leaves.len()], leaves };
+        for leaf in 0..subset.leaves.len() {
+            subset.count(leaf, i32::from(subset.leaves[leaf] != 0));
+        }
+        subset
+    }
+
+    fn count(&mut self, leaf: usize, change: i32) {
+        let (mut first, mut end) = (0, self.leaves.len());
+        loop {
+            let node = &mut self.nodes[node_of(first, end)];
+            *node = node.wrapping_add_signed(change);
+            if end - first == 1 {
+                return;
+            }
+            let middle = first.midpoint(end);
+            (first, end) = if leaf < middle { (first, middle) } else { (middle, end) };
+        }
+    }
+
+    fn has(&self, place: usize) -> bool {
+        self.leaves[place / LEAF] >> (place % LEAF) & 1 == 1
+    }
+
+    fn remove(&mut self, place: usize) {
+        self.leaves[place / LEAF] &= !(1 << (place % LEAF));
+        if self.leaves[place / LEAF] == 0 {
+            self.count(place / LEAF, -1);
+        }
+    }
+}
+
+/// A tile of queries, and the radius that they look within.
+struct Around<'a> {
+    places: &'a Places,
+    tile: &'a [f64],
+    radius: f64,
+    squared: f64,
+}
+
+impl<'a> Around<'a> {
+    fn new(places: &'a Places, tile: &'a [f64], distance: f64) -> Self {
+        Self { places, tile, radius: places.radius(distance), squared: places.squared(distance) }
+    }
+
+    #[inline(always)]
+    fn within(&self, query: usize, leaf: usize, hits: u64) -> impl Iterator<Item = Neighbour> {
+        let query = &self.tile[query * self.places.width()..][..self.places.width()];
+        set_bits(hits)
+            .map(move |lane| self.places.neighbour(query, leaf * LEAF + lane))
+            .filter(|near| near.squared <= self.squared)
+    }
+}
+
+struct Counting<'a> {
+    around: Around<'a>,
+    missing: [u64; LEAF],
+}
+
+impl Seeker for Counting<'_> {
+    fn radius(&self) -> f64 {
+        self.around.radius
+    }
+
+    #[inline(always)]
+    fn see<F: Coarse>(
+        &mut self,
+        query: usize,
+        leaf: usize,
+        hits: u64,
+        _: &[Key; LEAF],
+        reach: Key,
+        _: Gauge<F>,
+    ) -> Option<Key> {
+        let missing = &mut self.missing[query];
+        for near in self.around.within(query, leaf, hits) {
+            *missing = missing.saturating_sub(self.around.places.locations.counts[near.place as usize].into());
+            if *missing == 0 {
+                return None;
+            }
+        }
+        Some(reach)
+    }
+}
+
+/// Whether each place has `least` rows within `distance`, its own included.
+pub fn cores(places: &Places, distance: f64, least: u64, stop: &Stop) -> Result<Vec<bool>, Stopped> {
+    places.each_tile(
+        places.all(),
+        stop,
+        || (),
+        |(), tile, answers| {
+            let mut seeker = Counting { around: Around::new(places, tile, distance), missing: [least; LEAF] };
+            places.search(tile, &mut seeker);
+            answers.extend(seeker.missing[..tile.len() / places.width()].iter().map(|&missing| missing == 0));
+        },
+    )
+}
+
+struct NearestMember<'a> {
+    around: Around<'a>,
+    members: &'a Subset,
+    best: [Option<Neighbour>; LEAF],
+}
+
+impl Seeker for NearestMember<'_> {
+    fn radius(&self) -> f64 {
+        self.around.radius
+    }
+
+    #[inline(always)]
+    fn admits(&self, node: usize) -> bool {
+        self.members.nodes[node] > 0
+    }
+
+    #[inline(always)]
+    fn see<F: Coarse>(
+        &mut self,
+        query: usize,
+        leaf: usize,
+        hits: u64,
+        keys: &[Key; LEAF],
+        reach: Key,
+        gauge: Gauge<F>,
+    ) -> Option<Key> {
+        let hits = hits & self.members.leaves[leaf];
+        let reach = set_bits(hits).map(|lane| keys[lane]).min().map_or(reach, |least| reach.min(gauge.reach_of(least)));
+        let found = self.around.within(query, leaf, hits & word(|lane| keys[lane] <= reach));
+        self.best[query] = found.chain(self.best[query]).min_by_key(|near| (near.squared.to_bits(), near.place));
+        Some(reach)
+    }
+}
+
+/// Each query's nearest of `members`, if there is any. Of equally near ones, the first place.
+pub fn nearest_member(
+    places: &Places,
+    members: &Subset,
+    queries: &[f64],
+    stop: &Stop,
+) -> Result<Vec<Option<Neighbour>>, Stopped> {
+    places.each_tile(
+        queries,
+        stop,
+        || (),
+        |(), tile, answers| {
+            let mut seeker =
+                NearestMember { around: Around::new(places, tile, f64::INFINITY), members, best: [None; LEAF] };
+            places.search(tile, &mut seeker);
+            answers.extend(&seeker.best[..tile.len() / places.width()]);
+        },
+    )
+}
+
+struct Spreading<'a> {
+    around: Around<'a>,
+    unreached: &'a mut Subset,
+    reached: &'a mut Vec<u32>,
+}
+
+impl Seeker for Spreading<'_> {
+    fn radius(&self) -> f64 {
+        self.around.radius
+    }
+
+    #[inline(always)]
+    fn admits(&self, node: usize) -> bool {
+        self.unreached.nodes[node] > 0
+    }
+
+    #[inline(always)]
+    fn see<F: Coarse>(
+        &mut self,
+        query: usize,
+        leaf: usize,
+        hits: u64,
+        _: &[Key; LEAF],
+        reach: Key,
+        _: Gauge<F>,
+    ) -> Option<Key> {
+        for near in self.around.within(query, leaf, hits & self.unreached.leaves[leaf]) {
+            self.unreached.remove(near.place as usize);
+            self.reached.push(near.place);
+        }
+        Some(reach)
+    }
+}
+
+/// For each of `cores`, the cluster that steps of at most `distance` join it to. Clusters are
+/// numbered from 0, in the order of their least coordinates.
+///
+/// A place leaves the tree when it is reached, so it is found once however large the radius is.
+pub fn clusters(places: &Places, cores: &Subset, distance: f64, stop: &Stop) -> Result<Vec<u32>, Stopped> {
+    let (mut unreached, mut found, mut leasts) = (cores.clone(), vec![0; places.len()], Vec::new());
+    let (mut reached, mut tile) = (Vec::new(), Vec::new());
+    let order = |a: &usize, b: &usize| places.at(*a).partial_cmp(places.at(*b)).unwrap_or(std::cmp::Ordering::Equal);
+    for start in 0..places.len() {
+        if !unreached.has(start) {
+            continue;
+        }
+        unreached.remove(start);
+        reached.push(start as u32);
+        let mut least = start;
+        while !reached.is_empty() {
+            stop.check()?;
+            tile.clear();
+            for place in reached.drain(reached.len().saturating_sub(LEAF)..).map(|place| place as usize) {
+                (found[place], least) = (leasts.len() as u32, std::cmp::min_by(least, place, order));
+                tile.extend(places.at(place));
+            }
+            places.search(
+                &tile,
+                &mut Spreading {
+                    around: Around::new(places, &tile, distance),
+                    unreached: &mut unreached,
+                    reached: &mut reached,
+                },
+            );
+        }
+        leasts.push(least);
+    }
+    let mut ranked = leasts.clone();
+    ranked.sort_unstable_by(order);
+    let numbers: Vec<u32> =
+        leasts.iter().map(|least| ranked.partition_point(|other| order(other, least).is_lt()) as u32).collect();
+    Ok(found.into_iter().map(|cluster| numbers.get(cluster as usize).copied().unwrap_or(0)).collect())
+}

@@ -1,0 +1,297 @@
+//! The distinct locations of some rows, indexed for exact neighbour searches.
+
+use rayon::prelude::*;
+
+use super::kdtree::{Coarse, Gauge, Key, LEAF, Seeker, Tree, arrange};
+use crate::cancel::{Stop, Stopped};
+use crate::features::{FARTHEST, Points};
+use crate::numeric::scan::{set_bits, word};
+use crate::sampling::hash_order::Shuffle;
+use crate::stats::select::high_median;
+
+/// What is stored of `Places`. The index is built again from it.
+#[derive(Clone)]
+pub struct Locations {
+    /// What each column's differences are multiplied by. Scaling the coordinates instead would
+    /// round equal differences apart.
+    pub weights: Vec<f64>,
+    /// Location after location, in the tree's order.
+    pub coordinates: Vec<f64>,
+    /// How many rows lie at each.
+    pub counts: Vec<u32>,
+}
+
+pub struct Places {
+    pub locations: Locations,
+    /// A power of two that distances are multiplied by, so that their squares stay in range.
+    zoom: f64,
+    zoomed_weights: Vec<f64>,
+    center: Vec<f64>,
+    /// From zoomed distances to the tree's.
+    unit: f64,
+    index: Index,
+}
+
+enum Index {
+    Single(Tree<f32>),
+    Double(Tree<f64>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Neighbour {
+    /// The square of the zoomed distance. Ties are decided by this.
+    pub squared: f64,
+    pub place: u32,
+}
+
+impl Places {
+    /// Builds the index again. Gives `None` if no fit could have made these locations.
+    pub fn from_locations(locations: Locations) -> Option<Self> {
+        let Locations { weights, coordinates, counts } = &locations;
+        let is_sound = !coordinates.is_empty()
+            && weights.len().checked_mul(counts.len()) == Some(coordinates.len())
+            && weights.iter().all(|weight| weight.is_finite() && *weight > 0.0)
+            && coordinates.iter().all(|coordinate| coordinate.abs() <= FARTHEST)
+            && !counts.contains(&0);
+        is_sound.then(|| Self::index(locations))
+    }
+
+    /// The places of at least one row, and the place of each row.
+    pub fn of(points: &Points, weights: Vec<f64>) -> (Self, Vec<u32>) {
+        let order = Shuffle::new(points).order();
+        let firsts = order.firsts();
+        // Numbered by the shuffled order, so that no choice in the tree depends on the rows' own.
+        let distinct = points.select(&firsts);
+        let arranged = arrange(&distinct.columns, &weights);
+        let (mut of_row, mut counts) = (vec![0; points.len()], vec![1; firsts.len()]);
+        arranged.iter().zip(0..).for_each(|(&number, place)| of_row[firsts[number as usize] as usize] = place);
+        for equal in order.ties.iter().map(|ties| &order.rows[ties.clone()]) {
+            let place = of_row[equal[0] as usize];
+            equal.iter().for_each(|&row| of_row[row as usize] = place);
+            counts[place as usize] = equal.len() as u32;
+        }
+        (Self::index(Locations { coordinates: distinct.by_row(&arranged), weights, counts }), of_row)
+    }
+
+    fn index(locations: Locations) -> Self {
+        let (count, width, coordinates) = (locations.counts.len(), locations.weights.len(), &locations.coordinates);
+        let median = |column: usize| {
+            let mut probes: Vec<f64> =
+                (0..count).step_by(count.div_ceil(101)).map(|place| coordinates[place * width + column]).collect();
+            high_median(&mut probes)
+        };
+        let center: Vec<f64> = (0..width).map(median).collect();
+        // For each leaf, how far it lies from the center and how large it is, in its worst column.
+        let measure = |leaf: &[f64]| {
+            let (mut out, mut size) = (0f64, 0f64);
+            for place in leaf.chunks_exact(width) {
+                for (((coordinate, first), center), weight) in
+                    place.iter().zip(leaf).zip(&center).zip(&locations.weights)
+                {
+                    out = out.max((coordinate - center).abs() * weight);
+                    size = size.max((coordinate - first).abs() * weight);
+                }
+            }
+            (out, size)
+        };
+        let leaves: Vec<(f64, f64)> = coordinates.par_chunks(LEAF * width).with_min_len(64).map(measure).collect();
+        let extent = leaves.iter().fold(0.0, |extent, &(out, _)| out.max(extent));
+        let heaviest = locations.weights.iter().fold(0.0, |heaviest, weight| weight.max(heaviest));
+        // The extent goes far up, to leave room below it for differences 1e270 times smaller.
+        let exponent = if extent > 0.0 { 400.0 - extent.log2().ceil() } else { 0.0 };
+        let zoom = exponent.min(1000.0 - heaviest.log2().ceil()).clamp(-1000.0, 1000.0).exp2();
+        let zoomed_weights: Vec<f64> = locations.weights.iter().map(|weight| weight * zoom).collect();
+
+        // Single precision is twice as fast, where it can tell most leaves' points apart.
+        let blurred = leaves.iter().filter(|&&(out, size)| size < out * 1e-4 || size < extent * 1e-28).count();
+        let is_single = blurred <= leaves.len() / 100 && extent > 0.0 && extent.is_finite();
+        let unit = if is_single { 1e14 / (extent * zoom) } else { 1.0 };
+        let coordinate = |place: usize, column: usize| {
+            (coordinates[place * width + column] - center[column]) * zoomed_weights[column] * unit
+        };
+        let index = if is_single {
+            Index::Single(Tree::new(count, vec![1.0; width], coordinate))
+        } else {
+            Index::Double(Tree::new(count, zoomed_weights.clone(), |place, column| coordinates[place * width + column]))
+        };
+        Self { locations, zoom, zoomed_weights, center, unit, index }
+    }
+
+    pub fn len(&self) -> usize {
+        self.locations.counts.len()
+    }
+
+    pub fn width(&self) -> usize {
+        self.center.len()
+    }
+
+    /// All places end to end: the queries for each one's own neighbours.
+    pub fn all(&self) -> &[f64] {
+        &self.locations.coordinates
+    }
+
+    #[inline(always)]
+    pub fn at(&self, place: usize) -> &[f64] {
+        &self.all()[place * self.width()..][..self.width()]
+    }
+
+    #[inline(always)]
+    pub fn neighbour(&self, query: &[f64], place: usize) -> Neighbour {
+        let terms = query.iter().zip(self.at(place)).zip(&self.zoomed_weights);
+        Neighbour {
+            squared: terms.fold(0.0, |sum, ((a, b), weight)| sum + ((a - b) * weight).powi(2)),
+            place: place as u32,
+        }
+    }
+
+    pub fn distance(&self, squared: f64) -> f64 {
+        squared.sqrt() / self.zoom
+    }
+
+    pub fn squared(&self, distance: f64) -> f64 {
+        (distance * self.zoom).powi(2)
+    }
+
+    /// The radius with which a `Seeker` sees all within `distance`.
+    pub fn radius(&self, distance: f64) -> f64 {
+        distance * self.zoom * self.unit
+    }
+
+    /// Searches for at most `LEAF` queries, given end to end.
+    pub fn search(&self, queries: &[f64], seeker: &mut impl Seeker) {
+        let width = self.width();
+        let coordinate = |query: usize, column: usize| {
+            (queries[query * width + column] - self.center[column]) * self.zoomed_weights[column] * self.unit
+        };
+        match &self.index {
+            Index::Single(tree) => tree.search(queries.len() / width, coordinate, seeker),
+            Index::Double(tree) => {
+                tree.search(queries.len() / width, |query, column| queries[query * width + column], seeker)
+            }
+        }
+    }
+
+    /// Gives `answer` the rows end to end, near ones together, and puts its answers in the rows' order.
+    pub fn for_rows<R: Clone + Default>(
+        &self,
+        rows: &Points,
+        answer: impl FnOnce(&[f64]) -> Result<Vec<R>, Stopped>,
+    ) -> Result<Vec<R>, Stopped> {
+        let arranged = arrange(&rows.columns, &self.locations.weights);
+        let mut answers = vec![R::default(); rows.len()];
+        arranged.iter().zip(answer(&rows.by_row(&arranged))?).for_each(|(&row, answer)| answers[row as usize] = answer);
+        Ok(answers)
+    }
+
+    /// Joins what `search` answers for each tile of `LEAF` queries, found in parallel.
+    pub fn each_tile<S: Send, R: Send>(
+        &self,
+        queries: &[f64],
+        stop: &Stop,
+        scratch: impl Fn() -> S + Sync + Send,
+        search: impl Fn(&mut S, &[f64], &mut Vec<R>) + Sync + Send,
+    ) -> Result<Vec<R>, Stopped> {
+        let tiles = queries.par_chunks(LEAF * self.width()).with_max_len(256).try_fold(
+            || (scratch(), Vec::new()),
+            |(mut scratch, mut answers), tile| {
+                stop.check()?;
+                search(&mut scratch, tile, &mut answers);
+                Ok((scratch, answers))
+            },
+        );
+        let stretches: Vec<Vec<R>> =
+            tiles.map(|stretch| stretch.map(|(_, answers)| answers)).collect::<Result<_, _>>()?;
+        let mut answers = Vec::with_capacity(queries.len() / self.width());
+        stretches.into_iter().for_each(|stretch| answers.extend(stretch));
+        Ok(answers)
+    }
+
+    /// `answer` of each query and its `wanted` nearest places, with all that are tied with the last,
+    /// nearest first. A place at the query's own location counts as one.
+    pub fn nearest<R: Send>(
+        &self,
+        queries: &[f64],
+        wanted: usize,
+        stop: &Stop,
+        answer: impl Fn(&[f64], &[Neighbour]) -> R + Sync + Send,
+    ) -> Result<Vec<R>, Stopped> {
+        let wanted = wanted.min(self.len());
+        let scratch = || (Nearest { wanted, candidates: vec![Vec::new(); LEAF], limits: [0; LEAF] }, Vec::new());
+        self.each_tile(queries, stop, scratch, |(seeker, neighbours), tile, answers| {
+            seeker.limits.fill(wanted);
+            self.search(tile, seeker);
+            for (query, candidates) in tile.chunks_exact(self.width()).zip(&mut seeker.candidates) {
+                // Nearly in order already, which makes the exact sort one pass.
+                candidates.sort_unstable();
+                neighbours.clear();
+                neighbours
+                    .extend(candidates.drain(..).map(|candidate| self.neighbour(query, candidate as u32 as usize)));
+                neighbours.sort_unstable_by_key(|neighbour| (neighbour.squared.to_bits(), neighbour.place));
+                answers.push(answer(query, with_ties(neighbours, wanted)));
+            }
+        })
+    }
+}
+
+/// The first `wanted` of some sorted neighbours, and all that are as near as the last of them.
+pub fn with_ties(neighbours: &[Neighbour], wanted: usize) -> &[Neighbour] {
+    match neighbours.get(wanted - 1) {
+        Some(last) => {
+            &neighbours[..wanted + neighbours[wanted..].iter().take_while(|next| next.squared == last.squared).count()]
+        }
+        None => neighbours,
+    }
+}
+
+struct Nearest {
+    wanted: usize,
+    /// For each query, keys above places, in one integer so that they select fast.
+    candidates: Vec<Vec<u64>>,
+    /// How many candidates each may have before the worst are dropped.
+    limits: [usize; LEAF],
+}
+
+impl Seeker for Nearest {
+    fn radius(&self) -> f64 {
+        f64::INFINITY
+    }
+
+    #[inline(always)]
+    fn see<F: Coarse>(
+        &mut self,
+        query: usize,
+        leaf: usize,
+        mut hits: u64,
+        keys: &[Key; LEAF],
+        mut reach: Key,
+        gauge: Gauge<F>,
+    ) -> Option<Key> {
+        let candidates = &mut self.candidates[query];
+        if hits.count_ones() as usize > self.wanted + 4 {
+            reach = reach.min(gauge.reach_of(bound_of_least(keys, reach, self.wanted)));
+            hits = word(|lane| keys[lane] <= reach);
+            self.limits[query] = self.limits[query].max(self.wanted * 2);
+        }
+        candidates.extend(set_bits(hits).map(|lane| u64::from(keys[lane]) << 32 | (leaf * LEAF + lane) as u64));
+        if candidates.len() >= self.limits[query] {
+            let last = *candidates.select_nth_unstable(self.wanted - 1).1;
+            reach = reach.min(gauge.reach_of((last >> 32) as Key));
+            candidates.retain(|candidate| (candidate >> 32) as Key <= reach);
+            self.limits[query] = candidates.len() + candidates.len() / 2 + 4;
+        }
+        Some(reach)
+    }
+}
+
+/// A key that `wanted` of these do not exceed, and few more, found by bisection below `high`.
+#[inline(always)]
+fn bound_of_least(keys: &[Key; LEAF], high: Key, wanted: usize) -> Key {
+    let mut high = keys.iter().fold(0, |most, &key| most.max(if key <= high { key } else { 0 }));
+    let mut low = high.saturating_sub(1 << 26);
+    for _ in 0..7 {
+        let middle = low.midpoint(high);
+        let enough = keys.iter().map(|&key| u32::from(key <= middle)).sum::<u32>() as usize >= wanted;
+        (low, high) = std::hint::select_unpredictable(enough, (low, middle), (middle, high));
+    }
+    high
+}

@@ -1,0 +1,329 @@
+//! A k-d tree that is searched by 64 queries at once, in leaves of 64 points.
+//!
+//! In few dimensions the boxes prune nearly everything. In many they prune nothing, and the same
+//! search is a blocked brute force in which each leaf is loaded once for all queries.
+//!
+//! The tree is a filter: it works in rounded coordinates, in single precision where that is fine
+//! enough, and reports every point that may be within reach. Callers decide by exact distances.
+//! In single precision coordinates come centred and weighted. In double precision they come as they
+//! are and differences are weighted, which is slower but as fine far out as near the center.
+
+use std::ops::Sub;
+
+use rayon::prelude::*;
+
+use crate::features::PARALLEL_VALUES;
+use crate::numeric::scan::word;
+use crate::rolling::sort::sortable;
+use crate::simd::vectorised;
+
+pub const LEAF: usize = 64;
+
+/// A rounded squared distance, as bits that sort like it.
+pub type Key = u32;
+
+pub trait Coarse: Copy + PartialOrd + Sub<Output = Self> + Send + Sync {
+    const EPSILON: f64;
+    const LEAST_POSITIVE: f64;
+    /// Coordinates up to this size have squares that can be summed.
+    const LARGEST: f64;
+
+    /// Whether coordinates come with their weights applied.
+    const IS_WEIGHTED: bool;
+
+    fn narrow(wide: f64) -> Self;
+    fn plus_square(self, difference: Self, weight: f64) -> Self;
+    fn key(self) -> Key;
+    /// No less than any number with this key.
+    fn top_of(key: Key) -> f64;
+}
+
+macro_rules! coarse {
+    ($float:ty, $bits:ty, largest: $largest:expr, is_weighted: $is_weighted:expr) => {
+        impl Coarse for $float {
+            const EPSILON: f64 = <$float>::EPSILON as f64;
+            const LEAST_POSITIVE: f64 = <$float>::MIN_POSITIVE as f64;
+            const LARGEST: f64 = $largest;
+            const IS_WEIGHTED: bool = $is_weighted;
+
+            #[inline(always)]
+            fn narrow(wide: f64) -> Self {
+                wide as $float
+            }
+
+            #[inline(always)]
+            fn plus_square(self, difference: Self, weight: f64) -> Self {
+                let term = if $is_weighted { difference } else { difference * weight as $float };
+                term.mul_add(term, self)
+            }
+
+            #[inline(always)]
+            fn key(self) -> Key {
+                (self.to_bits() >> (<$bits>::BITS - Key::BITS)) as Key
+            }
+
+            #[inline(always)]
+            fn top_of(key: Key) -> f64 {
+                (Self::from_bits(((key + 1) as $bits) << (<$bits>::BITS - Key::BITS)) as f64).min(f64::INFINITY)
+            }
+        }
+    };
+}
+
+coarse!(f32, u32, largest: 1e16, is_weighted: true);
+coarse!(f64, u64, largest: f64::MAX, is_weighted: false);
+
+/// Turns a bound on one query's distances into a reach that no rounding can undercut.
+#[derive(Clone, Copy)]
+pub struct Gauge<F> {
+    factor: f64,
+    slack: f64,
+    precision: std::marker::PhantomData<F>,
+}
+
+impl<F: Coarse> Gauge<F> {
+    /// Covers every point within `distance`, in the tree's units.
+    #[inline(always)]
+    pub fn reach(self, distance: f64) -> Key {
+        F::narrow((distance * self.factor + self.slack).powi(2)).key()
+    }
+
+    /// Covers every point that is no farther than one with this key.
+    #[inline(always)]
+    pub fn reach_of(self, key: Key) -> Key {
+        self.reach(F::top_of(key).sqrt())
+    }
+}
+
+/// What a search looks for.
+pub trait Seeker {
+    /// How far each query reaches at first, in the tree's units.
+    fn radius(&self) -> f64;
+
+    /// Whether a node (see `node_of`) may hold anything of interest.
+    #[inline(always)]
+    fn admits(&self, _node: usize) -> bool {
+        true
+    }
+
+    /// Is shown the points of `leaf` that are within reach, as bits. Returns the query's new reach,
+    /// or `None` to end its search.
+    fn see<F: Coarse>(
+        &mut self,
+        query: usize,
+        leaf: usize,
+        hits: u64,
+        keys: &[Key; LEAF],
+        reach: Key,
+        gauge: Gauge<F>,
+    ) -> Option<Key>;
+}
+
+/// The number of the node over some leaves. Each node halves its leaves between its children.
+pub fn node_of(first: usize, end: usize) -> usize {
+    if end - first == 1 { 2 * first } else { 2 * first.midpoint(end) - 1 }
+}
+
+pub struct Tree<F> {
+    width: usize,
+    weights: Vec<f64>,
+    /// For each leaf and column, its points' coordinates. NaN pads the last leaf.
+    leaves: Vec<[F; LEAF]>,
+    /// For each node and column, the least and greatest coordinate.
+    boxes: Vec<[F; 2]>,
+    /// For each inner node, a column and a coordinate below which the first child is the nearer.
+    cuts: Vec<(usize, F)>,
+}
+
+impl<F: Coarse> Tree<F> {
+    /// Over at least one point. `coordinate(point, column)` gives them in the order of `arrange`.
+    pub fn new(count: usize, weights: Vec<f64>, coordinate: impl Fn(usize, usize) -> f64 + Sync) -> Self {
+        let (width, leaf_count) = (weights.len(), count.div_ceil(LEAF));
+        let cell =
+            |point: usize, column: usize| F::narrow(if point < count { coordinate(point, column) } else { f64::NAN });
+        let lanes = (0..leaf_count * width).into_par_iter().with_min_len(PARALLEL_VALUES / LEAF);
+        let leaves =
+            lanes.map(|place| std::array::from_fn(|lane| cell(place / width * LEAF + lane, place % width))).collect();
+        let (nodes, zero) = (2 * leaf_count - 1, F::narrow(0.0));
+        let mut tree =
+            Self { width, weights, leaves, boxes: vec![[zero; 2]; nodes * width], cuts: vec![(0, zero); nodes] };
+        tree.enclose(0, leaf_count);
+        tree
+    }
+
+    fn enclose(&mut self, first: usize, end: usize) {
+        let (node, middle, width) = (node_of(first, end), first.midpoint(end), self.width);
+        let hull = |[low, high]: [F; 2], [from, to]: [F; 2]| {
+            [if from < low { from } else { low }, if to > high { to } else { high }]
+        };
+        if end - first == 1 {
+            for (slot, lanes) in self.boxes[node * width..].iter_mut().zip(&self.leaves[first * width..end * width]) {
+                *slot = lanes.iter().fold([lanes[0]; 2], |so_far, &coordinate| hull(so_far, [coordinate; 2]));
+            }
+            return;
+        }
+        self.enclose(first, middle);
+        self.enclose(middle, end);
+        let mut widest = F::narrow(0.0);
+        for column in 0..width {
+            let [left, right] =
+                [node_of(first, middle), node_of(middle, end)].map(|child| self.boxes[child * width + column]);
+            self.boxes[node * width + column] = hull(left, right);
+            let lead = F::narrow(0.0).plus_square(right[0] - left[0], self.weights[column]);
+            if right[0] > left[0] && lead >= widest {
+                (widest, self.cuts[node]) = (lead, (column, right[0]));
+            }
+        }
+    }
+
+    /// Searches for at most `LEAF` queries, which should lie close together.
+    pub fn search(&self, count: usize, coordinate: impl Fn(usize, usize) -> f64, seeker: &mut impl Seeker) {
+        let mut tile = vec![[F::narrow(0.0); LEAF]; self.width];
+        let gauges: [Gauge<F>; LEAF] = std::array::from_fn(|query| {
+            let mut squares = 0.0;
+            for (column, lanes) in tile.iter_mut().enumerate().filter(|_| query < count) {
+                let exact = coordinate(query, column);
+                lanes[query] = F::narrow(exact.clamp(-F::LARGEST, F::LARGEST));
+                squares += if exact.abs() > F::LARGEST { f64::INFINITY } else { exact * exact };
+            }
+            // Twice the error of one rounded distance: a reach is set by one, and tested on another.
+            let factor = 1.0 + (2 * self.width + 32) as f64 * F::EPSILON;
+            let slack = if F::IS_WEIGHTED { 8.0 * F::EPSILON * squares.sqrt() } else { 0.0 }
+                + 2.0 * (self.width as f64 * F::LEAST_POSITIVE).sqrt();
+            Gauge { factor, slack, precision: std::marker::PhantomData }
+        });
+        let reaches = gauges.map(|gauge| gauge.reach(seeker.radius()));
+        vectorised(
+            #[inline(always)]
+            || self.descend(&tile, u64::MAX >> (LEAF - count), reaches, &gauges, seeker),
+        );
+    }
+
+    #[inline(always)]
+    fn descend(
+        &self,
+        tile: &[[F; LEAF]],
+        mut searching: u64,
+        mut reaches: [Key; LEAF],
+        gauges: &[Gauge<F>; LEAF],
+        seeker: &mut impl Seeker,
+    ) {
+        let endless = F::narrow(f64::INFINITY).key();
+        let mut pending = vec![(0, self.leaves.len() / self.width, searching)];
+        while let Some((first, end, queries)) = pending.pop() {
+            let node = node_of(first, end);
+            if queries & searching == 0 || !seeker.admits(node) {
+                continue;
+            }
+            let gaps = gaps(tile, &self.boxes[node * self.width..], &self.weights);
+            let mut queries = queries & searching & word(|lane| gaps[lane].key() <= reaches[lane]);
+            if end - first > 1 && queries != 0 {
+                let (column, cut) = self.cuts[node];
+                let lower = queries & word(|lane| tile[column][lane] < cut);
+                let (mut near, mut far, mut others) =
+                    ((first, first.midpoint(end)), (first.midpoint(end), end), queries & !lower);
+                if others.count_ones() > lower.count_ones() {
+                    (near, far, others) = (far, near, lower);
+                }
+                // All follow the majority, except those that would take all of its side for lack of a bound.
+                let unbounded = others & word(|lane| reaches[lane] >= endless);
+                pending.extend([
+                    (near.0, near.1, unbounded),
+                    (far.0, far.1, queries),
+                    (near.0, near.1, queries & !unbounded),
+                ]);
+                continue;
+            }
+            while queries != 0 {
+                // Two at a time share the leaf's loads, and hide each other's latency.
+                let one = queries.trailing_zeros() as usize % LEAF;
+                queries &= queries - 1;
+                let other = if queries == 0 { one } else { queries.trailing_zeros() as usize % LEAF };
+                queries &= queries.wrapping_sub(1);
+                let keys = distances(tile, [one, other], &self.leaves[first * self.width..], &self.weights);
+                for (query, keys) in [one, other].into_iter().zip(&keys).take(1 + usize::from(one != other)) {
+                    let reach = reaches[query];
+                    let hits = word(|lane| keys[lane] <= reach);
+                    if hits != 0 {
+                        match seeker.see(query, first, hits, keys, reach, gauges[query]) {
+                            Some(reach) => reaches[query] = reach,
+                            None => searching &= !(1 << query),
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Each query's squared distance to a box.
+#[inline(always)]
+fn gaps<F: Coarse>(tile: &[[F; LEAF]], sides: &[[F; 2]], weights: &[f64]) -> [F; LEAF] {
+    let mut sums = [F::narrow(0.0); LEAF];
+    for ((lanes, &[low, high]), &weight) in tile.iter().zip(sides).zip(weights) {
+        for (sum, &coordinate) in sums.iter_mut().zip(lanes) {
+            let nearest = if coordinate > low { coordinate } else { low };
+            *sum = sum.plus_square(coordinate - if nearest < high { nearest } else { high }, weight);
+        }
+    }
+    sums
+}
+
+/// The keys of two queries' distances to a leaf's points.
+#[inline(always)]
+fn distances<F: Coarse>(
+    tile: &[[F; LEAF]],
+    queries: [usize; 2],
+    leaf: &[[F; LEAF]],
+    weights: &[f64],
+) -> [[Key; LEAF]; 2] {
+    let (mut ones, mut others) = ([F::narrow(0.0); LEAF], [F::narrow(0.0); LEAF]);
+    for ((lanes, points), &weight) in tile.iter().zip(leaf).zip(weights) {
+        let (one, other) = (lanes[queries[0]], lanes[queries[1]]);
+        for lane in 0..LEAF {
+            ones[lane] = ones[lane].plus_square(points[lane] - one, weight);
+            others[lane] = others[lane].plus_square(points[lane] - other, weight);
+        }
+    }
+    let mut keys = [[0; LEAF]; 2];
+    for lane in 0..LEAF {
+        (keys[0][lane], keys[1][lane]) = (ones[lane].key(), others[lane].key());
+    }
+    keys
+}
+
+/// Orders the rows so that each node's points lie together: halved again and again across the
+/// column in which they, multiplied by its weight, vary most.
+pub fn arrange(columns: &[Vec<f64>], weights: &[f64]) -> Vec<u32> {
+    let mut entries: Vec<u64> = (0..columns[0].len() as u64).collect();
+    halve(&mut entries, columns, weights);
+    entries.into_iter().map(|entry| entry as u32).collect()
+}
+
+/// An entry's low half is its row, and its high half is room for a key.
+fn halve(entries: &mut [u64], columns: &[Vec<f64>], weights: &[f64]) {
+    const PROBES: usize = 24;
+    if entries.len() <= LEAF {
+        return;
+    }
+    let probes: [usize; PROBES] = std::array::from_fn(|probe| entries[probe * entries.len() / PROBES] as u32 as usize);
+    let variation =
+        |column: &[f64]| probes.windows(2).map(|pair| (column[pair[0]] - column[pair[1]]).abs()).sum::<f64>();
+    let variations = columns.iter().zip(weights).map(|(column, weight)| (variation(column) * weight, column));
+    let Some((_, column)) = variations.max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
+    // Measured from one of the points, half a double is fine enough however far out they lie.
+    let origin = column[probes[0]];
+    for entry in entries.iter_mut() {
+        let row = *entry as u32;
+        *entry = sortable(column[row as usize] - origin) & !u64::from(u32::MAX) | u64::from(row);
+    }
+    let (middle, in_parallel) = (entries.len().div_ceil(LEAF) / 2 * LEAF, entries.len() > PARALLEL_VALUES / 4);
+    entries.select_nth_unstable(middle);
+    let (left, right) = entries.split_at_mut(middle);
+    if in_parallel {
+        rayon::join(|| halve(left, columns, weights), || halve(right, columns, weights));
+    } else {
+        halve(left, columns, weights);
+        halve(right, columns, weights);
+    }
+}

@@ -1,0 +1,189 @@
+//! Count, extremes, mean and deviation, in a state that merges.
+
+use arrow::datatypes::i256;
+use serde::{Deserialize, Serialize};
+
+use super::decimal::Number;
+use super::native::Value;
+use super::scalar::Real;
+use super::sum::Total;
+use crate::simd::fold_lanes;
+
+/// The mean is good to the last digit whatever the order and the split of the values, and neither
+/// a huge value nor a large common offset spoils the deviation.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Moments {
+    pub count: u64,
+    pub min: Real,
+    pub max: Real,
+    /// The power of two that values are multiplied by, so that squares neither overflow nor vanish.
+    zoom: f64,
+    sum: Real,
+    /// What rounding left out of a float `sum`.
+    carry: f64,
+    /// The sum of squared deviations from the mean.
+    squares: f64,
+}
+
+impl Default for Moments {
+    #[inline]
+    fn default() -> Self {
+        Self {
+            count: 0,
+            min: Real::INFINITY,
+            max: Real::NEG_INFINITY,
+            zoom: 1.0,
+            sum: Real::ZERO,
+            carry: 0.0,
+            squares: 0.0,
+        }
+    }
+}
+
+impl Moments {
+    /// Of finite values.
+    #[inline]
+    pub fn of<T: Value>(values: &[T]) -> Self {
+        // Both passes over a block find it in the cache.
+        values.chunks(4096).map(Self::of_block).fold(Self::default(), Self::merge)
+    }
+
+    #[inline]
+    fn of_block<T: Value>(values: &[T]) -> Self {
+        let (lows, highs) = fold_lanes(values, (T::GREATEST, T::LEAST), |(min, max), value| {
+            (if value < min { value } else { min }, if value > max { value } else { max })
+        });
+        let min = lows.into_iter().min_by(T::order).unwrap_or_default().real();
+        let max = highs.into_iter().max_by(T::order).unwrap_or_default().real();
+        let zoom = zoom_for(min, max);
+        let (sum, carry) = T::sum(values, zoom);
+        let unspread = Self { count: values.len() as u64, min, max, zoom, sum, carry, squares: 0.0 };
+        if min == max {
+            return unspread;
+        }
+        let (mean, rest) = unspread.zoomed_mean();
+        let squares = if zoom == 1.0 {
+            let (center, left_out) = T::split(mean);
+            let offset = left_out + rest;
+            sum_of_squares(values, move |value| value.minus(center) - offset)
+        } else {
+            let mean = mean.float();
+            sum_of_squares(values, move |value| value.minus(T::default()) * zoom - mean - rest)
+        };
+        Self { squares, ..unspread }
+    }
+
+    /// Of `count` copies of `value`.
+    #[inline]
+    pub fn repeated(value: Real, count: u64) -> Self {
+        if count == 0 {
+            return Self::default();
+        }
+        let zoom = zoom_for(value, value);
+        let (sum, carry) = match value {
+            Real::Float(float) => {
+                let product = float * zoom * count as f64;
+                (Real::Float(product), (float * zoom).mul_add(count as f64, -product))
+            }
+            Real::Exact(_) => {
+                (value.times(Number { float: count as f64, digits: i256::from_i128(count.into()), exponent: 0 }), 0.0)
+            }
+        };
+        Self { count, min: value, max: value, zoom, sum, carry, squares: 0.0 }
+    }
+
+    /// The update of Chan, Golub and LeVeque.
+    #[inline]
+    pub fn merge(self, other: Self) -> Self {
+        if self.count == 0 || other.count == 0 {
+            return if self.count == 0 { other } else { self };
+        }
+        let (min, max) = (self.min.min(other.min), self.max.max(other.max));
+        let zoom = zoom_for(min, max);
+        let (a, b) = (self.zoomed(zoom), other.zoomed(zoom));
+        let ((a_mean, a_rest), (b_mean, b_rest)) = (a.zoomed_mean(), b.zoomed_mean());
+        let gap = if min == max { 0.0 } else { (b_mean - a_mean).float() + (b_rest - a_rest) };
+        let count = a.count + b.count;
+        let between = gap * gap * (a.count as f64 * b.count as f64 / count as f64);
+        let (sum, carry) = match (a.sum, b.sum) {
+            (Real::Float(a_sum), Real::Float(b_sum)) => {
+                let total = Total { sum: a_sum, carry: a.carry } + Total { sum: b_sum, carry: b.carry };
+                (Real::Float(total.sum), total.carry)
+            }
+            (a_sum, b_sum) => (a_sum + b_sum, a.carry + b.carry),
+        };
+        Self { count, min, max, zoom, sum, carry, squares: a.squares + b.squares + between }
+    }
+
+    /// Of at least one value.
+    #[inline]
+    pub fn mean(&self) -> Real {
+        let mean = match self.zoomed_mean() {
+            (Real::Float(mean), rest) => Real::Float((mean + rest) / self.zoom),
+            (exact, _) => exact,
+        };
+        mean.max(self.min).min(self.max)
+    }
+
+    /// The standard deviation, or `None` if `ddof` leaves no degree of freedom.
+    #[inline]
+    pub fn deviation(&self, ddof: u64) -> Option<f64> {
+        Some((deviation(self.squares, self.count, ddof)? / self.zoom).min(f64::MAX))
+    }
+
+    /// The zoomed mean, and what rounding left out of it.
+    #[inline]
+    fn zoomed_mean(&self) -> (Real, f64) {
+        let count = self.count.max(1);
+        match (self.sum, self.sum.over(count)) {
+            (Real::Float(sum), Real::Float(mean)) => {
+                (Real::Float(mean), ((-mean).mul_add(count as f64, sum) + self.carry) / count as f64)
+            }
+            (_, exact) => (exact, 0.0),
+        }
+    }
+
+    #[inline]
+    fn zoomed(self, zoom: f64) -> Self {
+        if zoom == self.zoom {
+            return self;
+        }
+        // In two steps, since the ratio of two zooms need not be a double.
+        let rezoom = |zoomed: f64| zoomed / self.zoom * zoom;
+        let sum = Real::Float(rezoom(self.sum.float()));
+        Self { zoom, sum, carry: rezoom(self.carry), squares: rezoom(rezoom(self.squares)), ..self }
+    }
+}
+
+/// From the sum of the squared deviations from the mean.
+#[inline(always)]
+pub fn deviation(squares: f64, count: u64, ddof: u64) -> Option<f64> {
+    (count > ddof).then(|| (squares / (count - ddof) as i64 as f64).sqrt())
+}
+
+#[inline]
+fn zoom_for(min: Real, max: Real) -> f64 {
+    let (Real::Float(min), Real::Float(max)) = (min, max) else { return 1.0 };
+    match min.abs().max(max.abs()) {
+        1e100.. => 2f64.powi(-600),
+        size if size > 0.0 && size < 1e-100 => 2f64.powi(600),
+        _ => 1.0,
+    }
+}
+
+#[inline]
+fn sum_of_squares<T: Copy>(values: &[T], deviation: impl Fn(T) -> f64 + Copy) -> f64 {
+    let add = move |(sum, unused), value| (sum + deviation(value) * deviation(value), unused);
+    fold_lanes(values, (0.0, 0.0), add).0.iter().sum()
+}
+
+#[inline]
+pub fn sum_of_cubes<T: Value>(values: &[T], center: Real, spread: f64) -> f64 {
+    let (near, rest) = T::split(center);
+    let weight = (1.0 / spread).min(f64::MAX);
+    let add = move |(sum, unused): (f64, f64), value: T| {
+        let score = (value.minus(near) - rest) * weight;
+        (sum + score * score * score, unused)
+    };
+    fold_lanes(values, (0.0, 0.0), add).0.iter().sum()
+}

@@ -1,0 +1,232 @@
+//! The machine types that columns are computed in.
+
+use std::cmp::Ordering;
+
+use arrow::datatypes::{ArrowNativeType, i256};
+use half::f16;
+use serde::{Deserialize, Serialize};
+
+use super::scalar::{Real, Rounding, Span, to_float};
+use super::sum::{Total, two_sum};
+use crate::simd::fold_lanes;
+
+pub trait Value: ArrowNativeType {
+    /// Whether values are whole steps, as integers and decimals are.
+    const EXACT: bool;
+    const LEAST: Self;
+    const GREATEST: Self;
+
+    fn real(self) -> Real;
+
+    /// Saturates at the ends of the type.
+    fn rounded(real: Real, rounding: Rounding) -> Self;
+
+    /// The nearest value, and what that leaves out.
+    #[inline(always)]
+    fn split(real: Real) -> (Self, f64) {
+        let near = Self::rounded(real, Rounding::Nearest);
+        (near, (real - near.real()).float())
+    }
+
+    /// `self - other`, rounded only after the subtraction.
+    fn minus(self, other: Self) -> f64;
+
+    /// The sum of the values, each multiplied by `zoom` (1 for exact types), and what rounding
+    /// left out of it.
+    fn sum(values: &[Self], zoom: f64) -> (Real, f64);
+
+    /// A type that holds how far apart two values are.
+    type Distance: Value;
+
+    /// How far the value lies outside `low..=high`, which has no value strictly inside.
+    fn distance(self, low: Self::Distance, high: Self::Distance) -> Self::Distance;
+
+    /// The order of values that are not NaN.
+    #[inline(always)]
+    fn order(&self, other: &Self) -> Ordering {
+        if self < other {
+            Ordering::Less
+        } else if self > other {
+            Ordering::Greater
+        } else {
+            Ordering::Equal
+        }
+    }
+}
+
+/// A span in a machine type: exactly the values of the type that lie in it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(bound = "T: Value")]
+pub struct Interval<T> {
+    #[serde(with = "crate::numeric::serde_native::one")]
+    pub lower: T,
+    #[serde(with = "crate::numeric::serde_native::one")]
+    pub upper: T,
+}
+
+impl<T: Value> Interval<T> {
+    pub const EMPTY: Self = Self { lower: T::GREATEST, upper: T::LEAST };
+
+    #[inline]
+    pub fn of(span: Span) -> Self {
+        let lower = T::rounded(span.lower, Rounding::Up);
+        let upper = T::rounded(span.upper, Rounding::Down);
+        let beyond_the_top = lower == T::GREATEST && lower.real() < span.lower;
+        if beyond_the_top || (upper == T::LEAST && upper.real() > span.upper) {
+            return Self::EMPTY;
+        }
+        Self { lower, upper }
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.lower > self.upper
+    }
+
+    #[inline(always)]
+    pub fn holds(self, value: T) -> bool {
+        (value >= self.lower) & (value <= self.upper)
+    }
+
+    /// Not the negation of `holds`: NaN is neither held nor excluded.
+    #[inline(always)]
+    pub fn excludes(self, value: T) -> bool {
+        (value < self.lower) | (value > self.upper)
+    }
+}
+
+macro_rules! float_value {
+    ($float:ty, $narrow:expr) => {
+        impl Value for $float {
+            const EXACT: bool = false;
+            const LEAST: Self = <$float>::MIN;
+            const GREATEST: Self = <$float>::MAX;
+
+            #[inline(always)]
+            fn real(self) -> Real {
+                // Adding zero turns -0 into 0, so that no result depends on which came first.
+                Real::Float(f64::from(self) + 0.0)
+            }
+
+            #[inline(always)]
+            fn rounded(real: Real, rounding: Rounding) -> Self {
+                let wanted = real.float();
+                let nearest: Self = $narrow(wanted);
+                let wrong_side = match rounding {
+                    Rounding::Up => f64::from(nearest) < wanted,
+                    Rounding::Down => f64::from(nearest) > wanted,
+                    Rounding::Nearest => false,
+                };
+                match (wrong_side, f64::from(nearest).abs() < wanted.abs()) {
+                    (false, _) => nearest,
+                    (true, true) => Self::from_bits(nearest.to_bits() + 1),
+                    (true, false) => Self::from_bits(nearest.to_bits() - 1),
+                }
+            }
+
+            #[inline(always)]
+            fn minus(self, other: Self) -> f64 {
+                f64::from(self) - f64::from(other)
+            }
+
+            #[inline]
+            fn sum(values: &[Self], zoom: f64) -> (Real, f64) {
+                let (sum, carry) = compensated_sum(values, move |value| f64::from(value) * zoom);
+                (Real::Float(sum), carry)
+            }
+
+            type Distance = f64;
+
+            #[inline(always)]
+            fn distance(self, low: f64, _: f64) -> f64 {
+                (f64::from(self) - low).abs().min(f64::MAX)
+            }
+        }
+    };
+}
+
+float_value!(f16, f16::from_f64);
+float_value!(f32, |wide| wide as f32);
+float_value!(f64, std::convert::identity);
+
+#[inline]
+fn compensated_sum<T: Copy>(values: &[T], term: impl Fn(T) -> f64 + Copy) -> (f64, f64) {
+    let (sums, carries) = fold_lanes(values, (0.0, 0.0), move |(sum, carry), value| {
+        let (sum, error) = two_sum(sum, term(value));
+        (sum, carry + error)
+    });
+    let total =
+        sums.into_iter().zip(carries).fold(Total::default(), |total, (sum, carry)| total + Total { sum, carry });
+    (total.sum, total.carry)
+}
+
+macro_rules! exact_value {
+    ($whole:ty, wide: $widen:expr, narrow: $narrow:expr, minus: $minus:expr, sum: $sum:expr) => {
+        impl Value for $whole {
+            const EXACT: bool = true;
+            const LEAST: Self = <$whole>::MIN;
+            const GREATEST: Self = <$whole>::MAX;
+
+            #[inline(always)]
+            fn real(self) -> Real {
+                Real::whole($widen(self))
+            }
+
+            #[inline]
+            fn rounded(real: Real, rounding: Rounding) -> Self {
+                $narrow(real.steps(rounding).clamp($widen(Self::MIN), $widen(Self::MAX)))
+            }
+
+            #[inline(always)]
+            fn minus(self, other: Self) -> f64 {
+                let size = $minus(self, other);
+                std::hint::select_unpredictable(self < other, -size, size)
+            }
+
+            #[inline]
+            fn sum(values: &[Self], _: f64) -> (Real, f64) {
+                ($sum(values), 0.0)
+            }
+
+            type Distance = Self;
+
+            // Saturating is safe for the median distance, which is at most half the range.
+            #[inline(always)]
+            fn distance(self, low: Self, high: Self) -> Self {
+                let gap = if self < high { low.wrapping_sub(self) } else { self.wrapping_sub(high) };
+                if gap.is_negative() { Self::MAX } else { gap }
+            }
+        }
+    };
+    ($whole:ty, sum: $sum:expr) => {
+        exact_value!(
+            $whole,
+            wide: |whole: $whole| i256::from_i128(whole.into()),
+            narrow: |wide: i256| wide.as_i128() as $whole,
+            minus: |a: $whole, b| a.abs_diff(b) as f64,
+            sum: $sum
+        );
+    };
+}
+
+exact_value!(i32, sum: narrow_sum);
+exact_value!(i64, sum: narrow_sum);
+exact_value!(i128, sum: |values: &[i128]| {
+    Real::whole(values.iter().fold(i256::ZERO, |sum, &value| sum + i256::from_i128(value)))
+});
+exact_value!(
+    i256,
+    wide: std::convert::identity,
+    narrow: std::convert::identity,
+    minus: |a: i256, b| to_float(a.wrapping_sub(b).wrapping_abs()),
+    sum: |values: &[i256]| Real::whole(values.iter().fold(i256::ZERO, |sum, &value| sum.wrapping_add(value)))
+);
+
+/// Of fewer than 2^31 values. Their halves are summed apart, which vectorises where 128 bits do not.
+#[inline]
+fn narrow_sum<T: Copy + Into<i64>>(values: &[T]) -> Real {
+    let add = |(high, low), value: T| (high + (value.into() >> 32), low + (value.into() & 0xffff_ffff));
+    let (highs, lows) = fold_lanes(values, (0i64, 0i64), add);
+    let total = |lanes: &[i64]| i128::from(lanes.iter().sum::<i64>());
+    Real::whole(i256::from_i128((total(&highs) << 32) + total(&lows)))
+}

@@ -1,0 +1,54 @@
+//! Totals.
+
+use std::ops::Add;
+
+use serde::{Deserialize, Serialize};
+
+/// A sum with what rounding has left out of it. That has twice the digits of a double, so the order of adding does
+/// not show in the result.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Total {
+    pub sum: f64,
+    pub carry: f64,
+}
+
+impl From<f64> for Total {
+    #[inline(always)]
+    fn from(sum: f64) -> Self {
+        Self { sum, carry: 0.0 }
+    }
+}
+
+impl From<Total> for f64 {
+    #[inline]
+    fn from(total: Total) -> Self {
+        total.sum + total.carry
+    }
+}
+
+impl Add for Total {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        let (sum, error) = two_sum(self.sum, other.sum);
+        Self { sum, carry: self.carry + other.carry + error }
+    }
+}
+
+/// `a + b`, and the error of rounding it (Knuth's two-sum).
+#[inline(always)]
+pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let b_part = sum - a;
+    (sum, (a - (sum - b_part)) + (b - b_part))
+}
+
+/// The sum up to and including each item.
+#[inline]
+pub fn running_totals<T: Add<Output = T> + Copy + Default>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    items.scan(T::default(), |sum, item| {
+        *sum = *sum + item;
+        Some(*sum)
+    })
+}

@@ -1,0 +1,128 @@
+//! Settling most rows of a series by a few multiplications, where the rule is a distance from the frame's mean.
+//!
+//! Differences of running totals give a frame's sums at once, but with rounding errors that a spike or a drift can
+//! make large. So the errors are bounded, and a row that they leave in doubt gets no answer here.
+
+use std::ops::Range;
+
+use super::window::{Spread, Window};
+use crate::numeric::native::Value;
+
+/// How far from the mean an inlier may lie.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    pub deviations: f64,
+    pub ddof: u64,
+}
+
+impl Reach {
+    /// A value on a fence is an inlier, whichever way the sums happened to round.
+    pub fn covers<T: Value>(self, value: T, spread: Spread<T>) -> bool {
+        (value.minus(spread.origin) - spread.to_mean).abs() <= self.deviations * spread.deviation * (1.0 + 1e-13)
+    }
+}
+
+/// Far more than the relative error of the last few operations, here and in the exact fit.
+const SLACK: f64 = 1e-9;
+
+pub struct Screen<'a, T> {
+    series: &'a [T],
+    origin: T,
+    first: usize,
+    /// Before each place from `first` on, the sum of the distances from `origin`, and that of their squares.
+    totals: Vec<[f64; 2]>,
+    squared_reach: f64,
+    ddof: f64,
+    sum_error: f64,
+    spread_error: f64,
+    /// What rounding can move a fence by.
+    fence_error: f64,
+}
+
+impl<'a, T: Value> Screen<'a, T> {
+    /// For windows within `places`, which has at least one, of values that `Running` can hold.
+    pub fn new(series: &'a [T], places: Range<usize>, reach: Reach) -> Self {
+        let (origin, mut totals) = (series[places.start], vec![[0.0; 2]; places.len() + 1]);
+        let (mut sum, mut squares) = (0.0, 0.0);
+        for (total, value) in totals[1..].iter_mut().zip(&series[places.clone()]) {
+            let distance = value.minus(origin);
+            (sum, squares) = (sum + distance, squares + distance * distance);
+            *total = [sum, squares];
+        }
+        // A total of n terms is off by at most n roundings of the sum of their sizes.
+        let terms = totals.len() as f64;
+        let rounding = 4.0 * terms * f64::EPSILON;
+        Self {
+            series,
+            origin,
+            first: places.start,
+            totals,
+            squared_reach: reach.deviations * reach.deviations,
+            ddof: reach.ddof as f64,
+            sum_error: rounding * (terms * squares).sqrt(),
+            spread_error: 4.0 * rounding * terms * squares,
+            fence_error: 4.0 * f64::EPSILON * (origin.minus(T::default()).abs() + squares.sqrt()),
+        }
+    }
+
+    /// Whether `value` is beyond reach of the window's mean, or `None` if that is in doubt.
+    #[inline(always)]
+    pub fn is_beyond(&self, value: T, window: &Window) -> Option<bool> {
+        let [start, end] = [window.places.start, window.places.end].map(|place| self.totals[place - self.first]);
+        let left_out = window.without.map_or(0.0, |place| self.series[place].minus(self.origin));
+        let (sum, squares) = (end[0] - start[0] - left_out, end[1] - start[1] - left_out * left_out);
+        let count = window.len() as i64 as f64;
+        // Both are multiplied through by the count, which spares every division and root.
+        let (gap, spread) = ((count * value.minus(self.origin) - sum).abs(), count * squares - sum * sum);
+        let gap_error = self.sum_error + count * self.fence_error;
+        let excess = |gap: f64, spread: f64| gap * gap * (count - self.ddof) - self.squared_reach * count * spread;
+        if excess((gap + gap_error) * (1.0 + SLACK), spread - self.spread_error) < 0.0 {
+            return Some(false);
+        }
+        (gap > gap_error && excess((gap - gap_error) * (1.0 - SLACK), spread + self.spread_error) > 0.0).then_some(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    /// How many rows get an answer. Each answer must be that of whole numbers, which do not round.
+    fn settled(series: &[i64], leaves_out_own: bool) -> usize {
+        let screen = Screen::new(series, 0..series.len(), Reach { deviations: 2.0, ddof: 1 });
+        let is_settled = |&row: &usize| {
+            let places = row.saturating_sub(4)..series.len().min(row + 5);
+            let window = Window { places: places.clone(), without: leaves_out_own.then_some(row) };
+            let gaps = || {
+                let others = places.clone().filter(|&place| Some(place) != window.without);
+                others.map(|place| i128::from(series[place] - series[row]))
+            };
+            let (count, sum) = (gaps().count() as i128, gaps().sum::<i128>());
+            let spread = count * gaps().map(|gap| gap * gap).sum::<i128>() - sum * sum;
+            let verdict = screen.is_beyond(series[row], &window);
+            assert!(verdict.is_none_or(|verdict| verdict == (sum * sum * (count - 1) > 4 * count * spread)), "{row}");
+            verdict.is_some()
+        };
+        (0..series.len()).filter(is_settled).count()
+    }
+
+    #[test]
+    fn answers_are_right_whatever_spoils_the_totals() {
+        let mut random = SmallRng::seed_from_u64(1);
+        for size in (0..17).map(|digits| 10i64.pow(digits)) {
+            let noise: Vec<i64> = (0..2000).map(|_| random.random_range(0..4i64).pow(3)).collect();
+            let spoilers: [&dyn Fn(i64) -> i64; 3] =
+                [&|_| size, &|row| size * i64::from(row == 9), &|row| row / 500 * size];
+            for (spoiler, leaves_out_own) in
+                spoilers.into_iter().flat_map(|spoiler| [(spoiler, false), (spoiler, true)])
+            {
+                let series: Vec<i64> = noise.iter().zip(0..).map(|(noise, row)| noise + spoiler(row)).collect();
+                let settled = settled(&series, leaves_out_own);
+                assert!(size > 1000 || settled > 1900, "{settled} rows at {size}");
+            }
+        }
+    }
+}

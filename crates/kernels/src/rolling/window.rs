@@ -1,0 +1,193 @@
+//! Facts about a frame that slides along a series. No answer is ever pending.
+
+use std::ops::Range;
+
+use super::moments::Running;
+use super::order_tree::SortedTree;
+use crate::numeric::moments::{Moments, deviation};
+use crate::numeric::native::{Interval, Value};
+use crate::numeric::scalar::{Real, Rounding, Span};
+use crate::stats::column_stats::{Asked, Facts, Ranked, mean_and_deviation_of};
+use crate::stats::select::first_from;
+use crate::stats::slice::{Center, Held};
+
+/// Places in a series, but for one.
+#[derive(Clone, Default, PartialEq)]
+pub struct Window {
+    pub places: Range<usize>,
+    /// One of `places`.
+    pub without: Option<usize>,
+}
+
+impl Window {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.places.end - self.places.start - usize::from(self.without.is_some())
+    }
+}
+
+/// A window's mean, as one of its values and the distance from there, and its deviation.
+pub struct Spread<T> {
+    pub origin: T,
+    pub to_mean: f64,
+    pub deviation: f64,
+}
+
+/// Its structures follow the window only when a question needs them.
+pub struct Sliding<'a, T: Value> {
+    /// All finite.
+    series: &'a [T],
+    pub window: Window,
+    tree: SortedTree<T>,
+    in_tree: Window,
+    /// For the places before and after the one that is left out. `None` if the values are too extreme for them.
+    running: Option<[Running; 2]>,
+    /// Where the last search for the values nearest to the median ended.
+    nearest: usize,
+}
+
+impl<'a, T: Value> Sliding<'a, T> {
+    /// `is_moderate` says whether `Running` can hold every value.
+    pub fn new(series: &'a [T], is_moderate: bool) -> Self {
+        let running = is_moderate.then(Default::default);
+        Self {
+            series,
+            window: Window::default(),
+            tree: SortedTree::default(),
+            in_tree: Window::default(),
+            running,
+            nearest: 0,
+        }
+    }
+
+    /// Of a window that is not empty. `None` if the values are not moderate, or `ddof` leaves no degree of freedom.
+    #[inline(always)]
+    pub fn spread(&mut self, ddof: u64) -> Option<Spread<T>> {
+        let (count, Range { start, end }) = (self.count(), self.window.places.clone());
+        let [first, second] = self.running.as_mut()?;
+        let (origin, sums) = match self.window.without {
+            None => first.sums(self.series, start..end),
+            Some(own) if own == start => second.sums(self.series, own + 1..end),
+            Some(own) if own + 1 == end => first.sums(self.series, start..own),
+            Some(own) => {
+                let ((origin, before), (other, after)) =
+                    (first.sums(self.series, start..own), second.sums(self.series, own + 1..end));
+                (origin, before.merge(after.shifted(other.minus(origin))))
+            }
+        };
+        Some(Spread { origin, to_mean: sums.sum / sums.count, deviation: deviation(sums.squares, count, ddof)? })
+    }
+
+    #[inline(always)]
+    fn tree(&mut self) -> &mut SortedTree<T> {
+        let (old, new) = (&self.in_tree.places, &self.window.places);
+        let is_whole = self.in_tree.without.is_none() && self.window.without.is_none();
+        if is_whole && (new.start, new.end) == (old.start + 1, old.end + 1) && !old.is_empty() {
+            self.tree.replace(self.series[old.start], self.series[old.end]);
+            self.in_tree.places = new.clone();
+        } else if self.in_tree != self.window {
+            self.move_tree();
+        }
+        &mut self.tree
+    }
+
+    fn move_tree(&mut self) {
+        let (old, new) = (std::mem::replace(&mut self.in_tree, self.window.clone()), &self.window);
+        let (from, to) = (&old.places, &new.places);
+        if from.start.abs_diff(to.start) + from.end.abs_diff(to.end) > to.len() {
+            let mut values = self.values();
+            values.sort_unstable_by(T::order);
+            self.tree = SortedTree::of_sorted(&values);
+            return;
+        }
+        for place in old.without.into_iter().chain(to.start..from.start).chain(from.end..to.end) {
+            self.tree.insert(self.series[place]);
+        }
+        for place in (from.start..to.start).chain(to.end..from.end).chain(new.without) {
+            self.tree.remove(self.series[place]);
+        }
+    }
+
+    fn values(&self) -> Vec<T> {
+        self.window
+            .places
+            .clone()
+            .filter(|&place| Some(place) != self.window.without)
+            .map(|place| self.series[place])
+            .collect()
+    }
+}
+
+impl<T: Value> Facts for Sliding<'_, T> {
+    fn is_exact(&self) -> bool {
+        T::EXACT
+    }
+
+    #[inline(always)]
+    fn count(&self) -> u64 {
+        self.window.len() as u64
+    }
+
+    fn count_in(&mut self, span: Span) -> Asked<u64> {
+        Ok(self.tree().ranks_in(Interval::of(span)).len() as u64)
+    }
+
+    fn moments(&mut self, span: Span) -> Asked<Moments> {
+        let tree = self.tree();
+        Ok(tree.moments(tree.ranks_in(Interval::of(span))))
+    }
+
+    #[inline(always)]
+    fn mean_and_deviation(&mut self, ddof: u64) -> Asked<Option<(Real, f64)>> {
+        if self.running.is_none() {
+            return mean_and_deviation_of(self, ddof);
+        }
+        Ok(self
+            .spread(ddof)
+            .map(|Spread { origin, to_mean, deviation }| (origin.real() + Real::Float(to_mean), deviation)))
+    }
+
+    #[inline(always)]
+    fn ranked(&mut self, ranks: &[u64]) -> Asked<Ranked> {
+        let tree = self.tree();
+        Ok(Ranked::of(ranks, |rank| tree.get(rank as usize).real()))
+    }
+
+    /// The values nearest to the median are neighbours in order, so this only has to find the first of them.
+    #[inline(always)]
+    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Ranked> {
+        let (center, upper_half) = (Center::<T>::new(median), T::rounded(median, Rounding::Up));
+        let (count, mut nearest) = (self.count() as usize, self.nearest);
+        let (tree, mut last) = (&*self.tree(), None);
+        let distances = Ranked::of(ranks, |rank| {
+            let rank = rank as usize;
+            if let Some((_, distance)) = last.filter(|&(known, _)| known == rank) {
+                return distance;
+            }
+            nearest = first_from(nearest, 0..count - 1 - rank, |first| {
+                let (low, beyond) = (tree.get(first), tree.get(first + rank + 1));
+                beyond >= upper_half && (low >= upper_half || center.distance(low) <= center.distance(beyond))
+            });
+            let (low, high) = (center.distance(tree.get(nearest)), center.distance(tree.get(nearest + rank)));
+            last.insert((rank, center.real(if low > high { low } else { high }))).1
+        });
+        self.nearest = nearest;
+        Ok(distances)
+    }
+
+    fn sorted(&mut self, span: Span) -> Asked<Vec<Real>> {
+        Held::new(self.values()).sorted(span)
+    }
+
+    fn distinct(&mut self, most: usize) -> Asked<Option<usize>> {
+        Held::new(self.values()).distinct(most)
+    }
+
+    fn cubes(&mut self, center: Real, spread: f64) -> Asked<f64> {
+        Held::new(self.values()).cubes(center, spread)
+    }
+
+    fn medcouple(&mut self, median: Real) -> Asked<f64> {
+        Held::new(self.values()).medcouple(median)
+    }
+}

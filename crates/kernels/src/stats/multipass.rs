@@ -1,0 +1,265 @@
+//! Facts about many values in chunks, found in rounds.
+//!
+//! A round is one parallel pass that folds every chunk into a small state for each open question.
+//! States merge in any order, so nothing depends on how the values are split.
+
+use std::convert::identity;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::column_stats::{Asked, Facts, Pending, Ranked, run_passes};
+use super::sample_select::{Brackets, FIRST_REACH};
+use super::slice::{Center, Held};
+use crate::cancel::{Stop, Stopped};
+use crate::numeric::moments::{Moments, sum_of_cubes};
+use crate::numeric::native::{Interval, Value};
+use crate::numeric::scalar::{Real, Span};
+use crate::numeric::scan::{count_in, gather_distinct, keep_in};
+
+/// What was gathered while the values were first read.
+pub struct Opening<'a, T> {
+    /// Finite values. May be left out if only `count` and `moments` are asked for.
+    pub chunks: Vec<&'a [T]>,
+    pub count: u64,
+    pub sample: Vec<T>,
+    pub moments: Option<Moments>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Question {
+    Count(Span),
+    Moments(Span),
+    Ranked(Vec<u64>),
+    RankedDistances(Real, Vec<u64>),
+    Sorted(Span),
+    Distinct(usize),
+    Cubes(Real, f64),
+    Medcouple(Real),
+}
+
+/// A question's state during a round.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
+enum Tally<T: Value> {
+    Count(Interval<T>, u64),
+    Moments(Interval<T>, Box<Moments>),
+    Ranked(Brackets<T>),
+    RankedDistances(Center<T>, Brackets<T::Distance>),
+    Values(Interval<T>, #[serde(with = "crate::numeric::serde_native")] Vec<T>),
+    Distinct(usize, #[serde(with = "crate::numeric::serde_native")] Vec<T>),
+    Cubes(Real, f64, f64),
+}
+
+/// The states of all open questions.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Tallies<T: Value> {
+    each: Vec<Tally<T>>,
+    #[serde(skip)]
+    scratch: (Vec<T>, Vec<T::Distance>),
+}
+
+impl<T: Value> Tallies<T> {
+    pub fn add(&mut self, values: &[T]) {
+        for block in values.chunks(4096) {
+            self.each.iter_mut().for_each(|tally| tally.add(block, &mut self.scratch));
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.each.iter_mut().zip(other.each).for_each(|(total, part)| total.merge(part));
+    }
+}
+
+/// Answers by question, in the type that each kind of question returns.
+#[derive(Default)]
+struct Answers {
+    counts: Vec<(Question, u64)>,
+    moments: Vec<(Question, Moments)>,
+    values: Vec<(Question, Vec<Real>)>,
+    floats: Vec<(Question, f64)>,
+}
+
+pub struct Rounds<'a, T> {
+    opening: Opening<'a, T>,
+    open: Vec<Question>,
+    answers: Answers,
+    reach: f64,
+}
+
+impl<'a, T: Value> Rounds<'a, T> {
+    pub fn new(opening: Opening<'a, T>) -> Self {
+        let moments = opening.moments.map(|moments| (Question::Moments(Span::ALL), moments));
+        let answers = Answers { moments: moments.into_iter().collect(), ..Answers::default() };
+        Self { opening, open: Vec::new(), answers, reach: FIRST_REACH }
+    }
+
+    /// Runs `fit` again after each round, until none of its questions is pending.
+    pub fn settle<R>(&mut self, stop: &Stop, mut fit: impl FnMut(&mut dyn Facts) -> Asked<R>) -> Result<R, Stopped> {
+        let results =
+            run_passes(std::slice::from_mut(self), |_, stats| Ok(fit(stats)), |_, stats| stats[0].round(stop));
+        Ok(results?.swap_remove(0))
+    }
+
+    fn round(&mut self, stop: &Stop) -> Result<(), Stopped> {
+        let (mut totals, chunks) = (self.blank(), &self.opening.chunks);
+        let share = chunks.len().div_ceil(4 * rayon::current_num_threads()).max(1);
+        let part = |chunks: &[&[T]]| {
+            let mut tallies = totals.clone();
+            chunks.iter().try_for_each(|chunk| stop.check().map(|()| tallies.add(chunk))).map(|()| tallies)
+        };
+        let parts: Vec<Tallies<T>> = chunks.par_chunks(share).map(part).collect::<Result<_, _>>()?;
+        parts.into_iter().for_each(|part| totals.merge(part));
+        self.take(totals);
+        Ok(())
+    }
+
+    pub fn blank(&self) -> Tallies<T> {
+        Tallies {
+            each: self.open.par_iter().map(|question| self.tally(question)).collect(),
+            scratch: Default::default(),
+        }
+    }
+
+    /// The `blank` tallies, filled with all values.
+    pub fn take(&mut self, totals: Tallies<T>) {
+        for (question, total) in std::mem::take(&mut self.open).into_iter().zip(totals.each) {
+            if self.record(question, total).is_none() {
+                // The question is asked again. Brackets that reach past the sample cannot miss.
+                self.reach *= 8.0;
+            }
+        }
+    }
+
+    fn tally(&self, question: &Question) -> Tally<T> {
+        let Opening { count, sample, .. } = &self.opening;
+        match question {
+            Question::Count(span) => Tally::Count(Interval::of(*span), 0),
+            Question::Moments(span) => Tally::Moments(Interval::of(*span), Box::default()),
+            Question::Ranked(ranks) => Tally::Ranked(Brackets::around(ranks, *count, sample.clone(), self.reach)),
+            Question::RankedDistances(median, ranks) => {
+                let (center, mut distances) = (Center::new(*median), Vec::new());
+                center.distances(sample, &mut distances);
+                Tally::RankedDistances(center, Brackets::around(ranks, *count, distances, self.reach))
+            }
+            Question::Sorted(span) => Tally::Values(Interval::of(*span), Vec::new()),
+            Question::Distinct(most) => Tally::Distinct(*most, Vec::new()),
+            Question::Cubes(center, spread) => Tally::Cubes(*center, *spread, 0.0),
+            Question::Medcouple(_) => Tally::Values(Interval::of(Span::ALL), Vec::new()),
+        }
+    }
+
+    /// `None` if the round did not find the answer.
+    fn record(&mut self, question: Question, total: Tally<T>) -> Option<()> {
+        let answers = &mut self.answers;
+        match total {
+            Tally::Count(_, count) => answers.counts.push((question, count)),
+            Tally::Distinct(_, seen) => answers.counts.push((question, seen.len() as u64)),
+            Tally::Cubes(_, _, sum) => answers.floats.push((question, sum)),
+            Tally::Moments(_, moments) => answers.moments.push((question, *moments)),
+            Tally::Ranked(brackets) => {
+                answers.values.push((question, brackets.finish()?.into_iter().map(T::real).collect()));
+            }
+            Tally::RankedDistances(center, brackets) => {
+                answers
+                    .values
+                    .push((question, brackets.finish()?.into_iter().map(|found| center.real(found)).collect()));
+            }
+            Tally::Values(_, values) => match question {
+                Question::Medcouple(median) => {
+                    answers.floats.push((question, Held::new(values).medcouple(median).ok()?))
+                }
+                _ => answers.values.push((question, Held::new(values).sorted(Span::ALL).ok()?)),
+            },
+        }
+        Some(())
+    }
+}
+
+impl<T: Value> Tally<T> {
+    fn add(&mut self, values: &[T], (kept, distances): &mut (Vec<T>, Vec<T::Distance>)) {
+        match self {
+            Self::Count(interval, count) => *count += count_in(values, *interval),
+            Self::Moments(interval, moments) => {
+                **moments = moments.merge(Moments::of(keep_in(values, *interval, kept)))
+            }
+            Self::Distinct(most, seen) => gather_distinct(values, seen, *most),
+            Self::Cubes(center, spread, sum) => *sum += sum_of_cubes(values, *center, *spread),
+            Self::Ranked(brackets) => brackets.add(values),
+            Self::RankedDistances(center, brackets) => {
+                center.distances(values, distances);
+                brackets.add(distances);
+            }
+            Self::Values(interval, collected) => collected.extend(keep_in(values, *interval, kept)),
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        match (self, other) {
+            (Self::Count(_, count), Self::Count(_, other)) => *count += other,
+            (Self::Moments(_, moments), Self::Moments(_, other)) => **moments = moments.merge(*other),
+            (Self::Ranked(brackets), Self::Ranked(other)) => brackets.merge(other),
+            (Self::RankedDistances(_, brackets), Self::RankedDistances(_, other)) => brackets.merge(other),
+            (Self::Values(_, values), Self::Values(_, other)) => values.extend(other),
+            (Self::Distinct(most, seen), Self::Distinct(_, other)) => gather_distinct(&other, seen, *most),
+            (Self::Cubes(_, _, sum), Self::Cubes(_, _, other)) => *sum += other,
+            _ => unreachable!("both are clones of one tally"),
+        }
+    }
+}
+
+fn ask<A: Clone>(known: &[(Question, A)], open: &mut Vec<Question>, question: Question) -> Asked<A> {
+    if let Some((_, answer)) = known.iter().find(|(asked, _)| *asked == question) {
+        return Ok(answer.clone());
+    }
+    if !open.contains(&question) {
+        open.push(question);
+    }
+    Err(Pending)
+}
+
+impl<T: Value> Facts for Rounds<'_, T> {
+    fn is_exact(&self) -> bool {
+        T::EXACT
+    }
+
+    fn count(&self) -> u64 {
+        self.opening.count
+    }
+
+    fn count_in(&mut self, span: Span) -> Asked<u64> {
+        ask(&self.answers.counts, &mut self.open, Question::Count(span))
+    }
+
+    fn moments(&mut self, span: Span) -> Asked<Moments> {
+        ask(&self.answers.moments, &mut self.open, Question::Moments(span))
+    }
+
+    fn ranked(&mut self, ranks: &[u64]) -> Asked<Ranked> {
+        ask(&self.answers.values, &mut self.open, Question::Ranked(ranks.to_vec()))
+            .map(|values| Ranked::of(&values, identity))
+    }
+
+    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Ranked> {
+        ask(&self.answers.values, &mut self.open, Question::RankedDistances(median, ranks.to_vec()))
+            .map(|values| Ranked::of(&values, identity))
+    }
+
+    fn sorted(&mut self, span: Span) -> Asked<Vec<Real>> {
+        ask(&self.answers.values, &mut self.open, Question::Sorted(span))
+    }
+
+    fn distinct(&mut self, most: usize) -> Asked<Option<usize>> {
+        Ok(Some(ask(&self.answers.counts, &mut self.open, Question::Distinct(most))? as usize)
+            .filter(|&distinct| distinct <= most))
+    }
+
+    fn cubes(&mut self, center: Real, spread: f64) -> Asked<f64> {
+        ask(&self.answers.floats, &mut self.open, Question::Cubes(center, spread))
+    }
+
+    fn medcouple(&mut self, median: Real) -> Asked<f64> {
+        ask(&self.answers.floats, &mut self.open, Question::Medcouple(median))
+    }
+}

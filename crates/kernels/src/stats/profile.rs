@@ -1,0 +1,100 @@
+//! Where a column of finite doubles lies, and how wide it is.
+
+use super::column_stats::{Asked, Facts, NORMAL_DEVIATION_RATIO, QUARTILES};
+use super::multipass::{Opening, Rounds};
+use super::sample_select::Sampler;
+use super::slice::Held;
+use crate::cancel::{Stop, Stopped};
+use crate::numeric::decimal::Number;
+use crate::numeric::scalar::Span;
+use crate::numeric::scan::any;
+
+/// The interquartile range of the standard normal distribution.
+const NORMAL_IQR: f64 = 1.3489795003921634;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    pub min: f64,
+    pub max: f64,
+    pub mean: f64,
+    pub median: f64,
+    pub iqr: f64,
+    /// The population's standard deviation.
+    pub deviation: f64,
+    /// A deviation that outliers do not inflate. 0 only for a constant column.
+    pub spread: f64,
+}
+
+impl Profile {
+    /// Of at least one value.
+    pub fn of(values: &[f64], stop: &Stop) -> Result<Self, Stopped> {
+        ask(values, stop, Self::ask)
+    }
+
+    pub fn ask(facts: &mut dyn Facts) -> Asked<Self> {
+        let (moments, quartiles, median) = (facts.moments(Span::ALL), facts.quantiles(QUARTILES), facts.median());
+        let (moments, quartiles, median) = (moments?, quartiles?, median?);
+        let iqr = (quartiles.upper - quartiles.lower).float();
+        let spread =
+            if iqr > 0.0 { iqr / NORMAL_IQR } else { steadied(NORMAL_DEVIATION_RATIO * facts.mean_distance(median)?) };
+        let deviation = steadied(moments.deviation(0).unwrap_or(0.0));
+        Ok(Self {
+            min: moments.min.float(),
+            max: moments.max.float(),
+            mean: moments.mean().float(),
+            median: median.float(),
+            iqr,
+            deviation,
+            spread,
+        })
+    }
+}
+
+/// Rounds away the last digits, which depend on the order of summing. Columns with the same
+/// values then get the same scale, and ties between distances survive it.
+fn steadied(sum: f64) -> f64 {
+    const DROPPED: u64 = 1 << 11;
+    if sum.is_normal() { f64::from_bits((sum.to_bits() + DROPPED / 2) & !(DROPPED - 1)).min(f64::MAX) } else { sum }
+}
+
+/// Puts questions to finite values in a slice, which stays as it is.
+pub fn ask<R>(
+    values: &[f64],
+    stop: &Stop,
+    mut questions: impl FnMut(&mut dyn Facts) -> Asked<R>,
+) -> Result<R, Stopped> {
+    const CHUNK: usize = 1 << 15;
+    if values.len() <= CHUNK {
+        return questions(&mut Held::new(values.to_vec())).map_err(|_| Stopped);
+    }
+    let mut sample = Vec::new();
+    Sampler::default().draw(values, |value| sample.push(value));
+    let opening = Opening { chunks: values.chunks(CHUNK).collect(), count: values.len() as u64, sample, moments: None };
+    Rounds::new(opening).settle(stop, questions)
+}
+
+/// Among them infinity counts as the largest double.
+pub fn ask_scores<R>(
+    scores: &[f64],
+    stop: &Stop,
+    question: impl FnMut(&mut dyn Facts) -> Asked<R>,
+) -> Result<R, Stopped> {
+    match any(scores, f64::is_infinite) {
+        false => ask(scores, stop, question),
+        true => ask(&scores.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>(), stop, question),
+    }
+}
+
+pub fn quantile(scores: &[f64], probability: Number, stop: &Stop) -> Result<f64, Stopped> {
+    ask_scores(scores, stop, |facts| facts.quantiles([probability; 2])).map(|both| both.lower.float())
+}
+
+pub fn far_fence(scores: &[f64], stop: &Stop) -> Result<f64, Stopped> {
+    ask_scores(scores, stop, |facts| facts.quantiles(QUARTILES)).map(far_fence_of)
+}
+
+/// Tukey's far-out fence: three interquartile ranges above the third quartile.
+pub fn far_fence_of(quartiles: Span) -> f64 {
+    let (q1, q3) = (quartiles.lower.float(), quartiles.upper.float());
+    (q3 + 3.0 * (q3 - q1)).min(f64::MAX)
+}

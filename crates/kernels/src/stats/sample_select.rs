@@ -1,0 +1,188 @@
+//! Exact order statistics in one pass that keeps about a hundredth of the values.
+//!
+//! A sample says roughly where a rank lies. The pass counts what is below that bracket and
+//! collects what is inside, and the rank is then selected among those few. The counts prove
+//! whether the bracket held the rank, so a sample can cost a second pass but never the answer.
+
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::select::select;
+use crate::numeric::native::{Interval, Value};
+use crate::numeric::scan::{append_picked, count, count_in, fill_bitmap};
+use crate::simd::vectorised;
+
+/// How far a first bracket reaches to each side, in standard errors of the sample's quantile.
+pub const FIRST_REACH: f64 = 4.0;
+
+/// Small enough that the processor fetches the next block while it works on this one.
+const BLOCK: usize = 512;
+
+/// Draws one value in about 256, at uneven gaps so that no period in the data can line up with them.
+pub struct Sampler {
+    gaps: SmallRng,
+    skip: usize,
+}
+
+impl Default for Sampler {
+    fn default() -> Self {
+        Self { gaps: SmallRng::seed_from_u64(0), skip: 0 }
+    }
+}
+
+impl Sampler {
+    pub fn draw<T: Copy>(&mut self, values: &[T], mut keep: impl FnMut(T)) {
+        while let Some(&value) = values.get(self.skip) {
+            keep(value);
+            self.skip += usize::from(self.gaps.random::<u8>()) * 2 + 1;
+        }
+        self.skip -= values.len();
+    }
+}
+
+/// What a pass has seen of the values around some ranks. Heavy ties at the ends are only counted.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
+struct Bracket<T: Value> {
+    ranks: Vec<u64>,
+    #[serde(with = "crate::numeric::serde_native::one")]
+    low: T,
+    #[serde(with = "crate::numeric::serde_native::one")]
+    high: T,
+    /// Whether the sample has so many values at the ends that keeping them would cost more than counting them.
+    has_heavy_ties: bool,
+    below_low: u64,
+    up_to_low: u64,
+    up_to_high: u64,
+    #[serde(with = "crate::numeric::serde_native")]
+    inside: Vec<T>,
+}
+
+/// A search for the values at some ranks. Clone it for each thread, and merge the clones.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Brackets<T: Value>(Vec<Bracket<T>>);
+
+impl<T: Value> Brackets<T> {
+    /// Around ascending `ranks` among `count` values.
+    pub fn around(ranks: &[u64], count: u64, mut sample: Vec<T>, reach: f64) -> Self {
+        let size = sample.len() as f64;
+        let mut places: Vec<(i64, i64, Vec<u64>)> = Vec::new();
+        for &rank in ranks {
+            let share = rank as f64 / count as f64;
+            let margin = reach * ((size * share * (1.0 - share)).sqrt() + 1.0);
+            let (from, to) = ((size * share - margin).floor() as i64, (size * share + margin).ceil() as i64);
+            match places.last_mut() {
+                Some((_, end, ranks)) if from <= *end => {
+                    *end = to.max(*end);
+                    ranks.push(rank);
+                }
+                _ => places.push((from, to, vec![rank])),
+            }
+        }
+        let in_sample = |place: &i64| (0..size as i64).contains(place);
+        let ends: Vec<u64> =
+            places.iter().flat_map(|(from, to, _)| [*from, *to]).filter(in_sample).map(|end| end as u64).collect();
+        select(&mut sample, &ends);
+        let end = |place: i64, open: T| if in_sample(&place) { sample[place as usize] } else { open };
+        let brackets = places.into_iter().map(|(from, to, ranks)| {
+            let (low, high) = (end(from, T::LEAST), end(to, T::GREATEST));
+            let has_heavy_ties = count_in(&sample, Interval { lower: low, upper: high }) as i64 > (to - from) * 5 / 4;
+            Bracket { ranks, low, high, has_heavy_ties, below_low: 0, up_to_low: 0, up_to_high: 0, inside: Vec::new() }
+        });
+        Self(brackets.collect())
+    }
+
+    pub fn add(&mut self, values: &[T]) {
+        // Every bracket after the first finds the block in the nearest cache.
+        for block in values.chunks(BLOCK) {
+            for bracket in &mut self.0 {
+                bracket.add(block);
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (bracket, other) in self.0.iter_mut().zip(other.0) {
+            bracket.below_low += other.below_low;
+            bracket.up_to_low += other.up_to_low;
+            bracket.up_to_high += other.up_to_high;
+            bracket.inside.extend(other.inside);
+        }
+    }
+
+    /// The values at the ranks, or `None` if a bracket missed.
+    pub fn finish(self) -> Option<Vec<T>> {
+        let found: Option<Vec<Vec<T>>> = self.0.into_par_iter().map(Bracket::finish).collect();
+        Some(found?.concat())
+    }
+}
+
+impl<T: Value> Bracket<T> {
+    fn add(&mut self, values: &[T]) {
+        let (low, high) = (self.low, self.high);
+        let mut words = [0; BLOCK / 64];
+        let words = &mut words[..values.len().div_ceil(64)];
+        if !self.has_heavy_ties {
+            fill_bitmap(values, words, move |value| (value >= low) & (value <= high));
+            let below_low = count(values, move |value| value < low);
+            self.below_low += below_low;
+            self.up_to_low += below_low;
+            self.up_to_high += below_low + append_picked(values, words, &mut self.inside) as u64;
+            return;
+        }
+        fill_bitmap(values, words, move |value| (value > low) & (value < high));
+        let inside = append_picked(values, words, &mut self.inside);
+        let (below_low, at_low, at_high) = vectorised(
+            #[inline(always)]
+            move || {
+                let (mut below_low, mut at_low, mut at_high) = (0, 0, 0);
+                for &value in values {
+                    below_low += u64::from(value < low);
+                    at_low += u64::from(value == low);
+                    at_high += u64::from(value == high);
+                }
+                (below_low, at_low, at_high)
+            },
+        );
+        self.below_low += below_low;
+        self.up_to_low += below_low + at_low;
+        self.up_to_high += below_low + at_low + inside as u64 + if low < high { at_high } else { 0 };
+    }
+
+    fn finish(mut self) -> Option<Vec<T>> {
+        if !self.ranks.iter().all(|rank| (self.below_low..self.up_to_high).contains(rank)) {
+            return None;
+        }
+        let inner = self.up_to_low..self.up_to_low + self.inside.len() as u64;
+        let places: Vec<u64> =
+            self.ranks.iter().filter(|rank| inner.contains(rank)).map(|rank| rank - inner.start).collect();
+        select(&mut self.inside, &places);
+        let value_at = |&rank: &u64| match rank.checked_sub(inner.start) {
+            None => self.low,
+            Some(place) => self.inside.get(place as usize).copied().unwrap_or(self.high),
+        };
+        Some(self.ranks.iter().map(value_at).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn search(values: &[i64], sample: Vec<i64>, reach: f64) -> Option<Vec<i64>> {
+        let mut brackets = Brackets::around(&[250, 251, 750], values.len() as u64, sample, reach);
+        brackets.add(values);
+        brackets.finish()
+    }
+
+    #[test]
+    fn a_misleading_sample_is_noticed_and_a_wider_reach_recovers() {
+        let values: Vec<i64> = (0..1000).rev().collect();
+        let only_the_top: Vec<i64> = (800..1000).collect();
+        assert_eq!(search(&values, only_the_top.clone(), FIRST_REACH), None);
+        assert_eq!(search(&values, only_the_top, 100.0), Some(vec![250, 251, 750]));
+    }
+}

@@ -1,0 +1,43 @@
+//! Order statistics of values in memory.
+
+use std::ops::Range;
+
+use crate::numeric::native::Value;
+
+/// The values at `ranks`, which ascend and count from 0. Reorders `values`.
+pub fn select<T: Value>(values: &mut [T], ranks: &[u64]) -> Vec<T> {
+    // Everything before `settled` is at most everything from there on.
+    let mut settled = 0;
+    let found = ranks.iter().map(|&rank| {
+        let rank = rank as usize;
+        if rank >= settled {
+            values[settled..].select_nth_unstable_by(rank - settled, T::order);
+            settled = rank + 1;
+        }
+        values[rank]
+    });
+    found.collect()
+}
+
+/// The middle one of at least one value, and the higher of two middle ones. Reorders them.
+pub fn high_median<T: Value>(values: &mut [T]) -> T {
+    *values.select_nth_unstable_by(values.len() / 2, T::order).1
+}
+
+/// The first of `places` that `holds`, or their end. All later ones must hold too. Quick if it is near `guess`.
+#[inline(always)]
+pub fn first_from(guess: usize, places: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (places.start, places.end);
+    let (mut probe, mut step) = (guess.min(high.saturating_sub(1)).max(low), 1);
+    while low < high {
+        if holds(probe) {
+            high = probe;
+            probe = probe.saturating_sub(step).max(low.midpoint(high));
+        } else {
+            low = probe + 1;
+            probe = (probe + step).min(low.midpoint(high));
+        }
+        step = (2 * step).min(places.end);
+    }
+    low
+}

@@ -1,0 +1,304 @@
+//! The SQL functions that fit something. Each is an output of a method, or a statistic.
+
+use std::fmt::Display;
+use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
+
+use datafusion::common::{DataFusionError, Result};
+
+use crate::methods::METHODS;
+use crate::methods::method::{Kind, Method};
+use crate::methods::multivariate::dbscan;
+use crate::methods::options::{
+    Allowed, EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, MODEL, Opt, Setting, TAIL, WITH, listed,
+};
+use crate::methods::univariate::rule::Needs;
+use crate::methods::univariate::statistics::{STATISTICS, Statistic};
+use crate::methods::univariate::{mad, percentile, zscore};
+
+#[derive(Debug)]
+pub struct Function {
+    pub name: String,
+    pub about: String,
+    pub subject: Subject,
+    pub output: Output,
+    /// The table function that this is a part of.
+    pub table: Option<&'static TableFunction>,
+}
+
+#[derive(Debug)]
+pub struct TableFunction {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// Beside `method`, `by` and the method's own.
+    pub options: &'static [&'static Opt],
+    /// Those of the calls that it is planned as.
+    pub outputs: &'static [Output],
+}
+
+pub static METHOD: Opt = Opt {
+    name: "method",
+    about: "The method, whose own options may follow",
+    allowed: Allowed::Method(|| METHODS.iter().map(|method| method.name).collect()),
+    default: Setting::Absent("'iqr' for one column, 'ensemble' for several"),
+};
+
+/// What is fitted.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject {
+    Method(&'static Method),
+    /// The one that `method =` names.
+    AnyMethod,
+    Statistic(&'static Statistic),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Output {
+    Flag,
+    /// Higher is more unusual.
+    Score,
+    SignedScore,
+    Reason,
+    Cluster,
+    Cap,
+    Null,
+    Impute,
+    Bounds,
+    Statistic,
+    Model,
+    Summary,
+    /// Fits nothing, but needs its rows in order as a frame does.
+    Episode,
+}
+
+pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
+    let of_methods = METHODS.iter().flat_map(|&method| {
+        let (Method { name, outlier_is, .. }, subject) = (method, Subject::Method(method));
+        let flag = |what| {
+            Function::new(
+                format!("is_outlier_{name}"),
+                subject,
+                Output::Flag,
+                format!("True for a {what} {outlier_is}. Never NULL."),
+            )
+        };
+        match method.kind {
+            Kind::Rule { .. } => {
+                let about =
+                    format!("The fences as a struct of lower and upper, where an outlier is a value {outlier_is}.");
+                [flag("value"), Function::new(format!("{name}_bounds"), subject, Output::Bounds, about)]
+            }
+            Kind::Detector { score_is, .. } => {
+                [flag("row"), Function::new(format!("{name}_score"), subject, Output::Score, score_is)]
+            }
+        }
+    });
+    let of_statistics = STATISTICS.iter().map(|statistic| {
+        Function::new(statistic.name, Subject::Statistic(statistic), Output::Statistic, statistic.about)
+    });
+    let any = Subject::AnyMethod;
+    let others = [
+        ("is_outlier", any, Output::Flag, "True for an outlier by any method. Never NULL."),
+        ("outlier_score", any, Output::Score, "How unusual the row is by any method. Higher is more unusual."),
+        (
+            "outlier_reason",
+            any,
+            Output::Reason,
+            "NULL for an inlier, and for an outlier the column most responsible, and how.",
+        ),
+        ("fit_outliers", any, Output::Model, "A fitted model as bytes, to be stored and later given as model = ..."),
+        (
+            "zscore",
+            Subject::Method(&zscore::METHOD),
+            Output::SignedScore,
+            "The signed distance from the mean, in standard deviations.",
+        ),
+        (
+            "modified_zscore",
+            Subject::Method(&mad::METHOD),
+            Output::SignedScore,
+            "The signed distance from the median, in median absolute deviations scaled to match a z-score.",
+        ),
+        (
+            "dbscan_cluster",
+            Subject::Method(&dbscan::METHOD),
+            Output::Cluster,
+            "The row's DBSCAN cluster, from 0 up, or NULL for noise.",
+        ),
+        ("winsorize", Subject::Method(&percentile::METHOD), Output::Cap, "The value, clipped to two quantiles."),
+        ("cap_outliers", any, Output::Cap, "The value, clipped to a rule's fences."),
+        ("null_outliers", any, Output::Null, "The value, or NULL in place of an outlier."),
+        ("impute_outliers", any, Output::Impute, "The value, or a replacement in place of an outlier."),
+    ];
+    let others = others.map(|(name, subject, output, about)| Function::new(name, subject, output, about));
+    of_methods.chain(others).chain(of_statistics).collect()
+});
+
+impl Function {
+    pub fn new(name: impl Into<String>, subject: Subject, output: Output, about: impl Into<String>) -> Self {
+        Self { name: name.into(), about: about.into(), subject, output, table: None }
+    }
+
+    /// For a name that is known to be in the catalogue.
+    pub fn named(name: &str) -> &'static Self {
+        FUNCTIONS
+            .iter()
+            .find(|function| function.name == name)
+            .unwrap_or_else(|| unreachable!("{name} is not in the catalogue"))
+    }
+
+    /// Whether it gives one result for a group of rows, and not one for each row.
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self.output, Output::Bounds | Output::Statistic | Output::Model | Output::Summary)
+    }
+
+    pub fn is_treatment(&self) -> bool {
+        matches!(self.output, Output::Cap | Output::Null | Output::Impute)
+    }
+
+    /// Whether it leaves alone what looks like a marker for "missing", which it would turn into a reading.
+    pub fn spares_markers(&self) -> bool {
+        self.table.is_some() && matches!(self.output, Output::Cap | Output::Impute)
+    }
+
+    /// Whether the rows that it flags are removed.
+    pub fn drops_rows(&self) -> bool {
+        self.output == Output::Flag && self.table.is_some_and(|table| table.outputs.contains(&Output::Cap))
+    }
+
+    pub fn takes_several_columns(&self) -> bool {
+        match self.subject {
+            Subject::Method(method) => !method.is_rule(),
+            Subject::AnyMethod => !self.is_treatment(),
+            Subject::Statistic(_) => false,
+        }
+    }
+
+    pub fn takes_by(&self) -> bool {
+        !self.is_aggregate() || matches!(self.output, Output::Model | Output::Summary)
+    }
+
+    pub fn takes_model(&self) -> bool {
+        !self.is_aggregate()
+    }
+
+    /// `method` is `None` where that is not known yet.
+    pub fn takes_frames(&self, method: Option<&Method>) -> bool {
+        match self.subject {
+            _ if self.table.is_some() || self.output == Output::Model => false,
+            Subject::Statistic(statistic) => statistic.needs != Needs::Sorted,
+            _ => method.is_none_or(Method::takes_frames),
+        }
+    }
+
+    pub fn check_frame(&self, method: Option<&Method>) -> Result<()> {
+        if self.takes_frames(method) {
+            return Ok(());
+        }
+        let able = METHODS.iter().filter(|method| method.takes_frames()).map(|method| format!("'{}'", method.name));
+        self.refuse(format!(
+            "{} cannot use ORDER BY or a frame inside OVER, which the methods {} can. To learn from all rows, write \
+             OVER () or OVER (PARTITION BY g)",
+            method
+                .filter(|method| !method.takes_frames())
+                .map_or("it".into(), |method| format!("method '{}'", method.name)),
+            listed(able, "and")
+        ))
+    }
+
+    /// Refuses a method that cannot give this function's result.
+    pub fn check_method(&self, method: &Method) -> Result<()> {
+        let remedy = match (self.output, self.table) {
+            _ if method.is_rule() => return Ok(()),
+            (Output::Summary, _) => "count the rows of detect_outliers",
+            (_, Some(_)) if self.is_treatment() => "action = 'drop'",
+            _ if self.is_treatment() => "drop rows with WHERE NOT is_outlier(...)",
+            _ => return Ok(()),
+        };
+        let rules = METHODS.iter().filter(|rule| rule.is_rule()).map(|rule| format!("'{}'", rule.name));
+        self.refuse(format!(
+            "method '{}' judges whole rows and has no fences. Use {}, or {remedy}",
+            method.name,
+            listed(rules, "or")
+        ))
+    }
+
+    /// The options that may follow the column without their names.
+    pub fn positional(&self) -> Vec<&'static Opt> {
+        match self.subject {
+            _ if self.takes_several_columns() => vec![],
+            Subject::AnyMethod if self.output == Output::Impute => vec![&WITH],
+            Subject::AnyMethod => vec![&METHOD],
+            Subject::Method(method) => self.own_options(method),
+            Subject::Statistic(statistic) => statistic.options.to_vec(),
+        }
+    }
+
+    fn own_options(&self, method: &'static Method) -> Vec<&'static Opt> {
+        let has_no_cut =
+            matches!((self.subject, self.output), (Subject::Method(_), Output::Score | Output::SignedScore));
+        method.options.iter().copied().filter(|option| !(has_no_cut && Opt::is_cut(option.name))).collect()
+    }
+
+    /// All options but `by`, with those of `method`.
+    pub fn options(&self, method: Option<&'static Method>) -> Vec<&'static Opt> {
+        let mut all = self.positional();
+        all.extend(matches!(self.subject, Subject::AnyMethod).then_some(&METHOD));
+        all.extend(method.into_iter().flat_map(|method| self.own_options(method)));
+        match (method.map(Method::is_rule), self.output) {
+            (_, Output::Statistic) => all.extend([&MIN, &MAX, &MIN_VALUES]),
+            (Some(true), Output::SignedScore) => all.extend([&MIN, &MAX, &MIN_ROWS]),
+            (Some(true), _) => all.extend([&TAIL, &MIN, &MAX, &MIN_ROWS]),
+            _ => all.push(&MIN_ROWS),
+        }
+        all.extend(self.takes_frames(method).then_some(&EXCLUDE_CURRENT));
+        all.extend(self.takes_model().then_some(&MODEL));
+        let is_first =
+            |(place, option): &(usize, &&Opt)| all[..*place].iter().all(|earlier| earlier.name != option.name);
+        all.iter().enumerate().filter(is_first).map(|(_, &option)| option).collect()
+    }
+
+    /// The options that hold whichever method a call names.
+    pub fn documented_options(&self) -> Vec<&'static Opt> {
+        self.options(if let Subject::Method(method) = self.subject { Some(method) } else { None })
+    }
+
+    /// A call with every option at its default.
+    pub fn syntax(&self) -> String {
+        let options = self.documented_options().into_iter().map(|option| match &option.default {
+            Setting::Absent(_) => format!(", {} = ...", option.name),
+            default => format!(", {} = {default}", option.name),
+        });
+        let columns = if self.takes_several_columns() { "x, y, ..." } else { "x" };
+        format!(
+            "{}({columns}{}{})",
+            self.name,
+            options.collect::<String>(),
+            if self.takes_by() { ", by = ..." } else { "" }
+        )
+    }
+
+    /// A planning error that starts with the function's name.
+    pub fn refuse<T>(&self, problem: impl Display) -> Result<T> {
+        refuse(&self.name, problem)
+    }
+}
+
+pub fn refuse<T>(name: &str, problem: impl Display) -> Result<T> {
+    Err(DataFusionError::Plan(format!("{name}: {problem}")))
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.output == other.output
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        // DataFusion merges calls of one name whose hashes and arguments are equal.
+        (&self.name, self.output).hash(state);
+    }
+}

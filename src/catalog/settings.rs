@@ -1,0 +1,160 @@
+//! One call's options, checked once against its function.
+
+use std::ops::Deref;
+
+use datafusion::common::{Result, ScalarValue};
+use datafusion_outliers_kernels::rolling::prefilter::Reach;
+
+use super::functions::{Function, METHOD, Subject};
+use crate::methods::choices::Choice;
+use crate::methods::method::Method;
+use crate::methods::options::{Allowed, Opt, Setting, as_typed, listed};
+use crate::methods::values::OptionValues;
+use crate::methods::{METHODS, options};
+
+/// An option's value as far as it is known.
+pub enum Given {
+    Constant(ScalarValue),
+    /// Differs from row to row, which only `with` and `model` may.
+    Varying,
+    /// A parameter that is not bound yet, or arithmetic that is not done yet.
+    Later,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    /// `None` for a statistic, and where a stored model or a parameter is yet to say.
+    pub method: Option<&'static Method>,
+    values: OptionValues,
+}
+
+impl Deref for Settings {
+    type Target = OptionValues;
+
+    fn deref(&self) -> &OptionValues {
+        &self.values
+    }
+}
+
+impl Settings {
+    /// Checks all that can be checked with what is known.
+    pub fn new(function: &Function, columns: usize, given: &[(&str, Given)]) -> Result<Self> {
+        let value_of = |option: &Opt| given.iter().find(|(name, _)| *name == option.name).map(|(_, value)| value);
+        let has_model = value_of(&options::MODEL).is_some() && function.takes_model();
+        let mut settings = Self::default();
+        // The method decides which other options exist.
+        settings.method = match (function.subject, value_of(&METHOD)) {
+            (Subject::Method(method), _) => Some(method),
+            (Subject::AnyMethod, Some(Given::Later)) => return Ok(settings),
+            (Subject::AnyMethod, Some(value)) => {
+                settings.set(function, &METHOD, value)?;
+                settings.choice(&METHOD)
+            }
+            (Subject::AnyMethod, None) => (!has_model).then(|| Method::default_for(columns)),
+            (Subject::Statistic(_), _) => None,
+        };
+        settings.values.0.clear();
+        let method = settings.method;
+        method.map_or(Ok(()), |method| function.check_method(method))?;
+        let known = function.options(method);
+        let mut is_complete = !has_model;
+        for (place, (name, value)) in given.iter().enumerate() {
+            if given[..place].iter().any(|(earlier, _)| earlier == name) {
+                return function.refuse(format!("{name} is given twice. Give it once, by position or by name"));
+            }
+            if has_model && ![&options::MODEL, &METHOD, &options::WITH].iter().any(|option| option.name == *name) {
+                return function.refuse(format!(
+                    "{name} cannot be given with model, which has its own options. Give it to fit_outliers"
+                ));
+            }
+            match known.iter().find(|option| option.name == *name) {
+                Some(option) => is_complete &= settings.set(function, option, value)?,
+                None => return function.refuse(unknown_option(function, method, name, value)),
+            }
+        }
+        match method.filter(|_| is_complete).map(|method| (method.check)(&settings)) {
+            Some(Err(problem)) => function.refuse(problem),
+            _ => Ok(settings),
+        }
+    }
+
+    /// Each given option's name and value, as they would be typed.
+    pub fn as_typed(&self) -> Vec<(String, String)> {
+        self.values.0.iter().map(|(name, setting)| (name.to_string(), setting.to_string())).collect()
+    }
+
+    /// Without the options that only say what is flagged, so that calls can share a fit.
+    pub fn for_scores(&self) -> Self {
+        let mut given = self.values.0.clone();
+        given.retain(|(name, _)| !Opt::is_cut(name) && *name != METHOD.name);
+        given.sort_by_key(|(name, _)| *name);
+        Self { values: OptionValues(given), ..*self }
+    }
+
+    /// How far from the mean an inlier may lie, if the method is the z-score.
+    pub fn reach(&self) -> Option<Reach> {
+        Some(self.method?.framed()?.reach?(self))
+    }
+
+    /// Whether the method is the z-score, and no value among `count` can pass its threshold.
+    pub fn zscore_cannot_pass(&self, count: u64) -> bool {
+        let count = count as f64;
+        self.reach().is_some_and(|Reach { deviations, ddof }| {
+            ((count - 1.0) * (count - ddof as f64) / count).sqrt() <= deviations
+        })
+    }
+
+    /// Whether the value is known yet.
+    fn set(&mut self, function: &Function, option: &'static Opt, value: &Given) -> Result<bool> {
+        let Opt { name, allowed, .. } = option;
+        let setting = match (value, allowed) {
+            (Given::Later, _) => return Ok(false),
+            (Given::Varying, Allowed::WordOrExpression(_) | Allowed::Model) => Setting::Expression,
+            (Given::Varying, _) => {
+                return function
+                    .refuse(format!("{name} must be a constant, not a column or a subquery. Give {allowed}"));
+            }
+            (Given::Constant(value), _) => match allowed.admit(value) {
+                Some(setting) => setting,
+                None => return function.refuse(format!("{name} = {} is not allowed. Give {allowed}", as_typed(value))),
+            },
+        };
+        self.values.0.push((name, setting));
+        Ok(true)
+    }
+}
+
+impl Choice for &'static Method {
+    fn from_word(word: &str) -> Option<Self> {
+        Method::named(word)
+    }
+}
+
+fn unknown_option(function: &Function, method: Option<&'static Method>, name: &str, value: &Given) -> String {
+    let given = match value {
+        Given::Constant(value) => format!("{name} = {}", as_typed(value)),
+        _ => name.to_string(),
+    };
+    let mut names: Vec<&str> = function.options(method).iter().map(|option| option.name).collect();
+    names.extend(function.table.iter().flat_map(|table| table.options).map(|option| option.name));
+    if function.takes_by() {
+        names.push("by");
+    }
+    let owners: Vec<String> = METHODS
+        .iter()
+        .filter(|other| {
+            function.check_method(other).is_ok()
+                && function.options(Some(other)).iter().any(|option| option.name == name)
+        })
+        .map(|other| format!("method = '{}'", other.name))
+        .collect();
+    match (function.subject, method) {
+        (Subject::AnyMethod, Some(method)) if !owners.is_empty() => format!(
+            "{given} is not an option of method '{}'. Write {}, or use {}",
+            method.name,
+            listed(owners, "or"),
+            listed(names, "or")
+        ),
+        _ => format!("unknown option {given}. The options are {}", listed(names, "and")),
+    }
+}

@@ -1,0 +1,82 @@
+//! Calls in a form that can travel, from which each machine builds the same job.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_null_array};
+use datafusion::common::{Result, ScalarValue};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::catalog::functions::{FUNCTIONS, Function};
+use crate::catalog::tables::CALLS;
+use crate::common::spill::{from_bytes, to_bytes};
+use crate::engine::fit_plan::plan::Job;
+use crate::engine::multipass::wire::unreadable;
+use crate::exec::bind::{Bound, Slot, job_of};
+use crate::exec::signature::{Role, Shape};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Recipe(Vec<SentCall>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct SentCall {
+    shape: SentShape,
+    /// For each argument an array of its type, with the constant if it is one.
+    values: ByteBuf,
+    /// And whether each is a constant.
+    places: Vec<(Option<usize>, bool)>,
+}
+
+/// Frames do not run on a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SentShape {
+    function: usize,
+    roles: Vec<Role>,
+    column: String,
+    chooses_columns: bool,
+    has_fixed_model: bool,
+}
+
+fn all_functions() -> impl Iterator<Item = &'static Function> {
+    FUNCTIONS.iter().chain(CALLS.iter())
+}
+
+impl SentShape {
+    pub fn of(shape: &Shape) -> Self {
+        let function = all_functions().take_while(|other| !std::ptr::eq(*other, shape.function)).count();
+        let Shape { roles, column, chooses_columns, has_fixed_model, .. } = shape.clone();
+        Self { function, roles, column, chooses_columns, has_fixed_model }
+    }
+
+    pub fn shape(self) -> Result<Shape> {
+        let Self { function, roles, column, chooses_columns, has_fixed_model } = self;
+        let function = all_functions().nth(function).ok_or_else(|| unreadable("a function is unknown"))?;
+        Ok(Shape { function, roles, column, chooses_columns, has_fixed_model, frame: None })
+    }
+}
+
+impl Recipe {
+    pub fn of(calls: &[Bound]) -> Result<Self> {
+        let sent = |call: &Bound| {
+            let value = |slot: &Slot| {
+                slot.constant.as_ref().map_or(Ok(new_null_array(&slot.data_type, 1)), ScalarValue::to_array)
+            };
+            let place = |slot: &Slot| (slot.place, slot.constant.is_some());
+            let values = to_bytes(&call.slots.iter().map(value).collect::<Result<Vec<_>>>()?)?.into();
+            Ok(SentCall { shape: SentShape::of(&call.shape), values, places: call.slots.iter().map(place).collect() })
+        };
+        calls.iter().map(sent).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn job(&self) -> Result<Arc<Job>> {
+        let slot = |(value, (place, is_constant)): (ArrayRef, (_, bool))| {
+            let constant = is_constant.then(|| ScalarValue::try_from_array(&value, 0)).transpose()?;
+            Ok(Slot { data_type: value.data_type().clone(), constant, place })
+        };
+        let bound = |SentCall { shape, values, places }| {
+            let slots = from_bytes(values.into_vec())?.into_iter().zip(places).map(slot).collect::<Result<_>>()?;
+            Ok(Bound { shape: shape.shape()?, slots })
+        };
+        job_of(&self.0.iter().cloned().map(bound).collect::<Result<Vec<_>>>()?)
+    }
+}

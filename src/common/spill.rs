@@ -1,0 +1,162 @@
+//! Columns kept in temporary files.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::buffer::Buffer;
+use arrow::datatypes::{Field, Schema};
+use arrow::ipc::reader::StreamDecoder;
+use arrow::ipc::writer::StreamWriter;
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{DiskManager, SpillFile};
+use datafusion::physical_plan::metrics::Count;
+
+use super::helpers::locked;
+use super::message::message;
+
+/// Writes arrays to the disk manager's files, so that they count against its quota.
+pub struct Spool {
+    disk_manager: Arc<DiskManager>,
+    spilled_bytes: Count,
+    /// The files that no thread is writing to.
+    idle: Mutex<Vec<Arc<SpoolFile>>>,
+}
+
+/// A spill file, which gives its space back to the quota when the last array in it is dropped.
+pub struct SpoolFile {
+    handles: Mutex<(Box<dyn Write + Send>, File)>,
+    _counted: Option<Arc<dyn SpillFile>>,
+}
+
+impl fmt::Debug for SpoolFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("SpoolFile").finish_non_exhaustive()
+    }
+}
+
+/// One column of some rows.
+#[derive(Clone, Debug)]
+pub enum Kept {
+    Repeated(ScalarValue),
+    Memory(ArrayRef),
+    Disk { file: Arc<SpoolFile>, start: u64, length: usize },
+}
+
+impl Spool {
+    pub fn new(runtime: &RuntimeEnv, spilled_bytes: Count) -> Self {
+        Self { disk_manager: Arc::clone(&runtime.disk_manager), spilled_bytes, idle: Mutex::default() }
+    }
+
+    /// Gives one with files of its own, which go as soon as its own columns do.
+    pub fn another(&self) -> Self {
+        Self {
+            disk_manager: Arc::clone(&self.disk_manager),
+            spilled_bytes: self.spilled_bytes.clone(),
+            idle: Mutex::default(),
+        }
+    }
+
+    pub fn write(&self, array: &ArrayRef) -> Result<Kept> {
+        if !self.disk_manager.tmp_files_enabled() {
+            return exec_err!("the rows do not fit in memory, and the session allows no temporary files");
+        }
+        if array.data_type().is_null() {
+            return Ok(Kept::NULLS);
+        }
+        self.append(&to_bytes(std::slice::from_ref(array))?).map_err(|error| {
+            exec_datafusion_err!(
+                "rows cannot be spilled to {}: {}. Make room there, or set TMPDIR to another folder",
+                self.folder().display(),
+                message(&error)
+            )
+        })
+    }
+
+    fn folder(&self) -> std::path::PathBuf {
+        self.disk_manager.temp_dir_paths().pop().unwrap_or_else(std::env::temp_dir)
+    }
+
+    fn append(&self, bytes: &[u8]) -> Result<Kept> {
+        let idle = locked(&self.idle).pop();
+        let file = idle.map_or_else(|| self.create_file(), Ok)?;
+        let start = {
+            let (writer, reader) = &mut *locked(&file.handles);
+            let start = reader.seek(SeekFrom::End(0))?;
+            writer.write_all(bytes).and_then(|()| writer.flush())?;
+            start
+        };
+        self.spilled_bytes.add(bytes.len());
+        locked(&self.idle).push(Arc::clone(&file));
+        Ok(Kept::Disk { file, start, length: bytes.len() })
+    }
+
+    fn create_file(&self) -> Result<Arc<SpoolFile>> {
+        // Without a quota there is nothing to count, and the disk manager's own folder would outlive a killed process.
+        if self.disk_manager.max_temp_directory_size() == u64::MAX {
+            let file = tempfile::tempfile_in(self.folder())?;
+            return Ok(Arc::new(SpoolFile {
+                handles: Mutex::new((Box::new(file.try_clone()?), file)),
+                _counted: None,
+            }));
+        }
+        let counted = self.disk_manager.create_tmp_file("spilling the rows of a fit")?;
+        let Some(path) = counted.path() else { return exec_err!("the session's temporary files are not local") };
+        let handles = Mutex::new((counted.open_writer()? as _, File::open(path)?));
+        // Without a name, nobody else can open the file, and it cannot be left behind.
+        if cfg!(unix) {
+            std::fs::remove_file(path)?;
+        }
+        Ok(Arc::new(SpoolFile { handles, _counted: Some(counted) }))
+    }
+}
+
+impl Kept {
+    pub const NULLS: Self = Self::Repeated(ScalarValue::Null);
+
+    pub fn load(&self, rows: usize) -> Result<ArrayRef> {
+        match self {
+            Self::Repeated(value) => value.to_array_of_size(rows),
+            Self::Memory(array) => Ok(Arc::clone(array)),
+            Self::Disk { file, start, length } => {
+                let mut bytes = Vec::with_capacity(*length);
+                {
+                    let (_, file) = &mut *locked(&file.handles);
+                    file.seek(SeekFrom::Start(*start))?;
+                    (&*file).take(*length as u64).read_to_end(&mut bytes)?;
+                }
+                Ok(from_bytes(bytes)?.swap_remove(0))
+            }
+        }
+    }
+}
+
+/// Arrays of one length, in Arrow's stream format.
+pub fn to_bytes(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
+    // A slice of views would take all its batch's text along.
+    let own = |array: &ArrayRef| match (array.as_string_view_opt(), array.as_binary_view_opt()) {
+        (Some(texts), _) => Arc::new(texts.gc()) as ArrayRef,
+        (_, Some(bytes)) => Arc::new(bytes.gc()),
+        _ => Arc::clone(array),
+    };
+    let schema =
+        Schema::new(arrays.iter().map(|array| Field::new("", array.data_type().clone(), true)).collect::<Vec<_>>());
+    let rows = RecordBatchOptions::new().with_row_count(Some(arrays.first().map_or(0, |array| array.len())));
+    let batch = RecordBatch::try_new_with_options(Arc::new(schema), arrays.iter().map(own).collect(), &rows)?;
+    let mut writer = StreamWriter::try_new(Vec::with_capacity(size_of_arrays(arrays)? + 4096), batch.schema_ref())?;
+    writer.write(&batch)?;
+    Ok(writer.into_inner()?)
+}
+
+pub fn from_bytes(bytes: Vec<u8>) -> Result<Vec<ArrayRef>> {
+    let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
+    batch.map(|batch| batch.into_parts().1).ok_or_else(|| exec_datafusion_err!("spilled rows were cut short"))
+}
+
+/// Without what they only share with larger ones.
+pub fn size_of_arrays(arrays: &[ArrayRef]) -> Result<usize> {
+    Ok(arrays.iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?)
+}

@@ -1,0 +1,331 @@
+//! Which Arrow types are measured, and how each maps to a machine type and back.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, Decimal128Array, Float64Array, make_array};
+use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Decimal128Type, i256};
+use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion_outliers_kernels::numeric::decimal::power_of_ten;
+use datafusion_outliers_kernels::numeric::native::Value;
+use datafusion_outliers_kernels::numeric::scalar::{MAX_DIGITS, Real, Rounding, Span};
+
+use crate::methods::options::number;
+use crate::methods::univariate::noise::Precision;
+use crate::methods::univariate::statistics::Unit;
+
+/// The machine type that a column is computed in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lane {
+    F16,
+    F32,
+    F64,
+    I32,
+    I64,
+    I128,
+    I256,
+}
+
+/// Evaluates `$body` with `$type` standing for the machine type of `$lane`.
+macro_rules! with_lane {
+    ($lane:expr, $type:ident => $body:expr) => {{
+        use $crate::common::types::Lane;
+        match $lane {
+            Lane::F16 => {
+                type $type = half::f16;
+                $body
+            }
+            Lane::F32 => {
+                type $type = f32;
+                $body
+            }
+            Lane::F64 => {
+                type $type = f64;
+                $body
+            }
+            Lane::I32 => {
+                type $type = i32;
+                $body
+            }
+            Lane::I64 => {
+                type $type = i64;
+                $body
+            }
+            Lane::I128 => {
+                type $type = i128;
+                $body
+            }
+            Lane::I256 => {
+                type $type = arrow::datatypes::i256;
+                $body
+            }
+        }
+    }};
+}
+pub(crate) use with_lane;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnType {
+    declared: DataType,
+    /// `declared` without a dictionary.
+    plain: DataType,
+    /// `plain`, unless no lane has its layout or a quicker one holds its values.
+    computed: DataType,
+    pub lane: Lane,
+}
+
+/// Values in their lane, with the array's NULLs.
+pub struct Cells<T: Value> {
+    pub values: ScalarBuffer<T>,
+    pub nulls: Option<NullBuffer>,
+}
+
+impl ColumnType {
+    /// `None` if values of this type have no distances between them.
+    pub fn new(declared: &DataType) -> Option<Self> {
+        use DataType::*;
+        let plain = plain_type(declared).clone();
+        let computed = match plain {
+            Null => Float64,
+            Int8 | Int16 | UInt8 | UInt16 => Int32,
+            UInt32 => Int64,
+            Date64 => Date32,
+            UInt64 => Decimal128(20, 0),
+            Decimal128(precision @ ..=18, scale) if scale <= 18 => Decimal64(precision, scale),
+            _ => plain.clone(),
+        };
+        let lane = match computed {
+            Float16 => Lane::F16,
+            Float32 => Lane::F32,
+            Float64 => Lane::F64,
+            Int32 | Decimal32(..) | Date32 | Time32(_) => Lane::I32,
+            Int64 | Decimal64(..) | Time64(_) | Timestamp(..) | Duration(_) => Lane::I64,
+            Decimal128(..) => Lane::I128,
+            Decimal256(..) => Lane::I256,
+            _ => return None,
+        };
+        Some(Self { declared: declared.clone(), plain, computed, lane })
+    }
+
+    pub fn declared(&self) -> &DataType {
+        &self.declared
+    }
+
+    pub fn is_temporal(&self) -> bool {
+        self.plain.is_temporal()
+    }
+
+    pub fn plain(&self) -> &DataType {
+        &self.plain
+    }
+
+    pub fn is_float(&self) -> bool {
+        self.computed.is_floating()
+    }
+
+    pub fn precision(&self) -> Precision {
+        if matches!(self.lane, Lane::F16 | Lane::F32) { Precision::Single } else { Precision::Double }
+    }
+
+    pub fn scale(&self) -> i32 {
+        decimal_shape(&self.computed).map_or(0, |(_, scale)| scale.into())
+    }
+
+    /// Copies nothing unless the column has another width than its lane, or a dictionary.
+    pub fn cells<T: Value>(&self, array: &ArrayRef) -> Result<Cells<T>> {
+        let plain = cast(array, &self.plain)?;
+        if let Some(wide) = plain.as_primitive_opt::<Decimal128Type>().filter(|_| self.lane == Lane::I64) {
+            return Cells::narrowed(wide);
+        }
+        let computed = cast(&plain, &self.computed)?;
+        if self.plain == DataType::Date64 && *cast(&computed, &self.plain)? != *plain {
+            return exec_err!("a Date64 value has a time of day, which dates do not. Cast the column to TIMESTAMP");
+        }
+        let data = computed.into_data();
+        let values = ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len());
+        let cells = Cells { values, nulls: data.nulls().filter(|nulls| nulls.null_count() > 0).cloned() };
+        if self.lane == Lane::I256 {
+            cells.check_digits()?;
+        }
+        Ok(cells)
+    }
+
+    /// The inverse of `cells`.
+    pub fn array<T: Value>(&self, cells: Cells<T>) -> Result<ArrayRef> {
+        if self.plain == DataType::Null {
+            return Ok(arrow::array::new_null_array(&self.declared, cells.values.len()));
+        }
+        cast(&cast(&cells.into_array(&self.computed)?, &self.plain)?, &self.declared)
+    }
+
+    /// Whether an expression of type `other` can stand in for this column's values.
+    pub fn accepts(&self, other: &DataType) -> bool {
+        use DataType::*;
+        match (&self.plain, plain_type(other)) {
+            (_, Null)
+            | (Timestamp(..) | Date32 | Date64, Timestamp(..) | Date32 | Date64)
+            | (Time32(_) | Time64(_), Time32(_) | Time64(_))
+            | (Duration(_), Duration(_) | Interval(_)) => true,
+            (_, other) => other.is_numeric() && !self.is_temporal(),
+        }
+    }
+
+    /// An array of an accepted type as this column's values, rounded to the nearest.
+    pub fn convert<T: Value>(&self, array: &ArrayRef) -> Result<Cells<T>> {
+        let mut array = plain(array)?;
+        if self.plain.is_integer() && !array.data_type().is_integer() {
+            // A cast to an integer cuts the fraction off, where one to a decimal rounds it.
+            array = cast(&array, &DataType::Decimal128(38, 0))?;
+        } else if self.plain == DataType::Date64 {
+            array = cast(&array, &DataType::Date32)?;
+        }
+        if self.plain == DataType::Null {
+            self.cells(&arrow::array::new_null_array(&self.plain, array.len()))
+        } else {
+            self.cells(&array)
+        }
+    }
+
+    /// Where a constant lies on this column's axis, if it is of a fitting kind.
+    pub fn point(&self, value: &ScalarValue) -> Option<Real> {
+        if self.is_temporal() {
+            if !self.accepts(&value.data_type()) && value.try_as_str().is_none() {
+                return None;
+            }
+            let array = value.to_array().ok()?;
+            return with_lane!(self.lane, T => self.convert::<T>(&array).ok()?.values.first().map(|value| value.real()));
+        }
+        match (number(value), value) {
+            (Some(number), _) if self.is_float() => Some(self.nearest_if_float(Real::Float(number.float))),
+            (Some(number), _) => Some(Real::from_number(number, self.scale())),
+            (None, ScalarValue::Float64(Some(infinite))) if infinite.is_infinite() => Some(Real::Float(*infinite)),
+            (None, _) => None,
+        }
+    }
+
+    /// Rounds a limit as the column's own values were, so that a REAL 0.1 is within `max = 0.1`.
+    pub fn nearest_if_float(&self, limit: Real) -> Real {
+        if self.is_float() { with_lane!(self.lane, T => T::rounded(limit, Rounding::Nearest).real()) } else { limit }
+    }
+
+    /// From the least to the greatest finite value of the declared type.
+    pub fn range(&self) -> Span {
+        let whole = |least: i128, greatest: i128| (i256::from_i128(least), i256::from_i128(greatest));
+        let bits = self.plain.primitive_width().unwrap_or(0) * 8;
+        let (least, greatest) =
+            match decimal_shape(&self.plain).and_then(|(precision, _)| power_of_ten(precision.into())) {
+                Some(limit) => (i256::ONE - limit, limit - i256::ONE),
+                None if self.plain.is_unsigned_integer() => whole(0, (1 << bits) - 1),
+                None if self.plain.is_signed_integer() => whole(-1 << (bits - 1), (1 << (bits - 1)) - 1),
+                None => return with_lane!(self.lane, T => Span { lower: T::LEAST.real(), upper: T::GREATEST.real() }),
+            };
+        Span { lower: Real::whole(least), upper: Real::whole(greatest) }
+    }
+
+    /// The type of a bound or a statistic: DOUBLE, but for times and the distances between them.
+    pub fn measure_type(&self, unit: Unit) -> DataType {
+        use DataType::*;
+        match (&self.plain, unit) {
+            (temporal, Unit::Point) if temporal.is_temporal() => temporal.clone(),
+            (Timestamp(unit, _) | Duration(unit) | Time32(unit) | Time64(unit), Unit::Distance) => Duration(*unit),
+
+            _ => Float64,
+        }
+    }
+
+    /// Bounds or statistics as an array of `measure_type`. A time that its type cannot hold is NULL.
+    pub fn measures(&self, measures: &[Option<Real>], unit: Unit, rounding: Rounding) -> Result<ArrayRef> {
+        let Some(temporal) = Self::new(&self.measure_type(unit)).filter(Self::is_temporal) else {
+            let scale = if unit == Unit::Ratio { 0 } else { self.scale() };
+            return Ok(Arc::new(
+                measures.iter().map(|measure| measure.map(|real| real.to_double(scale))).collect::<Float64Array>(),
+            ));
+        };
+        let range = match temporal.plain {
+            DataType::Time32(_) | DataType::Time64(_) => {
+                Span { lower: 0i64.real(), upper: (86_400 * 10i64.pow(temporal.places() as u32) - 1).real() }
+            }
+            _ => temporal.range(),
+        };
+        let held = |measure: &Option<Real>| measure.filter(|&real| range.lower <= real && real <= range.upper);
+        let nulls = Some(measures.iter().map(|measure| held(measure).is_some()).collect());
+        with_lane!(temporal.lane, T => {
+            let value = |measure| held(measure).map_or_else(T::default, |real| T::rounded(real, rounding));
+            temporal.array(Cells { values: measures.iter().map(value).collect(), nulls })
+        })
+    }
+}
+
+impl<T: Value> Cells<T> {
+    /// For the lane of 64 bits. Arrow's cast takes several times as long.
+    fn narrowed(wide: &Decimal128Array) -> Result<Self> {
+        let mut lost = 0;
+        let narrow = wide.values().iter().map(|&value| {
+            lost |= (value >> 64) as i64 ^ (value as i64 >> 63);
+            value as i64
+        });
+        let values = Buffer::from_vec(narrow.collect()).into();
+        if lost != 0 && wide.iter().flatten().any(|value| i64::try_from(value).is_err()) {
+            return exec_err!("a value has more digits than its type, {}, allows", wide.data_type());
+        }
+        Ok(Self { values, nulls: wide.nulls().filter(|nulls| nulls.null_count() > 0).cloned() })
+    }
+
+    fn into_array(self, data_type: &DataType) -> Result<ArrayRef> {
+        let data = ArrayData::builder(data_type.clone()).len(self.values.len()).add_buffer(self.values.into_inner());
+        Ok(make_array(data.nulls(self.nulls).build()?))
+    }
+
+    pub fn is_valid(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
+    }
+
+    fn check_digits(&self) -> Result<()> {
+        let limit = 10f64.powi(MAX_DIGITS as i32);
+        if (0..self.values.len()).any(|row| self.is_valid(row) && self.values[row].minus(T::default()).abs() > limit) {
+            return exec_err!(
+                "a decimal has more than {MAX_DIGITS} digits, the most that are fitted exactly. Cast the column to \
+                 DOUBLE"
+            );
+        }
+        Ok(())
+    }
+}
+
+pub fn plain_type(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => plain_type(values),
+        DataType::RunEndEncoded(_, values) => plain_type(values.data_type()),
+        plain => plain,
+    }
+}
+
+/// Without a dictionary or runs.
+pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
+    cast(array, plain_type(array.data_type()))
+}
+
+fn decimal_shape(data_type: &DataType) -> Option<(u8, i8)> {
+    use DataType::*;
+    match *data_type {
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale)
+        | Decimal256(precision, scale) => Some((precision, scale)),
+        _ => None,
+    }
+}
+
+/// At least one array, end to end.
+pub fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    Ok(arrow::compute::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+}
+
+/// Fails where Arrow's default would turn a value into NULL.
+pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if array.data_type() == to {
+        return Ok(Arc::clone(array));
+    }
+    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+}

@@ -1,0 +1,64 @@
+//! Where the arguments of a call are found among the arrays that are evaluated for each batch.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::DataType;
+use datafusion::common::Result;
+
+use super::ids::GroupingId;
+use crate::common::types::cast;
+use crate::engine::window::frame::Frame;
+
+/// For each grouping, the number that a gatherer gave each row of a batch.
+pub type Numbers = Vec<ScalarBuffer<u32>>;
+
+/// The index of the array of each argument of one call.
+#[derive(Clone, Debug, Default)]
+pub struct Arguments {
+    pub columns: Vec<usize>,
+    pub filter: Option<usize>,
+    pub keys: Grouping,
+    pub replacement: Option<usize>,
+    pub model: Option<usize>,
+    pub frame: Option<Frame>,
+}
+
+/// The `by` keys of one or more calls.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Grouping {
+    /// The index of each key's array.
+    pub columns: Vec<usize>,
+    pub types: Vec<DataType>,
+}
+
+impl Grouping {
+    pub fn push(&mut self, column: usize, data_type: DataType) {
+        self.columns.push(column);
+        self.types.push(data_type);
+    }
+
+    /// Picks the keys out of a batch's arrays.
+    pub fn keys(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
+        self.columns.iter().map(|&place| Arc::clone(&arrays[place])).collect()
+    }
+}
+
+/// The values that one or more calls are fitted on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub columns: Vec<usize>,
+    pub filter: Option<usize>,
+    pub grouping: Option<GroupingId>,
+}
+
+impl Source {
+    pub fn columns(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
+        self.columns.iter().map(|&place| Arc::clone(&arrays[place])).collect()
+    }
+
+    pub fn filter(&self, arrays: &[ArrayRef]) -> Result<Option<BooleanArray>> {
+        self.filter.map(|place| Ok(cast(&arrays[place], &DataType::Boolean)?.as_boolean().clone())).transpose()
+    }
+}

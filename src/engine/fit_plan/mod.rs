@@ -1,0 +1,12 @@
+//! All calls over one input, from their plan to their results.
+//!
+//! `FitPlan` describes the work, a `PartitionAccumulator` collects what it needs of one partition, and `FittedPlan`
+//! transforms batches. The account of the algorithm is on `FitPlan`.
+
+pub mod accumulator;
+pub mod arguments;
+pub mod fit;
+pub mod fitted;
+pub mod ids;
+pub mod memory;
+pub mod plan;

@@ -1,0 +1,167 @@
+//! The plan of all fits over one input.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+
+use super::arguments::{Arguments, Grouping, Source};
+use super::ids::{DetectorInputId, GroupingId, RuleInputId};
+use crate::common::helpers::place_of;
+use crate::common::notices::CallCounts;
+use crate::engine::spec::Spec;
+use crate::engine::univariate::accumulator::Intake;
+use crate::engine::univariate::multi_column::requests;
+use crate::engine::univariate::request::Request;
+use crate::engine::window::exec::FramedCall;
+
+/// All calls over one input, arranged so that they share their work.
+///
+/// [`add`](Self::add) breaks a call into one [`Request`] for each column and each thing that it needs of that column.
+/// Calls that are fitted on the same values then share an input, and those with the same `by` share a grouping:
+///
+/// ```text
+/// calls                          inputs                                  groupings
+/// is_outlier_iqr(fare)       ─┬─ RuleInput(fare): flag, cap
+/// cap_outliers(fare)         ─┘
+/// mad(fare), by zone         ─── RuleInput(fare by zone): statistic  ─┬─ Grouping(zone)
+/// is_outlier(a, b, by = zone) ── DetectorInput(a, b by zone)         ─┘
+/// ```
+///
+/// A plan is then run in three steps:
+///
+/// 1. Each partition feeds its batches to a `Gatherer`, which numbers the groups and collects each input's values.
+/// 2. `fit` merges the partitions' groups and fits every input. If the values do not fit in memory, `fit_afar` takes
+///    the place of the first two steps, and reads the input once for each pass.
+/// 3. The resulting `Fitted` holds one transform for each call, which turns a batch into that call's column.
+#[derive(Debug, Default)]
+pub struct Job {
+    pub groupings: Vec<Grouping>,
+    pub piles: Vec<RuleInput>,
+    pub sheets: Vec<DetectorInput>,
+    pub calls: Vec<Call>,
+    /// Under `GROUP BY`, a group with too few rows gets a model that has learned nothing. Elsewhere that is an error.
+    pub allows_empty_models: bool,
+}
+
+/// One column that rules are fitted on, with all that the calls ask of it.
+#[derive(Debug)]
+pub struct RuleInput {
+    pub source: Source,
+    pub intake: Intake,
+    pub requests: Vec<Request>,
+}
+
+/// The columns that one or more detectors are fitted on.
+#[derive(Debug, PartialEq)]
+pub struct DetectorInput {
+    pub source: Source,
+    /// Whether only those of the columns are used that turn out to be measurements.
+    pub chooses_columns: bool,
+}
+
+/// One call, and the inputs that serve it.
+#[derive(Debug)]
+pub struct Call {
+    pub spec: Spec,
+    pub source: Source,
+    pub replacement: Option<usize>,
+    /// The input and the index within it of each of the call's requests.
+    pub requests: Vec<(RuleInputId, usize)>,
+    /// Is set if the method is a detector.
+    pub sheet: Option<DetectorInputId>,
+    /// A call over a window frame has this in place of inputs.
+    pub framed: Option<FramedCall>,
+    pub counts: Arc<CallCounts>,
+}
+
+impl Job {
+    pub fn add(&mut self, spec: Spec, arguments: Arguments) -> Result<()> {
+        let Arguments { columns, filter, keys, replacement, frame, .. } = arguments.clone();
+        let mut requests = requests(&spec, |_| None)?;
+        requests.iter_mut().for_each(|request| request.judges_own_rows &= filter.is_none());
+        // Known limits are the same in every group.
+        let is_blind = !requests.is_empty() && requests.iter().all(Request::is_blind);
+        let grouping = (!keys.columns.is_empty() && !is_blind)
+            .then(|| GroupingId(place_of(&mut self.groupings, keys, Grouping::eq)));
+        let source = Source { columns, filter, grouping };
+        let mut call =
+            Call { spec, source, replacement, requests: Vec::new(), sheet: None, framed: None, counts: Arc::default() };
+        if let Some(frame) = frame {
+            call.framed = Some(FramedCall { spec: call.spec.clone(), arguments, grouping, frame, requests });
+        } else {
+            if call.spec.settings.method.is_some_and(|method| !method.is_rule()) {
+                let input = DetectorInput { source: call.source.clone(), chooses_columns: call.spec.chooses_columns };
+                call.sheet = Some(DetectorInputId(place_of(&mut self.sheets, input, DetectorInput::eq)));
+            }
+            call.requests = requests.into_iter().map(|request| self.add_request(&call.source, request)).collect();
+        }
+        self.calls.push(call);
+        Ok(())
+    }
+
+    fn add_request(&mut self, of_call: &Source, request: Request) -> (RuleInputId, usize) {
+        let grouping = of_call.grouping.filter(|_| !request.is_pooled);
+        let source = Source { columns: vec![of_call.columns[request.column_index]], filter: of_call.filter, grouping };
+        let input = RuleInput { source, intake: Intake::new(&request), requests: Vec::new() };
+        let is_same = |a: &RuleInput, b: &RuleInput| a.source == b.source && a.intake.limits == b.intake.limits;
+        let id = RuleInputId(place_of(&mut self.piles, input, is_same));
+        let input = &mut self.piles[id];
+        input.intake.serve(&request, grouping.is_some());
+        input.requests.push(request);
+        (id, input.requests.len() - 1)
+    }
+
+    /// Each of a call's requests, with the input that serves it.
+    pub fn requests_of<'a>(&'a self, call: &'a Call) -> impl Iterator<Item = (&'a RuleInput, &'a Request)> {
+        call.requests.iter().map(|&(id, index)| (&self.piles[id], &self.piles[id].requests[index]))
+    }
+
+    /// Whether the fit keeps the batches' own arrays, so that keeping the batches costs nothing more.
+    pub fn shares_batches(&self) -> bool {
+        self.piles.iter().any(|input| input.intake.keeps_values && input.source.grouping.is_none())
+    }
+
+    /// Whether every row of a group gets the same results.
+    pub fn has_only_aggregates(&self) -> bool {
+        self.calls.iter().all(|call| call.spec.function.is_aggregate() && call.framed.is_none())
+    }
+
+    /// Whether the fit is the same for any rows, as with known limits.
+    pub fn learns_nothing(&self) -> bool {
+        let mut requests = self.piles.iter().flat_map(|input| &input.requests);
+        !self.has_detectors() && !self.has_frames() && requests.all(Request::is_blind)
+    }
+
+    /// What each call counts while it is applied.
+    #[cfg(feature = "files")]
+    pub fn counts(&self) -> impl Iterator<Item = Arc<CallCounts>> {
+        self.calls.iter().map(|call| Arc::clone(&call.counts))
+    }
+
+    pub fn has_groups(&self) -> bool {
+        !self.groupings.is_empty()
+    }
+
+    /// Detectors score their rows while they fit, and applying them can take long.
+    pub fn has_detectors(&self) -> bool {
+        !self.sheets.is_empty()
+    }
+
+    /// Their results belong to the rows that were gathered, so those must be kept.
+    pub fn has_frames(&self) -> bool {
+        self.calls.iter().any(|call| call.framed.is_some())
+    }
+
+    /// The calls of a detector input, on the `chosen` of its columns.
+    pub fn specs_of(&self, sheet: DetectorInputId, chosen: &[usize]) -> Vec<Spec> {
+        self.calls.iter().filter(|call| call.sheet == Some(sheet)).map(|call| call.spec.narrowed(chosen)).collect()
+    }
+
+    /// Whether the fits of a grouping need the array at `place`.
+    pub fn uses(&self, grouping: GroupingId, place: usize) -> bool {
+        let sources = self.piles.iter().map(|input| &input.source).chain(self.sheets.iter().map(|input| &input.source));
+        let mut own = sources.filter(|source| source.grouping == Some(grouping));
+        self.groupings[grouping].columns.contains(&place)
+            || own.any(|source| source.columns.contains(&place) || source.filter == Some(place))
+    }
+}

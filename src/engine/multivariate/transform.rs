@@ -1,0 +1,226 @@
+//! Applying a fitted detector for each group to a batch.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray};
+use arrow::buffer::ScalarBuffer;
+use datafusion::common::Result;
+use datafusion_outliers_kernels::cancel::Stopped;
+use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::numeric::scan::bitmap;
+use rayon::prelude::*;
+
+use super::features::Positions;
+use crate::catalog::functions::Output;
+use crate::common::notices::Finding;
+use crate::engine::spec::Spec;
+use crate::engine::transform::column::{Apply, Rows, score_array, to_bits};
+use crate::engine::transform::reason::Shown;
+use crate::methods::multivariate::detector::Detector;
+use crate::methods::multivariate::explain::Examples;
+
+pub struct Detection {
+    pub spec: Spec,
+    /// `None` for a group with too few rows.
+    pub models: Vec<Option<GroupModel>>,
+    /// For each partition of the fit, its rows' scores, and NaN for the rows that it left out.
+    pub known_scores: Vec<ScalarBuffer<f64>>,
+}
+
+#[derive(Clone)]
+pub struct GroupModel {
+    /// For each column, what its positions are measured from.
+    pub origins: Arc<[f64]>,
+    /// Stand in for missing cells.
+    pub medians: Arc<[f64]>,
+    /// `None` where the known scores say all that will be asked.
+    pub detector: Option<Arc<dyn Detector>>,
+    /// Only for reasons.
+    pub examples: Option<Arc<Examples>>,
+    pub cut: Cut,
+}
+
+#[derive(Clone, Copy)]
+pub enum Cut {
+    Above(f64),
+    AtLeast(f64),
+    /// By the detector itself.
+    Judged,
+}
+
+pub fn fill_missing(points: &mut Points, medians: &[f64]) {
+    for (values, &median) in points.columns.iter_mut().zip(medians) {
+        values.iter_mut().for_each(|value| *value = if value.is_nan() { median } else { *value });
+    }
+}
+
+/// One batch on its way to results.
+struct Work<'a> {
+    detection: &'a Detection,
+    rows: &'a Rows<'a>,
+    positions: OnceCell<Positions>,
+}
+
+impl Detection {
+    fn model_of(&self, groups: Option<&[u32]>, row: u32) -> Option<&GroupModel> {
+        self.models.get(groups.map_or(0, |groups| groups[row as usize] as usize))?.as_ref()
+    }
+}
+
+impl Apply for Detection {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        rows.count_findings(&self.spec.column_names(), |group| match self.models.get(group) {
+            Some(Some(_)) => None,
+            Some(None) => Some(Finding::TooFewRows),
+            None => Some(Finding::UnseenGroup),
+        });
+        let work = Work { detection: self, rows, positions: OnceCell::new() };
+        if self.spec.function.output == Output::Cluster {
+            let mut clusters = vec![None; rows.columns[0].len()];
+
+            for (row, cluster) in work
+                .by_model(work.positions()?.usable_rows(), |detector, points, _| detector.clusters(points, rows.stop))?
+            {
+                clusters[row] = cluster.map(i64::from);
+            }
+            return Ok(Arc::new(Int64Array::from(clusters)));
+        }
+        let (scores, infinite) = work.scores()?;
+        if self.spec.function.output == Output::Score {
+            return Ok(score_array(scores, None));
+        }
+        let outliers = work.outliers(&scores, &infinite)?;
+        if self.spec.function.output == Output::Reason {
+            return work.reasons(outliers, &infinite);
+        }
+        let mut flags = vec![0; scores.len().div_ceil(64)];
+        outliers.iter().chain(&infinite).for_each(|&row| flags[row as usize / 64] |= 1 << (row % 64));
+        Ok(Arc::new(BooleanArray::new(to_bits(flags, scores.len()), None)))
+    }
+}
+
+impl Work<'_> {
+    fn group_of(&self, row: u32) -> u32 {
+        self.rows.groups.map_or(0, |groups| groups[row as usize])
+    }
+
+    fn model_of(&self, row: u32) -> Option<&GroupModel> {
+        self.detection.model_of(self.rows.groups, row)
+    }
+
+    /// Read only if the known scores do not suffice.
+    fn positions(&self) -> Result<&Positions> {
+        if let Some(positions) = self.positions.get() {
+            return Ok(positions);
+        }
+        let columns = self.rows.columns;
+        let read =
+            Positions::read(&self.detection.spec.columns, columns[0].len(), |place| std::iter::once(&columns[place]))?;
+        Ok(self.positions.get_or_init(|| read))
+    }
+
+    /// What `answer` gives for each of `rows` that has a detector, asked once for each group.
+    fn by_model<R: Send>(
+        &self,
+        mut rows: Vec<u32>,
+        answer: impl Fn(&dyn Detector, &Points, &[u32]) -> Result<Vec<R>, Stopped> + Sync,
+    ) -> Result<Vec<(usize, R)>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        rows.sort_by_key(|&row| self.group_of(row));
+        let all = self.positions()?;
+        let groups: Vec<_> = rows
+            .chunk_by(|&a, &b| self.group_of(a) == self.group_of(b))
+            .map(|rows| (rows, self.model_of(rows[0])))
+            .collect();
+        let of_group = |(rows, model): (&[u32], Option<&GroupModel>)| {
+            let Some(GroupModel { origins, medians, detector: Some(detector), .. }) = model else {
+                return Ok(Vec::new());
+            };
+            let mut points = all.select(rows).measured(origins);
+            fill_missing(&mut points, medians);
+            Ok(rows.iter().map(|&row| row as usize).zip(answer(detector.as_ref(), &points, rows)?).collect())
+        };
+        let answers: Vec<Vec<_>> = groups.into_par_iter().map(of_group).collect::<Result<_, Stopped>>()?;
+        Ok(answers.into_iter().flatten().collect())
+    }
+
+    /// Each row's score or NaN, and the scored rows that have an infinite cell.
+    fn scores(&self) -> Result<(Vec<f64>, Vec<u32>)> {
+        let length = self.rows.columns[0].len();
+        let mut scores = match self.rows.gathered_at {
+            Some((partition, first)) => self.detection.known_scores[partition][first..first + length].to_vec(),
+            None => vec![f64::NAN; length],
+        };
+        let unscored = to_bits(bitmap(&scores, f64::is_nan), length);
+        let mut unknown: Vec<u32> = unscored.set_indices_u32().filter(|&row| self.model_of(row).is_some()).collect();
+        if unknown.is_empty() {
+            return Ok((scores, unknown));
+        }
+        let (all, stop) = (self.positions()?, self.rows.stop);
+        let mut usable = all.usable_rows();
+        usable.retain(|&row| scores[row as usize].is_nan());
+        for (row, score) in self.by_model(usable, |detector, points, _| detector.score(points, stop))? {
+            scores[row] = score;
+        }
+        unknown.retain(|&row| scores[row as usize].is_nan() && all.steps.row(row as usize).any(f64::is_infinite));
+        unknown.iter().for_each(|&row| scores[row as usize] = f64::INFINITY);
+        Ok((scores, unknown))
+    }
+
+    /// The flagged rows, but for the `infinite` ones.
+    fn outliers(&self, scores: &[f64], infinite: &[u32]) -> Result<Vec<u32>> {
+        let (mut outliers, mut in_doubt) = (Vec::new(), Vec::new());
+        let lowest = match self.detection.models[..] {
+            [Some(GroupModel { cut: Cut::Above(cut) | Cut::AtLeast(cut), .. })] => cut,
+            _ => f64::NEG_INFINITY,
+        };
+        let suspects = to_bits(bitmap(scores, move |score| score >= lowest), scores.len());
+        for row in suspects.set_indices_u32().filter(|row| infinite.binary_search(row).is_err()) {
+            let score = scores[row as usize];
+            match self.model_of(row).map(|model| model.cut) {
+                Some(Cut::Above(cut)) if score > cut => outliers.push(row),
+                Some(Cut::AtLeast(cut)) if score >= cut => outliers.push(row),
+                Some(Cut::Judged) => in_doubt.push(row),
+                _ => {}
+            }
+        }
+        let stop = self.rows.stop;
+        let verdicts = self.by_model(in_doubt, |detector, points, rows| {
+            detector.judge(points, &rows.iter().map(|&row| scores[row as usize]).collect::<Vec<_>>(), stop)
+        })?;
+        outliers.extend(verdicts.into_iter().filter(|(_, is_outlier)| *is_outlier).map(|(row, _)| row as u32));
+        Ok(outliers)
+    }
+
+    fn reasons(&self, outliers: Vec<u32>, infinite: &[u32]) -> Result<ArrayRef> {
+        let (all, stop, mut reasons) =
+            (&self.positions()?.steps, self.rows.stop, vec![None; self.rows.columns[0].len()]);
+        let columns = self.detection.spec.columns.iter().zip(self.rows.columns);
+        let shown: Vec<Shown> = columns.map(|(column, array)| Shown::new(column, array)).collect::<Result<_>>()?;
+        let (detection, groups) = (self.detection, self.rows.groups);
+        let expect = |detector: &dyn Detector, points: &Points, rows: &[u32]| {
+            let examples = detection.model_of(groups, rows[0]).and_then(|model| model.examples.as_ref());
+            match (detector.expect(points, stop)?, examples) {
+                (None, Some(examples)) => examples.expect(points, stop),
+                (own, _) => Ok(own.unwrap_or_default()),
+            }
+        };
+        for (row, expectations) in self.by_model(outliers, expect)? {
+            // Of equal surprises the first column's wins, and a missing cell's never does.
+            let present =
+                expectations.into_iter().enumerate().rev().filter(|(place, _)| !all.columns[*place][row].is_nan());
+            if let Some((place, expected)) = present.max_by(|(_, a), (_, b)| a.surprise.total_cmp(&b.surprise)) {
+                let origin = self.model_of(row as u32).map_or(0.0, |model| model.origins[place]);
+                let expected = detection.spec.columns[place].kind.at_position(expected.value, origin)?;
+                reasons[row] = Some(shown[place].unlike(row, &expected)?);
+            }
+        }
+        for row in infinite.iter().map(|&row| row as usize) {
+            reasons[row] = Some(shown[all.row(row).position(f64::is_infinite).unwrap_or(0)].infinite(row)?);
+        }
+        Ok(Arc::new(StringArray::from(reasons)))
+    }
+}

@@ -1,0 +1,34 @@
+//! The type of a call's result.
+
+use arrow::datatypes::{DataType, Field};
+
+use super::spec::Column;
+use super::univariate::summary::row_field;
+use crate::catalog::functions::{Function, Output, Subject};
+
+/// No option's value changes it. `first` is the field of the first column, and `with` that of a replacement.
+pub fn result_field(
+    function: &Function,
+    column: &Column,
+    first: &Field,
+    with: Option<&Field>,
+    keys: &[&DataType],
+) -> Field {
+    let named = |data_type, nullable| Field::new(&function.name, data_type, nullable);
+    match (function.output, function.subject) {
+        (_, Subject::Statistic(statistic)) => named(column.kind.measure_type(statistic.unit), true),
+        (Output::Flag, _) => named(DataType::Boolean, false),
+        (Output::Score | Output::SignedScore | Output::Statistic, _) => named(DataType::Float64, true),
+        (Output::Reason, _) => named(DataType::Utf8, true),
+        (Output::Cluster | Output::Episode, _) => named(DataType::Int64, true),
+        // As a view, a model that a join repeats on every row is still held once.
+        (Output::Model, _) => named(DataType::BinaryView, true),
+        (Output::Bounds, _) => named(DataType::Struct(column.bounds_fields()), true),
+        (Output::Summary, _) => named(DataType::List(row_field(keys.iter().copied())), true),
+        (Output::Cap | Output::Null | Output::Impute, _) => {
+            let is_nullable =
+                first.is_nullable() || function.output == Output::Null || with.is_some_and(Field::is_nullable);
+            named(first.data_type().clone(), is_nullable).with_metadata(first.metadata().clone())
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! One call as it was written.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::Result;
+use datafusion::common::utils::quote_identifier;
+
+use crate::catalog::functions::Function;
+use crate::catalog::settings::Settings;
+use crate::common::types::ColumnType;
+use crate::methods::options::listed;
+use crate::methods::univariate::statistics::Unit;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    pub function: &'static Function,
+    pub settings: Settings,
+    /// At least one, but for episodes.
+    pub columns: Vec<Column>,
+    /// The names of the `by` keys.
+    pub keys: Vec<String>,
+    /// Whether only the columns that are measurements, or that a stored model names, are to be used.
+    pub chooses_columns: bool,
+}
+
+impl Spec {
+    /// The columns' names, as a notice gives them.
+    pub fn column_names(&self) -> String {
+        listed(self.columns.iter().map(|column| &column.name), "and")
+    }
+
+    pub fn narrowed(&self, chosen: &[usize]) -> Self {
+        Self { columns: chosen.iter().map(|&place| self.columns[place].clone()).collect(), ..self.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    /// Without its table, as reasons and stored models give it.
+    pub name: String,
+    pub kind: ColumnType,
+}
+
+impl Column {
+    pub fn new(function: &Function, name: &str, data_type: &DataType) -> Result<Self> {
+        match ColumnType::new(data_type) {
+            Some(kind) => Ok(Self { name: name.into(), kind }),
+            None => function.refuse(wrong_type(name, data_type, "numbers, dates, times or durations")),
+        }
+    }
+
+    pub fn bounds_fields(&self) -> Fields {
+        ["lower", "upper"].map(|name| Arc::new(Field::new(name, self.kind.measure_type(Unit::Point), true))).into()
+    }
+}
+
+pub fn is_text(name: &str) -> String {
+    format!("the column {name} is text, not numbers")
+}
+
+/// Says that a column does not hold what is `wanted`, and what to type instead.
+pub fn wrong_type(name: &str, data_type: &DataType, wanted: &str) -> String {
+    if data_type.is_string() || matches!(data_type, DataType::Dictionary(_, values) if values.is_string()) {
+        let quoted = quote_identifier(name);
+        return format!(
+            "{}. If it holds numbers, write CAST({quoted} AS DOUBLE), or TRY_CAST({quoted} AS DOUBLE) to read the \
+             other cells as NULL",
+            is_text(name)
+        );
+    }
+    format!("the column {name} is {data_type}. Give a column of {wanted}, or CAST it to one")
+}

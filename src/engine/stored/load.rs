@@ -1,0 +1,210 @@
+//! A stored model, made ready for the columns and the output of one call.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use datafusion::common::{DataFusionError, Result};
+use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::numeric::native::Value;
+use datafusion_outliers_kernels::numeric::scalar::Real;
+
+use super::keys::StoredGroups;
+use super::save::{LearnedColumn, type_family};
+use crate::common::names::find_name;
+use crate::common::notices::{CallCounts, Finding};
+use crate::common::types::with_lane;
+use crate::engine::multivariate::transform::{Detection, GroupModel};
+use crate::engine::spec::Spec;
+use crate::engine::transform::call::OnColumns;
+use crate::engine::transform::column::{Apply, Rows};
+use crate::engine::univariate::group_params::Table;
+use crate::engine::univariate::markers::{ColumnMarkers, MarkerValues};
+use crate::engine::univariate::multi_column::{Combined, requests};
+use crate::engine::univariate::request::{Learned, Request, Sides};
+use crate::format;
+use crate::format::v2::Body;
+use crate::format::{DAMAGED, v2};
+use crate::methods::method::{Kind, Method};
+use crate::methods::options::listed;
+
+pub struct Restored {
+    pub is_detector: bool,
+    applier: OnColumns,
+    /// `None` without `by`.
+    groups: Option<StoredGroups>,
+}
+
+impl Restored {
+    pub fn new(bytes: &[u8], spec: &Spec, key_types: &[DataType]) -> Result<Self> {
+        let refusal = |problem: &str| DataFusionError::Execution(format!("{}: {problem}", spec.function.name));
+        let mut stored = format::decode(bytes).map_err(|problem| refusal(&problem))?;
+        let method = Method::named(&stored.method).ok_or_else(|| {
+            refusal(&format!(
+                "this release has no method '{}', which the model uses. Upgrade to a newer release",
+                stored.method
+            ))
+        })?;
+        if let Some(asked) = spec.settings.method.filter(|asked| *asked != method) {
+            return Err(refusal(&format!(
+                "the model was fitted with method '{}', not '{}'. Use is_outlier, outlier_score or the like without \
+                 method",
+                method.name, asked.name
+            )));
+        }
+        spec.function.check_method(method)?;
+        let chosen = choose(&mut stored, spec).map_err(|problem| refusal(&problem))?;
+        let (output, spec) = (spec.function.output, &spec.narrowed(&chosen));
+        check_columns(&stored, spec).map_err(|problem| refusal(&problem))?;
+        let groups = StoredGroups::new(&stored.keys, &spec.keys, key_types).map_err(|problem| refusal(&problem))?;
+
+        let moves: Vec<Move> = stored
+            .columns
+            .iter()
+            .zip(&spec.columns)
+            .map(|(from, to)| Move { from: from.decimal_places, to: to.kind.places(), is_exact: !to.kind.is_float() })
+            .collect();
+        let applier: Box<dyn Apply> = match (stored.body, method.kind) {
+            (Body::Rule(columns), Kind::Rule { .. }) => {
+                let columns: Option<Vec<_>> = columns.into_iter().map(LearnedColumn::from_stored).collect();
+                Box::new(rule(spec, &columns.ok_or_else(|| refusal(DAMAGED))?, &moves)?)
+            }
+            (Body::Detector(groups), Kind::Detector { .. }) => {
+                let mut of_method = spec.clone();
+                of_method.settings.method = Some(method);
+                let model = |stored: v2::DetectorGroup| {
+                    GroupModel::from_stored(&stored, &of_method)
+                        .filter(|model| model.examples.is_some())
+                        .ok_or_else(|| refusal(DAMAGED))
+                };
+                Box::new(Detection {
+                    spec: spec.clone(),
+                    models: groups.into_iter().map(|group| group.map(model).transpose()).collect::<Result<_>>()?,
+                    known_scores: Vec::new(),
+                })
+            }
+            _ => return Err(refusal(DAMAGED)),
+        };
+        let applier = OnColumns { output, chosen, inner: applier };
+        Ok(Self { is_detector: !method.is_rule(), applier, groups })
+    }
+
+    pub fn apply(
+        &self,
+        columns: &[ArrayRef],
+        keys: &[ArrayRef],
+        replacements: Option<&ArrayRef>,
+        counts: Option<&CallCounts>,
+    ) -> Result<ArrayRef> {
+        let (groups, stop) = (self.groups.as_ref().map(|groups| groups.find(keys)).transpose()?, Stop::default());
+        self.applier.apply(&Rows { replacements, groups: groups.as_deref(), counts, ..Rows::new(columns, &stop) })
+    }
+}
+
+/// From the axis of a stored column to that of the column that it is applied to.
+struct Move {
+    from: i32,
+    to: i32,
+    is_exact: bool,
+}
+
+impl Move {
+    fn point(&self, point: Real) -> Real {
+        point.moved(self.from, self.is_exact.then_some(self.to))
+    }
+}
+
+fn rule(spec: &Spec, columns: &[(Sides, LearnedColumn)], moves: &[Move]) -> Result<Combined> {
+    let sides = |place: usize| {
+        let (sides, kind) = (columns.get(place)?.0, &spec.columns.get(place)?.kind);
+        Some(Sides { limits: sides.limits.map(|limit| kind.nearest_if_float(moves[place].point(limit))), ..sides })
+    };
+    let mut parts = Vec::new();
+    for request in requests(spec, sides)? {
+        let (column, change, kind) =
+            (&columns[request.column_index].1, &moves[request.column_index], &request.column.kind);
+        let mut fitted = with_lane!(kind.lane, T => rule_table::<T>(&request, column, change, spec).finish(&request)?);
+        if spec.function.spares_markers() {
+            let moved =
+                |markers: &MarkerValues| markers.map(|marker| Some(kind.nearest_if_float(change.point(marker?))));
+            let ColumnMarkers { by_group, pooled } = &column.markers;
+            fitted.learned.markers =
+                ColumnMarkers { by_group: by_group.iter().map(moved).collect(), pooled: moved(pooled) };
+        }
+        parts.extend(fitted.into_appliers(kind));
+    }
+    Ok(Combined { spec: spec.clone(), parts })
+}
+
+/// Gives an entry for each stored group, and with `by` one more for the groups that the fit never saw.
+fn rule_table<T: Value>(request: &Request, column: &LearnedColumn, change: &Move, spec: &Spec) -> Table<T> {
+    let moved = |learned: Learned| learned.moved(|point| change.point(point), 10f64.powi(change.to - change.from));
+    // Without a pooled fit, as in format version 1, only the known limits apply.
+    let unseen = column.pooled.map(moved).unwrap_or_default();
+    let unseen_finding = Some(if unseen.fit.is_some() { Finding::PooledFit } else { Finding::UnseenGroup });
+    let mut table = Table::default();
+    for learned in column.groups.iter().copied().map(moved) {
+        // A group all of whose values were missing or filtered out is as unknown as one that had no row.
+        if learned.fit.is_none() && learned.rows == Some(0) && unseen.fit.is_some() {
+            table.add_with_finding(request, &unseen, unseen_finding);
+        } else {
+            table.add_with_finding(request, &learned, request.finding::<T>(&learned));
+        }
+    }
+    if !spec.keys.is_empty() {
+        table.add_with_finding(request, &unseen, unseen_finding);
+    }
+    table
+}
+
+/// The places of the call's columns that the model is for. A treatment takes its own column out of a
+/// rule's several, and a table function offers all that the table has.
+fn choose(stored: &mut v2::Model, spec: &Spec) -> Result<Vec<usize>, String> {
+    let place_of = |own: &v2::Column| find_name(&own.name, spec.columns.iter().map(|given| &given.name));
+    if let (true, Body::Rule(columns)) = (spec.function.is_treatment(), &mut stored.body) {
+        let kept = stored.columns.iter().position(|own| place_of(own).is_some());
+        if kept.is_some() || spec.chooses_columns {
+            *columns = Vec::from_iter(kept.map(|kept| columns.swap_remove(kept)));
+            stored.columns = Vec::from_iter(kept.map(|kept| stored.columns.swap_remove(kept)));
+        }
+    }
+    if !spec.chooses_columns {
+        return Ok((0..spec.columns.len()).collect());
+    }
+    let absent = |own: &v2::Column| {
+        format!(
+            "the table has no column {}, which the model needs. Name its stand-ins in order, as in columns = [a, b]",
+            own.name
+        )
+    };
+    stored.columns.iter().map(|own| place_of(own).ok_or_else(|| absent(own))).collect()
+}
+
+/// Whether there are as many names, and each that is among `own` is in its own place.
+fn are_in_place(own: &[&String], given: &[&String]) -> bool {
+    let is_in_place = |(place, name): (usize, &&String)| {
+        find_name(name, own.iter().copied()).is_none_or(|found| own[found] == own[place])
+    };
+    own.len() == given.len() && given.iter().enumerate().all(is_in_place)
+}
+
+/// Columns may have other names than in the fit, but a name that the model knows must be in its place.
+fn check_columns(stored: &v2::Model, spec: &Spec) -> Result<(), String> {
+    let pairs = || stored.columns.iter().zip(&spec.columns);
+    let own: Vec<&String> = stored.columns.iter().map(|column| &column.name).collect();
+    let given: Vec<&String> = spec.columns.iter().map(|column| &column.name).collect();
+    if !are_in_place(&own, &given) {
+        let (own, given) = (listed(own, "and"), listed(given, "and"));
+        return Err(format!(
+            "the model was fitted on {own}, but is given {given}. Give the same columns in the same order"
+        ));
+    }
+    match pairs().find(|(own, given)| own.family != type_family(&given.kind) && *given.kind.plain() != DataType::Null) {
+        Some((own, given)) => Err(format!(
+            "the model's column {} holds {}, but {} holds {}",
+            own.name,
+            own.family,
+            given.name,
+            type_family(&given.kind)
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,5 @@
+//! From a fit to the structs of `format`, and from those to a `LoadedModel` that transforms batches.
+
+pub mod keys;
+pub mod load;
+pub mod save;

@@ -1,0 +1,175 @@
+//! Putting what a fit has learned into the structs of the stored format, and taking a detector out of them again.
+
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
+use datafusion_outliers_kernels::features::FARTHEST;
+use datafusion_outliers_kernels::neighbors::index::Places;
+
+use super::keys::stored_key;
+use crate::common::types::ColumnType;
+use crate::engine::groups::Groups;
+use crate::engine::multivariate::transform::{Cut, Detection, GroupModel};
+use crate::engine::spec::Spec;
+use crate::engine::univariate::markers::{ColumnMarkers, MarkerValues};
+use crate::engine::univariate::request::{Centers, Learned, Sides};
+use crate::format;
+use crate::format::{Storable, stored_as, v2};
+use crate::methods::method::Kind;
+use crate::methods::multivariate::explain::Examples;
+
+/// This is what one cell of an Arrow array can hold.
+const MAX_MODEL_BYTES: usize = i32::MAX as usize;
+
+stored_as!(Sides => v2::TailAndLimits { watched => tails, limits => limits });
+stored_as!(Centers => v2::Centers { median => median, mean => mean });
+
+/// What a rule has learned of one column.
+#[derive(Default)]
+pub struct LearnedColumn {
+    pub groups: Vec<Learned>,
+    /// The fit of all groups together, if the call has `by`.
+    pub pooled: Option<Learned>,
+    pub markers: ColumnMarkers,
+}
+
+impl LearnedColumn {
+    pub fn to_stored(&self, sides: Sides) -> v2::RuleColumn {
+        let group = |learned: &Learned, markers: &MarkerValues| v2::RuleGroup {
+            fit: learned.fit.to_stored(),
+            centers: learned.centers.to_stored(),
+            rows: learned.rows,
+            markers: markers.to_stored(),
+        };
+        v2::RuleColumn {
+            tail_and_limits: sides.to_stored(),
+            groups: self.groups.iter().zip(&self.markers.by_group).map(|(own, markers)| group(own, markers)).collect(),
+            pooled: self.pooled.as_ref().map(|pooled| group(pooled, &self.markers.pooled)),
+        }
+    }
+
+    pub fn from_stored(stored: v2::RuleColumn) -> Option<(Sides, Self)> {
+        let group = |v2::RuleGroup { fit, centers, rows, markers }| {
+            let learned = Learned { fit: Storable::from_stored(fit)?, centers: Storable::from_stored(centers)?, rows };
+            Some((learned, MarkerValues::from_stored(markers)?))
+        };
+        let (groups, by_group) = stored.groups.into_iter().map(group).collect::<Option<_>>()?;
+        let (pooled, pooled_markers) = stored.pooled.and_then(group).unzip();
+        let markers = ColumnMarkers { by_group, pooled: pooled_markers.unwrap_or_default() };
+        Some((Sides::from_stored(stored.tail_and_limits)?, Self { groups, pooled, markers }))
+    }
+}
+
+/// The word for the types that a stored column applies to.
+pub fn type_family(column: &ColumnType) -> &'static str {
+    use arrow::datatypes::DataType;
+    match column.plain() {
+        DataType::Date32 | DataType::Date64 => "dates",
+        DataType::Timestamp(..) => "timestamps",
+        DataType::Time32(_) | DataType::Time64(_) => "times",
+        DataType::Duration(_) => "durations",
+        _ => "numbers",
+    }
+}
+
+impl Detection {
+    pub fn into_stored(self) -> Result<Vec<Option<v2::DetectorGroup>>> {
+        self.models.iter().map(|model| model.as_ref().map(GroupModel::to_stored).transpose()).collect()
+    }
+}
+
+impl GroupModel {
+    fn to_stored(&self) -> Result<v2::DetectorGroup> {
+        let examples = self.examples.as_ref().map(|examples| examples.0.to_stored_bytes());
+        let detector = self.detector.as_ref().map(|detector| detector.save());
+        Ok(v2::DetectorGroup {
+            origins: self.origins.to_vec(),
+            medians: self.medians.to_vec(),
+            threshold: match self.cut {
+                Cut::Above(score) => v2::Threshold::Above(score),
+                Cut::AtLeast(score) => v2::Threshold::AtLeast(score),
+                Cut::Judged => v2::Threshold::Custom,
+            },
+            examples: examples.transpose().map_err(unwritable)?.unwrap_or_default(),
+            detector: detector.transpose().map_err(unwritable)?.unwrap_or_default(),
+        })
+    }
+
+    /// Gives `None` unless `stored` is a valid model of the method and for the columns of `spec`.
+    pub fn from_stored(stored: &v2::DetectorGroup, spec: &Spec) -> Option<Self> {
+        let (Kind::Detector { load, .. }, width) = (spec.settings.method?.kind, spec.columns.len()) else {
+            return None;
+        };
+        stored.origins.iter().chain(&stored.medians).all(|value| value.abs() <= FARTHEST).then_some(())?;
+        let examples = match &stored.examples[..] {
+            [] => None,
+            bytes => Some(Examples(Places::from_stored_bytes(bytes).filter(|points| points.width() == width)?)),
+        };
+        Some(Self {
+            origins: stored.origins[..].into(),
+            medians: stored.medians[..].into(),
+            detector: Some(load(&stored.detector, width)?.into()),
+            examples: examples.map(Arc::new),
+            cut: match stored.threshold {
+                v2::Threshold::Above(score) => Cut::Above(score),
+                v2::Threshold::AtLeast(score) => Cut::AtLeast(score),
+                v2::Threshold::Custom => Cut::Judged,
+            },
+        })
+    }
+}
+
+/// Encodes a model. Its groups are put in the order of their keys, so that the bytes do not depend on that of the rows.
+pub fn model_bytes(spec: &Spec, groups: Option<&Groups>, mut body: v2::Body) -> Result<Vec<u8>> {
+    let keys = groups.iter().flat_map(|groups| &groups.keys).zip(&spec.keys);
+    let mut keys: Vec<v2::Key> = keys.map(|(values, name)| stored_key(name, values)).collect::<Result<_>>()?;
+    let mut order: Vec<usize> = (0..groups.map_or(1, |groups| groups.count)).collect();
+    order.sort_by(|&a, &b| keys.iter().map(|key| &key.values[a]).cmp(keys.iter().map(|key| &key.values[b])));
+    keys.iter_mut().for_each(|key| reorder(&mut key.values, &order));
+    match &mut body {
+        v2::Body::Rule(columns) => columns.iter_mut().for_each(|column| reorder(&mut column.groups, &order)),
+        v2::Body::Detector(groups) => reorder(groups, &order),
+    }
+    let columns = spec.columns.iter().map(|column| v2::Column {
+        name: column.name.clone(),
+        family: type_family(&column.kind).into(),
+        decimal_places: column.kind.places(),
+    });
+    let method = spec.settings.method.map_or("", |method| method.name).into();
+    let model = v2::Model { method, options: spec.settings.as_typed(), columns: columns.collect(), keys, body };
+    let bytes = format::encode(&model).map_err(unwritable)?;
+    if bytes.len() > MAX_MODEL_BYTES {
+        return exec_err!(
+            "fit_outliers: the model has {} bytes, and the most is {MAX_MODEL_BYTES}. Fit on a sample, or use method = \
+             'ensemble'",
+            bytes.len()
+        );
+    }
+    Ok(bytes)
+}
+
+/// Refuses a model that has no fit at all for one of its columns, since it would pass every row.
+pub fn refuse_if_empty(spec: &Spec, body: &v2::Body) -> Result<()> {
+    let unfitted = match body {
+        v2::Body::Rule(columns) => columns
+            .iter()
+            .position(|column| column.groups.iter().chain(&column.pooled).all(|group| group.fit.is_none())),
+        v2::Body::Detector(groups) => groups.iter().all(Option::is_none).then_some(0),
+    };
+    unfitted.map_or(Ok(()), |column| {
+        exec_err!(
+            "fit_outliers: there are no rows to learn from, or too few with a value of {}. Such a model would flag \
+             nothing",
+            spec.columns[column].name
+        )
+    })
+}
+
+fn reorder<T>(items: &mut Vec<T>, order: &[usize]) {
+    let mut unordered: Vec<Option<T>> = items.drain(..).map(Some).collect();
+    items.extend(order.iter().filter_map(|&index| unordered[index].take()));
+}
+
+fn unwritable(cause: postcard::Error) -> DataFusionError {
+    exec_datafusion_err!("fit_outliers: the model cannot be written: {cause}")
+}

@@ -1,0 +1,104 @@
+//! One call of a job, and how its fitted parts come together.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray, new_null_array};
+use arrow::datatypes::DataType;
+use datafusion::common::Result;
+
+use super::column::{Apply, PerGroup, Rows};
+use crate::catalog::functions::{Function, Output};
+use crate::common::notices::{CallCounts, Finding};
+use crate::engine::groups::Groups;
+use crate::engine::multivariate::transform::Detection;
+use crate::engine::spec::Spec;
+use crate::engine::stored::save::{model_bytes, refuse_if_empty};
+use crate::engine::univariate::group_params::FittedColumn;
+use crate::engine::univariate::multi_column::Combined;
+use crate::engine::univariate::request::Request;
+use crate::engine::univariate::summary::Summary;
+use crate::format::v2;
+
+/// Puts the results of a call's requests together, column by column.
+pub fn by_column<'a>(spec: &Spec, results: impl Iterator<Item = (&'a Request, FittedColumn)>) -> Vec<FittedColumn> {
+    let mut columns: Vec<FittedColumn> = spec.columns.iter().map(|_| FittedColumn::default()).collect();
+    results.for_each(|(request, result)| columns[request.column_index].append(result));
+    columns
+}
+
+/// The indices of the columns that are used.
+pub fn chosen(columns: &[FittedColumn]) -> Vec<usize> {
+    (0..columns.len()).filter(|&column| columns[column].ruled_out.is_none()).collect()
+}
+
+/// Builds what gives a call's results. With `allows_empty_model`, a model that has learned nothing is no error.
+pub fn applier_of(
+    spec: &Spec,
+    columns: Vec<FittedColumn>,
+    detection: Option<Detection>,
+    groups: Option<&Groups>,
+    allows_empty_model: bool,
+) -> Result<Box<dyn Apply>> {
+    let chosen = chosen(&columns);
+    let inner: Box<dyn Apply> = match (spec.function.output, detection) {
+        (Output::Summary, _) => return Ok(Box::new(Summary::new(spec, groups, &columns)?)),
+        (Output::Model, detection) => {
+            let body = match detection {
+                Some(detection) => v2::Body::Detector(detection.into_stored()?),
+                None => {
+                    v2::Body::Rule(columns.iter().filter_map(|own| Some(own.learned.to_stored(own.sides?))).collect())
+                }
+            };
+            if !allows_empty_model {
+                refuse_if_empty(spec, &body)?;
+            }
+            Box::new(PerGroup(Arc::new(BinaryViewArray::from_iter_values([model_bytes(spec, groups, body)?]))))
+        }
+        (_, Some(detection)) => Box::new(detection),
+        (_, None) => {
+            let used = columns.into_iter().zip(&spec.columns).filter(|(fitted, _)| fitted.ruled_out.is_none());
+            let parts = used.flat_map(|(fitted, column)| fitted.into_appliers(&column.kind)).collect();
+            Box::new(Combined { spec: spec.narrowed(&chosen), parts })
+        }
+    };
+    Ok(Box::new(OnColumns { output: spec.function.output, chosen, inner }))
+}
+
+/// Shows `inner` only some of a call's columns.
+pub struct OnColumns {
+    pub output: Output,
+    pub chosen: Vec<usize>,
+    pub inner: Box<dyn Apply>,
+}
+
+impl Apply for OnColumns {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        if self.chosen.is_empty() {
+            if self.output == Output::Flag {
+                rows.count_findings("", |_| Some(Finding::NoColumn));
+            }
+            return Ok(unjudged(self.output, &rows.columns[0]));
+        }
+        let columns: Vec<ArrayRef> = self.chosen.iter().map(|&place| Arc::clone(&rows.columns[place])).collect();
+        self.inner.apply(&Rows { columns: &columns, ..*rows })
+    }
+}
+
+/// A row function's result where there is nothing to judge by.
+pub fn unjudged(output: Output, first: &ArrayRef) -> ArrayRef {
+    match output {
+        Output::Flag => Arc::new(BooleanArray::new(arrow::buffer::BooleanBuffer::new_unset(first.len()), None)),
+        Output::Cap | Output::Null | Output::Impute => Arc::clone(first),
+        Output::Reason => new_null_array(&DataType::Utf8, first.len()),
+        Output::Cluster => new_null_array(&DataType::Int64, first.len()),
+        _ => new_null_array(&DataType::Float64, first.len()),
+    }
+}
+
+/// Counts the rows that a call was applied to, and those that `clean_outliers` drops for its `results`.
+pub fn count_results(function: &Function, results: &ArrayRef, counts: &CallCounts) {
+    counts.add_rows(results.len());
+    if function.drops_rows() {
+        counts.add(Finding::Dropped, "", results.as_boolean().true_count());
+    }
+}

@@ -1,0 +1,274 @@
+//! Turning a batch into a rule's results for one column, by a table with an entry for each group.
+
+use std::hint::select_unpredictable;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Float64Array, UInt32Array};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow::compute::{filter, take};
+use datafusion::common::utils::quote_identifier;
+use datafusion::common::{Result, exec_datafusion_err};
+use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::numeric::native::{Interval, Value};
+use datafusion_outliers_kernels::numeric::scalar::Real;
+use datafusion_outliers_kernels::numeric::scan::{bitmap, bitmap_by_group, map_into};
+use datafusion_outliers_kernels::rolling::window::Spread;
+use datafusion_outliers_kernels::simd::vectorised;
+
+use crate::common::helpers::place_of;
+use crate::common::notices::{CallCounts, Finding};
+use crate::common::types::{Cells, ColumnType};
+use crate::methods::univariate::rule::Scale;
+
+/// One batch's arguments of a call.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub columns: &'a [ArrayRef],
+    pub replacements: Option<&'a ArrayRef>,
+    /// Each row's group. Without groups, all rows are in group 0.
+    pub groups: Option<&'a [u32]>,
+    /// If the fit saw these very rows: their partition, and how many came before them there.
+    pub gathered_at: Option<(usize, usize)>,
+    /// The cells that a treatment must leave alone.
+    pub markers: Option<&'a BooleanBuffer>,
+    /// Where findings are counted, unless nobody will hear of them.
+    pub counts: Option<&'a CallCounts>,
+    pub stop: &'a Stop,
+}
+
+impl<'a> Rows<'a> {
+    /// All in one group, and with nothing counted.
+    pub fn new(columns: &'a [ArrayRef], stop: &'a Stop) -> Self {
+        Self { columns, replacements: None, groups: None, gathered_at: None, markers: None, counts: None, stop }
+    }
+
+    /// Counts each row under the finding that `of_group` gives for its group, if any.
+    pub fn count_findings(&self, subject: &str, of_group: impl Fn(usize) -> Option<Finding>) {
+        let Some(counts) = self.counts else { return };
+        let mut found: Vec<(Finding, usize)> = Vec::new();
+        match self.groups {
+            None => found.extend(of_group(0).map(|finding| (finding, self.columns[0].len()))),
+            Some(groups) => {
+                for finding in groups.iter().filter_map(|&group| of_group(group as usize)) {
+                    let index = place_of(&mut found, (finding, 0), |a, b| a.0 == b.0);
+                    found[index].1 += 1;
+                }
+            }
+        }
+        found.into_iter().for_each(|(finding, rows)| counts.add(finding, subject, rows));
+    }
+}
+
+pub trait Apply: Send + Sync {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef>;
+}
+
+pub fn to_bits(mut words: Vec<u64>, length: usize) -> BooleanBuffer {
+    words.iter_mut().for_each(|word| *word = word.to_le());
+    BooleanBuffer::new(Buffer::from_vec(words), 0, length)
+}
+
+/// NaN becomes NULL too.
+pub fn score_array(scores: Vec<f64>, nulls: Option<&NullBuffer>) -> ArrayRef {
+    let scored = NullBuffer::new(to_bits(bitmap(&scores, |score| !score.is_nan()), scores.len()));
+    let nulls = NullBuffer::union(nulls, Some(&scored)).filter(|nulls| nulls.null_count() > 0);
+    Arc::new(Float64Array::new(scores.into(), nulls))
+}
+
+pub struct Flag<T> {
+    pub column: ColumnType,
+    pub inliers: Vec<Interval<T>>,
+}
+
+impl<T: Value> Flag<T> {
+    fn outliers(&self, cells: &Cells<T>, groups: Option<&[u32]>) -> BooleanBuffer {
+        let words = match groups {
+            None => {
+                let inliers = self.inliers[0];
+                bitmap(&cells.values, move |value| inliers.excludes(value))
+            }
+            Some(groups) => bitmap_by_group(&cells.values, groups, &self.inliers),
+        };
+        let outside = to_bits(words, cells.values.len());
+        cells.nulls.as_ref().map_or_else(|| outside.clone(), |nulls| &outside & nulls.inner())
+    }
+}
+
+impl<T: Value> Apply for Flag<T> {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let outliers = self.outliers(&self.column.cells(&rows.columns[0])?, rows.groups);
+        Ok(Arc::new(BooleanArray::new(outliers, None)))
+    }
+}
+
+/// A `Scale` in a machine type. A factor of NaN marks a group without a fit.
+#[derive(Clone, Copy)]
+pub struct Scoring<T> {
+    /// Each end of the span that scores 0, as the nearest value and what that leaves out.
+    ends: [(T, f64); 2],
+    factor: f64,
+    spreads: [f64; 2],
+}
+
+impl<T: Value> Scoring<T> {
+    #[inline(always)]
+    pub fn new(scale: Option<Scale>) -> Self {
+        let Scale { zero, factor, spreads } = scale.unwrap_or(Scale::around(Real::ZERO, f64::NAN, 1.0));
+        let lower = T::split(zero.lower);
+        Self { ends: [lower, if zero.upper == zero.lower { lower } else { T::split(zero.upper) }], factor, spreads }
+    }
+
+    /// In deviations from the mean, on both sides.
+    #[inline(always)]
+    pub fn of_spread(Spread { origin, to_mean, deviation }: Spread<T>) -> Self {
+        Self { ends: [(origin, to_mean); 2], factor: 1.0, spreads: [deviation; 2] }
+    }
+
+    #[inline(always)]
+    fn score(self, value: T) -> f64 {
+        let [below, above] = self.ends.map(
+            #[inline(always)]
+            |(near, rest)| value.minus(near) - rest,
+        );
+        let (gap, spread) = select_unpredictable(below < 0.0, (below, self.spreads[0]), (above, self.spreads[1]));
+        // At the center of a constant column the quotient would be 0 / 0.
+        let inside = if value.partial_cmp(&value).is_some() { 0.0 * self.factor } else { f64::NAN };
+        select_unpredictable((below < 0.0) | (above > 0.0), self.factor * gap / spread, inside)
+    }
+
+    /// For a value whose distance from the end on `side` may be beyond the largest double.
+    fn far_score(self, value: T, side: usize) -> f64 {
+        let half = |value: T| value.minus(T::default()) / 2.0;
+        let gap = half(value) - half(self.ends[side].0);
+        if gap.abs() > f64::MAX / 4.0 { self.factor * gap / self.spreads[side] * 2.0 } else { self.score(value) }
+    }
+}
+
+pub struct Score<T> {
+    pub column: ColumnType,
+    pub scorings: Vec<Scoring<T>>,
+    pub is_signed: bool,
+}
+
+impl<T: Value> Apply for Score<T> {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let Cells { values, nulls } = self.column.cells::<T>(&rows.columns[0])?;
+        let scoring_of = |row: usize| self.scorings[rows.groups.map_or(0, |groups| groups[row] as usize)];
+        let mut scores = Vec::new();
+        if let Some(groups) = rows.groups {
+            scores.resize(values.len(), 0.0);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for ((score, &value), &group) in scores.iter_mut().zip(&values[..]).zip(groups) {
+                        *score = self.scorings[group as usize].score(value);
+                    }
+                },
+            );
+        } else {
+            let scoring = self.scorings[0];
+            map_into(&values, &mut scores, move |value| scoring.score(value));
+        }
+        for row in to_bits(bitmap(&scores, f64::is_infinite), scores.len()).set_indices() {
+            scores[row] = scoring_of(row).far_score(values[row], usize::from(scores[row] > 0.0));
+        }
+        if !self.is_signed {
+            scores.iter_mut().for_each(|score| *score = score.abs());
+        }
+        Ok(score_array(scores, nulls.as_ref()))
+    }
+}
+
+/// Counts the rows of groups that the user should hear of, and then applies `inner`.
+pub struct WithFindings {
+    pub column: String,
+    /// An entry for each group.
+    pub findings: Vec<Option<Finding>>,
+    pub inner: Box<dyn Apply>,
+}
+
+impl Apply for WithFindings {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        rows.count_findings(&self.column, |group| *self.findings.get(group)?);
+        self.inner.apply(rows)
+    }
+}
+
+pub struct Treat<T> {
+    pub flag: Flag<T>,
+    /// The column's name, if the changed cells are to be counted.
+    pub counted_as: Option<String>,
+    /// `None` turns outliers into NULL.
+    pub substitutes: Option<Vec<[T; 2]>>,
+}
+
+impl<T: Value> Treat<T> {
+    fn count_markers(&self, cells: &Cells<T>, kept: &BooleanBuffer, rows: &Rows) {
+        let (Some(counts), Some(name)) = (rows.counts, &self.counted_as) else { return };
+        let mut values: Vec<T> = kept.set_indices().map(|row| cells.values[row]).collect();
+        values.sort_unstable_by(T::order);
+        for equal in values.chunk_by(|a, b| a == b) {
+            let value = equal[0].real().to_double(self.flag.column.scale());
+            counts.add(Finding::MarkerKept, &format!("{}: {value}", quote_identifier(name)), equal.len());
+        }
+    }
+}
+
+impl<T: Value> Apply for Treat<T> {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let column = &self.flag.column;
+        let cells = column.cells::<T>(&rows.columns[0])?;
+        let mut outliers = self.flag.outliers(&cells, rows.groups);
+        if let Some(markers) = rows.markers {
+            self.count_markers(&cells, &(&outliers & markers), rows);
+            outliers = &outliers & &!markers;
+        }
+        let changed = outliers.count_set_bits();
+        if let (Some(counts), Some(name)) = (rows.counts, &self.counted_as) {
+            counts.add(Finding::Changed, name, changed);
+        }
+        if changed == 0 {
+            return Ok(Arc::clone(&rows.columns[0]));
+        }
+        let Some(substitutes) = &self.substitutes else {
+            let nulls = NullBuffer::union(cells.nulls.as_ref(), Some(&NullBuffer::new(!&outliers)));
+            return column.array(Cells { nulls, ..cells });
+        };
+        let (mut values, mut nulls) = (cells.values.to_vec(), cells.nulls);
+        if let Some(replacements) = rows.replacements {
+            // Only those that are used are converted, so the others need not fit the type.
+            let used = column
+                .convert::<T>(&filter(replacements, &BooleanArray::new(outliers.clone(), None))?)
+                .map_err(|cause| {
+                    exec_datafusion_err!(
+                        "with gives a value that {} cannot hold ({}). Cast the column to a wider type",
+                        column.declared(),
+                        cause.message()
+                    )
+                })?;
+            let mut present = BooleanBufferBuilder::new(values.len());
+            present.append_n(values.len(), true);
+            for (place, row) in outliers.set_indices().enumerate() {
+                values[row] = used.values[place];
+                present.set_bit(row, used.is_valid(place));
+            }
+            nulls = NullBuffer::union(nulls.as_ref(), used.nulls.map(|_| NullBuffer::new(present.finish())).as_ref());
+        } else {
+            for row in outliers.set_indices() {
+                let group = rows.groups.map_or(0, |groups| groups[row] as usize);
+                values[row] = substitutes[group][usize::from(values[row] > self.flag.inliers[group].upper)];
+            }
+        }
+        column.array(Cells { values: values.into(), nulls })
+    }
+}
+
+/// Gives every row its group's result.
+pub struct PerGroup(pub ArrayRef);
+
+impl Apply for PerGroup {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let groups = rows.groups.map_or_else(|| vec![0; rows.columns[0].len()], <[u32]>::to_vec);
+        Ok(take(&self.0, &UInt32Array::from(groups), None)?)
+    }
+}

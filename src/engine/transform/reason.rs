@@ -1,0 +1,103 @@
+//! The words of `outlier_reason`.
+
+use std::cmp::Ordering;
+
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array};
+use arrow::datatypes::{DataType, Float64Type};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::common::Result;
+
+use crate::common::types::cast;
+use crate::engine::spec::Column;
+
+const FENCE_DIGITS: usize = 6;
+const EXPECTED_DIGITS: usize = 4;
+
+/// A column's values or bounds, to be shown.
+pub struct Shown<'a> {
+    column: &'a Column,
+    texts: ArrayFormatter<'a>,
+    positions: Float64Array,
+    /// The last position that was rounded, what it came to, and that as text. Most rows share their fence.
+    last: Option<(f64, f64, String)>,
+}
+
+impl<'a> Shown<'a> {
+    pub fn new(column: &'a Column, array: &'a ArrayRef) -> Result<Self> {
+        let steps = match column.kind.is_temporal() {
+            true => &cast(&cast(array, column.kind.plain())?, &DataType::Int64)?,
+            false => array,
+        };
+        let positions = cast(steps, &DataType::Float64)?.as_primitive::<Float64Type>().clone();
+        Ok(Self { column, texts: ArrayFormatter::try_new(array, &FormatOptions::default())?, positions, last: None })
+    }
+
+    /// Only for comparing. NaN for NULL.
+    pub fn position(&self, row: usize) -> f64 {
+        if self.positions.is_valid(row) { self.positions.value(row) } else { f64::NAN }
+    }
+
+    fn write(&self, row: usize, text: &mut String) -> Result<()> {
+        self.texts.value(row).write(text)?;
+        text.truncate(text.strip_suffix(".0").unwrap_or(text).len());
+        Ok(())
+    }
+
+    /// With at least `digits` significant digits, and enough to stay on its side of `value`.
+    fn write_rounded(&mut self, row: usize, digits: usize, value: f64, text: &mut String) -> Result<()> {
+        let position = self.position(row);
+        if self.column.kind.is_temporal() || position == value {
+            return self.write(row, text);
+        }
+        let keeps_its_side = |rounded: &f64| rounded.total_cmp(&value) == position.total_cmp(&value);
+        let with_digits = |digits: usize| format!("{:.*e}", digits - 1, position).parse().unwrap_or(position);
+        let as_text = |rounded: f64| format!("{rounded:?}").trim_end_matches(".0").to_string();
+        self.last.take_if(|(last, ..)| last.to_bits() != position.to_bits());
+        let (_, short, short_text) = self.last.get_or_insert_with(|| {
+            let short = with_digits(digits);
+            (position, short, as_text(short))
+        });
+        if keeps_its_side(short) {
+            text.push_str(short_text);
+        } else if let Some(longer) = (digits + 1..=15).map(with_digits).find(keeps_its_side) {
+            text.push_str(&as_text(longer));
+        } else {
+            self.write(row, text)?;
+        }
+        Ok(())
+    }
+
+    /// The column's name, the row's value, and `words`.
+    fn begin(&self, row: usize, words: &str) -> Result<String> {
+        let mut text = String::with_capacity(self.column.name.len() + 64);
+        text.extend([&self.column.name, " "]);
+        self.write(row, &mut text)?;
+        Ok(text + words)
+    }
+
+    /// "fare_amount 350 above 22.25".
+    pub fn beyond(&self, row: usize, is_low: bool, fences: &mut Shown) -> Result<String> {
+        if self.position(row).is_infinite() {
+            return self.infinite(row);
+        }
+        let mut text = self.begin(row, if is_low { " below " } else { " above " })?;
+        fences.write_rounded(row, FENCE_DIGITS, self.position(row), &mut text)?;
+        Ok(text)
+    }
+
+    /// "fare_amount 350 above the expected 11.2". `expected` has one value.
+    pub fn unlike(&self, row: usize, expected: &ArrayRef) -> Result<String> {
+        let mut expected = Shown::new(self.column, expected)?;
+        let mut text = match self.position(row).partial_cmp(&expected.position(0)) {
+            Some(Ordering::Less) => self.begin(row, " below the expected ")?,
+            Some(Ordering::Greater) => self.begin(row, " above the expected ")?,
+            _ => return self.begin(row, " is rare with the other values"),
+        };
+        expected.write_rounded(0, EXPECTED_DIGITS, self.position(row), &mut text)?;
+        Ok(text)
+    }
+
+    pub fn infinite(&self, row: usize) -> Result<String> {
+        self.begin(row, " is not finite")
+    }
+}

@@ -1,0 +1,63 @@
+//! Keeping a table function from capping or imputing a marker for "missing", which would turn it into a reading.
+
+use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
+use datafusion::common::Result;
+use datafusion_outliers_kernels::numeric::native::{Interval, Value};
+use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
+
+use crate::common::types::{ColumnType, with_lane};
+use crate::engine::transform::column::{Apply, Rows};
+
+/// The lowest and the highest value of a group, each if it looks like a marker.
+pub type MarkerValues = [Option<Real>; 2];
+
+/// The markers of one column.
+#[derive(Clone, Default)]
+pub struct ColumnMarkers {
+    /// An entry for each group, or a single one without `by`.
+    pub by_group: Vec<MarkerValues>,
+    /// Those of all groups together. A marker can be too rare in a small group to be found there.
+    pub pooled: MarkerValues,
+}
+
+impl ColumnMarkers {
+    /// Makes `treatment` leave these markers as they are, unless they lie beyond the `limits` that the user gave.
+    pub fn protect(&self, column: &ColumnType, limits: Span, treatment: Box<dyn Apply>) -> Box<dyn Apply> {
+        if self.by_group.iter().chain([&self.pooled]).flatten().all(Option::is_none) {
+            return treatment;
+        }
+        with_lane!(column.lane, T => Box::new(Protected::<T> {
+            column: column.clone(),
+            by_group: self.by_group.iter().map(|markers| intervals(markers, limits)).collect(),
+            pooled: intervals(&self.pooled, limits),
+            treatment,
+        }))
+    }
+}
+
+/// An interval holds just the marker. It is empty where there is none, or the column's type cannot hold it.
+fn intervals<T: Value>(markers: &MarkerValues, limits: Span) -> [Interval<T>; 2] {
+    let is_allowed = |value: &Real| limits.lower <= *value && *value <= limits.upper;
+    markers.map(|marker| {
+        marker.filter(is_allowed).map_or(Interval::EMPTY, |value| Interval::of(Span { lower: value, upper: value }))
+    })
+}
+
+struct Protected<T> {
+    column: ColumnType,
+    by_group: Vec<[Interval<T>; 2]>,
+    pooled: [Interval<T>; 2],
+    treatment: Box<dyn Apply>,
+}
+
+impl<T: Value> Apply for Protected<T> {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let values = self.column.cells::<T>(&rows.columns[0])?.values;
+        let markers = BooleanBuffer::collect_bool(values.len(), |row| {
+            let own = self.by_group.get(rows.groups.map_or(0, |groups| groups[row] as usize));
+            own.into_iter().flatten().chain(&self.pooled).any(|marker| marker.holds(values[row]))
+        });
+        self.treatment.apply(&Rows { markers: Some(&markers), ..*rows })
+    }
+}

@@ -1,0 +1,116 @@
+//! A rule's result for a call, put together from its outputs for each column.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayBuilder, ArrayRef, AsArray, BooleanArray, StringBuilder};
+use arrow::compute::{filter, or};
+use arrow::datatypes::Float64Type;
+use datafusion::common::Result;
+
+use super::accumulator::picked;
+use super::request::{Request, Sides, Task};
+use crate::catalog::functions::Output;
+use crate::engine::spec::Spec;
+use crate::engine::transform::column::{Apply, Rows, score_array};
+use crate::engine::transform::reason::Shown;
+
+/// The requests that make up a call. `stored` gives a model's sides.
+pub fn requests(spec: &Spec, stored: impl Fn(usize) -> Option<Sides>) -> Result<Vec<Request>> {
+    let mut tasks = match spec.function.output {
+        _ if spec.settings.method.is_some_and(|method| !method.is_rule()) => vec![],
+        Output::Flag | Output::Cluster => vec![Task::Flag],
+        Output::Score => vec![Task::Score { is_signed: false }],
+        Output::SignedScore => vec![Task::Score { is_signed: true }],
+        Output::Reason => vec![Task::Flag, Task::Score { is_signed: true }, Task::Bounds],
+        Output::Episode => vec![],
+        Output::Cap => vec![Task::Cap],
+        Output::Null => vec![Task::Null],
+        Output::Impute => vec![Task::Impute],
+        Output::Bounds => vec![Task::Bounds],
+        Output::Statistic => vec![Task::Statistic],
+        Output::Model => vec![Task::Learn, Task::Markers],
+        Output::Summary => vec![Task::Describe, Task::Judge],
+    };
+    let is_fitted_now = stored(0).is_none();
+    tasks.extend((is_fitted_now && spec.function.spares_markers()).then_some(Task::Markers));
+    tasks.extend((is_fitted_now && spec.chooses_columns).then_some(Task::Choose));
+    let mut requests = Vec::new();
+    for index in 0..spec.columns.len() {
+        for &task in &tasks {
+            let request = Request::new(spec, index, task, stored(index))?;
+            if matches!(task, Task::Learn | Task::Markers) && !spec.keys.is_empty() {
+                requests.push(Request { is_pooled: true, ..request.clone() });
+            }
+            requests.push(request);
+        }
+    }
+    Ok(requests)
+}
+
+pub struct Combined {
+    pub spec: Spec,
+    /// In the order of `requests`.
+    pub parts: Vec<Box<dyn Apply>>,
+}
+
+impl Apply for Combined {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let mut results = self.results(rows, 0)?;
+        let first = results.remove(0);
+        if !matches!(self.spec.function.output, Output::Flag | Output::Reason) {
+            return Ok(results.iter().fold(first, largest));
+        }
+        let flagged = results.iter().try_fold(first.as_boolean().clone(), |any, flags| or(&any, flags.as_boolean()))?;
+        if self.spec.function.output == Output::Flag { Ok(Arc::new(flagged)) } else { self.reasons(rows, &flagged) }
+    }
+}
+
+/// NULL only where both scores are.
+fn largest(scores: ArrayRef, others: &ArrayRef) -> ArrayRef {
+    let [mut scores, others] = [&scores, others].map(|array| {
+        let mut values = array.as_primitive::<Float64Type>().values().to_vec();
+        array.nulls().iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| values[row] = f64::NAN));
+        values
+    });
+    scores.iter_mut().zip(others).for_each(|(score, other)| *score = score.max(other));
+    score_array(scores, None)
+}
+
+impl Combined {
+    /// For each column, the result of its `task`-th part.
+    fn results(&self, rows: &Rows, task: usize) -> Result<Vec<ArrayRef>> {
+        let parts = self.parts.iter().skip(task).step_by(self.parts.len() / rows.columns.len());
+        parts.zip(rows.columns.chunks(1)).map(|(part, columns)| part.apply(&Rows { columns, ..*rows })).collect()
+    }
+
+    /// Names the flagged column with the highest score.
+    fn reasons(&self, all: &Rows, flagged: &BooleanArray) -> Result<ArrayRef> {
+        let columns: Vec<ArrayRef> = all.columns.iter().map(|all| filter(all, flagged)).collect::<Result<_, _>>()?;
+        let groups = all.groups.map(|groups| picked(groups, flagged.values()));
+        let rows = Rows { columns: &columns, groups: groups.as_deref(), counts: None, ..*all };
+        let (flags, scores, bounds) = (self.results(&rows, 0)?, self.results(&rows, 1)?, self.results(&rows, 2)?);
+        let (mut worst, mut shown) = (vec![None::<(f64, usize)>; columns[0].len()], Vec::new());
+        for (place, column) in self.spec.columns.iter().enumerate() {
+            let (scores, bounds) = (scores[place].as_primitive::<Float64Type>(), bounds[place].as_struct());
+            for row in flags[place].as_boolean().values().set_indices() {
+                let score = if scores.is_valid(row) { scores.value(row) } else { 0.0 };
+                worst[row] = worst[row].filter(|&(highest, _)| highest.abs() >= score.abs()).or(Some((score, place)));
+            }
+            let show = |array| Shown::new(column, array);
+            shown.push([show(&columns[place])?, show(bounds.column(0))?, show(bounds.column(1))?]);
+        }
+        let mut reasons = StringBuilder::with_capacity(flagged.len(), 0);
+        for (row, (among_all, (score, place))) in
+            flagged.values().set_indices().zip(worst.into_iter().flatten()).enumerate()
+        {
+            let [values, lower, upper] = &mut shown[place];
+            // Where doubles cannot tell the value from its fence, the score has the side.
+            let (value, fence) = (values.position(row), lower.position(row));
+            let is_low = value < fence || (value == fence && score < 0.0);
+            reasons.append_nulls(among_all - reasons.len());
+            reasons.append_value(values.beyond(row, is_low, if is_low { lower } else { upper })?);
+        }
+        reasons.append_nulls(flagged.len() - reasons.len());
+        Ok(Arc::new(reasons.finish()))
+    }
+}

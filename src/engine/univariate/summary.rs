@@ -1,0 +1,186 @@
+//! The rows of `outlier_summary`: one for each column and group.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, StringArray, StructArray, UInt32Array,
+};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::{lexsort_to_indices, take};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use datafusion::common::Result;
+use datafusion::common::utils::quote_identifier;
+use datafusion_outliers_kernels::numeric::scalar::Real;
+
+use super::column_summary::Survey;
+use super::group_params::FittedColumn;
+use crate::common::types::{plain, plain_type};
+use crate::engine::groups::Groups;
+use crate::engine::spec::{Column, Spec};
+use crate::engine::transform::column::{Apply, Rows};
+use crate::methods::univariate::column_selection::{FENCES_MEET, ruled_out_by_name};
+use crate::methods::univariate::describe::{Description, Marker};
+
+struct Row<'a> {
+    spec: &'a Spec,
+    column: &'a Column,
+    described: &'a Survey,
+    judged: &'a Survey,
+    /// Why the other table functions would not use the column in this group.
+    left_out: Option<String>,
+}
+
+impl Row<'_> {
+    /// Infinities count, and missing cells do not.
+    fn count(&self) -> u64 {
+        let Survey { left_out, description, .. } = self.described;
+        description.map_or(0, |description| description.moments.count) + left_out.below + left_out.above
+    }
+
+    fn point(&self, real: Option<Real>) -> Option<f64> {
+        real.map(|real| real.to_double(self.column.kind.scale()))
+    }
+
+    fn described(&self, of: fn(Description) -> Real) -> Option<f64> {
+        self.point(self.described.description.map(of))
+    }
+}
+
+enum Cell {
+    Text(fn(&Row) -> Option<String>),
+    Count(fn(&Row) -> u64),
+    Truth(fn(&Row) -> bool),
+    Number(fn(&Row) -> Option<f64>),
+}
+
+const CELLS: [(&str, Cell); 23] = [
+    ("column_name", Cell::Text(|row| Some(row.column.name.clone()))),
+    ("count", Cell::Count(|row| row.count())),
+    ("missing", Cell::Count(|row| row.described.left_out.missing)),
+    ("mean", Cell::Number(|row| row.described(|all| all.moments.mean()))),
+    ("stddev", Cell::Number(|row| row.point(row.described.description?.moments.deviation(1).map(Real::Float)))),
+    ("min", Cell::Number(|row| row.described(|all| all.moments.min))),
+    ("q1", Cell::Number(|row| row.described(|all| all.quartiles.lower))),
+    ("median", Cell::Number(|row| row.described(|all| all.median))),
+    ("q3", Cell::Number(|row| row.described(|all| all.quartiles.upper))),
+    ("max", Cell::Number(|row| row.described(|all| all.moments.max))),
+    ("skewness", Cell::Number(|row| row.described.description?.skewness)),
+    ("lower", Cell::Number(|row| row.point(Some(row.judged.bounds?.lower)))),
+    ("upper", Cell::Number(|row| row.point(Some(row.judged.bounds?.upper)))),
+    ("outliers", Cell::Count(|row| row.judged.outliers.iter().sum())),
+    ("outliers_low", Cell::Count(|row| row.judged.outliers[0])),
+    ("outliers_high", Cell::Count(|row| row.judged.outliers[1])),
+    (
+        "outlier_share",
+        Cell::Number(|row| {
+            (row.count() > 0).then(|| row.judged.outliers.iter().sum::<u64>() as f64 / row.count() as f64)
+        }),
+    ),
+    ("mean_without_outliers", Cell::Number(|row| row.point(row.judged.mean_of_inliers))),
+    ("note", Cell::Text(|row| row.note())),
+    ("left_out", Cell::Text(|row| row.left_out.clone())),
+    ("marker", Cell::Number(|row| row.point(Some(row.markers().next()?.value)))),
+    ("marker_count", Cell::Count(|row| row.markers().next().map_or(0, |marker| marker.repeats))),
+    ("too_few_values", Cell::Truth(|row| row.too_few_for_zscore().is_some())),
+];
+
+/// The columns after `note` say the same for programs, and are given only `with_details`.
+pub fn cell_names(with_details: bool) -> impl Iterator<Item = &'static str> {
+    let after_note = CELLS.iter().take_while(|(name, _)| *name != "note").count() + 1;
+    CELLS.iter().take(if with_details { CELLS.len() } else { after_note }).map(|(name, _)| *name)
+}
+
+/// The keys, named by their numbers, and then the cells.
+fn fields<'a>(key_types: impl Iterator<Item = &'a DataType>) -> Fields {
+    let keys = key_types.enumerate().map(|(number, key)| Field::new(number.to_string(), plain_type(key).clone(), true));
+    let cells = CELLS.iter().map(|(name, cell)| match cell {
+        Cell::Text(_) => Field::new(*name, DataType::Utf8, true),
+        Cell::Truth(_) => Field::new(*name, DataType::Boolean, true),
+        Cell::Count(_) => Field::new(*name, DataType::Int64, true),
+        Cell::Number(_) => Field::new(*name, DataType::Float64, true),
+    });
+    keys.chain(cells).collect()
+}
+
+/// An item of the list that the summary is until the plan unnests it.
+pub fn row_field<'a>(key_types: impl Iterator<Item = &'a DataType>) -> FieldRef {
+    Arc::new(Field::new_list_field(DataType::Struct(fields(key_types)), true))
+}
+
+impl<'a> Row<'a> {
+    fn new(spec: &'a Spec, column: &'a Column, fitted: &'a FittedColumn, group: usize) -> Self {
+        let (described, judged) = (&fitted.described[group], &fitted.judged[group]);
+        let as_key = spec.keys.contains(&column.name).then(|| "it is a by key".to_string());
+        let in_this_group = judged.fences_meet.then(|| format!("{FENCES_MEET} in this group"));
+        let reason =
+            as_key.or_else(|| ruled_out_by_name(&column.name)).or_else(|| fitted.ruled_out.clone()).or(in_this_group);
+        Self { spec, column, described, judged, left_out: reason.filter(|_| spec.chooses_columns) }
+    }
+
+    fn markers(&self) -> impl Iterator<Item = Marker> {
+        self.described.description.into_iter().flat_map(|description| description.markers).flatten()
+    }
+
+    /// The number of values, if it is too small for any z-score to pass.
+    fn too_few_for_zscore(&self) -> Option<u64> {
+        Some(self.described.description?.moments.count).filter(|&count| self.spec.settings.zscore_cannot_pass(count))
+    }
+
+    fn note(&self) -> Option<String> {
+        let mut notes = Vec::from_iter(self.left_out.as_ref().map(|reason| format!("left out: {reason}")));
+        if self.judged.fences_meet && !self.spec.chooses_columns {
+            notes.push(FENCES_MEET.into());
+        }
+        for Marker { value, repeats } in self.markers() {
+            let (marker, name) = (value.to_double(self.column.kind.scale()), quote_identifier(&self.column.name));
+            notes.push(format!(
+                "{marker} occurs {repeats} times and looks like a marker for missing: if so, add missing = {{{name}: \
+                 [{marker}]}}"
+            ));
+        }
+        if let Some((count, reach)) = self.too_few_for_zscore().zip(self.spec.settings.reach()) {
+            notes.push(format!("no z-score among {count} values can pass {}: use method = 'mad'", reach.deviations));
+        }
+        (!notes.is_empty()).then(|| notes.join("; "))
+    }
+}
+
+/// Gives the whole summary on the first row of each batch, and NULL on the others.
+pub struct Summary(StructArray);
+
+impl Summary {
+    /// Column by column, and within each in the order of the groups' keys.
+    pub fn new(spec: &Spec, groups: Option<&Groups>, columns: &[FittedColumn]) -> Result<Self> {
+        let keys = groups.iter().flat_map(|groups| &groups.keys).map(plain).collect::<Result<Vec<_>>>()?;
+        let sort_keys: Vec<_> =
+            keys.iter().map(|key| arrow::compute::SortColumn { values: Arc::clone(key), options: None }).collect();
+        let order = if keys.is_empty() { vec![0] } else { lexsort_to_indices(&sort_keys, None)?.values().to_vec() };
+        let mut rows = Vec::new();
+        for (column, surveyed) in spec.columns.iter().zip(columns) {
+            rows.extend(order.iter().map(|&group| Row::new(spec, column, surveyed, group as usize)));
+        }
+        let of_rows = UInt32Array::from(order.repeat(columns.len()));
+        let mut arrays: Vec<ArrayRef> = keys.iter().map(|key| take(key, &of_rows, None)).collect::<Result<_, _>>()?;
+        arrays.extend(CELLS.iter().map(|(_, cell)| match cell {
+            Cell::Text(of) => Arc::new(rows.iter().map(of).collect::<StringArray>()) as ArrayRef,
+            Cell::Truth(of) => Arc::new(BooleanArray::from_iter(rows.iter().map(of))),
+            Cell::Count(of) => Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| of(row) as i64))),
+            Cell::Number(of) => Arc::new(rows.iter().map(of).collect::<Float64Array>()),
+        }));
+        Ok(Self(StructArray::try_new(fields(keys.iter().map(|key| key.data_type())), arrays, None)?))
+    }
+}
+
+impl Apply for Summary {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let firsts = || (0..rows.columns[0].len()).map(|row| row == 0);
+        let field = Arc::new(Field::new_list_field(self.0.data_type().clone(), true));
+        let offsets = OffsetBuffer::from_lengths(firsts().map(|is_first| if is_first { self.0.len() } else { 0 }));
+        Ok(Arc::new(ListArray::try_new(
+            field,
+            offsets,
+            Arc::new(self.0.clone()),
+            Some(NullBuffer::from_iter(firsts())),
+        )?))
+    }
+}

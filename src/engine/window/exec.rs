@@ -1,0 +1,253 @@
+//! Calls over a frame: their rows are kept, put in order, and judged one by one on all threads.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::interleave;
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, exec_err};
+use datafusion_outliers_kernels::cancel::Stop;
+use rayon::prelude::*;
+
+use super::episodes::episodes;
+use super::frame::{Frame, Frames};
+use super::rolling::{Column, Rolling};
+use super::sort_order::{Sequence, ranks};
+use super::text_dates::{misordered_date, ordered_by_text_dates};
+use crate::catalog::functions::Output;
+use crate::common::notices::CallCounts;
+use crate::common::types::{cast, joined, plain, with_lane};
+use crate::engine::fit_plan::arguments::{Arguments, Numbers};
+use crate::engine::fit_plan::ids::GroupingId;
+use crate::engine::groups::{Groups, translate};
+use crate::engine::spec::Spec;
+use crate::engine::transform::call::{applier_of, by_column};
+use crate::engine::transform::column::{Apply, Rows};
+use crate::engine::univariate::request::Request;
+
+/// So that their fits are still in the cache when they are applied.
+const ROWS_A_STEP: usize = 4096;
+
+/// One partition's batches: all their arrays, and their rows' numbers in each grouping.
+pub type Batches = Vec<(Vec<ArrayRef>, Numbers)>;
+
+struct Batch<'a> {
+    /// As `Rows::gathered_at`.
+    at: (usize, usize),
+    /// Of at least one row.
+    arrays: &'a [ArrayRef],
+    numbers: &'a Numbers,
+}
+
+#[derive(Debug)]
+pub struct FramedCall {
+    pub spec: Spec,
+    pub arguments: Arguments,
+    pub grouping: Option<GroupingId>,
+    pub frame: Frame,
+    pub requests: Vec<Request>,
+}
+
+impl FramedCall {
+    /// Roughly the bytes that a row needs during the fit: copies of its cells, its place and its result.
+    pub fn bytes_a_row(&self) -> usize {
+        24 * (self.arguments.columns.len() + self.frame.order.len()) + 16
+    }
+
+    /// Files and their parts can arrive in any order. By their first keys, the rows of one series need no sort.
+    fn in_order<'a>(&self, partitions: &'a [Batches]) -> Result<Vec<Batch<'a>>> {
+        let mut all = Vec::new();
+        for (partition, batches) in partitions.iter().enumerate() {
+            let mut before = 0;
+            for (arrays, numbers) in batches {
+                all.push(Batch { at: (partition, before), arrays, numbers });
+                before += arrays[0].len();
+            }
+        }
+        let Some(&(key, options)) = self.frame.order.first().filter(|_| self.grouping.is_none() && all.len() > 1)
+        else {
+            return Ok(all);
+        };
+        let first = |batch: &Batch| plain(&batch.arrays[key].slice(0, 1));
+        let ranks = ranks(&[(joined(&all.iter().map(first).collect::<Result<Vec<_>>>()?)?, options)])?;
+        let mut ranked: Vec<(&i64, Batch)> = ranks.iter().zip(all).collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        Ok(ranked.into_iter().map(|(_, batch)| batch).collect())
+    }
+
+    pub fn fit(
+        &self,
+        partitions: &[Batches],
+        groups: &[Groups],
+        counts: &CallCounts,
+        stop: &Stop,
+    ) -> Result<Box<dyn Apply>> {
+        let batches = self.in_order(partitions)?;
+        let (mut starts, mut count) = (HashMap::new(), 0);
+        for batch in &batches {
+            starts.insert(batch.at, count);
+            count += batch.arrays[0].len();
+        }
+        if count == 0 {
+            return Ok(Box::new(Known { steps: Vec::new(), places: None, starts }));
+        }
+        if count > u32::MAX as usize {
+            return exec_err!(
+                "{}: {count} rows are more than the {} that frames can hold",
+                self.spec.function.name,
+                u32::MAX
+            );
+        }
+        let whole = |&place: &usize| {
+            let arrays: Vec<ArrayRef> =
+                batches.iter().map(|Batch { arrays, .. }| plain(&arrays[place])).collect::<Result<_>>()?;
+            joined(&arrays)
+        };
+        let key = |(place, options): &(usize, _)| Ok((whole(place)?, *options));
+        let (columns, keys) = rayon::join(
+            || self.arguments.columns.par_iter().map(whole).collect::<Result<Vec<ArrayRef>>>(),
+            || self.frame.order.par_iter().map(key).collect::<Result<Vec<_>>>(),
+        );
+        let (columns, keys) = (columns?, keys?);
+        if let Some(text) = keys.iter().find_map(|(key, _)| misordered_date(key)) {
+            return self.spec.function.refuse(ordered_by_text_dates(&format!("text such as '{text}'")));
+        }
+        let filter =
+            self.arguments.filter.as_ref().map(|place| cast(&whole(place)?, &DataType::Boolean)).transpose()?;
+        let of_row = self.grouping.map(|grouping| {
+            let own = &groups[grouping].of_partition;
+            let numbers = batches.iter().map(|batch| translate(&batch.numbers[grouping], &own[batch.at.0]));
+            (numbers.collect::<Vec<_>>().concat(), groups[grouping].count)
+        });
+        let ties: Vec<ArrayRef> = columns.iter().chain(&filter).filter(|_| self.frame.counts_rows()).cloned().collect();
+        let ranks = ranks(&keys)?;
+        let sequence =
+            Sequence::new(count, &ranks, of_row.as_ref().map(|(of_row, count)| (&of_row[..], *count)), &ties)?;
+        stop.check()?;
+
+        let sorted = |array: &ArrayRef| sequence.sorted(array);
+        let series = Series {
+            call: self,
+            frames: self
+                .frame
+                .along((0..ranks.len()).map(|place| ranks[sequence.row_at(place)]), || sorted(&keys[0].0))?,
+            columns: columns.par_iter().map(sorted).collect::<Result<_>>()?,
+            replacements: self.arguments.replacement.as_ref().map(|place| sorted(&whole(place)?)).transpose()?,
+            sequence: &sequence,
+            counts,
+        };
+        let filter = filter.as_ref().map(sorted).transpose()?;
+        let (steps, places) = rayon::join(|| series.results(filter.as_ref(), count, stop), || sequence.places());
+        Ok(Box::new(Known { steps: steps?, places, starts }))
+    }
+}
+
+/// A call's arguments, in the order of the series.
+struct Series<'a> {
+    call: &'a FramedCall,
+    sequence: &'a Sequence,
+    counts: &'a CallCounts,
+    frames: Frames,
+    columns: Vec<ArrayRef>,
+    replacements: Option<ArrayRef>,
+}
+
+impl Series<'_> {
+    /// An array for each step.
+    fn results(&self, filter: Option<&ArrayRef>, count: usize, stop: &Stop) -> Result<Vec<ArrayRef>> {
+        let steps: Vec<Range<usize>> =
+            (0..count).step_by(ROWS_A_STEP).map(|start| start..count.min(start + ROWS_A_STEP)).collect();
+        if self.call.spec.function.output == Output::Episode {
+            let numbers = episodes(&self.columns[0], self.sequence.groups(0..count))?;
+            return Ok(steps.iter().map(|rows| Array::slice(&numbers, rows.start, rows.len())).collect());
+        }
+        let mut rolling: Vec<Box<dyn Rolling>> = Vec::new();
+        for request in &self.call.requests {
+            let column = &request.column_index;
+            let (lane, array) = (request.column.kind.lane, &self.columns[*column]);
+            let filter = filter.map(|filter| filter.as_boolean());
+            let rule = request.settings.method.and_then(|method| method.framed()).map(|framed| framed.rule);
+            rolling.push(
+                with_lane!(lane, T => Box::new(Column::<T>::new(request, rule.map(|rule| rule as _), array, filter)?)),
+            );
+        }
+        // A thread begins by sorting its first frame, so with long frames each gets one stretch.
+        let mut last_frame = Vec::new();
+        self.frames_of(count.saturating_sub(1)..count, &mut last_frame);
+        let a_thread = steps.len().div_ceil(rayon::current_num_threads()).max(1);
+        let a_stretch = (8 + last_frame.iter().map(Range::len).sum::<usize>() / 256).min(a_thread);
+        let own_groups: Vec<u32> = (0..ROWS_A_STEP as u32).collect();
+        let stretch = |steps: &[Range<usize>]| {
+            let (mut rolls, mut frames): (Vec<_>, _) =
+                (rolling.iter().map(|column| column.start()).collect(), Vec::new());
+            let step = |rows: &Range<usize>| {
+                stop.check()?;
+                self.frames_of(rows.clone(), &mut frames);
+                rolling.iter().for_each(|column| column.count_small_frames(rows.clone(), &frames, self.counts));
+                let fits: Vec<_> = rolls.iter_mut().map(|roll| roll(rows.clone(), &frames)).collect::<Result<_>>()?;
+                let slice = |array: &ArrayRef| array.slice(rows.start, rows.len());
+                let columns: Vec<ArrayRef> = self.columns.iter().map(slice).collect();
+                applier_of(
+                    &self.call.spec,
+                    by_column(&self.call.spec, self.call.requests.iter().zip(fits)),
+                    None,
+                    None,
+                    false,
+                )?
+                .apply(&Rows {
+                    replacements: self.replacements.as_ref().map(slice).as_ref(),
+                    groups: Some(&own_groups[..rows.len()]),
+                    ..Rows::new(&columns, stop)
+                })
+            };
+            steps.iter().map(step).collect::<Result<Vec<ArrayRef>>>()
+        };
+        Ok(steps.par_chunks(a_stretch).with_max_len(1).map(stretch).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn frames_of(&self, rows: Range<usize>, frames: &mut Vec<Range<usize>>) {
+        frames.clear();
+        for group in self.sequence.groups(rows.clone()) {
+            self.frames.of(rows.start.max(group.start)..rows.end.min(group.end), group, frames);
+        }
+    }
+}
+
+/// Every row's result, handed out in the order of the input.
+struct Known {
+    steps: Vec<ArrayRef>,
+    places: Option<arrow::array::UInt32Array>,
+    /// Each batch's first row, by where it was gathered.
+    starts: HashMap<(usize, usize), usize>,
+}
+
+impl Apply for Known {
+    fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
+        let (Some(&first), length) = (rows.gathered_at.and_then(|at| self.starts.get(&at)), rows.columns[0].len())
+        else {
+            return exec_err!("a call over a frame can be applied only to the rows that it was fitted on");
+        };
+        let results = match &self.places {
+            None => {
+                let steps = first / ROWS_A_STEP..(first + length).div_ceil(ROWS_A_STEP);
+                joined(&self.steps[steps])?.slice(first % ROWS_A_STEP, length)
+            }
+            Some(places) => {
+                // Only the steps that are used, or each batch would cost as much as there are steps.
+                let (mut used, mut numbers) = (Vec::new(), vec![usize::MAX; self.steps.len()]);
+                let cells = places.values()[first..first + length].iter().map(|&place| {
+                    let step = place as usize / ROWS_A_STEP;
+                    if numbers[step] == usize::MAX {
+                        numbers[step] = used.len();
+                        used.push(self.steps[step].as_ref());
+                    }
+                    (numbers[step], place as usize % ROWS_A_STEP)
+                });
+                let cells: Vec<_> = cells.collect();
+                interleave(&used, &cells)?
+            }
+        };
+        Ok(results)
+    }
+}

@@ -1,0 +1,149 @@
+//! Putting rows in the order of a series: group by group, and by their keys within each.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::{SortOptions, take};
+use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use arrow::row::{RowConverter, Rows, SortField};
+use datafusion::common::Result;
+use datafusion_outliers_kernels::features::PARALLEL_VALUES;
+use datafusion_outliers_kernels::rolling::sort::sort_by_key;
+use datafusion_outliers_kernels::stats::by_group::sort_by_group;
+use rayon::prelude::*;
+
+use super::frame::ordinal;
+use crate::common::types::{cast, plain_type};
+
+pub struct Sequence {
+    /// The input's row at each place. `None` if they came in order.
+    rows: Option<UInt32Array>,
+    /// Where each group ends.
+    ends: Vec<usize>,
+}
+
+/// For each row, a number that orders it as its `keys` do. Empty without keys.
+pub fn ranks(keys: &[(ArrayRef, SortOptions)]) -> Result<ScalarBuffer<i64>> {
+    let direct = match keys {
+        [] => return Ok(Vec::new().into()),
+        [(key, _)] if key.null_count() > 0 => None,
+        [(key, options)] if key.data_type().is_floating() => Some((
+            cast(key, &DataType::Float64)?
+                .as_primitive::<Float64Type>()
+                .values()
+                .iter()
+                .map(|&float| ordinal(float))
+                .collect(),
+            options,
+        )),
+        [(key, options)]
+            if key.data_type().is_signed_integer()
+                || (key.data_type().is_temporal() && !matches!(key.data_type(), DataType::Interval(_))) =>
+        {
+            Some((cast(key, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone(), options))
+        }
+        _ => None,
+    };
+    match direct {
+        Some((ranks, options)) if options.descending => return Ok(ranks.iter().map(|rank| !rank).collect()),
+        Some((ranks, _)) => return Ok(ranks),
+        None => {}
+    }
+    let rows = comparable(keys)?;
+    let mut sorted: Vec<u32> = (0..rows.num_rows() as u32).collect();
+    sort_by_key(&mut sorted, |&row| rows.row(row as usize));
+    let mut ranks = vec![0; sorted.len()];
+    for (rank, peers) in sorted.chunk_by(|&a, &b| rows.row(a as usize) == rows.row(b as usize)).enumerate() {
+        peers.iter().for_each(|&row| ranks[row as usize] = rank as i64);
+    }
+    Ok(ranks.into())
+}
+
+fn comparable(keys: &[(ArrayRef, SortOptions)]) -> Result<Rows> {
+    let plain = |(key, _): &(ArrayRef, SortOptions)| match plain_type(key.data_type()) {
+        float if float.is_floating() => {
+            Ok(Arc::new(cast(key, &DataType::Float64)?.as_primitive::<Float64Type>().unary::<_, Int64Type>(ordinal))
+                as ArrayRef)
+        }
+        _ => Ok(Arc::clone(key)),
+    };
+    let arrays: Vec<ArrayRef> = keys.iter().map(plain).collect::<Result<_>>()?;
+    let fields = arrays
+        .iter()
+        .zip(keys)
+        .map(|(array, (_, options))| SortField::new_with_options(array.data_type().clone(), *options));
+    Ok(RowConverter::new(fields.collect())?.convert_columns(&arrays)?)
+}
+
+impl Sequence {
+    /// `groups` has each row's group, and how many there are. Rows of equal rank are ordered by `ties`, so that
+    /// the order of the input cannot matter.
+    pub fn new(count: usize, ranks: &[i64], groups: Option<(&[u32], usize)>, ties: &[ArrayRef]) -> Result<Self> {
+        let follows = |rank: i64, next: i64| (rank < next) | ((rank == next) & ties.is_empty());
+        let later = ranks.get(1..).unwrap_or_default();
+        let all_follow = |(ranks, later): (&[i64], &[i64])| {
+            ranks.iter().zip(later).fold(true, |all, (&rank, &next)| all & follows(rank, next))
+        };
+        if groups.is_none() && ranks.par_chunks(PARALLEL_VALUES).zip(later.par_chunks(PARALLEL_VALUES)).all(all_follow)
+        {
+            return Ok(Self { rows: None, ends: vec![count] });
+        }
+        let (mut rows, mut ends): (Vec<u32>, _) = ((0..count as u32).collect(), vec![count]);
+        if let Some((of_row, groups)) = groups {
+            let starts;
+            (rows, starts) = sort_by_group(&[(&rows, of_row)], groups);
+            ends = starts.into_ends();
+        }
+        if !ranks.is_empty() {
+            let rank = |row: &u32| ranks[*row as usize];
+            let sort = |group: &mut [u32]| {
+                if !group.is_sorted_by_key(rank) {
+                    let mut ranked: Vec<(i64, u32)> = group.iter().map(|row| (rank(row), *row)).collect();
+                    sort_by_key(&mut ranked, |&pair| pair);
+                    group.iter_mut().zip(ranked).for_each(|(slot, (_, row))| *slot = row);
+                }
+                !group.is_sorted_by(|a, b| follows(rank(a), rank(b)))
+            };
+            if split(&mut rows, &ends).into_par_iter().map(sort).reduce(|| false, |a, b| a | b) {
+                let values =
+                    comparable(&ties.iter().map(|tie| (Arc::clone(tie), SortOptions::default())).collect::<Vec<_>>())?;
+                let peers = split(&mut rows, &ends)
+                    .into_par_iter()
+                    .flat_map(|group| group.par_chunk_by_mut(|a, b| rank(a) == rank(b)));
+                peers.for_each(|peers| peers.sort_by_key(|&row| values.row(row as usize)));
+            }
+        }
+        Ok(Self { rows: Some(rows.into()), ends })
+    }
+
+    pub fn row_at(&self, place: usize) -> usize {
+        self.rows.as_ref().map_or(place, |rows| rows.value(place) as usize)
+    }
+
+    pub fn sorted(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        self.rows.as_ref().map_or(Ok(Arc::clone(array)), |rows| Ok(take(array, rows, None)?))
+    }
+
+    /// The place of each of the input's rows, unless that is its own.
+    pub fn places(&self) -> Option<UInt32Array> {
+        let rows = self.rows.as_ref()?.values();
+        let mut places = vec![0; rows.len()];
+        rows.iter().enumerate().for_each(|(place, &row)| places[row as usize] = place as u32);
+        Some(places.into())
+    }
+
+    /// The groups that have some of `places`.
+    pub fn groups(&self, places: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let first = self.ends.partition_point(|&end| end <= places.start);
+        let groups = (first..self.ends.len())
+            .map(|group| group.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[group]);
+        groups.take_while(move |group| group.start < places.end)
+    }
+}
+
+fn split<'a>(mut rows: &'a mut [u32], ends: &[usize]) -> Vec<&'a mut [u32]> {
+    let mut start = 0;
+    ends.iter().filter_map(|&end| rows.split_off_mut(..end - std::mem::replace(&mut start, end))).collect()
+}

@@ -1,0 +1,153 @@
+//! Checking a call once more when its parameters are bound and its types are final.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Result, ScalarValue};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column as PhysicalColumn;
+use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::ProjectionExec;
+
+use super::signature::{Role, Shape};
+use crate::catalog::settings::Given;
+use crate::engine::fit_plan::arguments::Arguments;
+use crate::engine::fit_plan::plan::Job;
+use crate::engine::spec::{Column, Spec};
+use crate::engine::window::frame::Frame;
+use crate::methods::options::{EXCLUDE_CURRENT, MODEL, Setting, WITH};
+
+/// `place` says where the array of the argument with that number will stand. It is not called for constants.
+pub fn bind(
+    shape: &Shape,
+    types: &[DataType],
+    given: impl Fn(usize) -> Result<Given>,
+    mut place: impl FnMut(usize) -> usize,
+) -> Result<(Spec, Arguments)> {
+    let function = shape.function;
+    let mut spec = Spec {
+        function,
+        settings: shape.settings(given)?,
+        columns: Vec::new(),
+        keys: shape.key_names().map(String::from).collect(),
+        chooses_columns: shape.chooses_columns,
+    };
+    let (mut arguments, mut order, mut first_key) = (Arguments::default(), Vec::new(), None);
+    for (number, (role, data_type)) in shape.roles.iter().zip(types).enumerate() {
+        match role {
+            Role::Column(name) => {
+                spec.columns.push(Column::new(function, name, data_type)?);
+                arguments.columns.push(place(number));
+            }
+            Role::Key(_) => arguments.keys.push(place(number), data_type.clone()),
+            Role::Order(options) => {
+                first_key.get_or_insert(data_type);
+                order.push((place(number), *options));
+            }
+            Role::Filter => arguments.filter = Some(place(number)),
+            Role::Option(name) if name == MODEL.name => arguments.model = Some(place(number)),
+            Role::Option(name) if name == WITH.name && spec.settings.given(&WITH) == Some(&Setting::Expression) => {
+                let column = &spec.columns[0].kind;
+                if !column.accepts(data_type) {
+                    let wanted = column.declared();
+                    return function.refuse(format!(
+                        "with is {data_type}, which cannot replace {wanted} values. Give \
+                        'median', 'mean' or a {wanted} value"
+                    ));
+                }
+                arguments.replacement = Some(place(number));
+            }
+            Role::Option(_) => {}
+        }
+    }
+    arguments.frame = match shape.frame.as_ref().zip(first_key) {
+        Some((frame, key)) => Some(Frame::new(function, frame, order, key)?),
+        None => spec.settings.is_true(&EXCLUDE_CURRENT).then(|| Frame::ordered(Vec::new())),
+    };
+    Ok((spec, arguments))
+}
+
+/// The same for arguments that are expressions over rows with `schema`.
+pub fn bind_exprs(
+    shape: &Shape,
+    exprs: &[Arc<dyn PhysicalExpr>],
+    schema: &Schema,
+    place: impl FnMut(usize) -> usize,
+) -> Result<(Spec, Arguments)> {
+    let types: Vec<DataType> = exprs.iter().map(|expr| expr.data_type(schema)).collect::<Result<_>>()?;
+    bind(shape, &types, |number| given(&exprs[number], None), place)
+}
+
+fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -> Result<Given> {
+    // Arithmetic on a parameter that two calls share is moved into the projection below them.
+    if let Some(column) =
+        expr.downcast_ref::<PhysicalColumn>().filter(|column| column.name().starts_with("__common_expr"))
+        && let Some(projection) = input.and_then(|input| input.downcast_ref::<ProjectionExec>())
+    {
+        return given(&projection.expr()[column.index()].expr, Some(projection.input()));
+    }
+    if !collect_columns(expr).is_empty() || is_volatile(expr) {
+        return Ok(Given::Varying);
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(1));
+    let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
+    match expr.evaluate(&one_row) {
+        Ok(value) => Ok(Given::Constant(ScalarValue::try_from_array(&value.into_array(1)?, 0)?)),
+        Err(_) if expr.exists(|node| Ok(node.is::<ScalarSubqueryExpr>()))? => Ok(Given::Varying),
+        Err(error) => Err(error),
+    }
+}
+
+/// A call whose arguments are constants or arrays, so that it needs no plan any more.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub shape: Shape,
+    pub slots: Vec<Slot>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub data_type: DataType,
+    pub constant: Option<ScalarValue>,
+    /// Among the arrays of a batch.
+    pub place: Option<usize>,
+}
+
+impl Bound {
+    /// `place` says where an expression's array will stand.
+    pub fn new(
+        shape: &Shape,
+        exprs: &[Arc<dyn PhysicalExpr>],
+        input: &Arc<dyn ExecutionPlan>,
+        mut place: impl FnMut(&Arc<dyn PhysicalExpr>) -> usize,
+    ) -> Result<Self> {
+        let slot = |(role, expr): (&Role, &Arc<dyn PhysicalExpr>)| {
+            let (constant, is_array) = match role {
+                Role::Option(name) => match given(expr, Some(input))? {
+                    // A replacement is an array even if all rows have the same.
+                    Given::Constant(value) => (Some(value.clone()), name == WITH.name && value.try_as_str().is_none()),
+                    Given::Varying | Given::Later => (None, true),
+                },
+                _ => (None, true),
+            };
+            Ok(Slot { data_type: expr.data_type(&input.schema())?, constant, place: is_array.then(|| place(expr)) })
+        };
+        Ok(Self { shape: shape.clone(), slots: shape.roles.iter().zip(exprs).map(slot).collect::<Result<_>>()? })
+    }
+}
+
+pub fn job_of(calls: &[Bound]) -> Result<Arc<Job>> {
+    let mut job = Job::default();
+    for Bound { shape, slots } in calls {
+        let types: Vec<DataType> = slots.iter().map(|slot| slot.data_type.clone()).collect();
+        let given = |number: usize| Ok(slots[number].constant.clone().map_or(Given::Varying, Given::Constant));
+        let (spec, arguments) = bind(shape, &types, given, |number| slots[number].place.unwrap_or_default())?;
+        job.add(spec, arguments)?;
+    }
+    Ok(Arc::new(job))
+}

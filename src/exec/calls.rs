@@ -1,0 +1,20 @@
+//! The calls that one operator computes.
+
+use std::sync::Arc;
+
+use datafusion::physical_expr::PhysicalExpr;
+
+use super::bind::Bound;
+use crate::engine::fit_plan::plan::Job;
+
+/// The calls of one `OutlierExec`, bound to its input.
+#[derive(Clone, Debug)]
+pub struct Calls {
+    pub job: Arc<Job>,
+    /// The arrays that the job takes from each batch.
+    pub exprs: Vec<Arc<dyn PhysicalExpr>>,
+    /// What the job was made from.
+    pub bound: Vec<Bound>,
+    /// Whether each partition may leave out all but one row of each group, since only aggregates follow.
+    pub gives_one_row_a_group: bool,
+}

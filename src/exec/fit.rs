@@ -1,0 +1,214 @@
+//! Reading the input and fitting a job on it: in memory if that has room, and otherwise in passes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
+use datafusion::physical_plan::execution_plan::reset_plan_states;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream_partitioned};
+use datafusion_outliers_kernels::cancel::{Stop, StopOnDrop};
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
+use rayon::ThreadPool;
+use tokio::runtime::Handle;
+
+use super::budget::{reservation_in, room_in};
+use super::calls::Calls;
+use super::config::ColumnListener;
+use super::metrics::FitMetrics;
+use super::replay::Replay;
+use super::rescan::most_rows;
+use crate::common::spill::Spool;
+use crate::common::threads::{blocking_pool, finished, on_pool, shared_pool};
+use crate::engine::fit_plan::accumulator::Gatherer;
+use crate::engine::fit_plan::fitted::Fitted;
+use crate::engine::multipass::local::{Batches, Local};
+use crate::engine::multipass::pass::Room;
+
+pub struct Outcome {
+    pub fitted: Fitted,
+    /// Whether the fit has numbered and scored the very rows of the replay.
+    pub knows_rows: bool,
+    pub replay: Arc<Replay>,
+    pub pool: Arc<ThreadPool>,
+    _of_fitted: MemoryReservation,
+}
+
+/// The first reading of the input. Unless it `replays`, the input's columns are the calls' expressions already.
+struct Reading {
+    calls: Arc<Calls>,
+    input: Arc<dyn ExecutionPlan>,
+    replays: bool,
+    context: Arc<TaskContext>,
+    replay: Arc<Replay>,
+    /// Set once the job's own values have outgrown the memory.
+    overflowed: AtomicBool,
+    metrics: FitMetrics,
+    /// What all partitions have reserved for their gathered values.
+    reserved: AtomicUsize,
+}
+
+pub async fn fit(
+    calls: Arc<Calls>,
+    input: Arc<dyn ExecutionPlan>,
+    replays: bool,
+    context: Arc<TaskContext>,
+    metrics: FitMetrics,
+) -> Result<Outcome> {
+    let _timer = metrics.fit_time.timer();
+    let (job, partitions) = (Arc::clone(&calls.job), input.output_partitioning().partition_count());
+    let reservation = reservation_in(&context);
+    let replay = Arc::new(Replay::new(
+        partitions,
+        reservation.new_empty(),
+        Spool::new(&context.runtime_env(), metrics.spilled_bytes.clone()),
+    ));
+    let mut rows = most_rows(input.as_ref())?;
+    let is_too_large =
+        rows.is_some_and(|rows| rows.saturating_mul(job.bytes_a_row()) > room_in(context.memory_pool().as_ref()));
+    let overflowed = (!replays && is_too_large && job.held_by().is_none()).into();
+    let reading = Arc::new(Reading {
+        calls,
+        input,
+        replays,
+        context: Arc::clone(&context),
+        replay: Arc::clone(&replay),
+        overflowed,
+        metrics: metrics.clone(),
+        reserved: AtomicUsize::new(0),
+    });
+
+    let mut gathered = Vec::new();
+    if !reading.has_overflowed() {
+        metrics.passes.add(1);
+        let start =
+            |partition| finished(SpawnedTask::spawn(Arc::clone(&reading).gather(partition, reservation.new_empty())));
+        let counts: Vec<usize>;
+        (counts, gathered) = try_join_all((0..partitions).map(start)).await?.into_iter().unzip();
+        if replays || job.held_by().is_some() {
+            rows = Some(counts.into_iter().sum());
+        }
+    }
+    let knows_rows = !reading.has_overflowed();
+    if !knows_rows && job.held_by().is_some() {
+        return job.refuse_for_memory(rows.unwrap_or(0) * job.bytes_a_row());
+    }
+    let (guard, runtime) = (StopOnDrop(Stop::default()), Handle::current());
+    let (stop, threads) = (guard.stop(), context.session_config().target_partitions());
+    let pool = shared_pool(threads)?;
+    let fitting = on_pool(if knows_rows { Arc::clone(&pool) } else { blocking_pool(threads)? }, move || {
+        let fitted = if knows_rows {
+            let (gatherers, _held_during_the_fit): (Vec<_>, Vec<_>) = gathered.into_iter().flatten().unzip();
+            job.fit(gatherers, replays, &stop)?
+        } else {
+            drop(gathered);
+            reading.fit_in_passes(rows, &reservation.new_empty(), &runtime, &stop)?
+        };
+        reservation.try_grow(fitted.size(partitions)).or_else(|_| job.refuse_for_groups())?;
+        Ok((fitted, reservation))
+    });
+    let (fitted, reservation) = fitting.await?;
+    metrics.peak_mem_used.set_max(reservation.size() + replay.size());
+    tell_chosen(&fitted, &context);
+    Ok(Outcome { fitted, knows_rows, replay, pool, _of_fitted: reservation })
+}
+
+pub fn tell_chosen(fitted: &Fitted, context: &TaskContext) {
+    if let (Some(names), Some(listener)) =
+        (&fitted.chosen_names, context.session_config().get_extension::<ColumnListener>())
+    {
+        listener.0(names);
+    }
+}
+
+impl Reading {
+    fn has_overflowed(&self) -> bool {
+        self.overflowed.load(Ordering::Relaxed)
+    }
+
+    /// Returns how many rows were read, and what was gathered of them unless that overflowed.
+    async fn gather(
+        self: Arc<Self>,
+        partition: usize,
+        reservation: MemoryReservation,
+    ) -> Result<(usize, Option<(Gatherer, MemoryReservation)>)> {
+        let (job, replay, memory) = (&self.calls.job, &self.replay, self.context.memory_pool().as_ref());
+        let (mut gatherer, mut rows) = (Some(job.gatherer_of(None)?), 0);
+        let is_held = job.held_by().is_some();
+        let mut batches = self.input.execute(partition, Arc::clone(&self.context))?;
+        while let Some(batch) = batches.try_next().await? {
+            rows += batch.num_rows();
+            if self.has_overflowed() {
+                gatherer = None;
+                reservation.free();
+                match (is_held, self.replays) {
+                    // Only to say how much would be needed.
+                    (true, _) => continue,
+                    (false, false) => break,
+                    (false, true) => {}
+                }
+            }
+            if batch.num_rows() == 0 {
+                continue;
+            }
+            let arrays = if self.replays {
+                evaluate_expressions_to_arrays(&self.calls.exprs, &batch)?
+            } else {
+                batch.columns().to_vec()
+            };
+            let numbers = gatherer.as_mut().map(|gatherer| gatherer.add(&arrays)).transpose()?.unwrap_or_default();
+            if self.replays {
+                replay.keep(partition, &batch, &arrays, numbers, |bytes| bytes <= room_in(memory))?;
+            }
+            let before = reservation.size();
+            let fits = |gatherer: &Gatherer| {
+                let size = gatherer.size(self.replays && !replay.is_spilled());
+                // What cannot go on in passes may take the whole pool.
+                (is_held || size.saturating_sub(reservation.size()) <= room_in(memory))
+                    && reservation.try_resize(size).is_ok()
+            };
+            if gatherer.as_ref().is_some_and(|gatherer| !fits(gatherer)) {
+                replay.spill()?;
+                self.overflowed.fetch_or(!gatherer.as_ref().is_some_and(fits), Ordering::Relaxed);
+            }
+            let grown = reservation.size().saturating_sub(before);
+            self.metrics
+                .peak_mem_used
+                .set_max(self.reserved.fetch_add(grown, Ordering::Relaxed) + grown + replay.size());
+        }
+        Ok((rows, gatherer.map(|gatherer| (gatherer, reservation))))
+    }
+
+    fn fit_in_passes(
+        &self,
+        rows: Option<usize>,
+        reservation: &MemoryReservation,
+        runtime: &Handle,
+        stop: &Stop,
+    ) -> Result<Fitted> {
+        let read = || {
+            self.metrics.passes.add(1);
+            if self.replays {
+                return Ok(self.replay.read_arrays());
+            }
+            let _entered = runtime.enter();
+            let partitions =
+                execute_stream_partitioned(reset_plan_states(Arc::clone(&self.input))?, Arc::clone(&self.context))?;
+            Ok(partitions.into_iter().map(|batches| awaited(batches, runtime.clone())).collect())
+        };
+        let room = Room { bytes: room_in(self.context.memory_pool().as_ref()) / 2, reservation, stop };
+        let job = &self.calls.job;
+        let passes =
+            Local { job, read: &read, rows: rows.map(|rows| rows as u64), spool: &self.replay.spool, room: &room };
+        job.fitted_from(&job.fit_afar(&passes, &room)?)
+    }
+}
+
+/// For a thread outside the runtime, which then does the work of the scan itself.
+pub fn awaited(mut batches: SendableRecordBatchStream, runtime: Handle) -> Batches<'static> {
+    Box::new(std::iter::from_fn(move || runtime.block_on(batches.next())).map(|batch| Ok(batch?.into_parts().1)))
+}

@@ -1,0 +1,128 @@
+//! The input's batches, kept so that it is read only once: in memory while there is room, and then on disk.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::datatypes::UInt32Type;
+use datafusion::common::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
+
+use crate::common::helpers::{locked, place_of};
+use crate::common::spill::{Kept, Spool, size_of_arrays};
+use crate::engine::fit_plan::arguments::Numbers;
+use crate::engine::multipass::local::Batches;
+
+pub struct Replay {
+    partitions: Vec<Mutex<Vec<Batch>>>,
+    is_spilled: AtomicBool,
+    reservation: MemoryReservation,
+    pub spool: Spool,
+}
+
+#[derive(Clone)]
+struct Batch {
+    rows: usize,
+    /// The input's columns, then the other arrays, then the numbers.
+    all: Vec<Kept>,
+    columns: usize,
+    /// The places of the values that were fitted. Evaluating `random()` again would give others.
+    arrays: Vec<usize>,
+    groupings: usize,
+    size: usize,
+}
+
+pub struct Replayed {
+    pub columns: Vec<ArrayRef>,
+    pub arrays: Vec<ArrayRef>,
+    pub numbers: Numbers,
+    pub rows: usize,
+}
+
+impl Replay {
+    pub fn new(partitions: usize, reservation: MemoryReservation, spool: Spool) -> Self {
+        Self {
+            partitions: (0..partitions).map(|_| Mutex::default()).collect(),
+            is_spilled: false.into(),
+            reservation,
+            spool,
+        }
+    }
+
+    /// The bytes of the batches that are in memory.
+    pub fn size(&self) -> usize {
+        self.reservation.size()
+    }
+
+    pub fn is_spilled(&self) -> bool {
+        self.is_spilled.load(Ordering::Relaxed)
+    }
+
+    /// `has_room` says whether so many more bytes may be reserved.
+    pub fn keep(
+        &self,
+        partition: usize,
+        batch: &RecordBatch,
+        arrays: &[ArrayRef],
+        numbers: Numbers,
+        has_room: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        let mut all = batch.columns().to_vec();
+        let arrays = arrays.iter().map(|array| place_of(&mut all, Arc::clone(array), Arc::ptr_eq)).collect();
+        let groupings = numbers.len();
+        all.extend(numbers.into_iter().map(|numbers| Arc::new(UInt32Array::new(numbers, None)) as ArrayRef));
+        let size = size_of_arrays(&all)?;
+        let all = all.into_iter().map(Kept::Memory).collect();
+        let mut kept = Batch { rows: batch.num_rows(), all, columns: batch.num_columns(), arrays, groupings, size };
+        if self.is_spilled() || !has_room(size) || self.reservation.try_grow(size).is_err() {
+            self.spill()?;
+            kept.spill(&self.spool)?;
+        }
+        locked(&self.partitions[partition]).push(kept);
+        Ok(())
+    }
+
+    /// Moves all batches to disk, and later ones too.
+    pub fn spill(&self) -> Result<()> {
+        self.is_spilled.store(true, Ordering::Relaxed);
+        for partition in self.partitions.iter().take_while(|_| self.reservation.size() > 0) {
+            for batch in locked(partition).iter_mut().rev().filter(|batch| batch.size > 0) {
+                self.reservation.shrink(batch.spill(&self.spool)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Only the arrays that were fitted, as often as need be.
+    pub fn read_arrays(&self) -> Vec<Batches<'static>> {
+        let load = |batch: Batch| batch.arrays.iter().map(|&place| batch.all[place].load(batch.rows)).collect();
+        self.partitions.iter().map(|batches| Box::new(locked(batches).clone().into_iter().map(load)) as _).collect()
+    }
+
+    /// A partition's batches, once. Each gives its memory back as it leaves.
+    pub fn take(&self, partition: usize) -> impl Iterator<Item = Result<Replayed>> + use<> {
+        let batches = std::mem::take(&mut *locked(&self.partitions[partition]));
+        let reservation = self.reservation.split(batches.iter().map(|batch| batch.size).sum());
+        batches.into_iter().map(move |Batch { rows, all, columns, arrays, groupings, size }| {
+            reservation.shrink(size);
+            let mut all: Vec<ArrayRef> = all.into_iter().map(|kept| kept.load(rows)).collect::<Result<_>>()?;
+            let numbers = all[all.len() - groupings..]
+                .iter()
+                .map(|numbers| numbers.as_primitive::<UInt32Type>().values().clone())
+                .collect();
+            let arrays = arrays.into_iter().map(|place| Arc::clone(&all[place])).collect();
+            all.truncate(columns);
+            Ok(Replayed { columns: all, arrays, numbers, rows })
+        })
+    }
+}
+
+impl Batch {
+    /// Returns the bytes that it had.
+    fn spill(&mut self, spool: &Spool) -> Result<usize> {
+        for kept in &mut self.all {
+            *kept = spool.write(&kept.load(self.rows)?)?;
+        }
+        Ok(std::mem::take(&mut self.size))
+    }
+}

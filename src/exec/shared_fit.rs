@@ -1,0 +1,112 @@
+//! One execution of the operator: all partitions share a fit, and each then applies it to its own rows.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{DataFusionError, Result, SharedResult};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
+use datafusion_outliers_kernels::cancel::{Stop, StopOnDrop};
+use futures::future::{BoxFuture, Shared};
+use futures::stream::BoxStream;
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
+
+use super::calls::Calls;
+use super::fit::{Outcome, fit};
+use super::metrics::FitMetrics;
+use super::replay::Replayed;
+use crate::common::threads::on_pool;
+use crate::engine::fit_plan::fitted::{Firsts, Placed};
+
+/// The input's columns, and the same rows for the job.
+type Batch = (Vec<ArrayRef>, Placed);
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    calls: Arc<Calls>,
+    /// The input, if it is read after the fit.
+    rescanned: Option<Arc<dyn ExecutionPlan>>,
+    context: Arc<TaskContext>,
+    outcome: Shared<BoxFuture<'static, SharedResult<Arc<Outcome>>>>,
+}
+
+impl Run {
+    /// Nothing is read until a partition's results are polled.
+    pub fn new(
+        calls: Arc<Calls>,
+        input: Arc<dyn ExecutionPlan>,
+        fit_input: Option<Arc<dyn ExecutionPlan>>,
+        context: Arc<TaskContext>,
+        metrics: FitMetrics,
+    ) -> Self {
+        let rescanned = fit_input.is_some().then(|| Arc::clone(&input));
+        let outcome =
+            fit(Arc::clone(&calls), fit_input.unwrap_or(input), rescanned.is_none(), Arc::clone(&context), metrics);
+        Self { calls, rescanned, context, outcome: outcome.map_ok(Arc::new).map_err(Arc::new).boxed().shared() }
+    }
+
+    pub fn results(
+        self,
+        partition: usize,
+        schema: SchemaRef,
+        metrics: BaselineMetrics,
+    ) -> impl Stream<Item = Result<RecordBatch>> {
+        let results = async move {
+            let outcome = self.outcome.clone().await.map_err(DataFusionError::Shared)?;
+            let (is_slow, stop) = (self.calls.job.has_detectors(), StopOnDrop(Stop::default()));
+            let firsts = self.calls.gives_one_row_a_group.then(|| outcome.fitted.firsts());
+            let mut batches = self.batches(Arc::clone(&outcome), partition)?;
+            if let Some(firsts) = firsts {
+                batches = thinned(batches, firsts);
+            }
+            let results = batches.and_then(move |(columns, placed)| {
+                let (outcome, schema, metrics, stop) =
+                    (Arc::clone(&outcome), Arc::clone(&schema), metrics.clone(), stop.stop());
+                let pool = Arc::clone(&outcome.pool);
+                let extend = move || {
+                    let _timing = metrics.elapsed_compute().timer();
+                    let results = outcome.fitted.apply(&placed, &stop)?;
+                    Ok(RecordBatch::try_new(schema, [columns, results].concat())?.record_output(&metrics))
+                };
+                async move { if is_slow { on_pool(pool, extend).await } else { extend() } }
+            });
+            Ok::<_, DataFusionError>(results)
+        };
+        results.try_flatten_stream()
+    }
+
+    fn batches(self, outcome: Arc<Outcome>, partition: usize) -> Result<BoxStream<'static, Result<Batch>>> {
+        let knows_rows = outcome.knows_rows && self.rescanned.is_none();
+        if let Some(input) = self.rescanned {
+            return Ok(Box::pin(input.execute(partition, self.context)?.map(move |batch| {
+                let batch = batch?;
+                let arrays = evaluate_expressions_to_arrays(&self.calls.exprs, &batch)?;
+                Ok((batch.into_parts().1, outcome.fitted.place_new(arrays)?))
+            })));
+        }
+        let mut before = 0;
+        Ok(Box::pin(stream::iter(outcome.replay.take(partition)).map(move |replayed| {
+            let Replayed { columns, arrays, numbers, rows } = replayed?;
+            let placed = match knows_rows {
+                true => outcome.fitted.place_gathered(arrays, &numbers, partition, before),
+                false => outcome.fitted.place_new(arrays)?,
+            };
+            before += rows;
+            Ok((columns, placed))
+        })))
+    }
+}
+
+/// The first row of each group. Reading ends once every group has had one.
+fn thinned(batches: BoxStream<'static, Result<Batch>>, firsts: Firsts) -> BoxStream<'static, Result<Batch>> {
+    Box::pin(stream::try_unfold((batches, firsts), |(mut batches, mut firsts)| async move {
+        if firsts.are_complete() {
+            return Ok(None);
+        }
+        let Some((columns, placed)) = batches.try_next().await? else { return Ok(None) };
+        Ok(Some((firsts.among(&columns, &placed)?, (batches, firsts))))
+    }))
+}

@@ -1,0 +1,156 @@
+//! The roles of a call's arguments, and the names that a call and its arguments go by.
+
+use arrow::compute::SortOptions;
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Cast, Expr, SortExpr, TryCast, WindowFrame};
+
+use crate::catalog::functions::Function;
+use crate::catalog::settings::{Given, Settings};
+use crate::methods::options::{MODEL, as_typed};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Role {
+    /// With its name as the user wrote it, but without tables and casts.
+    Column(String),
+    Option(String),
+    /// One expression of `by` or `PARTITION BY`, named likewise.
+    Key(String),
+    Filter,
+    /// One expression of `ORDER BY` inside `OVER`.
+    #[serde(skip)]
+    Order(SortOptions),
+}
+
+/// A function and the roles of its arguments. Their values stay in the plan as expressions, where
+/// DataFusion binds parameters and resolves columns.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub function: &'static Function,
+    /// Empty for the function as it is registered, before a call's arguments are read.
+    pub roles: Vec<Role>,
+    /// The column that a lowered call fills, which tells it from an equal call: DataFusion would
+    /// take two equal window functions for a common subexpression, and then fail to plan them.
+    pub column: String,
+    /// For a table function that was not told its columns.
+    pub chooses_columns: bool,
+    /// Whether `model` is the same for all rows, as a subquery's or a parameter's is. Then it must not be NULL.
+    pub has_fixed_model: bool,
+    /// Unless it has all rows of a group.
+    pub frame: Option<WindowFrame>,
+}
+
+impl Shape {
+    pub fn unread(function: &'static Function) -> Self {
+        Self {
+            function,
+            roles: Vec::new(),
+            column: String::new(),
+            chooses_columns: false,
+            has_fixed_model: false,
+            frame: None,
+        }
+    }
+
+    pub fn key_names(&self) -> impl Iterator<Item = &str> {
+        self.roles.iter().filter_map(|role| if let Role::Key(name) = role { Some(name.as_str()) } else { None })
+    }
+
+    /// `given` tells the value of the argument with that number.
+    pub fn settings(&self, given: impl Fn(usize) -> Result<Given>) -> Result<Settings> {
+        let (mut options, mut columns) = (Vec::new(), 0);
+        for (number, role) in self.roles.iter().enumerate() {
+            match role {
+                Role::Option(name) => options.push((name.as_str(), given(number)?)),
+                Role::Column(_) => columns += 1,
+                Role::Key(_) | Role::Filter | Role::Order(_) => {}
+            }
+        }
+        let settings = Settings::new(self.function, columns, &options)?;
+        if self.frame.is_some() {
+            self.function.check_frame(settings.method)?;
+        }
+        Ok(settings)
+    }
+
+    pub fn has_model(&self) -> bool {
+        self.roles.iter().any(|role| matches!(role, Role::Option(name) if name == MODEL.name))
+    }
+
+    /// The call as it could be typed, which is also its column's name.
+    pub fn describe(&self, arguments: &[Expr]) -> String {
+        let (mut parts, mut keys, mut order, mut filter) = (Vec::new(), Vec::new(), Vec::new(), None);
+        for (place, argument) in arguments.iter().enumerate() {
+            match self.roles.get(place) {
+                Some(Role::Option(name)) => parts.push(format!("{name} = {}", name_of(argument))),
+                Some(Role::Key(_)) => keys.push(name_of(argument)),
+                Some(Role::Order(options)) => {
+                    order.push(argument.clone().sort(!options.descending, options.nulls_first))
+                }
+                Some(Role::Filter) => filter = Some(argument),
+                Some(Role::Column(_)) | None => parts.push(name_of(argument)),
+            }
+        }
+        match &keys[..] {
+            [] => {}
+            [key] => parts.push(format!("by = {key}")),
+            keys => parts.push(format!("by = ({})", keys.join(", "))),
+        }
+        let over = self.frame.as_ref().map_or(String::new(), |frame| describe_over(&[], &order, frame));
+        format!("{}({}){}{over}", self.function.name, parts.join(", "), describe_filter(filter))
+    }
+}
+
+pub fn is_whole(frame: &WindowFrame) -> bool {
+    frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded()
+}
+
+pub fn describe_over(keys: &[Expr], order: &[SortExpr], frame: &WindowFrame) -> String {
+    let sorted = |key: &SortExpr| {
+        let nulls = if key.nulls_first != key.asc {
+            ""
+        } else if key.nulls_first {
+            " NULLS FIRST"
+        } else {
+            " NULLS LAST"
+        };
+        format!("{}{}{nulls}", name_of(&key.expr), if key.asc { "" } else { " DESC" })
+    };
+    let clause = |words, items: Vec<String>| (!items.is_empty()).then(|| format!("{words} {}", items.join(", ")));
+    let clauses = [
+        clause("PARTITION BY", keys.iter().map(name_of).collect()),
+        clause("ORDER BY", order.iter().map(sorted).collect()),
+        (!is_whole(frame)).then(|| frame.to_string()),
+    ];
+    format!(" OVER ({})", clauses.into_iter().flatten().collect::<Vec<_>>().join(" "))
+}
+
+pub fn describe_filter(filter: Option<&Expr>) -> String {
+    filter.map_or(String::new(), |filter| format!(" FILTER (WHERE {})", name_of(filter)))
+}
+
+pub fn name_of(expr: &Expr) -> String {
+    // DataFusion leaves casts out of names, but here they change the result.
+    let named = |node: Expr| match &node {
+        Expr::Cast(cast) => {
+            let name = format!("CAST({} AS {})", cast.expr.schema_name(), cast.field.data_type());
+            Ok(Transformed::yes(node.alias(name)))
+        }
+        _ => Ok(Transformed::no(node)),
+    };
+    match expr {
+        Expr::Literal(value, _) => as_typed(value),
+        _ => {
+            expr.clone().transform_up(named).map_or_else(|_| expr.clone(), |named| named.data).schema_name().to_string()
+        }
+    }
+}
+
+pub fn column_name(column: &Expr) -> String {
+    match column {
+        Expr::Column(column) => column.name.clone(),
+        Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => column_name(expr),
+        _ => unnormalize_col(column.clone()).human_display().to_string(),
+    }
+}

@@ -1,0 +1,99 @@
+//! What a session tells while it works: notices, and how far it has come.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
+use datafusion_outliers_kernels::cancel::Stop;
+
+use crate::common::helpers::locked;
+
+type Listener = Arc<dyn Fn(&str) + Send + Sync>;
+
+#[derive(Default)]
+pub struct Watch {
+    listener: Mutex<Option<Listener>>,
+    stage: Mutex<Option<Stage>>,
+    /// The cancellation flag of the queries that were planned since the last cancellation.
+    stop: Mutex<Stop>,
+}
+
+impl std::fmt::Debug for Watch {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Watch").finish_non_exhaustive()
+    }
+}
+
+enum Stage {
+    Reading { done: Weak<AtomicU64>, total: u64 },
+    Running(Weak<dyn ExecutionPlan>),
+}
+
+/// How far the work at hand has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    /// The share of the bytes of text files that has been parsed.
+    Reading(f64),
+    /// The share of the rows of a query's tables that has been scanned.
+    Running(f64),
+    /// There is no work, or none whose size is known.
+    Unknown,
+}
+
+impl Watch {
+    pub fn stop(&self) -> Stop {
+        locked(&self.stop).clone()
+    }
+
+    pub fn cancel(&self) {
+        std::mem::take(&mut *locked(&self.stop)).raise();
+    }
+
+    pub fn listen(&self, listener: Listener) {
+        *locked(&self.listener) = Some(listener);
+    }
+
+    pub fn tell(&self, notice: &str) {
+        let listener = locked(&self.listener).clone();
+        listener.inspect(|listener| listener(notice));
+    }
+
+    /// Returns the count of the bytes that are done. The stage lasts as long as that.
+    pub fn start_reading(&self, total: u64) -> Arc<AtomicU64> {
+        let done = Arc::default();
+        *locked(&self.stage) = Some(Stage::Reading { done: Arc::downgrade(&done), total });
+        done
+    }
+
+    /// The stage lasts as long as the plan.
+    pub fn start_running(&self, plan: &Arc<dyn ExecutionPlan>) {
+        *locked(&self.stage) = Some(Stage::Running(Arc::downgrade(plan)));
+    }
+
+    pub fn progress(&self) -> Progress {
+        let share = |done: u64, total: u64| (done < total).then(|| done as f64 / total as f64);
+        let progress = match &*locked(&self.stage) {
+            Some(Stage::Reading { done, total }) => {
+                done.upgrade().and_then(|done| share(done.load(Ordering::Relaxed), *total)).map(Progress::Reading)
+            }
+            Some(Stage::Running(plan)) => plan
+                .upgrade()
+                .and_then(|plan| rows_scanned(plan.as_ref()))
+                .and_then(|(done, total)| share(done, total))
+                .map(Progress::Running),
+            None => None,
+        };
+        progress.unwrap_or(Progress::Unknown)
+    }
+}
+
+/// How many rows the plan's leaves have given, and of how many.
+fn rows_scanned(plan: &dyn ExecutionPlan) -> Option<(u64, u64)> {
+    if plan.children().is_empty() {
+        let total = *StatisticsContext::new().compute(plan, &StatisticsArgs::new()).ok()?.num_rows.get_value()?;
+        return Some((plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0) as u64, total as u64));
+    }
+    plan.children().into_iter().try_fold((0, 0), |(done, total), child| {
+        rows_scanned(child.as_ref()).map(|(more_done, more)| (done + more_done, total + more))
+    })
+}

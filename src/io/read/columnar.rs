@@ -1,0 +1,186 @@
+//! Parquet and Arrow files, which are scanned where they lie.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatchReader};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{Result, ScalarValue, Statistics};
+use datafusion::datasource::TableType;
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::arrow::ArrowFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::arrow_file;
+use super::cached_table::Parsed;
+use super::columns::{file_columns, merged};
+use super::listing::Listed;
+use super::parquet_file::ParquetFile;
+use super::reader::{Opened, Reader};
+use super::split_scan::RowGroups;
+use crate::common::types::cast;
+use crate::io::file_format::Kind;
+use crate::io::metadata::FileMetadata;
+
+/// Categories travel in a field's metadata, which planning copies often.
+const MAX_UNORDERED_CATEGORIES: usize = 10_000;
+
+#[derive(Debug)]
+struct Columnar {
+    kind: Kind,
+    schema: TableSchema,
+    files: Vec<(Listed, Vec<ScalarValue>)>,
+    /// For each file, if they are Parquet.
+    row_groups: Option<Vec<RowGroups>>,
+    has_far_times: bool,
+}
+
+/// One file of either format.
+enum Source<'a> {
+    Parquet(ParquetFile),
+    Arrow(&'a Listed),
+}
+
+impl Source<'_> {
+    fn parquet(&self) -> Option<&ParquetFile> {
+        match self {
+            Self::Parquet(file) => Some(file),
+            Self::Arrow(_) => None,
+        }
+    }
+
+    /// Of all columns, or of `only` one.
+    fn batches(&self, only: Option<usize>) -> Result<Box<dyn RecordBatchReader>> {
+        match self {
+            Self::Parquet(file) => file.batches(only.as_ref().map(std::slice::from_ref)),
+            Self::Arrow(file) => arrow_file::batches(file, only.map(|column| vec![column])),
+        }
+    }
+
+    /// With what the file says of each column attached to its field.
+    fn schema(&self) -> Result<SchemaRef> {
+        let schema =
+            self.parquet().map_or_else(|| self.batches(None).map(|all| all.schema()), |file| Ok(file.schema()))?;
+        let metadata = FileMetadata::new(schema.metadata().clone());
+        let fields = schema.fields().iter().enumerate().map(|(place, field)| {
+            let categories = if metadata.has_categories(field) { self.categories(place, field)? } else { None };
+            let mut column = metadata.of_column(field, categories);
+            self.parquet().map(|file| file.annotate(place, field, &mut column)).transpose()?;
+            // DataFusion loses the mark in some places and then finds that its schemas differ. The metadata has it.
+            Ok(column.attached_to(&Arc::new(field.as_ref().clone().with_dict_is_ordered(false))))
+        });
+        let fields = fields.collect::<Result<Fields>>()?;
+        Ok(Arc::new(Schema::new_with_metadata(fields, metadata.rest)))
+    }
+
+    /// The entries of a column's first dictionary.
+    fn categories(&self, column: usize, field: &Field) -> Result<Option<Vec<String>>> {
+        for batch in self.batches(Some(column))? {
+            let values = cast(batch?.column(0).as_any_dictionary().values(), &DataType::Utf8)?;
+            if !values.is_empty() {
+                let is_worth_keeping =
+                    values.len() <= MAX_UNORDERED_CATEGORIES || field.dict_is_ordered() == Some(true);
+                return Ok(
+                    is_worth_keeping.then(|| values.as_string::<i32>().iter().flatten().map(String::from).collect())
+                );
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub fn open(reader: &Reader, kind: Kind) -> Result<Opened> {
+    let mut sources = reader.each_file(|_, file| match kind {
+        Kind::Parquet => ParquetFile::open(file).map(Source::Parquet),
+        _ => Ok(Source::Arrow(file)),
+    })?;
+    let has_far_times = |place: usize, _| sources[place].parquet().map_or(Ok(false), ParquetFile::has_far_times);
+    let has_far_times = reader.each_file(has_far_times)?.contains(&true);
+    for source in sources.iter_mut().filter(|_| has_far_times) {
+        if let Some(coarse) = source.parquet().map_or(Ok(None), ParquetFile::in_microseconds)? {
+            *source = Source::Parquet(coarse);
+        }
+    }
+    let schemas = reader.each_file(|place, _| sources[place].schema())?;
+    let mut file_metadata = schemas[0].metadata().clone();
+    file_metadata.retain(|key, value| schemas.iter().all(|schema| schema.metadata().get(key) == Some(value)));
+    let opened = |table: Arc<dyn TableProvider>| Ok(Opened { table, text_columns: Vec::new(), file_metadata });
+    let read = |place: usize, column: usize| {
+        Ok(sources[place].batches(Some(column))?.map(|batch| Ok(Arc::clone(batch?.column(0)))))
+    };
+    let (schema, places) = merged(reader, &schemas, read)?;
+    let is_renamed = |(own, places): (&SchemaRef, &Vec<usize>)| {
+        own.fields().iter().zip(places).any(|(field, &place)| field.name() != schema.field(place).name())
+    };
+    // DataFusion finds a Parquet file's columns by name, and an Arrow file's by position.
+    let differ = || schemas.iter().any(|own| own.fields() != schemas[0].fields());
+    let is_corrected = sources.iter().filter_map(Source::parquet).any(|file| file.is_corrected);
+    if is_corrected || schemas.iter().zip(&places).any(is_renamed) || (kind == Kind::Arrow && differ()) {
+        let read = |place: usize, _: &Listed| {
+            Ok((Arc::clone(&schemas[place]), sources[place].batches(None)?.map(|batch| Ok(batch?))))
+        };
+        return opened(Arc::new(Parsed::of_batches(reader, read)?));
+    }
+    let (keys, values) = file_columns(reader, &schema)?;
+    opened(Arc::new(Columnar {
+        kind,
+        schema: TableSchema::builder(Arc::new(schema)).with_table_partition_cols(keys).build(),
+        files: reader.files.iter().cloned().zip(values).collect(),
+        row_groups: sources.iter().map(|source| Some(source.parquet()?.row_groups.clone())).collect(),
+        has_far_times,
+    }))
+}
+
+#[async_trait]
+impl TableProvider for Columnar {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(self.schema.table_schema())
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut files = Vec::new();
+        for (place, (file, keys)) in self.files.iter().enumerate() {
+            let file = PartitionedFile::new_from_meta(file.object_meta()?).with_partition_values(keys.clone());
+            files.push(match &self.row_groups {
+                Some(all) => file.with_extension(all[place].clone()),
+                None => file,
+            });
+        }
+        let format: Box<dyn FileFormat> = if self.kind == Kind::Parquet {
+            let mut options = state.default_table_options().parquet;
+            options.global.coerce_int96 = self.has_far_times.then(|| "us".into());
+            Box::new(ParquetFormat::default().with_options(options))
+        } else {
+            Box::new(ArrowFormat)
+        };
+        let groups = files.chunks(files.len().div_ceil(state.config().target_partitions()));
+        // Minima and maxima are left out: those in a footer ignore NaN, and would answer `max(x)` differently.
+        let rows = self.row_groups.as_ref().map(|all| all.iter().map(RowGroups::rows).sum());
+        let rows = rows.map_or(Precision::Absent, Precision::Exact);
+        let scan =
+            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), format.file_source(self.schema.clone()))
+                .with_file_groups(groups.map(|files| FileGroup::new(files.to_vec())).collect())
+                .with_statistics(Statistics::new_unknown(self.schema.table_schema()).with_num_rows(rows))
+                .with_projection_indices(projection.cloned())?
+                .with_limit(limit);
+        format.create_physical_plan(state, scan.build()).await
+    }
+}

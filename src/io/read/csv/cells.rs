@@ -1,0 +1,170 @@
+//! Cutting text into rows and cells.
+
+use datafusion_outliers_kernels::numeric::scan::bitmap;
+use memchr::{memchr_iter, memchr2, memrchr2};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    pub delimiter: u8,
+    pub quote: Option<u8>,
+    /// What stands before a quote inside quotes, if not another quote.
+    pub escape: Option<u8>,
+    /// Whether a run of delimiters is one, and those around a row are none.
+    pub is_aligned: bool,
+}
+
+/// A cell's bytes, without its quotes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cell {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Cell {
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    #[inline(always)]
+    pub fn of(self, bytes: &[u8]) -> &[u8] {
+        &bytes[self.start as usize..self.end as usize]
+    }
+}
+
+pub struct Row<'a> {
+    pub bytes: &'a [u8],
+    pub cells: &'a [Cell],
+    pub start: usize,
+    pub end: usize,
+}
+
+/// Where the text cannot be read, and why. It completes "line 7 ...".
+pub type Fault = (usize, String);
+
+pub fn is_line_end(byte: u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+pub fn count_line_ends(bytes: &[u8]) -> u64 {
+    let lone_returns = memchr_iter(b'\r', bytes).filter(|&place| bytes.get(place + 1) != Some(&b'\n'));
+    (memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
+}
+
+/// Where the line after the one at `start` begins.
+pub fn next_line(bytes: &[u8], start: usize) -> usize {
+    memchr2(b'\n', b'\r', &bytes[start..])
+        .map_or(bytes.len(), |end| start + end + if bytes[start + end..].starts_with(b"\r\n") { 2 } else { 1 })
+}
+
+impl Dialect {
+    /// A quote in the middle of a cell, as in `5" nail`, is text.
+    fn opens(self, bytes: &[u8], quote: usize) -> bool {
+        let before = bytes[..quote].iter().rfind(|&&byte| byte != b' ' || byte == self.delimiter);
+        before.is_none_or(|&byte| byte == self.delimiter || is_line_end(byte))
+    }
+
+    /// The quote that closes the one at `opening`, and whether there are escapes between them.
+    fn closing(self, bytes: &[u8], opening: usize) -> Option<(usize, bool)> {
+        let (quote, mut next) = (bytes[opening], opening + 1);
+        loop {
+            let found = next + memchr2(quote, self.escape.unwrap_or(quote), bytes.get(next..)?)?;
+            if bytes[found] == quote && bytes.get(found + 1) != Some(&quote) {
+                return Some((found, next > opening + 1));
+            }
+            next = found + 2;
+        }
+    }
+
+    /// Drops the escapes from a quoted cell, and returns its new end.
+    fn unescape(self, bytes: &mut [u8], opening: usize, closing: usize) -> usize {
+        let (quote, mut from, mut to) = (bytes[opening], opening + 1, opening + 1);
+        while from < closing {
+            let is_special = |byte| byte == quote || Some(byte) == self.escape;
+            from += usize::from(is_special(bytes[from]) && is_special(bytes[from + 1]));
+            bytes[to] = bytes[from];
+            (from, to) = (from + 1, to + 1);
+        }
+        // A line end that was moved must not be counted twice.
+        bytes[to..closing].fill(b' ');
+        to
+    }
+
+    /// The length of the whole rows at the start of `bytes`, which more bytes follow.
+    pub fn whole_rows(self, bytes: &[u8]) -> Option<usize> {
+        // The last byte may be the first half of a line end.
+        let known = &bytes[..bytes.len().saturating_sub(1)];
+        let (mut unquoted, mut last_end) = (0, None);
+        let mut look = |from: usize, to: usize| {
+            last_end = memrchr2(b'\n', b'\r', &known[from..to]).map(|end| from + end).or(last_end);
+        };
+        for opening in self.quote.into_iter().flat_map(|quote| memchr_iter(quote, known)) {
+            if opening >= unquoted && self.opens(known, opening) {
+                look(unquoted, opening);
+                unquoted = self.closing(known, opening).map_or(known.len(), |(closing, _)| closing + 1);
+            }
+        }
+        look(unquoted, known.len());
+        last_end.map(|end| next_line(bytes, end))
+    }
+
+    /// Hands `take` each row that a line end completes, until it returns false. Escapes are dropped in place.
+    pub fn split(self, bytes: &mut [u8], mut take: impl FnMut(Row) -> Result<bool, Fault>) -> Result<(), Fault> {
+        let (delimiter, quote) = (self.delimiter, self.quote.unwrap_or(self.delimiter));
+        let marks =
+            bitmap(bytes, move |byte| (byte == delimiter) | (byte == b'\n') | (byte == b'\r') | (byte == quote));
+        let (mut cells, mut quoted) = (Vec::new(), None);
+        let (mut row_start, mut start) = (0, 0);
+        for (word, mut bits) in marks.into_iter().enumerate() {
+            while bits != 0 {
+                let place = 64 * word + bits.trailing_zeros() as usize;
+                bits &= bits - 1;
+                if place < start {
+                    continue;
+                }
+                let byte = bytes[place];
+                if byte != delimiter && byte == quote {
+                    if self.opens(bytes, place) {
+                        let cell;
+                        (cell, start) = self.quoted(bytes, place)?;
+                        quoted = Some(cell);
+                    }
+                    continue;
+                }
+                if !self.is_aligned || quoted.is_some() || start < place || (byte != delimiter && cells.is_empty()) {
+                    cells.push(quoted.take().unwrap_or(Cell::new(start, place)));
+                }
+                start = place + 1;
+                if byte != delimiter {
+                    // The second half of a Windows line end is no row.
+                    let is_row = place > row_start || byte == b'\r' || !bytes[..place].ends_with(b"\r");
+                    if is_row && !take(Row { bytes, cells: &cells, start: row_start, end: place })? {
+                        return Ok(());
+                    }
+                    cells.clear();
+                    row_start = start;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The cell that the quote at `opening` begins, and the place of the mark that ends it.
+    fn quoted(self, bytes: &mut [u8], opening: usize) -> Result<(Cell, usize), Fault> {
+        const REMEDY: &str = "If quotes are plain text here, use read_csv(path, quote = '')";
+        let Some((closing, has_escapes)) = self.closing(bytes, opening) else {
+            return Err((opening, format!("opens a quote that is never closed. {REMEDY}")));
+        };
+        let after = (closing + 1..bytes.len())
+            .find(|&place| bytes[place] != b' ' || self.delimiter == b' ')
+            .unwrap_or(bytes.len());
+        if bytes.get(after).is_some_and(|&byte| byte != self.delimiter && !is_line_end(byte)) {
+            return Err((
+                opening,
+                format!(
+                    "has a quoted cell with text after its closing quote. {REMEDY}, or for \\\" give escape = '\\'"
+                ),
+            ));
+        }
+        Ok((Cell::new(opening + 1, if has_escapes { self.unescape(bytes, opening, closing) } else { closing }), after))
+    }
+}

@@ -1,0 +1,203 @@
+//! What each block makes of a column, and the one type that follows for the whole table.
+
+use std::collections::BTreeSet;
+
+use datafusion::common::Result;
+
+use super::blocks::Block;
+use super::cell_types::{Cells, Type};
+use super::cells::Cell;
+use super::locale::Style;
+use super::numbers::{is_amount, is_identifier, is_number};
+use crate::common::spill::Kept;
+use crate::io::read::column_cache::Keeper;
+
+/// `None` is text.
+pub type Reading = Option<(Type, Style)>;
+
+/// How many of a block's cells are looked at to tell whether a text column was meant to be numbers.
+const GLANCE: usize = 32;
+const MOST_CHARACTERS_QUOTED: usize = 60;
+
+#[derive(Clone, Debug, PartialEq, PartialOrd)]
+pub struct Quoted {
+    pub file: usize,
+    pub line: u64,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    /// In each marked style, the type that fits.
+    types: [Option<Type>; 2],
+    is_plain: bool,
+    /// In each marked style, the first cell that is no number.
+    others: [Option<Quoted>; 2],
+    /// A cell that both styles read, and differently.
+    ambiguous: Option<Quoted>,
+    /// How many more of the cells glanced at were numbers than were not.
+    numbers_ahead: i64,
+    pub has_cells: bool,
+    /// The currency or percent sign that was taken off the numbers.
+    pub unit: Option<&'static str>,
+    pub offsets: BTreeSet<i32>,
+}
+
+/// One column of one block, kept as it was read there.
+pub struct Column {
+    pub verdict: Verdict,
+    pub reading: Reading,
+    pub kept: Kept,
+}
+
+impl Column {
+    pub fn read(cells: Cells, block: &Block, file: usize, is_text: bool, keeper: &Keeper) -> Result<Self> {
+        let has_cells = cells.cells.iter().any(|cell| !cell.of(cells.bytes).is_empty());
+        let mut verdict = Verdict { has_cells, ..Verdict::EMPTY };
+        let quoted = |(cell, text): (Cell, &[u8])| Quoted {
+            file,
+            line: block.line_at(cell.start as usize),
+            text: String::from_utf8_lossy(text).chars().take(MOST_CHARACTERS_QUOTED).collect(),
+        };
+        let found = if is_text || cells.are_sheet_text() {
+            verdict.types = [None; 2];
+            None
+        } else if cells.present().next().is_none() {
+            return Ok(Self { verdict, reading: Some((Type::Empty, Style::Plain)), kept: Kept::NULLS });
+        } else if let Some((found, array)) = cells.read(Style::Plain) {
+            verdict.types = [Some(found); 2];
+            Some((found, Style::Plain, array))
+        } else {
+            let both = Style::MARKED.map(|style| cells.read(style).map(|(found, array)| (found, style, array)));
+            (verdict.types, verdict.is_plain) = (both.each_ref().map(|read| Some(read.as_ref()?.0)), false);
+            if both.iter().all(Option::is_some) {
+                let is_marked =
+                    |(cell, _): &(Cell, &[u8])| Cells { cells: &[*cell], ..cells }.read(Style::Plain).is_none();
+                verdict.ambiguous = cells.present().find(is_marked).map(quoted);
+            }
+            both.into_iter().flatten().next()
+        };
+        for (place, style) in Style::MARKED.into_iter().enumerate().filter(|_| !is_text) {
+            if !verdict.types[place].is_some_and(Type::is_number) {
+                let style = match cells.options.decimal {
+                    Some(mark) => Style::MARKED[usize::from(mark == b',')],
+                    None => style,
+                };
+                verdict.others[place] = cells.present().find(|(_, text)| !is_number(text, style)).map(quoted);
+            }
+        }
+        if let Some((Type::Moment { is_zoned: true, .. }, style, _)) = found {
+            verdict.offsets = cells.offsets(style);
+        }
+        let vote = |(_, text)| if is_amount(text) { 1 } else { -1 };
+        verdict.numbers_ahead = cells.present().take(GLANCE).map(vote).sum();
+        Ok(match found {
+            Some((found, style, array)) => Self { verdict, reading: Some((found, style)), kept: keeper.keep(array)? },
+            None => Self { verdict, reading: None, kept: keeper.keep(cells.text()?)? },
+        })
+    }
+
+    /// Whether a cast makes the wanted values of what is kept. Otherwise the cells must be read again.
+    pub fn serves(&self, wanted: Reading) -> bool {
+        match (self.reading, wanted) {
+            (Some((_, style)), Some((_, wanted))) => style == Style::Plain || style == wanted,
+            (Some(_), None) => !self.verdict.has_cells,
+            (None, _) => self.verdict.unit.is_none(),
+        }
+    }
+}
+
+impl Verdict {
+    pub const EMPTY: Self = Self {
+        types: [Some(Type::Empty); 2],
+        is_plain: true,
+        others: [None, None],
+        ambiguous: None,
+        numbers_ahead: 0,
+        has_cells: false,
+        unit: None,
+        offsets: BTreeSet::new(),
+    };
+
+    /// Takes in the verdict on later rows.
+    pub fn add(&mut self, later: &Self) {
+        let is_empty = |verdict: &Self| verdict.types[0] == Some(Type::Empty);
+        if is_empty(self) {
+            self.unit = later.unit;
+        } else if self.unit != later.unit && !is_empty(later) {
+            self.types = [None; 2];
+        }
+        self.offsets.extend(&later.offsets);
+        for place in 0..2 {
+            self.types[place] = self.types[place].zip(later.types[place]).and_then(|(own, other)| own.join(other));
+            self.others[place] = self.others[place].take().or_else(|| later.others[place].clone());
+        }
+        self.ambiguous = self.ambiguous.take().or_else(|| later.ambiguous.clone());
+        self.is_plain &= later.is_plain;
+        self.has_cells |= later.has_cells;
+        self.numbers_ahead += later.numbers_ahead;
+    }
+
+    /// The style that this column's numbers prove.
+    pub fn proof(&self) -> Option<Style> {
+        match self.types {
+            [Some(found), None] if found.is_number() => Some(Style::English),
+            [None, Some(found)] if found.is_number() => Some(Style::Continental),
+            _ => None,
+        }
+    }
+
+    /// `proved` has the styles that other columns prove.
+    pub fn reading(&self, proved: &[Style], has_semicolons: bool) -> Reading {
+        let style = match self.types {
+            // A column of nothing but `NA` may be Namibia.
+            [Some(Type::Empty), _] if self.has_cells => return None,
+            [Some(found), _] if self.is_plain => return Some((found, Style::Plain)),
+            [Some(english), Some(continental)] if english.is_number() => {
+                let has_points =
+                    english == Type::Real && self.ambiguous.as_ref().is_some_and(|cell| !cell.text.contains(','));
+                match proved {
+                    [Style::English] => Style::English,
+                    [Style::Continental] if has_semicolons || continental == Type::Real => Style::Continental,
+                    // Those who write `1.234` for a thousand do not separate cells by commas.
+                    [] | [_, _] if has_points && !has_semicolons => Style::English,
+                    _ => return None,
+                }
+            }
+            [Some(_), None] => Style::English,
+            [None, Some(_)] => Style::Continental,
+            _ => return None,
+        };
+        Some((self.types[usize::from(style == Style::Continental)]?, style))
+    }
+
+    pub fn has_ambiguous_dates(&self) -> bool {
+        self.ambiguous.is_some() && matches!(self.types, [Some(found), Some(_)] if !found.is_number())
+    }
+
+    /// For a text column: the cell to blame, the rest of the sentence, and whether its user would be surprised.
+    pub fn why_text(&self) -> Option<(&Quoted, String, bool)> {
+        if let ([Some(found), Some(_)], Some(cell)) = (self.types, &self.ambiguous) {
+            let remedy = if found.is_number() {
+                "whose mark may be for decimals or for thousands. Say which with read_csv(path, decimal = '.') or ','"
+            } else {
+                "which may have the day or the month first. Say which, as in read_csv(path, date_format = '%d/%m/%Y')"
+            };
+            return Some((cell, remedy.into(), true));
+        }
+        // The style that got further is the one that was meant.
+        let [Some(english), Some(continental)] = &self.others else { return None };
+        let cell = if english < continental { continental } else { english };
+        Some(if is_identifier(cell.text.as_bytes()) {
+            (cell, "which is kept as an identifier. For its number, CAST the column AS DOUBLE".into(), false)
+        } else {
+            let remedy = format!(
+                "which is not a number. Correct it, or take its number with replace and CAST. If it has none, use \
+                 read_csv(path, null_values = ['{}']), or leave its line out with skip_lines = [{}]",
+                cell.text.replace('\'', "''"),
+                cell.line
+            );
+            (cell, remedy, self.numbers_ahead >= 0)
+        })
+    }
+}

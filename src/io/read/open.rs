@@ -1,0 +1,45 @@
+//! Opening a table's files with the reader of their format.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use datafusion::common::Result;
+
+use super::options::ReadOptions;
+use super::reader::{Opened, Reader, cannot_read};
+use super::{columnar, csv, json, xlsx};
+use crate::exec::checked_scan::{changed, damaged};
+use crate::io::file_format::Kind;
+
+impl Reader {
+    /// Fails if a file changes meanwhile, since one that is cut short can just seem to have fewer rows.
+    pub fn open(self, kind: Kind) -> Result<Opened> {
+        let files = self.files.clone();
+        let opened = catch_unwind(AssertUnwindSafe(|| self.read(kind)));
+        match files.iter().find(|file| !file.is_unchanged()) {
+            Some(file) => changed(&file.name),
+            None => opened.unwrap_or_else(|panic| Err(cannot_read(&files[0].name, &damaged(&*panic)))),
+        }
+    }
+
+    fn read(mut self, kind: Kind) -> Result<Opened> {
+        match kind {
+            Kind::Parquet | Kind::Arrow => columnar::open(&self, kind),
+            Kind::Json | Kind::JsonLines => Ok(Opened::new(Arc::new(json::open(&self)?), Vec::new())),
+            Kind::Csv | Kind::Tsv => csv::open(&self),
+            Kind::Xlsx => {
+                let sheets = self.each_file(|_, file| xlsx::as_csv(&self, file))?;
+                self.files.iter_mut().zip(&sheets).for_each(|(file, sheet)| file.path = sheet.path().into());
+                let decimal = self.options.decimal.or(Some(b'.'));
+                self.options = ReadOptions {
+                    kind: Some(kind),
+                    delimiter: Some(xlsx::DELIMITER),
+                    pad_rows: true,
+                    decimal,
+                    ..self.options
+                };
+                csv::open(&self)
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What the readers of all formats share while they open one table's files.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion_outliers_kernels::cancel::Stop;
+use rayon::prelude::*;
+
+use super::column_cache::Keeper;
+use super::listing::Listed;
+use super::options::ReadOptions;
+use crate::common::message::message;
+use crate::exec::checked_scan::damaged;
+use crate::io::file_format::Kind;
+use crate::io::progress::Watch;
+
+/// One opening of one table's files, on the threads of the current Rayon pool.
+pub struct Reader {
+    pub files: Vec<Listed>,
+    pub options: ReadOptions,
+    pub keeper: Keeper,
+    pub stop: Stop,
+    pub watch: Arc<Watch>,
+    pub bytes_read: Arc<AtomicU64>,
+}
+
+/// Why a column is text, for the error of a function that needs numbers.
+#[derive(Clone, Debug)]
+pub struct TextColumn {
+    pub name: String,
+    pub because: String,
+    /// Whether it holds dates whose day and month could be swapped.
+    pub has_ambiguous_dates: bool,
+}
+
+/// A table, and why some of its columns are text.
+pub struct Opened {
+    pub table: Arc<dyn TableProvider>,
+    pub text_columns: Vec<TextColumn>,
+    /// The keys that all the files have alike. They are not in the table's schema, where DataFusion would compare them.
+    pub file_metadata: HashMap<String, String>,
+}
+
+impl Opened {
+    pub fn new(table: Arc<dyn TableProvider>, text_columns: Vec<TextColumn>) -> Self {
+        Self { table, text_columns, file_metadata: HashMap::new() }
+    }
+}
+
+impl Reader {
+    pub fn new(files: Vec<Listed>, options: ReadOptions, runtime: &RuntimeEnv, watch: Arc<Watch>, stop: Stop) -> Self {
+        let bytes_read = watch.start_reading(files.iter().map(|file| file.size).sum());
+        Self { files, options, keeper: Keeper::new(runtime), stop, watch, bytes_read }
+    }
+
+    /// What `work` makes of each file and its number, in parallel. An error names its file.
+    pub fn each_file<'a, T: Send>(&'a self, work: impl Fn(usize, &'a Listed) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let blamed = |(number, file)| self.blame(file, unless_damaged(|| work(number, file)));
+        self.files.par_iter().enumerate().map(blamed).collect()
+    }
+
+    pub fn tell(&self, file: &Listed, notice: impl Display) {
+        self.watch.tell(&format!("{}: {}.", file.name.display(), self.with_own_function(notice.to_string())));
+    }
+
+    /// A sheet is read as CSV, whose advice names `read_csv`.
+    pub fn with_own_function(&self, advice: String) -> String {
+        if self.options.kind == Some(Kind::Xlsx) { advice.replace("read_csv(path", "read_xlsx(path") } else { advice }
+    }
+
+    pub fn blame<T>(&self, file: &Listed, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| {
+            cannot_read(&file.name, &DataFusionError::Execution(self.with_own_function(message(&error))))
+        })
+    }
+}
+
+/// Runs another library's decoder, which may panic on a damaged file.
+fn unless_damaged<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|panic| Err(damaged(&*panic)))
+}
+
+pub fn cannot_read(path: &std::path::Path, error: &DataFusionError) -> DataFusionError {
+    DataFusionError::Execution(format!("cannot read {}: {}", path.display(), message(error)))
+}

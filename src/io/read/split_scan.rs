@@ -1,0 +1,122 @@
+//! An equal share of the rows for each partition of a Parquet scan.
+//!
+//! DataFusion deals out whole row groups, so a file with one is decoded by one thread, and one with three keeps two
+//! threads busy for the time of four.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_outliers_kernels::numeric::sum::running_totals;
+use parquet::arrow::arrow_reader::RowSelection;
+
+use crate::exec::config::OutlierOptions;
+
+pub const SHARE_ROWS: &str = "share_rows_evenly";
+
+/// What a scan's file must carry to be shared.
+#[derive(Clone, Debug)]
+pub struct RowGroups(pub Arc<[RowGroup]>);
+
+#[derive(Clone, Copy, Debug)]
+pub struct RowGroup {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+impl RowGroups {
+    pub fn rows(&self) -> usize {
+        self.0.iter().map(|group| group.rows).sum()
+    }
+}
+
+#[derive(Debug)]
+pub struct ShareRows;
+
+impl PhysicalOptimizerRule for ShareRows {
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, config: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        let most_bytes = OutlierOptions::of(config).memory_limit / 4;
+        let share = |node: Arc<dyn ExecutionPlan>| {
+            let scan = node.downcast_ref::<DataSourceExec>().and_then(|scan| scan.data_source().downcast_ref());
+            Ok(match scan.and_then(|scan| shared(scan, most_bytes)) {
+                Some(scan) => Transformed::yes(DataSourceExec::from_data_source(scan) as _),
+                None => Transformed::no(node),
+            })
+        };
+        plan.transform_up(share).data()
+    }
+
+    fn name(&self) -> &str {
+        SHARE_ROWS
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// Each of the scan's files once, in order.
+pub fn files_of(scan: &FileScanConfig) -> impl Iterator<Item = &PartitionedFile> {
+    let starts_file = |part: &&PartitionedFile| part.range.as_ref().is_none_or(|range| range.start == 0);
+    scan.file_groups.iter().flat_map(FileGroup::iter).filter(starts_file)
+}
+
+/// Everyone who shares a row group needs all its bytes. Even if each read a copy, those would fit in `most_bytes`.
+fn shared(scan: &FileScanConfig, most_bytes: usize) -> Option<FileScanConfig> {
+    let partitions = scan.file_groups.len();
+    (partitions > 1 && scan.limit.is_none() && scan.output_ordering.is_empty()).then_some(())?;
+    let files: Vec<(&PartitionedFile, &RowGroups)> =
+        files_of(scan).map(|file| Some((file, file.extension()?))).collect::<Option<_>>()?;
+    let groups: Vec<RowGroup> = files.iter().flat_map(|(_, groups)| groups.0.iter().copied()).collect();
+    let borders = borders(&groups, partitions, most_bytes / partitions)?;
+    let share = |share: &[usize]| {
+        let ends = running_totals(files.iter().map(|(_, groups)| groups.rows()));
+        let parts = files.iter().zip(ends).filter_map(|((file, groups), end)| {
+            let (rows, start) = (groups.rows(), end - groups.rows());
+            part(file, share[0].saturating_sub(start)..share[1].saturating_sub(start).min(rows), rows)
+        });
+        FileGroup::new(parts.collect())
+    };
+    let mut scan = scan.clone();
+    scan.file_groups = borders.windows(2).map(share).collect();
+    Some(scan)
+}
+
+/// The rows at which the shares begin, and then the last one's end. `None` if there are no rows.
+fn borders(groups: &[RowGroup], shares: usize, most_bytes: usize) -> Option<Vec<usize>> {
+    let ends: Vec<usize> = running_totals(groups.iter().map(|group| group.rows)).collect();
+    let rows = *ends.last().filter(|&&rows| rows > 0)?;
+    let border = |share: usize| {
+        let even = (rows as u128 * share as u128 / shares as u128) as usize;
+        let place = ends.partition_point(|&end| end < even);
+        let (start, end) = (ends[place] - groups[place].rows, ends[place]);
+        let nearest = if even - start < end - even { start } else { end };
+        let is_worth_it = nearest.abs_diff(even) > rows / shares / 10 && groups[place].bytes <= most_bytes;
+        if is_worth_it { even } else { nearest }
+    };
+    Some((0..=shares).map(border).collect())
+}
+
+fn part(file: &PartitionedFile, wanted: Range<usize>, rows: usize) -> Option<PartitionedFile> {
+    let mut part = (!wanted.is_empty()).then(|| file.clone())?;
+    part.range = None;
+    if wanted.len() == rows {
+        return Some(part);
+    }
+    // No row group begins in the first byte, so this leaves out none, and tells `files_of` that it is a later part.
+    let part = part.with_range(i64::from(wanted.start > 0), file.object_meta.size as i64);
+    Some(
+        part.with_extension(ParquetRowSelection::new(RowSelection::from_consecutive_ranges(
+            [wanted].into_iter(),
+            rows,
+        ))),
+    )
+}

@@ -1,0 +1,132 @@
+//! The local file system, with column chunks read by the thread that decodes them.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::SystemTime;
+use std::{fmt, io};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use datafusion::object_store::local::LocalFileSystem;
+use datafusion::object_store::path::Path;
+use datafusion::object_store::{
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+};
+use futures::stream::BoxStream;
+
+use crate::common::helpers::locked;
+
+/// The default store zeroes each buffer, and fills it on a further thread that competes for the
+/// same cores. Here a scan has nothing else to do while it waits, so it reads for itself.
+#[derive(Debug, Default)]
+pub struct DirectFiles {
+    files: LocalFileSystem,
+    /// Those that somebody holds, so that the threads that share a row group read and keep it once.
+    chunks: Mutex<HashMap<Place, Weak<Chunk>>>,
+}
+
+/// Some bytes of a file, as it was at its last change and with its size then.
+type Place = (Path, SystemTime, u64, Range<u64>);
+
+/// Empty until somebody has read it.
+type Chunk = Mutex<Option<Bytes>>;
+
+struct Held {
+    bytes: Bytes,
+    _chunk: Arc<Chunk>,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl DirectFiles {
+    fn read_ranges(&self, mut file: &File, location: &Path, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+        let about = file.metadata()?;
+        let mut chunks = Vec::new();
+        {
+            let mut known = locked(&self.chunks);
+            known.retain(|_, chunk| chunk.strong_count() > 0);
+            for range in ranges {
+                let known = known.entry((location.clone(), about.modified()?, about.len(), range.clone())).or_default();
+                let chunk = known.upgrade().unwrap_or_default();
+                *known = Arc::downgrade(&chunk);
+                chunks.push((chunk, range));
+            }
+        }
+        let mut fill = |chunk: &mut Option<Bytes>, range: &Range<u64>| {
+            if chunk.is_none() {
+                let length = range.end.min(about.len()).saturating_sub(range.start);
+                let mut bytes = Vec::with_capacity(length as usize);
+                file.seek(SeekFrom::Start(range.start))?;
+                file.take(length).read_to_end(&mut bytes)?;
+                *chunk = Some(bytes.into());
+            }
+            io::Result::Ok(chunk.clone().unwrap_or_default())
+        };
+        // First those that no other thread is at.
+        for (chunk, range) in &chunks {
+            chunk.try_lock().ok().map(|mut chunk| fill(&mut chunk, range)).transpose()?;
+        }
+        let held = |(chunk, range): (Arc<Chunk>, _)| {
+            let bytes = fill(&mut locked(&chunk), range)?;
+            Ok(Bytes::from_owner(Held { bytes, _chunk: chunk }))
+        };
+        chunks.into_iter().map(held).collect()
+    }
+}
+
+impl fmt::Display for DirectFiles {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.files.fmt(f)
+    }
+}
+
+#[async_trait]
+impl ObjectStore for DirectFiles {
+    async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let path = self.files.path_to_filesystem(location)?;
+        File::open(&path).and_then(|file| self.read_ranges(&file, location, ranges)).map_err(|error| Error::Generic {
+            store: "local file",
+            source: format!("{}: {error}", path.display()).into(),
+        })
+    }
+
+    async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        self.files.get_opts(location, options).await
+    }
+
+    async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        self.files.put_opts(location, payload, options).await
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        location: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        self.files.put_multipart_opts(location, options).await
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.files.copy_opts(from, to, options).await
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.files.list_with_delimiter(prefix).await
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.files.list(prefix)
+    }
+
+    fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+        self.files.delete_stream(locations)
+    }
+}

@@ -1,0 +1,201 @@
+//! Writing rows in their order, so that a failure leaves the old output whole.
+
+mod arrow_file;
+mod atomic_output;
+pub mod copy_options;
+mod folder;
+mod formulas;
+mod lineage;
+mod out_of_range_dates;
+mod output;
+mod parquet;
+pub mod print;
+mod reopening_file;
+mod replace;
+pub mod target;
+mod text;
+mod xlsx;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
+use datafusion_outliers_kernels::cancel::Stop;
+use futures::TryStreamExt;
+use futures::future::try_join_all;
+
+use super::config::default_config;
+use super::file_format::Kind;
+use super::progress::Watch;
+use super::read::listing::list;
+use super::read::options::ReadOptions;
+use super::read::reader::Reader;
+use crate::common::message::message;
+use crate::common::threads::finished;
+use crate::exec::order::in_order;
+use crate::planner::validate::NO_COLUMNS;
+use atomic_output::Draft;
+use lineage::lineage;
+use output::Output;
+use parquet::splice::Splice;
+pub use print::print;
+use target::Target;
+
+/// For a Parquet file most of whose columns can be copied, a plan of just the others.
+pub struct Shortcut {
+    splice: Splice,
+    pub plan: Arc<dyn ExecutionPlan>,
+}
+
+impl Shortcut {
+    /// `plan` is that of `rows`. Whoever sets options for Parquet gets them in all columns.
+    pub async fn find(rows: DataFrame, plan: &Arc<dyn ExecutionPlan>, target: &Target) -> Result<Option<Self>> {
+        if target.kind != Kind::Parquet || !target.partition_by.is_empty() {
+            return Ok(None);
+        }
+        let usual = default_config().options().execution.parquet.clone();
+        let options = target.parquet_options(&rows.task_ctx());
+        let is_usual = !target.has_parquet_options
+            && options.global.max_row_group_bytes.is_none()
+            && options.global.compression == usual.compression
+            && options.global.max_row_group_size == usual.max_row_group_size
+            && parquet::properties::leaves_pages_open(&options);
+        let Some(whole) = lineage(plan).filter(|_| is_usual) else { return Ok(None) };
+        let Some(splice) = Splice::new(&whole, &plan.schema()) else { return Ok(None) };
+        let column = |&place: &usize| Expr::from(rows.schema().qualified_field(place));
+        let computed: Vec<Expr> = splice.computed.iter().map(column).collect();
+        let plan = rows.select(computed)?.create_physical_plan().await?;
+        Ok(lineage(&plan).filter(|narrow| narrow.files == whole.files).map(|_| Self { splice, plan }))
+    }
+}
+
+pub async fn write(
+    plan: &Arc<dyn ExecutionPlan>,
+    shortcut: Option<Shortcut>,
+    context: Arc<TaskContext>,
+    target: &Target,
+    watch: &Watch,
+) -> Result<u64> {
+    let (schema, mut names) = (plan.schema(), HashSet::new());
+    if schema.fields().is_empty() {
+        return exec_err!("{NO_COLUMNS}");
+    }
+    if let Some(repeated) = schema
+        .fields()
+        .iter()
+        .find(|field| !names.insert(field.name()) && !matches!(target.kind.family(), Kind::Csv | Kind::Xlsx))
+    {
+        return exec_err!(
+            "two columns are named {}, and a file keeps only one of them. Rename one with AS",
+            repeated.name()
+        );
+    }
+    let written = async {
+        let draft = Draft::beside(&target.path, target.is_folder)?;
+        let path = if target.is_folder { draft.path.join(folder::part_name(target)) } else { draft.path.clone() };
+        let rows = if let Some(Shortcut { splice, plan: narrow }) = shortcut {
+            let mut output = Output::new(path, target, plan.schema(), &context, true)?;
+            let rows = output.splice(&splice, in_order(&narrow, Arc::clone(&context))?).await?;
+            output.finish(Vec::new()).await.map(|()| rows)?
+        } else if target.is_folder && !target.partition_by.is_empty() {
+            folder::write(in_order(plan, Arc::clone(&context))?, &draft.path, target, &context).await?
+        } else {
+            write_file(plan, Arc::clone(&context), target, path, &draft).await?
+        };
+        if rows == 0 && target.is_folder && target.partition_by.is_empty() {
+            replace::renumber(&draft.path.join(folder::part_name(target)), 0)?;
+        }
+        draft.sync()?;
+        if target.is_folder {
+            publish_folder(draft, target, &context, watch).await?
+        } else {
+            draft.publish()?
+        }
+        target.formulas.iter().for_each(|formulas| formulas.tell(watch));
+        Ok(rows)
+    };
+    written.await.map_err(|error: DataFusionError| {
+        exec_datafusion_err!("cannot write {}: {}", target.path.display(), message(&error))
+    })
+}
+
+async fn publish_folder(draft: Draft, target: &Target, context: &TaskContext, watch: &Watch) -> Result<()> {
+    let _lock = draft.lock_target().await?;
+    let merged = replace::merge(&draft.path, &draft.target, target.mode)?;
+    let columns = |path: &Path| {
+        let (mut files, kind) = list(path, Some(target.kind))?;
+        for file in &mut files {
+            file.name = file.name.strip_prefix(&draft.path).unwrap_or(&file.name).into();
+        }
+        let reader =
+            Reader::new(files, ReadOptions::default(), &context.runtime_env(), Arc::default(), Stop::default());
+        let schema = reader.open(kind).map(|opened| opened.table.schema());
+        let names = schema.map(|schema| schema.fields().iter().map(|field| field.name().to_lowercase()).collect());
+        names.map_err(|error| exec_datafusion_err!("the new rows do not go with those that stay: {}", message(&error)))
+    };
+    if let Some([old, new]) = &merged.old_and_new {
+        let (old, new): (HashSet<String>, HashSet<String>) = (columns(old)?, columns(new)?);
+        let mut keys = target.partition_by.iter().map(|key| key.trim_matches('"').to_lowercase());
+        if old.is_disjoint(&new) || keys.any(|key| old.contains(&key) != new.contains(&key)) {
+            return exec_err!(
+                "the new rows do not go with those that stay: their files have other columns. Write both with the same \
+                 header and execution.keep_partition_by_columns"
+            );
+        }
+        // A column that is text in the old files and a number in the new ones would make the whole folder unreadable.
+        if !target.kind.is_text() {
+            columns(&draft.path)?;
+        }
+    }
+    draft.publish()?;
+    merged.summary.iter().for_each(|summary| watch.tell(&format!("{}: {summary}.", target.path.display())));
+    Ok(())
+}
+
+#[cfg(feature = "report")]
+pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+    let written = Draft::beside(path, false).and_then(|draft| {
+        std::fs::write(&draft.path, bytes).and_then(|()| draft.sync()).and_then(|()| draft.publish())
+    });
+    written.map_err(|error| exec_datafusion_err!("cannot write {}: {error}", path.display()))
+}
+
+/// Each partition is computed and encoded into a file of its own, and those are then joined.
+async fn write_file(
+    plan: &Arc<dyn ExecutionPlan>,
+    context: Arc<TaskContext>,
+    target: &Target,
+    path: PathBuf,
+    draft: &Draft,
+) -> Result<u64> {
+    let mut partitions = match Output::can_append(target) {
+        true => execute_stream_partitioned(Arc::clone(plan), Arc::clone(&context))?,
+        false => vec![in_order(plan, Arc::clone(&context))?],
+    };
+    if partitions.is_empty() {
+        partitions.push(in_order(plan, Arc::clone(&context))?);
+    }
+    let mut tasks = Vec::new();
+    for (number, mut batches) in partitions.into_iter().enumerate() {
+        let path = if number == 0 { path.clone() } else { draft.scratch(number) };
+        let mut output = Output::new(path, target, plan.schema(), &context, number == 0)?;
+        tasks.push(finished(SpawnedTask::spawn(async move {
+            let mut rows = 0;
+            while let Some(batch) = batches.try_next().await? {
+                rows += batch.num_rows() as u64;
+                output.write(batch).await?;
+            }
+            output.pause().await?;
+            Ok((output, rows))
+        })));
+    }
+    let (mut outputs, rows): (Vec<Output>, Vec<u64>) = try_join_all(tasks).await?.into_iter().unzip();
+    outputs.remove(0).finish(outputs).await?;
+    Ok(rows.into_iter().sum())
+}

@@ -1,0 +1,207 @@
+//! The writer of one Parquet file, which encodes the columns of a row group in parallel.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::concat_batches;
+use arrow::datatypes::Schema;
+use datafusion::common::config::TableParquetOptions;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result};
+use parquet::arrow::add_encoded_arrow_schema_to_metadata;
+use parquet::bloom_filter::Sbbf;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::column::Column;
+use super::encodings;
+use super::properties::{leaves_pages_open, writer_properties};
+use super::schema::{StoredColumn, StoredSchema};
+use crate::common::spill::size_of_arrays;
+use crate::common::threads::finished;
+use crate::io::write::reopening_file::Appended;
+
+/// Of encoded pages, which are held until their row group is complete.
+pub const MOST_BYTES_A_GROUP: usize = 128 << 20;
+pub const ROWS_A_PAGE: std::ops::Range<usize> = 4096..1 << 15;
+pub const FEWEST_CELLS_A_TASK: usize = 1 << 14;
+
+pub struct ParquetWriter {
+    pub file: SerializedFileWriter<Appended>,
+    /// Whether each row group chooses its encodings, since the user has named none.
+    chooses_encodings: bool,
+    stored: Vec<StoredColumn>,
+    /// The places of the columns that batches bring, which are all unless the file is spliced.
+    pub encoded: Vec<usize>,
+    /// Those of the open row group.
+    pub columns: Vec<Column>,
+    /// Which columns have outgrown a dictionary.
+    has_many_values: Vec<bool>,
+    /// Too few rows for a page.
+    waiting: Vec<RecordBatch>,
+    rows: usize,
+    most_rows: usize,
+    /// The limit of a row group, if the user gave one.
+    max_bytes: Option<usize>,
+    threads: usize,
+}
+
+impl ParquetWriter {
+    pub fn new(out: Appended, schema: &Schema, options: &TableParquetOptions, threads: usize) -> Result<Self> {
+        let stored = StoredSchema::new(schema)?;
+        let mut properties = writer_properties(options, &stored)?;
+        let most_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX);
+        let max_bytes = properties.max_row_group_bytes();
+        if !options.global.skip_arrow_metadata {
+            add_encoded_arrow_schema_to_metadata(&stored.arrow, &mut properties);
+        }
+        let file = SerializedFileWriter::new(out, stored.parquet.root_schema_ptr(), Arc::new(properties))?;
+        let chooses_encodings = leaves_pages_open(options);
+        let (columns, waiting, has_many_values) = (Vec::new(), Vec::new(), vec![false; schema.fields().len()]);
+        let encoded = (0..schema.fields().len()).collect();
+        Ok(Self {
+            file,
+            chooses_encodings,
+            encoded,
+            stored: stored.columns,
+            columns,
+            has_many_values,
+            waiting,
+            rows: 0,
+            most_rows,
+            max_bytes,
+            threads,
+        })
+    }
+
+    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.waiting.push(batch);
+        if self.waiting.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_A_PAGE.start
+            || self.waiting.len() > 256
+        {
+            self.write_waiting().await?;
+        }
+        Ok(())
+    }
+
+    async fn write_waiting(&mut self) -> Result<()> {
+        let mut batch = match &std::mem::take(&mut self.waiting)[..] {
+            [] => return Ok(()),
+            [one] => one.clone(),
+            several => concat_batches(several[0].schema_ref(), several)?,
+        };
+        while batch.num_rows() > 0 {
+            let rows = batch.num_rows().min(self.most_rows - self.rows).min(ROWS_A_PAGE.end);
+            let Some(rows) = self.rows_within_max_bytes(&batch.slice(0, rows))? else {
+                self.end_row_group()?;
+                continue;
+            };
+            self.encode(&batch.slice(0, rows)).await?;
+            batch = batch.slice(rows, batch.num_rows() - rows);
+            self.rows += rows;
+            let is_large = self.rows == self.most_rows || self.bytes() > self.max_bytes.unwrap_or(MOST_BYTES_A_GROUP);
+            if is_large || self.columns.iter().any(Column::has_full_dictionary) {
+                self.end_row_group()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.columns.iter().map(Column::bytes).sum()
+    }
+
+    /// How many rows of `batch` the open row group is sure to have room for, going by their size before encoding. Gives
+    /// `None` if it is nearly full.
+    fn rows_within_max_bytes(&self, batch: &RecordBatch) -> Result<Option<usize>> {
+        let Some(max_bytes) = self.max_bytes else { return Ok(Some(batch.num_rows())) };
+        let room = max_bytes.saturating_sub(self.bytes());
+        let rows = room / size_of_arrays(batch.columns())?.div_ceil(batch.num_rows()).max(1);
+        let is_full = self.rows > 0 && (rows == 0 || room < max_bytes / 8);
+        Ok((!is_full).then(|| rows.clamp(1, batch.num_rows())))
+    }
+
+    pub async fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
+        for (&place, first) in self.encoded.iter().zip(batch.columns()).skip(self.columns.len()) {
+            let has_dictionary = self
+                .chooses_encodings
+                .then(|| Ok::<_, DataFusionError>(!self.has_many_values[place] && encodings::suits_dictionary(first)?));
+            self.columns.push(Column::new(&self.stored[place], self.file.properties(), has_dictionary.transpose()?)?);
+        }
+        let count = (batch.num_rows() * batch.num_columns() / FEWEST_CELLS_A_TASK).clamp(1, self.threads);
+        let mut work: Vec<_> = self.columns.drain(..).zip(batch.columns().iter().cloned()).collect();
+        let encoded = |share: Vec<(Column, ArrayRef)>| {
+            share
+                .into_iter()
+                .map(|(mut column, array)| column.write(&array).map(|()| column))
+                .collect::<Result<Vec<_>>>()
+        };
+        let spawn = |task: usize| {
+            let share = work.split_off(batch.num_columns() * task / count);
+            SpawnedTask::spawn(async move { encoded(share) })
+        };
+        let others: Vec<_> = (1..count).rev().map(spawn).collect();
+        self.columns = encoded(work)?;
+        for task in others.into_iter().rev() {
+            self.columns.extend(finished(task).await?);
+        }
+        Ok(())
+    }
+
+    fn end_row_group(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.rows) > 0 {
+            let mut group = self.file.next_row_group()?;
+            for (column, has_many_values) in self.columns.drain(..).zip(&mut self.has_many_values) {
+                *has_many_values |= column.has_full_dictionary();
+                column.append_to(&mut group, true)?;
+            }
+            group.close()?;
+        }
+        Ok(self.file.flush()?)
+    }
+
+    /// Writes all rows so far. `append` and `finish` need that.
+    pub async fn pause(&mut self) -> Result<()> {
+        self.write_waiting().await?;
+        self.end_row_group()
+    }
+
+    /// Copies the row groups of a finished file with the same columns, without decoding them.
+    pub fn append(&mut self, path: &Path, footer: &ParquetMetaData) -> Result<()> {
+        let source = File::open(path)?;
+        for (number, old) in footer.row_groups().iter().enumerate() {
+            let mut group = self.file.next_row_group()?;
+            for (place, chunk) in old.columns().iter().enumerate() {
+                let column_index = footer.column_index().map(|all| all[number][place].clone());
+                let closed = ColumnCloseResult {
+                    column_index: column_index.filter(|_| chunk.column_index_offset().is_some()),
+                    offset_index: footer.offset_index().map(|all| all[number][place].clone()),
+                    ..copy_of(old, place, &source)?
+                };
+                group.append_column(&source, closed)?;
+            }
+            group.close()?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Result<ParquetMetaData> {
+        Ok(self.file.finish()?)
+    }
+}
+
+/// What a footer must say of a column chunk that is copied, without its page indexes.
+pub fn copy_of(group: &RowGroupMetaData, leaf: usize, source: &File) -> Result<ColumnCloseResult> {
+    let chunk = group.column(leaf);
+    Ok(ColumnCloseResult {
+        bytes_written: chunk.compressed_size() as u64,
+        rows_written: group.num_rows() as u64,
+        metadata: chunk.clone(),
+        bloom_filter: Sbbf::read_from_column_chunk(chunk, source)?,
+        column_index: None,
+        offset_index: None,
+    })
+}

@@ -1,0 +1,76 @@
+//! Results for a person or a pipe to read.
+
+use std::io::Write;
+
+use arrow::array::RecordBatch;
+use arrow::csv::WriterBuilder;
+use arrow::util::pretty::pretty_format_batches_with_schema;
+use datafusion::common::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::TryStreamExt;
+
+use super::formulas::FormulaGuard;
+use super::out_of_range_dates::spelled_out;
+use super::text::{Syntax, TextWriter, as_text};
+use crate::common::message::visible;
+use crate::io::progress::Watch;
+
+/// How [`Session::print`](crate::Session::print) writes rows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    /// In aligned columns, with control characters spelled out.
+    Table {
+        /// Further rows are only counted.
+        most_rows: usize,
+    },
+    /// With a header, and an apostrophe before text that a spreadsheet would run as a formula.
+    Csv,
+    /// One array of objects.
+    Json,
+    /// An object on each line.
+    JsonLines,
+    /// A table in which every cell stays text.
+    Markdown,
+}
+
+pub async fn print(
+    mut batches: SendableRecordBatchStream,
+    format: Format,
+    threads: usize,
+    out: &mut (dyn Write + Send),
+    watch: &Watch,
+) -> Result<u64> {
+    let formulas = FormulaGuard::default();
+    let syntax = match format {
+        Format::Table { most_rows } => return table(batches, most_rows, out).await,
+        Format::Csv => Syntax::Delimited(Box::new(WriterBuilder::new()), Some(formulas.clone())),
+        Format::Json => Syntax::JsonArray,
+        Format::JsonLines => Syntax::JsonLines,
+        Format::Markdown => Syntax::Markdown,
+    };
+    let (mut writer, mut rows) = (TextWriter::new(out, syntax, None, batches.schema(), true, threads), 0);
+    while let Some(batch) = batches.try_next().await? {
+        rows += batch.num_rows() as u64;
+        writer.write(batch).await?;
+    }
+    writer.finish().await?;
+    formulas.tell(watch);
+    Ok(rows)
+}
+
+async fn table(mut batches: SendableRecordBatchStream, most_rows: usize, out: &mut (dyn Write + Send)) -> Result<u64> {
+    let (mut shown, mut rows) = (vec![as_text(&RecordBatch::new_empty(batches.schema()), |_| true, visible)?], 0);
+    while let Some(batch) = batches.try_next().await? {
+        if rows < most_rows {
+            shown.push(as_text(
+                &spelled_out(&batch.slice(0, batch.num_rows().min(most_rows - rows)))?,
+                |_| true,
+                visible,
+            )?);
+        }
+        rows += batch.num_rows();
+    }
+    writeln!(out, "{}", pretty_format_batches_with_schema(shown[0].schema(), &shown)?)?;
+    out.flush()?;
+    Ok(rows as u64)
+}

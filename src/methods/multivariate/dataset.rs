@@ -1,0 +1,94 @@
+//! What a detector may ask about rows that need not be in memory.
+
+use std::any::type_name;
+
+use datafusion_outliers_kernels::cancel::{Stop, Stopped};
+use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::numeric::decimal::Number;
+use datafusion_outliers_kernels::numeric::scalar::Span;
+use datafusion_outliers_kernels::numeric::sum::Total;
+use datafusion_outliers_kernels::sampling::hash_order::spread;
+use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts, QUARTILES};
+use datafusion_outliers_kernels::stats::profile::Profile;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub type ScoreQuestion<'a> = &'a dyn Fn(&mut dyn Facts) -> Asked<Span>;
+
+/// One group's rows, at least one.
+pub trait Population {
+    fn count(&self) -> usize;
+
+    fn profiles(&self) -> &[Profile];
+
+    fn stop(&self) -> &Stop;
+
+    /// The rows at some places of the shuffle, the only order that a method may sample in.
+    fn at(&self, places: &[usize]) -> Result<Points, Stopped>;
+
+    /// Over all rows.
+    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Stopped>;
+
+    /// Every row's score by `probe`, or none if they cannot be held.
+    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Stopped>;
+
+    /// `scores` are what `score` gave last. Infinity counts as the largest double.
+    fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Span, Stopped>;
+}
+
+impl dyn Population + '_ {
+    /// At most `most` rows, evenly spread.
+    pub fn sample(&self, most: usize) -> Result<Points, Stopped> {
+        self.at(&spread(most, self.count()))
+    }
+
+    pub fn quantile(&self, scores: &[f64], probability: Number) -> Result<f64, Stopped> {
+        Ok(self.about_scores(scores, &|facts| facts.quantiles([probability; 2]))?.lower.float())
+    }
+
+    pub fn far_fence(&self, scores: &[f64]) -> Result<f64, Stopped> {
+        self.about_scores(scores, &|facts| facts.quantiles(QUARTILES))
+            .map(datafusion_outliers_kernels::stats::profile::far_fence_of)
+    }
+
+    /// What each column is multiplied by so that `unit` of it becomes 1.
+    pub fn weights(&self, unit: impl Fn(&Profile) -> f64) -> Vec<f64> {
+        let weight =
+            |profile| Some(unit(profile)).filter(|&unit| unit > 0.0).map_or(1.0, |unit| (1.0 / unit).min(f64::MAX));
+        self.profiles().iter().map(weight).collect()
+    }
+}
+
+/// Something that a fit computes from the rows. It may be sent to where they are, and run on each batch.
+pub trait RowFunction: Sync {
+    /// A score for each row, for [`Population::score`].
+    fn scores(&self, _rows: &Points, _: &Stop) -> Result<Vec<f64>, Stopped> {
+        Ok(Vec::new())
+    }
+
+    /// Totals over the rows, for [`Population::sums`].
+    fn sums(&self, _rows: &Points, _: &Stop) -> Result<Vec<Total>, Stopped> {
+        Ok(Vec::new())
+    }
+}
+
+/// A [`RowFunction`] that can be turned into bytes, which is any that serde can serialise.
+pub trait Portable: RowFunction {
+    fn to_bytes(&self) -> postcard::Result<Vec<u8>>;
+}
+
+impl<F: RowFunction + Serialize> Portable for F {
+    fn to_bytes(&self) -> postcard::Result<Vec<u8>> {
+        // The bytes travel only between processes of one build, which agree on the names of types.
+        postcard::to_allocvec(&(type_name::<F>(), self))
+    }
+}
+
+/// Reads the bytes of a [`Portable`], if they are of its type.
+pub type Decoder = fn(&[u8]) -> Option<Box<dyn RowFunction>>;
+
+/// The [`Decoder`] of `F`.
+pub fn decode<F: RowFunction + DeserializeOwned + 'static>(bytes: &[u8]) -> Option<Box<dyn RowFunction>> {
+    let (_, rest) = postcard::take_from_bytes::<&str>(bytes).ok().filter(|(name, _)| *name == type_name::<F>())?;
+    Some(Box::new(postcard::from_bytes::<F>(rest).ok()?))
+}

@@ -1,0 +1,116 @@
+//! ECOD (Li and others, 2022): how far out in each column's empirical distribution a row lies.
+
+use datafusion_outliers_kernels::cancel::{Stop, Stopped};
+use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::numeric::moments::sum_of_cubes;
+use datafusion_outliers_kernels::numeric::native::Value;
+use datafusion_outliers_kernels::numeric::scalar::Real;
+use datafusion_outliers_kernels::rolling::sort::{Order, sortable};
+use datafusion_outliers_kernels::stats::profile::Profile;
+use rayon::prelude::*;
+
+use super::auto_threshold;
+use super::auto_threshold::Ranker;
+use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, Training, one_cut_at_most};
+use crate::format::{detectors, stored_as};
+use crate::methods::method::{Kind, Method};
+use crate::methods::values::OptionValues;
+
+pub static METHOD: Method = Method {
+    name: "ecod",
+    outlier_is: "far out in the tails of its columns",
+    options: &[&THRESHOLD, &CONTAMINATION],
+    check: one_cut_at_most,
+    kind: Kind::Detector {
+        score_is: "The sum over the columns of minus the logarithm of the row's tail probability.",
+        train: Train::Held(train),
+        load: auto_threshold::load::<Ecod>,
+    },
+};
+
+struct Ecod(Vec<Column>);
+
+struct Column {
+    sorted: Vec<f64>,
+    /// Without any skew, PyOD counts both tails of a value and not the thinner one.
+    is_symmetric: bool,
+}
+
+/// For a value that so many are at most, and so many at least.
+#[inline(always)]
+fn surprise(is_symmetric: bool, at_most: usize, at_least: usize, of_tail: impl Fn(usize) -> f64) -> f64 {
+    if is_symmetric { of_tail(at_most) + of_tail(at_least) } else { of_tail(at_most.min(at_least)) }
+}
+
+/// A new value beyond all known ones counts as half of one.
+fn tail_surprise(tail: usize, count: usize) -> f64 {
+    -((tail as f64).max(0.5) / count as f64).ln()
+}
+
+fn train(_: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
+    let Training { points, stop, ref profiles, .. } = *training;
+    let of_tails: Vec<f64> = (0..points.len() + 1)
+        .into_par_iter()
+        .with_min_len(4096)
+        .map(|tail| tail_surprise(tail, points.len()))
+        .collect();
+    let together = rayon::current_num_threads();
+    let fit = |(values, profile): (&Vec<f64>, &Profile)| {
+        stop.check()?;
+        let keys = values.iter().map(|&value| sortable(value - profile.median)).collect();
+        let order =
+            Order::by(keys, together.div_ceil(points.width()), |a, b| values[a as usize].order(&values[b as usize]));
+        let (count, is_symmetric) = (values.len(), is_symmetric(values, profile));
+        let of_ties = |below: usize, at_most| surprise(is_symmetric, at_most, count - below, |tail| of_tails[tail]);
+        let mut sorted: Vec<f64> = (0..count).map(|below| of_ties(below, below + 1)).collect();
+        order.ties.iter().for_each(|ties| sorted[ties.clone()].fill(of_ties(ties.start, ties.end)));
+        // Each value trades places with its surprise, which makes one cache miss of two.
+        let mut slots = values.clone();
+        sorted
+            .iter_mut()
+            .zip(&order.rows)
+            .for_each(|(surprise, &row)| std::mem::swap(surprise, &mut slots[row as usize]));
+        Ok((Column { sorted, is_symmetric }, slots))
+    };
+    // As many columns at a time as there are threads: their surprises are added in order, and dropped.
+    let (mut columns, mut scores) = (Vec::new(), vec![0.0; points.len()]);
+    for (values, profiles) in points.columns.chunks(together).zip(profiles.chunks(together)) {
+        for fitted in values.par_iter().zip(profiles).map(fit).collect::<Vec<_>>() {
+            let (column, surprises) = fitted?;
+            scores.iter_mut().zip(surprises).for_each(|(score, surprise)| *score += surprise);
+            columns.push(column);
+        }
+    }
+    auto_threshold::trained(Ecod(columns), scores, f64::INFINITY, training)
+}
+
+fn is_symmetric(values: &[f64], profile: &Profile) -> bool {
+    (sum_of_cubes(values, Real::Float(profile.mean), profile.deviation) / values.len() as f64).abs() < 1e-12
+}
+
+impl Ranker for Ecod {
+    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        let score = |row: usize| {
+            stop.check()?;
+            let surprises = rows.row(row).zip(&self.0).map(|(value, column)| {
+                let below = column.sorted.partition_point(|&other| other < value);
+                let ties = if column.sorted.get(below) == Some(&value) {
+                    column.sorted[below..].partition_point(|&other| other <= value)
+                } else {
+                    0
+                };
+                let count = column.sorted.len();
+                surprise(column.is_symmetric, below + ties, count - below, |tail| tail_surprise(tail, count))
+            });
+            Ok(surprises.fold(0.0, |score, surprise| score + surprise))
+        };
+        (0..rows.len()).into_par_iter().with_min_len(1024).map(score).collect()
+    }
+
+    fn is_sound(&self, width: usize) -> bool {
+        self.0.len() == width && self.0.iter().all(|column| !column.sorted.is_empty())
+    }
+}
+
+stored_as!(Ecod => detectors::Ecod { 0 => columns });
+stored_as!(Column => detectors::EcodColumn { sorted => sorted, is_symmetric => is_symmetric });

@@ -1,0 +1,193 @@
+//! The default for several columns: three measures of distance, of which the most alarmed decides.
+//!
+//! Each covers a way of being an outlier that the others miss. A row can be far from the dense
+//! core of the data, even as one of a cluster of outliers. It can be in an empty spot once the
+//! columns' correlations are taken out. Or one of its many cells can be extreme.
+
+use datafusion_outliers_kernels::cancel::{Stop, Stopped};
+use datafusion_outliers_kernels::covariance::ldl::Ellipsoid;
+use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::neighbors::index::Places;
+use datafusion_outliers_kernels::numeric::moments::Moments;
+use datafusion_outliers_kernels::stats::profile::{Profile, ask};
+
+use super::auto_threshold;
+use super::auto_threshold::Ranker;
+use super::detector::{CONTAMINATION, Detector, Expectation, THRESHOLD, Train, Trained, Training, one_cut_at_most};
+use super::knn::GAP;
+use super::mahalanobis::{Frame, Mahalanobis};
+use crate::format::{detectors, stored_as};
+use crate::methods::method::{Kind, Method};
+use crate::methods::values::OptionValues;
+
+pub static METHOD: Method = Method {
+    name: "ensemble",
+    outlier_is: "far from the core of the data, off its correlations, or extreme in one column",
+    options: &[&THRESHOLD, &CONTAMINATION],
+    check: one_cut_at_most,
+    kind: Kind::Detector {
+        score_is: "The largest of three distances, each in deviations above what is usual for it.",
+        train: Train::Held(train),
+        load: auto_threshold::load::<Ensemble>,
+    },
+};
+
+/// Rows are compared with a sample of this size, which keeps the time linear.
+const SAMPLE: usize = 2048;
+/// The share of a column at each end that has no say in its scale.
+const CLIPPED: f64 = 0.002;
+/// The share of the sample, by distance to the nearest fifth of it, that forms the core.
+const CORE: f64 = 0.6;
+/// The single cell is for gross errors only, and would otherwise outvote the others in every long tail.
+const CELL_HANDICAP: f64 = 3.0;
+
+struct Ensemble {
+    members: Members,
+    /// For each member, the distance that scores 0, and the deviation of its distances in the sample.
+    usual: Vec<(f64, f64)>,
+}
+
+struct Members {
+    /// In units of each column's range.
+    core: Company,
+    /// The cell is measured in this frame. The ellipsoid whitens the rows for `local`.
+    shape: Mahalanobis,
+    /// Needs three rows for each column.
+    local: Option<Company>,
+}
+
+/// The mean distance to the nearest rows of a sample.
+struct Company {
+    places: Places,
+    neighbours: u32,
+}
+
+impl Company {
+    fn new(sample: &Points, weights: Vec<f64>, share: f64) -> Self {
+        let neighbours = ((share * sample.len() as f64).ceil() as usize).max(3).min(sample.len() - 1);
+        Self { places: Places::of(sample, weights).0, neighbours: neighbours as u32 }
+    }
+
+    /// The very nearest is skipped, so that a row gains nothing from being in the sample.
+    fn distances(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        let (places, neighbours) = (&self.places, self.neighbours as usize);
+        places.for_rows(rows, |queries| {
+            places.nearest(queries, neighbours + 1, stop, |_, nearest| {
+                let copies = |place: u32| places.locations.counts[place as usize] as usize;
+                let each_row = nearest
+                    .iter()
+                    .flat_map(|near| std::iter::repeat_n(places.distance(near.squared), copies(near.place)));
+                each_row.skip(neighbours.min(1)).take(neighbours.max(1)).sum::<f64>() / neighbours.max(1) as f64
+            })
+        })
+    }
+}
+
+fn train(_: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
+    let Training { points, stop, .. } = *training;
+    let shuffled = points.select(&training.shuffle().order().rows);
+    let clipped =
+        Points { columns: shuffled.each_column(|_, values| clip(values, stop)).into_iter().collect::<Result<_, _>>()? };
+    drop(shuffled);
+    let inner = Training::new(&clipped, stop)?;
+    let unit = |profile: &Profile, spread: f64| if spread > 0.0 { spread } else { profile.median.abs() };
+    let sample = training.as_population().sample(SAMPLE)?;
+
+    let by_range = inner.as_population().weights(|profile| unit(profile, profile.max - profile.min));
+    let loneliness = Company::new(&sample, by_range.clone(), 0.2).distances(&sample, stop)?;
+    // With some slack, so that rounding cannot part rows that are equally central.
+    let limit = ascending(&loneliness)[(CORE * sample.len() as f64).ceil() as usize - 1] * (1.0 + 1e-6) + 1e-6;
+    let central: Vec<u32> = (0..sample.len() as u32).filter(|&row| loneliness[row as usize] <= limit).collect();
+    let core = Company::new(&sample.select(&central), by_range, 0.02);
+
+    let origins = inner.profiles.iter().map(|profile| profile.median).collect();
+    let frame = Frame { origins, weights: inner.as_population().weights(|profile| unit(profile, profile.deviation)) };
+    let varying = inner.profiles.iter().filter(|profile| profile.deviation > 0.0).count();
+    let (ellipsoid, local) = if varying > 0 && points.len() >= 3 * varying {
+        let ellipsoid =
+            Ellipsoid::fit(&frame.standardise(&clipped), &(0..points.len() as u32).collect::<Vec<_>>(), 1e-6, stop)?;
+        let whitened = ellipsoid.whiten(&frame.standardise(&sample), stop)?;
+        (ellipsoid, Some(Company::new(&whitened, vec![1.0; points.width()], 0.01)))
+    } else {
+        (Ellipsoid::sphere(points.width()), None)
+    };
+
+    let members = Members { core, shape: Mahalanobis { frame, ellipsoid }, local };
+    let mut usual: Vec<(f64, f64)> =
+        members.distances(&sample, stop)?.iter().map(|distances| usual(distances)).collect();
+    usual[0].0 += CELL_HANDICAP * usual[0].1;
+    // Rows on a lattice all have the same distances, which makes a high score of any gap.
+    let a_real_gap = usual.get(2).map_or(0.0, |(_, deviation)| GAP / deviation);
+    let ensemble = Ensemble { members, usual };
+    let scores = ensemble.score(points, stop)?;
+    // A row just off a tight line is near others in every column, so its score must speak for it.
+    // Normal data has longer tails of scores in few columns, and noisier ones in few rows.
+    let certain_score = 6.0 + 14.0 / points.width() as f64 + 1000.0 / (points.len() as f64).powf(1.5);
+    auto_threshold::trained(ensemble, scores, certain_score.max(a_real_gap), training)
+}
+
+/// The values with the farthest few at each end pulled in, unless that would leave them all equal.
+fn clip(values: &[f64], stop: &Stop) -> Result<Vec<f64>, Stopped> {
+    let cut = if values.len() < 5 { 0 } else { (CLIPPED * values.len() as f64).ceil() as u64 };
+    let ends = ask(values, stop, |facts| facts.ranked(&[cut, facts.count() - 1 - cut]))?;
+    let (low, high) = (ends[0].float(), ends[1].float());
+    Ok(if low < high { values.iter().map(|value| value.clamp(low, high)).collect() } else { values.to_vec() })
+}
+
+fn ascending(values: &[f64]) -> Vec<f64> {
+    let mut sorted: Vec<f64> = values.iter().map(|value| value.min(f64::MAX)).collect();
+    sorted.sort_unstable_by(f64::total_cmp);
+    sorted
+}
+
+/// The mean and deviation, with the top hundredth pulled in.
+fn usual(distances: &[f64]) -> (f64, f64) {
+    let mut sorted = ascending(distances);
+    let last_kept = (0.99 * (sorted.len() - 1) as f64) as usize;
+    let cap = sorted[last_kept];
+    sorted[last_kept..].fill(cap);
+    let moments = Moments::of(&sorted);
+    (moments.mean().float(), moments.deviation(0).unwrap_or(0.0).max(0.01))
+}
+
+impl Members {
+    /// The cell's first.
+    fn distances(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<f64>>, Stopped> {
+        let standard = self.shape.frame.standardise(rows);
+        let mut cells = vec![0.0; rows.len()];
+        for column in &standard.columns {
+            cells.iter_mut().zip(column).for_each(|(farthest, value)| *farthest = value.abs().max(*farthest));
+        }
+        let mut distances = vec![cells, self.core.distances(rows, stop)?];
+        if let Some(local) = &self.local {
+            distances.push(local.distances(&self.shape.ellipsoid.whiten(&standard, stop)?, stop)?);
+        }
+        Ok(distances)
+    }
+}
+
+impl Ranker for Ensemble {
+    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        let mut scores = vec![f64::MIN; rows.len()];
+        for (distances, (mean, deviation)) in self.members.distances(rows, stop)?.iter().zip(&self.usual) {
+            scores
+                .iter_mut()
+                .zip(distances)
+                .for_each(|(score, distance)| *score = score.max((distance - mean) / deviation));
+        }
+        Ok(scores)
+    }
+
+    fn is_sound(&self, width: usize) -> bool {
+        let Members { core, shape, local } = &self.members;
+        shape.is_sound(width) && local.iter().chain([core]).all(|company| company.places.width() == width)
+    }
+
+    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
+        self.members.shape.expect(rows, stop)
+    }
+}
+
+stored_as!(Ensemble => detectors::Ensemble { members => members, usual => score_scales });
+stored_as!(Members => detectors::EnsembleMembers { core => core, shape => mahalanobis, local => whitened });
+stored_as!(Company => detectors::Knn { places => points, neighbours => neighbors });

@@ -1,0 +1,148 @@
+//! The histogram-based outlier score of Goldstein and Dengel (2012).
+
+use datafusion_outliers_kernels::cancel::{Stop, Stopped};
+use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::numeric::scan::map_into;
+use datafusion_outliers_kernels::numeric::sum::Total;
+use datafusion_outliers_kernels::stats::profile::Profile;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::auto_threshold;
+use super::auto_threshold::Ranker;
+use super::dataset::{Population, RowFunction, decode};
+use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, one_cut_at_most};
+use crate::format::{detectors, stored_as};
+use crate::methods::method::{Kind, Method};
+use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::values::OptionValues;
+
+pub static METHOD: Method = Method {
+    name: "hbos",
+    outlier_is: "in low bars of its columns' histograms",
+    options: &[&BINS, &SCALE, &THRESHOLD, &CONTAMINATION],
+    check: one_cut_at_most,
+    kind: Kind::Detector {
+        score_is: "The sum over the columns of how many times the tallest bar must be halved to match the row's.",
+        train: Train::InPasses(train, &[decode::<Hbos>]),
+        load: auto_threshold::load::<Hbos>,
+    },
+};
+
+static BINS: Opt = Opt {
+    name: "bins",
+    about: "How many bars of equal width each histogram has",
+    allowed: Allowed::Whole { least: 2, most: 10_000 },
+    default: Setting::number(10, 0),
+};
+
+static SCALE: Opt = Opt {
+    name: "scale",
+    about: "true measures bars against their column's tallest, and false takes PyOD's densities, which depend on the \
+        columns' units",
+    allowed: Allowed::Word(&["true", "false"]),
+    default: Setting::Word("true"),
+};
+
+/// What PyOD adds to every density.
+const DENSITY_FLOOR: f64 = 0.1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Hbos(Vec<Histogram>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Histogram {
+    min: f64,
+    max: f64,
+    /// Of each bar, and last of a new value that is more than half a bar outside.
+    surprises: Vec<f64>,
+}
+
+/// How many values find their bars together.
+const BLOCK: usize = 2048;
+
+impl Histogram {
+    fn set_heights(&mut self, counts: &[f64], rows: usize, is_scaled: bool) {
+        let tallest = counts.iter().copied().fold(0.0, f64::max);
+        let width = if self.max > self.min { self.max - self.min } else { 1.0 } / (counts.len() - 1) as f64;
+        let surprise = |&count: &f64| match is_scaled {
+            // An empty bar counts as half a row.
+            true => (tallest / count.max(0.5)).log2(),
+            false => -(count / rows as f64 / width + DENSITY_FLOOR).min(f64::MAX).log2(),
+        };
+        self.surprises = counts.iter().map(surprise).collect();
+    }
+
+    /// By NumPy's edges. A bar holds its lower edge.
+    fn find_bars(&self, values: &[f64], bars: &mut Vec<u16>) {
+        /// Adding it leaves a small whole number in the last bits, which vectorises where a cast does not.
+        const SHIFT: f64 = (1u64 << 52) as f64;
+        let (min, max, bins) = (self.min, self.max, (self.surprises.len() - 1) as f64);
+        let (width, per_unit) = ((max - min) / bins, bins / (max - min));
+        map_into(
+            values,
+            bars,
+            #[inline(always)]
+            move |value| {
+                let guess = ((value - min) * per_unit).floor();
+                let bar =
+                    guess + f64::from(value >= (guess + 1.0) * width + min) - f64::from(value < guess * width + min);
+                let bar = if bar > 0.0 { bar.min(bins - 1.0) } else { 0.0 };
+                let is_outside = (value < min - width / 2.0) | (value > max + width / 2.0);
+                (SHIFT + if is_outside { bins } else { bar }).to_bits() as u16
+            },
+        );
+    }
+}
+
+fn train(settings: &OptionValues, rows: &dyn Population) -> Result<Trained, Stopped> {
+    let bars = settings.whole(&BINS) as usize + 1;
+    let blank = |profile: &Profile| Histogram { min: profile.min, max: profile.max, surprises: vec![0.0; bars] };
+    let mut hbos = Hbos(rows.profiles().iter().map(blank).collect());
+    let counts = rows.sums(&hbos)?;
+    for (histogram, counts) in hbos.0.iter_mut().zip(counts.chunks(bars)) {
+        histogram.set_heights(counts, rows.count(), settings.is_true(&SCALE));
+    }
+    let scores = rows.score(&hbos)?;
+    auto_threshold::trained(hbos, scores, f64::INFINITY, rows)
+}
+
+impl RowFunction for Hbos {
+    fn scores(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        self.score(rows, stop)
+    }
+
+    /// How many rows are in each bar, column by column.
+    fn sums(&self, rows: &Points, _: &Stop) -> Result<Vec<Total>, Stopped> {
+        let count = |column: usize, values: &[f64]| {
+            let (mut counts, mut bars) = (vec![0u32; self.0[column].surprises.len()], Vec::new());
+            for block in values.chunks(BLOCK) {
+                self.0[column].find_bars(block, &mut bars);
+                bars.iter().for_each(|&bar| counts[usize::from(bar)] += 1);
+            }
+            counts
+        };
+        Ok(rows.each_column(count).into_iter().flatten().map(|count| f64::from(count).into()).collect())
+    }
+}
+
+impl Ranker for Hbos {
+    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        let mut scores = vec![0.0; rows.len()];
+        scores.par_chunks_mut(BLOCK).enumerate().try_for_each_init(Vec::new, |bars, (block, scores)| {
+            for (histogram, values) in self.0.iter().zip(&rows.columns) {
+                histogram.find_bars(&values[block * BLOCK..][..scores.len()], bars);
+                scores.iter_mut().zip(&*bars).for_each(|(score, &bar)| *score += histogram.surprises[usize::from(bar)]);
+            }
+            stop.check()
+        })?;
+        Ok(scores)
+    }
+
+    fn is_sound(&self, width: usize) -> bool {
+        self.0.len() == width && self.0.iter().all(|histogram| histogram.surprises.len() > 1)
+    }
+}
+
+stored_as!(Hbos => detectors::Hbos { 0 => histograms });
+stored_as!(Histogram => detectors::Histogram { min => min, max => max, surprises => scores });

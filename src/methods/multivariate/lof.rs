@@ -1,0 +1,148 @@
+//! The local outlier factor of Breunig, Kriegel, Ng and Sander (2000).
+//!
+//! As in the paper, all that are tied at the k-distance are neighbours, and the k-distance counts
+//! distinct locations. So duplicates never make a density infinite.
+
+use datafusion_outliers_kernels::cancel::{Stop, Stopped};
+use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::neighbors::index::{Neighbour, Places, with_ties};
+use datafusion_outliers_kernels::neighbors::kdtree::LEAF;
+use rayon::prelude::*;
+
+use super::detector::{
+    CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
+    one_cut_at_most,
+};
+use crate::format::{Storable, detectors, stored_as};
+use crate::methods::method::{Kind, Method};
+use crate::methods::values::OptionValues;
+
+pub static METHOD: Method = Method {
+    name: "lof",
+    outlier_is: "in a much thinner spot than its neighbours are (by default, a local outlier factor above 1.5)",
+    options: &[&NEIGHBORS, &SCALE, &THRESHOLD, &CONTAMINATION],
+    check: one_cut_at_most,
+    kind: Kind::Detector {
+        score_is: "The local outlier factor: about 1 for a row that is as crowded as its neighbours.",
+        train: Train::Held(train),
+        load: |bytes, width| load_if(bytes, |lof: &Lof| lof.is_sound(width)),
+    },
+};
+
+const CUSTOMARY_CUT: f64 = 1.5;
+/// Longer lists of neighbours are searched for again, so that memory stays linear in the rows.
+const LONGEST_LIST_KEPT: usize = 256;
+
+struct Lof {
+    places: Places,
+    neighbours: u32,
+    /// For each place.
+    k_distances: Vec<f64>,
+    /// For each place, the inverse of its local reachability density.
+    mean_reaches: Vec<f64>,
+}
+
+fn train(settings: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
+    let (places, of_row) = Places::of(training.points, training.scaled(settings.choice(&SCALE)));
+    let mut lof =
+        Lof { places, neighbours: neighbours(settings, training), k_distances: Vec::new(), mean_reaches: Vec::new() };
+    let search = |_: &[f64], nearest: &[Neighbour]| {
+        let list: Option<Box<[u32]>> =
+            (nearest.len() <= LONGEST_LIST_KEPT).then(|| nearest.iter().map(|near| near.place).collect());
+        (lof.places.distance(nearest[nearest.len() - 1].squared), list)
+    };
+    let lists: Vec<_>;
+    (lof.k_distances, lists) =
+        lof.places.nearest(lof.places.all(), lof.neighbours as usize + 1, training.stop, search)?.into_iter().unzip();
+    lof.mean_reaches = lof.for_each_place(&lists, training.stop, Lof::mean_reach)?;
+    let of_place = lof.for_each_place(&lists, training.stop, Lof::factor)?;
+    let scores = of_row.iter().map(|&place| of_place[place as usize]).collect();
+    Ok(Trained { detector: Box::new(lof), scores, default_cut: DefaultCut::Above(CUSTOMARY_CUT) })
+}
+
+impl Lof {
+    fn is_sound(&self, width: usize) -> bool {
+        let per_place = [self.k_distances.len(), self.mean_reaches.len()];
+        self.places.width() == width && self.neighbours > 0 && per_place == [self.places.len(); 2]
+    }
+
+    fn for_each_place(
+        &self,
+        lists: &[Option<Box<[u32]>>],
+        stop: &Stop,
+        answer: impl Fn(&Self, &[Neighbour]) -> f64 + Sync,
+    ) -> Result<Vec<f64>, Stopped> {
+        let mut answers = vec![0.0; lists.len()];
+        let tiles = answers
+            .par_chunks_mut(LEAF)
+            .zip(lists.par_chunks(LEAF))
+            .zip(self.places.all().par_chunks(LEAF * self.places.width()));
+        tiles.try_for_each_init(Vec::new, |nearest, ((answers, lists), tile)| {
+            stop.check()?;
+            if lists.contains(&None) {
+                answers.copy_from_slice(&self.places.nearest(
+                    tile,
+                    self.neighbours as usize + 1,
+                    stop,
+                    |_, nearest| answer(self, nearest),
+                )?);
+                return Ok(());
+            }
+            for ((slot, list), query) in
+                answers.iter_mut().zip(lists.iter().flatten()).zip(tile.chunks_exact(self.places.width()))
+            {
+                nearest.clear();
+                nearest.extend(list.iter().map(|&place| self.places.neighbour(query, place as usize)));
+                *slot = answer(self, nearest);
+            }
+            Ok(())
+        })?;
+        Ok(answers)
+    }
+
+    /// The mean of `term` over a row's neighbours, which include the other rows at its own location.
+    fn mean(&self, nearest: &[Neighbour], term: impl Fn(&Neighbour) -> f64) -> f64 {
+        let is_known = nearest[0].squared == 0.0;
+        let nearest = if is_known { nearest } else { with_ties(nearest, self.neighbours as usize) };
+        let (mut sum, mut rows) = (0.0, 0.0);
+        for (rank, near) in nearest.iter().enumerate() {
+            let count = f64::from(self.places.locations.counts[near.place as usize] - u32::from(is_known && rank == 0));
+            (sum, rows) = (sum + count * term(near), rows + count);
+        }
+        sum / rows
+    }
+
+    fn mean_reach(&self, nearest: &[Neighbour]) -> f64 {
+        self.mean(nearest, |near| self.places.distance(near.squared).max(self.k_distances[near.place as usize]))
+    }
+
+    fn factor(&self, nearest: &[Neighbour]) -> f64 {
+        let own = if nearest[0].squared == 0.0 {
+            self.mean_reaches[nearest[0].place as usize]
+        } else {
+            self.mean_reach(nearest)
+        };
+        let factor = self.mean(nearest, |near| own / self.mean_reaches[near.place as usize]);
+        // Where all rows are equal, none is thinner than the others.
+        if factor.is_nan() { 1.0 } else { factor }
+    }
+}
+
+impl Detector for Lof {
+    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+        self.places.for_rows(rows, |queries| {
+            self.places.nearest(queries, self.neighbours as usize + 1, stop, |_, nearest| self.factor(nearest))
+        })
+    }
+
+    fn save(&self) -> postcard::Result<Vec<u8>> {
+        self.to_stored_bytes()
+    }
+}
+
+stored_as!(Lof => detectors::Lof {
+    places => points,
+    neighbours => neighbors,
+    k_distances => k_distances,
+    mean_reaches => mean_reach_distances,
+});

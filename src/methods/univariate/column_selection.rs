@@ -1,0 +1,88 @@
+//! Which columns are measurements. Capping a zone number or a longitude would invent data.
+
+use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts, QUARTILES};
+
+use super::noise::Precision;
+use super::rule::Fit;
+
+const LABELS: [&str; 11] = ["id", "key", "code", "type", "zip", "year", "lat", "latitude", "lon", "lng", "longitude"];
+const MOST_CATEGORIES: usize = 20;
+const ROWS_A_CATEGORY: u64 = 10;
+
+/// Why a column of this name is none.
+pub fn ruled_out_by_name(name: &str) -> Option<String> {
+    let words = words(name);
+    // pandas writes its index as `Unnamed: 0` or `__index_level_0__`.
+    match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => Some("it has no name".into()),
+        ["unnamed", number] | ["index", "level", number] if number.parse::<u32>().is_ok() => {
+            Some("it has no name".into())
+        }
+        [.., last] => LABELS.contains(last).then(|| format!("its name ends in {last}")),
+    }
+}
+
+/// The words of a name in snake or camel case, in lower case. `PULocationID` has three.
+fn words(name: &str) -> Vec<String> {
+    let (letters, mut words) = (name.chars().collect::<Vec<_>>(), vec![String::new()]);
+    for (place, &letter) in letters.iter().enumerate() {
+        let (before, after) = (place.checked_sub(1).map(|before| letters[before]), letters.get(place + 1));
+        let starts_a_word = letter.is_uppercase()
+            && (before.is_some_and(|before| !before.is_uppercase()) || after.is_some_and(|after| after.is_lowercase()));
+        if starts_a_word || !letter.is_alphanumeric() {
+            words.push(String::new());
+        }
+        if let Some(word) = words.last_mut().filter(|_| letter.is_alphanumeric()) {
+            word.extend(letter.to_lowercase());
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+/// Why a column with these values is none.
+pub fn ruled_out_by_values(facts: &mut dyn Facts, precision: Precision) -> Asked<Option<String>> {
+    if facts.count() == 0 {
+        return Ok(Some("it has no values".into()));
+    }
+    let quartiles = facts.quantiles(QUARTILES);
+    Ok(match categories(facts)? {
+        Some(count) => Some(format!("it has only {count} distinct value{}", if count == 1 { "" } else { "s" })),
+        // By the box plot's fences, whatever the method: tolls that are mostly 0 are no measurement for any.
+        None => Fit::fences(quartiles?).has_no_spread(precision).then(|| FENCES_MEET.into()),
+    })
+}
+
+/// How many values there are, if so few that they look like codes.
+pub fn categories(facts: &mut dyn Facts) -> Asked<Option<usize>> {
+    Ok(facts.distinct(MOST_CATEGORIES)?.filter(|&count| count == 2 || facts.count() >= ROWS_A_CATEGORY * count as u64))
+}
+
+pub const FENCES_MEET: &str = "its fences meet";
+
+#[cfg(test)]
+mod tests {
+    use super::ruled_out_by_name;
+
+    #[test]
+    fn only_a_whole_last_word_marks_a_label() {
+        for label in [
+            "id",
+            "VendorID",
+            "PULocationID",
+            "payment_type",
+            "zipCode",
+            "Pickup Longitude",
+            "ZIP",
+            "",
+            " ",
+            "Unnamed: 0",
+            "__index_level_0__",
+        ] {
+            assert!(ruled_out_by_name(label).is_some(), "{label}");
+        }
+        for measurement in ["paid", "humid", "age_years", "id_count", "salon", "CO(GT)", "ValidHours", "PAID"] {
+            assert_eq!(ruled_out_by_name(measurement), None, "{measurement}");
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The generalized extreme Studentized deviate test of Rosner (1983).
+//!
+//! Each step removes the value farthest from the mean of those that are left. The outliers are
+//! the values removed up to the last step at which that distance was significant.
+
+use datafusion_outliers_kernels::numeric::moments::Moments;
+use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
+use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts};
+use datafusion_outliers_kernels::stats::grubbs;
+
+use super::rule::{Fit, Needs};
+use crate::methods::method::{Kind, Method, nothing_to_check};
+use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::values::OptionValues;
+
+pub static METHOD: Method = Method {
+    name: "esd",
+    outlier_is: "that the generalized ESD test rejects, taking the other values to be normally distributed",
+    options: &[&ALPHA, &MAX_OUTLIERS],
+    check: nothing_to_check,
+    kind: Kind::Rule { needs: Needs::Values, fit, framed: None },
+};
+
+static ALPHA: Opt = Opt {
+    name: "alpha",
+    about: "The significance level",
+    allowed: Allowed::Number { holds: |alpha| alpha > 0.0 && alpha < 1.0, in_words: "a number above 0 and below 1" },
+    default: Setting::number(5, 2),
+};
+
+static MAX_OUTLIERS: Opt = Opt {
+    name: "max_outliers",
+    about: "How many values are tested, which is always fewer than half",
+    allowed: Allowed::Whole { least: 1, most: 1_000_000 },
+    default: Setting::Absent("a tenth of the values, from 3 to 10,000"),
+};
+
+/// The test's statistic needs this many values.
+const LEAST_VALUES: u64 = 3;
+
+fn fit(settings: &OptionValues, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
+    let count = facts.count();
+    if count < LEAST_VALUES {
+        return Ok(None);
+    }
+    let wanted = settings.given_number(&MAX_OUTLIERS).map_or((count / 10).clamp(3, 10_000), |given| given.float as u64);
+    let tested = wanted.min((count - 1) / 2);
+    let alpha = settings.number(&ALPHA).float;
+    let ends = Ends::ask(facts, tested)?;
+
+    let mut steps = vec![ends.step(0, 0)];
+    for done in 0..tested as usize {
+        let Step { lows, highs, takes_low, .. } = steps[done];
+        steps.push(if takes_low { ends.step(lows + 1, highs) } else { ends.step(lows, highs + 1) });
+    }
+    let is_significant = |step: &usize| grubbs::is_significant(steps[*step].statistic, count - *step as u64, alpha);
+    let outliers = (0..tested as usize).rev().find(is_significant).map_or(0, |step| step + 1);
+    Ok(Some(ends.fit(steps[outliers], alpha)))
+}
+
+/// The values that the test may remove from each end, the most extreme first.
+struct Ends {
+    lows: Vec<Real>,
+    highs: Vec<Real>,
+    core: Moments,
+    /// At `i`, the moments of `lows[i..]`. Moments are only ever added: subtracting a spike would
+    /// leave its rounding error behind.
+    lows_left: Vec<Moments>,
+    highs_left: Vec<Moments>,
+}
+
+/// The state after some values are removed from each end.
+#[derive(Clone, Copy)]
+struct Step {
+    lows: usize,
+    highs: usize,
+    statistic: f64,
+    takes_low: bool,
+}
+
+impl Ends {
+    fn ask(facts: &mut dyn Facts, tested: u64) -> Asked<Self> {
+        let inner = facts.ranked(&[tested, facts.count() - 1 - tested])?;
+        let (lows, highs) = (facts.sorted(Span::below(inner[0])), facts.sorted(Span::above(inner[1])));
+        let core = facts.trimmed(tested)?;
+        let (mut lows, mut highs) = (lows?, highs?);
+        highs.reverse();
+        lows.resize(tested as usize, inner[0]);
+        highs.resize(tested as usize, inner[1]);
+        Ok(Self { lows_left: suffix_moments(&lows), highs_left: suffix_moments(&highs), lows, highs, core })
+    }
+
+    fn left(&self, lows: usize, highs: usize) -> Moments {
+        self.core.merge(self.lows_left[lows]).merge(self.highs_left[highs])
+    }
+
+    fn step(&self, lows: usize, highs: usize) -> Step {
+        let left = self.left(lows, highs);
+        let mean = left.mean();
+        let (down, up) = ((mean - left.min).float(), (left.max - mean).float());
+        let deviation = left.deviation(1).filter(|&deviation| deviation > 0.0);
+        let statistic = deviation.map_or(0.0, |deviation| down.max(up) / deviation);
+        Step { lows, highs, statistic, takes_low: down > up }
+    }
+
+    /// The critical distance around the inliers' mean, moved if need be so that it parts exactly
+    /// the removed values from the rest. Equal values share a verdict.
+    fn fit(&self, last: Step, alpha: f64) -> Fit {
+        let inliers = self.left(last.lows, last.highs);
+        let critical = grubbs::critical_value(inliers.count.max(LEAST_VALUES), alpha);
+        let Fit { fences: around, scale } =
+            Fit::around(inliers.mean(), 1.0, inliers.deviation(1).unwrap_or(0.0), critical);
+        let mut fences = Span { lower: around.lower.min(inliers.min), upper: around.upper.max(inliers.max) };
+        if let Some(&removed) = self.lows[..last.lows].last().filter(|&&removed| removed >= fences.lower) {
+            fences.lower = inliers.min.max(removed.just_above());
+        }
+        if let Some(&removed) = self.highs[..last.highs].last().filter(|&&removed| removed <= fences.upper) {
+            fences.upper = inliers.max.min(removed.just_below());
+        }
+        Fit { fences, scale }
+    }
+}
+
+fn suffix_moments(values: &[Real]) -> Vec<Moments> {
+    let mut suffixes = vec![Moments::default(); values.len() + 1];
+    for (place, &value) in values.iter().enumerate().rev() {
+        suffixes[place] = suffixes[place + 1].merge(Moments::repeated(value, 1));
+    }
+    suffixes
+}

@@ -1,0 +1,56 @@
+//! Telling a real spread from one that rounding has left.
+//!
+//! The differences of a meter's readings 1000.0, 1000.2 and 1000.4 are 0.20000000000004547 and 0.1999999999999318.
+//! Fences that are drawn from such a spread would call every real variation an outlier.
+
+use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
+
+/// The width of the floats that a column was computed in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Precision {
+    Single,
+    Double,
+}
+
+/// Real measurements have larger steps than this, even far from zero, as times in seconds since 1970 do.
+const MAX_NOISE: f64 = 1e-4;
+/// Below this share of the values' size, any spread is noise. It is some 50,000 units in a double's last place.
+const MAX_RELATIVE_NOISE: f64 = 1e-11;
+/// Around zero there is no size to compare with. This is what subtracting doubles of up to a million leaves.
+const MAX_NOISE_AT_ZERO: f64 = 1e-9;
+
+/// The spread itself, or if it is rounding noise one so wide that no value stands out by noise alone.
+#[inline(always)]
+pub fn above_noise(spread: f64, center: Real) -> f64 {
+    match is_rounding_noise(Real::Float(spread), center, Precision::Double) {
+        true => spread.max(MAX_RELATIVE_NOISE * center.float().abs()),
+        false => spread,
+    }
+}
+
+/// Fences that meet, moved so far apart that no value lies outside them by noise alone.
+pub fn beyond_noise(fences: Span) -> Span {
+    let moved = |fence: Real, direction: f64| match fence {
+        Real::Float(fence) if fence.is_finite() => Real::Float(fence + direction * MAX_RELATIVE_NOISE * fence.abs()),
+        exact => exact,
+    };
+    Span { lower: moved(fences.lower, -1.0), upper: moved(fences.upper, 1.0) }
+}
+
+/// Whether `spread`, among values near `center`, is above zero only because floats are rounded.
+#[inline(always)]
+pub fn is_rounding_noise(spread: Real, center: Real, precision: Precision) -> bool {
+    let (Real::Float(spread), Real::Float(center)) = (spread, center) else { return false };
+    if spread <= 0.0 || spread >= MAX_NOISE {
+        return false;
+    }
+    // Subtracting large floats leaves an error of a few units in their last place, which is a number with few bits.
+    // A decimal step such as 0.000001 has all its bits set at random, so this test can allow a larger share.
+    let has_few_bits = spread.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - 4;
+    let max_share = match precision {
+        _ if !has_few_bits => MAX_RELATIVE_NOISE,
+        Precision::Single => 1e-3,
+        Precision::Double => 1e-6,
+    };
+    spread <= max_share * center.abs() || (has_few_bits && spread < MAX_NOISE_AT_ZERO)
+}

@@ -1,0 +1,23 @@
+//! No fences but the known limits, which every rule takes.
+
+use datafusion_outliers_kernels::numeric::scalar::Span;
+
+use super::rule::{Fit, Needs};
+use crate::methods::method::{Kind, Method};
+use crate::methods::options::{MAX, MIN};
+use crate::methods::values::OptionValues;
+
+pub static METHOD: Method = Method {
+    name: "range",
+    outlier_is: "below min or above max",
+    options: &[&MIN, &MAX],
+    check,
+    kind: Kind::Rule { needs: Needs::Count, fit: |_, _| Ok(Some(Fit::fences(Span::ALL))), framed: None },
+};
+
+fn check(settings: &OptionValues) -> Result<(), String> {
+    match settings.given(&MIN).or(settings.given(&MAX)) {
+        Some(_) => Ok(()),
+        None => Err("the range rule needs a limit. Add min, max or both, as in min = 0, max = 500".into()),
+    }
+}

@@ -1,0 +1,225 @@
+//! A call with `model = ...`. It fits nothing, so it is a true scalar function, and streams.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
+use arrow::compute::{interleave, take};
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+};
+use rayon::ThreadPool;
+
+use super::udf::{UNCOERCED, result, result_type};
+use crate::catalog::settings::Given;
+use crate::common::helpers::locked;
+use crate::common::notices::{CallCounts, Finding};
+use crate::common::threads::shared_pool;
+use crate::common::types::{cast, plain};
+use crate::engine::fit_plan::arguments::Arguments;
+use crate::engine::spec::Spec;
+use crate::engine::stored::load::Restored;
+use crate::engine::transform::call::{count_results, unjudged};
+use crate::exec::bind::bind;
+use crate::exec::signature::Shape;
+
+/// Decoded models are forgotten when their bytes come to more than this.
+const MOST_CACHED_BYTES: usize = 1 << 28;
+
+pub struct Scorer {
+    pub shape: Shape,
+    /// What this call has counted in one query. Without it, nothing is counted.
+    pub counts: Option<Arc<CallCounts>>,
+    cache: Arc<Mutex<Cache>>,
+}
+
+/// A model's length and its checksum.
+type Print = (usize, Option<[u8; 4]>);
+
+#[derive(Default)]
+struct Cache {
+    models: HashMap<Print, Arc<Cached>>,
+    size: usize,
+}
+
+struct Cached {
+    bytes: Vec<u8>,
+    spec: Spec,
+    key_types: Vec<DataType>,
+    restored: Restored,
+}
+
+fn print(bytes: &[u8]) -> Print {
+    (bytes.len(), bytes.last_chunk().copied())
+}
+
+impl Scorer {
+    pub fn new(shape: Shape) -> Self {
+        Self { shape, counts: None, cache: Arc::default() }
+    }
+
+    /// A copy for one query, which counts its findings and shares the decoded models.
+    #[cfg(feature = "files")]
+    pub fn counting(&self) -> Self {
+        Self { shape: self.shape.clone(), counts: Some(Arc::default()), cache: Arc::clone(&self.cache) }
+    }
+
+    fn restore(&self, bytes: &[u8], spec: &Spec, key_types: Vec<DataType>, pool: &ThreadPool) -> Result<Arc<Cached>> {
+        // Held while decoding, so that other partitions wait for the result and do not decode too.
+        let mut cache = locked(&self.cache);
+        let is_same =
+            |cached: &&Arc<Cached>| cached.bytes == bytes && cached.spec == *spec && cached.key_types == key_types;
+        if let Some(cached) = cache.models.get(&print(bytes)).filter(is_same) {
+            return Ok(Arc::clone(cached));
+        }
+        let restored = pool.install(|| Restored::new(bytes, spec, &key_types))?;
+        if cache.size > MOST_CACHED_BYTES {
+            *cache = Cache::default();
+        }
+        let cached = Arc::new(Cached { bytes: bytes.to_vec(), spec: spec.clone(), key_types, restored });
+        cache.size += bytes.len();
+        cache.models.insert(print(bytes), Arc::clone(&cached));
+        Ok(cached)
+    }
+}
+
+/// One batch's arguments.
+struct Batch<'a> {
+    scorer: &'a Scorer,
+    spec: Spec,
+    places: Arguments,
+    call: &'a ScalarFunctionArgs,
+    pool: &'a ThreadPool,
+}
+
+impl Batch<'_> {
+    /// The results of `rows`, or of all, under one model.
+    fn results(&self, model: Option<&[u8]>, rows: Option<&UInt64Array>) -> Result<ArrayRef> {
+        let array = |&place: &usize| match (&self.call.args[place], rows) {
+            (ColumnarValue::Array(all), Some(rows)) => Ok(take(all, rows, None)?),
+            (value, _) => value.to_array(rows.map_or(self.call.number_rows, Array::len)),
+        };
+        let columns: Vec<ArrayRef> = self.places.columns.iter().map(array).collect::<Result<_>>()?;
+        let counts = self.scorer.counts.as_deref();
+        let Some(model) = model else {
+            if self.scorer.shape.has_fixed_model {
+                return exec_err!(
+                    "{}: the model is NULL, so it would flag nothing. If a subquery gives it, check that this has a row",
+                    self.spec.function.name
+                );
+            }
+            counts.inspect(|counts| counts.add(Finding::NullModel, &self.spec.column_names(), columns[0].len()));
+            return Ok(unjudged(self.spec.function.output, &columns[0]));
+        };
+        let keys: Vec<ArrayRef> = self.places.keys.columns.iter().map(array).collect::<Result<_>>()?;
+        let replacements = self.places.replacement.as_ref().map(array).transpose()?;
+        let cached = self.scorer.restore(
+            model,
+            &self.spec,
+            keys.iter().map(|key| key.data_type().clone()).collect(),
+            self.pool,
+        )?;
+        let apply = || cached.restored.apply(&columns, &keys, replacements.as_ref(), counts);
+        if cached.restored.is_detector { self.pool.install(apply) } else { apply() }
+    }
+
+    /// For a column of models, as a join gives.
+    fn results_by_row(&self, models: &ArrayRef) -> Result<ArrayRef> {
+        let models = cast(&plain(models)?, &DataType::BinaryView)?;
+        let (mut distinct, mut known, mut places) =
+            (Vec::<(Option<&[u8]>, Vec<u64>)>::new(), HashMap::<_, usize>::new(), Vec::new());
+        let is_same =
+            |a: Option<&[u8]>, b: Option<&[u8]>| a.map(std::ptr::from_ref) == b.map(std::ptr::from_ref) || a == b;
+        for (model, row) in models.as_binary_view().iter().zip(0..) {
+            let last =
+                places.last().map(|&(number, _)| number).filter(|&number: &usize| is_same(distinct[number].0, model));
+            let found = last
+                .or_else(|| known.get(&model.map(print)).copied().filter(|&number| is_same(distinct[number].0, model)));
+            let number = found.unwrap_or_else(|| {
+                known.insert(model.map(print), distinct.len());
+                distinct.push((model, Vec::new()));
+                distinct.len() - 1
+            });
+            // The next row is likely to share this one's memory, which spares comparing the bytes.
+            distinct[number].0 = model;
+            places.push((number, distinct[number].1.len()));
+            distinct[number].1.push(row);
+        }
+        if distinct.len() <= 1 {
+            return self.results(distinct.pop().and_then(|(model, _)| model), None);
+        }
+        let parts: Vec<ArrayRef> =
+            distinct.into_iter().map(|(model, rows)| self.results(model, Some(&rows.into()))).collect::<Result<_>>()?;
+        Ok(interleave(&parts.iter().map(Arc::as_ref).collect::<Vec<&dyn Array>>(), &places)?)
+    }
+}
+
+impl ScalarUDFImpl for Scorer {
+    fn name(&self) -> &str {
+        &self.shape.function.name
+    }
+
+    fn signature(&self) -> &Signature {
+        // DataFusion may evaluate any other function twice for a row, which would count that row twice.
+        static COUNTING: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Volatile));
+        if self.counts.is_some() { &COUNTING } else { &UNCOERCED }
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        Ok(self.shape.describe(arguments))
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        result_type(&self.shape, types)
+    }
+
+    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        result(&self.shape, arguments.arg_fields)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let types: Vec<DataType> = call.args.iter().map(ColumnarValue::data_type).collect();
+        let given = |number: usize| match &call.args[number] {
+            ColumnarValue::Scalar(value) if !types[number].is_binary() => Ok(Given::Constant(value.clone())),
+            _ => Ok(Given::Varying),
+        };
+        let (spec, places) = bind(&self.shape, &types, given, |number| number)?;
+        let pool = &shared_pool(call.config_options.execution.target_partitions)?;
+        let model = places.model.map(|place| &call.args[place]);
+        let batch = Batch { scorer: self, spec, places, call: &call, pool };
+        let results = match model {
+            Some(ColumnarValue::Scalar(
+                ScalarValue::Binary(bytes) | ScalarValue::LargeBinary(bytes) | ScalarValue::BinaryView(bytes),
+            )) => batch.results(bytes.as_deref(), None)?,
+            Some(models) if !models.data_type().is_null() => {
+                batch.results_by_row(&models.to_array(call.number_rows)?)?
+            }
+            _ => batch.results(None, None)?,
+        };
+        self.counts.iter().for_each(|counts| count_results(self.shape.function, &results, counts));
+        Ok(ColumnarValue::Array(results))
+    }
+}
+
+impl fmt::Debug for Scorer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.shape.fmt(f)
+    }
+}
+
+impl PartialEq for Scorer {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape == other.shape
+    }
+}
+
+impl Eq for Scorer {}
+
+impl std::hash::Hash for Scorer {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.shape.hash(state);
+    }
+}

@@ -1,0 +1,123 @@
+//! Telling what a query's calls have counted, once the query has run to its end.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, exec_err};
+#[cfg(feature = "report")]
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{StreamExt, stream};
+
+use crate::common::notices::{CallCounts, Counts, describe};
+use crate::exec::config::OutlierOptions;
+use crate::exec::outlier_exec::OutlierExec;
+use crate::exec::physical::{Plan, UnaryExec, UnaryOperator};
+use crate::io::progress::Watch;
+use crate::planner::model_udf::Scorer;
+
+/// Gives each call with a stored model counts of its own for this query, since a view's calls outlive any query.
+#[derive(Debug)]
+pub struct CountModelCalls;
+
+impl AnalyzerRule for CountModelCalls {
+    fn name(&self) -> &str {
+        "count_model_calls"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let counting = |expr: Expr| match expr {
+            Expr::ScalarFunction(call) if let Some(scorer) = call.func.inner().downcast_ref().map(Scorer::counting) => {
+                let func = Arc::new(scorer.into());
+                Ok(Transformed::yes(Expr::ScalarFunction(ScalarFunction::new_udf(func, call.args))))
+            }
+            other => Ok(Transformed::no(other)),
+        };
+        plan.transform_up_with_subqueries(|node| node.map_expressions(|expr| expr.transform_up(counting))).data()
+    }
+}
+
+/// Puts a [`TellNotices`] on top of a plan that has calls.
+pub fn with_notices(plan: Plan, config: &ConfigOptions, watch: &Arc<Watch>) -> Result<Plan> {
+    let mut calls = Vec::new();
+    plan.apply(|node| {
+        calls.extend(node.downcast_ref::<OutlierExec>().into_iter().flat_map(|fit| fit.calls.job.counts()));
+        for_each_function(node, |function| {
+            calls.extend(function.fun().inner().downcast_ref::<Scorer>().and_then(|scorer| scorer.counts.clone()));
+        })
+    })?;
+    let options = OutlierOptions::of(config);
+    if calls.is_empty() || !(options.notices || options.fail_if_unscored) {
+        return Ok(plan);
+    }
+    let operator = TellNotices { calls, options, watch: Arc::clone(watch), ended: Arc::default() };
+    Ok(UnaryExec::plan(operator, plan))
+}
+
+/// Visits the scalar functions in one operator's expressions.
+pub fn for_each_function(node: &Plan, mut visit: impl FnMut(&ScalarFunctionExpr)) -> Result<TreeNodeRecursion> {
+    node.apply_expressions(&mut |root| {
+        root.apply(|expr| {
+            expr.downcast_ref().into_iter().for_each(&mut visit);
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })
+}
+
+/// For a query that the user did not write, and whose notices would only puzzle them.
+#[cfg(feature = "report")]
+pub fn without_notices(rows: DataFrame) -> Result<DataFrame> {
+    let (mut state, plan) = rows.into_parts();
+    state.config_mut().options_mut().set("outliers.notices", "false")?;
+    Ok(DataFrame::new(state, plan))
+}
+
+/// Passes its input on, and tells the notices when the last partition has ended without an error.
+#[derive(Clone, Debug)]
+pub struct TellNotices {
+    calls: Vec<Arc<CallCounts>>,
+    options: OutlierOptions,
+    watch: Arc<Watch>,
+    /// How many partitions have ended.
+    ended: Arc<AtomicUsize>,
+}
+
+impl TellNotices {
+    fn tell(&self) -> Result<()> {
+        let counts: Vec<Counts> = self.calls.iter().map(|call| call.take()).collect();
+        let lines = describe(&counts);
+        if self.options.fail_if_unscored && counts.iter().any(Counts::judged_nothing) {
+            let cause = if lines.is_empty() { "No column looks like a measurement.".into() } else { lines.join(" ") };
+            return exec_err!("the check could not judge any row. {cause}");
+        }
+        lines.iter().filter(|_| self.options.notices).for_each(|line| self.watch.tell(line));
+        Ok(())
+    }
+}
+
+impl UnaryOperator for TellNotices {
+    const NAME: &'static str = "NoticeExec";
+
+    fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let partitions = input.output_partitioning().partition_count();
+        let next = move |(mut batches, operator): (SendableRecordBatchStream, Self)| async move {
+            match batches.next().await.transpose()? {
+                Some(batch) => Ok(Some((batch, (batches, operator)))),
+                None if (operator.ended.fetch_add(1, Ordering::AcqRel) + 1).is_multiple_of(partitions) => {
+                    operator.tell().map(|()| None)
+                }
+                None => Ok(None),
+            }
+        };
+        let batches = stream::try_unfold((input.execute(partition, context)?, self.clone()), next);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches)))
+    }
+}
