@@ -15,11 +15,11 @@ use datafusion::logical_expr::{Expr, ident, lit};
 use super::expr_fn::call;
 use super::options::Options;
 use crate::catalog::functions::Function;
-use crate::catalog::settings::{Given, Settings};
+use crate::catalog::settings::{ArgValue, Settings};
 use crate::common::names::find_name;
-use crate::engine::fit_plan::plan::Job;
-use crate::engine::spec::{Column, Spec};
-use crate::engine::stored::load::Restored;
+use crate::engine::fit_plan::plan::FitPlan;
+use crate::engine::spec::{CallSpec, Column};
+use crate::engine::stored::load::LoadedModel;
 use crate::exec::bind::bind;
 use crate::format;
 use crate::format::v2;
@@ -52,7 +52,7 @@ pub struct Model {
     method: String,
     columns: Vec<String>,
     keys: Vec<String>,
-    ready: RwLock<Vec<(Use, Arc<Restored>)>>,
+    ready: RwLock<Vec<(Use, Arc<LoadedModel>)>>,
 }
 
 /// What the model is asked for, and of which types.
@@ -88,7 +88,7 @@ impl Model {
             .iter()
             .map(|argument| Ok(array(&first, argument)?.data_type().clone()))
             .collect::<Result<_>>()?;
-        let (mut job, mut wanted) = (Job::default(), Vec::new());
+        let (mut fit_plan, mut wanted) = (FitPlan::default(), Vec::new());
         let (spec, arguments) = bind(
             &call.shape,
             &types,
@@ -98,7 +98,7 @@ impl Model {
                 wanted.len() - 1
             },
         )?;
-        job.add(spec, arguments)?;
+        fit_plan.add(spec, arguments)?;
         let arrays = |batch: &RecordBatch| {
             let checked = |&number: &usize| match (&call.arguments[number], array(batch, &call.arguments[number])?) {
                 (Expr::Column(_), array) if *array.data_type() == types[number] => Ok(array),
@@ -107,7 +107,7 @@ impl Model {
             wanted.iter().map(checked).collect()
         };
         Self::from_bytes(
-            Arc::new(job).aggregate(batches.map(|batch| arrays(batch.borrow())))?.as_binary_view().value(0),
+            Arc::new(fit_plan).aggregate(batches.map(|batch| arrays(batch.borrow())))?.as_binary_view().value(0),
         )
     }
 
@@ -190,10 +190,10 @@ impl Model {
         let (schema, mut arrays, _) = batch.clone().into_parts();
         let mut fields = schema.fields().to_vec();
         for (column, name) in self.columns.iter().enumerate() {
-            let (treated, place) = (self.apply(batch, function, fill, Some(column))?, schema.index_of(name)?);
-            let is_nullable = fields[place].is_nullable() || function == "null_outliers";
-            (fields[place], arrays[place]) =
-                (Arc::new(fields[place].as_ref().clone().with_nullable(is_nullable)), treated);
+            let (treated, index) = (self.apply(batch, function, fill, Some(column))?, schema.index_of(name)?);
+            let is_nullable = fields[index].is_nullable() || function == "null_outliers";
+            (fields[index], arrays[index]) =
+                (Arc::new(fields[index].as_ref().clone().with_nullable(is_nullable)), treated);
         }
         Ok(RecordBatch::try_new(Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone())), arrays)?)
     }
@@ -210,7 +210,7 @@ impl Model {
             names.iter().chain(&self.keys).map(|name| column_of(batch, name)).collect::<Result<_>>()?;
         let wanted =
             Use { function, fill, column, types: arrays.iter().map(|array| array.data_type().clone()).collect() };
-        let find = |ready: &[(Use, Arc<Restored>)]| {
+        let find = |ready: &[(Use, Arc<LoadedModel>)]| {
             ready.iter().find(|(made_for, _)| *made_for == wanted).map(|(_, restored)| Arc::clone(restored))
         };
         let known = find(&self.ready.read().unwrap_or_else(PoisonError::into_inner));
@@ -229,11 +229,11 @@ impl Model {
         restored.apply(&arrays[..names.len()], &arrays[names.len()..], None, None)
     }
 
-    fn restore(&self, wanted: &Use, names: &[String]) -> Result<Restored> {
+    fn restore(&self, wanted: &Use, names: &[String]) -> Result<LoadedModel> {
         let function = Function::named(wanted.function);
-        let fill = wanted.fill.map(|fill| (WITH.name, Given::Constant(fill.word().into())));
-        let options: Vec<_> = [(MODEL.name, Given::Varying)].into_iter().chain(fill).collect();
-        let spec = Spec {
+        let fill = wanted.fill.map(|fill| (WITH.name, ArgValue::Constant(fill.word().into())));
+        let options: Vec<_> = [(MODEL.name, ArgValue::Varying)].into_iter().chain(fill).collect();
+        let spec = CallSpec {
             function,
             settings: Settings::new(function, names.len(), &options)?,
             columns: names
@@ -244,7 +244,7 @@ impl Model {
             keys: self.keys.clone(),
             chooses_columns: false,
         };
-        Restored::new(&self.bytes, &spec, &wanted.types[names.len()..])
+        LoadedModel::new(&self.bytes, &spec, &wanted.types[names.len()..])
     }
 }
 

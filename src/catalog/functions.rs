@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use datafusion::common::{DataFusionError, Result};
 
 use crate::methods::METHODS;
-use crate::methods::method::{Kind, Method};
+use crate::methods::method::{Method, MethodKind};
 use crate::methods::multivariate::dbscan;
 use crate::methods::options::{
-    Allowed, EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, MODEL, Opt, Setting, TAIL, WITH, listed,
+    Allowed, EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, MODEL, OptionSpec, Setting, TAIL, WITH, listed,
 };
 use crate::methods::univariate::rule::Needs;
 use crate::methods::univariate::statistics::{STATISTICS, Statistic};
@@ -20,7 +20,7 @@ use crate::methods::univariate::{mad, percentile, zscore};
 pub struct Function {
     pub name: String,
     pub about: String,
-    pub subject: Subject,
+    pub subject: FitTarget,
     pub output: Output,
     /// The table function that this is a part of.
     pub table: Option<&'static TableFunction>,
@@ -31,12 +31,12 @@ pub struct TableFunction {
     pub name: &'static str,
     pub about: &'static str,
     /// Beside `method`, `by` and the method's own.
-    pub options: &'static [&'static Opt],
+    pub options: &'static [&'static OptionSpec],
     /// Those of the calls that it is planned as.
     pub outputs: &'static [Output],
 }
 
-pub static METHOD: Opt = Opt {
+pub static METHOD: OptionSpec = OptionSpec {
     name: "method",
     about: "The method, whose own options may follow",
     allowed: Allowed::Method(|| METHODS.iter().map(|method| method.name).collect()),
@@ -45,7 +45,7 @@ pub static METHOD: Opt = Opt {
 
 /// What is fitted.
 #[derive(Clone, Copy, Debug)]
-pub enum Subject {
+pub enum FitTarget {
     Method(&'static Method),
     /// The one that `method =` names.
     AnyMethod,
@@ -73,7 +73,7 @@ pub enum Output {
 
 pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let of_methods = METHODS.iter().flat_map(|&method| {
-        let (Method { name, outlier_is, .. }, subject) = (method, Subject::Method(method));
+        let (Method { name, outlier_is, .. }, subject) = (method, FitTarget::Method(method));
         let flag = |what| {
             Function::new(
                 format!("is_outlier_{name}"),
@@ -83,20 +83,20 @@ pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
             )
         };
         match method.kind {
-            Kind::Rule { .. } => {
+            MethodKind::Rule { .. } => {
                 let about =
                     format!("The fences as a struct of lower and upper, where an outlier is a value {outlier_is}.");
                 [flag("value"), Function::new(format!("{name}_bounds"), subject, Output::Bounds, about)]
             }
-            Kind::Detector { score_is, .. } => {
+            MethodKind::Detector { score_is, .. } => {
                 [flag("row"), Function::new(format!("{name}_score"), subject, Output::Score, score_is)]
             }
         }
     });
     let of_statistics = STATISTICS.iter().map(|statistic| {
-        Function::new(statistic.name, Subject::Statistic(statistic), Output::Statistic, statistic.about)
+        Function::new(statistic.name, FitTarget::Statistic(statistic), Output::Statistic, statistic.about)
     });
-    let any = Subject::AnyMethod;
+    let any = FitTarget::AnyMethod;
     let others = [
         ("is_outlier", any, Output::Flag, "True for an outlier by any method. Never NULL."),
         ("outlier_score", any, Output::Score, "How unusual the row is by any method. Higher is more unusual."),
@@ -109,23 +109,23 @@ pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
         ("fit_outliers", any, Output::Model, "A fitted model as bytes, to be stored and later given as model = ..."),
         (
             "zscore",
-            Subject::Method(&zscore::METHOD),
+            FitTarget::Method(&zscore::METHOD),
             Output::SignedScore,
             "The signed distance from the mean, in standard deviations.",
         ),
         (
             "modified_zscore",
-            Subject::Method(&mad::METHOD),
+            FitTarget::Method(&mad::METHOD),
             Output::SignedScore,
             "The signed distance from the median, in median absolute deviations scaled to match a z-score.",
         ),
         (
             "dbscan_cluster",
-            Subject::Method(&dbscan::METHOD),
+            FitTarget::Method(&dbscan::METHOD),
             Output::Cluster,
             "The row's DBSCAN cluster, from 0 up, or NULL for noise.",
         ),
-        ("winsorize", Subject::Method(&percentile::METHOD), Output::Cap, "The value, clipped to two quantiles."),
+        ("winsorize", FitTarget::Method(&percentile::METHOD), Output::Cap, "The value, clipped to two quantiles."),
         ("cap_outliers", any, Output::Cap, "The value, clipped to a rule's fences."),
         ("null_outliers", any, Output::Null, "The value, or NULL in place of an outlier."),
         ("impute_outliers", any, Output::Impute, "The value, or a replacement in place of an outlier."),
@@ -135,7 +135,7 @@ pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
 });
 
 impl Function {
-    pub fn new(name: impl Into<String>, subject: Subject, output: Output, about: impl Into<String>) -> Self {
+    pub fn new(name: impl Into<String>, subject: FitTarget, output: Output, about: impl Into<String>) -> Self {
         Self { name: name.into(), about: about.into(), subject, output, table: None }
     }
 
@@ -168,9 +168,9 @@ impl Function {
 
     pub fn takes_several_columns(&self) -> bool {
         match self.subject {
-            Subject::Method(method) => !method.is_rule(),
-            Subject::AnyMethod => !self.is_treatment(),
-            Subject::Statistic(_) => false,
+            FitTarget::Method(method) => !method.is_rule(),
+            FitTarget::AnyMethod => !self.is_treatment(),
+            FitTarget::Statistic(_) => false,
         }
     }
 
@@ -186,7 +186,7 @@ impl Function {
     pub fn takes_frames(&self, method: Option<&Method>) -> bool {
         match self.subject {
             _ if self.table.is_some() || self.output == Output::Model => false,
-            Subject::Statistic(statistic) => statistic.needs != Needs::Sorted,
+            FitTarget::Statistic(statistic) => statistic.needs != Needs::Sorted,
             _ => method.is_none_or(Method::takes_frames),
         }
     }
@@ -224,26 +224,26 @@ impl Function {
     }
 
     /// The options that may follow the column without their names.
-    pub fn positional(&self) -> Vec<&'static Opt> {
+    pub fn positional(&self) -> Vec<&'static OptionSpec> {
         match self.subject {
             _ if self.takes_several_columns() => vec![],
-            Subject::AnyMethod if self.output == Output::Impute => vec![&WITH],
-            Subject::AnyMethod => vec![&METHOD],
-            Subject::Method(method) => self.own_options(method),
-            Subject::Statistic(statistic) => statistic.options.to_vec(),
+            FitTarget::AnyMethod if self.output == Output::Impute => vec![&WITH],
+            FitTarget::AnyMethod => vec![&METHOD],
+            FitTarget::Method(method) => self.own_options(method),
+            FitTarget::Statistic(statistic) => statistic.options.to_vec(),
         }
     }
 
-    fn own_options(&self, method: &'static Method) -> Vec<&'static Opt> {
+    fn own_options(&self, method: &'static Method) -> Vec<&'static OptionSpec> {
         let has_no_cut =
-            matches!((self.subject, self.output), (Subject::Method(_), Output::Score | Output::SignedScore));
-        method.options.iter().copied().filter(|option| !(has_no_cut && Opt::is_cut(option.name))).collect()
+            matches!((self.subject, self.output), (FitTarget::Method(_), Output::Score | Output::SignedScore));
+        method.options.iter().copied().filter(|option| !(has_no_cut && OptionSpec::is_threshold(option.name))).collect()
     }
 
     /// All options but `by`, with those of `method`.
-    pub fn options(&self, method: Option<&'static Method>) -> Vec<&'static Opt> {
+    pub fn options(&self, method: Option<&'static Method>) -> Vec<&'static OptionSpec> {
         let mut all = self.positional();
-        all.extend(matches!(self.subject, Subject::AnyMethod).then_some(&METHOD));
+        all.extend(matches!(self.subject, FitTarget::AnyMethod).then_some(&METHOD));
         all.extend(method.into_iter().flat_map(|method| self.own_options(method)));
         match (method.map(Method::is_rule), self.output) {
             (_, Output::Statistic) => all.extend([&MIN, &MAX, &MIN_VALUES]),
@@ -254,13 +254,13 @@ impl Function {
         all.extend(self.takes_frames(method).then_some(&EXCLUDE_CURRENT));
         all.extend(self.takes_model().then_some(&MODEL));
         let is_first =
-            |(place, option): &(usize, &&Opt)| all[..*place].iter().all(|earlier| earlier.name != option.name);
+            |(index, option): &(usize, &&OptionSpec)| all[..*index].iter().all(|earlier| earlier.name != option.name);
         all.iter().enumerate().filter(is_first).map(|(_, &option)| option).collect()
     }
 
     /// The options that hold whichever method a call names.
-    pub fn documented_options(&self) -> Vec<&'static Opt> {
-        self.options(if let Subject::Method(method) = self.subject { Some(method) } else { None })
+    pub fn documented_options(&self) -> Vec<&'static OptionSpec> {
+        self.options(if let FitTarget::Method(method) = self.subject { Some(method) } else { None })
     }
 
     /// A call with every option at its default.

@@ -3,17 +3,17 @@
 use std::ops::Deref;
 
 use datafusion::common::{Result, ScalarValue};
-use datafusion_outliers_kernels::rolling::prefilter::Reach;
+use datafusion_outliers_kernels::rolling::prefilter::ZscoreLimit;
 
-use super::functions::{Function, METHOD, Subject};
+use super::functions::{FitTarget, Function, METHOD};
 use crate::methods::choices::Choice;
 use crate::methods::method::Method;
-use crate::methods::options::{Allowed, Opt, Setting, as_typed, listed};
+use crate::methods::options::{Allowed, OptionSpec, Setting, as_typed, listed};
 use crate::methods::values::OptionValues;
 use crate::methods::{METHODS, options};
 
 /// An option's value as far as it is known.
-pub enum Given {
+pub enum ArgValue {
     Constant(ScalarValue),
     /// Differs from row to row, which only `with` and `model` may.
     Varying,
@@ -38,28 +38,29 @@ impl Deref for Settings {
 
 impl Settings {
     /// Checks all that can be checked with what is known.
-    pub fn new(function: &Function, columns: usize, given: &[(&str, Given)]) -> Result<Self> {
-        let value_of = |option: &Opt| given.iter().find(|(name, _)| *name == option.name).map(|(_, value)| value);
+    pub fn new(function: &Function, columns: usize, given: &[(&str, ArgValue)]) -> Result<Self> {
+        let value_of =
+            |option: &OptionSpec| given.iter().find(|(name, _)| *name == option.name).map(|(_, value)| value);
         let has_model = value_of(&options::MODEL).is_some() && function.takes_model();
         let mut settings = Self::default();
         // The method decides which other options exist.
         settings.method = match (function.subject, value_of(&METHOD)) {
-            (Subject::Method(method), _) => Some(method),
-            (Subject::AnyMethod, Some(Given::Later)) => return Ok(settings),
-            (Subject::AnyMethod, Some(value)) => {
+            (FitTarget::Method(method), _) => Some(method),
+            (FitTarget::AnyMethod, Some(ArgValue::Later)) => return Ok(settings),
+            (FitTarget::AnyMethod, Some(value)) => {
                 settings.set(function, &METHOD, value)?;
                 settings.choice(&METHOD)
             }
-            (Subject::AnyMethod, None) => (!has_model).then(|| Method::default_for(columns)),
-            (Subject::Statistic(_), _) => None,
+            (FitTarget::AnyMethod, None) => (!has_model).then(|| Method::default_for(columns)),
+            (FitTarget::Statistic(_), _) => None,
         };
         settings.values.0.clear();
         let method = settings.method;
         method.map_or(Ok(()), |method| function.check_method(method))?;
         let known = function.options(method);
         let mut is_complete = !has_model;
-        for (place, (name, value)) in given.iter().enumerate() {
-            if given[..place].iter().any(|(earlier, _)| earlier == name) {
+        for (index, (name, value)) in given.iter().enumerate() {
+            if given[..index].iter().any(|(earlier, _)| earlier == name) {
                 return function.refuse(format!("{name} is given twice. Give it once, by position or by name"));
             }
             if has_model && ![&options::MODEL, &METHOD, &options::WITH].iter().any(|option| option.name == *name) {
@@ -86,35 +87,35 @@ impl Settings {
     /// Without the options that only say what is flagged, so that calls can share a fit.
     pub fn for_scores(&self) -> Self {
         let mut given = self.values.0.clone();
-        given.retain(|(name, _)| !Opt::is_cut(name) && *name != METHOD.name);
+        given.retain(|(name, _)| !OptionSpec::is_threshold(name) && *name != METHOD.name);
         given.sort_by_key(|(name, _)| *name);
         Self { values: OptionValues(given), ..*self }
     }
 
     /// How far from the mean an inlier may lie, if the method is the z-score.
-    pub fn reach(&self) -> Option<Reach> {
+    pub fn reach(&self) -> Option<ZscoreLimit> {
         Some(self.method?.framed()?.reach?(self))
     }
 
     /// Whether the method is the z-score, and no value among `count` can pass its threshold.
     pub fn zscore_cannot_pass(&self, count: u64) -> bool {
         let count = count as f64;
-        self.reach().is_some_and(|Reach { deviations, ddof }| {
+        self.reach().is_some_and(|ZscoreLimit { deviations, ddof }| {
             ((count - 1.0) * (count - ddof as f64) / count).sqrt() <= deviations
         })
     }
 
     /// Whether the value is known yet.
-    fn set(&mut self, function: &Function, option: &'static Opt, value: &Given) -> Result<bool> {
-        let Opt { name, allowed, .. } = option;
+    fn set(&mut self, function: &Function, option: &'static OptionSpec, value: &ArgValue) -> Result<bool> {
+        let OptionSpec { name, allowed, .. } = option;
         let setting = match (value, allowed) {
-            (Given::Later, _) => return Ok(false),
-            (Given::Varying, Allowed::WordOrExpression(_) | Allowed::Model) => Setting::Expression,
-            (Given::Varying, _) => {
+            (ArgValue::Later, _) => return Ok(false),
+            (ArgValue::Varying, Allowed::WordOrExpression(_) | Allowed::Model) => Setting::Expression,
+            (ArgValue::Varying, _) => {
                 return function
                     .refuse(format!("{name} must be a constant, not a column or a subquery. Give {allowed}"));
             }
-            (Given::Constant(value), _) => match allowed.admit(value) {
+            (ArgValue::Constant(value), _) => match allowed.admit(value) {
                 Some(setting) => setting,
                 None => return function.refuse(format!("{name} = {} is not allowed. Give {allowed}", as_typed(value))),
             },
@@ -130,9 +131,9 @@ impl Choice for &'static Method {
     }
 }
 
-fn unknown_option(function: &Function, method: Option<&'static Method>, name: &str, value: &Given) -> String {
+fn unknown_option(function: &Function, method: Option<&'static Method>, name: &str, value: &ArgValue) -> String {
     let given = match value {
-        Given::Constant(value) => format!("{name} = {}", as_typed(value)),
+        ArgValue::Constant(value) => format!("{name} = {}", as_typed(value)),
         _ => name.to_string(),
     };
     let mut names: Vec<&str> = function.options(method).iter().map(|option| option.name).collect();
@@ -149,7 +150,7 @@ fn unknown_option(function: &Function, method: Option<&'static Method>, name: &s
         .map(|other| format!("method = '{}'", other.name))
         .collect();
     match (function.subject, method) {
-        (Subject::AnyMethod, Some(method)) if !owners.is_empty() => format!(
+        (FitTarget::AnyMethod, Some(method)) if !owners.is_empty() => format!(
             "{given} is not an option of method '{}'. Write {}, or use {}",
             method.name,
             listed(owners, "or"),

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use datafusion::common::Result;
 
-use super::functions::{Function, Output, Subject, TableFunction, refuse};
-use crate::methods::options::{Allowed, Opt, Setting};
+use super::functions::{FitTarget, Function, Output, TableFunction, refuse};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 
 pub static TABLE_FUNCTIONS: [&TableFunction; 3] = [&DETECT, &CLEAN, &SUMMARY];
 
@@ -31,38 +31,38 @@ pub static SUMMARY: TableFunction = TableFunction {
     outputs: &[Output::Summary],
 };
 
-pub static ACTION: Opt = Opt {
+pub static ACTION: OptionSpec = OptionSpec {
     name: "action",
     about: "What is done with outliers",
     allowed: Allowed::Word(&["drop", "cap", "null", "impute"]),
     default: Setting::Absent("none, it must be given"),
 };
 
-pub static AUDIT: Opt = Opt {
+pub static AUDIT: OptionSpec = OptionSpec {
     name: "audit",
     about: "Adds <column>_original, which holds the old value of each changed cell",
     allowed: Allowed::Word(&["true", "false"]),
     default: Setting::Word("false"),
 };
 
-pub static DETAILS: Opt = Opt {
+pub static DETAILS: OptionSpec = OptionSpec {
     name: "details",
     about: "Adds what the note says as columns for programs: left_out, marker, marker_count and too_few_values",
     allowed: AUDIT.allowed,
     default: Setting::Word("false"),
 };
 
-pub static COLUMNS: Opt = Opt {
+pub static COLUMNS: OptionSpec = OptionSpec {
     name: "columns",
     about: "The columns to use",
     allowed: Allowed::Other("a list of columns, as in [a, b]"),
     default: Setting::Absent("those that are measurements"),
 };
 
-pub static EXCLUDE: Opt =
-    Opt { name: "exclude", about: "Columns to leave alone", default: Setting::Absent("none"), ..COLUMNS };
+pub static EXCLUDE: OptionSpec =
+    OptionSpec { name: "exclude", about: "Columns to leave alone", default: Setting::Absent("none"), ..COLUMNS };
 
-pub static MISSING: Opt = Opt {
+pub static MISSING: OptionSpec = OptionSpec {
     name: "missing",
     about: "Values that stand for a missing one, and are turned into NULL first",
     allowed: Allowed::Other(
@@ -71,7 +71,7 @@ pub static MISSING: Opt = Opt {
     default: Setting::Absent("none"),
 };
 
-pub static PREFIX: Opt = Opt {
+pub static PREFIX: OptionSpec = OptionSpec {
     name: "prefix",
     about: "Goes before the names of the added columns",
     allowed: Allowed::Other("a text, as in 'fare_'"),
@@ -83,7 +83,7 @@ pub static CALLS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let calls = |&table: &&'static TableFunction| {
         table.outputs.iter().map(move |&output| Function {
             table: Some(table),
-            ..Function::new(table.name, Subject::AnyMethod, output, table.about)
+            ..Function::new(table.name, FitTarget::AnyMethod, output, table.about)
         })
     };
     TABLE_FUNCTIONS.iter().flat_map(calls).collect()

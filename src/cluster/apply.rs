@@ -11,26 +11,26 @@ use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::cancel::CancellationToken;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::serialized_calls::Recipe;
+use super::serialized_calls::SerializedCalls;
 use super::subqueries::Expr;
 use crate::common::spill::{from_bytes, to_bytes};
-use crate::engine::fit_plan::fitted::Fitted;
-use crate::engine::fit_plan::plan::Job;
-use crate::engine::multipass::state::Record;
+use crate::engine::fit_plan::fitted::FittedPlan;
+use crate::engine::fit_plan::plan::FitPlan;
+use crate::engine::multipass::state::FitState;
 use crate::engine::multipass::wire::{decoded, encoded};
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::Plan;
 use crate::planner::udf::UNCOERCED;
 
 /// A plan that gives what `fit` would: the input's columns, and then each call's results.
-pub fn applied(input: Plan, fit: &OutlierExec, recipe: Recipe, record: &Record) -> Result<Plan> {
+pub fn applied(input: Plan, fit: &OutlierExec, serialized_calls: SerializedCalls, record: &FitState) -> Result<Plan> {
     let (schema, exprs) = (fit.schema(), &fit.calls.exprs);
     let (own, results) = schema.fields().split_at(input.schema().fields().len());
-    let own = || own.iter().enumerate().map(|(place, field)| (column(field.name(), place), field.name().clone()));
+    let own = || own.iter().enumerate().map(|(index, field)| (column(field.name(), index), field.name().clone()));
     let call = |udf, arguments, input: &Plan| {
         Ok::<Expr, DataFusionError>(Arc::new(ScalarFunctionExpr::try_new(
             udf,
@@ -40,8 +40,8 @@ pub fn applied(input: Plan, fit: &OutlierExec, recipe: Recipe, record: &Record) 
         )?))
     };
     let types = to_bytes(&results.iter().map(|field| new_empty_array(field.data_type())).collect::<Vec<_>>())?.into();
-    let learned = Learned { recipe, record: encoded(record)?.into(), types };
-    let udf = ScalarUDF::from(Applier { learned, job: Arc::clone(&fit.calls.job), fitted: OnceLock::new() });
+    let learned = Learned { serialized_calls, record: encoded(record)?.into(), types };
+    let udf = ScalarUDF::from(Applier { learned, fit_plan: Arc::clone(&fit.calls.fit_plan), fitted: OnceLock::new() });
     let all = (call(Arc::new(udf), exprs.to_vec(), &input)?, RESULTS.to_string());
     let together: Plan = Arc::new(ProjectionExec::try_new(own().chain([all]), input)?);
     let result = |(number, field): (usize, &Arc<Field>)| {
@@ -54,13 +54,13 @@ pub fn applied(input: Plan, fit: &OutlierExec, recipe: Recipe, record: &Record) 
 
 const RESULTS: &str = "outlier_results";
 
-fn column(name: &str, place: usize) -> Expr {
-    Arc::new(Column::new(name, place))
+fn column(name: &str, index: usize) -> Expr {
+    Arc::new(Column::new(name, index))
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Learned {
-    recipe: Recipe,
+    serialized_calls: SerializedCalls,
     record: ByteBuf,
     /// An empty array for each call's results.
     types: ByteBuf,
@@ -69,14 +69,14 @@ pub struct Learned {
 /// Gives a struct of the calls' results.
 pub struct Applier {
     pub learned: Learned,
-    pub job: Arc<Job>,
+    pub fit_plan: Arc<FitPlan>,
     /// Built on first use, which the scheduler never makes.
-    fitted: OnceLock<SharedResult<Fitted>>,
+    fitted: OnceLock<SharedResult<FittedPlan>>,
 }
 
 impl Applier {
     pub fn new(learned: Learned) -> Result<Self> {
-        Ok(Self { job: learned.recipe.job()?, learned, fitted: OnceLock::new() })
+        Ok(Self { fit_plan: learned.serialized_calls.fit_plan()?, learned, fitted: OnceLock::new() })
     }
 }
 
@@ -98,11 +98,11 @@ impl ScalarUDFImpl for Applier {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let restore = || self.job.fitted_from(&decoded(&self.learned.record)?);
+        let restore = || self.fit_plan.fitted_from(&decoded(&self.learned.record)?);
         let fitted = self.fitted.get_or_init(|| restore().map_err(Arc::new));
         let fitted = fitted.as_ref().map_err(|error| DataFusionError::Shared(Arc::clone(error)))?;
         let arrays = call.args.iter().map(|value| value.to_array(call.number_rows)).collect::<Result<_>>()?;
-        let results = fitted.apply(&fitted.place_new(arrays)?, &Stop::default())?;
+        let results = fitted.apply(&fitted.group_new(arrays)?, &CancellationToken::default())?;
         let fields = fields_of(results.iter().map(|array| array.data_type()));
         Ok(ColumnarValue::Array(Arc::new(StructArray::try_new(fields, results, None)?)))
     }
@@ -124,6 +124,6 @@ impl Eq for Applier {}
 
 impl std::hash::Hash for Applier {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.learned.recipe.hash(state);
+        self.learned.serialized_calls.hash(state);
     }
 }

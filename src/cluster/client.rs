@@ -16,7 +16,7 @@ use crate::common::message::message;
 use crate::exec::checked_scan::{FileVersion, local_scan};
 use crate::exec::physical::Plan;
 
-pub const MOST_MESSAGE_BYTES: u32 = 1 << 29;
+pub const MAX_MESSAGE_BYTES: u32 = 1 << 29;
 
 #[derive(Clone)]
 pub struct Client {

@@ -12,13 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::apply::{Applier, Learned};
 use super::counts::SendCounts;
-use super::pass::{Errand, GroupKey, PassExec};
+use super::pass::{GroupKey, PassExec, PassTask};
 use super::serialized_calls::SentShape;
 use crate::engine::multipass::wire::{decoded, encoded, unreadable};
 use crate::exec::physical::{Plan, UnaryExec};
 use crate::functions::Log1p;
-use crate::planner::any_value::Pick;
-use crate::planner::model_udf::Scorer;
+use crate::planner::any_value::AnyValue;
+use crate::planner::model_udf::ModelUdf;
 
 /// No Protocol Buffers message, such as Ballista's, starts with a zero.
 const OURS: u8 = 0;
@@ -34,9 +34,9 @@ struct Codec(BallistaPhysicalExtensionCodec);
 
 #[derive(Serialize, Deserialize)]
 enum Sent {
-    Pass(Errand),
+    Pass(PassTask),
     Applier(Learned),
-    Scorer { shape: SentShape, is_counting: bool },
+    ModelUdf { shape: SentShape, is_counting: bool },
     SendCounts,
 }
 
@@ -58,7 +58,7 @@ impl Sent {
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, node: Plan, bytes: &mut Vec<u8>, with: &dyn PhysicalProtoConverterExtension) -> Result<()> {
         match node.downcast_ref::<PassExec>() {
-            Some(pass) => Sent::Pass(pass.errand.clone()).write(bytes),
+            Some(pass) => Sent::Pass(pass.task.clone()).write(bytes),
             None if node.is::<UnaryExec<SendCounts>>() => Sent::SendCounts.write(bytes),
             None => self.0.try_encode(node, bytes, with),
         }
@@ -72,17 +72,18 @@ impl PhysicalExtensionCodec for Codec {
         with: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
         match (Sent::read(bytes)?, inputs) {
-            (Some(Sent::Pass(errand)), [input]) => Ok(Arc::new(PassExec::new(Arc::clone(input), errand))),
+            (Some(Sent::Pass(task)), [input]) => Ok(Arc::new(PassExec::new(Arc::clone(input), task))),
             (Some(Sent::SendCounts), [input]) => Ok(UnaryExec::plan(SendCounts, Arc::clone(input))),
             _ => self.0.try_decode(bytes, inputs, context, with),
         }
     }
 
     fn try_encode_udf(&self, udf: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
-        match (udf.inner().downcast_ref::<Applier>(), udf.inner().downcast_ref::<Scorer>()) {
-            (Some(applier), _) => Sent::Applier(applier.learned.clone()).write(bytes),
+        match (udf.inner().downcast_ref::<Applier>(), udf.inner().downcast_ref::<ModelUdf>()) {
+            (Some(transform), _) => Sent::Applier(transform.learned.clone()).write(bytes),
             (_, Some(scorer)) => {
-                Sent::Scorer { shape: SentShape::of(&scorer.shape), is_counting: scorer.counts.is_some() }.write(bytes)
+                Sent::ModelUdf { shape: SentShape::of(&scorer.shape), is_counting: scorer.counts.is_some() }
+                    .write(bytes)
             }
             _ => Ok(()),
         }
@@ -91,8 +92,8 @@ impl PhysicalExtensionCodec for Codec {
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
         Ok(Arc::new(match Sent::read(bytes)? {
             Some(Sent::Applier(learned)) => Applier::new(learned)?.into(),
-            Some(Sent::Scorer { shape, is_counting: false }) => Scorer::new(shape.shape()?).into(),
-            Some(Sent::Scorer { shape, .. }) => Scorer::new(shape.shape()?).counting().into(),
+            Some(Sent::ModelUdf { shape, is_counting: false }) => ModelUdf::new(shape.shape()?).into(),
+            Some(Sent::ModelUdf { shape, .. }) => ModelUdf::new(shape.shape()?).counting().into(),
             _ if name == GroupKey.name() => GroupKey.into(),
             _ if name == Log1p::default().name() => Log1p::default().into(),
             // Executors know no functions of lists.
@@ -104,7 +105,7 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
-        let pick = AggregateUDF::from(Pick);
+        let pick = AggregateUDF::from(AnyValue);
         if name == pick.name() { Ok(Arc::new(pick)) } else { self.0.try_decode_udaf(name, bytes) }
     }
 }

@@ -19,7 +19,7 @@ use super::apply::Applier;
 use crate::common::notices::{CallCounts, Counts};
 use crate::engine::multipass::wire::{decoded, encoded};
 use crate::exec::physical::{Plan, UnaryOperator};
-use crate::planner::model_udf::Scorer;
+use crate::planner::model_udf::ModelUdf;
 use crate::session::for_each_function;
 
 /// The counts of a plan's calls, in an order that is the same on the client and on an executor.
@@ -28,8 +28,10 @@ pub fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
     plan.apply(|node| {
         for_each_function(node, |function| {
             let function = function.fun().inner();
-            counts.extend(function.downcast_ref::<Scorer>().and_then(|scorer| scorer.counts.clone()));
-            counts.extend(function.downcast_ref::<Applier>().into_iter().flat_map(|applier| applier.job.counts()));
+            counts.extend(function.downcast_ref::<ModelUdf>().and_then(|scorer| scorer.counts.clone()));
+            counts.extend(
+                function.downcast_ref::<Applier>().into_iter().flat_map(|transform| transform.fit_plan.counts()),
+            );
         })
     })?;
     Ok(counts)

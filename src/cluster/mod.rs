@@ -31,7 +31,7 @@ use crate::exec::checked_scan::CHECK_SCANS;
 use crate::exec::physical::physical_rule;
 use crate::functions::register_all;
 use crate::session::{KEEP_ORDER, SHARE_ROWS};
-use client::MOST_MESSAGE_BYTES;
+use client::MAX_MESSAGE_BYTES;
 pub use codec::codec;
 pub use servers::{ExecutorOptions, run_executor, run_scheduler};
 
@@ -45,7 +45,7 @@ pub fn use_cluster(ctx: &SessionContext, scheduler: &str) -> Result<()> {
     register_all(ctx)?;
     let state = ctx.state_ref();
     let mut state = state.write();
-    let mut config = state.config().clone().with_ballista_grpc_client_max_message_size(MOST_MESSAGE_BYTES as usize);
+    let mut config = state.config().clone().with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES as usize);
     // No task outlives a pass, so none can keep rows.
     config.options_mut().set("outliers.lowering", "rescan")?;
     // These filters link operators that would now run on different machines.

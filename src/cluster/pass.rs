@@ -13,27 +13,27 @@ use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExp
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
-use datafusion_outliers_kernels::cancel::{Stop, StopOnDrop};
+use datafusion_outliers_kernels::cancel::{CancelOnDrop, CancellationToken};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio::runtime::Handle;
 
-use super::serialized_calls::Recipe;
-use crate::common::spill::Spool;
+use super::serialized_calls::SerializedCalls;
+use crate::common::spill::SpillWriter;
 use crate::common::threads::{blocking_pool, on_pool};
 use crate::engine::fit_plan::ids::GroupingId;
 use crate::engine::groups::comparable_key;
 use crate::engine::multipass::local::Local;
-use crate::engine::multipass::pass::{Passes, Room};
+use crate::engine::multipass::pass::{MemoryBudget, Passes};
 use crate::engine::multipass::wire::encoded;
 use crate::exec::budget::{reservation_in, room_in};
-use crate::exec::fit::awaited;
+use crate::exec::fit::blocking_iter;
 use crate::exec::physical::Plan;
 use crate::planner::udf::UNCOERCED;
 
 /// What each partition is asked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Errand(pub Recipe, pub Work);
+pub struct PassTask(pub SerializedCalls, pub Work);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Work {
@@ -67,7 +67,7 @@ impl ScalarUDFImpl for GroupKey {
 #[derive(Debug)]
 pub struct PassExec {
     input: Plan,
-    pub errand: Errand,
+    pub task: PassTask,
     properties: Arc<PlanProperties>,
 }
 
@@ -75,28 +75,35 @@ static ANSWERS: LazyLock<Arc<Schema>> =
     LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("answer", DataType::LargeBinary, false)])));
 
 impl PassExec {
-    pub fn new(input: Plan, errand: Errand) -> Self {
+    pub fn new(input: Plan, task: PassTask) -> Self {
         let partitions = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let columns = EquivalenceProperties::new(Arc::clone(&ANSWERS));
         let properties = Arc::new(PlanProperties::new(columns, partitions, EmissionType::Final, Boundedness::Bounded));
-        Self { input, errand, properties }
+        Self { input, task, properties }
     }
 }
 
-async fn answer(input: Plan, partition: usize, errand: Errand, context: Arc<TaskContext>) -> Result<RecordBatch> {
-    let (guard, runtime) = (StopOnDrop(Stop::default()), Handle::current());
-    let stop = guard.stop();
+async fn answer(input: Plan, partition: usize, task: PassTask, context: Arc<TaskContext>) -> Result<RecordBatch> {
+    let (guard, runtime) = (CancelOnDrop(CancellationToken::default()), Handle::current());
+    let cancellation = guard.cancellation();
     // A task has one of its executor's cores.
     let answers = on_pool(blocking_pool(1)?, move || {
-        let Errand(recipe, work) = errand;
+        let PassTask(serialized_calls, work) = task;
         let read = || {
             let _entered = runtime.enter();
-            Ok(vec![awaited(input.execute(partition, Arc::clone(&context))?, runtime.clone())])
+            Ok(vec![blocking_iter(input.execute(partition, Arc::clone(&context))?, runtime.clone())])
         };
-        let (job, spool, reservation) =
-            (recipe.job()?, Spool::new(&context.runtime_env(), Default::default()), reservation_in(&context));
-        let room = Room { bytes: room_in(context.memory_pool().as_ref()) / 2, reservation: &reservation, stop: &stop };
-        let local = Local { job: &job, read: &read, rows: None, spool: &spool, room: &room };
+        let (fit_plan, spill_writer, reservation) = (
+            serialized_calls.fit_plan()?,
+            SpillWriter::new(&context.runtime_env(), Default::default()),
+            reservation_in(&context),
+        );
+        let room = MemoryBudget {
+            bytes: room_in(context.memory_pool().as_ref()) / 2,
+            reservation: &reservation,
+            cancellation: &cancellation,
+        };
+        let local = Local { fit_plan: &fit_plan, read: &read, rows: None, spill_writer: &spill_writer, room: &room };
         match work {
             Work::Fold(pass) => local.fold(&pass),
             Work::ByGroup { grouping, chosen } => Ok(vec![encoded(&local.by_group(grouping, &chosen)?)?]),
@@ -132,11 +139,11 @@ impl ExecutionPlan for PassExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self::new(Arc::clone(&children[0]), self.errand.clone())))
+        Ok(Arc::new(Self::new(Arc::clone(&children[0]), self.task.clone())))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let answer = answer(Arc::clone(&self.input), partition, self.errand.clone(), context);
+        let answer = answer(Arc::clone(&self.input), partition, self.task.clone(), context);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(answer))))
     }
 }

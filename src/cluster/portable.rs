@@ -33,8 +33,8 @@ use crate::exec::checked_scan::local_scan;
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::Plan;
 use crate::functions::Log1p;
-use crate::planner::any_value::Pick;
-use crate::planner::model_udf::Scorer;
+use crate::planner::any_value::AnyValue;
+use crate::planner::model_udf::ModelUdf;
 use crate::session::RowGroups;
 
 /// Whether executors give for `plan` what this machine would, partition by partition.
@@ -56,8 +56,11 @@ pub fn is_portable(plan: &Plan) -> Result<bool> {
         // A fit reads its input several times, and no task can hold all of its rows.
         let is_repeatable = !plan.exists(is_unrepeatable)?;
         let sends_own_scan =
-            fit.calls.job.learns_nothing() || plan.children().get(1).map_or(Ok(true), |scan| is_portable(scan))?;
-        return Ok(fit.calls.job.held_by().is_none() && is_repeatable && sends_own_scan && has_portable_exprs(plan)?);
+            fit.calls.fit_plan.learns_nothing() || plan.children().get(1).map_or(Ok(true), |scan| is_portable(scan))?;
+        return Ok(fit.calls.fit_plan.requires_in_memory().is_none()
+            && is_repeatable
+            && sends_own_scan
+            && has_portable_exprs(plan)?);
     }
     if let Some(sort) = plan.downcast_ref::<SortExec>() {
         // Its other expression is a filter that only saves work.
@@ -144,12 +147,12 @@ fn is_portable_function(function: &ScalarUDF) -> bool {
     });
     let looks_at_plan =
         ["arrow_metadata", "arrow_field", "file_row_index", "input_file_name"].contains(&function.name());
-    function.inner().is::<Scorer>()
+    function.inner().is::<ModelUdf>()
         || function.inner().is::<Log1p>()
         || (!looks_at_plan && KNOWN.iter().any(|known| **known == *function))
 }
 
 fn is_portable_aggregate(function: &AggregateUDF) -> bool {
-    function.inner().is::<Pick>()
+    function.inner().is::<AnyValue>()
         || functions_aggregate::all_default_aggregate_functions().iter().any(|known| **known == *function)
 }

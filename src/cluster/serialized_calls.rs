@@ -10,13 +10,13 @@ use serde_bytes::ByteBuf;
 use crate::catalog::functions::{FUNCTIONS, Function};
 use crate::catalog::tables::CALLS;
 use crate::common::spill::{from_bytes, to_bytes};
-use crate::engine::fit_plan::plan::Job;
+use crate::engine::fit_plan::plan::FitPlan;
 use crate::engine::multipass::wire::unreadable;
-use crate::exec::bind::{Bound, Slot, job_of};
-use crate::exec::signature::{Role, Shape};
+use crate::exec::bind::{BoundCall, Slot, fit_plan_of};
+use crate::exec::signature::{CallSignature, Role};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Recipe(Vec<SentCall>);
+pub struct SerializedCalls(Vec<SentCall>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct SentCall {
@@ -42,41 +42,41 @@ fn all_functions() -> impl Iterator<Item = &'static Function> {
 }
 
 impl SentShape {
-    pub fn of(shape: &Shape) -> Self {
+    pub fn of(shape: &CallSignature) -> Self {
         let function = all_functions().take_while(|other| !std::ptr::eq(*other, shape.function)).count();
-        let Shape { roles, column, chooses_columns, has_fixed_model, .. } = shape.clone();
+        let CallSignature { roles, column, chooses_columns, has_fixed_model, .. } = shape.clone();
         Self { function, roles, column, chooses_columns, has_fixed_model }
     }
 
-    pub fn shape(self) -> Result<Shape> {
+    pub fn shape(self) -> Result<CallSignature> {
         let Self { function, roles, column, chooses_columns, has_fixed_model } = self;
         let function = all_functions().nth(function).ok_or_else(|| unreadable("a function is unknown"))?;
-        Ok(Shape { function, roles, column, chooses_columns, has_fixed_model, frame: None })
+        Ok(CallSignature { function, roles, column, chooses_columns, has_fixed_model, frame: None })
     }
 }
 
-impl Recipe {
-    pub fn of(calls: &[Bound]) -> Result<Self> {
-        let sent = |call: &Bound| {
+impl SerializedCalls {
+    pub fn of(calls: &[BoundCall]) -> Result<Self> {
+        let sent = |call: &BoundCall| {
             let value = |slot: &Slot| {
                 slot.constant.as_ref().map_or(Ok(new_null_array(&slot.data_type, 1)), ScalarValue::to_array)
             };
-            let place = |slot: &Slot| (slot.place, slot.constant.is_some());
+            let index = |slot: &Slot| (slot.place, slot.constant.is_some());
             let values = to_bytes(&call.slots.iter().map(value).collect::<Result<Vec<_>>>()?)?.into();
-            Ok(SentCall { shape: SentShape::of(&call.shape), values, places: call.slots.iter().map(place).collect() })
+            Ok(SentCall { shape: SentShape::of(&call.shape), values, places: call.slots.iter().map(index).collect() })
         };
         calls.iter().map(sent).collect::<Result<_>>().map(Self)
     }
 
-    pub fn job(&self) -> Result<Arc<Job>> {
-        let slot = |(value, (place, is_constant)): (ArrayRef, (_, bool))| {
+    pub fn fit_plan(&self) -> Result<Arc<FitPlan>> {
+        let slot = |(value, (index, is_constant)): (ArrayRef, (_, bool))| {
             let constant = is_constant.then(|| ScalarValue::try_from_array(&value, 0)).transpose()?;
-            Ok(Slot { data_type: value.data_type().clone(), constant, place })
+            Ok(Slot { data_type: value.data_type().clone(), constant, place: index })
         };
         let bound = |SentCall { shape, values, places }| {
             let slots = from_bytes(values.into_vec())?.into_iter().zip(places).map(slot).collect::<Result<_>>()?;
-            Ok(Bound { shape: shape.shape()?, slots })
+            Ok(BoundCall { shape: shape.shape()?, slots })
         };
-        job_of(&self.0.iter().cloned().map(bound).collect::<Result<Vec<_>>>()?)
+        fit_plan_of(&self.0.iter().cloned().map(bound).collect::<Result<Vec<_>>>()?)
     }
 }

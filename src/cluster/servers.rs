@@ -12,7 +12,7 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 
-use super::client::MOST_MESSAGE_BYTES;
+use super::client::MAX_MESSAGE_BYTES;
 use super::codec;
 
 const HEARTBEAT_SECONDS: u64 = 2;
@@ -20,7 +20,7 @@ const HEARTBEAT_SECONDS: u64 = 2;
 const SILENT_SECONDS: u64 = 15;
 
 fn config() -> SessionConfig {
-    SessionConfig::new_with_ballista().with_ballista_grpc_client_max_message_size(MOST_MESSAGE_BYTES as usize)
+    SessionConfig::new_with_ballista().with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES as usize)
 }
 
 fn listen(address: SocketAddrV4) -> Result<TcpListener> {
@@ -41,9 +41,9 @@ pub async fn run_scheduler(address: SocketAddrV4, listening: impl FnOnce(SocketA
         executor_timeout_seconds: SILENT_SECONDS,
         no_executors_grace_period_seconds: SILENT_SECONDS,
         expire_dead_executor_interval_seconds: HEARTBEAT_SECONDS,
-        grpc_server_max_decoding_message_size: MOST_MESSAGE_BYTES,
-        grpc_server_max_encoding_message_size: MOST_MESSAGE_BYTES,
-        grpc_client_max_message_size: MOST_MESSAGE_BYTES,
+        grpc_server_max_decoding_message_size: MAX_MESSAGE_BYTES,
+        grpc_server_max_encoding_message_size: MAX_MESSAGE_BYTES,
+        grpc_client_max_message_size: MAX_MESSAGE_BYTES,
         override_config_producer: Some(Arc::new(config)),
         override_physical_codec: Some(codec()),
         ..SchedulerConfig::default()
@@ -94,8 +94,8 @@ pub async fn run_executor(options: ExecutorOptions) -> Result<()> {
         memory_pool_size: memory_limit.map(|bytes| bytes as u64),
         work_dir: Some(folder.path().display().to_string()),
         executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
-        grpc_max_decoding_message_size: MOST_MESSAGE_BYTES,
-        grpc_max_encoding_message_size: MOST_MESSAGE_BYTES,
+        grpc_max_decoding_message_size: MAX_MESSAGE_BYTES,
+        grpc_max_encoding_message_size: MAX_MESSAGE_BYTES,
         override_config_producer: Some(Arc::new(self::config)),
         override_physical_codec: Some(codec()),
         ..ExecutorProcessConfig::default()

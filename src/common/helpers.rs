@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The place of the first item that `is_same`, after adding `item` if there is none.
-pub fn place_of<T>(items: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool) -> usize {
+pub fn index_or_insert<T>(items: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool) -> usize {
     items.iter().position(|known| is_same(known, &item)).unwrap_or_else(|| {
         items.push(item);
         items.len() - 1

@@ -1,7 +1,7 @@
 //! The one rule by which a name that a user typed is matched to a column or a table.
 
 /// The one of `names` that is `typed` exactly, or else the only one that is so in another case.
-pub fn meant<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+pub fn resolve_name<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
     let is_alike = |name: &&String| {
         if typed.is_ascii() { name.eq_ignore_ascii_case(typed) } else { name.to_lowercase() == typed.to_lowercase() }
     };
@@ -10,8 +10,8 @@ pub fn meant<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>) -> Op
     alike.iter().find(|name| **name == typed).or(alike.first().filter(|_| is_unique)).copied()
 }
 
-/// The index of the first name that [`meant`] gives.
+/// The index of the first name that [`resolve_name`] gives.
 pub fn find_name<'a>(typed: &str, mut names: impl Iterator<Item = &'a String> + Clone) -> Option<usize> {
-    let found = meant(typed, names.clone())?;
+    let found = resolve_name(typed, names.clone())?;
     names.position(|name| name == found)
 }

@@ -78,13 +78,13 @@ impl Counts {
     /// Whether the call met rows, and had no fit that could have flagged any of them.
     pub fn judged_nothing(&self) -> bool {
         use Finding::*;
-        let mut unjudged = BTreeMap::<&str, u64>::new();
+        let mut default_output = BTreeMap::<&str, u64>::new();
         for ((finding, column), rows) in &self.findings {
             if matches!(finding, TooFewRows | UnseenGroup | NullModel | NoColumn | ZscoreCannotPass) {
-                *unjudged.entry(column).or_default() += rows;
+                *default_output.entry(column).or_default() += rows;
             }
         }
-        self.rows > 0 && unjudged.into_values().any(|rows| rows >= self.rows)
+        self.rows > 0 && default_output.into_values().any(|rows| rows >= self.rows)
     }
 }
 

@@ -19,20 +19,20 @@ use super::helpers::locked;
 use super::message::message;
 
 /// Writes arrays to the disk manager's files, so that they count against its quota.
-pub struct Spool {
+pub struct SpillWriter {
     disk_manager: Arc<DiskManager>,
     spilled_bytes: Count,
     /// The files that no thread is writing to.
-    idle: Mutex<Vec<Arc<SpoolFile>>>,
+    idle: Mutex<Vec<Arc<OpenSpillFile>>>,
 }
 
 /// A spill file, which gives its space back to the quota when the last array in it is dropped.
-pub struct SpoolFile {
+pub struct OpenSpillFile {
     handles: Mutex<(Box<dyn Write + Send>, File)>,
     _counted: Option<Arc<dyn SpillFile>>,
 }
 
-impl fmt::Debug for SpoolFile {
+impl fmt::Debug for OpenSpillFile {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("SpoolFile").finish_non_exhaustive()
     }
@@ -40,13 +40,13 @@ impl fmt::Debug for SpoolFile {
 
 /// One column of some rows.
 #[derive(Clone, Debug)]
-pub enum Kept {
+pub enum SpillableArray {
     Repeated(ScalarValue),
     Memory(ArrayRef),
-    Disk { file: Arc<SpoolFile>, start: u64, length: usize },
+    Disk { file: Arc<OpenSpillFile>, start: u64, length: usize },
 }
 
-impl Spool {
+impl SpillWriter {
     pub fn new(runtime: &RuntimeEnv, spilled_bytes: Count) -> Self {
         Self { disk_manager: Arc::clone(&runtime.disk_manager), spilled_bytes, idle: Mutex::default() }
     }
@@ -60,12 +60,12 @@ impl Spool {
         }
     }
 
-    pub fn write(&self, array: &ArrayRef) -> Result<Kept> {
+    pub fn write(&self, array: &ArrayRef) -> Result<SpillableArray> {
         if !self.disk_manager.tmp_files_enabled() {
             return exec_err!("the rows do not fit in memory, and the session allows no temporary files");
         }
         if array.data_type().is_null() {
-            return Ok(Kept::NULLS);
+            return Ok(SpillableArray::NULLS);
         }
         self.append(&to_bytes(std::slice::from_ref(array))?).map_err(|error| {
             exec_datafusion_err!(
@@ -80,7 +80,7 @@ impl Spool {
         self.disk_manager.temp_dir_paths().pop().unwrap_or_else(std::env::temp_dir)
     }
 
-    fn append(&self, bytes: &[u8]) -> Result<Kept> {
+    fn append(&self, bytes: &[u8]) -> Result<SpillableArray> {
         let idle = locked(&self.idle).pop();
         let file = idle.map_or_else(|| self.create_file(), Ok)?;
         let start = {
@@ -91,14 +91,14 @@ impl Spool {
         };
         self.spilled_bytes.add(bytes.len());
         locked(&self.idle).push(Arc::clone(&file));
-        Ok(Kept::Disk { file, start, length: bytes.len() })
+        Ok(SpillableArray::Disk { file, start, length: bytes.len() })
     }
 
-    fn create_file(&self) -> Result<Arc<SpoolFile>> {
+    fn create_file(&self) -> Result<Arc<OpenSpillFile>> {
         // Without a quota there is nothing to count, and the disk manager's own folder would outlive a killed process.
         if self.disk_manager.max_temp_directory_size() == u64::MAX {
             let file = tempfile::tempfile_in(self.folder())?;
-            return Ok(Arc::new(SpoolFile {
+            return Ok(Arc::new(OpenSpillFile {
                 handles: Mutex::new((Box::new(file.try_clone()?), file)),
                 _counted: None,
             }));
@@ -110,11 +110,11 @@ impl Spool {
         if cfg!(unix) {
             std::fs::remove_file(path)?;
         }
-        Ok(Arc::new(SpoolFile { handles, _counted: Some(counted) }))
+        Ok(Arc::new(OpenSpillFile { handles, _counted: Some(counted) }))
     }
 }
 
-impl Kept {
+impl SpillableArray {
     pub const NULLS: Self = Self::Repeated(ScalarValue::Null);
 
     pub fn load(&self, rows: usize) -> Result<ArrayRef> {

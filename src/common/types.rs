@@ -8,8 +8,8 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, i256};
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion_outliers_kernels::numeric::decimal::power_of_ten;
-use datafusion_outliers_kernels::numeric::native::Value;
-use datafusion_outliers_kernels::numeric::scalar::{MAX_DIGITS, Real, Rounding, Span};
+use datafusion_outliers_kernels::numeric::native::NativeNumeric;
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, MAX_DIGITS, Rounding, Scalar};
 
 use crate::methods::options::number;
 use crate::methods::univariate::noise::Precision;
@@ -17,7 +17,7 @@ use crate::methods::univariate::statistics::Unit;
 
 /// The machine type that a column is computed in.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lane {
+pub enum NativeType {
     F16,
     F32,
     F64,
@@ -27,43 +27,43 @@ pub enum Lane {
     I256,
 }
 
-/// Evaluates `$body` with `$type` standing for the machine type of `$lane`.
-macro_rules! with_lane {
-    ($lane:expr, $type:ident => $body:expr) => {{
-        use $crate::common::types::Lane;
-        match $lane {
-            Lane::F16 => {
+/// Evaluates `$body` with `$type` standing for the machine type of `$native_type`.
+macro_rules! downcast_native {
+    ($native_type:expr, $type:ident => $body:expr) => {{
+        use $crate::common::types::NativeType;
+        match $native_type {
+            NativeType::F16 => {
                 type $type = half::f16;
                 $body
             }
-            Lane::F32 => {
+            NativeType::F32 => {
                 type $type = f32;
                 $body
             }
-            Lane::F64 => {
+            NativeType::F64 => {
                 type $type = f64;
                 $body
             }
-            Lane::I32 => {
+            NativeType::I32 => {
                 type $type = i32;
                 $body
             }
-            Lane::I64 => {
+            NativeType::I64 => {
                 type $type = i64;
                 $body
             }
-            Lane::I128 => {
+            NativeType::I128 => {
                 type $type = i128;
                 $body
             }
-            Lane::I256 => {
+            NativeType::I256 => {
                 type $type = arrow::datatypes::i256;
                 $body
             }
         }
     }};
 }
-pub(crate) use with_lane;
+pub(crate) use downcast_native;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ColumnType {
@@ -72,11 +72,11 @@ pub struct ColumnType {
     plain: DataType,
     /// `plain`, unless no lane has its layout or a quicker one holds its values.
     computed: DataType,
-    pub lane: Lane,
+    pub native_type: NativeType,
 }
 
 /// Values in their lane, with the array's NULLs.
-pub struct Cells<T: Value> {
+pub struct PrimitiveValues<T: NativeNumeric> {
     pub values: ScalarBuffer<T>,
     pub nulls: Option<NullBuffer>,
 }
@@ -95,17 +95,17 @@ impl ColumnType {
             Decimal128(precision @ ..=18, scale) if scale <= 18 => Decimal64(precision, scale),
             _ => plain.clone(),
         };
-        let lane = match computed {
-            Float16 => Lane::F16,
-            Float32 => Lane::F32,
-            Float64 => Lane::F64,
-            Int32 | Decimal32(..) | Date32 | Time32(_) => Lane::I32,
-            Int64 | Decimal64(..) | Time64(_) | Timestamp(..) | Duration(_) => Lane::I64,
-            Decimal128(..) => Lane::I128,
-            Decimal256(..) => Lane::I256,
+        let native_type = match computed {
+            Float16 => NativeType::F16,
+            Float32 => NativeType::F32,
+            Float64 => NativeType::F64,
+            Int32 | Decimal32(..) | Date32 | Time32(_) => NativeType::I32,
+            Int64 | Decimal64(..) | Time64(_) | Timestamp(..) | Duration(_) => NativeType::I64,
+            Decimal128(..) => NativeType::I128,
+            Decimal256(..) => NativeType::I256,
             _ => return None,
         };
-        Some(Self { declared: declared.clone(), plain, computed, lane })
+        Some(Self { declared: declared.clone(), plain, computed, native_type })
     }
 
     pub fn declared(&self) -> &DataType {
@@ -125,7 +125,11 @@ impl ColumnType {
     }
 
     pub fn precision(&self) -> Precision {
-        if matches!(self.lane, Lane::F16 | Lane::F32) { Precision::Single } else { Precision::Double }
+        if matches!(self.native_type, NativeType::F16 | NativeType::F32) {
+            Precision::Single
+        } else {
+            Precision::Double
+        }
     }
 
     pub fn scale(&self) -> i32 {
@@ -133,10 +137,10 @@ impl ColumnType {
     }
 
     /// Copies nothing unless the column has another width than its lane, or a dictionary.
-    pub fn cells<T: Value>(&self, array: &ArrayRef) -> Result<Cells<T>> {
+    pub fn cells<T: NativeNumeric>(&self, array: &ArrayRef) -> Result<PrimitiveValues<T>> {
         let plain = cast(array, &self.plain)?;
-        if let Some(wide) = plain.as_primitive_opt::<Decimal128Type>().filter(|_| self.lane == Lane::I64) {
-            return Cells::narrowed(wide);
+        if let Some(wide) = plain.as_primitive_opt::<Decimal128Type>().filter(|_| self.native_type == NativeType::I64) {
+            return PrimitiveValues::narrowed(wide);
         }
         let computed = cast(&plain, &self.computed)?;
         if self.plain == DataType::Date64 && *cast(&computed, &self.plain)? != *plain {
@@ -144,15 +148,15 @@ impl ColumnType {
         }
         let data = computed.into_data();
         let values = ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len());
-        let cells = Cells { values, nulls: data.nulls().filter(|nulls| nulls.null_count() > 0).cloned() };
-        if self.lane == Lane::I256 {
+        let cells = PrimitiveValues { values, nulls: data.nulls().filter(|nulls| nulls.null_count() > 0).cloned() };
+        if self.native_type == NativeType::I256 {
             cells.check_digits()?;
         }
         Ok(cells)
     }
 
     /// The inverse of `cells`.
-    pub fn array<T: Value>(&self, cells: Cells<T>) -> Result<ArrayRef> {
+    pub fn array<T: NativeNumeric>(&self, cells: PrimitiveValues<T>) -> Result<ArrayRef> {
         if self.plain == DataType::Null {
             return Ok(arrow::array::new_null_array(&self.declared, cells.values.len()));
         }
@@ -172,7 +176,7 @@ impl ColumnType {
     }
 
     /// An array of an accepted type as this column's values, rounded to the nearest.
-    pub fn convert<T: Value>(&self, array: &ArrayRef) -> Result<Cells<T>> {
+    pub fn convert<T: NativeNumeric>(&self, array: &ArrayRef) -> Result<PrimitiveValues<T>> {
         let mut array = plain(array)?;
         if self.plain.is_integer() && !array.data_type().is_integer() {
             // A cast to an integer cuts the fraction off, where one to a decimal rounds it.
@@ -188,39 +192,46 @@ impl ColumnType {
     }
 
     /// Where a constant lies on this column's axis, if it is of a fitting kind.
-    pub fn point(&self, value: &ScalarValue) -> Option<Real> {
+    pub fn point(&self, value: &ScalarValue) -> Option<Scalar> {
         if self.is_temporal() {
             if !self.accepts(&value.data_type()) && value.try_as_str().is_none() {
                 return None;
             }
             let array = value.to_array().ok()?;
-            return with_lane!(self.lane, T => self.convert::<T>(&array).ok()?.values.first().map(|value| value.real()));
+            return downcast_native!(self.native_type, T => self.convert::<T>(&array).ok()?.values.first().map(|value| value.real()));
         }
         match (number(value), value) {
-            (Some(number), _) if self.is_float() => Some(self.nearest_if_float(Real::Float(number.float))),
-            (Some(number), _) => Some(Real::from_number(number, self.scale())),
-            (None, ScalarValue::Float64(Some(infinite))) if infinite.is_infinite() => Some(Real::Float(*infinite)),
+            (Some(number), _) if self.is_float() => Some(self.nearest_if_float(Scalar::Float(number.float))),
+            (Some(number), _) => Some(Scalar::from_number(number, self.scale())),
+            (None, ScalarValue::Float64(Some(infinite))) if infinite.is_infinite() => Some(Scalar::Float(*infinite)),
             (None, _) => None,
         }
     }
 
     /// Rounds a limit as the column's own values were, so that a REAL 0.1 is within `max = 0.1`.
-    pub fn nearest_if_float(&self, limit: Real) -> Real {
-        if self.is_float() { with_lane!(self.lane, T => T::rounded(limit, Rounding::Nearest).real()) } else { limit }
+    pub fn nearest_if_float(&self, limit: Scalar) -> Scalar {
+        if self.is_float() {
+            downcast_native!(self.native_type, T => T::rounded(limit, Rounding::Nearest).real())
+        } else {
+            limit
+        }
     }
 
     /// From the least to the greatest finite value of the declared type.
-    pub fn range(&self) -> Span {
+    pub fn range(&self) -> Bounds {
         let whole = |least: i128, greatest: i128| (i256::from_i128(least), i256::from_i128(greatest));
         let bits = self.plain.primitive_width().unwrap_or(0) * 8;
-        let (least, greatest) =
-            match decimal_shape(&self.plain).and_then(|(precision, _)| power_of_ten(precision.into())) {
-                Some(limit) => (i256::ONE - limit, limit - i256::ONE),
-                None if self.plain.is_unsigned_integer() => whole(0, (1 << bits) - 1),
-                None if self.plain.is_signed_integer() => whole(-1 << (bits - 1), (1 << (bits - 1)) - 1),
-                None => return with_lane!(self.lane, T => Span { lower: T::LEAST.real(), upper: T::GREATEST.real() }),
-            };
-        Span { lower: Real::whole(least), upper: Real::whole(greatest) }
+        let (least, greatest) = match decimal_shape(&self.plain)
+            .and_then(|(precision, _)| power_of_ten(precision.into()))
+        {
+            Some(limit) => (i256::ONE - limit, limit - i256::ONE),
+            None if self.plain.is_unsigned_integer() => whole(0, (1 << bits) - 1),
+            None if self.plain.is_signed_integer() => whole(-1 << (bits - 1), (1 << (bits - 1)) - 1),
+            None => {
+                return downcast_native!(self.native_type, T => Bounds { lower: T::LEAST.real(), upper: T::GREATEST.real() });
+            }
+        };
+        Bounds { lower: Scalar::whole(least), upper: Scalar::whole(greatest) }
     }
 
     /// The type of a bound or a statistic: DOUBLE, but for times and the distances between them.
@@ -235,7 +246,7 @@ impl ColumnType {
     }
 
     /// Bounds or statistics as an array of `measure_type`. A time that its type cannot hold is NULL.
-    pub fn measures(&self, measures: &[Option<Real>], unit: Unit, rounding: Rounding) -> Result<ArrayRef> {
+    pub fn measures(&self, measures: &[Option<Scalar>], unit: Unit, rounding: Rounding) -> Result<ArrayRef> {
         let Some(temporal) = Self::new(&self.measure_type(unit)).filter(Self::is_temporal) else {
             let scale = if unit == Unit::Ratio { 0 } else { self.scale() };
             return Ok(Arc::new(
@@ -244,20 +255,20 @@ impl ColumnType {
         };
         let range = match temporal.plain {
             DataType::Time32(_) | DataType::Time64(_) => {
-                Span { lower: 0i64.real(), upper: (86_400 * 10i64.pow(temporal.places() as u32) - 1).real() }
+                Bounds { lower: 0i64.real(), upper: (86_400 * 10i64.pow(temporal.places() as u32) - 1).real() }
             }
             _ => temporal.range(),
         };
-        let held = |measure: &Option<Real>| measure.filter(|&real| range.lower <= real && real <= range.upper);
+        let held = |measure: &Option<Scalar>| measure.filter(|&real| range.lower <= real && real <= range.upper);
         let nulls = Some(measures.iter().map(|measure| held(measure).is_some()).collect());
-        with_lane!(temporal.lane, T => {
+        downcast_native!(temporal.native_type, T => {
             let value = |measure| held(measure).map_or_else(T::default, |real| T::rounded(real, rounding));
-            temporal.array(Cells { values: measures.iter().map(value).collect(), nulls })
+            temporal.array(PrimitiveValues { values: measures.iter().map(value).collect(), nulls })
         })
     }
 }
 
-impl<T: Value> Cells<T> {
+impl<T: NativeNumeric> PrimitiveValues<T> {
     /// For the lane of 64 bits. Arrow's cast takes several times as long.
     fn narrowed(wide: &Decimal128Array) -> Result<Self> {
         let mut lost = 0;

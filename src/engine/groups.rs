@@ -21,10 +21,10 @@ const ABSENT: u32 = u32::MAX;
 
 const SMALL_KEYS: std::ops::Range<i64> = 0..1 << 21;
 /// More would not stay in the cache.
-const MOST_SHORT_TEXTS: usize = 1 << 14;
+const MAX_SHORT_TEXTS: usize = 1 << 14;
 
 /// Gives equal keys equal numbers, from 0 up. Keys are equal as in `GROUP BY`, so NULL is a group.
-pub struct Numbering {
+pub struct GroupInterner {
     types: Vec<DataType>,
     keys: Box<dyn GroupValues>,
     numbers: Vec<usize>,
@@ -32,7 +32,7 @@ pub struct Numbering {
     of_short_texts: HashMap<(u128, u128), u32>,
 }
 
-impl Numbering {
+impl GroupInterner {
     pub fn new(types: &[DataType]) -> Result<Self> {
         // Narrow dictionary keys could not number the groups of all batches together.
         let widened = |data_type: &DataType| match data_type {
@@ -50,7 +50,7 @@ impl Numbering {
             keys.iter().zip(&self.types).map(|(key, data_type)| cast(key, data_type)).collect::<Result<_>>()?;
         match &keys[..] {
             [key] if key.data_type().is_integer() && *key.data_type() != DataType::UInt64 => self.number_integers(key),
-            [key] if *key.data_type() == DataType::Utf8 && self.len() < MOST_SHORT_TEXTS => self.number_texts(key),
+            [key] if *key.data_type() == DataType::Utf8 && self.len() < MAX_SHORT_TEXTS => self.number_texts(key),
             _ => Ok(self.hashed(&keys)?.iter().map(|&number| number as u32).collect()),
         }
     }
@@ -59,12 +59,12 @@ impl Numbering {
     fn number_integers(&mut self, key: &ArrayRef) -> Result<ScalarBuffer<u32>> {
         let wide = cast(key, &DataType::Int64)?;
         let (values, known) = (wide.as_primitive::<Int64Type>().values(), self.of_small_keys.as_slice());
-        let number = |&value| usize::try_from(value).ok().and_then(|place| known.get(place)).copied().unwrap_or(ABSENT);
-        self.number_rest(key, values.iter().map(number).collect(), |numbering, row, number| {
+        let number = |&value| usize::try_from(value).ok().and_then(|index| known.get(index)).copied().unwrap_or(ABSENT);
+        self.number_rest(key, values.iter().map(number).collect(), |interner, row, number| {
             if SMALL_KEYS.contains(&values[row]) {
-                let (known, place) = (&mut numbering.of_small_keys, values[row] as usize);
-                known.resize(known.len().max(place + 1), ABSENT);
-                known[place] = number;
+                let (known, index) = (&mut interner.of_small_keys, values[row] as usize);
+                known.resize(known.len().max(index + 1), ABSENT);
+                known[index] = number;
             }
         })
     }
@@ -74,8 +74,8 @@ impl Numbering {
         let texts = key.as_string::<i32>();
         let number =
             |row| packed(texts, row).and_then(|text| self.of_short_texts.get(&text).copied()).unwrap_or(ABSENT);
-        self.number_rest(key, (0..texts.len()).map(number).collect(), |numbering, row, number| {
-            numbering.of_short_texts.extend(packed(texts, row).map(|text| (text, number)));
+        self.number_rest(key, (0..texts.len()).map(number).collect(), |interner, row, number| {
+            interner.of_short_texts.extend(packed(texts, row).map(|text| (text, number)));
         })
     }
 
@@ -92,8 +92,8 @@ impl Numbering {
         }
         if unknown.count_set_bits() > 0 {
             self.hashed(&[filter(key, &BooleanArray::new(unknown.clone(), None))?])?;
-            for (place, row) in unknown.set_indices().enumerate() {
-                numbers[row] = self.numbers[place] as u32;
+            for (index, row) in unknown.set_indices().enumerate() {
+                numbers[row] = self.numbers[index] as u32;
                 if key.is_valid(row) {
                     note(self, row, numbers[row]);
                 }
@@ -148,8 +148,8 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn merge(types: &[DataType], partitions: Vec<Numbering>) -> Result<Self> {
-        let mut all = Numbering::new(types)?;
+    pub fn merge(types: &[DataType], partitions: Vec<GroupInterner>) -> Result<Self> {
+        let mut all = GroupInterner::new(types)?;
         let of_partition =
             partitions.into_iter().map(|partition| all.number(&partition.into_keys()?)).collect::<Result<_>>()?;
         Ok(Self { count: all.len(), keys: all.into_keys()?, of_partition })
@@ -162,7 +162,7 @@ impl Groups {
 }
 
 /// Finds the groups of rows that were not numbered during the fit, for any number of threads.
-pub struct Finder {
+pub struct GroupLookup {
     /// Each group's.
     keys: Vec<ArrayRef>,
     /// One for each thread that has been here at once.
@@ -170,11 +170,11 @@ pub struct Finder {
 }
 
 struct Lookup {
-    numbering: Numbering,
+    interner: GroupInterner,
     groups: Vec<u32>,
 }
 
-impl Finder {
+impl GroupLookup {
     pub fn new(keys: Vec<ArrayRef>) -> Self {
         Self { keys, idle: Mutex::default() }
     }
@@ -185,8 +185,8 @@ impl Finder {
             Some(lookup) => lookup,
             None => {
                 let types: Vec<DataType> = self.keys.iter().map(|key| key.data_type().clone()).collect();
-                let mut numbering = Numbering::new(&types)?;
-                Lookup { groups: inverse(&numbering.number(&self.keys)?, numbering.len()), numbering }
+                let mut interner = GroupInterner::new(&types)?;
+                Lookup { groups: inverse(&interner.number(&self.keys)?, interner.len()), interner }
             }
         };
         let result = work(&mut lookup)?;
@@ -201,8 +201,8 @@ impl Finder {
     /// A key that the fit never saw gets the group after the last.
     pub fn groups(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         let unseen = self.keys[0].len() as u32;
-        self.with_lookup(|Lookup { numbering, groups }| {
-            Ok(numbering
+        self.with_lookup(|Lookup { interner, groups }| {
+            Ok(interner
                 .number(keys)?
                 .iter()
                 .map(|&number| groups.get(number as usize).copied().unwrap_or(unseen))
@@ -242,11 +242,11 @@ mod tests {
 
     #[test]
     fn texts_that_differ_in_any_byte_or_in_length_are_told_apart() {
-        let with = |place: usize, length: usize| (0..length).map(|own| if own == place { 'a' } else { '\0' }).collect();
+        let with = |index: usize, length: usize| (0..length).map(|own| if own == index { 'a' } else { '\0' }).collect();
         let mut texts: Vec<Option<String>> = vec![None];
-        texts.extend((0..35).flat_map(|length| (0..=length).map(move |place| Some(with(place, length)))));
-        let mut numbering = Numbering::new(&[DataType::Utf8]).unwrap();
-        let mut number = |texts: Vec<_>| numbering.number(&[Arc::new(StringArray::from(texts)) as _]).unwrap().to_vec();
+        texts.extend((0..35).flat_map(|length| (0..=length).map(move |index| Some(with(index, length)))));
+        let mut interner = GroupInterner::new(&[DataType::Utf8]).unwrap();
+        let mut number = |texts: Vec<_>| interner.number(&[Arc::new(StringArray::from(texts)) as _]).unwrap().to_vec();
         let mut numbers = number(texts.clone());
         assert!(numbers.iter().copied().eq(0..texts.len() as u32));
         numbers.reverse();

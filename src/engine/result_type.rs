@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, Field};
 
 use super::spec::Column;
 use super::univariate::summary::row_field;
-use crate::catalog::functions::{Function, Output, Subject};
+use crate::catalog::functions::{FitTarget, Function, Output};
 
 /// No option's value changes it. `first` is the field of the first column, and `with` that of a replacement.
 pub fn result_field(
@@ -16,7 +16,7 @@ pub fn result_field(
 ) -> Field {
     let named = |data_type, nullable| Field::new(&function.name, data_type, nullable);
     match (function.output, function.subject) {
-        (_, Subject::Statistic(statistic)) => named(column.kind.measure_type(statistic.unit), true),
+        (_, FitTarget::Statistic(statistic)) => named(column.kind.measure_type(statistic.unit), true),
         (Output::Flag, _) => named(DataType::Boolean, false),
         (Output::Score | Output::SignedScore | Output::Statistic, _) => named(DataType::Float64, true),
         (Output::Reason, _) => named(DataType::Utf8, true),

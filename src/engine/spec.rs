@@ -13,7 +13,7 @@ use crate::methods::options::listed;
 use crate::methods::univariate::statistics::Unit;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Spec {
+pub struct CallSpec {
     pub function: &'static Function,
     pub settings: Settings,
     /// At least one, but for episodes.
@@ -24,14 +24,14 @@ pub struct Spec {
     pub chooses_columns: bool,
 }
 
-impl Spec {
+impl CallSpec {
     /// The columns' names, as a notice gives them.
     pub fn column_names(&self) -> String {
         listed(self.columns.iter().map(|column| &column.name), "and")
     }
 
     pub fn narrowed(&self, chosen: &[usize]) -> Self {
-        Self { columns: chosen.iter().map(|&place| self.columns[place].clone()).collect(), ..self.clone() }
+        Self { columns: chosen.iter().map(|&index| self.columns[index].clone()).collect(), ..self.clone() }
     }
 }
 

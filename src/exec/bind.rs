@@ -14,23 +14,23 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::signature::{Role, Shape};
-use crate::catalog::settings::Given;
+use super::signature::{CallSignature, Role};
+use crate::catalog::settings::ArgValue;
 use crate::engine::fit_plan::arguments::Arguments;
-use crate::engine::fit_plan::plan::Job;
-use crate::engine::spec::{Column, Spec};
+use crate::engine::fit_plan::plan::FitPlan;
+use crate::engine::spec::{CallSpec, Column};
 use crate::engine::window::frame::Frame;
 use crate::methods::options::{EXCLUDE_CURRENT, MODEL, Setting, WITH};
 
 /// `place` says where the array of the argument with that number will stand. It is not called for constants.
 pub fn bind(
-    shape: &Shape,
+    shape: &CallSignature,
     types: &[DataType],
-    given: impl Fn(usize) -> Result<Given>,
+    given: impl Fn(usize) -> Result<ArgValue>,
     mut place: impl FnMut(usize) -> usize,
-) -> Result<(Spec, Arguments)> {
+) -> Result<(CallSpec, Arguments)> {
     let function = shape.function;
-    let mut spec = Spec {
+    let mut spec = CallSpec {
         function,
         settings: shape.settings(given)?,
         columns: Vec::new(),
@@ -74,16 +74,16 @@ pub fn bind(
 
 /// The same for arguments that are expressions over rows with `schema`.
 pub fn bind_exprs(
-    shape: &Shape,
+    shape: &CallSignature,
     exprs: &[Arc<dyn PhysicalExpr>],
     schema: &Schema,
     place: impl FnMut(usize) -> usize,
-) -> Result<(Spec, Arguments)> {
+) -> Result<(CallSpec, Arguments)> {
     let types: Vec<DataType> = exprs.iter().map(|expr| expr.data_type(schema)).collect::<Result<_>>()?;
     bind(shape, &types, |number| given(&exprs[number], None), place)
 }
 
-fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -> Result<Given> {
+fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -> Result<ArgValue> {
     // Arithmetic on a parameter that two calls share is moved into the projection below them.
     if let Some(column) =
         expr.downcast_ref::<PhysicalColumn>().filter(|column| column.name().starts_with("__common_expr"))
@@ -92,21 +92,21 @@ fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -
         return given(&projection.expr()[column.index()].expr, Some(projection.input()));
     }
     if !collect_columns(expr).is_empty() || is_volatile(expr) {
-        return Ok(Given::Varying);
+        return Ok(ArgValue::Varying);
     }
     let options = RecordBatchOptions::new().with_row_count(Some(1));
     let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
     match expr.evaluate(&one_row) {
-        Ok(value) => Ok(Given::Constant(ScalarValue::try_from_array(&value.into_array(1)?, 0)?)),
-        Err(_) if expr.exists(|node| Ok(node.is::<ScalarSubqueryExpr>()))? => Ok(Given::Varying),
+        Ok(value) => Ok(ArgValue::Constant(ScalarValue::try_from_array(&value.into_array(1)?, 0)?)),
+        Err(_) if expr.exists(|node| Ok(node.is::<ScalarSubqueryExpr>()))? => Ok(ArgValue::Varying),
         Err(error) => Err(error),
     }
 }
 
 /// A call whose arguments are constants or arrays, so that it needs no plan any more.
 #[derive(Clone, Debug)]
-pub struct Bound {
-    pub shape: Shape,
+pub struct BoundCall {
+    pub shape: CallSignature,
     pub slots: Vec<Slot>,
 }
 
@@ -118,10 +118,10 @@ pub struct Slot {
     pub place: Option<usize>,
 }
 
-impl Bound {
+impl BoundCall {
     /// `place` says where an expression's array will stand.
     pub fn new(
-        shape: &Shape,
+        shape: &CallSignature,
         exprs: &[Arc<dyn PhysicalExpr>],
         input: &Arc<dyn ExecutionPlan>,
         mut place: impl FnMut(&Arc<dyn PhysicalExpr>) -> usize,
@@ -130,8 +130,10 @@ impl Bound {
             let (constant, is_array) = match role {
                 Role::Option(name) => match given(expr, Some(input))? {
                     // A replacement is an array even if all rows have the same.
-                    Given::Constant(value) => (Some(value.clone()), name == WITH.name && value.try_as_str().is_none()),
-                    Given::Varying | Given::Later => (None, true),
+                    ArgValue::Constant(value) => {
+                        (Some(value.clone()), name == WITH.name && value.try_as_str().is_none())
+                    }
+                    ArgValue::Varying | ArgValue::Later => (None, true),
                 },
                 _ => (None, true),
             };
@@ -141,13 +143,13 @@ impl Bound {
     }
 }
 
-pub fn job_of(calls: &[Bound]) -> Result<Arc<Job>> {
-    let mut job = Job::default();
-    for Bound { shape, slots } in calls {
+pub fn fit_plan_of(calls: &[BoundCall]) -> Result<Arc<FitPlan>> {
+    let mut fit_plan = FitPlan::default();
+    for BoundCall { shape, slots } in calls {
         let types: Vec<DataType> = slots.iter().map(|slot| slot.data_type.clone()).collect();
-        let given = |number: usize| Ok(slots[number].constant.clone().map_or(Given::Varying, Given::Constant));
+        let given = |number: usize| Ok(slots[number].constant.clone().map_or(ArgValue::Varying, ArgValue::Constant));
         let (spec, arguments) = bind(shape, &types, given, |number| slots[number].place.unwrap_or_default())?;
-        job.add(spec, arguments)?;
+        fit_plan.add(spec, arguments)?;
     }
-    Ok(Arc::new(job))
+    Ok(Arc::new(fit_plan))
 }

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use datafusion::physical_expr::PhysicalExpr;
 
-use super::bind::Bound;
-use crate::engine::fit_plan::plan::Job;
+use super::bind::BoundCall;
+use crate::engine::fit_plan::plan::FitPlan;
 
 /// The calls of one `OutlierExec`, bound to its input.
 #[derive(Clone, Debug)]
 pub struct Calls {
-    pub job: Arc<Job>,
+    pub fit_plan: Arc<FitPlan>,
     /// The arrays that the job takes from each batch.
     pub exprs: Vec<Arc<dyn PhysicalExpr>>,
     /// What the job was made from.
-    pub bound: Vec<Bound>,
+    pub bound: Vec<BoundCall>,
     /// Whether each partition may leave out all but one row of each group, since only aggregates follow.
-    pub gives_one_row_a_group: bool,
+    pub gives_one_row_per_group: bool,
 }

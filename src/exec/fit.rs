@@ -10,7 +10,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream_partitioned};
-use datafusion_outliers_kernels::cancel::{Stop, StopOnDrop};
+use datafusion_outliers_kernels::cancel::{CancelOnDrop, CancellationToken};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
 use rayon::ThreadPool;
@@ -22,15 +22,15 @@ use super::config::ColumnListener;
 use super::metrics::FitMetrics;
 use super::replay::Replay;
 use super::rescan::most_rows;
-use crate::common::spill::Spool;
+use crate::common::spill::SpillWriter;
 use crate::common::threads::{blocking_pool, finished, on_pool, shared_pool};
-use crate::engine::fit_plan::accumulator::Gatherer;
-use crate::engine::fit_plan::fitted::Fitted;
+use crate::engine::fit_plan::accumulator::PartitionAccumulator;
+use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::multipass::local::{Batches, Local};
-use crate::engine::multipass::pass::Room;
+use crate::engine::multipass::pass::MemoryBudget;
 
-pub struct Outcome {
-    pub fitted: Fitted,
+pub struct CompletedFit {
+    pub fitted: FittedPlan,
     /// Whether the fit has numbered and scored the very rows of the replay.
     pub knows_rows: bool,
     pub replay: Arc<Replay>,
@@ -39,7 +39,7 @@ pub struct Outcome {
 }
 
 /// The first reading of the input. Unless it `replays`, the input's columns are the calls' expressions already.
-struct Reading {
+struct FirstRead {
     calls: Arc<Calls>,
     input: Arc<dyn ExecutionPlan>,
     replays: bool,
@@ -58,20 +58,20 @@ pub async fn fit(
     replays: bool,
     context: Arc<TaskContext>,
     metrics: FitMetrics,
-) -> Result<Outcome> {
+) -> Result<CompletedFit> {
     let _timer = metrics.fit_time.timer();
-    let (job, partitions) = (Arc::clone(&calls.job), input.output_partitioning().partition_count());
+    let (fit_plan, partitions) = (Arc::clone(&calls.fit_plan), input.output_partitioning().partition_count());
     let reservation = reservation_in(&context);
     let replay = Arc::new(Replay::new(
         partitions,
         reservation.new_empty(),
-        Spool::new(&context.runtime_env(), metrics.spilled_bytes.clone()),
+        SpillWriter::new(&context.runtime_env(), metrics.spilled_bytes.clone()),
     ));
     let mut rows = most_rows(input.as_ref())?;
-    let is_too_large =
-        rows.is_some_and(|rows| rows.saturating_mul(job.bytes_a_row()) > room_in(context.memory_pool().as_ref()));
-    let overflowed = (!replays && is_too_large && job.held_by().is_none()).into();
-    let reading = Arc::new(Reading {
+    let is_too_large = rows
+        .is_some_and(|rows| rows.saturating_mul(fit_plan.bytes_per_row()) > room_in(context.memory_pool().as_ref()));
+    let overflowed = (!replays && is_too_large && fit_plan.requires_in_memory().is_none()).into();
+    let reading = Arc::new(FirstRead {
         calls,
         input,
         replays,
@@ -89,35 +89,35 @@ pub async fn fit(
             |partition| finished(SpawnedTask::spawn(Arc::clone(&reading).gather(partition, reservation.new_empty())));
         let counts: Vec<usize>;
         (counts, gathered) = try_join_all((0..partitions).map(start)).await?.into_iter().unzip();
-        if replays || job.held_by().is_some() {
+        if replays || fit_plan.requires_in_memory().is_some() {
             rows = Some(counts.into_iter().sum());
         }
     }
     let knows_rows = !reading.has_overflowed();
-    if !knows_rows && job.held_by().is_some() {
-        return job.refuse_for_memory(rows.unwrap_or(0) * job.bytes_a_row());
+    if !knows_rows && fit_plan.requires_in_memory().is_some() {
+        return fit_plan.refuse_for_memory(rows.unwrap_or(0) * fit_plan.bytes_per_row());
     }
-    let (guard, runtime) = (StopOnDrop(Stop::default()), Handle::current());
-    let (stop, threads) = (guard.stop(), context.session_config().target_partitions());
+    let (guard, runtime) = (CancelOnDrop(CancellationToken::default()), Handle::current());
+    let (cancellation, threads) = (guard.cancellation(), context.session_config().target_partitions());
     let pool = shared_pool(threads)?;
     let fitting = on_pool(if knows_rows { Arc::clone(&pool) } else { blocking_pool(threads)? }, move || {
         let fitted = if knows_rows {
-            let (gatherers, _held_during_the_fit): (Vec<_>, Vec<_>) = gathered.into_iter().flatten().unzip();
-            job.fit(gatherers, replays, &stop)?
+            let (accumulators, _held_during_the_fit): (Vec<_>, Vec<_>) = gathered.into_iter().flatten().unzip();
+            fit_plan.fit(accumulators, replays, &cancellation)?
         } else {
             drop(gathered);
-            reading.fit_in_passes(rows, &reservation.new_empty(), &runtime, &stop)?
+            reading.fit_in_passes(rows, &reservation.new_empty(), &runtime, &cancellation)?
         };
-        reservation.try_grow(fitted.size(partitions)).or_else(|_| job.refuse_for_groups())?;
+        reservation.try_grow(fitted.size(partitions)).or_else(|_| fit_plan.refuse_for_groups())?;
         Ok((fitted, reservation))
     });
     let (fitted, reservation) = fitting.await?;
     metrics.peak_mem_used.set_max(reservation.size() + replay.size());
     tell_chosen(&fitted, &context);
-    Ok(Outcome { fitted, knows_rows, replay, pool, _of_fitted: reservation })
+    Ok(CompletedFit { fitted, knows_rows, replay, pool, _of_fitted: reservation })
 }
 
-pub fn tell_chosen(fitted: &Fitted, context: &TaskContext) {
+pub fn tell_chosen(fitted: &FittedPlan, context: &TaskContext) {
     if let (Some(names), Some(listener)) =
         (&fitted.chosen_names, context.session_config().get_extension::<ColumnListener>())
     {
@@ -125,7 +125,7 @@ pub fn tell_chosen(fitted: &Fitted, context: &TaskContext) {
     }
 }
 
-impl Reading {
+impl FirstRead {
     fn has_overflowed(&self) -> bool {
         self.overflowed.load(Ordering::Relaxed)
     }
@@ -135,15 +135,15 @@ impl Reading {
         self: Arc<Self>,
         partition: usize,
         reservation: MemoryReservation,
-    ) -> Result<(usize, Option<(Gatherer, MemoryReservation)>)> {
-        let (job, replay, memory) = (&self.calls.job, &self.replay, self.context.memory_pool().as_ref());
-        let (mut gatherer, mut rows) = (Some(job.gatherer_of(None)?), 0);
-        let is_held = job.held_by().is_some();
+    ) -> Result<(usize, Option<(PartitionAccumulator, MemoryReservation)>)> {
+        let (fit_plan, replay, memory) = (&self.calls.fit_plan, &self.replay, self.context.memory_pool().as_ref());
+        let (mut accumulator, mut rows) = (Some(fit_plan.accumulator_of(None)?), 0);
+        let is_held = fit_plan.requires_in_memory().is_some();
         let mut batches = self.input.execute(partition, Arc::clone(&self.context))?;
         while let Some(batch) = batches.try_next().await? {
             rows += batch.num_rows();
             if self.has_overflowed() {
-                gatherer = None;
+                accumulator = None;
                 reservation.free();
                 match (is_held, self.replays) {
                     // Only to say how much would be needed.
@@ -160,27 +160,28 @@ impl Reading {
             } else {
                 batch.columns().to_vec()
             };
-            let numbers = gatherer.as_mut().map(|gatherer| gatherer.add(&arrays)).transpose()?.unwrap_or_default();
+            let numbers =
+                accumulator.as_mut().map(|accumulator| accumulator.add(&arrays)).transpose()?.unwrap_or_default();
             if self.replays {
                 replay.keep(partition, &batch, &arrays, numbers, |bytes| bytes <= room_in(memory))?;
             }
             let before = reservation.size();
-            let fits = |gatherer: &Gatherer| {
-                let size = gatherer.size(self.replays && !replay.is_spilled());
+            let fits = |accumulator: &PartitionAccumulator| {
+                let size = accumulator.size(self.replays && !replay.is_spilled());
                 // What cannot go on in passes may take the whole pool.
                 (is_held || size.saturating_sub(reservation.size()) <= room_in(memory))
                     && reservation.try_resize(size).is_ok()
             };
-            if gatherer.as_ref().is_some_and(|gatherer| !fits(gatherer)) {
+            if accumulator.as_ref().is_some_and(|accumulator| !fits(accumulator)) {
                 replay.spill()?;
-                self.overflowed.fetch_or(!gatherer.as_ref().is_some_and(fits), Ordering::Relaxed);
+                self.overflowed.fetch_or(!accumulator.as_ref().is_some_and(fits), Ordering::Relaxed);
             }
             let grown = reservation.size().saturating_sub(before);
             self.metrics
                 .peak_mem_used
                 .set_max(self.reserved.fetch_add(grown, Ordering::Relaxed) + grown + replay.size());
         }
-        Ok((rows, gatherer.map(|gatherer| (gatherer, reservation))))
+        Ok((rows, accumulator.map(|accumulator| (accumulator, reservation))))
     }
 
     fn fit_in_passes(
@@ -188,8 +189,8 @@ impl Reading {
         rows: Option<usize>,
         reservation: &MemoryReservation,
         runtime: &Handle,
-        stop: &Stop,
-    ) -> Result<Fitted> {
+        cancellation: &CancellationToken,
+    ) -> Result<FittedPlan> {
         let read = || {
             self.metrics.passes.add(1);
             if self.replays {
@@ -198,17 +199,22 @@ impl Reading {
             let _entered = runtime.enter();
             let partitions =
                 execute_stream_partitioned(reset_plan_states(Arc::clone(&self.input))?, Arc::clone(&self.context))?;
-            Ok(partitions.into_iter().map(|batches| awaited(batches, runtime.clone())).collect())
+            Ok(partitions.into_iter().map(|batches| blocking_iter(batches, runtime.clone())).collect())
         };
-        let room = Room { bytes: room_in(self.context.memory_pool().as_ref()) / 2, reservation, stop };
-        let job = &self.calls.job;
-        let passes =
-            Local { job, read: &read, rows: rows.map(|rows| rows as u64), spool: &self.replay.spool, room: &room };
-        job.fitted_from(&job.fit_afar(&passes, &room)?)
+        let room = MemoryBudget { bytes: room_in(self.context.memory_pool().as_ref()) / 2, reservation, cancellation };
+        let fit_plan = &self.calls.fit_plan;
+        let passes = Local {
+            fit_plan,
+            read: &read,
+            rows: rows.map(|rows| rows as u64),
+            spill_writer: &self.replay.spill_writer,
+            room: &room,
+        };
+        fit_plan.fitted_from(&fit_plan.fit_multipass(&passes, &room)?)
     }
 }
 
 /// For a thread outside the runtime, which then does the work of the scan itself.
-pub fn awaited(mut batches: SendableRecordBatchStream, runtime: Handle) -> Batches<'static> {
+pub fn blocking_iter(mut batches: SendableRecordBatchStream, runtime: Handle) -> Batches<'static> {
     Box::new(std::iter::from_fn(move || runtime.block_on(batches.next())).map(|batch| Ok(batch?.into_parts().1)))
 }

@@ -18,7 +18,7 @@ use datafusion::physical_plan::{
 
 use super::calls::Calls;
 use super::metrics::FitMetrics;
-use super::shared_fit::Run;
+use super::shared_fit::SharedFit;
 use crate::common::helpers::locked;
 
 /// Fits calls on all rows of its input, and adds their results as columns. It keeps the input's partitions and their
@@ -51,7 +51,7 @@ pub struct OutlierExec {
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     /// The run that some partitions have joined, and those that have yet to.
-    joining: Mutex<Option<(Run, Vec<bool>)>>,
+    joining: Mutex<Option<(SharedFit, Vec<bool>)>>,
 }
 
 impl OutlierExec {
@@ -77,10 +77,10 @@ impl OutlierExec {
 
     /// All partitions share one fit. The operator lets go of it when the last has joined, so that
     /// dropping the streams cancels it and frees its memory.
-    fn join(&self, partition: usize, context: &Arc<TaskContext>) -> Run {
+    fn join(&self, partition: usize, context: &Arc<TaskContext>) -> SharedFit {
         let mut joining = locked(&self.joining);
         let (run, mut missing) = joining.take().filter(|(_, missing)| missing[partition]).unwrap_or_else(|| {
-            let run = Run::new(
+            let run = SharedFit::new(
                 Arc::clone(&self.calls),
                 Arc::clone(&self.input),
                 self.fit_input.clone(),
@@ -163,7 +163,7 @@ impl ExecutionPlan for OutlierExec {
         let mut statistics = inputs[0].as_ref().clone();
         statistics.column_statistics.resize(self.schema().fields().len(), ColumnStatistics::new_unknown());
         statistics.total_byte_size = statistics.total_byte_size.to_inexact();
-        Ok(Arc::new(if self.calls.gives_one_row_a_group { statistics.to_inexact() } else { statistics }))
+        Ok(Arc::new(if self.calls.gives_one_row_per_group { statistics.to_inexact() } else { statistics }))
     }
 
     // The cardinality effect stays unknown: were it "equal", a limit would pass into an aggregate below the fit.

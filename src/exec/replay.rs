@@ -8,23 +8,23 @@ use arrow::datatypes::UInt32Type;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 
-use crate::common::helpers::{locked, place_of};
-use crate::common::spill::{Kept, Spool, size_of_arrays};
-use crate::engine::fit_plan::arguments::Numbers;
+use crate::common::helpers::{index_or_insert, locked};
+use crate::common::spill::{SpillWriter, SpillableArray, size_of_arrays};
+use crate::engine::fit_plan::arguments::GroupIndices;
 use crate::engine::multipass::local::Batches;
 
 pub struct Replay {
     partitions: Vec<Mutex<Vec<Batch>>>,
     is_spilled: AtomicBool,
     reservation: MemoryReservation,
-    pub spool: Spool,
+    pub spill_writer: SpillWriter,
 }
 
 #[derive(Clone)]
 struct Batch {
     rows: usize,
     /// The input's columns, then the other arrays, then the numbers.
-    all: Vec<Kept>,
+    all: Vec<SpillableArray>,
     columns: usize,
     /// The places of the values that were fitted. Evaluating `random()` again would give others.
     arrays: Vec<usize>,
@@ -35,17 +35,17 @@ struct Batch {
 pub struct Replayed {
     pub columns: Vec<ArrayRef>,
     pub arrays: Vec<ArrayRef>,
-    pub numbers: Numbers,
+    pub numbers: GroupIndices,
     pub rows: usize,
 }
 
 impl Replay {
-    pub fn new(partitions: usize, reservation: MemoryReservation, spool: Spool) -> Self {
+    pub fn new(partitions: usize, reservation: MemoryReservation, spill_writer: SpillWriter) -> Self {
         Self {
             partitions: (0..partitions).map(|_| Mutex::default()).collect(),
             is_spilled: false.into(),
             reservation,
-            spool,
+            spill_writer,
         }
     }
 
@@ -64,19 +64,19 @@ impl Replay {
         partition: usize,
         batch: &RecordBatch,
         arrays: &[ArrayRef],
-        numbers: Numbers,
+        numbers: GroupIndices,
         has_room: impl Fn(usize) -> bool,
     ) -> Result<()> {
         let mut all = batch.columns().to_vec();
-        let arrays = arrays.iter().map(|array| place_of(&mut all, Arc::clone(array), Arc::ptr_eq)).collect();
+        let arrays = arrays.iter().map(|array| index_or_insert(&mut all, Arc::clone(array), Arc::ptr_eq)).collect();
         let groupings = numbers.len();
         all.extend(numbers.into_iter().map(|numbers| Arc::new(UInt32Array::new(numbers, None)) as ArrayRef));
         let size = size_of_arrays(&all)?;
-        let all = all.into_iter().map(Kept::Memory).collect();
+        let all = all.into_iter().map(SpillableArray::Memory).collect();
         let mut kept = Batch { rows: batch.num_rows(), all, columns: batch.num_columns(), arrays, groupings, size };
         if self.is_spilled() || !has_room(size) || self.reservation.try_grow(size).is_err() {
             self.spill()?;
-            kept.spill(&self.spool)?;
+            kept.spill(&self.spill_writer)?;
         }
         locked(&self.partitions[partition]).push(kept);
         Ok(())
@@ -87,7 +87,7 @@ impl Replay {
         self.is_spilled.store(true, Ordering::Relaxed);
         for partition in self.partitions.iter().take_while(|_| self.reservation.size() > 0) {
             for batch in locked(partition).iter_mut().rev().filter(|batch| batch.size > 0) {
-                self.reservation.shrink(batch.spill(&self.spool)?);
+                self.reservation.shrink(batch.spill(&self.spill_writer)?);
             }
         }
         Ok(())
@@ -95,7 +95,7 @@ impl Replay {
 
     /// Only the arrays that were fitted, as often as need be.
     pub fn read_arrays(&self) -> Vec<Batches<'static>> {
-        let load = |batch: Batch| batch.arrays.iter().map(|&place| batch.all[place].load(batch.rows)).collect();
+        let load = |batch: Batch| batch.arrays.iter().map(|&index| batch.all[index].load(batch.rows)).collect();
         self.partitions.iter().map(|batches| Box::new(locked(batches).clone().into_iter().map(load)) as _).collect()
     }
 
@@ -110,7 +110,7 @@ impl Replay {
                 .iter()
                 .map(|numbers| numbers.as_primitive::<UInt32Type>().values().clone())
                 .collect();
-            let arrays = arrays.into_iter().map(|place| Arc::clone(&all[place])).collect();
+            let arrays = arrays.into_iter().map(|index| Arc::clone(&all[index])).collect();
             all.truncate(columns);
             Ok(Replayed { columns: all, arrays, numbers, rows })
         })
@@ -119,9 +119,9 @@ impl Replay {
 
 impl Batch {
     /// Returns the bytes that it had.
-    fn spill(&mut self, spool: &Spool) -> Result<usize> {
+    fn spill(&mut self, spill_writer: &SpillWriter) -> Result<usize> {
         for kept in &mut self.all {
-            *kept = spool.write(&kept.load(self.rows)?)?;
+            *kept = spill_writer.write(&kept.load(self.rows)?)?;
         }
         Ok(std::mem::take(&mut self.size))
     }

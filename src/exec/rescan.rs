@@ -26,17 +26,17 @@ type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
 /// Up to here, keeping narrow rows is faster than reading them again. It ends sooner with groups,
 /// whose keys would be kept too, and for aggregates, whose second reading ends early.
-const MOST_ROWS_KEPT: usize = 50_000_000;
-const MOST_GROUPED_ROWS_KEPT: usize = 4_000_000;
+const MAX_ROWS_KEPT: usize = 50_000_000;
+const MAX_GROUPED_ROWS_KEPT: usize = 4_000_000;
 
 /// A plan whose columns are the calls' expressions, if the input is to be read twice.
 pub fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Result<Option<Plan>> {
-    let (job, lowering) = (&calls.job, options.lowering);
-    if job.learns_nothing() && lowering != Lowering::Replay {
+    let (fit_plan, lowering) = (&calls.fit_plan, options.lowering);
+    if fit_plan.learns_nothing() && lowering != Lowering::Replay {
         return Ok(Some(Arc::new(project(calls.exprs.clone(), Arc::new(EmptyExec::new(input.schema())))?)));
     }
     let wanted = match lowering {
-        _ if job.has_frames() => false,
+        _ if fit_plan.has_frames() => false,
         Lowering::Replay => false,
         Lowering::Rescan => true,
         Lowering::Auto => {
@@ -47,15 +47,20 @@ pub fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Re
                 .iter()
                 .map(|field| field.data_type().primitive_width().unwrap_or(32))
                 .sum::<usize>();
-            let is_too_large = rows.saturating_mul(job.bytes_a_row().max(widths)) > share_of(options.memory_limit);
+            let is_too_large =
+                rows.saturating_mul(fit_plan.bytes_per_row().max(widths)) > share_of(options.memory_limit);
             let is_wide = columns_of(&calls.exprs).len() < input.schema().fields().len();
             let is_long = rows
-                > if job.has_groups() || calls.gives_one_row_a_group { MOST_GROUPED_ROWS_KEPT } else { MOST_ROWS_KEPT };
+                > if fit_plan.has_groups() || calls.gives_one_row_per_group {
+                    MAX_GROUPED_ROWS_KEPT
+                } else {
+                    MAX_ROWS_KEPT
+                };
             // A detector's fit has scored every row, and only a replay can tell which row is which.
-            if job.has_detectors() {
-                is_too_large && job.held_by().is_none()
+            if fit_plan.has_detectors() {
+                is_too_large && fit_plan.requires_in_memory().is_none()
             } else {
-                is_too_large || is_wide || (is_long && !job.shares_batches())
+                is_too_large || is_wide || (is_long && !fit_plan.shares_batches())
             }
         }
     };
@@ -129,10 +134,10 @@ fn can_scan_again(scan: &DataSourceExec, lowering: Lowering) -> bool {
 /// The columns of `input` that `exprs` use, and `exprs` over a projection of just those.
 fn over_needed_columns(exprs: Exprs, input: &Plan) -> Result<(Exprs, Exprs)> {
     let (needed, schema) = (Vec::from_iter(columns_of(&exprs)), input.schema());
-    let columns = needed.iter().map(|&place| Arc::new(Column::new(schema.field(place).name(), place)) as _).collect();
+    let columns = needed.iter().map(|&index| Arc::new(Column::new(schema.field(index).name(), index)) as _).collect();
     let exprs = with_columns_replaced(exprs, |column| {
-        let place = needed.partition_point(|&earlier| earlier < column.index());
-        Arc::new(Column::new(&column_name(place), place))
+        let index = needed.partition_point(|&earlier| earlier < column.index());
+        Arc::new(Column::new(&column_name(index), index))
     })?;
     Ok((columns, exprs))
 }
@@ -149,9 +154,9 @@ fn with_columns_replaced(exprs: Exprs, replacement: impl Fn(&Column) -> Arc<dyn 
 }
 
 pub fn project(exprs: Exprs, input: Plan) -> Result<ProjectionExec> {
-    ProjectionExec::try_new(exprs.into_iter().enumerate().map(|(place, expr)| (expr, column_name(place))), input)
+    ProjectionExec::try_new(exprs.into_iter().enumerate().map(|(index, expr)| (expr, column_name(index))), input)
 }
 
-fn column_name(place: usize) -> String {
-    format!("fit_{place}")
+fn column_name(index: usize) -> String {
+    format!("fit_{index}")
 }

@@ -9,31 +9,31 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
-use datafusion_outliers_kernels::cancel::{Stop, StopOnDrop};
+use datafusion_outliers_kernels::cancel::{CancelOnDrop, CancellationToken};
 use futures::future::{BoxFuture, Shared};
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::calls::Calls;
-use super::fit::{Outcome, fit};
+use super::fit::{CompletedFit, fit};
 use super::metrics::FitMetrics;
 use super::replay::Replayed;
 use crate::common::threads::on_pool;
-use crate::engine::fit_plan::fitted::{Firsts, Placed};
+use crate::engine::fit_plan::fitted::{FirstRowPerGroup, GroupedBatch};
 
 /// The input's columns, and the same rows for the job.
-type Batch = (Vec<ArrayRef>, Placed);
+type Batch = (Vec<ArrayRef>, GroupedBatch);
 
 #[derive(Clone, Debug)]
-pub struct Run {
+pub struct SharedFit {
     calls: Arc<Calls>,
     /// The input, if it is read after the fit.
     rescanned: Option<Arc<dyn ExecutionPlan>>,
     context: Arc<TaskContext>,
-    outcome: Shared<BoxFuture<'static, SharedResult<Arc<Outcome>>>>,
+    outcome: Shared<BoxFuture<'static, SharedResult<Arc<CompletedFit>>>>,
 }
 
-impl Run {
+impl SharedFit {
     /// Nothing is read until a partition's results are polled.
     pub fn new(
         calls: Arc<Calls>,
@@ -56,19 +56,20 @@ impl Run {
     ) -> impl Stream<Item = Result<RecordBatch>> {
         let results = async move {
             let outcome = self.outcome.clone().await.map_err(DataFusionError::Shared)?;
-            let (is_slow, stop) = (self.calls.job.has_detectors(), StopOnDrop(Stop::default()));
-            let firsts = self.calls.gives_one_row_a_group.then(|| outcome.fitted.firsts());
+            let (is_slow, cancellation) =
+                (self.calls.fit_plan.has_detectors(), CancelOnDrop(CancellationToken::default()));
+            let firsts = self.calls.gives_one_row_per_group.then(|| outcome.fitted.firsts());
             let mut batches = self.batches(Arc::clone(&outcome), partition)?;
             if let Some(firsts) = firsts {
-                batches = thinned(batches, firsts);
+                batches = one_row_per_group(batches, firsts);
             }
             let results = batches.and_then(move |(columns, placed)| {
-                let (outcome, schema, metrics, stop) =
-                    (Arc::clone(&outcome), Arc::clone(&schema), metrics.clone(), stop.stop());
+                let (outcome, schema, metrics, cancellation) =
+                    (Arc::clone(&outcome), Arc::clone(&schema), metrics.clone(), cancellation.cancellation());
                 let pool = Arc::clone(&outcome.pool);
                 let extend = move || {
                     let _timing = metrics.elapsed_compute().timer();
-                    let results = outcome.fitted.apply(&placed, &stop)?;
+                    let results = outcome.fitted.apply(&placed, &cancellation)?;
                     Ok(RecordBatch::try_new(schema, [columns, results].concat())?.record_output(&metrics))
                 };
                 async move { if is_slow { on_pool(pool, extend).await } else { extend() } }
@@ -78,21 +79,21 @@ impl Run {
         results.try_flatten_stream()
     }
 
-    fn batches(self, outcome: Arc<Outcome>, partition: usize) -> Result<BoxStream<'static, Result<Batch>>> {
+    fn batches(self, outcome: Arc<CompletedFit>, partition: usize) -> Result<BoxStream<'static, Result<Batch>>> {
         let knows_rows = outcome.knows_rows && self.rescanned.is_none();
         if let Some(input) = self.rescanned {
             return Ok(Box::pin(input.execute(partition, self.context)?.map(move |batch| {
                 let batch = batch?;
                 let arrays = evaluate_expressions_to_arrays(&self.calls.exprs, &batch)?;
-                Ok((batch.into_parts().1, outcome.fitted.place_new(arrays)?))
+                Ok((batch.into_parts().1, outcome.fitted.group_new(arrays)?))
             })));
         }
         let mut before = 0;
         Ok(Box::pin(stream::iter(outcome.replay.take(partition)).map(move |replayed| {
             let Replayed { columns, arrays, numbers, rows } = replayed?;
             let placed = match knows_rows {
-                true => outcome.fitted.place_gathered(arrays, &numbers, partition, before),
-                false => outcome.fitted.place_new(arrays)?,
+                true => outcome.fitted.group_gathered(arrays, &numbers, partition, before),
+                false => outcome.fitted.group_new(arrays)?,
             };
             before += rows;
             Ok((columns, placed))
@@ -101,7 +102,10 @@ impl Run {
 }
 
 /// The first row of each group. Reading ends once every group has had one.
-fn thinned(batches: BoxStream<'static, Result<Batch>>, firsts: Firsts) -> BoxStream<'static, Result<Batch>> {
+fn one_row_per_group(
+    batches: BoxStream<'static, Result<Batch>>,
+    firsts: FirstRowPerGroup,
+) -> BoxStream<'static, Result<Batch>> {
     Box::pin(stream::try_unfold((batches, firsts), |(mut batches, mut firsts)| async move {
         if firsts.are_complete() {
             return Ok(None);

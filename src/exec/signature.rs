@@ -7,7 +7,7 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Cast, Expr, SortExpr, TryCast, WindowFrame};
 
 use crate::catalog::functions::Function;
-use crate::catalog::settings::{Given, Settings};
+use crate::catalog::settings::{ArgValue, Settings};
 use crate::methods::options::{MODEL, as_typed};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -26,7 +26,7 @@ pub enum Role {
 /// A function and the roles of its arguments. Their values stay in the plan as expressions, where
 /// DataFusion binds parameters and resolves columns.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct CallSignature {
     pub function: &'static Function,
     /// Empty for the function as it is registered, before a call's arguments are read.
     pub roles: Vec<Role>,
@@ -41,7 +41,7 @@ pub struct Shape {
     pub frame: Option<WindowFrame>,
 }
 
-impl Shape {
+impl CallSignature {
     pub fn unread(function: &'static Function) -> Self {
         Self {
             function,
@@ -58,7 +58,7 @@ impl Shape {
     }
 
     /// `given` tells the value of the argument with that number.
-    pub fn settings(&self, given: impl Fn(usize) -> Result<Given>) -> Result<Settings> {
+    pub fn settings(&self, given: impl Fn(usize) -> Result<ArgValue>) -> Result<Settings> {
         let (mut options, mut columns) = (Vec::new(), 0);
         for (number, role) in self.roles.iter().enumerate() {
             match role {
@@ -81,8 +81,8 @@ impl Shape {
     /// The call as it could be typed, which is also its column's name.
     pub fn describe(&self, arguments: &[Expr]) -> String {
         let (mut parts, mut keys, mut order, mut filter) = (Vec::new(), Vec::new(), Vec::new(), None);
-        for (place, argument) in arguments.iter().enumerate() {
-            match self.roles.get(place) {
+        for (index, argument) in arguments.iter().enumerate() {
+            match self.roles.get(index) {
                 Some(Role::Option(name)) => parts.push(format!("{name} = {}", name_of(argument))),
                 Some(Role::Key(_)) => keys.push(name_of(argument)),
                 Some(Role::Order(options)) => {

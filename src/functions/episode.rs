@@ -15,19 +15,19 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use crate::catalog::functions::{Function, Output, Subject};
+use crate::catalog::functions::{FitTarget, Function, Output};
 use crate::catalog::settings::Settings;
 use crate::engine::fit_plan::arguments::{Arguments, Grouping};
-use crate::engine::fit_plan::plan::Job;
-use crate::engine::spec::Spec;
+use crate::engine::fit_plan::plan::FitPlan;
+use crate::engine::spec::CallSpec;
 use crate::engine::window::episodes::episodes;
 use crate::engine::window::frame::Frame;
-use crate::exec::bind::Bound;
+use crate::exec::bind::BoundCall;
 use crate::exec::calls::Calls;
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::window_udf;
-use crate::exec::signature::Shape;
-use crate::planner::physical_rule::place_of_expr;
+use crate::exec::signature::CallSignature;
+use crate::planner::physical_rule::index_of_expr;
 use crate::planner::udf::DOC_SECTION;
 
 const NAME: &str = "episode";
@@ -106,24 +106,24 @@ fn is_episode(window: &Arc<dyn WindowExpr>) -> bool {
 
 fn calls_of(windows: &WindowAggExec) -> Result<Calls> {
     static FUNCTION: LazyLock<Function> =
-        LazyLock::new(|| Function::new(NAME, Subject::AnyMethod, Output::Episode, ""));
-    let (function, mut job, mut exprs, mut bound) = (&*FUNCTION, Job::default(), Vec::new(), Vec::new());
+        LazyLock::new(|| Function::new(NAME, FitTarget::AnyMethod, Output::Episode, ""));
+    let (function, mut fit_plan, mut exprs, mut bound) = (&*FUNCTION, FitPlan::default(), Vec::new(), Vec::new());
     for window in windows.window_expr() {
-        let mut place = |expr: &Arc<dyn PhysicalExpr>| place_of_expr(&mut exprs, expr);
-        let columns = window.expressions().iter().map(&mut place).collect();
-        let keys = window.partition_by().iter().map(|key| Ok((place(key), key.data_type(&windows.input().schema())?)));
+        let mut index = |expr: &Arc<dyn PhysicalExpr>| index_of_expr(&mut exprs, expr);
+        let columns = window.expressions().iter().map(&mut index).collect();
+        let keys = window.partition_by().iter().map(|key| Ok((index(key), key.data_type(&windows.input().schema())?)));
         let (key_columns, types) = keys.collect::<Result<_>>()?;
         let keys = Grouping { columns: key_columns, types };
-        let frame = Frame::ordered(window.order_by().iter().map(|key| (place(&key.expr), key.options)).collect());
-        let spec = Spec {
+        let frame = Frame::ordered(window.order_by().iter().map(|key| (index(&key.expr), key.options)).collect());
+        let spec = CallSpec {
             function,
             settings: Settings::default(),
             columns: Vec::new(),
             keys: Vec::new(),
             chooses_columns: false,
         };
-        job.add(spec, Arguments { columns, keys, frame: Some(frame), ..Arguments::default() })?;
-        bound.push(Bound { shape: Shape::unread(function), slots: Vec::new() });
+        fit_plan.add(spec, Arguments { columns, keys, frame: Some(frame), ..Arguments::default() })?;
+        bound.push(BoundCall { shape: CallSignature::unread(function), slots: Vec::new() });
     }
-    Ok(Calls { job: Arc::new(job), exprs, bound, gives_one_row_a_group: false })
+    Ok(Calls { fit_plan: Arc::new(fit_plan), exprs, bound, gives_one_row_per_group: false })
 }

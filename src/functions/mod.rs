@@ -24,7 +24,7 @@ use crate::exec::budget::limit_of;
 use crate::exec::checked_scan::{CHECK_SCANS, check_scans_of_fits};
 use crate::exec::config::{ColumnListener, OutlierOptions};
 use crate::exec::physical::physical_rule;
-use crate::planner::filter_barrier::FencedPushDown;
+use crate::planner::filter_barrier::FilterBarrier;
 use crate::planner::lower::{LowerCalls, RULE_NAME};
 use crate::planner::named_windows::SubqueryWindowPlanner;
 use crate::planner::physical_rule::SubstituteFits;
@@ -97,7 +97,7 @@ fn is_extended(state: &SessionState) -> bool {
 fn extend(state: &SessionState) -> Result<SessionState> {
     let fenced = |rule: &Arc<dyn OptimizerRule + Send + Sync>| -> Arc<dyn OptimizerRule + Send + Sync> {
         if rule.name() == PushDownFilter::new().name() {
-            Arc::new(FencedPushDown(Arc::clone(rule)))
+            Arc::new(FilterBarrier(Arc::clone(rule)))
         } else {
             Arc::clone(rule)
         }

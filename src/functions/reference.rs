@@ -5,9 +5,9 @@ use std::fmt::Write;
 use arrow::util::pretty::pretty_format_batches;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use crate::catalog::functions::{FUNCTIONS, Function, METHOD, Output, Subject};
+use crate::catalog::functions::{FUNCTIONS, FitTarget, Function, METHOD, Output};
 use crate::catalog::tables::TABLE_FUNCTIONS;
-use crate::methods::options::Opt;
+use crate::methods::options::OptionSpec;
 
 const TABLE: &str = "CREATE TABLE rides (fare DOUBLE, miles DOUBLE) AS VALUES
     (5.5, 0.8), (6.0, 1.0), (7.5, 1.4), (8.0, 1.7), (8.5, 1.6), (9.0, 2.1), (10.5, 2.4),
@@ -16,9 +16,11 @@ const TABLE: &str = "CREATE TABLE rides (fare DOUBLE, miles DOUBLE) AS VALUES
 fn example(function: &Function) -> String {
     let columns = if function.takes_several_columns() { "fare, miles" } else { "fare" };
     let options = match function.subject {
-        Subject::Method(method) if method.name == "range" => ", min = 0, max = 100",
-        Subject::Method(method) if method.name == "percentile" => ", lower = 0, upper = 0.9",
-        Subject::Method(method) if method.options.iter().any(|option| option.name == "neighbors") => ", neighbors = 3",
+        FitTarget::Method(method) if method.name == "range" => ", min = 0, max = 100",
+        FitTarget::Method(method) if method.name == "percentile" => ", lower = 0, upper = 0.9",
+        FitTarget::Method(method) if method.options.iter().any(|option| option.name == "neighbors") => {
+            ", neighbors = 3"
+        }
         _ => "",
     };
     let call = format!("{}({columns}{options})", function.name);
@@ -43,7 +45,7 @@ async fn entry(
     ctx: &SessionContext,
     name: &str,
     about: &str,
-    options: &[&Opt],
+    options: &[&OptionSpec],
     example: &str,
 ) -> std::fmt::Result {
     writeln!(page, "\n### `{name}`\n\n{about}\n")?;
@@ -79,13 +81,13 @@ async fn page() -> Result<String, std::fmt::Error> {
     );
     type Belongs = fn(&Function) -> bool;
     let sections: [(&str, Belongs); 5] = [
-        ("Any method", |function| matches!(function.subject, Subject::AnyMethod) && !function.is_treatment()),
+        ("Any method", |function| matches!(function.subject, FitTarget::AnyMethod) && !function.is_treatment()),
         ("Rules for one column", |function| {
-            matches!(function.subject, Subject::Method(method) if method.is_rule()) && !function.is_treatment()
+            matches!(function.subject, FitTarget::Method(method) if method.is_rule()) && !function.is_treatment()
         }),
         (
             "Detectors for several columns",
-            |function| matches!(function.subject, Subject::Method(method) if !method.is_rule()),
+            |function| matches!(function.subject, FitTarget::Method(method) if !method.is_rule()),
         ),
         ("Statistics", |function| function.output == Output::Statistic),
         ("Treatments", Function::is_treatment),
@@ -120,7 +122,7 @@ async fn page() -> Result<String, std::fmt::Error> {
         "SELECT * FROM clean_outliers(rides, action = 'cap', audit = true) ORDER BY fare DESC LIMIT 2",
         "SELECT column_name, count, median, upper, outliers FROM outlier_summary(rides)",
     ];
-    let method = Opt { default: crate::methods::options::Setting::Word("iqr"), ..METHOD };
+    let method = OptionSpec { default: crate::methods::options::Setting::Word("iqr"), ..METHOD };
     for (function, example) in TABLE_FUNCTIONS.into_iter().zip(examples) {
         entry(&mut page, &ctx, function.name, function.about, &[function.options, &[&method]].concat(), example)
             .await?;

@@ -8,7 +8,7 @@ use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFu
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
 
 use crate::planner::call::Call;
-use crate::planner::udf::Marker;
+use crate::planner::udf::PlaceholderUdf;
 
 #[derive(Debug)]
 pub struct SqlPlanner;
@@ -20,7 +20,7 @@ impl ExprPlanner for SqlPlanner {
         match Call::of_aggregate(&aggregate)? {
             Some(call) if !call.shape.function.is_aggregate() && !call.shape.has_model() => {
                 let Call { shape, arguments } = call.with_clauses([], raw.filter);
-                Ok(PlannerResult::Planned(ScalarUDF::from(Marker::from_sql(shape)).call(arguments)))
+                Ok(PlannerResult::Planned(ScalarUDF::from(PlaceholderUdf::from_sql(shape)).call(arguments)))
             }
             Some(call) => call.with_clauses([], raw.filter).into_expr().map(PlannerResult::Planned),
             None => Ok(PlannerResult::Original(raw)),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum FileKind {
     Parquet,
     Arrow,
     Csv,
@@ -19,17 +19,17 @@ pub enum Compression {
     Zstd,
 }
 
-pub const READ_FUNCTIONS: [(&str, Kind); 5] = [
-    ("read_csv", Kind::Csv),
-    ("read_parquet", Kind::Parquet),
-    ("read_json", Kind::Json),
-    ("read_arrow", Kind::Arrow),
-    ("read_xlsx", Kind::Xlsx),
+pub const READ_FUNCTIONS: [(&str, FileKind); 5] = [
+    ("read_csv", FileKind::Csv),
+    ("read_parquet", FileKind::Parquet),
+    ("read_json", FileKind::Json),
+    ("read_arrow", FileKind::Arrow),
+    ("read_xlsx", FileKind::Xlsx),
 ];
 
 pub const EXTENSIONS: &str = ".parquet, .csv, .tsv, .json, .ndjson, .jsonl, .arrow or .xlsx";
 
-impl Kind {
+impl FileKind {
     pub fn named(name: &str) -> Option<Self> {
         Some(match name.to_ascii_lowercase().as_str() {
             "parquet" | "pq" => Self::Parquet,
@@ -107,7 +107,7 @@ pub fn table_name(path: &Path) -> String {
     let named = path.ancestors().find(|path| path.exists() || !is_pattern(path)).unwrap_or(path);
     let named =
         if named.file_name().is_some() { named.into() } else { named.join(".").canonicalize().unwrap_or_default() };
-    let stem = if Kind::of(&named).is_none() && named.is_dir() {
+    let stem = if FileKind::of(&named).is_none() && named.is_dir() {
         named.file_name()
     } else {
         Compression::stripped(&named).file_stem()

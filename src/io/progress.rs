@@ -4,21 +4,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
-use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::cancel::CancellationToken;
 
 use crate::common::helpers::locked;
 
 type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Default)]
-pub struct Watch {
+pub struct ProgressReporter {
     listener: Mutex<Option<Listener>>,
     stage: Mutex<Option<Stage>>,
     /// The cancellation flag of the queries that were planned since the last cancellation.
-    stop: Mutex<Stop>,
+    cancellation: Mutex<CancellationToken>,
 }
 
-impl std::fmt::Debug for Watch {
+impl std::fmt::Debug for ProgressReporter {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.debug_struct("Watch").finish_non_exhaustive()
     }
@@ -40,13 +40,13 @@ pub enum Progress {
     Unknown,
 }
 
-impl Watch {
-    pub fn stop(&self) -> Stop {
-        locked(&self.stop).clone()
+impl ProgressReporter {
+    pub fn cancellation(&self) -> CancellationToken {
+        locked(&self.cancellation).clone()
     }
 
     pub fn cancel(&self) {
-        std::mem::take(&mut *locked(&self.stop)).raise();
+        std::mem::take(&mut *locked(&self.cancellation)).raise();
     }
 
     pub fn listen(&self, listener: Listener) {

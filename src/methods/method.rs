@@ -1,7 +1,7 @@
 //! What every method declares about itself.
 
 use super::multivariate::detector;
-use super::options::Opt;
+use super::options::OptionSpec;
 use super::univariate::rule;
 use super::values::OptionValues;
 
@@ -12,16 +12,16 @@ pub struct Method {
     /// Completes "an outlier is a value ..." for a rule, and "a row ..." for a detector.
     pub outlier_is: &'static str,
     /// For a rule, in the order in which they can be given by position.
-    pub options: &'static [&'static Opt],
+    pub options: &'static [&'static OptionSpec],
     /// Refuses options that are each allowed but make no sense together.
     pub check: fn(&OptionValues) -> Result<(), String>,
-    pub kind: Kind,
+    pub kind: MethodKind,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Kind {
+pub enum MethodKind {
     /// Judges one column by fences.
-    Rule { needs: rule::Needs, fit: rule::FitRule, framed: Option<rule::Framed> },
+    Rule { needs: rule::Needs, fit: rule::FitRule, framed: Option<rule::RollingFit> },
     /// Judges several columns together.
     Detector { score_is: &'static str, train: detector::Train, load: detector::Load },
 }
@@ -31,12 +31,13 @@ impl Method {
     pub fn holds_rows(&self) -> bool {
         matches!(
             self.kind,
-            Kind::Rule { needs: rule::Needs::Sorted, .. } | Kind::Detector { train: detector::Train::Held(_), .. }
+            MethodKind::Rule { needs: rule::Needs::Sorted, .. }
+                | MethodKind::Detector { train: detector::Train::Held(_), .. }
         )
     }
 
-    pub fn framed(&self) -> Option<rule::Framed> {
-        if let Kind::Rule { framed, .. } = self.kind { framed } else { None }
+    pub fn framed(&self) -> Option<rule::RollingFit> {
+        if let MethodKind::Rule { framed, .. } = self.kind { framed } else { None }
     }
 
     pub fn takes_frames(&self) -> bool {
@@ -44,7 +45,7 @@ impl Method {
     }
 
     pub fn is_rule(&self) -> bool {
-        matches!(self.kind, Kind::Rule { .. })
+        matches!(self.kind, MethodKind::Rule { .. })
     }
 }
 

@@ -10,7 +10,7 @@ pub mod stored;
 pub mod univariate;
 pub mod values;
 
-use method::{Kind, Method};
+use method::{Method, MethodKind};
 use multivariate::{dataset, dbscan, detector, ecod, ensemble, hbos, iforest, knn, lof, mahalanobis};
 use univariate::{adjbox, esd, iqr, mad, percentile, range, zscore};
 
@@ -46,7 +46,7 @@ impl Method {
 /// Reads a function that the fit of a detector has sent to the rows.
 pub fn decode_row_function(bytes: &[u8]) -> Option<Box<dyn dataset::RowFunction>> {
     METHODS.iter().find_map(|method| match method.kind {
-        Kind::Detector { train: detector::Train::InPasses(_, decoders), .. } => {
+        MethodKind::Detector { train: detector::Train::InPasses(_, decoders), .. } => {
             decoders.iter().find_map(|decode| decode(bytes))
         }
         _ => None,

@@ -4,10 +4,10 @@ use std::fmt;
 
 use arrow::datatypes::{DataType, i256};
 use datafusion::common::ScalarValue;
-use datafusion_outliers_kernels::numeric::decimal::Number;
+use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 
 #[derive(Debug)]
-pub struct Opt {
+pub struct OptionSpec {
     pub name: &'static str,
     pub about: &'static str,
     pub allowed: Allowed,
@@ -40,7 +40,7 @@ pub enum Allowed {
 /// An option's value, checked.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
-    Number(Number),
+    Number(DecimalLiteral),
     Word(&'static str),
     Limit(ScalarValue),
     Expression,
@@ -48,28 +48,28 @@ pub enum Setting {
     Absent(&'static str),
 }
 
-pub static TAIL: Opt = Opt {
+pub static TAIL: OptionSpec = OptionSpec {
     name: "tail",
     about: "Which fences count",
     allowed: Allowed::Word(&["both", "lower", "upper"]),
     default: Setting::Word("both"),
 };
 
-pub static MIN: Opt = Opt {
+pub static MIN: OptionSpec = OptionSpec {
     name: "min",
     about: "A known limit: lower values are outliers and are left out of the fit",
     allowed: Allowed::Limit,
     default: Setting::Absent("none"),
 };
 
-pub static MAX: Opt = Opt {
+pub static MAX: OptionSpec = OptionSpec {
     name: "max",
     about: "A known limit: higher values are outliers and are left out of the fit",
     allowed: Allowed::Limit,
     default: Setting::Absent("none"),
 };
 
-pub static MIN_ROWS: Opt = Opt {
+pub static MIN_ROWS: OptionSpec = OptionSpec {
     name: "min_rows",
     about: "The fewest values to fit on: the rows of a smaller group are unscored and unflagged",
     allowed: Allowed::Whole { least: 1, most: u64::MAX },
@@ -77,43 +77,43 @@ pub static MIN_ROWS: Opt = Opt {
 };
 
 /// The same option, for a statistic.
-pub static MIN_VALUES: Opt = Opt {
+pub static MIN_VALUES: OptionSpec = OptionSpec {
     about: "The fewest values to compute it from: with fewer it is NULL",
     default: Setting::number(1, 0),
     ..MIN_ROWS
 };
 
-pub static EXCLUDE_CURRENT: Opt = Opt {
+pub static EXCLUDE_CURRENT: OptionSpec = OptionSpec {
     name: "exclude_current",
     about: "Leaves each row out of its own fit",
     allowed: Allowed::Word(&["true", "false"]),
     default: Setting::Word("false"),
 };
 
-pub static MODEL: Opt = Opt {
+pub static MODEL: OptionSpec = OptionSpec {
     name: "model",
     about: "A result of fit_outliers, which is applied in place of a new fit",
     allowed: Allowed::Model,
     default: Setting::Absent("none"),
 };
 
-pub static WITH: Opt = Opt {
+pub static WITH: OptionSpec = OptionSpec {
     name: "with",
     about: "What replaces an outlier: the median or mean of the inliers, or an expression",
     allowed: Allowed::WordOrExpression(&["median", "mean"]),
     default: Setting::Word("median"),
 };
 
-impl Opt {
+impl OptionSpec {
     /// Whether the option of this name decides what is flagged, and changes no score.
-    pub fn is_cut(name: &str) -> bool {
+    pub fn is_threshold(name: &str) -> bool {
         matches!(name, "threshold" | "contamination")
     }
 }
 
 impl Setting {
     pub const fn number(digits: i32, places: u32) -> Self {
-        Self::Number(Number::constant(digits, places))
+        Self::Number(DecimalLiteral::constant(digits, places))
     }
 }
 
@@ -206,11 +206,11 @@ pub fn holds_models(data_type: &DataType) -> bool {
 }
 
 /// The finite number that a constant of any numeric type holds.
-pub fn number(value: &ScalarValue) -> Option<Number> {
+pub fn number(value: &ScalarValue) -> Option<DecimalLiteral> {
     match value {
-        ScalarValue::Float64(float) => Number::from_float((*float)?),
-        ScalarValue::Float32(float) => Number::from_float((*float)?),
-        ScalarValue::Float16(float) => Number::from_float((*float)?.to_f32()),
+        ScalarValue::Float64(float) => DecimalLiteral::from_float((*float)?),
+        ScalarValue::Float32(float) => DecimalLiteral::from_float((*float)?),
+        ScalarValue::Float16(float) => DecimalLiteral::from_float((*float)?.to_f32()),
         ScalarValue::Dictionary(_, value) => number(value),
         _ => {
             let scale = match value.data_type() {
@@ -224,7 +224,7 @@ pub fn number(value: &ScalarValue) -> Option<Number> {
             let ScalarValue::Decimal256(digits, ..) = value.cast_to(&DataType::Decimal256(76, scale)).ok()? else {
                 return None;
             };
-            digits.map(|digits: i256| Number::decimal(digits, -i32::from(scale)))
+            digits.map(|digits: i256| DecimalLiteral::decimal(digits, -i32::from(scale)))
         }
     }
 }

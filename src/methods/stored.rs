@@ -1,14 +1,14 @@
 //! The stored forms of the types that several methods take from `stats`.
 
 use arrow::datatypes::i256;
-use datafusion_outliers_kernels::covariance::ldl::Ellipsoid;
+use datafusion_outliers_kernels::covariance::ldl::Covariance;
 use datafusion_outliers_kernels::forest::{Forest, Split, Tree};
-use datafusion_outliers_kernels::neighbors::index::{Locations, Places};
-use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
+use datafusion_outliers_kernels::neighbors::index::{NeighborIndex, UniquePoints};
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
 
 use crate::format::{Storable, detectors, stored_as, v2};
 
-impl Storable for Real {
+impl Storable for Scalar {
     type Stored = v2::Scalar;
 
     fn to_stored(&self) -> v2::Scalar {
@@ -29,7 +29,7 @@ impl Storable for Real {
     }
 }
 
-impl Storable for Places {
+impl Storable for NeighborIndex {
     type Stored = detectors::Points;
 
     fn to_stored(&self) -> detectors::Points {
@@ -37,13 +37,13 @@ impl Storable for Places {
     }
 
     fn from_stored(stored: detectors::Points) -> Option<Self> {
-        Self::from_locations(Locations::from_stored(stored)?)
+        Self::from_locations(UniquePoints::from_stored(stored)?)
     }
 }
 
-stored_as!(Span => v2::Bounds { lower => lower, upper => upper });
-stored_as!(Locations => detectors::Points { weights => weights, coordinates => coordinates, counts => counts });
-stored_as!(Ellipsoid => detectors::Covariance { center => center, slopes => lower, variances => diagonal, rank => rank });
+stored_as!(Bounds => v2::Bounds { lower => lower, upper => upper });
+stored_as!(UniquePoints => detectors::Points { weights => weights, coordinates => coordinates, counts => counts });
+stored_as!(Covariance => detectors::Covariance { center => center, slopes => lower, variances => diagonal, rank => rank });
 stored_as!(Forest => detectors::Forest { trees => trees, sample_size => sample_size; sweep });
 stored_as!(Tree => detectors::Tree { splits => splits, paths => path_lengths });
 stored_as!(Split => detectors::Split { column => column, threshold => threshold, first_right_leaf => first_right_leaf });

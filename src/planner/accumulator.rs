@@ -12,35 +12,35 @@ use datafusion::logical_expr::Accumulator;
 use datafusion::logical_expr::function::AccumulatorArgs;
 
 use crate::common::types::joined;
-use crate::engine::fit_plan::plan::Job;
+use crate::engine::fit_plan::plan::FitPlan;
 use crate::exec::bind::bind_exprs;
-use crate::exec::signature::Shape;
+use crate::exec::signature::CallSignature;
 
 #[derive(Debug)]
-pub struct Collector {
-    job: Arc<Job>,
+pub struct BufferingAccumulator {
+    fit_plan: Arc<FitPlan>,
     /// For each argument that is no option, its number and its arrays, the first of them empty.
     kept: Vec<(usize, Vec<ArrayRef>)>,
     size: usize,
 }
 
-impl Collector {
-    pub fn new(shape: &Shape, arguments: &AccumulatorArgs) -> Result<Self> {
-        let (mut job, mut kept) = (Job::default(), Vec::new());
+impl BufferingAccumulator {
+    pub fn new(shape: &CallSignature, arguments: &AccumulatorArgs) -> Result<Self> {
+        let (mut fit_plan, mut kept) = (FitPlan::default(), Vec::new());
         let (spec, places) = bind_exprs(shape, arguments.exprs, arguments.schema, |number| {
             kept.push((number, vec![new_empty_array(arguments.expr_fields[number].data_type())]));
             kept.len() - 1
         })?;
-        job.add(spec, places)?;
-        job.allows_empty_models = true;
-        Ok(Self { job: Arc::new(job), kept, size: 0 })
+        fit_plan.add(spec, places)?;
+        fit_plan.allows_empty_models = true;
+        Ok(Self { fit_plan: Arc::new(fit_plan), kept, size: 0 })
     }
 
-    fn keep(&mut self, place: usize, array: &ArrayRef) {
+    fn keep(&mut self, index: usize, array: &ArrayRef) {
         // A copy, since a slice would keep the batch of all groups alive.
         let array = make_array(copy_array_data(&array.to_data()));
         self.size += array.get_array_memory_size();
-        self.kept[place].1.push(array);
+        self.kept[index].1.push(array);
     }
 
     fn arrays(&self) -> Result<Vec<ArrayRef>> {
@@ -48,9 +48,9 @@ impl Collector {
     }
 }
 
-impl Accumulator for Collector {
+impl Accumulator for BufferingAccumulator {
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
-        (0..self.kept.len()).for_each(|place| self.keep(place, &arguments[self.kept[place].0]));
+        (0..self.kept.len()).for_each(|index| self.keep(index, &arguments[self.kept[index].0]));
         Ok(())
     }
 
@@ -63,14 +63,14 @@ impl Accumulator for Collector {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        for (place, lists) in states.iter().enumerate() {
-            lists.as_list::<i64>().iter().flatten().for_each(|array| self.keep(place, &array));
+        for (index, lists) in states.iter().enumerate() {
+            lists.as_list::<i64>().iter().flatten().for_each(|array| self.keep(index, &array));
         }
         Ok(())
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        ScalarValue::try_from_array(&self.job.aggregate([self.arrays()])?, 0)
+        ScalarValue::try_from_array(&self.fit_plan.aggregate([self.arrays()])?, 0)
     }
 
     fn size(&self) -> usize {

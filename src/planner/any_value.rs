@@ -14,14 +14,14 @@ use datafusion::logical_expr::{
 use crate::common::types::joined;
 
 pub fn pick(value: Expr) -> Expr {
-    AggregateUDF::from(Pick).call(vec![value])
+    AggregateUDF::from(AnyValue).call(vec![value])
 }
 
 /// Unlike `first_value`, it has a vectorised form for many groups that needs no `ORDER BY`.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Pick;
+pub struct AnyValue;
 
-impl AggregateUDFImpl for Pick {
+impl AggregateUDFImpl for AnyValue {
     fn name(&self) -> &str {
         "fitted_value"
     }

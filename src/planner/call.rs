@@ -10,19 +10,19 @@ use datafusion::logical_expr::{
     AggregateUDF, BinaryExpr, Expr, ScalarUDF, SortExpr, WindowFrame, WindowFunctionDefinition,
 };
 
-use super::model_udf::Scorer;
+use super::model_udf::ModelUdf;
 use super::syntax::{cut_option_name, is_wildcard, items_of, misplaced, option_name};
-use super::udf::{Aggregate, Marker};
+use super::udf::{Aggregate, PlaceholderUdf};
 use crate::catalog::functions::{Function, Output};
-use crate::catalog::settings::Given;
-use crate::exec::signature::{Role, Shape, column_name, is_whole, name_of};
+use crate::catalog::settings::ArgValue;
+use crate::exec::signature::{CallSignature, Role, column_name, is_whole, name_of};
 use crate::methods::options::{EXCLUDE_CURRENT, MODEL};
 
-const MOST_COLUMNS: usize = 10_000;
+const MAX_COLUMNS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
-    pub shape: Shape,
+    pub shape: CallSignature,
     pub arguments: Vec<Expr>,
 }
 
@@ -33,15 +33,15 @@ impl Call {
         columns: impl IntoIterator<Item = (String, Expr)>,
         options: Vec<(String, Expr)>,
     ) -> Result<Self> {
-        let mut call = Self { shape: Shape::unread(function), arguments: Vec::new() };
+        let mut call = Self { shape: CallSignature::unread(function), arguments: Vec::new() };
         columns.into_iter().for_each(|(name, column)| call.push(Role::Column(name), column));
         let columns = call.arguments.len();
         match columns {
             0 => return function.refuse(format!("the first argument must be a column, as in {}(x)", function.name)),
-            1..=MOST_COLUMNS => {}
+            1..=MAX_COLUMNS => {}
             _ => {
                 return function
-                    .refuse(format!("{columns} columns are more than the {MOST_COLUMNS} that one call can take"));
+                    .refuse(format!("{columns} columns are more than the {MAX_COLUMNS} that one call can take"));
             }
         }
         if let Some(text) = call.arguments[0].as_literal().filter(|constant| constant.try_as_str().is_some()) {
@@ -190,7 +190,7 @@ impl Call {
     /// The call that gives a value for each row, if `expr` is one.
     pub fn of_row_expr(expr: &Expr) -> Result<Option<Self>> {
         Ok(match expr {
-            Expr::ScalarFunction(scalar) => Marker::shape_of(&scalar.func)
+            Expr::ScalarFunction(scalar) => PlaceholderUdf::shape_of(&scalar.func)
                 .map(|shape| Self { shape: shape.clone(), arguments: scalar.args.clone() }),
             Expr::WindowFunction(window) => {
                 let WindowFunctionParams { partition_by, filter, order_by, window_frame, .. } = &window.params;
@@ -247,9 +247,9 @@ impl Call {
                 "an aggregate takes no by. Write GROUP BY g, or OVER (PARTITION BY g) for a result on every row",
             );
         }
-        let filter = self.shape.roles.iter().position(|role| *role == Role::Filter).map(|place| {
-            self.shape.roles.remove(place);
-            Box::new(self.arguments.remove(place))
+        let filter = self.shape.roles.iter().position(|role| *role == Role::Filter).map(|index| {
+            self.shape.roles.remove(index);
+            Box::new(self.arguments.remove(index))
         });
         Ok(Expr::AggregateFunction(AggregateFunction::new_udf(
             self.udaf(),
@@ -263,8 +263,11 @@ impl Call {
 
     /// A marker for the lowering rule, or with a stored model the function itself.
     pub fn into_scalar(self) -> Expr {
-        let udf: ScalarUDF =
-            if self.shape.has_model() { Scorer::new(self.shape).into() } else { Marker::new(self.shape).into() };
+        let udf: ScalarUDF = if self.shape.has_model() {
+            ModelUdf::new(self.shape).into()
+        } else {
+            PlaceholderUdf::new(self.shape).into()
+        };
         udf.call(self.arguments)
     }
 
@@ -307,7 +310,7 @@ fn is_same_for_all_rows(value: &Expr) -> Result<bool> {
     Ok(!value.exists(varies)?)
 }
 
-pub fn given(value: &Expr) -> Result<Given> {
+pub fn given(value: &Expr) -> Result<ArgValue> {
     let varies = |node: &Expr| {
         Ok(node.is_volatile_node()
             || matches!(
@@ -320,8 +323,8 @@ pub fn given(value: &Expr) -> Result<Given> {
             ))
     };
     Ok(match value {
-        Expr::Literal(constant, _) => Given::Constant(constant.clone()),
-        _ if value.exists(varies)? => Given::Varying,
-        _ => Given::Later,
+        Expr::Literal(constant, _) => ArgValue::Constant(constant.clone()),
+        _ if value.exists(varies)? => ArgValue::Varying,
+        _ => ArgValue::Later,
     })
 }

@@ -14,9 +14,9 @@ use super::lower::is_fit;
 
 /// DataFusion's filter pushdown, which is not run on a filter that has reached a fit.
 #[derive(Debug)]
-pub struct FencedPushDown(pub Arc<dyn OptimizerRule + Send + Sync>);
+pub struct FilterBarrier(pub Arc<dyn OptimizerRule + Send + Sync>);
 
-impl OptimizerRule for FencedPushDown {
+impl OptimizerRule for FilterBarrier {
     fn name(&self) -> &str {
         self.0.name()
     }

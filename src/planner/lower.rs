@@ -15,10 +15,10 @@ use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 use super::any_value::pick;
 use super::call::Call;
 use super::outlier_filter::OutlierFilter;
-use super::udf::{Aggregate, Marker};
+use super::udf::{Aggregate, PlaceholderUdf};
 use crate::catalog::functions::Output;
-use crate::common::helpers::place_of;
-use crate::exec::signature::{Role, Shape, is_whole};
+use crate::common::helpers::index_or_insert;
+use crate::exec::signature::{CallSignature, Role, is_whole};
 
 /// An analyzer rule, and also the first optimizer rule, since `PREPARE` optimizes without analyzing.
 /// Running it again changes nothing.
@@ -83,10 +83,11 @@ impl Lowering {
         let mut calls: Vec<(Call, String)> = Vec::new();
         let mut replace = |expr: Expr| match Call::of_row_expr(&expr)? {
             Some(call) if !(is_window && matches!(expr, Expr::WindowFunction(_))) => {
-                let place =
-                    place_of(&mut calls, (call, self.unused_name(&input)), |a, b| a.0 == b.0 && !a.0.is_volatile());
+                let index = index_or_insert(&mut calls, (call, self.unused_name(&input)), |a, b| {
+                    a.0 == b.0 && !a.0.is_volatile()
+                });
                 Ok(Transformed::new(
-                    Expr::Column(Column::new_unqualified(&calls[place].1)),
+                    Expr::Column(Column::new_unqualified(&calls[index].1)),
                     true,
                     TreeNodeRecursion::Jump,
                 ))
@@ -335,7 +336,7 @@ fn is_lowered(expr: &Expr) -> bool {
     })
 }
 
-fn window_shape(expr: &Expr) -> Option<(&Shape, &WindowFunctionParams)> {
+fn window_shape(expr: &Expr) -> Option<(&CallSignature, &WindowFunctionParams)> {
     match expr {
         Expr::Alias(alias) => window_shape(&alias.expr),
         Expr::WindowFunction(window) => match &window.fun {
@@ -346,16 +347,16 @@ fn window_shape(expr: &Expr) -> Option<(&Shape, &WindowFunctionParams)> {
     }
 }
 
-fn shape_of(expr: &Expr) -> Option<&Shape> {
+fn shape_of(expr: &Expr) -> Option<&CallSignature> {
     match expr {
-        Expr::ScalarFunction(scalar) => Marker::shape_of(&scalar.func),
+        Expr::ScalarFunction(scalar) => PlaceholderUdf::shape_of(&scalar.func),
         Expr::AggregateFunction(aggregate) => Aggregate::shape_of(&aggregate.func),
         _ => window_shape(expr).map(|(shape, _)| shape),
     }
 }
 
 /// A call in this node's own expressions.
-fn own_call(node: &LogicalPlan) -> Result<Option<Shape>> {
+fn own_call(node: &LogicalPlan) -> Result<Option<CallSignature>> {
     let mut found = None;
     node.apply_expressions(|expr| {
         expr.apply(|expr| {
@@ -367,7 +368,7 @@ fn own_call(node: &LogicalPlan) -> Result<Option<Shape>> {
 }
 
 /// A call anywhere in the plan.
-fn first_call(plan: &LogicalPlan) -> Result<Option<Shape>> {
+fn first_call(plan: &LogicalPlan) -> Result<Option<CallSignature>> {
     let mut found = None;
     plan.apply_with_subqueries(|node| {
         found = own_call(node)?;

@@ -14,50 +14,50 @@ use datafusion::logical_expr::{
 use rayon::ThreadPool;
 
 use super::udf::{UNCOERCED, result, result_type};
-use crate::catalog::settings::Given;
+use crate::catalog::settings::ArgValue;
 use crate::common::helpers::locked;
 use crate::common::notices::{CallCounts, Finding};
 use crate::common::threads::shared_pool;
 use crate::common::types::{cast, plain};
 use crate::engine::fit_plan::arguments::Arguments;
-use crate::engine::spec::Spec;
-use crate::engine::stored::load::Restored;
-use crate::engine::transform::call::{count_results, unjudged};
+use crate::engine::spec::CallSpec;
+use crate::engine::stored::load::LoadedModel;
+use crate::engine::transform::call::{count_results, default_output};
 use crate::exec::bind::bind;
-use crate::exec::signature::Shape;
+use crate::exec::signature::CallSignature;
 
 /// Decoded models are forgotten when their bytes come to more than this.
-const MOST_CACHED_BYTES: usize = 1 << 28;
+const MAX_CACHED_BYTES: usize = 1 << 28;
 
-pub struct Scorer {
-    pub shape: Shape,
+pub struct ModelUdf {
+    pub shape: CallSignature,
     /// What this call has counted in one query. Without it, nothing is counted.
     pub counts: Option<Arc<CallCounts>>,
     cache: Arc<Mutex<Cache>>,
 }
 
 /// A model's length and its checksum.
-type Print = (usize, Option<[u8; 4]>);
+type Fingerprint = (usize, Option<[u8; 4]>);
 
 #[derive(Default)]
 struct Cache {
-    models: HashMap<Print, Arc<Cached>>,
+    models: HashMap<Fingerprint, Arc<Cached>>,
     size: usize,
 }
 
 struct Cached {
     bytes: Vec<u8>,
-    spec: Spec,
+    spec: CallSpec,
     key_types: Vec<DataType>,
-    restored: Restored,
+    restored: LoadedModel,
 }
 
-fn print(bytes: &[u8]) -> Print {
+fn print(bytes: &[u8]) -> Fingerprint {
     (bytes.len(), bytes.last_chunk().copied())
 }
 
-impl Scorer {
-    pub fn new(shape: Shape) -> Self {
+impl ModelUdf {
+    pub fn new(shape: CallSignature) -> Self {
         Self { shape, counts: None, cache: Arc::default() }
     }
 
@@ -67,7 +67,13 @@ impl Scorer {
         Self { shape: self.shape.clone(), counts: Some(Arc::default()), cache: Arc::clone(&self.cache) }
     }
 
-    fn restore(&self, bytes: &[u8], spec: &Spec, key_types: Vec<DataType>, pool: &ThreadPool) -> Result<Arc<Cached>> {
+    fn restore(
+        &self,
+        bytes: &[u8],
+        spec: &CallSpec,
+        key_types: Vec<DataType>,
+        pool: &ThreadPool,
+    ) -> Result<Arc<Cached>> {
         // Held while decoding, so that other partitions wait for the result and do not decode too.
         let mut cache = locked(&self.cache);
         let is_same =
@@ -75,8 +81,8 @@ impl Scorer {
         if let Some(cached) = cache.models.get(&print(bytes)).filter(is_same) {
             return Ok(Arc::clone(cached));
         }
-        let restored = pool.install(|| Restored::new(bytes, spec, &key_types))?;
-        if cache.size > MOST_CACHED_BYTES {
+        let restored = pool.install(|| LoadedModel::new(bytes, spec, &key_types))?;
+        if cache.size > MAX_CACHED_BYTES {
             *cache = Cache::default();
         }
         let cached = Arc::new(Cached { bytes: bytes.to_vec(), spec: spec.clone(), key_types, restored });
@@ -88,8 +94,8 @@ impl Scorer {
 
 /// One batch's arguments.
 struct Batch<'a> {
-    scorer: &'a Scorer,
-    spec: Spec,
+    scorer: &'a ModelUdf,
+    spec: CallSpec,
     places: Arguments,
     call: &'a ScalarFunctionArgs,
     pool: &'a ThreadPool,
@@ -98,7 +104,7 @@ struct Batch<'a> {
 impl Batch<'_> {
     /// The results of `rows`, or of all, under one model.
     fn results(&self, model: Option<&[u8]>, rows: Option<&UInt64Array>) -> Result<ArrayRef> {
-        let array = |&place: &usize| match (&self.call.args[place], rows) {
+        let array = |&index: &usize| match (&self.call.args[index], rows) {
             (ColumnarValue::Array(all), Some(rows)) => Ok(take(all, rows, None)?),
             (value, _) => value.to_array(rows.map_or(self.call.number_rows, Array::len)),
         };
@@ -112,7 +118,7 @@ impl Batch<'_> {
                 );
             }
             counts.inspect(|counts| counts.add(Finding::NullModel, &self.spec.column_names(), columns[0].len()));
-            return Ok(unjudged(self.spec.function.output, &columns[0]));
+            return Ok(default_output(self.spec.function.output, &columns[0]));
         };
         let keys: Vec<ArrayRef> = self.places.keys.columns.iter().map(array).collect::<Result<_>>()?;
         let replacements = self.places.replacement.as_ref().map(array).transpose()?;
@@ -157,7 +163,7 @@ impl Batch<'_> {
     }
 }
 
-impl ScalarUDFImpl for Scorer {
+impl ScalarUDFImpl for ModelUdf {
     fn name(&self) -> &str {
         &self.shape.function.name
     }
@@ -183,12 +189,12 @@ impl ScalarUDFImpl for Scorer {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let types: Vec<DataType> = call.args.iter().map(ColumnarValue::data_type).collect();
         let given = |number: usize| match &call.args[number] {
-            ColumnarValue::Scalar(value) if !types[number].is_binary() => Ok(Given::Constant(value.clone())),
-            _ => Ok(Given::Varying),
+            ColumnarValue::Scalar(value) if !types[number].is_binary() => Ok(ArgValue::Constant(value.clone())),
+            _ => Ok(ArgValue::Varying),
         };
         let (spec, places) = bind(&self.shape, &types, given, |number| number)?;
         let pool = &shared_pool(call.config_options.execution.target_partitions)?;
-        let model = places.model.map(|place| &call.args[place]);
+        let model = places.model.map(|index| &call.args[index]);
         let batch = Batch { scorer: self, spec, places, call: &call, pool };
         let results = match model {
             Some(ColumnarValue::Scalar(
@@ -204,21 +210,21 @@ impl ScalarUDFImpl for Scorer {
     }
 }
 
-impl fmt::Debug for Scorer {
+impl fmt::Debug for ModelUdf {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.shape.fmt(f)
     }
 }
 
-impl PartialEq for Scorer {
+impl PartialEq for ModelUdf {
     fn eq(&self, other: &Self) -> bool {
         self.shape == other.shape
     }
 }
 
-impl Eq for Scorer {}
+impl Eq for ModelUdf {}
 
-impl std::hash::Hash for Scorer {
+impl std::hash::Hash for ModelUdf {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         self.shape.hash(state);
     }

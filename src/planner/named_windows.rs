@@ -77,12 +77,12 @@ impl VisitorMut for WriteOutWindows {
 
 /// A window can build only on those before it, so this ends.
 fn named(name: &Ident, known: &[NamedWindowDefinition]) -> Result<WindowSpec> {
-    let Some(place) = known.iter().position(|window| normalised(&window.0) == normalised(name)) else {
+    let Some(index) = known.iter().position(|window| normalised(&window.0) == normalised(name)) else {
         return plan_err!("there is no window {name}. Define it first, as in WINDOW {name} AS (ORDER BY ts)");
     };
-    match &known[place].1 {
-        NamedWindowExpr::NamedWindow(other) => named(other, &known[..place]),
-        NamedWindowExpr::WindowSpec(window) => extended(window, &known[..place]),
+    match &known[index].1 {
+        NamedWindowExpr::NamedWindow(other) => named(other, &known[..index]),
+        NamedWindowExpr::WindowSpec(window) => extended(window, &known[..index]),
     }
 }
 

@@ -8,7 +8,7 @@ use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{Between, BinaryExpr, Cast, Expr, Like, Operator, TryCast};
 
 use super::call::Call;
-use super::model_udf::Scorer;
+use super::model_udf::ModelUdf;
 use crate::catalog::functions::Output;
 use crate::exec::signature::Role;
 use crate::methods::options::number;
@@ -116,7 +116,7 @@ impl OutlierFilter {
 
     fn add_if(&mut self, expr: &Expr, keeps_outliers: impl Fn(Output) -> bool) -> Result<()> {
         let call = match expr {
-            Expr::ScalarFunction(scalar) if let Some(scorer) = scalar.func.inner().downcast_ref::<Scorer>() => {
+            Expr::ScalarFunction(scalar) if let Some(scorer) = scalar.func.inner().downcast_ref::<ModelUdf>() => {
                 Some(Call { shape: scorer.shape.clone(), arguments: scalar.args.clone() })
             }
             _ => Call::of_row_expr(expr)?,

@@ -12,11 +12,11 @@ use datafusion::logical_expr::{
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
 
-use super::accumulator::Collector;
+use super::accumulator::BufferingAccumulator;
 use crate::catalog::functions::Function;
 use crate::engine::result_type::result_field;
 use crate::engine::spec::Column;
-use crate::exec::signature::{Role, Shape, describe_filter, describe_over};
+use crate::exec::signature::{CallSignature, Role, describe_filter, describe_over};
 use crate::methods::options::{MODEL, WITH, holds_models};
 
 /// Arguments are never coerced: each type is computed as it is.
@@ -26,7 +26,7 @@ pub static UNCOERCED: LazyLock<Signature> = LazyLock::new(|| Signature::variadic
 pub const DOC_SECTION: DocSection = DocSection { include: true, label: "Outlier Functions", description: None };
 
 /// Checks the arguments' types, and gives the result's.
-pub fn result(shape: &Shape, fields: &[FieldRef]) -> Result<FieldRef> {
+pub fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<FieldRef> {
     let function = shape.function;
     let Some(first) = fields.first() else { return function.refuse("needs a column") };
     let (mut with, mut keys) = (None, Vec::new());
@@ -48,7 +48,7 @@ pub fn result(shape: &Shape, fields: &[FieldRef]) -> Result<FieldRef> {
     Ok(Arc::new(result_field(function, &Column::new(function, first.name(), first.data_type())?, first, with, &keys)))
 }
 
-pub fn result_type(shape: &Shape, types: &[DataType]) -> Result<DataType> {
+pub fn result_type(shape: &CallSignature, types: &[DataType]) -> Result<DataType> {
     let fields: Vec<FieldRef> =
         types.iter().map(|data_type| Arc::new(Field::new("x", data_type.clone(), true))).collect();
     Ok(result(shape, &fields)?.data_type().clone())
@@ -64,31 +64,31 @@ fn not_lowered<T>(function: &Function) -> Result<T> {
 /// A row function without `OVER`. It looks like a scalar function, so SQL lets it stand in every
 /// clause, until the lowering rule replaces it.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Marker {
-    shape: Shape,
+pub struct PlaceholderUdf {
+    shape: CallSignature,
     /// In SQL, the call may have had a named window that DataFusion dropped.
     is_from_sql: bool,
 }
 
-impl Marker {
-    pub fn new(shape: Shape) -> Self {
+impl PlaceholderUdf {
+    pub fn new(shape: CallSignature) -> Self {
         Self { shape, is_from_sql: false }
     }
 
-    pub fn from_sql(shape: Shape) -> Self {
+    pub fn from_sql(shape: CallSignature) -> Self {
         Self { shape, is_from_sql: true }
     }
 
-    pub fn shape_of(udf: &ScalarUDF) -> Option<&Shape> {
+    pub fn shape_of(udf: &ScalarUDF) -> Option<&CallSignature> {
         udf.inner().downcast_ref::<Self>().map(|marker| &marker.shape)
     }
 
-    pub fn written_in_sql(udf: &ScalarUDF) -> Option<&Shape> {
+    pub fn written_in_sql(udf: &ScalarUDF) -> Option<&CallSignature> {
         udf.inner().downcast_ref::<Self>().filter(|marker| marker.is_from_sql).map(|marker| &marker.shape)
     }
 }
 
-impl ScalarUDFImpl for Marker {
+impl ScalarUDFImpl for PlaceholderUdf {
     fn name(&self) -> &str {
         &self.shape.function.name
     }
@@ -118,13 +118,13 @@ impl ScalarUDFImpl for Marker {
 /// scalar function of the same name would win, and silently drop `OVER` and `FILTER`.
 #[derive(Debug)]
 pub struct Aggregate {
-    shape: Shape,
+    shape: CallSignature,
     signature: Signature,
     documentation: OnceLock<Documentation>,
 }
 
 impl Aggregate {
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(shape: CallSignature) -> Self {
         Self { shape, signature: UNCOERCED.clone(), documentation: OnceLock::new() }
     }
 
@@ -139,10 +139,10 @@ impl Aggregate {
             volatility: Volatility::Immutable,
             parameter_names: Some(names.map(String::from).collect()),
         };
-        Self { signature, ..Self::new(Shape::unread(function)) }
+        Self { signature, ..Self::new(CallSignature::unread(function)) }
     }
 
-    pub fn shape_of(udaf: &AggregateUDF) -> Option<&Shape> {
+    pub fn shape_of(udaf: &AggregateUDF) -> Option<&CallSignature> {
         udaf.inner().downcast_ref::<Self>().map(|aggregate| &aggregate.shape)
     }
 }
@@ -211,11 +211,11 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let Shape { function, roles, column, .. } = &self.shape;
+        let CallSignature { function, roles, column, .. } = &self.shape;
         if !function.is_aggregate() || roles.is_empty() || !column.is_empty() {
             return not_lowered(self.shape.function);
         }
-        Ok(Box::new(Collector::new(&self.shape, &arguments)?))
+        Ok(Box::new(BufferingAccumulator::new(&self.shape, &arguments)?))
     }
 
     fn documentation(&self) -> Option<&Documentation> {

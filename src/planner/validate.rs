@@ -14,10 +14,10 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use super::call::{Call, given};
-use super::udf::Marker;
-use crate::catalog::settings::Given;
+use super::udf::PlaceholderUdf;
+use crate::catalog::settings::ArgValue;
 use crate::common::types::plain_type;
-use crate::engine::fit_plan::plan::Job;
+use crate::engine::fit_plan::plan::FitPlan;
 use crate::exec::bind::bind;
 
 /// The analyzer rule that runs [`validate`]. It must come before type coercion.
@@ -69,16 +69,16 @@ pub fn check_options(call: &Call, input: &DFSchemaRef) -> Result<()> {
     // A parameter has no type yet. The call is checked again when it has its value.
     let Some(types) = types.ok().filter(|types| !types.contains(&DataType::Null)) else { return Ok(()) };
     let value = |index: usize| match given(&call.arguments[index])? {
-        Given::Later => {
+        ArgValue::Later => {
             let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(Arc::clone(input)).build());
             let simplified =
                 simplifier.coerce(call.arguments[index].clone(), input).and_then(|value| simplifier.simplify(value));
-            simplified.map_or(Ok(Given::Later), |value| given(&value))
+            simplified.map_or(Ok(ArgValue::Later), |value| given(&value))
         }
         known => Ok(known),
     };
     let (spec, arguments) = bind(&call.shape, &types, value, |index| index)?;
-    if call.shape.has_model() { Ok(()) } else { Job::default().add(spec, arguments) }
+    if call.shape.has_model() { Ok(()) } else { FitPlan::default().add(spec, arguments) }
 }
 
 /// DataFusion would read `RANGE 3 PRECEDING` on a time as three months.
@@ -107,7 +107,7 @@ fn refuse_range_without_unit(window: &WindowFunctionParams, input: &DFSchema) ->
 /// In `QUALIFY`, DataFusion plans `f(x) OVER w` as if it were `f(x)`.
 fn refuse_lost_window(expr: &Expr) -> Result<()> {
     match expr {
-        Expr::ScalarFunction(scalar) if let Some(shape) = Marker::written_in_sql(&scalar.func) => shape.function.refuse(
+        Expr::ScalarFunction(scalar) if let Some(shape) = PlaceholderUdf::written_in_sql(&scalar.func) => shape.function.refuse(
             "in QUALIFY, write the window out, as in OVER (PARTITION BY g), or OVER () for all rows. DataFusion drops \
              a named window there",
         ),

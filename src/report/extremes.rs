@@ -9,9 +9,9 @@ use super::histogram::Bar;
 use super::source::{Source, as_double, as_short_text, joined, literal, quoted};
 
 /// A marker such as -200 would fill the list with one reason.
-const MOST_ALIKE: usize = 3;
-const MOST_ROWS: u64 = 15;
-const MOST_CELLS: usize = 24;
+const MAX_ALIKE: usize = 3;
+const MAX_ROWS: u64 = 15;
+const MAX_CELLS: usize = 24;
 /// The worst columns lead each row, and leave room for those that say which row it is.
 const LEADING_CELLS: usize = 8;
 
@@ -35,7 +35,7 @@ pub async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Ex
     }
     let mut names: Vec<String> = affected.iter().take(LEADING_CELLS).map(|column| column.name.clone()).collect();
     for (name, data_type) in &source.fields {
-        if names.len() < MOST_CELLS && is_readable(data_type) && !names.contains(name) {
+        if names.len() < MAX_CELLS && is_readable(data_type) && !names.contains(name) {
             names.push(name.clone());
         }
     }
@@ -46,8 +46,8 @@ pub async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Ex
         "SELECT reason, cells FROM (SELECT outlier_reason({xs}, model = {model}) AS reason, \
              outlier_score({xs}, model = {model}) AS score, [{cells}] AS cells \
            FROM (SELECT * FROM {rows} WHERE true IN ({candidates}))) \
-         WHERE reason IS NOT NULL QUALIFY row_number() OVER (PARTITION BY reason ORDER BY cells) <= {MOST_ALIKE} \
-         ORDER BY score DESC, cells, reason LIMIT {MOST_ROWS}",
+         WHERE reason IS NOT NULL QUALIFY row_number() OVER (PARTITION BY reason ORDER BY cells) <= {MAX_ALIKE} \
+         ORDER BY score DESC, cells, reason LIMIT {MAX_ROWS}",
         cells = joined(names.iter().map(|name| as_short_text(&quoted(name)))),
         rows = source.sql,
         // Unlike a chain of OR, a list is no deeper for 500 columns.
@@ -73,7 +73,7 @@ fn last_needed<'a>(mut bars: impl Iterator<Item = &'a Bar>) -> Option<&'a Bar> {
     let mut seen = 0;
     bars.find(|bar| {
         seen += bar.count;
-        seen >= MOST_ROWS
+        seen >= MAX_ROWS
     })
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::source::{Source, as_short_text, joined, numbered, quoted, renamed};
 use super::summary::{Summary, SummaryRow};
 
-const MOST_GROUPS: usize = 12;
+const MAX_GROUPS: usize = 12;
 
 #[derive(Default, Serialize)]
 pub struct Groups {
@@ -61,7 +61,7 @@ fn query(source: &Source<'_>, columns: &[SummaryRow]) -> String {
              sum(outliers) OVER (PARTITION BY column_name) AS all_outliers, \
              row_number() OVER (PARTITION BY column_name ORDER BY count + missing DESC, {keys}) AS place \
            FROM outlier_summary((SELECT {values}, {key_values} FROM {rows}), columns = [{xs}], by = [{keys}]{method})) \
-         WHERE place <= {MOST_GROUPS} ORDER BY {keys}",
+         WHERE place <= {MAX_GROUPS} ORDER BY {keys}",
         keys = numbered("g", source.by.len()),
         labels = joined((0..source.by.len()).map(label)),
         values = renamed("x", columns.iter().map(|column| quoted(&column.column_name))),

@@ -9,8 +9,8 @@ use super::summary::{FiveNumbers, SummaryRow};
 
 /// How many interquartile ranges beyond the quartiles the bulk reaches.
 const REACH: f64 = 5.0;
-const FEWEST_BINS: f64 = 16.0;
-const MOST_BINS: f64 = 120.0;
+const MIN_BINS: f64 = 16.0;
+const MAX_BINS: f64 = 120.0;
 /// Between these, the arithmetic of bins can neither overflow nor underflow.
 const SMALLEST: f64 = 1e-300;
 const LARGEST: f64 = 1e300;
@@ -90,12 +90,12 @@ async fn bulk(source: &Source<'_>, name: &str, five: FiveNumbers) -> Result<(f64
 
 impl Histogram {
     fn over(low: f64, high: f64, count: u64, is_whole: bool) -> Self {
-        let rough = (high - low) / (3.0 * (count as f64).sqrt()).clamp(FEWEST_BINS, MOST_BINS);
+        let rough = (high - low) / (3.0 * (count as f64).sqrt()).clamp(MIN_BINS, MAX_BINS);
         let is_a_bin_a_value = rough < SMALLEST || is_whole && rough <= 1.0;
         let width = if is_a_bin_a_value { 1.0 } else { round_up(rough) };
         let low = if is_whole { low.floor() } else { low };
         let start = if is_a_bin_a_value { low - 0.5 } else { (low / width).floor() * width };
-        let bins = ((high - start) / width + 1e-9).floor().clamp(0.0, 2.0 * MOST_BINS) as i64 + 1;
+        let bins = ((high - start) / width + 1e-9).floor().clamp(0.0, 2.0 * MAX_BINS) as i64 + 1;
         Self { start, width, bins, bars: Vec::new() }
     }
 
@@ -103,7 +103,7 @@ impl Histogram {
     fn query(&self, source: &Source<'_>, number: usize, column: &SummaryRow) -> String {
         let (start, width, bins) = (literal(self.start), literal(self.width), self.bins);
         // A cast is faster than floor. The excess over 1 keeps 0.3 out of the bin that ends at 0.1 * 3.
-        let place = |x: &str| {
+        let index = |x: &str| {
             format!("(CAST(greatest(least(({x} - {start}) / {width} + 1.000000001, 1e15), -1e15) AS BIGINT) - 1)")
         };
         format!(
@@ -115,12 +115,12 @@ impl Histogram {
                FROM (SELECT {x} AS x FROM {rows}) WHERE {is_finite} \
                GROUP BY 2 * {place_of_one} + CAST({accepts_one} AS BIGINT)) \
              GROUP BY 2, 3",
-            place_of_all = place("min(x)"),
+            place_of_all = index("min(x)"),
             accepts_all = column.summary.accepts_sql("min(x)"),
             x = as_double(&column.column_name),
             rows = source.sql,
             is_finite = is_finite("x"),
-            place_of_one = place("x"),
+            place_of_one = index("x"),
             accepts_one = column.summary.accepts_sql("x"),
         )
     }

@@ -8,9 +8,9 @@ use super::extremes::flagged_rows_sql;
 use super::source::{Source, as_double, joined, literal, numbered, quoted, renamed};
 use super::timeline::clock;
 
-const MOST_COLUMNS: usize = 12;
-const MOST_PAIRS: usize = 4;
-const MOST_FLAGGED: usize = 1_000;
+const MAX_COLUMNS: usize = 12;
+const MAX_PAIRS: usize = 4;
+const MAX_FLAGGED: usize = 1_000;
 const SAMPLE: usize = 2_000;
 /// About this many rows are drawn, so that the sample fills even where most of them are alike.
 const DRAWN: u64 = 50_000;
@@ -56,19 +56,19 @@ struct PointRow {
 }
 
 pub async fn gather(source: &Source<'_>, all: &[Column]) -> Result<Option<Scatter>> {
-    let varies = |&place: &usize| all[place].histogram.is_some() && all[place].summary.spread().is_some();
+    let varies = |&index: &usize| all[index].histogram.is_some() && all[index].summary.spread().is_some();
     let measured = measurements(all).len();
-    let mut places: Vec<usize> = (0..measured).filter(varies).take(MOST_COLUMNS).collect();
+    let mut places: Vec<usize> = (0..measured).filter(varies).take(MAX_COLUMNS).collect();
     let leading = places.len().max(1);
     if places.len() < 2 {
         // A lone measurement is set against coordinates and counts. Row numbers and keys seldom have outliers.
-        places.extend((measured..all.len()).filter(|place| varies(place) && all[*place].summary.outliers > 0));
-        places.truncate(MOST_COLUMNS);
+        places.extend((measured..all.len()).filter(|index| varies(index) && all[*index].summary.outliers > 0));
+        places.truncate(MAX_COLUMNS);
     }
     if places.len() < 2 {
         return Ok(None);
     }
-    let columns: Vec<&Column> = places.iter().map(|&place| &all[place]).collect();
+    let columns: Vec<&Column> = places.iter().map(|&index| &all[index]).collect();
     let (mut sample, mut flagged, mut flagged_rows) = (Vec::new(), Vec::new(), 0);
     for row in source.query::<PointRow>(&query(source, &columns)).await? {
         if row.is_flagged {
@@ -102,7 +102,7 @@ fn query(source: &Source<'_>, columns: &[&Column]) -> String {
                  TRY_CAST(abs({mixed}) AS BIGINT) % {LOTS} AS lot \
                FROM (SELECT {values}, {seconds} AS seconds FROM {rows})) \
              WHERE is_flagged OR lot <= {last_lot} GROUP BY {xs}, is_flagged)) \
-         WHERE place <= CASE WHEN is_flagged THEN {MOST_FLAGGED} ELSE {SAMPLE} END ORDER BY is_flagged, place",
+         WHERE place <= CASE WHEN is_flagged THEN {MAX_FLAGGED} ELSE {SAMPLE} END ORDER BY is_flagged, place",
         xs = numbered("x", columns.len()),
         mixed = terms.join(" + "),
         values = renamed("x", columns.iter().map(|column| as_double(&column.name))),
@@ -114,8 +114,8 @@ fn query(source: &Source<'_>, columns: &[&Column]) -> String {
 
 /// The most correlated, with some variety. Each has one of the `leading` columns going up.
 fn most_telling(columns: &[&Column], leading: usize, sample: &[Point]) -> Vec<Pair> {
-    let inlier = |point: &Point, place: usize| {
-        point.get(place).copied().flatten().filter(|&value| columns[place].summary.accepts(value))
+    let inlier = |point: &Point, index: usize| {
+        point.get(index).copied().flatten().filter(|&value| columns[index].summary.accepts(value))
     };
     let mut claims: Vec<(f64, Pair)> = Vec::new();
     for y in 0..leading {
@@ -127,11 +127,11 @@ fn most_telling(columns: &[&Column], leading: usize, sample: &[Point]) -> Vec<Pa
         }
     }
     let mut chosen = Vec::new();
-    while chosen.len() < MOST_PAIRS {
+    while chosen.len() < MAX_PAIRS {
         claims.sort_by(|a, b| a.0.total_cmp(&b.0));
         let Some((_, best)) = claims.pop() else { break };
         for (claim, pair) in &mut claims {
-            if [pair.x, pair.y].iter().any(|&place| place == best.x || place == best.y) {
+            if [pair.x, pair.y].iter().any(|&index| index == best.x || index == best.y) {
                 *claim *= REPEAT_DISCOUNT;
             }
         }

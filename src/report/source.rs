@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use super::rows::{ReportRows, path_literal};
-use crate::common::helpers::place_of;
-use crate::common::names::meant;
+use crate::common::helpers::index_or_insert;
+use crate::common::names::resolve_name;
 use crate::common::types::plain_type;
 use crate::session::{Session, Target, without_notices};
 
@@ -27,9 +27,9 @@ pub struct ReportOptions {
 pub const RULES: [&str; 6] = ["iqr", "mad", "zscore", "percentile", "adjbox", "esd"];
 const DEFAULT_METHOD: &str = "iqr";
 /// A fit holds its columns in memory, so long ones are asked about a few at a time.
-const VALUES_A_QUERY: u64 = 10_000_000;
+const VALUES_PER_QUERY: u64 = 10_000_000;
 /// Planning takes longer than in proportion to the columns.
-const COLUMNS_A_QUERY: u64 = 32;
+const COLUMNS_PER_QUERY: u64 = 32;
 const LONGEST_CELL: usize = 200;
 
 pub struct Source<'a> {
@@ -109,7 +109,7 @@ impl<'a> Source<'a> {
     }
 
     pub fn columns_a_query(&self) -> usize {
-        (VALUES_A_QUERY / self.row_count.max(1)).clamp(1, COLUMNS_A_QUERY) as usize
+        (VALUES_PER_QUERY / self.row_count.max(1)).clamp(1, COLUMNS_PER_QUERY) as usize
     }
 
     pub fn type_of(&self, name: &str) -> Option<&DataType> {
@@ -129,11 +129,11 @@ impl<'a> Source<'a> {
 fn spelled(given: &[String], fields: &[(String, DataType)]) -> Result<Vec<String>> {
     let mut names: Vec<String> = Vec::new();
     for name in given {
-        let Some(found) = meant(name, fields.iter().map(|(field, _)| field)) else {
+        let Some(found) = resolve_name(name, fields.iter().map(|(field, _)| field)) else {
             let all = joined(fields.iter().map(|(field, _)| quoted(field)));
             return plan_err!("{} is not one column of the table. It has {all}", quoted(name));
         };
-        place_of(&mut names, found.clone(), String::eq);
+        index_or_insert(&mut names, found.clone(), String::eq);
     }
     Ok(names)
 }

@@ -51,7 +51,7 @@ impl Screen {
         if let Some(reason) = &column.left_out {
             self.paragraph(INDENT, FAINT, &format!("Left out of the measurements: {reason}."));
         }
-        self.paragraph(INDENT, PLAIN, &facts(summary));
+        self.paragraph(INDENT, PLAIN, &stats(summary));
         if let Some(histogram) = &column.histogram {
             self.plots(column, histogram, by);
         }
@@ -141,7 +141,7 @@ fn verdict(summary: &Summary) -> String {
     )
 }
 
-fn facts(summary: &Summary) -> String {
+fn stats(summary: &Summary) -> String {
     let mut text = format!("{}, {} missing.", counted(summary.count, "value"), count(summary.missing));
     if let Some(five) = summary.five_numbers() {
         let [min, median, max] = [five.min, five.median, five.max].map(|value| summary.figure(value));

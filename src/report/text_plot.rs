@@ -68,16 +68,16 @@ impl<'a> Strip<'a> {
     pub fn histogram(&self) -> Vec<Vec<Cell>> {
         let (mut totals, mut outliers) = (vec![0_u64; self.bars], vec![0_u64; self.bars]);
         for bar in self.histogram.bulk() {
-            let place = bar.bin as usize / self.bins_a_bar;
-            totals[place] += bar.count;
-            outliers[place] += if bar.is_outlier { bar.count } else { 0 };
+            let index = bar.bin as usize / self.bins_a_bar;
+            totals[index] += bar.count;
+            outliers[index] += if bar.is_outlier { bar.count } else { 0 };
         }
         let tallest = totals.iter().copied().max().unwrap_or(0).max(1);
         let mut lines = Vec::new();
         for level in (0..HISTOGRAM_LINES).rev() {
             let mut line = self.blank_line();
-            for (place, cell) in line.iter_mut().skip(MARGIN).take(self.cells()).enumerate() {
-                let bar = place / self.cells_a_bar;
+            for (index, cell) in line.iter_mut().skip(MARGIN).take(self.cells()).enumerate() {
+                let bar = index / self.cells_a_bar;
                 let height = (totals[bar] * (HISTOGRAM_LINES * EIGHTHS) as u64).div_ceil(tallest) as usize;
                 let glyph = BLOCKS[height.saturating_sub(level * EIGHTHS).min(EIGHTHS)];
                 *cell = Cell { glyph, is_outlier: 2 * outliers[bar] > totals[bar] };

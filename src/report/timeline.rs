@@ -8,8 +8,8 @@ use super::column::Column;
 use super::source::{Source, as_double, between, is_finite, joined, quoted, renamed};
 use super::summary::SummaryRow;
 
-const MOST_COLUMNS: usize = 3;
-const MOST_PERIODS: f64 = 400.0;
+const MAX_COLUMNS: usize = 3;
+const MAX_PERIODS: f64 = 400.0;
 const DAY: u32 = 86_400;
 const STEPS: [(u32, &str); 9] = [
     (1, "second"),
@@ -56,10 +56,10 @@ pub fn clock(source: &Source<'_>) -> Option<(String, String)> {
 
 pub async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Timeline>> {
     let shown: Vec<(usize, &Column)> =
-        columns.iter().enumerate().filter(|(_, column)| column.histogram.is_some()).take(MOST_COLUMNS).collect();
+        columns.iter().enumerate().filter(|(_, column)| column.histogram.is_some()).take(MAX_COLUMNS).collect();
     let Some((name, seconds)) = clock(source).filter(|_| !shown.is_empty()) else { return Ok(None) };
     let Some((first, last)) = span(source, &seconds).await? else { return Ok(None) };
-    let fitting = STEPS.into_iter().find(|&(step, _)| (last - first) / f64::from(step) <= MOST_PERIODS);
+    let fitting = STEPS.into_iter().find(|&(step, _)| (last - first) / f64::from(step) <= MAX_PERIODS);
     let Some((step, period)) = fitting else { return Ok(None) };
 
     let (mut means, mut lows, mut highs, mut outliers) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -81,7 +81,7 @@ pub async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Ti
         is_shown = between("seconds", first, last),
     );
     let periods: Vec<Period> = source.query(&query).await?;
-    Ok(Some(Timeline { name, step, period, columns: shown.iter().map(|&(place, _)| place).collect(), periods }))
+    Ok(Some(Timeline { name, step, period, columns: shown.iter().map(|&(index, _)| index).collect(), periods }))
 }
 
 /// Without the stray times, such as 1970, that would squeeze all others into one period.

@@ -12,21 +12,21 @@ use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::common::{Result, exec_err};
 use datafusion::datasource::TableType;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion_outliers_kernels::cancel::{Stop, StopOnDrop};
+use datafusion_outliers_kernels::cancel::{CancelOnDrop, CancellationToken};
 use tempfile::NamedTempFile;
 
 use super::snapshot::Snapshot;
 use crate::common::helpers::locked;
-use crate::common::names::meant;
+use crate::common::names::resolve_name;
 use crate::common::threads::{blocking_pool, on_pool, shared_pool};
-use crate::io::file_format::{Compression, Kind, STANDARD_INPUT};
-use crate::io::progress::Watch;
-use crate::io::read::listing::{Listed, list};
+use crate::io::file_format::{Compression, FileKind, STANDARD_INPUT};
+use crate::io::progress::ProgressReporter;
+use crate::io::read::listing::{FileEntry, list};
 use crate::io::read::reader::{Opened, Reader, TextColumn, cannot_read};
 use crate::io::read::source::Source;
 
 /// Beside one for each named table. Each can hold parsed rows, so a long session must let go of some.
-const MOST_OPENED: usize = 16;
+const MAX_OPENED: usize = 16;
 
 #[derive(Clone)]
 enum Entry {
@@ -36,7 +36,7 @@ enum Entry {
 
 struct Kept {
     source: Source,
-    files: Vec<Listed>,
+    files: Vec<FileEntry>,
     opened: Arc<Opened>,
 }
 
@@ -45,14 +45,21 @@ pub struct Catalog {
     /// The most recently used last.
     opened: Mutex<Vec<Kept>>,
     pipes: Mutex<BTreeMap<PathBuf, Arc<NamedTempFile>>>,
-    watch: Arc<Watch>,
+    reporter: Arc<ProgressReporter>,
     runtime: Arc<RuntimeEnv>,
     threads: usize,
 }
 
 impl Catalog {
-    pub fn new(watch: Arc<Watch>, runtime: Arc<RuntimeEnv>, threads: usize) -> Self {
-        Self { entries: Mutex::default(), opened: Mutex::default(), pipes: Mutex::default(), watch, runtime, threads }
+    pub fn new(reporter: Arc<ProgressReporter>, runtime: Arc<RuntimeEnv>, threads: usize) -> Self {
+        Self {
+            entries: Mutex::default(),
+            opened: Mutex::default(),
+            pipes: Mutex::default(),
+            reporter,
+            runtime,
+            threads,
+        }
     }
 
     /// Fails if there is nothing to read.
@@ -87,8 +94,8 @@ impl Catalog {
             match entry {
                 Entry::Table(table) => tables.push(table),
                 Entry::Files { source, is_listed: true } if !source.is_pipe() => {
-                    let is_quick = |(files, kind): (Vec<Listed>, Kind)| {
-                        kind == Kind::Parquet || files.iter().map(|file| file.size).sum::<u64>() < 1 << 25
+                    let is_quick = |(files, kind): (Vec<FileEntry>, FileKind)| {
+                        kind == FileKind::Parquet || files.iter().map(|file| file.size).sum::<u64>() < 1 << 25
                     };
                     if list(&source.path, source.options.kind).is_ok_and(is_quick) {
                         tables.extend(self.open(source).await);
@@ -111,7 +118,7 @@ impl Catalog {
     fn find(&self, name: &str) -> Option<(String, Entry)> {
         let entries = locked(&self.entries);
         let names = entries.iter().filter(|(known, entry)| *known == name || entry.is_listed()).map(|(known, _)| known);
-        meant(name, names).map(|found| (found.clone(), entries[found].clone()))
+        resolve_name(name, names).map(|found| (found.clone(), entries[found].clone()))
     }
 
     async fn open(&self, mut source: Source) -> Result<Arc<dyn TableProvider>> {
@@ -124,15 +131,15 @@ impl Catalog {
         let opened = match earlier {
             Some(kept) => kept.opened,
             None => {
-                let guard = StopOnDrop(Stop::default());
-                let (files, options, watch, stop) =
-                    (files.clone(), source.options.clone(), Arc::clone(&self.watch), guard.stop());
+                let guard = CancelOnDrop(CancellationToken::default());
+                let (files, options, reporter, cancellation) =
+                    (files.clone(), source.options.clone(), Arc::clone(&self.reporter), guard.cancellation());
                 let runtime = Arc::clone(&self.runtime);
-                let open = move || Reader::new(files, options, &runtime, watch, stop).open(kind);
+                let open = move || Reader::new(files, options, &runtime, reporter, cancellation).open(kind);
                 Arc::new(on_pool(shared_pool(self.threads)?, open).await?)
             }
         };
-        let most = MOST_OPENED + self.table_names().len();
+        let most = MAX_OPENED + self.table_names().len();
         let table = match is_pipe {
             true => Arc::clone(&opened.table),
             false => Arc::new(Snapshot {
@@ -151,7 +158,7 @@ impl Catalog {
     }
 
     /// A pipe has no name to tell its format by, so its first bytes do.
-    async fn copy_of_pipe(&self, source: &mut Source) -> Result<(Vec<Listed>, Kind)> {
+    async fn copy_of_pipe(&self, source: &mut Source) -> Result<(Vec<FileEntry>, FileKind)> {
         let known = locked(&self.pipes).get(&source.path).cloned();
         let copy = match known {
             Some(copy) => copy,
@@ -170,17 +177,17 @@ impl Catalog {
         let mut start = Vec::new();
         copy.reopen()?.take(6).read_to_end(&mut start)?;
         let (kind, compression) = match start.trim_ascii_start() {
-            [b'P', b'A', b'R', b'1', ..] => (Kind::Parquet, None),
-            b"ARROW1" | [0xff, 0xff, 0xff, 0xff, ..] => (Kind::Arrow, None),
-            [b'P', b'K', 3, 4, ..] => (Kind::Xlsx, None),
-            [b'{', ..] | [b'[', b'{' | b'\n' | b'\r', ..] => (Kind::Json, None),
-            [0x1f, 0x8b, ..] => (Kind::Csv, Some(Compression::Gzip)),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => (Kind::Csv, Some(Compression::Zstd)),
-            _ => (Kind::Csv, None),
+            [b'P', b'A', b'R', b'1', ..] => (FileKind::Parquet, None),
+            b"ARROW1" | [0xff, 0xff, 0xff, 0xff, ..] => (FileKind::Arrow, None),
+            [b'P', b'K', 3, 4, ..] => (FileKind::Xlsx, None),
+            [b'{', ..] | [b'[', b'{' | b'\n' | b'\r', ..] => (FileKind::Json, None),
+            [0x1f, 0x8b, ..] => (FileKind::Csv, Some(Compression::Gzip)),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => (FileKind::Csv, Some(Compression::Zstd)),
+            _ => (FileKind::Csv, None),
         };
         source.options.compression = source.options.compression.or(compression);
         let name = if source.path == Path::new(STANDARD_INPUT) { "stdin".into() } else { source.path.clone() };
-        Ok((vec![Listed { name, ..Listed::new(copy.path(), copy.path())? }], source.options.kind.unwrap_or(kind)))
+        Ok((vec![FileEntry { name, ..FileEntry::new(copy.path(), copy.path())? }], source.options.kind.unwrap_or(kind)))
     }
 }
 

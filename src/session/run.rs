@@ -84,7 +84,7 @@ impl Session {
     pub async fn print(&self, rows: DataFrame, format: Format, out: &mut (dyn Write + Send)) -> Result<u64> {
         let (plan, context) = self.start(rows).await?;
         let threads = context.session_config().target_partitions();
-        write::print(in_order(&plan, context)?, format, threads, out, &self.watch).await
+        write::print(in_order(&plan, context)?, format, threads, out, &self.reporter).await
     }
 
     /// Writes the rows in that same order, all or nothing. Returns how many there were.
@@ -92,13 +92,13 @@ impl Session {
         let (plan, context) = self.start(rows.clone()).await?;
         let target = &target.with_file_metadata(file_metadata_of(rows.logical_plan()));
         let shortcut = write::Shortcut::find(rows, &plan, target).await?;
-        shortcut.iter().for_each(|shortcut| self.watch.start_running(&shortcut.plan));
-        write::write(&plan, shortcut, context, target, &self.watch).await
+        shortcut.iter().for_each(|shortcut| self.reporter.start_running(&shortcut.plan));
+        write::write(&plan, shortcut, context, target, &self.reporter).await
     }
 
     async fn start(&self, rows: DataFrame) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
         let (context, plan) = (Arc::new(rows.task_ctx()), rows.create_physical_plan().await?);
-        self.watch.start_running(&plan);
+        self.reporter.start_running(&plan);
         Ok((plan, context))
     }
 }

@@ -14,7 +14,7 @@ use datafusion::datasource::{TableType, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 
-use crate::io::read::listing::{Listed, list};
+use crate::io::read::listing::{FileEntry, list};
 use crate::io::read::source::Source;
 
 #[derive(Debug)]
@@ -22,7 +22,7 @@ pub struct Snapshot {
     pub table: Arc<dyn TableProvider>,
     pub file_metadata: HashMap<String, String>,
     pub source: Source,
-    pub files: Vec<Listed>,
+    pub files: Vec<FileEntry>,
 }
 
 /// The keys, such as a licence, that all the files from which a query takes its rows have alike.

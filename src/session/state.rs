@@ -17,7 +17,7 @@ use crate::exec::checked_scan::check_all_scans;
 use crate::exec::physical::physical_rule;
 use crate::functions::{on_columns_chosen, register_all};
 use crate::io::config::default_config;
-use crate::io::progress::{Progress, Watch};
+use crate::io::progress::{Progress, ProgressReporter};
 use crate::io::read::source::Source;
 use crate::io::read::split_scan::ShareRows;
 use crate::io::store;
@@ -42,7 +42,7 @@ use crate::io::store;
 pub struct Session {
     pub(super) context: SessionContext,
     pub(super) catalog: Arc<Catalog>,
-    pub(super) watch: Arc<Watch>,
+    pub(super) reporter: Arc<ProgressReporter>,
 }
 
 impl Session {
@@ -76,10 +76,10 @@ impl Session {
         let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
         *for_merging = (*for_merging).min(memory_limit.unwrap_or(usize::MAX) / 16 / partitions);
 
-        let (watch, runtime) = (Arc::<Watch>::default(), memory::runtime(memory_limit)?);
-        let catalog = Arc::new(Catalog::new(Arc::clone(&watch), Arc::clone(&runtime), partitions));
+        let (reporter, runtime) = (Arc::<ProgressReporter>::default(), memory::runtime(memory_limit)?);
+        let catalog = Arc::new(Catalog::new(Arc::clone(&reporter), Arc::clone(&runtime), partitions));
         let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
-        let (told, cancelled) = (Arc::clone(&watch), Arc::clone(&watch));
+        let (told, cancelled) = (Arc::clone(&reporter), Arc::clone(&reporter));
         let context = SessionContext::new_with_state(
             state
                 .with_physical_optimizer_rule(physical_rule("keep_nan_rows", |plan, _| {
@@ -93,7 +93,7 @@ impl Session {
                 }))
                 .with_physical_optimizer_rule(Arc::new(ShareRows))
                 .with_physical_optimizer_rule(physical_rule("cancellable_joins", move |plan, _| {
-                    with_cancellable_joins(plan, &cancelled.stop())
+                    with_cancellable_joins(plan, &cancelled.cancellation())
                 }))
                 .with_physical_optimizer_rule(physical_rule("check_all_scanned_files", |plan, _| check_all_scans(plan)))
                 .build(),
@@ -108,13 +108,13 @@ impl Session {
             .catalog(&defaults.default_catalog)
             .ok_or_else(|| plan_datafusion_err!("there is no default catalog"))?;
         catalogs.register_schema(&defaults.default_schema, Arc::clone(&catalog) as _)?;
-        let listener = Arc::clone(&watch);
+        let listener = Arc::clone(&reporter);
         on_columns_chosen(&context, move |columns| match columns {
             [] => listener
                 .tell("No column that the query reads looks like a measurement. To use some, add columns = [a, b]."),
             _ => listener.tell(&format!("Columns used: {}.", columns.join(", "))),
         });
-        Ok(Self { context, catalog, watch })
+        Ok(Self { context, catalog, reporter })
     }
 
     /// The DataFusion session within, which has the same tables. Its own `COPY` and `write_parquet` are not safe.
@@ -129,18 +129,18 @@ impl Session {
 
     /// Calls `listener` with each choice that a user should know of, such as a row of totals that was left out.
     pub fn on_notice(&self, listener: impl Fn(&str) + Send + Sync + 'static) {
-        self.watch.listen(Arc::new(listener));
+        self.reporter.listen(Arc::new(listener));
     }
 
     /// Makes the queries that are running fail soon. Dropping a query's future does that too, except inside a join
     /// that finds no matches. Later queries are not affected.
     pub fn cancel(&self) {
-        self.watch.cancel();
+        self.reporter.cancel();
     }
 
     /// How far the latest reading or query has come.
     pub fn progress(&self) -> Progress {
-        self.watch.progress()
+        self.reporter.progress()
     }
 
     /// The names of the tables' columns, but for those of large text files that no query has read yet.

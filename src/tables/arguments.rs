@@ -9,12 +9,12 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use crate::catalog::functions::{METHOD, Output, TableFunction};
 use crate::catalog::tables::{ACTION, AUDIT, CLEAN, COLUMNS, DETAILS, EXCLUDE, MISSING, PREFIX, SUMMARY};
-use crate::common::names::meant;
+use crate::common::names::resolve_name;
 use crate::common::types::{ColumnType, plain_type};
 use crate::exec::signature::name_of;
 use crate::methods::choices::{Action, Choice};
-use crate::methods::options::{MODEL, Opt, Setting, as_typed, listed, number};
-use crate::methods::univariate::column_selection::ruled_out_by_name;
+use crate::methods::options::{MODEL, OptionSpec, Setting, as_typed, listed, number};
+use crate::methods::univariate::column_selection::excluded_by_name;
 use crate::planner::syntax::{entries_of, items_of};
 
 pub struct Arguments {
@@ -98,15 +98,15 @@ impl Arguments {
                 // It lists them all, and its note says which the others leave out.
                 (true, _) => is_numeric,
                 (_, true) => ColumnType::new(field.data_type()).is_some(),
-                _ => is_numeric && !is_key(field) && ruled_out_by_name(field.name()).is_none(),
+                _ => is_numeric && !is_key(field) && excluded_by_name(field.name()).is_none(),
             }
         };
         let chooses_columns = listed.is_none();
         let columns = listed.unwrap_or_else(|| {
             let candidates = input.schema().fields().iter().enumerate().filter(|(_, field)| is_candidate(field));
             candidates
-                .map(|(place, _)| place)
-                .filter(|place| !excluded.iter().flatten().any(|other| other == place))
+                .map(|(index, _)| index)
+                .filter(|index| !excluded.iter().flatten().any(|other| other == index))
                 .collect()
         });
         if columns.is_empty() {
@@ -115,7 +115,7 @@ impl Arguments {
                 and CAST any that are text",
             );
         }
-        let field = |&place: &usize| input.schema().field(place);
+        let field = |&index: &usize| input.schema().field(index);
         if let Some(other) = columns
             .iter()
             .map(field)
@@ -126,8 +126,8 @@ impl Arguments {
                 other.name()
             ));
         }
-        let may_measure = |place: &usize| {
-            !chooses_columns || (!is_key(field(place)) && ruled_out_by_name(field(place).name()).is_none())
+        let may_measure = |index: &usize| {
+            !chooses_columns || (!is_key(field(index)) && excluded_by_name(field(index).name()).is_none())
         };
         let missing = reader.missing(columns.iter().copied().filter(may_measure))?;
         Ok(Self { function, columns, chooses_columns, missing, prefix, treatment, audit, details, for_the_method })
@@ -141,7 +141,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn value(&self, option: &Opt) -> Result<Option<&Expr>> {
+    fn value(&self, option: &OptionSpec) -> Result<Option<&Expr>> {
         match &self.own.iter().filter(|(name, _)| name == option.name).collect::<Vec<_>>()[..] {
             [] => Ok(None),
             [(_, value)] => Ok(Some(value)),
@@ -149,7 +149,7 @@ impl Reader<'_> {
         }
     }
 
-    fn not_allowed<T>(&self, option: &Opt, value: &Expr) -> Result<T> {
+    fn not_allowed<T>(&self, option: &OptionSpec, value: &Expr) -> Result<T> {
         let hint = if matches!(value, Expr::Placeholder(_)) {
             ", written out: it decides the plan, so it cannot be a parameter"
         } else {
@@ -163,7 +163,7 @@ impl Reader<'_> {
         ))
     }
 
-    fn choice<C: Choice>(&self, option: &Opt) -> Result<Option<C>> {
+    fn choice<C: Choice>(&self, option: &OptionSpec) -> Result<Option<C>> {
         let Some(value) = self.value(option)? else { return Ok(None) };
         match value.as_literal().and_then(|constant| option.allowed.admit(constant)) {
             Some(Setting::Word(word)) => Ok(C::from_word(word)),
@@ -205,12 +205,12 @@ impl Reader<'_> {
         columns.into_iter().zip(&entries).map(of_column).collect()
     }
 
-    fn places(&self, option: &Opt) -> Result<Option<Vec<usize>>> {
+    fn places(&self, option: &OptionSpec) -> Result<Option<Vec<usize>>> {
         self.value(option)?.map(|value| self.indices(option, items_of(value.clone()))).transpose()
     }
 
     /// A name matches exactly, or else the one column that differs from it only in case.
-    fn indices(&self, option: &Opt, names: impl IntoIterator<Item = Expr>) -> Result<Vec<usize>> {
+    fn indices(&self, option: &OptionSpec, names: impl IntoIterator<Item = Expr>) -> Result<Vec<usize>> {
         let (schema, mut places) = (self.input.schema(), Vec::new());
         for item in names {
             let name = match &item {
@@ -219,13 +219,13 @@ impl Reader<'_> {
                 other => return self.not_allowed(option, other),
             };
             let qualified = item.try_as_col().filter(|column| column.relation.is_some());
-            let found = meant(name, schema.fields().iter().map(|field| field.name()));
-            let all = (0..schema.fields().len()).filter(|&place| Some(schema.field(place).name()) == found);
+            let found = resolve_name(name, schema.fields().iter().map(|field| field.name()));
+            let all = (0..schema.fields().len()).filter(|&index| Some(schema.field(index).name()) == found);
             match qualified
                 .and_then(|column| schema.maybe_index_of_column(column))
-                .map_or_else(|| all.collect(), |place| vec![place])[..]
+                .map_or_else(|| all.collect(), |index| vec![index])[..]
             {
-                [place] if !places.contains(&place) => places.push(place),
+                [index] if !places.contains(&index) => places.push(index),
                 [_] => return self.function.refuse(format!("{} names {name} twice. Name it once", option.name)),
                 _ => {
                     let names =

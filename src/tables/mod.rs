@@ -14,8 +14,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, 
 use crate::catalog::functions::{Function, Output, TableFunction};
 use crate::catalog::settings::Settings;
 use crate::catalog::tables::{CLEAN, DETECT, SUMMARY};
-use crate::engine::fit_plan::plan::Job;
-use crate::engine::spec::Spec;
+use crate::engine::fit_plan::plan::FitPlan;
+use crate::engine::spec::CallSpec;
 use crate::engine::univariate::summary::cell_names;
 use crate::engine::{fit_plan, spec};
 use crate::planner::call::Call;
@@ -56,7 +56,7 @@ impl Table {
             return LogicalPlanBuilder::from(self.input).filter(!is_outlier)?.project(exprs)?.build();
         };
         let treated =
-            |place: usize, value: Expr| Ok(self.call(CLEAN.call(output), vec![(place, value)])?.into_scalar());
+            |position: usize, value: Expr| Ok(self.call(CLEAN.call(output), vec![(position, value)])?.into_scalar());
         if !self.arguments.audit {
             let exprs = self.outputs(treated)?;
             return LogicalPlanBuilder::from(self.input).project(exprs)?.build();
@@ -106,8 +106,8 @@ impl Table {
     /// Without input the aggregate is NULL, but each column is still to be listed.
     fn summary_of_no_rows(&self) -> Result<ScalarValue> {
         let (function, fields) =
-            (SUMMARY.call(Output::Summary), || self.arguments.columns.iter().map(|&place| self.field(place)));
-        let spec = Spec {
+            (SUMMARY.call(Output::Summary), || self.arguments.columns.iter().map(|&index| self.field(index)));
+        let spec = CallSpec {
             function,
             settings: Settings::new(function, 1, &[])?,
             columns: fields()
@@ -116,8 +116,8 @@ impl Table {
             keys: Vec::new(),
             chooses_columns: self.arguments.chooses_columns,
         };
-        let mut job = Job::default();
-        job.add(
+        let mut fit_plan = FitPlan::default();
+        fit_plan.add(
             spec,
             fit_plan::arguments::Arguments {
                 columns: (0..self.arguments.columns.len()).collect(),
@@ -125,21 +125,21 @@ impl Table {
             },
         )?;
         let empty = fields().map(|field| new_empty_array(field.data_type())).collect();
-        ScalarValue::try_from_array(&Arc::new(job).aggregate([Ok(empty)])?, 0)
+        ScalarValue::try_from_array(&Arc::new(fit_plan).aggregate([Ok(empty)])?, 0)
     }
 
-    fn column(&self, place: usize) -> Column {
-        self.input.schema().qualified_field(place).into()
+    fn column(&self, index: usize) -> Column {
+        self.input.schema().qualified_field(index).into()
     }
 
-    fn field(&self, place: usize) -> &Field {
-        self.input.schema().field(place)
+    fn field(&self, index: usize) -> &Field {
+        self.input.schema().field(index)
     }
 
     /// A column with its markers turned into NULL.
-    fn value(&self, place: usize) -> Result<Expr> {
-        let (column, data_type) = (Expr::Column(self.column(place)), self.field(place).data_type());
-        let markers: Vec<Expr> = self.arguments.missing.get(&place).into_iter().flatten().cloned().map(lit).collect();
+    fn value(&self, index: usize) -> Result<Expr> {
+        let (column, data_type) = (Expr::Column(self.column(index)), self.field(index).data_type());
+        let markers: Vec<Expr> = self.arguments.missing.get(&index).into_iter().flatten().cloned().map(lit).collect();
         if markers.is_empty() {
             return Ok(column);
         }
@@ -148,15 +148,15 @@ impl Table {
 
     /// Every column under its own name, the chosen ones after `change`.
     fn outputs(&self, change: impl Fn(usize, Expr) -> Result<Expr>) -> Result<Vec<Expr>> {
-        let output = |place: usize| {
-            let Column { relation, name, .. } = self.column(place);
-            let value = self.value(place)?;
-            match if self.arguments.columns.contains(&place) { change(place, value)? } else { value } {
-                Expr::Column(column) if column == self.column(place) => Ok(Expr::Column(column)),
+        let output = |index: usize| {
+            let Column { relation, name, .. } = self.column(index);
+            let value = self.value(index)?;
+            match if self.arguments.columns.contains(&index) { change(index, value)? } else { value } {
+                Expr::Column(column) if column == self.column(index) => Ok(Expr::Column(column)),
                 changed => Ok(changed.alias_qualified_with_metadata(
                     relation,
                     name,
-                    Some(FieldMetadata::from(self.field(place).metadata())),
+                    Some(FieldMetadata::from(self.field(index).metadata())),
                 )),
             }
         };
@@ -166,12 +166,12 @@ impl Table {
     fn over_all(&self, function: &'static Function) -> Result<Call> {
         self.call(
             function,
-            self.arguments.columns.iter().map(|&place| Ok((place, self.value(place)?))).collect::<Result<_>>()?,
+            self.arguments.columns.iter().map(|&index| Ok((index, self.value(index)?))).collect::<Result<_>>()?,
         )
     }
 
     fn call(&self, function: &'static Function, values: Vec<(usize, Expr)>) -> Result<Call> {
-        let columns = values.into_iter().map(|(place, value)| (self.field(place).name().clone(), value));
+        let columns = values.into_iter().map(|(index, value)| (self.field(index).name().clone(), value));
         let mut call = Call::new(function, columns, self.arguments.for_the_method.clone())?;
         call.shape.chooses_columns = self.arguments.chooses_columns;
         check_options(&call, self.input.schema())?;

@@ -3,15 +3,15 @@
 use std::hint::black_box;
 
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
-use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::cancel::CancellationToken;
 use datafusion_outliers_kernels::covariance::mcd;
-use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::forest::Forest;
-use datafusion_outliers_kernels::neighbors::index::Places;
+use datafusion_outliers_kernels::neighbors::index::NeighborIndex;
 use datafusion_outliers_kernels::numeric::moments::Moments;
-use datafusion_outliers_kernels::numeric::native::{Interval, Value};
+use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
 use datafusion_outliers_kernels::numeric::scan;
-use datafusion_outliers_kernels::sampling::hash_order::Shuffle;
+use datafusion_outliers_kernels::sampling::hash_order::HashOrder;
 use datafusion_outliers_kernels::stats::by_group::sort_by_group;
 use datafusion_outliers_kernels::stats::medcouple;
 use datafusion_outliers_kernels::stats::sample_select::{Brackets, FIRST_REACH, Sampler};
@@ -61,22 +61,23 @@ fn one_column(criterion: &mut Criterion) {
 
 fn several_columns(criterion: &mut Criterion) {
     const POINTS: usize = 20_000;
-    let (mut random, stop) = (Xoshiro256PlusPlus::seed_from_u64(2), Stop::default());
+    let (mut random, cancellation) = (Xoshiro256PlusPlus::seed_from_u64(2), CancellationToken::default());
     for width in [3, 8, 32] {
-        let points = Points { columns: (0..width).map(|_| (0..POINTS).map(|_| random.random()).collect()).collect() };
-        let (places, _) = Places::of(&points, vec![1.0; width]);
-        let rows_at = |places: &[usize]| Ok(points.select(&Shuffle::new(&points).at(places)));
-        let forest = Forest::grow(POINTS, rows_at, 100, 256, 0, &stop).expect("nothing stops it");
+        let points =
+            FeatureMatrix { columns: (0..width).map(|_| (0..POINTS).map(|_| random.random()).collect()).collect() };
+        let (places, _) = NeighborIndex::of(&points, vec![1.0; width]);
+        let rows_at = |places: &[usize]| Ok(points.select(&HashOrder::new(&points).at(places)));
+        let forest = Forest::grow(POINTS, rows_at, 100, 256, 0, &cancellation).expect("nothing stops it");
 
         let mut timed = criterion.benchmark_group(format!("{width} columns"));
         timed.throughput(Throughput::Elements(POINTS as u64)).sample_size(10);
-        timed.bench_function("index", |timer| timer.iter(|| Places::of(&points, vec![1.0; width])));
+        timed.bench_function("index", |timer| timer.iter(|| NeighborIndex::of(&points, vec![1.0; width])));
         timed.bench_function("20 neighbours", |timer| {
-            timer.iter(|| places.nearest(places.all(), 21, &stop, |_, nearest| nearest.len()))
+            timer.iter(|| places.nearest(places.all(), 21, &cancellation, |_, nearest| nearest.len()))
         });
-        timed.bench_function("forest scores", |timer| timer.iter(|| forest.score(&points, &stop)));
+        timed.bench_function("forest scores", |timer| timer.iter(|| forest.score(&points, &cancellation)));
         timed.bench_function("minimum covariance determinant", |timer| {
-            timer.iter(|| mcd::fit(&points, 0, &stop, |_, _| Ok(None)))
+            timer.iter(|| mcd::fit(&points, 0, &cancellation, |_, _| Ok(None)))
         });
     }
 }

@@ -4,35 +4,35 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 #[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<AtomicBool>);
+pub struct CancellationToken(Arc<AtomicBool>);
 
 /// The computation gave up because it was told to.
 #[derive(Debug)]
-pub struct Stopped;
+pub struct Cancelled;
 
-/// Raises its `Stop` when dropped.
-pub struct StopOnDrop(pub Stop);
+/// Raises its `CancellationToken` when dropped.
+pub struct CancelOnDrop(pub CancellationToken);
 
-impl Stop {
+impl CancellationToken {
     #[inline]
     pub fn raise(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
 
     #[inline]
-    pub fn check(&self) -> Result<(), Stopped> {
-        if self.0.load(Ordering::Relaxed) { Err(Stopped) } else { Ok(()) }
+    pub fn check(&self) -> Result<(), Cancelled> {
+        if self.0.load(Ordering::Relaxed) { Err(Cancelled) } else { Ok(()) }
     }
 }
 
-impl StopOnDrop {
+impl CancelOnDrop {
     #[inline]
-    pub fn stop(&self) -> Stop {
+    pub fn cancellation(&self) -> CancellationToken {
         self.0.clone()
     }
 }
 
-impl Drop for StopOnDrop {
+impl Drop for CancelOnDrop {
     #[inline]
     fn drop(&mut self) {
         self.0.raise();
@@ -40,9 +40,9 @@ impl Drop for StopOnDrop {
 }
 
 #[cfg(feature = "datafusion")]
-impl From<Stopped> for datafusion_common::DataFusionError {
+impl From<Cancelled> for datafusion_common::DataFusionError {
     #[inline]
-    fn from(_: Stopped) -> Self {
+    fn from(_: Cancelled) -> Self {
         Self::Execution("the query was cancelled".into())
     }
 }

@@ -4,11 +4,11 @@ use std::cmp::Ordering;
 
 use rayon::prelude::*;
 
-use crate::numeric::native::Value;
+use crate::numeric::native::NativeNumeric;
 
 /// At least one column, all of one length, which is below 2^32. No value is -0.
 #[derive(Clone, Debug, Default)]
-pub struct Points {
+pub struct FeatureMatrix {
     pub columns: Vec<Vec<f64>>,
 }
 
@@ -18,7 +18,7 @@ pub const FARTHEST: f64 = f64::MAX / 2.0;
 /// Below this many values, handing work to another thread costs more than it saves.
 pub const PARALLEL_VALUES: usize = 1 << 14;
 
-impl Points {
+impl FeatureMatrix {
     #[inline]
     pub fn len(&self) -> usize {
         self.columns[0].len()
@@ -42,7 +42,7 @@ impl Points {
             .par_iter()
             .with_min_len(together)
             .enumerate()
-            .map(|(place, column)| function(place, column))
+            .map(|(index, column)| function(index, column))
             .collect()
     }
 
@@ -56,10 +56,10 @@ impl Points {
     pub fn by_row(&self, rows: &[u32]) -> Vec<f64> {
         let (width, mut values) = (self.width(), vec![0.0; rows.len() * self.width()]);
         values.par_chunks_mut(1024 * width).zip(rows.par_chunks(1024)).for_each(|(values, rows)| {
-            for (place, column) in self.columns.iter().enumerate() {
+            for (index, column) in self.columns.iter().enumerate() {
                 rows.iter()
                     .zip(values.chunks_exact_mut(width))
-                    .for_each(|(&row, cells)| cells[place] = column[row as usize]);
+                    .for_each(|(&row, cells)| cells[index] = column[row as usize]);
             }
         });
         values

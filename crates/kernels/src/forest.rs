@@ -5,16 +5,16 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::cancel::{Stop, Stopped};
-use crate::features::Points;
-use crate::numeric::native::Value;
-use crate::sampling::rng::Draws;
+use crate::cancel::{CancellationToken, Cancelled};
+use crate::features::FeatureMatrix;
+use crate::numeric::native::NativeNumeric;
+use crate::sampling::rng::SeededRng;
 use crate::simd::vectorised;
 
 /// Rows that pass through a tree together.
 const BLOCK: usize = 256;
 /// Beyond this many splits a tree is faster to walk than to sweep.
-const MOST_SPLITS_SWEPT: usize = 511;
+const MAX_SPLITS_SWEPT: usize = 511;
 
 #[derive(Serialize, Deserialize)]
 pub struct Forest {
@@ -60,26 +60,26 @@ impl Forest {
     /// `rows_at` gives the rows at some places among `count`.
     pub fn grow(
         count: usize,
-        rows_at: impl FnOnce(&[usize]) -> Result<Points, Stopped>,
+        rows_at: impl FnOnce(&[usize]) -> Result<FeatureMatrix, Cancelled>,
         trees: u64,
         sample_size: usize,
         seed: u64,
-        stop: &Stop,
-    ) -> Result<Self, Stopped> {
+        cancellation: &CancellationToken,
+    ) -> Result<Self, Cancelled> {
         let sample_size = sample_size.min(count);
-        let mut draws = Draws::new(seed, 0);
+        let mut draws = SeededRng::new(seed, 0);
         let places: Vec<usize> = (0..trees).flat_map(|_| draws.distinct(sample_size, count)).collect();
         let mut distinct: Vec<usize> = if count <= places.len() { (0..count).collect() } else { places.clone() };
         distinct.sort_unstable();
         distinct.dedup();
-        let row_of = |place: &usize| {
-            if distinct.len() == count { *place } else { distinct.partition_point(|other| other < place) }
+        let row_of = |index: &usize| {
+            if distinct.len() == count { *index } else { distinct.partition_point(|other| other < index) }
         };
         let points = &rows_at(&distinct)?;
-        let mut rows: Vec<u32> = places.iter().map(|place| row_of(place) as u32).collect();
+        let mut rows: Vec<u32> = places.iter().map(|index| row_of(index) as u32).collect();
         let grow = |(number, rows): (usize, &mut [u32])| {
-            stop.check()?;
-            let draws = Draws::new(seed, 1 + number as u64);
+            cancellation.check()?;
+            let draws = SeededRng::new(seed, 1 + number as u64);
             let tree = Tree { splits: Vec::new(), paths: Vec::new() };
             let (columns, deepest) = ((0..points.width() as u32).collect(), sample_size.next_power_of_two().ilog2());
             let mut grower = Grower { points, draws, columns, values: Vec::new(), deepest, tree };
@@ -91,17 +91,17 @@ impl Forest {
     }
 
     /// Whether stored trees can be applied to rows of `width` columns.
-    pub fn is_sound(&self, width: usize) -> bool {
-        let is_sound = |tree: &Tree| {
+    pub fn is_valid_for(&self, width: usize) -> bool {
+        let is_valid = |tree: &Tree| {
             tree.paths.len() == tree.splits.len() + 1
                 && tree.first_leaves().is_some()
                 && tree.splits.iter().all(|split| (split.column as usize) < width && split.threshold.is_finite())
         };
-        !self.trees.is_empty() && self.trees.iter().all(is_sound)
+        !self.trees.is_empty() && self.trees.iter().all(is_valid)
     }
 
     /// From 0 to 1. Rows that are isolated in few steps score high.
-    pub fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+    pub fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         let sweep = if rows.len() < 2 * BLOCK {
             &None
         } else {
@@ -110,7 +110,7 @@ impl Forest {
         let usual = self.trees.len() as f64 * expected_path(self.sample_size);
         let mut scores = vec![0.0; rows.len()];
         scores.par_chunks_mut(BLOCK).enumerate().try_for_each_init(Vec::new, |ranks, (block, scores)| {
-            stop.check()?;
+            cancellation.check()?;
             let first = block * BLOCK;
             match sweep {
                 Some(sweep) => sweep.add_paths(rows, first, ranks, scores),
@@ -126,7 +126,7 @@ impl Forest {
 }
 
 impl Tree {
-    fn path(&self, rows: &Points, row: usize) -> f64 {
+    fn path(&self, rows: &FeatureMatrix, row: usize) -> f64 {
         let (mut next, mut first, mut end) = (0, 0, self.paths.len());
         while end - first > 1 {
             let Split { column, threshold, first_right_leaf } = self.splits[next];
@@ -156,8 +156,8 @@ impl Tree {
 }
 
 struct Grower<'a> {
-    points: &'a Points,
-    draws: Draws,
+    points: &'a FeatureMatrix,
+    draws: SeededRng,
     columns: Vec<u32>,
     values: Vec<f64>,
     deepest: u32,
@@ -171,8 +171,8 @@ impl Grower<'_> {
             return self.tree.paths.push(f64::from(depth) + expected_path(rows.len() as u64));
         };
         let mut left = 0;
-        for (place, &value) in self.values.iter().enumerate() {
-            rows.swap(left, place);
+        for (index, &value) in self.values.iter().enumerate() {
+            rows.swap(left, index);
             left += usize::from(value <= threshold);
         }
         let split = self.tree.splits.len();
@@ -211,7 +211,7 @@ impl Grower<'_> {
 pub struct Sweep {
     /// For each column, ascending, and padded with infinities to a power of two.
     thresholds: Vec<Vec<f64>>,
-    trees: Vec<(Vec<Step>, Box<[f64; MOST_SPLITS_SWEPT + 1]>)>,
+    trees: Vec<(Vec<Step>, Box<[f64; MAX_SPLITS_SWEPT + 1]>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -226,7 +226,7 @@ impl Sweep {
     fn new(trees: &[Tree], width: usize) -> Option<Self> {
         let mut thresholds = vec![Vec::new(); width];
         for tree in trees {
-            (tree.splits.len() <= MOST_SPLITS_SWEPT).then_some(())?;
+            (tree.splits.len() <= MAX_SPLITS_SWEPT).then_some(())?;
             tree.splits.iter().for_each(|split| thresholds[split.column as usize].push(split.threshold));
         }
         for column in &mut thresholds {
@@ -244,14 +244,14 @@ impl Sweep {
                     to_leaf: split.first_right_leaf as u16,
                 })
             };
-            let mut paths = Box::new([0.0; MOST_SPLITS_SWEPT + 1]);
+            let mut paths = Box::new([0.0; MAX_SPLITS_SWEPT + 1]);
             paths[..tree.paths.len()].copy_from_slice(&tree.paths);
             Some((tree.splits.iter().zip(tree.first_leaves()?).map(step).collect::<Option<_>>()?, paths))
         };
         Some(Self { trees: trees.iter().map(steps).collect::<Option<_>>()?, thresholds })
     }
 
-    fn add_paths(&self, rows: &Points, first: usize, ranks: &mut Vec<[i16; BLOCK]>, sums: &mut [f64]) {
+    fn add_paths(&self, rows: &FeatureMatrix, first: usize, ranks: &mut Vec<[i16; BLOCK]>, sums: &mut [f64]) {
         ranks.clear();
         ranks.extend(
             rows.columns
@@ -273,7 +273,7 @@ impl Sweep {
                     leaves
                 },
             );
-            sums.iter_mut().zip(&leaves).for_each(|(sum, &leaf)| *sum += paths[usize::from(leaf) & MOST_SPLITS_SWEPT]);
+            sums.iter_mut().zip(&leaves).for_each(|(sum, &leaf)| *sum += paths[usize::from(leaf) & MAX_SPLITS_SWEPT]);
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::report;
 use crate::runner::{Failure, Runner};
 use crate::terminal::{Results, tell};
 
-const MOST_HISTORY: usize = 10_000;
+const MAX_HISTORY: usize = 10_000;
 
 struct Shell<'a> {
     runner: Runner<'a>,
@@ -25,7 +25,7 @@ struct Shell<'a> {
 pub async fn run(runner: Runner<'_>) -> Result<(), Failure> {
     let broken = |error: ReadlineError| exec_datafusion_err!("cannot use the terminal: {error}");
     let config =
-        Config::builder().completion_type(CompletionType::List).auto_add_history(true).max_history_size(MOST_HISTORY);
+        Config::builder().completion_type(CompletionType::List).auto_add_history(true).max_history_size(MAX_HISTORY);
     let mut editor: Editor<Words, FileHistory> =
         Editor::with_config(config.map_err(broken)?.build()).map_err(broken)?;
     // A shell without history is still of use.

@@ -5,70 +5,82 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use datafusion::common::Result;
 
-use super::arguments::Numbers;
+use super::arguments::GroupIndices;
 use super::ids::GroupingId;
-use super::plan::{DetectorInput, Job, RuleInput};
-use crate::common::types::with_lane;
-use crate::engine::groups::Numbering;
-use crate::engine::multivariate::fit::Sheet;
-use crate::engine::univariate::accumulator::Pile;
+use super::plan::{DetectorInput, FitPlan, RuleInput};
+use crate::common::types::downcast_native;
+use crate::engine::groups::GroupInterner;
+use crate::engine::multivariate::fit::FeatureBuffer;
+use crate::engine::univariate::accumulator::ColumnAccumulator;
 use crate::engine::window::exec::Batches;
 
 /// The first round, over one partition.
-pub struct Gatherer {
-    job: Arc<Job>,
+pub struct PartitionAccumulator {
+    fit_plan: Arc<FitPlan>,
     only: Option<GroupingId>,
-    pub(in crate::engine) numberings: Vec<Numbering>,
-    pub(in crate::engine) piles: Vec<Pile>,
-    pub(in crate::engine) sheets: Vec<Sheet>,
+    pub(in crate::engine) interners: Vec<GroupInterner>,
+    pub(in crate::engine) rule_inputs: Vec<ColumnAccumulator>,
+    pub(in crate::engine) detector_inputs: Vec<FeatureBuffer>,
     /// For calls over frames.
     pub(super) batches: Batches,
     rows: usize,
 }
 
-impl Job {
+impl FitPlan {
     /// For everything, or for the fits of `only` one grouping.
-    pub fn gatherer_of(self: &Arc<Self>, only: Option<GroupingId>) -> Result<Gatherer> {
-        Ok(Gatherer {
+    pub fn accumulator_of(self: &Arc<Self>, only: Option<GroupingId>) -> Result<PartitionAccumulator> {
+        Ok(PartitionAccumulator {
             only,
-            job: Arc::clone(self),
-            numberings: self.groupings.iter().map(|grouping| Numbering::new(&grouping.types)).collect::<Result<_>>()?,
-            piles: self.piles.iter().map(|_| Pile::default()).collect(),
-            sheets: self.sheets.iter().map(|_| Sheet::default()).collect(),
+            fit_plan: Arc::clone(self),
+            interners: self
+                .groupings
+                .iter()
+                .map(|grouping| GroupInterner::new(&grouping.types))
+                .collect::<Result<_>>()?,
+            rule_inputs: self.rule_inputs.iter().map(|_| ColumnAccumulator::default()).collect(),
+            detector_inputs: self.detector_inputs.iter().map(|_| FeatureBuffer::default()).collect(),
             batches: Vec::new(),
             rows: 0,
         })
     }
 }
 
-impl Gatherer {
-    pub fn add(&mut self, arrays: &[ArrayRef]) -> Result<Numbers> {
+impl PartitionAccumulator {
+    pub fn add(&mut self, arrays: &[ArrayRef]) -> Result<GroupIndices> {
         let is_wanted = |grouping: Option<GroupingId>| self.only.is_none() || self.only == grouping;
-        let number = |(grouping, numbering): (GroupingId, &mut Numbering)| {
+        let number = |(grouping, interner): (GroupingId, &mut GroupInterner)| {
             if is_wanted(Some(grouping)) {
-                numbering.number(&self.job.groupings[grouping].keys(arrays))
+                interner.number(&self.fit_plan.groupings[grouping].keys(arrays))
             } else {
                 Ok(Vec::new().into())
             }
         };
-        let numbers: Numbers = GroupingId::enumerate(&mut self.numberings).map(number).collect::<Result<_>>()?;
-        for (RuleInput { source, intake, .. }, pile) in
-            self.job.piles.iter().zip(&mut self.piles).filter(|(input, _)| is_wanted(input.source.grouping))
+        let numbers: GroupIndices = GroupingId::enumerate(&mut self.interners).map(number).collect::<Result<_>>()?;
+        for (RuleInput { source, collect_spec, .. }, accumulator) in self
+            .fit_plan
+            .rule_inputs
+            .iter()
+            .zip(&mut self.rule_inputs)
+            .filter(|(input, _)| is_wanted(input.source.grouping))
         {
-            let groups = source.grouping.map(|grouping| (&numbers[grouping], self.numberings[grouping].len()));
+            let groups = source.grouping.map(|grouping| (&numbers[grouping], self.interners[grouping].len()));
             let (array, filter) = (&arrays[source.columns[0]], source.filter(arrays)?);
-            with_lane!(intake.column.lane, T => pile.add::<T>(intake, array, filter.as_ref(), groups))?;
+            downcast_native!(collect_spec.column.native_type, T => accumulator.add::<T>(collect_spec, array, filter.as_ref(), groups))?;
         }
-        for (DetectorInput { source, .. }, sheet) in
-            self.job.sheets.iter().zip(&mut self.sheets).filter(|(input, _)| is_wanted(input.source.grouping))
+        for (DetectorInput { source, .. }, detector_input) in self
+            .fit_plan
+            .detector_inputs
+            .iter()
+            .zip(&mut self.detector_inputs)
+            .filter(|(input, _)| is_wanted(input.source.grouping))
         {
-            sheet.add(
+            detector_input.add(
                 source.columns(arrays),
                 source.filter(arrays)?,
                 source.grouping.map(|grouping| numbers[grouping].clone()),
             );
         }
-        if self.job.has_frames() {
+        if self.fit_plan.has_frames() {
             self.batches.push((arrays.to_vec(), numbers.clone()));
         }
         self.rows += arrays[0].len();
@@ -77,9 +89,12 @@ impl Gatherer {
 
     /// The bytes that this partition's fit will need, beside those of kept batches if any.
     pub fn size(&self, batches_are_kept: bool) -> usize {
-        let piles = self.piles.iter().map(|pile| pile.copied + if batches_are_kept { 0 } else { pile.shared });
+        let rule_inputs = self
+            .rule_inputs
+            .iter()
+            .map(|accumulator| accumulator.copied + if batches_are_kept { 0 } else { accumulator.shared });
         let groups =
-            self.numberings.iter().map(|numbering| numbering.size() + numbering.len() * self.job.bytes_a_group());
-        piles.chain(groups).sum::<usize>() + self.rows * self.job.working_bytes_a_row()
+            self.interners.iter().map(|interner| interner.size() + interner.len() * self.fit_plan.bytes_per_group());
+        rule_inputs.chain(groups).sum::<usize>() + self.rows * self.fit_plan.working_bytes_per_row()
     }
 }

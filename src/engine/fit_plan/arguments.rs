@@ -12,7 +12,7 @@ use crate::common::types::cast;
 use crate::engine::window::frame::Frame;
 
 /// For each grouping, the number that a gatherer gave each row of a batch.
-pub type Numbers = Vec<ScalarBuffer<u32>>;
+pub type GroupIndices = Vec<ScalarBuffer<u32>>;
 
 /// The index of the array of each argument of one call.
 #[derive(Clone, Debug, Default)]
@@ -41,24 +41,24 @@ impl Grouping {
 
     /// Picks the keys out of a batch's arrays.
     pub fn keys(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
-        self.columns.iter().map(|&place| Arc::clone(&arrays[place])).collect()
+        self.columns.iter().map(|&index| Arc::clone(&arrays[index])).collect()
     }
 }
 
 /// The values that one or more calls are fitted on.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Source {
+pub struct InputColumns {
     pub columns: Vec<usize>,
     pub filter: Option<usize>,
     pub grouping: Option<GroupingId>,
 }
 
-impl Source {
+impl InputColumns {
     pub fn columns(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
-        self.columns.iter().map(|&place| Arc::clone(&arrays[place])).collect()
+        self.columns.iter().map(|&index| Arc::clone(&arrays[index])).collect()
     }
 
     pub fn filter(&self, arrays: &[ArrayRef]) -> Result<Option<BooleanArray>> {
-        self.filter.map(|place| Ok(cast(&arrays[place], &DataType::Boolean)?.as_boolean().clone())).transpose()
+        self.filter.map(|index| Ok(cast(&arrays[index], &DataType::Boolean)?.as_boolean().clone())).transpose()
     }
 }

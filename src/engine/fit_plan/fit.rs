@@ -4,79 +4,89 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
 use datafusion::common::Result;
-use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::cancel::CancellationToken;
 use rayon::prelude::*;
 
-use super::accumulator::Gatherer;
+use super::accumulator::PartitionAccumulator;
 use super::arguments::Grouping;
-use super::fitted::Fitted;
+use super::fitted::FittedPlan;
 use super::ids::DetectorInputId;
-use super::plan::{Call, Job, RuleInput};
+use super::plan::{FitPlan, PlannedCall, RuleInput};
 use crate::catalog::functions::Output;
-use crate::common::helpers::place_of;
-use crate::common::types::with_lane;
-use crate::engine::groups::{Finder, Groups, Numbering};
+use crate::common::helpers::index_or_insert;
+use crate::common::types::downcast_native;
+use crate::engine::groups::{GroupInterner, GroupLookup, Groups};
 use crate::engine::multivariate;
 use crate::engine::multivariate::transform::Detection;
-use crate::engine::transform::call::{applier_of, by_column, chosen};
-use crate::engine::univariate::accumulator::{Pile, finish, fit_groups, fit_whole};
-use crate::engine::univariate::group_params::{FittedColumn, Table};
+use crate::engine::transform::call::{by_column, chosen, transform_of};
+use crate::engine::univariate::accumulator::{ColumnAccumulator, finish, fit_groups, fit_whole};
+use crate::engine::univariate::group_params::{FittedColumn, GroupParams};
 use crate::engine::window::exec::Batches;
 
-impl Job {
+impl FitPlan {
     /// The one result of the first call, which is an aggregate, over at least one batch.
     pub fn aggregate(self: &Arc<Self>, batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>) -> Result<ArrayRef> {
-        let (mut gatherer, stop, mut any_row) = (self.gatherer_of(None)?, Stop::default(), Vec::new());
+        let (mut accumulator, cancellation, mut any_row) =
+            (self.accumulator_of(None)?, CancellationToken::default(), Vec::new());
         for arrays in batches {
             let arrays = arrays?;
-            gatherer.add(&arrays)?;
+            accumulator.add(&arrays)?;
             any_row = arrays.iter().map(|array| new_null_array(array.data_type(), 1)).collect();
         }
-        let fitted = self.fit(vec![gatherer], false, &stop)?;
-        Ok(fitted.apply(&fitted.place_new(any_row)?, &stop)?.swap_remove(0))
+        let fitted = self.fit(vec![accumulator], false, &cancellation)?;
+        Ok(fitted.apply(&fitted.group_new(any_row)?, &cancellation)?.swap_remove(0))
     }
 
     /// Runs the remaining rounds on the threads of the current Rayon pool. With `replays`, the
     /// result can be applied only to the gathered batches.
-    pub fn fit(self: &Arc<Self>, mut partitions: Vec<Gatherer>, replays: bool, stop: &Stop) -> Result<Fitted> {
-        let numberings = across(&mut partitions, self.groupings.len(), |partition| &mut partition.numberings);
-        let merge = |(numberings, grouping): (Vec<Numbering>, &Grouping)| Groups::merge(&grouping.types, numberings);
-        let groups: Vec<Groups> = numberings.into_par_iter().zip(&self.groupings).map(merge).collect::<Result<_>>()?;
-        let fit_pile = |(piles, RuleInput { source, intake, requests }): (Vec<Pile>, &RuleInput)| {
-            with_lane!(intake.column.lane, T => match source.grouping.map(|grouping| &groups[grouping]) {
-                None => fit_whole::<T>(intake, &piles, requests, stop),
-                Some(groups) => finish(fit_groups::<T, Table<T>>(piles, groups, requests, stop)?, requests),
+    pub fn fit(
+        self: &Arc<Self>,
+        mut partitions: Vec<PartitionAccumulator>,
+        replays: bool,
+        cancellation: &CancellationToken,
+    ) -> Result<FittedPlan> {
+        let interners = across(&mut partitions, self.groupings.len(), |partition| &mut partition.interners);
+        let merge = |(interners, grouping): (Vec<GroupInterner>, &Grouping)| Groups::merge(&grouping.types, interners);
+        let groups: Vec<Groups> = interners.into_par_iter().zip(&self.groupings).map(merge).collect::<Result<_>>()?;
+        let fit_column = |(rule_inputs, RuleInput { source, collect_spec, requests }): (
+            Vec<ColumnAccumulator>,
+            &RuleInput,
+        )| {
+            downcast_native!(collect_spec.column.native_type, T => match source.grouping.map(|grouping| &groups[grouping]) {
+                None => fit_whole::<T>(collect_spec, &rule_inputs, requests, cancellation),
+                Some(groups) => finish(fit_groups::<T, GroupParams<T>>(rule_inputs, groups, requests, cancellation)?, requests),
             })
         };
-        let piles = across(&mut partitions, self.piles.len(), |partition| &mut partition.piles);
-        let rules = piles.into_par_iter().zip(&self.piles).map(fit_pile).collect::<Result<_>>()?;
-        let mut sheets = across(&mut partitions, self.sheets.len(), |partition| &mut partition.sheets);
-        let fit_sheet = |id: DetectorInputId, chosen: &[usize], groups: &[Groups]| {
-            let groups = self.sheets[id].source.grouping.map(|grouping| &groups[grouping]);
+        let rule_inputs = across(&mut partitions, self.rule_inputs.len(), |partition| &mut partition.rule_inputs);
+        let rules = rule_inputs.into_par_iter().zip(&self.rule_inputs).map(fit_column).collect::<Result<_>>()?;
+        let mut detector_inputs =
+            across(&mut partitions, self.detector_inputs.len(), |partition| &mut partition.detector_inputs);
+        let fit_detectors = |id: DetectorInputId, chosen: &[usize], groups: &[Groups]| {
+            let groups = self.detector_inputs[id].source.grouping.map(|grouping| &groups[grouping]);
             multivariate::fit::fit(
-                std::mem::take(&mut sheets[id]),
+                std::mem::take(&mut detector_inputs[id]),
                 chosen,
                 groups,
                 &self.specs_of(id, chosen),
                 replays,
-                stop,
+                cancellation,
             )
         };
         let batches: Vec<Batches> = partitions.into_iter().map(|partition| partition.batches).collect();
-        self.assembled(groups, rules, fit_sheet, &batches, stop)
+        self.build_transforms(groups, rules, fit_detectors, &batches, cancellation)
     }
 
     /// Builds one transform for each call. `rules[i][j]` is the result of request `j` of rule input `i`. `detect` fits
     /// the calls of a detector input, once the rules have told which of its columns are measurements.
-    pub fn assembled(
+    pub fn build_transforms(
         self: &Arc<Self>,
         groups: Vec<Groups>,
         mut rules: Vec<Vec<FittedColumn>>,
         mut detect: impl FnMut(DetectorInputId, &[usize], &[Groups]) -> Result<Vec<Detection>>,
         batches: &[Batches],
-        stop: &Stop,
-    ) -> Result<Fitted> {
-        let columns_of = |call: &Call| {
+        cancellation: &CancellationToken,
+    ) -> Result<FittedPlan> {
+        let columns_of = |call: &PlannedCall| {
             let results = call.requests.iter().map(|&(id, index)| std::mem::take(&mut rules[id][index]));
             by_column(&call.spec, self.requests_of(call).map(|(_, request)| request).zip(results))
         };
@@ -87,33 +97,38 @@ impl Job {
             calls().filter(|(call, _)| call.spec.chooses_columns && call.spec.function.output != Output::Summary)
         {
             let names = chosen_names.get_or_insert_default();
-            for place in chosen(columns) {
-                place_of(names, call.spec.columns[place].name.clone(), String::eq);
+            for position in chosen(columns) {
+                index_or_insert(names, call.spec.columns[position].name.clone(), String::eq);
             }
         }
 
         let mut detections = Vec::new();
-        for (id, _) in DetectorInputId::enumerate(&self.sheets) {
-            let chosen =
-                calls().find(|(call, _)| call.sheet == Some(id)).map_or(Vec::new(), |(_, columns)| chosen(columns));
+        for (id, _) in DetectorInputId::enumerate(&self.detector_inputs) {
+            let chosen = calls()
+                .find(|(call, _)| call.detector_input == Some(id))
+                .map_or(Vec::new(), |(_, columns)| chosen(columns));
             detections.push(if chosen.is_empty() { Vec::new() } else { detect(id, &chosen, &groups)? }.into_iter());
         }
-        let applier = |(call, columns): (&Call, Vec<FittedColumn>)| match &call.framed {
-            Some(framed) => framed.fit(batches, &groups, &call.counts, stop),
+        let transform = |(call, columns): (&PlannedCall, Vec<FittedColumn>)| match &call.framed {
+            Some(framed) => framed.fit(batches, &groups, &call.counts, cancellation),
             None => {
-                let detection = call.sheet.and_then(|id| detections[id].next());
+                let detection = call.detector_input.and_then(|id| detections[id].next());
                 let groups = call.source.grouping.map(|grouping| &groups[grouping]);
-                applier_of(&call.spec, columns, detection, groups, self.allows_empty_models)
+                transform_of(&call.spec, columns, detection, groups, self.allows_empty_models)
             }
         };
-        let appliers = self.calls.iter().zip(columns).map(applier).collect::<Result<_>>()?;
-        let finders = groups.iter().map(|groups| Finder::new(groups.keys.clone())).collect();
-        Ok(Fitted { job: Arc::clone(self), groups, finders, appliers, chosen_names })
+        let transforms = self.calls.iter().zip(columns).map(transform).collect::<Result<_>>()?;
+        let lookups = groups.iter().map(|groups| GroupLookup::new(groups.keys.clone())).collect();
+        Ok(FittedPlan { fit_plan: Arc::clone(self), groups, lookups, transforms, chosen_names })
     }
 }
 
 /// Takes `count` items from each partition, and puts the like ones together.
-fn across<T>(partitions: &mut [Gatherer], count: usize, items: impl Fn(&mut Gatherer) -> &mut Vec<T>) -> Vec<Vec<T>> {
+fn across<T>(
+    partitions: &mut [PartitionAccumulator],
+    count: usize,
+    items: impl Fn(&mut PartitionAccumulator) -> &mut Vec<T>,
+) -> Vec<Vec<T>> {
     let mut together: Vec<Vec<T>> = (0..count).map(|_| Vec::new()).collect();
     for partition in partitions {
         together.iter_mut().zip(items(partition).drain(..)).for_each(|(like, item)| like.push(item));

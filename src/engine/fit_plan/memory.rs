@@ -2,49 +2,56 @@
 
 use datafusion::common::{DataFusionError, Result, human_readable_size};
 
-use super::fitted::Fitted;
-use super::plan::{Call, Job, RuleInput};
+use super::fitted::FittedPlan;
+use super::plan::{FitPlan, PlannedCall, RuleInput};
 use crate::catalog::functions::Output;
 use crate::engine::multivariate;
-use crate::engine::univariate::request::{Request, Task};
+use crate::engine::univariate::request::{ColumnFit, FitOutput};
 use crate::methods::METHODS;
 use crate::methods::options::listed;
 use crate::methods::univariate::rule::Needs;
 
-impl Job {
+impl FitPlan {
     /// Roughly, for a fit in memory.
-    pub fn bytes_a_row(&self) -> usize {
-        let kept = self.piles.iter().filter(|input| input.intake.keeps_values);
-        kept.map(|input| input.intake.width() + usize::from(input.source.grouping.is_some())).sum::<usize>()
-            + self.working_bytes_a_row()
+    pub fn bytes_per_row(&self) -> usize {
+        let kept = self.rule_inputs.iter().filter(|input| input.collect_spec.keeps_values);
+        kept.map(|input| input.collect_spec.width() + usize::from(input.source.grouping.is_some())).sum::<usize>()
+            + self.working_bytes_per_row()
     }
 
     /// What the fit needs beside the values of the piles.
-    pub(super) fn working_bytes_a_row(&self) -> usize {
-        let sorted =
-            self.piles.iter().filter(|input| input.source.grouping.is_none()).map(|input| input.intake.sorting_bytes);
-        let sheets = self.sheets.iter().map(|input| multivariate::fit::bytes_a_row(input.source.columns.len()));
-        sorted.chain(sheets).chain(self.calls.iter().flat_map(|call| &call.framed).map(|call| call.bytes_a_row())).sum()
+    pub(super) fn working_bytes_per_row(&self) -> usize {
+        let sorted = self
+            .rule_inputs
+            .iter()
+            .filter(|input| input.source.grouping.is_none())
+            .map(|input| input.collect_spec.sorting_bytes);
+        let detector_inputs =
+            self.detector_inputs.iter().map(|input| multivariate::fit::bytes_per_row(input.source.columns.len()));
+        sorted
+            .chain(detector_inputs)
+            .chain(self.calls.iter().flat_map(|call| &call.framed).map(|call| call.bytes_per_row()))
+            .sum()
     }
 
     /// Roughly, for what is learned of it.
-    pub(super) fn bytes_a_group(&self) -> usize {
+    pub(super) fn bytes_per_group(&self) -> usize {
         let requests =
-            self.piles.iter().filter(|input| input.source.grouping.is_some()).flat_map(|input| &input.requests);
+            self.rule_inputs.iter().filter(|input| input.source.grouping.is_some()).flat_map(|input| &input.requests);
         // These are the sizes of an interval with its substitutes, of exact bounds or a scale, and of a whole fit.
         let of_task = |task| match task {
-            Task::Flag | Task::Cap | Task::Null | Task::Impute => 32,
-            Task::Score { .. } | Task::Bounds | Task::Statistic => 100,
+            FitOutput::Flag | FitOutput::Cap | FitOutput::Null | FitOutput::Impute => 32,
+            FitOutput::Score { .. } | FitOutput::Bounds | FitOutput::Statistic => 100,
             _ => 700,
         };
         requests.map(|request| of_task(request.task)).sum()
     }
 
     /// The first call that needs all its rows in memory at once, and what of it does.
-    pub fn held_by(&self) -> Option<(&str, String)> {
-        let reason = |call: &Call| {
+    pub fn requires_in_memory(&self) -> Option<(&str, String)> {
+        let reason = |call: &PlannedCall| {
             let method = call.spec.settings.method.filter(|method| method.holds_rows());
-            let sorts_all = |(input, request): (&RuleInput, &Request)| {
+            let sorts_all = |(input, request): (&RuleInput, &ColumnFit)| {
                 request.needs() == Needs::Sorted && input.source.grouping.is_none()
             };
             let sorts_all = self.requests_of(call).any(sorts_all);
@@ -62,7 +69,7 @@ impl Job {
         let (needed, first) =
             (human_readable_size(bytes), self.calls.first().map_or("", |call| &call.spec.function.name));
         let streaming = METHODS.iter().filter(|method| !method.holds_rows()).map(|method| format!("'{}'", method.name));
-        Err(DataFusionError::ResourcesExhausted(match self.held_by() {
+        Err(DataFusionError::ResourcesExhausted(match self.requires_in_memory() {
             Some((function, holder)) => format!(
                 "{function}: {holder} holds its columns in memory, and needs about {needed} for these rows, which is \
                  more than the memory limit leaves. Raise the limit, take fewer rows or columns at a time, or \
@@ -84,13 +91,14 @@ impl Job {
     }
 }
 
-impl Fitted {
+impl FittedPlan {
     /// Roughly, with a lookup of the groups for each partition.
     pub fn size(&self, partitions: usize) -> usize {
         let of_keys =
             |keys: &[arrow::array::ArrayRef]| keys.iter().map(|key| key.get_array_memory_size()).sum::<usize>();
         let sizes = self.groups.iter().map(|groups| {
-            groups.count * (self.job.bytes_a_group() + 20 * partitions) + (1 + partitions) * of_keys(&groups.keys)
+            groups.count * (self.fit_plan.bytes_per_group() + 20 * partitions)
+                + (1 + partitions) * of_keys(&groups.keys)
         });
         sizes.sum()
     }

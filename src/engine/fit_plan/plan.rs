@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 
-use super::arguments::{Arguments, Grouping, Source};
+use super::arguments::{Arguments, Grouping, InputColumns};
 use super::ids::{DetectorInputId, GroupingId, RuleInputId};
-use crate::common::helpers::place_of;
+use crate::common::helpers::index_or_insert;
 use crate::common::notices::CallCounts;
-use crate::engine::spec::Spec;
-use crate::engine::univariate::accumulator::Intake;
+use crate::engine::spec::CallSpec;
+use crate::engine::univariate::accumulator::CollectSpec;
 use crate::engine::univariate::multi_column::requests;
-use crate::engine::univariate::request::Request;
+use crate::engine::univariate::request::ColumnFit;
 use crate::engine::window::exec::FramedCall;
 
 /// All calls over one input, arranged so that they share their work.
 ///
-/// [`add`](Self::add) breaks a call into one [`Request`] for each column and each thing that it needs of that column.
+/// [`add`](Self::add) breaks a call into one [`ColumnFit`] for each column and each thing that it needs of that column.
 /// Calls that are fitted on the same values then share an input, and those with the same `by` share a grouping:
 ///
 /// ```text
@@ -30,15 +30,15 @@ use crate::engine::window::exec::FramedCall;
 /// A plan is then run in three steps:
 ///
 /// 1. Each partition feeds its batches to a `Gatherer`, which numbers the groups and collects each input's values.
-/// 2. `fit` merges the partitions' groups and fits every input. If the values do not fit in memory, `fit_afar` takes
+/// 2. `fit` merges the partitions' groups and fits every input. If the values do not fit in memory, `fit_multipass` takes
 ///    the place of the first two steps, and reads the input once for each pass.
 /// 3. The resulting `Fitted` holds one transform for each call, which turns a batch into that call's column.
 #[derive(Debug, Default)]
-pub struct Job {
+pub struct FitPlan {
     pub groupings: Vec<Grouping>,
-    pub piles: Vec<RuleInput>,
-    pub sheets: Vec<DetectorInput>,
-    pub calls: Vec<Call>,
+    pub rule_inputs: Vec<RuleInput>,
+    pub detector_inputs: Vec<DetectorInput>,
+    pub calls: Vec<PlannedCall>,
     /// Under `GROUP BY`, a group with too few rows gets a model that has learned nothing. Elsewhere that is an error.
     pub allows_empty_models: bool,
 }
@@ -46,52 +46,60 @@ pub struct Job {
 /// One column that rules are fitted on, with all that the calls ask of it.
 #[derive(Debug)]
 pub struct RuleInput {
-    pub source: Source,
-    pub intake: Intake,
-    pub requests: Vec<Request>,
+    pub source: InputColumns,
+    pub collect_spec: CollectSpec,
+    pub requests: Vec<ColumnFit>,
 }
 
 /// The columns that one or more detectors are fitted on.
 #[derive(Debug, PartialEq)]
 pub struct DetectorInput {
-    pub source: Source,
+    pub source: InputColumns,
     /// Whether only those of the columns are used that turn out to be measurements.
     pub chooses_columns: bool,
 }
 
 /// One call, and the inputs that serve it.
 #[derive(Debug)]
-pub struct Call {
-    pub spec: Spec,
-    pub source: Source,
+pub struct PlannedCall {
+    pub spec: CallSpec,
+    pub source: InputColumns,
     pub replacement: Option<usize>,
     /// The input and the index within it of each of the call's requests.
     pub requests: Vec<(RuleInputId, usize)>,
     /// Is set if the method is a detector.
-    pub sheet: Option<DetectorInputId>,
+    pub detector_input: Option<DetectorInputId>,
     /// A call over a window frame has this in place of inputs.
     pub framed: Option<FramedCall>,
     pub counts: Arc<CallCounts>,
 }
 
-impl Job {
-    pub fn add(&mut self, spec: Spec, arguments: Arguments) -> Result<()> {
+impl FitPlan {
+    pub fn add(&mut self, spec: CallSpec, arguments: Arguments) -> Result<()> {
         let Arguments { columns, filter, keys, replacement, frame, .. } = arguments.clone();
         let mut requests = requests(&spec, |_| None)?;
         requests.iter_mut().for_each(|request| request.judges_own_rows &= filter.is_none());
         // Known limits are the same in every group.
-        let is_blind = !requests.is_empty() && requests.iter().all(Request::is_blind);
-        let grouping = (!keys.columns.is_empty() && !is_blind)
-            .then(|| GroupingId(place_of(&mut self.groupings, keys, Grouping::eq)));
-        let source = Source { columns, filter, grouping };
-        let mut call =
-            Call { spec, source, replacement, requests: Vec::new(), sheet: None, framed: None, counts: Arc::default() };
+        let is_data_independent = !requests.is_empty() && requests.iter().all(ColumnFit::is_data_independent);
+        let grouping = (!keys.columns.is_empty() && !is_data_independent)
+            .then(|| GroupingId(index_or_insert(&mut self.groupings, keys, Grouping::eq)));
+        let source = InputColumns { columns, filter, grouping };
+        let mut call = PlannedCall {
+            spec,
+            source,
+            replacement,
+            requests: Vec::new(),
+            detector_input: None,
+            framed: None,
+            counts: Arc::default(),
+        };
         if let Some(frame) = frame {
             call.framed = Some(FramedCall { spec: call.spec.clone(), arguments, grouping, frame, requests });
         } else {
             if call.spec.settings.method.is_some_and(|method| !method.is_rule()) {
                 let input = DetectorInput { source: call.source.clone(), chooses_columns: call.spec.chooses_columns };
-                call.sheet = Some(DetectorInputId(place_of(&mut self.sheets, input, DetectorInput::eq)));
+                call.detector_input =
+                    Some(DetectorInputId(index_or_insert(&mut self.detector_inputs, input, DetectorInput::eq)));
             }
             call.requests = requests.into_iter().map(|request| self.add_request(&call.source, request)).collect();
         }
@@ -99,26 +107,28 @@ impl Job {
         Ok(())
     }
 
-    fn add_request(&mut self, of_call: &Source, request: Request) -> (RuleInputId, usize) {
+    fn add_request(&mut self, of_call: &InputColumns, request: ColumnFit) -> (RuleInputId, usize) {
         let grouping = of_call.grouping.filter(|_| !request.is_pooled);
-        let source = Source { columns: vec![of_call.columns[request.column_index]], filter: of_call.filter, grouping };
-        let input = RuleInput { source, intake: Intake::new(&request), requests: Vec::new() };
-        let is_same = |a: &RuleInput, b: &RuleInput| a.source == b.source && a.intake.limits == b.intake.limits;
-        let id = RuleInputId(place_of(&mut self.piles, input, is_same));
-        let input = &mut self.piles[id];
-        input.intake.serve(&request, grouping.is_some());
+        let source =
+            InputColumns { columns: vec![of_call.columns[request.column_index]], filter: of_call.filter, grouping };
+        let input = RuleInput { source, collect_spec: CollectSpec::new(&request), requests: Vec::new() };
+        let is_same =
+            |a: &RuleInput, b: &RuleInput| a.source == b.source && a.collect_spec.limits == b.collect_spec.limits;
+        let id = RuleInputId(index_or_insert(&mut self.rule_inputs, input, is_same));
+        let input = &mut self.rule_inputs[id];
+        input.collect_spec.serve(&request, grouping.is_some());
         input.requests.push(request);
         (id, input.requests.len() - 1)
     }
 
     /// Each of a call's requests, with the input that serves it.
-    pub fn requests_of<'a>(&'a self, call: &'a Call) -> impl Iterator<Item = (&'a RuleInput, &'a Request)> {
-        call.requests.iter().map(|&(id, index)| (&self.piles[id], &self.piles[id].requests[index]))
+    pub fn requests_of<'a>(&'a self, call: &'a PlannedCall) -> impl Iterator<Item = (&'a RuleInput, &'a ColumnFit)> {
+        call.requests.iter().map(|&(id, index)| (&self.rule_inputs[id], &self.rule_inputs[id].requests[index]))
     }
 
     /// Whether the fit keeps the batches' own arrays, so that keeping the batches costs nothing more.
     pub fn shares_batches(&self) -> bool {
-        self.piles.iter().any(|input| input.intake.keeps_values && input.source.grouping.is_none())
+        self.rule_inputs.iter().any(|input| input.collect_spec.keeps_values && input.source.grouping.is_none())
     }
 
     /// Whether every row of a group gets the same results.
@@ -128,8 +138,8 @@ impl Job {
 
     /// Whether the fit is the same for any rows, as with known limits.
     pub fn learns_nothing(&self) -> bool {
-        let mut requests = self.piles.iter().flat_map(|input| &input.requests);
-        !self.has_detectors() && !self.has_frames() && requests.all(Request::is_blind)
+        let mut requests = self.rule_inputs.iter().flat_map(|input| &input.requests);
+        !self.has_detectors() && !self.has_frames() && requests.all(ColumnFit::is_data_independent)
     }
 
     /// What each call counts while it is applied.
@@ -144,7 +154,7 @@ impl Job {
 
     /// Detectors score their rows while they fit, and applying them can take long.
     pub fn has_detectors(&self) -> bool {
-        !self.sheets.is_empty()
+        !self.detector_inputs.is_empty()
     }
 
     /// Their results belong to the rows that were gathered, so those must be kept.
@@ -153,15 +163,23 @@ impl Job {
     }
 
     /// The calls of a detector input, on the `chosen` of its columns.
-    pub fn specs_of(&self, sheet: DetectorInputId, chosen: &[usize]) -> Vec<Spec> {
-        self.calls.iter().filter(|call| call.sheet == Some(sheet)).map(|call| call.spec.narrowed(chosen)).collect()
+    pub fn specs_of(&self, detector_input: DetectorInputId, chosen: &[usize]) -> Vec<CallSpec> {
+        self.calls
+            .iter()
+            .filter(|call| call.detector_input == Some(detector_input))
+            .map(|call| call.spec.narrowed(chosen))
+            .collect()
     }
 
-    /// Whether the fits of a grouping need the array at `place`.
-    pub fn uses(&self, grouping: GroupingId, place: usize) -> bool {
-        let sources = self.piles.iter().map(|input| &input.source).chain(self.sheets.iter().map(|input| &input.source));
+    /// Whether the fits of a grouping need the array at `index`.
+    pub fn uses(&self, grouping: GroupingId, index: usize) -> bool {
+        let sources = self
+            .rule_inputs
+            .iter()
+            .map(|input| &input.source)
+            .chain(self.detector_inputs.iter().map(|input| &input.source));
         let mut own = sources.filter(|source| source.grouping == Some(grouping));
-        self.groupings[grouping].columns.contains(&place)
-            || own.any(|source| source.columns.contains(&place) || source.filter == Some(place))
+        self.groupings[grouping].columns.contains(&index)
+            || own.any(|source| source.columns.contains(&index) || source.filter == Some(index))
     }
 }

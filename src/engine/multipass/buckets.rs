@@ -10,19 +10,19 @@ use datafusion_outliers_kernels::stats::by_group::sort_by_group;
 use rayon::prelude::*;
 
 use super::local::{Batches, Local};
-use super::state::Share;
+use super::state::PartialFitState;
 use super::{multivariate, univariate};
-use crate::common::spill::{Kept, Spool, to_bytes};
+use crate::common::spill::{SpillWriter, SpillableArray, to_bytes};
 use crate::common::types::joined;
 use crate::engine::fit_plan::ids::GroupingId;
 use crate::engine::groups::comparable_key;
 
 const BUCKETS: std::ops::RangeInclusive<usize> = 4..=64;
-const ROWS_A_WRITE: usize = 8192;
+const ROWS_PER_WRITE: usize = 8192;
 /// A batch or two must always fit.
-const LEAST_BYTES: usize = 1 << 20;
+const MIN_BYTES: usize = 1 << 20;
 
-pub struct Split<'a, 'b> {
+pub struct HashPartitioner<'a, 'b> {
     pub local: Local<'a>,
     pub grouping: GroupingId,
     pub chosen: &'b [Vec<usize>],
@@ -35,7 +35,7 @@ pub struct Split<'a, 'b> {
 #[derive(Default)]
 struct Bucket {
     waiting: Vec<Vec<ArrayRef>>,
-    written: Vec<(usize, Vec<Kept>)>,
+    written: Vec<(usize, Vec<SpillableArray>)>,
     /// The majority vote of Boyer and Moore: a hash, and its lead.
     leader: (u64, u64),
     rows: u64,
@@ -54,11 +54,12 @@ impl Bucket {
         self.rows += votes;
     }
 
-    fn write(&mut self, spool: &Spool) -> Result<()> {
+    fn write(&mut self, spill_writer: &SpillWriter) -> Result<()> {
         let waiting = std::mem::take(&mut self.waiting);
         if let Some(first) = waiting.first() {
-            let column = |place: usize| {
-                spool.write(&joined(&waiting.iter().map(|arrays| Arc::clone(&arrays[place])).collect::<Vec<_>>())?)
+            let column = |index: usize| {
+                spill_writer
+                    .write(&joined(&waiting.iter().map(|arrays| Arc::clone(&arrays[index])).collect::<Vec<_>>())?)
             };
             self.written.push((
                 waiting.iter().map(|arrays| arrays[0].len()).sum(),
@@ -76,7 +77,8 @@ impl Bucket {
     }
 
     fn read(&self, parts: usize) -> Vec<Batches<'_>> {
-        let load = |(rows, columns): &(usize, Vec<Kept>)| columns.iter().map(|kept| kept.load(*rows)).collect();
+        let load =
+            |(rows, columns): &(usize, Vec<SpillableArray>)| columns.iter().map(|kept| kept.load(*rows)).collect();
         self.written
             .chunks(self.written.len().div_ceil(parts))
             .map(|batches| Box::new(batches.iter().map(load)) as _)
@@ -84,14 +86,18 @@ impl Bucket {
     }
 }
 
-impl Split<'_, '_> {
-    pub fn fit(&self) -> Result<Vec<Share>> {
-        let Local { job, room, rows, .. } = self.local;
-        let a_bucket = (room.bytes / rayon::current_num_threads()).max(LEAST_BYTES);
-        let wanted = rows.map_or(16, |rows| 2 * rows as usize * job.bytes_a_row() / a_bucket);
-        let (count, spool) = (wanted.clamp(*BUCKETS.start(), *BUCKETS.end()), self.local.spool.another());
-        let dealt =
-            self.local.partitions()?.into_par_iter().with_max_len(1).map(|batches| self.deal(batches, count, &spool));
+impl HashPartitioner<'_, '_> {
+    pub fn fit(&self) -> Result<Vec<PartialFitState>> {
+        let Local { fit_plan, room, rows, .. } = self.local;
+        let a_bucket = (room.bytes / rayon::current_num_threads()).max(MIN_BYTES);
+        let wanted = rows.map_or(16, |rows| 2 * rows as usize * fit_plan.bytes_per_row() / a_bucket);
+        let (count, spill_writer) = (wanted.clamp(*BUCKETS.start(), *BUCKETS.end()), self.local.spill_writer.another());
+        let dealt = self
+            .local
+            .partitions()?
+            .into_par_iter()
+            .with_max_len(1)
+            .map(|batches| self.deal(batches, count, &spill_writer));
         let merged = |all: Vec<Bucket>, more: Vec<Bucket>| {
             Ok(all.into_iter().zip(more).map(|(bucket, more)| bucket.merge(more)).collect())
         };
@@ -114,13 +120,13 @@ impl Split<'_, '_> {
     }
 
     /// The last bucket is for the hash that is set apart.
-    fn deal(&self, batches: Batches, count: usize, spool: &Spool) -> Result<Vec<Bucket>> {
-        let (job, mut buckets) = (self.local.job, Vec::from_iter((0..=count).map(|_| Bucket::default())));
+    fn deal(&self, batches: Batches, count: usize, spill_writer: &SpillWriter) -> Result<Vec<Bucket>> {
+        let (fit_plan, mut buckets) = (self.local.fit_plan, Vec::from_iter((0..=count).map(|_| Bucket::default())));
         for arrays in batches {
             let arrays = arrays?;
             let (rows, mut hashes) = (Vec::from_iter(0..arrays[0].len() as u32), vec![0; arrays[0].len()]);
             let keys: Vec<ArrayRef> =
-                job.groupings[self.grouping].keys(&arrays).iter().map(comparable_key).collect::<Result<_>>()?;
+                fit_plan.groupings[self.grouping].keys(&arrays).iter().map(comparable_key).collect::<Result<_>>()?;
             create_hashes(&keys, &RandomState::with_seed(0x6275_636b_6574), &mut hashes)?;
             let bucket_of = |&hash: &u64| {
                 let own_bits = hash.rotate_left(7 * self.depth).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
@@ -131,48 +137,49 @@ impl Split<'_, '_> {
             for (number, bucket) in buckets.iter_mut().enumerate() {
                 let own = UInt32Array::from(starts.of(number as u32, &sorted).to_vec());
                 own.values().iter().for_each(|&row| bucket.vote(hashes[row as usize], 1));
-                let part = |(place, array): (usize, &ArrayRef)| match job.uses(self.grouping, place) {
+                let part = |(index, array): (usize, &ArrayRef)| match fit_plan.uses(self.grouping, index) {
                     true => Ok(take(array, &own, None)?),
                     false => Ok(Arc::new(NullArray::new(own.len())) as ArrayRef),
                 };
                 if !own.is_empty() {
                     bucket.waiting.push(arrays.iter().enumerate().map(part).collect::<Result<_>>()?);
                 }
-                if bucket.waiting.iter().map(|arrays| arrays[0].len()).sum::<usize>() >= ROWS_A_WRITE
+                if bucket.waiting.iter().map(|arrays| arrays[0].len()).sum::<usize>() >= ROWS_PER_WRITE
                     || bucket.waiting.len() > 256
                 {
-                    bucket.write(spool)?;
+                    bucket.write(spill_writer)?;
                 }
             }
         }
-        buckets.iter_mut().try_for_each(|bucket| bucket.write(spool))?;
+        buckets.iter_mut().try_for_each(|bucket| bucket.write(spill_writer))?;
         Ok(buckets)
     }
 
     /// `None` if it needs more than `most` bytes.
-    fn in_memory(&self, bucket: &Bucket, most: usize) -> Result<Option<Share>> {
-        let Local { job, room, .. } = self.local;
-        let (mut gatherer, reservation) = (job.gatherer_of(Some(self.grouping))?, room.reservation.new_empty());
+    fn in_memory(&self, bucket: &Bucket, most: usize) -> Result<Option<PartialFitState>> {
+        let Local { fit_plan, room, .. } = self.local;
+        let (mut accumulator, reservation) =
+            (fit_plan.accumulator_of(Some(self.grouping))?, room.reservation.new_empty());
         for arrays in bucket.read(1).into_iter().flatten() {
-            room.stop.check()?;
-            gatherer.add(&arrays?)?;
-            let size = gatherer.size(false);
-            if (size > most || reservation.try_resize(size).is_err()) && size > LEAST_BYTES {
+            room.cancellation.check()?;
+            accumulator.add(&arrays?)?;
+            let size = accumulator.size(false);
+            if (size > most || reservation.try_resize(size).is_err()) && size > MIN_BYTES {
                 return Ok(None);
             }
         }
-        let share = job.share_of(gatherer, self.grouping, self.chosen, room.stop)?;
+        let share = fit_plan.share_of(accumulator, self.grouping, self.chosen, room.cancellation)?;
         drop(reservation);
-        room.reservation.try_grow(share.size()).or_else(|_| job.refuse_for_groups()).map(|()| Some(share))
+        room.reservation.try_grow(share.size()).or_else(|_| fit_plan.refuse_for_groups()).map(|()| Some(share))
     }
 
-    fn in_parts(&self, bucket: &Bucket) -> Result<Vec<Share>> {
+    fn in_parts(&self, bucket: &Bucket) -> Result<Vec<PartialFitState>> {
         let read = || Ok(bucket.read(rayon::current_num_threads()));
         let room = self.local.room;
         let local = Local { read: &read, rows: Some(bucket.rows), ..self.local };
         let (leader, lead) = bucket.leader;
         if lead < bucket.rows {
-            return Split {
+            return HashPartitioner {
                 local,
                 depth: self.depth + 1,
                 apart: Some(leader),
@@ -184,10 +191,10 @@ impl Split<'_, '_> {
         let (rows, first) = &bucket.written[0];
         let first: Vec<ArrayRef> = first.iter().map(|kept| Ok(kept.load(*rows)?.slice(0, 1))).collect::<Result<_>>()?;
         let keys: Vec<ArrayRef> =
-            local.job.groupings[self.grouping].keys(&first).iter().map(comparable_key).collect::<Result<_>>()?;
-        let mut share = Share { keys: to_bytes(&keys)?.into(), ..Share::default() };
-        univariate::fit(local.job, Some(self.grouping), &local, room, &mut share)?;
-        multivariate::fit(local.job, Some(self.grouping), self.chosen, &local, room, &mut share)?;
+            local.fit_plan.groupings[self.grouping].keys(&first).iter().map(comparable_key).collect::<Result<_>>()?;
+        let mut share = PartialFitState { keys: to_bytes(&keys)?.into(), ..PartialFitState::default() };
+        univariate::fit(local.fit_plan, Some(self.grouping), &local, room, &mut share)?;
+        multivariate::fit(local.fit_plan, Some(self.grouping), self.chosen, &local, room, &mut share)?;
         Ok(vec![share])
     }
 }

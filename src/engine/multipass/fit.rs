@@ -4,22 +4,22 @@ use datafusion::common::Result;
 use rayon::prelude::*;
 
 use super::local::{Batches, Local};
-use super::pass::{Pass, Passes, Room};
-use super::state::{Record, Share};
+use super::pass::{MemoryBudget, Pass, Passes};
+use super::state::{FitState, PartialFitState};
 use super::wire::decoded;
 use super::{buckets, multivariate, univariate};
 use crate::engine::fit_plan::ids::GroupingId;
-use crate::engine::fit_plan::plan::Job;
+use crate::engine::fit_plan::plan::FitPlan;
 
-impl Job {
-    pub fn fit_afar(&self, passes: &dyn Passes, room: &Room) -> Result<Record> {
+impl FitPlan {
+    pub fn fit_multipass(&self, passes: &dyn Passes, room: &MemoryBudget) -> Result<FitState> {
         // The columns that detectors use can follow from rules' fits.
-        let mut whole = Share::default();
+        let mut whole = PartialFitState::default();
         univariate::fit(self, None, passes, room, &mut whole)?;
         let chosen = self.chosen_by(&whole)?;
         multivariate::fit(self, None, &chosen, passes, room, &mut whole)?;
         let groups = GroupingId::enumerate(&self.groupings).map(|(grouping, _)| passes.by_group(grouping, &chosen));
-        Ok(Record { whole, groups: groups.collect::<Result<_>>()? })
+        Ok(FitState { whole, groups: groups.collect::<Result<_>>()? })
     }
 }
 
@@ -30,13 +30,15 @@ impl Passes for Local<'_> {
 
     fn fold(&self, pass: &[u8]) -> Result<Vec<Vec<u8>>> {
         let answer = |batches: Batches| match decoded(pass)? {
-            Pass::Piles(steps) => univariate::answer(self.job, steps, batches),
-            Pass::Sheet(inquiry) => multivariate::answer(self.job, &inquiry, batches, self.room.stop),
+            Pass::Rules(steps) => univariate::answer(self.fit_plan, steps, batches),
+            Pass::Detectors(pass_request) => {
+                multivariate::answer(self.fit_plan, &pass_request, batches, self.room.cancellation)
+            }
         };
         self.partitions()?.into_par_iter().with_max_len(1).map(answer).collect()
     }
 
-    fn by_group(&self, grouping: GroupingId, chosen: &[Vec<usize>]) -> Result<Vec<Share>> {
-        buckets::Split { local: *self, grouping, chosen, depth: 0, apart: None }.fit()
+    fn by_group(&self, grouping: GroupingId, chosen: &[Vec<usize>]) -> Result<Vec<PartialFitState>> {
+        buckets::HashPartitioner { local: *self, grouping, chosen, depth: 0, apart: None }.fit()
     }
 }

@@ -4,33 +4,33 @@ use std::cell::RefCell;
 
 use arrow::array::ArrayRef;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::numeric::moments::Moments;
-use datafusion_outliers_kernels::numeric::scalar::Span;
-use datafusion_outliers_kernels::numeric::sum::Total;
-use datafusion_outliers_kernels::sampling::hash_sample::{Search, rows_at};
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts, run_passes};
-use datafusion_outliers_kernels::stats::passes::{Step, Steps, bytes_of_steps};
+use datafusion_outliers_kernels::numeric::scalar::Bounds;
+use datafusion_outliers_kernels::numeric::sum::CompensatedSum;
+use datafusion_outliers_kernels::sampling::hash_sample::{HashSample, rows_at};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult, run_passes};
+use datafusion_outliers_kernels::stats::passes::{PassDriver, PassState, bytes_of_passes};
 use datafusion_outliers_kernels::stats::profile::Profile;
 use serde::{Deserialize, Serialize};
 
-use super::pass::{Pass, Passes, Room};
-use super::state::Share;
+use super::pass::{MemoryBudget, Pass, Passes};
+use super::state::PartialFitState;
 use super::wire::{decoded, encoded, unreadable};
 use crate::engine::fit_plan::ids::{DetectorInputId, GroupingId};
-use crate::engine::fit_plan::plan::Job;
-use crate::engine::multivariate::features::Positions;
+use crate::engine::fit_plan::plan::FitPlan;
+use crate::engine::multivariate::features::RawFeatures;
 use crate::engine::multivariate::fit::fit_models;
 use crate::engine::multivariate::prepare::{ColumnExtent, Prepared, RawColumns, prepare};
 use crate::engine::multivariate::transform::{Detection, fill_missing};
 use crate::methods::decode_row_function;
-use crate::methods::multivariate::dataset::{Population, Portable, RowFunction, ScoreQuestion};
+use crate::methods::multivariate::dataset::{Dataset, Portable, RowFunction, ScoreQuestion};
 
 /// How a batch becomes points.
 #[derive(Clone, Serialize, Deserialize)]
-struct View {
-    sheet: DetectorInputId,
+struct Preprocessing {
+    detector_input: DetectorInputId,
     chosen: Vec<usize>,
     /// Without any, cells stay in their columns' steps.
     origins: Option<Vec<f64>>,
@@ -39,21 +39,26 @@ struct View {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Inquiry {
+enum PassRequest {
     /// How many rows there are, and a step for some columns' present cells.
-    Columns(u64, Vec<(usize, Step<f64>)>),
-    Rows(Search),
-    Sums(Vec<Total>),
-    Scores(Step<f64>),
+    Columns(u64, Vec<(usize, PassState<f64>)>),
+    Rows(HashSample),
+    Sums(Vec<CompensatedSum>),
+    Scores(PassState<f64>),
 }
 
-fn add_to(sums: &mut Vec<Total>, more: Vec<Total>) {
-    sums.resize(sums.len().max(more.len()), Total::default());
+fn add_to(sums: &mut Vec<CompensatedSum>, more: Vec<CompensatedSum>) {
+    sums.resize(sums.len().max(more.len()), CompensatedSum::default());
     sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = *sum + more);
 }
 
-impl Inquiry {
-    fn add(&mut self, mut points: Points, function: Option<&dyn RowFunction>, stop: &Stop) -> Result<(), Stopped> {
+impl PassRequest {
+    fn add(
+        &mut self,
+        mut points: FeatureMatrix,
+        function: Option<&dyn RowFunction>,
+        cancellation: &CancellationToken,
+    ) -> Result<(), Cancelled> {
         match (self, function) {
             (Self::Columns(rows, steps), _) => {
                 *rows += points.len() as u64;
@@ -64,10 +69,10 @@ impl Inquiry {
             }
             (Self::Rows(search), _) => search.add(&points),
             (_, None) => {}
-            (Self::Sums(sums), Some(function)) => add_to(sums, function.sums(&points, stop)?),
-            (Self::Scores(step), Some(function)) => {
-                step.add(&function.scores(&points, stop)?.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>())
-            }
+            (Self::Sums(sums), Some(function)) => add_to(sums, function.sums(&points, cancellation)?),
+            (Self::Scores(step), Some(function)) => step.add(
+                &function.scores(&points, cancellation)?.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>(),
+            ),
         }
         Ok(())
     }
@@ -89,21 +94,22 @@ impl Inquiry {
 
 /// One partition's answer.
 pub fn answer(
-    job: &Job,
+    fit_plan: &FitPlan,
     request: &[u8],
     batches: impl Iterator<Item = Result<Vec<ArrayRef>>>,
-    stop: &Stop,
+    cancellation: &CancellationToken,
 ) -> Result<Vec<u8>> {
-    let (view, function, mut inquiry): (View, Option<&[u8]>, Inquiry) =
+    let (view, function, mut pass_request): (Preprocessing, Option<&[u8]>, PassRequest) =
         postcard::from_bytes(request).map_err(unreadable)?;
     let function =
         function.map(|bytes| decode_row_function(bytes).ok_or_else(|| unreadable("no such function"))).transpose()?;
-    let source = &job.sheets.get(view.sheet.0).ok_or_else(|| unreadable("no such columns"))?.source;
-    let columns = job.specs_of(view.sheet, &view.chosen).swap_remove(0).columns;
+    let source =
+        &fit_plan.detector_inputs.get(view.detector_input.0).ok_or_else(|| unreadable("no such columns"))?.source;
+    let columns = fit_plan.specs_of(view.detector_input, &view.chosen).swap_remove(0).columns;
     for arrays in batches {
         let arrays = arrays?;
-        let all = Positions::read(&columns, arrays[0].len(), |place| {
-            std::iter::once(&arrays[source.columns[view.chosen[place]]])
+        let all = RawFeatures::read(&columns, arrays[0].len(), |index| {
+            std::iter::once(&arrays[source.columns[view.chosen[index]]])
         })?;
         let mut rows = all.usable_rows();
         if let Some(filter) = source.filter(&arrays)? {
@@ -112,37 +118,42 @@ pub fn answer(
         let positions = if rows.len() == all.steps.len() { all } else { all.select(&rows) };
         let mut points = if let Some(origins) = &view.origins { positions.measured(origins) } else { positions.steps };
         fill_missing(&mut points, &view.fills);
-        inquiry.add(points, function.as_deref(), stop)?;
+        pass_request.add(points, function.as_deref(), cancellation)?;
     }
-    encoded(&inquiry)
+    encoded(&pass_request)
 }
 
 /// Adds the models of the sheets of `grouping`, as if all rows were one group.
 pub fn fit(
-    job: &Job,
+    fit_plan: &FitPlan,
     grouping: Option<GroupingId>,
     chosen: &[Vec<usize>],
     passes: &dyn Passes,
-    room: &Room,
-    share: &mut Share,
+    room: &MemoryBudget,
+    share: &mut PartialFitState,
 ) -> Result<()> {
-    for (sheet, chosen) in DetectorInputId::enumerate(chosen)
-        .filter(|(sheet, chosen)| job.sheets[*sheet].source.grouping == grouping && !chosen.is_empty())
-    {
-        let (specs, reservation) = (job.specs_of(sheet, chosen), room.reservation.new_empty());
-        let a_column = bytes_of_steps(passes.rows().unwrap_or(0), size_of::<f64>());
+    for (detector_input, chosen) in DetectorInputId::enumerate(chosen).filter(|(detector_input, chosen)| {
+        fit_plan.detector_inputs[*detector_input].source.grouping == grouping && !chosen.is_empty()
+    }) {
+        let (specs, reservation) = (fit_plan.specs_of(detector_input, chosen), room.reservation.new_empty());
+        let a_column = bytes_of_passes(passes.rows().unwrap_or(0), size_of::<f64>());
         let together = (room.bytes / a_column.max(1)).clamp(1, chosen.len());
         if reservation.try_grow(together * a_column).is_err() && together * a_column > 1 << 22 {
-            return job.refuse_for_memory(together * a_column);
+            return fit_plan.refuse_for_memory(together * a_column);
         }
-        let view = View { sheet, chosen: chosen.clone(), origins: None, fills: vec![f64::NAN; chosen.len()] };
-        let mut rows = Afar {
+        let view = Preprocessing {
+            detector_input,
+            chosen: chosen.clone(),
+            origins: None,
+            fills: vec![f64::NAN; chosen.len()],
+        };
+        let mut rows = MultiPassDataset {
             passes,
             view,
             together,
             count: 0,
             profiles: Vec::new(),
-            stop: room.stop,
+            cancellation: room.cancellation,
             scores: RefCell::default(),
             error: RefCell::default(),
         };
@@ -157,37 +168,38 @@ pub fn fit(
             Detection::into_stored(Detection {
                 spec,
                 models: vec![model.map(|(model, _)| model)],
-                known_scores: Vec::new(),
+                training_scores: Vec::new(),
             })
         };
-        share.models.push((sheet, specs.into_iter().zip(models).map(stored).collect::<Result<_>>()?));
+        share.models.push((detector_input, specs.into_iter().zip(models).map(stored).collect::<Result<_>>()?));
     }
     Ok(())
 }
 
-struct Afar<'a> {
+struct MultiPassDataset<'a> {
     passes: &'a dyn Passes,
-    view: View,
+    view: Preprocessing,
     /// How many columns' steps share a pass.
     together: usize,
     count: u64,
     profiles: Vec<Profile>,
-    stop: &'a Stop,
-    scores: RefCell<Option<(Vec<u8>, Steps<f64>)>>,
+    cancellation: &'a CancellationToken,
+    scores: RefCell<Option<(Vec<u8>, PassDriver<f64>)>>,
     /// Why a detector was stopped.
     error: RefCell<Option<DataFusionError>>,
 }
 
-impl Afar<'_> {
-    fn inquire(&self, inquiry: Inquiry, function: Option<&[u8]>) -> Result<Inquiry> {
-        let answers = self.passes.fold(&encoded(&Pass::Sheet(encoded(&(&self.view, function, inquiry))?.into()))?)?;
-        let answers: Vec<Inquiry> = answers.into_iter().map(|answer| decoded(&answer)).collect::<Result<_>>()?;
-        answers.into_iter().reduce(Inquiry::merge).ok_or_else(|| unreadable("no partition answered"))
+impl MultiPassDataset<'_> {
+    fn send(&self, pass_request: PassRequest, function: Option<&[u8]>) -> Result<PassRequest> {
+        let answers =
+            self.passes.fold(&encoded(&Pass::Detectors(encoded(&(&self.view, function, pass_request))?.into()))?)?;
+        let answers: Vec<PassRequest> = answers.into_iter().map(|answer| decoded(&answer)).collect::<Result<_>>()?;
+        answers.into_iter().reduce(PassRequest::merge).ok_or_else(|| unreadable("no partition answered"))
     }
 
     /// Also counts the rows.
     fn extents(&mut self) -> Result<Vec<ColumnExtent>> {
-        let all = self.compute(&vec![true; self.view.chosen.len()], |facts| facts.moments(Span::ALL))?;
+        let all = self.compute(&vec![true; self.view.chosen.len()], |stats| stats.moments(Bounds::ALL))?;
         let extent = |present: Moments| ColumnExtent {
             has_missing: present.count < self.count,
             has_huge_values: present.count > 0
@@ -196,15 +208,15 @@ impl Afar<'_> {
         Ok(all.into_iter().flatten().map(extent).collect())
     }
 
-    fn noted<T>(&self, outcome: Result<T>) -> Result<T, Stopped> {
+    fn noted<T>(&self, outcome: Result<T>) -> Result<T, Cancelled> {
         outcome.map_err(|error| {
             self.error.replace(Some(error));
-            Stopped
+            Cancelled
         })
     }
 }
 
-impl Population for Afar<'_> {
+impl Dataset for MultiPassDataset<'_> {
     fn count(&self) -> usize {
         self.count as usize
     }
@@ -213,13 +225,13 @@ impl Population for Afar<'_> {
         &self.profiles
     }
 
-    fn stop(&self) -> &Stop {
-        self.stop
+    fn cancellation(&self) -> &CancellationToken {
+        self.cancellation
     }
 
-    fn at(&self, places: &[usize]) -> Result<Points, Stopped> {
-        let pass = |search| match self.inquire(Inquiry::Rows(search), None)? {
-            Inquiry::Rows(search) => Ok(search),
+    fn at(&self, places: &[usize]) -> Result<FeatureMatrix, Cancelled> {
+        let pass = |search| match self.send(PassRequest::Rows(search), None)? {
+            PassRequest::Rows(search) => Ok(search),
             _ => Err(unreadable("another answer")),
         };
         let found = rows_at(places, self.count, self.profiles.len(), pass);
@@ -228,24 +240,25 @@ impl Population for Afar<'_> {
         )
     }
 
-    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Stopped> {
+    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Cancelled> {
         let function = self.noted(summand.to_bytes().map_err(unreadable))?;
-        match self.noted(self.inquire(Inquiry::Sums(Vec::new()), Some(&function)))? {
-            Inquiry::Sums(sums) => Ok(sums.into_iter().map(f64::from).collect()),
+        match self.noted(self.send(PassRequest::Sums(Vec::new()), Some(&function)))? {
+            PassRequest::Sums(sums) => Ok(sums.into_iter().map(f64::from).collect()),
             _ => self.noted(Err(unreadable("another answer"))),
         }
     }
 
-    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Stopped> {
-        self.scores.replace(Some((self.noted(probe.to_bytes().map_err(unreadable))?, Steps::new(true, true))));
+    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Cancelled> {
+        self.scores.replace(Some((self.noted(probe.to_bytes().map_err(unreadable))?, PassDriver::new(true, true))));
         Ok(Vec::new())
     }
 
-    fn about_scores(&self, _: &[f64], question: ScoreQuestion) -> Result<Span, Stopped> {
+    fn about_scores(&self, _: &[f64], question: ScoreQuestion) -> Result<Bounds, Cancelled> {
         let mut scores = self.scores.borrow_mut();
-        let (probe, steps) = scores.as_mut().ok_or(Stopped)?;
-        let pass = |mut pending: Vec<(usize, Step<f64>)>, steps: &mut [Steps<f64>]| {
-            let Inquiry::Scores(filled) = self.inquire(Inquiry::Scores(pending.swap_remove(0).1), Some(probe))? else {
+        let (probe, steps) = scores.as_mut().ok_or(Cancelled)?;
+        let pass = |mut pending: Vec<(usize, PassState<f64>)>, steps: &mut [PassDriver<f64>]| {
+            let PassRequest::Scores(filled) = self.send(PassRequest::Scores(pending.swap_remove(0).1), Some(probe))?
+            else {
                 return Err(unreadable("another answer"));
             };
             steps[0].take(filled);
@@ -255,27 +268,27 @@ impl Population for Afar<'_> {
     }
 }
 
-impl RawColumns for Afar<'_> {
+impl RawColumns for MultiPassDataset<'_> {
     type Error = DataFusionError;
 
     fn compute<R: Send>(
         &mut self,
         wanted: &[bool],
-        statistic: impl Fn(&mut dyn Facts) -> Asked<R> + Sync,
+        statistic: impl Fn(&mut dyn ColumnStats) -> StatResult<R> + Sync,
     ) -> Result<Vec<Option<R>>> {
         let mut results: Vec<Option<R>> = wanted.iter().map(|_| None).collect();
         for columns in Vec::from_iter((0..wanted.len()).filter(|&column| wanted[column])).chunks(self.together) {
-            let pass = |pending: Vec<(usize, Step<f64>)>, all: &mut [Steps<f64>]| {
+            let pass = |pending: Vec<(usize, PassState<f64>)>, all: &mut [PassDriver<f64>]| {
                 let (indices, steps): (Vec<usize>, _) =
                     pending.into_iter().map(|(index, step)| (index, (columns[index], step))).unzip();
-                let Inquiry::Columns(rows, filled) = self.inquire(Inquiry::Columns(0, steps), None)? else {
+                let PassRequest::Columns(rows, filled) = self.send(PassRequest::Columns(0, steps), None)? else {
                     return Err(unreadable("another answer"));
                 };
                 self.count = rows;
                 indices.into_iter().zip(filled).for_each(|(index, (_, step))| all[index].take(step));
                 Ok(())
             };
-            let mut all: Vec<Steps<f64>> = columns.iter().map(|_| Steps::new(true, true)).collect();
+            let mut all: Vec<PassDriver<f64>> = columns.iter().map(|_| PassDriver::new(true, true)).collect();
             let found = run_passes(&mut all, |_, steps| Ok(steps.attempt(&statistic)), pass)?;
             columns.iter().zip(found).for_each(|(&column, result)| results[column] = Some(result));
         }

@@ -2,20 +2,20 @@
 
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::cancel::CancellationToken;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::state::Share;
+use super::state::PartialFitState;
 use crate::engine::fit_plan::ids::{GroupingId, RuleInputId};
 
 /// A request to all partitions. It holds empty states, which each partition fills from its rows.
 #[derive(Serialize, Deserialize)]
 pub enum Pass {
     /// A state for each rule input that needs another pass.
-    Piles(Vec<(RuleInputId, ByteBuf)>),
+    Rules(Vec<(RuleInputId, ByteBuf)>),
     /// A state for one detector input.
-    Sheet(ByteBuf),
+    Detectors(ByteBuf),
 }
 
 pub trait Passes: Sync {
@@ -26,12 +26,12 @@ pub trait Passes: Sync {
     fn fold(&self, pass: &[u8]) -> Result<Vec<Vec<u8>>>;
 
     /// Fits each group of a grouping. `chosen` has the columns that each sheet uses.
-    fn by_group(&self, grouping: GroupingId, chosen: &[Vec<usize>]) -> Result<Vec<Share>>;
+    fn by_group(&self, grouping: GroupingId, chosen: &[Vec<usize>]) -> Result<Vec<PartialFitState>>;
 }
 
 /// What a fit may use.
-pub struct Room<'a> {
+pub struct MemoryBudget<'a> {
     pub bytes: usize,
     pub reservation: &'a MemoryReservation,
-    pub stop: &'a Stop,
+    pub cancellation: &'a CancellationToken,
 }

@@ -4,36 +4,36 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
 use datafusion::common::Result;
-use datafusion_outliers_kernels::cancel::Stop;
-use datafusion_outliers_kernels::numeric::native::Value;
+use datafusion_outliers_kernels::cancel::CancellationToken;
+use datafusion_outliers_kernels::numeric::native::NativeNumeric;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::wire::{decoded, encoded, unreadable};
 use crate::common::spill::{from_bytes, to_bytes};
-use crate::common::types::{joined, with_lane};
-use crate::engine::fit_plan::accumulator::Gatherer;
-use crate::engine::fit_plan::fitted::Fitted;
+use crate::common::types::{downcast_native, joined};
+use crate::engine::fit_plan::accumulator::PartitionAccumulator;
+use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::fit_plan::ids::{DetectorInputId, GroupingId, RuleInputId};
-use crate::engine::fit_plan::plan::{Job, RuleInput};
+use crate::engine::fit_plan::plan::{FitPlan, RuleInput};
 use crate::engine::groups::{Groups, comparable_key};
 use crate::engine::multivariate;
 use crate::engine::multivariate::transform::{Detection, GroupModel};
 use crate::engine::univariate::accumulator::fit_groups;
-use crate::engine::univariate::group_params::{FittedColumn, Ledger, Outcome, Table};
-use crate::engine::univariate::request::{Request, Task};
+use crate::engine::univariate::group_params::{FittedColumn, GroupParams, GroupResult, GroupSink};
+use crate::engine::univariate::request::{ColumnFit, FitOutput};
 use crate::format::v2::DetectorGroup;
 
 #[derive(Serialize, Deserialize)]
-pub struct Record {
-    pub whole: Share,
+pub struct FitState {
+    pub whole: PartialFitState,
     /// For each grouping. No group is in two shares.
-    pub groups: Vec<Vec<Share>>,
+    pub groups: Vec<Vec<PartialFitState>>,
 }
 
 /// What was learned of the whole input, or of some groups.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Share {
+pub struct PartialFitState {
     pub keys: ByteBuf,
     /// For some piles, for each request, every group's outcome.
     pub outcomes: Vec<(RuleInputId, Vec<ByteBuf>)>,
@@ -41,25 +41,26 @@ pub struct Share {
     pub models: Vec<(DetectorInputId, Vec<Vec<Option<DetectorGroup>>>)>,
 }
 
-impl Share {
+impl PartialFitState {
     pub fn size(&self) -> usize {
         let outcomes = self.outcomes.iter().flat_map(|(_, requests)| requests).map(|outcomes| outcomes.len());
         let models = self.models.iter().flat_map(|(_, calls)| calls).flatten().flatten();
         self.keys.len() + outcomes.chain(models.map(|model| model.detector.len() + model.examples.len())).sum::<usize>()
     }
 
-    fn outcomes_of(&self, pile: RuleInputId, request: usize) -> Result<&[u8]> {
-        let found = self.outcomes.iter().find(|(own, _)| *own == pile).and_then(|(_, requests)| requests.get(request));
+    fn outcomes_of(&self, input_id: RuleInputId, request: usize) -> Result<&[u8]> {
+        let found =
+            self.outcomes.iter().find(|(own, _)| *own == input_id).and_then(|(_, requests)| requests.get(request));
         found.map(|bytes| bytes.as_slice()).ok_or_else(|| unreadable("a column is missing"))
     }
 }
 
 /// Outcomes as bytes, one after another.
 #[derive(Default)]
-struct Written(Vec<u8>);
+struct SerializedGroups(Vec<u8>);
 
-impl Ledger for Written {
-    fn add(&mut self, _: &Request, outcome: &Outcome) {
+impl GroupSink for SerializedGroups {
+    fn add(&mut self, _: &ColumnFit, outcome: &GroupResult) {
         self.0.extend(encoded(outcome).unwrap_or_else(|_| unreachable!("an outcome is numbers and text")));
     }
 
@@ -68,63 +69,62 @@ impl Ledger for Written {
     }
 }
 
-impl Job {
+impl FitPlan {
     /// For each sheet, the columns that it uses.
-    pub(super) fn chosen_by(&self, whole: &Share) -> Result<Vec<Vec<usize>>> {
+    pub(super) fn chosen_by(&self, whole: &PartialFitState) -> Result<Vec<Vec<usize>>> {
         let mut chosen: Vec<Vec<usize>> =
-            self.sheets.iter().map(|input| (0..input.source.columns.len()).collect()).collect();
-        for (sheet, call) in self.calls.iter().filter_map(|call| Some((call.sheet?, call))) {
+            self.detector_inputs.iter().map(|input| (0..input.source.columns.len()).collect()).collect();
+        for (detector_input, call) in self.calls.iter().filter_map(|call| Some((call.detector_input?, call))) {
             for (&(input, index), (_, request)) in call.requests.iter().zip(self.requests_of(call)) {
-                if request.task == Task::Choose
-                    && matches!(decoded(whole.outcomes_of(input, index)?)?, Outcome::RuledOut(Some(_)))
+                if request.task == FitOutput::Choose
+                    && matches!(decoded(whole.outcomes_of(input, index)?)?, GroupResult::RuledOut(Some(_)))
                 {
-                    chosen[sheet].retain(|&column| column != request.column_index);
+                    chosen[detector_input].retain(|&column| column != request.column_index);
                 }
             }
         }
         Ok(chosen)
     }
 
-    /// Fits the groups that `gatherer` has, which are whole.
+    /// Fits the groups that `accumulator` has, which are whole.
     pub(super) fn share_of(
         &self,
-        gatherer: Gatherer,
+        accumulator: PartitionAccumulator,
         grouping: GroupingId,
         chosen: &[Vec<usize>],
-        stop: &Stop,
-    ) -> Result<Share> {
-        let Gatherer { mut numberings, piles, sheets, .. } = gatherer;
-        let groups = Groups::merge(&self.groupings[grouping].types, vec![numberings.swap_remove(grouping.0)])?;
-        let mut share = Share {
+        cancellation: &CancellationToken,
+    ) -> Result<PartialFitState> {
+        let PartitionAccumulator { mut interners, rule_inputs, detector_inputs, .. } = accumulator;
+        let groups = Groups::merge(&self.groupings[grouping].types, vec![interners.swap_remove(grouping.0)])?;
+        let mut share = PartialFitState {
             keys: to_bytes(&groups.keys.iter().map(comparable_key).collect::<Result<Vec<_>>>()?)?.into(),
-            ..Share::default()
+            ..PartialFitState::default()
         };
-        for (place, pile) in
-            RuleInputId::enumerate(piles).filter(|(place, _)| self.piles[*place].source.grouping == Some(grouping))
+        for (index, input_id) in RuleInputId::enumerate(rule_inputs)
+            .filter(|(index, _)| self.rule_inputs[*index].source.grouping == Some(grouping))
         {
-            let RuleInput { intake, requests, .. } = &self.piles[place];
-            let written =
-                with_lane!(intake.column.lane, T => fit_groups::<T, Written>(vec![pile], &groups, requests, stop))?;
-            share.outcomes.push((place, written.into_iter().map(|written| written.0.into()).collect()));
+            let RuleInput { collect_spec, requests, .. } = &self.rule_inputs[index];
+            let written = downcast_native!(collect_spec.column.native_type, T => fit_groups::<T, SerializedGroups>(vec![input_id], &groups, requests, cancellation))?;
+            share.outcomes.push((index, written.into_iter().map(|written| written.0.into()).collect()));
         }
-        for (place, sheet) in DetectorInputId::enumerate(sheets) {
-            if self.sheets[place].source.grouping == Some(grouping) && !chosen[place].is_empty() {
+        for (index, detector_input) in DetectorInputId::enumerate(detector_inputs) {
+            if self.detector_inputs[index].source.grouping == Some(grouping) && !chosen[index].is_empty() {
                 let detections = multivariate::fit::fit(
-                    vec![sheet],
-                    &chosen[place],
+                    vec![detector_input],
+                    &chosen[index],
                     Some(&groups),
-                    &self.specs_of(place, &chosen[place]),
+                    &self.specs_of(index, &chosen[index]),
                     false,
-                    stop,
+                    cancellation,
                 )?;
-                share.models.push((place, detections.into_iter().map(Detection::into_stored).collect::<Result<_>>()?));
+                share.models.push((index, detections.into_iter().map(Detection::into_stored).collect::<Result<_>>()?));
             }
         }
         Ok(share)
     }
 
     /// The result can be applied to any rows.
-    pub fn fitted_from(self: &Arc<Self>, record: &Record) -> Result<Fitted> {
+    pub fn fitted_from(self: &Arc<Self>, record: &FitState) -> Result<FittedPlan> {
         let shares_of = |grouping: Option<GroupingId>| {
             grouping.map_or(std::slice::from_ref(&record.whole), |grouping| &record.groups[grouping])
         };
@@ -132,9 +132,9 @@ impl Job {
         for (keys, shares) in self.groupings.iter().zip(&record.groups) {
             let parts: Vec<Vec<ArrayRef>> =
                 shares.iter().map(|share| from_bytes(share.keys.to_vec())).collect::<Result<_>>()?;
-            let key = |(place, data_type): (usize, &_)| match &parts
+            let key = |(index, data_type): (usize, &_)| match &parts
                 .iter()
-                .map(|keys| Arc::clone(&keys[place]))
+                .map(|keys| Arc::clone(&keys[index]))
                 .collect::<Vec<_>>()[..]
             {
                 [] => comparable_key(&new_empty_array(data_type)),
@@ -144,41 +144,41 @@ impl Job {
             groups.push(Groups { count: keys[0].len(), keys, of_partition: Vec::new() });
         }
         let mut finished = Vec::new();
-        for (pile, RuleInput { source, intake, requests }) in RuleInputId::enumerate(&self.piles) {
-            let read = |(slot, request): (usize, &Request)| {
-                let outcomes = shares_of(source.grouping).iter().map(|share| share.outcomes_of(pile, slot));
-                with_lane!(intake.column.lane, T => read_table::<T>(request, outcomes))
+        for (input_id, RuleInput { source, collect_spec, requests }) in RuleInputId::enumerate(&self.rule_inputs) {
+            let read = |(slot, request): (usize, &ColumnFit)| {
+                let outcomes = shares_of(source.grouping).iter().map(|share| share.outcomes_of(input_id, slot));
+                downcast_native!(collect_spec.column.native_type, T => read_table::<T>(request, outcomes))
             };
             finished.push(requests.iter().enumerate().map(read).collect::<Result<_>>()?);
         }
-        let detections = |sheet: DetectorInputId, chosen: &[usize], _: &[Groups]| {
-            let shares = shares_of(self.sheets[sheet].source.grouping);
+        let detections = |detector_input: DetectorInputId, chosen: &[usize], _: &[Groups]| {
+            let shares = shares_of(self.detector_inputs[detector_input].source.grouping);
             let detection = |(call, spec)| {
-                let of_sheet = shares.iter().flat_map(|share| &share.models).filter(|(own, _)| *own == sheet);
-                let stored = of_sheet.flat_map(|(_, calls)| calls.get(call)).flatten();
+                let of_input = shares.iter().flat_map(|share| &share.models).filter(|(own, _)| *own == detector_input);
+                let stored = of_input.flat_map(|(_, calls)| calls.get(call)).flatten();
                 let model = |stored: &DetectorGroup| {
                     GroupModel::from_stored(stored, &spec).ok_or_else(|| unreadable("a model is damaged"))
                 };
                 let models = stored
                     .map(|stored: &Option<DetectorGroup>| stored.as_ref().map(model).transpose())
                     .collect::<Result<_>>()?;
-                Ok(Detection { spec, models, known_scores: Vec::new() })
+                Ok(Detection { spec, models, training_scores: Vec::new() })
             };
-            self.specs_of(sheet, chosen).into_iter().enumerate().map(detection).collect()
+            self.specs_of(detector_input, chosen).into_iter().enumerate().map(detection).collect()
         };
-        self.assembled(groups, finished, detections, &[], &Stop::default())
+        self.build_transforms(groups, finished, detections, &[], &CancellationToken::default())
     }
 }
 
-fn read_table<'a, T: Value>(
-    request: &Request,
+fn read_table<'a, T: NativeNumeric>(
+    request: &ColumnFit,
     outcomes: impl Iterator<Item = Result<&'a [u8]>>,
 ) -> Result<FittedColumn> {
-    let mut table = Table::<T>::default();
+    let mut table = GroupParams::<T>::default();
     for bytes in outcomes {
         let mut rest = bytes?;
         while !rest.is_empty() {
-            let outcome: Outcome;
+            let outcome: GroupResult;
             (outcome, rest) = postcard::take_from_bytes(rest).map_err(unreadable)?;
             table.add(request, &outcome);
         }

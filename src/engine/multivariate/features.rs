@@ -3,50 +3,51 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::Result;
-use datafusion_outliers_kernels::features::{FARTHEST, PARALLEL_VALUES, Points};
-use datafusion_outliers_kernels::numeric::native::Value;
-use datafusion_outliers_kernels::numeric::scalar::{Real, Rounding};
+use datafusion_outliers_kernels::features::{FARTHEST, FeatureMatrix, PARALLEL_VALUES};
+use datafusion_outliers_kernels::numeric::native::NativeNumeric;
+use datafusion_outliers_kernels::numeric::scalar::{Rounding, Scalar};
 use datafusion_outliers_kernels::numeric::scan::any;
 use datafusion_outliers_kernels::simd::vectorised;
 use rayon::prelude::*;
 
-use crate::common::types::{ColumnType, with_lane};
+use crate::common::types::{ColumnType, downcast_native};
 use crate::engine::spec::Column;
 use crate::methods::univariate::statistics::Unit;
 
 /// From here on, doubles skip whole numbers.
-pub const COARSE: f64 = (1u64 << 53) as f64;
+pub const MAX_EXACT_F64: f64 = (1u64 << 53) as f64;
 
 /// Some rows' cells, with nothing lost. NaN stands for a missing one.
-pub struct Positions {
+pub struct RawFeatures {
     /// In each column's steps, rounded to doubles.
-    pub steps: Points,
+    pub steps: FeatureMatrix,
     /// What that rounding left out. Empty for a column where it left out nothing.
-    rests: Vec<Vec<f64>>,
-    steps_a_unit: Vec<f64>,
+    residuals: Vec<Vec<f64>>,
+    scale_factor: Vec<f64>,
 }
 
-impl Positions {
+impl RawFeatures {
     /// `arrays(column)` gives a column's `count` rows, in pieces.
     pub fn read<'a, A: Iterator<Item = &'a ArrayRef>>(
         columns: &[Column],
         count: usize,
         arrays: impl Fn(usize) -> A + Sync,
     ) -> Result<Self> {
-        let read = |(place, column): (usize, &Column)| {
-            let (mut steps, mut rests) = (Vec::with_capacity(count), Vec::new());
-            for array in arrays(place) {
-                with_lane!(column.kind.lane, T => append::<T>(&column.kind, array, &mut steps, &mut rests))?;
+        let read = |(index, column): (usize, &Column)| {
+            let (mut steps, mut residuals) = (Vec::with_capacity(count), Vec::new());
+            for array in arrays(index) {
+                downcast_native!(column.kind.native_type, T => append::<T>(&column.kind, array, &mut steps, &mut residuals))?;
             }
-            rests.resize(if rests.is_empty() { 0 } else { count }, 0.0);
-            Ok((steps, rests))
+            residuals.resize(if residuals.is_empty() { 0 } else { count }, 0.0);
+            Ok((steps, residuals))
         };
         let together = (PARALLEL_VALUES / count.max(1)).max(1);
-        let (steps, rests) = columns.par_iter().with_min_len(together).enumerate().map(read).collect::<Result<_>>()?;
+        let (steps, residuals) =
+            columns.par_iter().with_min_len(together).enumerate().map(read).collect::<Result<_>>()?;
         Ok(Self {
-            steps: Points { columns: steps },
-            rests,
-            steps_a_unit: columns.iter().map(|column| column.kind.steps_a_unit()).collect(),
+            steps: FeatureMatrix { columns: steps },
+            residuals,
+            scale_factor: columns.iter().map(|column| column.kind.scale_factor()).collect(),
         })
     }
 
@@ -69,31 +70,32 @@ impl Positions {
     }
 
     pub fn select(&self, rows: &[u32]) -> Self {
-        let of_rows = |rests: &Vec<f64>| rows.iter().filter_map(|&row| rests.get(row as usize)).copied().collect();
+        let of_rows =
+            |residuals: &Vec<f64>| rows.iter().filter_map(|&row| residuals.get(row as usize)).copied().collect();
         Self {
             steps: self.steps.select(rows),
-            rests: self.rests.iter().map(of_rows).collect(),
-            steps_a_unit: self.steps_a_unit.clone(),
+            residuals: self.residuals.iter().map(of_rows).collect(),
+            scale_factor: self.scale_factor.clone(),
         }
     }
 
     /// Each cell's distance from its column's origin, in the column's unit.
-    pub fn measured(mut self, origins: &[f64]) -> Points {
+    pub fn measured(mut self, origins: &[f64]) -> FeatureMatrix {
         self.measure_from(origins);
         self.steps
     }
 
     /// Does the same in place.
     pub fn measure_from(&mut self, origins: &[f64]) {
-        for (((values, rests), &steps_a_unit), origin) in
-            self.steps.columns.iter_mut().zip(&self.rests).zip(&self.steps_a_unit).zip(origins)
+        for (((values, residuals), &scale_factor), origin) in
+            self.steps.columns.iter_mut().zip(&self.residuals).zip(&self.scale_factor).zip(origins)
         {
-            if *origin != 0.0 || steps_a_unit != 1.0 || !rests.is_empty() {
-                let rests = rests.iter().chain(std::iter::repeat(&0.0));
+            if *origin != 0.0 || scale_factor != 1.0 || !residuals.is_empty() {
+                let residuals = residuals.iter().chain(std::iter::repeat(&0.0));
                 values
                     .iter_mut()
-                    .zip(rests)
-                    .for_each(|(value, rest)| *value = held((*value - origin * steps_a_unit + rest) / steps_a_unit));
+                    .zip(residuals)
+                    .for_each(|(value, rest)| *value = held((*value - origin * scale_factor + rest) / scale_factor));
             }
         }
     }
@@ -105,7 +107,12 @@ fn held(position: f64) -> f64 {
     position.clamp(-FARTHEST, FARTHEST) + 0.0
 }
 
-fn append<T: Value>(column: &ColumnType, array: &ArrayRef, steps: &mut Vec<f64>, rests: &mut Vec<f64>) -> Result<()> {
+fn append<T: NativeNumeric>(
+    column: &ColumnType,
+    array: &ArrayRef,
+    steps: &mut Vec<f64>,
+    residuals: &mut Vec<f64>,
+) -> Result<()> {
     let (first, cells) = (steps.len(), column.cells::<T>(array)?);
     steps.resize(first + cells.values.len(), 0.0);
     let (added, values) = (&mut steps[first..], &cells.values[..]);
@@ -119,9 +126,10 @@ fn append<T: Value>(column: &ColumnType, array: &ArrayRef, steps: &mut Vec<f64>,
         },
     );
     cells.nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| steps[first + row] = f64::NAN));
-    for (row, &step) in steps.iter().enumerate().skip(first).filter(|(_, step)| T::EXACT && step.abs() >= COARSE) {
-        rests.resize(row, 0.0);
-        rests.push((values[row - first].real() - Real::Float(step)).float());
+    for (row, &step) in steps.iter().enumerate().skip(first).filter(|(_, step)| T::EXACT && step.abs() >= MAX_EXACT_F64)
+    {
+        residuals.resize(row, 0.0);
+        residuals.push((values[row - first].real() - Scalar::Float(step)).float());
     }
     Ok(())
 }
@@ -143,15 +151,15 @@ impl ColumnType {
 
     /// Gives 0, or the `median` in the column's unit if it is too large for doubles to keep the differences.
     pub fn origin(&self, median: f64) -> f64 {
-        if median.abs() >= COARSE { median / self.steps_a_unit() } else { 0.0 }
+        if median.abs() >= MAX_EXACT_F64 { median / self.scale_factor() } else { 0.0 }
     }
 
-    fn steps_a_unit(&self) -> f64 {
+    fn scale_factor(&self) -> f64 {
         10f64.powi(self.places())
     }
 
-    /// The inverse of `Positions::measured`, as one value of the type that bounds have.
+    /// The inverse of `RawFeatures::measured`, as one value of the type that bounds have.
     pub fn at_position(&self, position: f64, origin: f64) -> Result<ArrayRef> {
-        self.measures(&[Some(Real::Float((origin + position) * self.steps_a_unit()))], Unit::Point, Rounding::Nearest)
+        self.measures(&[Some(Scalar::Float((origin + position) * self.scale_factor()))], Unit::Point, Rounding::Nearest)
     }
 }

@@ -1,9 +1,9 @@
 //! How a detector's columns are prepared for its fit, whether they are in memory or read in passes.
 
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use datafusion_outliers_kernels::stats::profile::Profile;
 
-use super::features::COARSE;
+use super::features::MAX_EXACT_F64;
 use crate::engine::spec::Column;
 
 /// What must be known of a column to tell which steps of the preparation it needs.
@@ -15,7 +15,7 @@ pub struct ColumnExtent {
 
 impl ColumnExtent {
     pub fn is_huge(value: f64) -> bool {
-        value.abs() >= COARSE
+        value.abs() >= MAX_EXACT_F64
     }
 }
 
@@ -27,7 +27,7 @@ pub trait RawColumns {
     fn compute<R: Send>(
         &mut self,
         wanted: &[bool],
-        statistic: impl Fn(&mut dyn Facts) -> Asked<R> + Sync,
+        statistic: impl Fn(&mut dyn ColumnStats) -> StatResult<R> + Sync,
     ) -> Result<Vec<Option<R>>, Self::Error>;
 
     /// From now on, values are distances from these origins, in their columns' units.
@@ -55,7 +55,7 @@ pub fn prepare<R: RawColumns>(
 ) -> Result<Prepared, R::Error> {
     let may_be_far = |(column, extent): (&Column, &ColumnExtent)| !column.kind.is_float() && extent.has_huge_values;
     let may_be_far: Vec<bool> = columns.iter().zip(extents).map(may_be_far).collect();
-    let medians = rows.compute(&may_be_far, |facts| Ok(facts.ranked(&[facts.count() / 2])?[0].float()))?;
+    let medians = rows.compute(&may_be_far, |stats| Ok(stats.ranked(&[stats.count() / 2])?[0].float()))?;
     let origins: Vec<f64> =
         columns.iter().zip(medians).map(|(column, median)| column.kind.origin(median.unwrap_or(0.0))).collect();
     rows.set_origins(&origins);
@@ -63,7 +63,7 @@ pub fn prepare<R: RawColumns>(
     let has_missing: Vec<bool> = extents.iter().map(|extent| extent.has_missing).collect();
     if has_missing.contains(&true) {
         let fills =
-            rows.compute(&has_missing, |facts| Ok(if facts.count() > 0 { facts.median()?.float() } else { 0.0 }))?;
+            rows.compute(&has_missing, |stats| Ok(if stats.count() > 0 { stats.median()?.float() } else { 0.0 }))?;
         rows.set_fills(&Vec::from_iter(fills.into_iter().map(Option::unwrap_or_default)));
     }
     let profiles = rows.compute(&vec![true; columns.len()], Profile::ask)?.into_iter().flatten().collect();

@@ -6,26 +6,26 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray};
 use arrow::buffer::ScalarBuffer;
 use datafusion::common::Result;
-use datafusion_outliers_kernels::cancel::Stopped;
-use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::cancel::Cancelled;
+use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::numeric::scan::bitmap;
 use rayon::prelude::*;
 
-use super::features::Positions;
+use super::features::RawFeatures;
 use crate::catalog::functions::Output;
 use crate::common::notices::Finding;
-use crate::engine::spec::Spec;
-use crate::engine::transform::column::{Apply, Rows, score_array, to_bits};
-use crate::engine::transform::reason::Shown;
+use crate::engine::spec::CallSpec;
+use crate::engine::transform::column::{Rows, Transform, score_array, to_bits};
+use crate::engine::transform::reason::ValueFormatter;
 use crate::methods::multivariate::detector::Detector;
-use crate::methods::multivariate::explain::Examples;
+use crate::methods::multivariate::explain::Explainer;
 
 pub struct Detection {
-    pub spec: Spec,
+    pub spec: CallSpec,
     /// `None` for a group with too few rows.
     pub models: Vec<Option<GroupModel>>,
     /// For each partition of the fit, its rows' scores, and NaN for the rows that it left out.
-    pub known_scores: Vec<ScalarBuffer<f64>>,
+    pub training_scores: Vec<ScalarBuffer<f64>>,
 }
 
 #[derive(Clone)]
@@ -37,19 +37,19 @@ pub struct GroupModel {
     /// `None` where the known scores say all that will be asked.
     pub detector: Option<Arc<dyn Detector>>,
     /// Only for reasons.
-    pub examples: Option<Arc<Examples>>,
-    pub cut: Cut,
+    pub examples: Option<Arc<Explainer>>,
+    pub cut: Threshold,
 }
 
 #[derive(Clone, Copy)]
-pub enum Cut {
+pub enum Threshold {
     Above(f64),
     AtLeast(f64),
     /// By the detector itself.
     Judged,
 }
 
-pub fn fill_missing(points: &mut Points, medians: &[f64]) {
+pub fn fill_missing(points: &mut FeatureMatrix, medians: &[f64]) {
     for (values, &median) in points.columns.iter_mut().zip(medians) {
         values.iter_mut().for_each(|value| *value = if value.is_nan() { median } else { *value });
     }
@@ -59,7 +59,7 @@ pub fn fill_missing(points: &mut Points, medians: &[f64]) {
 struct Work<'a> {
     detection: &'a Detection,
     rows: &'a Rows<'a>,
-    positions: OnceCell<Positions>,
+    positions: OnceCell<RawFeatures>,
 }
 
 impl Detection {
@@ -68,7 +68,7 @@ impl Detection {
     }
 }
 
-impl Apply for Detection {
+impl Transform for Detection {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         rows.count_findings(&self.spec.column_names(), |group| match self.models.get(group) {
             Some(Some(_)) => None,
@@ -79,9 +79,9 @@ impl Apply for Detection {
         if self.spec.function.output == Output::Cluster {
             let mut clusters = vec![None; rows.columns[0].len()];
 
-            for (row, cluster) in work
-                .by_model(work.positions()?.usable_rows(), |detector, points, _| detector.clusters(points, rows.stop))?
-            {
+            for (row, cluster) in work.by_model(work.positions()?.usable_rows(), |detector, points, _| {
+                detector.clusters(points, rows.cancellation)
+            })? {
                 clusters[row] = cluster.map(i64::from);
             }
             return Ok(Arc::new(Int64Array::from(clusters)));
@@ -110,13 +110,14 @@ impl Work<'_> {
     }
 
     /// Read only if the known scores do not suffice.
-    fn positions(&self) -> Result<&Positions> {
+    fn positions(&self) -> Result<&RawFeatures> {
         if let Some(positions) = self.positions.get() {
             return Ok(positions);
         }
         let columns = self.rows.columns;
-        let read =
-            Positions::read(&self.detection.spec.columns, columns[0].len(), |place| std::iter::once(&columns[place]))?;
+        let read = RawFeatures::read(&self.detection.spec.columns, columns[0].len(), |index| {
+            std::iter::once(&columns[index])
+        })?;
         Ok(self.positions.get_or_init(|| read))
     }
 
@@ -124,7 +125,7 @@ impl Work<'_> {
     fn by_model<R: Send>(
         &self,
         mut rows: Vec<u32>,
-        answer: impl Fn(&dyn Detector, &Points, &[u32]) -> Result<Vec<R>, Stopped> + Sync,
+        answer: impl Fn(&dyn Detector, &FeatureMatrix, &[u32]) -> Result<Vec<R>, Cancelled> + Sync,
     ) -> Result<Vec<(usize, R)>> {
         if rows.is_empty() {
             return Ok(Vec::new());
@@ -143,7 +144,7 @@ impl Work<'_> {
             fill_missing(&mut points, medians);
             Ok(rows.iter().map(|&row| row as usize).zip(answer(detector.as_ref(), &points, rows)?).collect())
         };
-        let answers: Vec<Vec<_>> = groups.into_par_iter().map(of_group).collect::<Result<_, Stopped>>()?;
+        let answers: Vec<Vec<_>> = groups.into_par_iter().map(of_group).collect::<Result<_, Cancelled>>()?;
         Ok(answers.into_iter().flatten().collect())
     }
 
@@ -151,7 +152,7 @@ impl Work<'_> {
     fn scores(&self) -> Result<(Vec<f64>, Vec<u32>)> {
         let length = self.rows.columns[0].len();
         let mut scores = match self.rows.gathered_at {
-            Some((partition, first)) => self.detection.known_scores[partition][first..first + length].to_vec(),
+            Some((partition, first)) => self.detection.training_scores[partition][first..first + length].to_vec(),
             None => vec![f64::NAN; length],
         };
         let unscored = to_bits(bitmap(&scores, f64::is_nan), length);
@@ -159,10 +160,10 @@ impl Work<'_> {
         if unknown.is_empty() {
             return Ok((scores, unknown));
         }
-        let (all, stop) = (self.positions()?, self.rows.stop);
+        let (all, cancellation) = (self.positions()?, self.rows.cancellation);
         let mut usable = all.usable_rows();
         usable.retain(|&row| scores[row as usize].is_nan());
-        for (row, score) in self.by_model(usable, |detector, points, _| detector.score(points, stop))? {
+        for (row, score) in self.by_model(usable, |detector, points, _| detector.score(points, cancellation))? {
             scores[row] = score;
         }
         unknown.retain(|&row| scores[row as usize].is_nan() && all.steps.row(row as usize).any(f64::is_infinite));
@@ -174,48 +175,49 @@ impl Work<'_> {
     fn outliers(&self, scores: &[f64], infinite: &[u32]) -> Result<Vec<u32>> {
         let (mut outliers, mut in_doubt) = (Vec::new(), Vec::new());
         let lowest = match self.detection.models[..] {
-            [Some(GroupModel { cut: Cut::Above(cut) | Cut::AtLeast(cut), .. })] => cut,
+            [Some(GroupModel { cut: Threshold::Above(cut) | Threshold::AtLeast(cut), .. })] => cut,
             _ => f64::NEG_INFINITY,
         };
         let suspects = to_bits(bitmap(scores, move |score| score >= lowest), scores.len());
         for row in suspects.set_indices_u32().filter(|row| infinite.binary_search(row).is_err()) {
             let score = scores[row as usize];
             match self.model_of(row).map(|model| model.cut) {
-                Some(Cut::Above(cut)) if score > cut => outliers.push(row),
-                Some(Cut::AtLeast(cut)) if score >= cut => outliers.push(row),
-                Some(Cut::Judged) => in_doubt.push(row),
+                Some(Threshold::Above(cut)) if score > cut => outliers.push(row),
+                Some(Threshold::AtLeast(cut)) if score >= cut => outliers.push(row),
+                Some(Threshold::Judged) => in_doubt.push(row),
                 _ => {}
             }
         }
-        let stop = self.rows.stop;
+        let cancellation = self.rows.cancellation;
         let verdicts = self.by_model(in_doubt, |detector, points, rows| {
-            detector.judge(points, &rows.iter().map(|&row| scores[row as usize]).collect::<Vec<_>>(), stop)
+            detector.judge(points, &rows.iter().map(|&row| scores[row as usize]).collect::<Vec<_>>(), cancellation)
         })?;
         outliers.extend(verdicts.into_iter().filter(|(_, is_outlier)| *is_outlier).map(|(row, _)| row as u32));
         Ok(outliers)
     }
 
     fn reasons(&self, outliers: Vec<u32>, infinite: &[u32]) -> Result<ArrayRef> {
-        let (all, stop, mut reasons) =
-            (&self.positions()?.steps, self.rows.stop, vec![None; self.rows.columns[0].len()]);
+        let (all, cancellation, mut reasons) =
+            (&self.positions()?.steps, self.rows.cancellation, vec![None; self.rows.columns[0].len()]);
         let columns = self.detection.spec.columns.iter().zip(self.rows.columns);
-        let shown: Vec<Shown> = columns.map(|(column, array)| Shown::new(column, array)).collect::<Result<_>>()?;
+        let shown: Vec<ValueFormatter> =
+            columns.map(|(column, array)| ValueFormatter::new(column, array)).collect::<Result<_>>()?;
         let (detection, groups) = (self.detection, self.rows.groups);
-        let expect = |detector: &dyn Detector, points: &Points, rows: &[u32]| {
+        let expect = |detector: &dyn Detector, points: &FeatureMatrix, rows: &[u32]| {
             let examples = detection.model_of(groups, rows[0]).and_then(|model| model.examples.as_ref());
-            match (detector.expect(points, stop)?, examples) {
-                (None, Some(examples)) => examples.expect(points, stop),
+            match (detector.expect(points, cancellation)?, examples) {
+                (None, Some(examples)) => examples.expect(points, cancellation),
                 (own, _) => Ok(own.unwrap_or_default()),
             }
         };
         for (row, expectations) in self.by_model(outliers, expect)? {
             // Of equal surprises the first column's wins, and a missing cell's never does.
             let present =
-                expectations.into_iter().enumerate().rev().filter(|(place, _)| !all.columns[*place][row].is_nan());
-            if let Some((place, expected)) = present.max_by(|(_, a), (_, b)| a.surprise.total_cmp(&b.surprise)) {
-                let origin = self.model_of(row as u32).map_or(0.0, |model| model.origins[place]);
-                let expected = detection.spec.columns[place].kind.at_position(expected.value, origin)?;
-                reasons[row] = Some(shown[place].unlike(row, &expected)?);
+                expectations.into_iter().enumerate().rev().filter(|(index, _)| !all.columns[*index][row].is_nan());
+            if let Some((index, expected)) = present.max_by(|(_, a), (_, b)| a.surprise.total_cmp(&b.surprise)) {
+                let origin = self.model_of(row as u32).map_or(0.0, |model| model.origins[index]);
+                let expected = detection.spec.columns[index].kind.at_position(expected.value, origin)?;
+                reasons[row] = Some(shown[index].unlike(row, &expected)?);
             }
         }
         for row in infinite.iter().map(|&row| row as usize) {

@@ -9,7 +9,7 @@ use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
 use crate::common::types::{cast, plain, plain_type};
-use crate::engine::groups::Finder;
+use crate::engine::groups::GroupLookup;
 use crate::format::{DAMAGED, v2};
 use crate::methods::options::listed;
 
@@ -46,7 +46,7 @@ fn key_array(key: &v2::Key) -> Option<ArrayRef> {
 /// beside `X9` or `01`. Where only one side of a key is text, that text is parsed, and what does not parse matches
 /// nothing.
 pub struct StoredGroups {
-    finder: Finder,
+    lookup: GroupLookup,
     /// For each key, the type that both sides are converted to.
     types: Vec<DataType>,
     parses_text: bool,
@@ -65,19 +65,19 @@ impl StoredGroups {
         }
         // Each stored group that does not parse gets a tag of its own, so that they stay apart.
         let keys = converted(&keys, &types, parses_text.then_some(|group| group as u32 + 1));
-        let finder = Finder::new(keys.map_err(|error| error.message().to_string())?);
-        if finder.has_equal_keys().map_err(|error| error.message().to_string())? {
+        let lookup = GroupLookup::new(keys.map_err(|error| error.message().to_string())?);
+        if lookup.has_equal_keys().map_err(|error| error.message().to_string())? {
             return Err(
                 "the by keys' types cannot tell the model's groups apart. Cast them to the types that were fitted"
                     .into(),
             );
         }
-        Ok(Some(Self { finder, types, parses_text }))
+        Ok(Some(Self { lookup, types, parses_text }))
     }
 
     /// A row whose keys the fit never saw gets the group after the last.
     pub fn find(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
-        self.finder.groups(&converted(keys, &self.types, self.parses_text.then_some(|_| u32::MAX))?)
+        self.lookup.groups(&converted(keys, &self.types, self.parses_text.then_some(|_| u32::MAX))?)
     }
 }
 

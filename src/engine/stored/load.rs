@@ -3,38 +3,38 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result};
-use datafusion_outliers_kernels::cancel::Stop;
-use datafusion_outliers_kernels::numeric::native::Value;
-use datafusion_outliers_kernels::numeric::scalar::Real;
+use datafusion_outliers_kernels::cancel::CancellationToken;
+use datafusion_outliers_kernels::numeric::native::NativeNumeric;
+use datafusion_outliers_kernels::numeric::scalar::Scalar;
 
 use super::keys::StoredGroups;
-use super::save::{LearnedColumn, type_family};
+use super::save::{StoredColumnFit, type_family};
 use crate::common::names::find_name;
 use crate::common::notices::{CallCounts, Finding};
-use crate::common::types::with_lane;
+use crate::common::types::downcast_native;
 use crate::engine::multivariate::transform::{Detection, GroupModel};
-use crate::engine::spec::Spec;
-use crate::engine::transform::call::OnColumns;
-use crate::engine::transform::column::{Apply, Rows};
-use crate::engine::univariate::group_params::Table;
+use crate::engine::spec::CallSpec;
+use crate::engine::transform::call::Projected;
+use crate::engine::transform::column::{Rows, Transform};
+use crate::engine::univariate::group_params::GroupParams;
 use crate::engine::univariate::markers::{ColumnMarkers, MarkerValues};
-use crate::engine::univariate::multi_column::{Combined, requests};
-use crate::engine::univariate::request::{Learned, Request, Sides};
+use crate::engine::univariate::multi_column::{MultiColumn, requests};
+use crate::engine::univariate::request::{ColumnFit, FittedRule, TailAndLimits};
 use crate::format;
 use crate::format::v2::Body;
 use crate::format::{DAMAGED, v2};
-use crate::methods::method::{Kind, Method};
+use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::listed;
 
-pub struct Restored {
+pub struct LoadedModel {
     pub is_detector: bool,
-    applier: OnColumns,
+    transform: Projected,
     /// `None` without `by`.
     groups: Option<StoredGroups>,
 }
 
-impl Restored {
-    pub fn new(bytes: &[u8], spec: &Spec, key_types: &[DataType]) -> Result<Self> {
+impl LoadedModel {
+    pub fn new(bytes: &[u8], spec: &CallSpec, key_types: &[DataType]) -> Result<Self> {
         let refusal = |problem: &str| DataFusionError::Execution(format!("{}: {problem}", spec.function.name));
         let mut stored = format::decode(bytes).map_err(|problem| refusal(&problem))?;
         let method = Method::named(&stored.method).ok_or_else(|| {
@@ -56,18 +56,22 @@ impl Restored {
         check_columns(&stored, spec).map_err(|problem| refusal(&problem))?;
         let groups = StoredGroups::new(&stored.keys, &spec.keys, key_types).map_err(|problem| refusal(&problem))?;
 
-        let moves: Vec<Move> = stored
+        let moves: Vec<Rescale> = stored
             .columns
             .iter()
             .zip(&spec.columns)
-            .map(|(from, to)| Move { from: from.decimal_places, to: to.kind.places(), is_exact: !to.kind.is_float() })
+            .map(|(from, to)| Rescale {
+                from: from.decimal_places,
+                to: to.kind.places(),
+                is_exact: !to.kind.is_float(),
+            })
             .collect();
-        let applier: Box<dyn Apply> = match (stored.body, method.kind) {
-            (Body::Rule(columns), Kind::Rule { .. }) => {
-                let columns: Option<Vec<_>> = columns.into_iter().map(LearnedColumn::from_stored).collect();
+        let transform: Box<dyn Transform> = match (stored.body, method.kind) {
+            (Body::Rule(columns), MethodKind::Rule { .. }) => {
+                let columns: Option<Vec<_>> = columns.into_iter().map(StoredColumnFit::from_stored).collect();
                 Box::new(rule(spec, &columns.ok_or_else(|| refusal(DAMAGED))?, &moves)?)
             }
-            (Body::Detector(groups), Kind::Detector { .. }) => {
+            (Body::Detector(groups), MethodKind::Detector { .. }) => {
                 let mut of_method = spec.clone();
                 of_method.settings.method = Some(method);
                 let model = |stored: v2::DetectorGroup| {
@@ -78,13 +82,13 @@ impl Restored {
                 Box::new(Detection {
                     spec: spec.clone(),
                     models: groups.into_iter().map(|group| group.map(model).transpose()).collect::<Result<_>>()?,
-                    known_scores: Vec::new(),
+                    training_scores: Vec::new(),
                 })
             }
             _ => return Err(refusal(DAMAGED)),
         };
-        let applier = OnColumns { output, chosen, inner: applier };
-        Ok(Self { is_detector: !method.is_rule(), applier, groups })
+        let transform = Projected { output, chosen, inner: transform };
+        Ok(Self { is_detector: !method.is_rule(), transform, groups })
     }
 
     pub fn apply(
@@ -94,34 +98,44 @@ impl Restored {
         replacements: Option<&ArrayRef>,
         counts: Option<&CallCounts>,
     ) -> Result<ArrayRef> {
-        let (groups, stop) = (self.groups.as_ref().map(|groups| groups.find(keys)).transpose()?, Stop::default());
-        self.applier.apply(&Rows { replacements, groups: groups.as_deref(), counts, ..Rows::new(columns, &stop) })
+        let (groups, cancellation) =
+            (self.groups.as_ref().map(|groups| groups.find(keys)).transpose()?, CancellationToken::default());
+        self.transform.apply(&Rows {
+            replacements,
+            groups: groups.as_deref(),
+            counts,
+            ..Rows::new(columns, &cancellation)
+        })
     }
 }
 
 /// From the axis of a stored column to that of the column that it is applied to.
-struct Move {
+struct Rescale {
     from: i32,
     to: i32,
     is_exact: bool,
 }
 
-impl Move {
-    fn point(&self, point: Real) -> Real {
+impl Rescale {
+    fn point(&self, point: Scalar) -> Scalar {
         point.moved(self.from, self.is_exact.then_some(self.to))
     }
 }
 
-fn rule(spec: &Spec, columns: &[(Sides, LearnedColumn)], moves: &[Move]) -> Result<Combined> {
-    let sides = |place: usize| {
-        let (sides, kind) = (columns.get(place)?.0, &spec.columns.get(place)?.kind);
-        Some(Sides { limits: sides.limits.map(|limit| kind.nearest_if_float(moves[place].point(limit))), ..sides })
+fn rule(spec: &CallSpec, columns: &[(TailAndLimits, StoredColumnFit)], moves: &[Rescale]) -> Result<MultiColumn> {
+    let sides = |index: usize| {
+        let (sides, kind) = (columns.get(index)?.0, &spec.columns.get(index)?.kind);
+        Some(TailAndLimits {
+            limits: sides.limits.map(|limit| kind.nearest_if_float(moves[index].point(limit))),
+            ..sides
+        })
     };
     let mut parts = Vec::new();
     for request in requests(spec, sides)? {
         let (column, change, kind) =
             (&columns[request.column_index].1, &moves[request.column_index], &request.column.kind);
-        let mut fitted = with_lane!(kind.lane, T => rule_table::<T>(&request, column, change, spec).finish(&request)?);
+        let mut fitted =
+            downcast_native!(kind.native_type, T => rule_table::<T>(&request, column, change, spec).finish(&request)?);
         if spec.function.spares_markers() {
             let moved =
                 |markers: &MarkerValues| markers.map(|marker| Some(kind.nearest_if_float(change.point(marker?))));
@@ -129,18 +143,23 @@ fn rule(spec: &Spec, columns: &[(Sides, LearnedColumn)], moves: &[Move]) -> Resu
             fitted.learned.markers =
                 ColumnMarkers { by_group: by_group.iter().map(moved).collect(), pooled: moved(pooled) };
         }
-        parts.extend(fitted.into_appliers(kind));
+        parts.extend(fitted.into_transforms(kind));
     }
-    Ok(Combined { spec: spec.clone(), parts })
+    Ok(MultiColumn { spec: spec.clone(), parts })
 }
 
 /// Gives an entry for each stored group, and with `by` one more for the groups that the fit never saw.
-fn rule_table<T: Value>(request: &Request, column: &LearnedColumn, change: &Move, spec: &Spec) -> Table<T> {
-    let moved = |learned: Learned| learned.moved(|point| change.point(point), 10f64.powi(change.to - change.from));
+fn rule_table<T: NativeNumeric>(
+    request: &ColumnFit,
+    column: &StoredColumnFit,
+    change: &Rescale,
+    spec: &CallSpec,
+) -> GroupParams<T> {
+    let moved = |learned: FittedRule| learned.moved(|point| change.point(point), 10f64.powi(change.to - change.from));
     // Without a pooled fit, as in format version 1, only the known limits apply.
     let unseen = column.pooled.map(moved).unwrap_or_default();
     let unseen_finding = Some(if unseen.fit.is_some() { Finding::PooledFit } else { Finding::UnseenGroup });
-    let mut table = Table::default();
+    let mut table = GroupParams::default();
     for learned in column.groups.iter().copied().map(moved) {
         // A group all of whose values were missing or filtered out is as unknown as one that had no row.
         if learned.fit.is_none() && learned.rows == Some(0) && unseen.fit.is_some() {
@@ -157,10 +176,10 @@ fn rule_table<T: Value>(request: &Request, column: &LearnedColumn, change: &Move
 
 /// The places of the call's columns that the model is for. A treatment takes its own column out of a
 /// rule's several, and a table function offers all that the table has.
-fn choose(stored: &mut v2::Model, spec: &Spec) -> Result<Vec<usize>, String> {
-    let place_of = |own: &v2::Column| find_name(&own.name, spec.columns.iter().map(|given| &given.name));
+fn choose(stored: &mut v2::Model, spec: &CallSpec) -> Result<Vec<usize>, String> {
+    let index_or_insert = |own: &v2::Column| find_name(&own.name, spec.columns.iter().map(|given| &given.name));
     if let (true, Body::Rule(columns)) = (spec.function.is_treatment(), &mut stored.body) {
-        let kept = stored.columns.iter().position(|own| place_of(own).is_some());
+        let kept = stored.columns.iter().position(|own| index_or_insert(own).is_some());
         if kept.is_some() || spec.chooses_columns {
             *columns = Vec::from_iter(kept.map(|kept| columns.swap_remove(kept)));
             stored.columns = Vec::from_iter(kept.map(|kept| stored.columns.swap_remove(kept)));
@@ -175,19 +194,19 @@ fn choose(stored: &mut v2::Model, spec: &Spec) -> Result<Vec<usize>, String> {
             own.name
         )
     };
-    stored.columns.iter().map(|own| place_of(own).ok_or_else(|| absent(own))).collect()
+    stored.columns.iter().map(|own| index_or_insert(own).ok_or_else(|| absent(own))).collect()
 }
 
 /// Whether there are as many names, and each that is among `own` is in its own place.
 fn are_in_place(own: &[&String], given: &[&String]) -> bool {
-    let is_in_place = |(place, name): (usize, &&String)| {
-        find_name(name, own.iter().copied()).is_none_or(|found| own[found] == own[place])
+    let is_in_place = |(index, name): (usize, &&String)| {
+        find_name(name, own.iter().copied()).is_none_or(|found| own[found] == own[index])
     };
     own.len() == given.len() && given.iter().enumerate().all(is_in_place)
 }
 
 /// Columns may have other names than in the fit, but a name that the model knows must be in its place.
-fn check_columns(stored: &v2::Model, spec: &Spec) -> Result<(), String> {
+fn check_columns(stored: &v2::Model, spec: &CallSpec) -> Result<(), String> {
     let pairs = || stored.columns.iter().zip(&spec.columns);
     let own: Vec<&String> = stored.columns.iter().map(|column| &column.name).collect();
     let given: Vec<&String> = spec.columns.iter().map(|column| &column.name).collect();

@@ -4,38 +4,38 @@ use std::sync::Arc;
 
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 use datafusion_outliers_kernels::features::FARTHEST;
-use datafusion_outliers_kernels::neighbors::index::Places;
+use datafusion_outliers_kernels::neighbors::index::NeighborIndex;
 
 use super::keys::stored_key;
 use crate::common::types::ColumnType;
 use crate::engine::groups::Groups;
-use crate::engine::multivariate::transform::{Cut, Detection, GroupModel};
-use crate::engine::spec::Spec;
+use crate::engine::multivariate::transform::{Detection, GroupModel, Threshold};
+use crate::engine::spec::CallSpec;
 use crate::engine::univariate::markers::{ColumnMarkers, MarkerValues};
-use crate::engine::univariate::request::{Centers, Learned, Sides};
+use crate::engine::univariate::request::{Centers, FittedRule, TailAndLimits};
 use crate::format;
 use crate::format::{Storable, stored_as, v2};
-use crate::methods::method::Kind;
-use crate::methods::multivariate::explain::Examples;
+use crate::methods::method::MethodKind;
+use crate::methods::multivariate::explain::Explainer;
 
 /// This is what one cell of an Arrow array can hold.
 const MAX_MODEL_BYTES: usize = i32::MAX as usize;
 
-stored_as!(Sides => v2::TailAndLimits { watched => tails, limits => limits });
+stored_as!(TailAndLimits => v2::TailAndLimits { watched => tails, limits => limits });
 stored_as!(Centers => v2::Centers { median => median, mean => mean });
 
 /// What a rule has learned of one column.
 #[derive(Default)]
-pub struct LearnedColumn {
-    pub groups: Vec<Learned>,
+pub struct StoredColumnFit {
+    pub groups: Vec<FittedRule>,
     /// The fit of all groups together, if the call has `by`.
-    pub pooled: Option<Learned>,
+    pub pooled: Option<FittedRule>,
     pub markers: ColumnMarkers,
 }
 
-impl LearnedColumn {
-    pub fn to_stored(&self, sides: Sides) -> v2::RuleColumn {
-        let group = |learned: &Learned, markers: &MarkerValues| v2::RuleGroup {
+impl StoredColumnFit {
+    pub fn to_stored(&self, sides: TailAndLimits) -> v2::RuleColumn {
+        let group = |learned: &FittedRule, markers: &MarkerValues| v2::RuleGroup {
             fit: learned.fit.to_stored(),
             centers: learned.centers.to_stored(),
             rows: learned.rows,
@@ -48,15 +48,16 @@ impl LearnedColumn {
         }
     }
 
-    pub fn from_stored(stored: v2::RuleColumn) -> Option<(Sides, Self)> {
+    pub fn from_stored(stored: v2::RuleColumn) -> Option<(TailAndLimits, Self)> {
         let group = |v2::RuleGroup { fit, centers, rows, markers }| {
-            let learned = Learned { fit: Storable::from_stored(fit)?, centers: Storable::from_stored(centers)?, rows };
+            let learned =
+                FittedRule { fit: Storable::from_stored(fit)?, centers: Storable::from_stored(centers)?, rows };
             Some((learned, MarkerValues::from_stored(markers)?))
         };
         let (groups, by_group) = stored.groups.into_iter().map(group).collect::<Option<_>>()?;
         let (pooled, pooled_markers) = stored.pooled.and_then(group).unzip();
         let markers = ColumnMarkers { by_group, pooled: pooled_markers.unwrap_or_default() };
-        Some((Sides::from_stored(stored.tail_and_limits)?, Self { groups, pooled, markers }))
+        Some((TailAndLimits::from_stored(stored.tail_and_limits)?, Self { groups, pooled, markers }))
     }
 }
 
@@ -86,9 +87,9 @@ impl GroupModel {
             origins: self.origins.to_vec(),
             medians: self.medians.to_vec(),
             threshold: match self.cut {
-                Cut::Above(score) => v2::Threshold::Above(score),
-                Cut::AtLeast(score) => v2::Threshold::AtLeast(score),
-                Cut::Judged => v2::Threshold::Custom,
+                Threshold::Above(score) => v2::Threshold::Above(score),
+                Threshold::AtLeast(score) => v2::Threshold::AtLeast(score),
+                Threshold::Judged => v2::Threshold::Custom,
             },
             examples: examples.transpose().map_err(unwritable)?.unwrap_or_default(),
             detector: detector.transpose().map_err(unwritable)?.unwrap_or_default(),
@@ -96,14 +97,14 @@ impl GroupModel {
     }
 
     /// Gives `None` unless `stored` is a valid model of the method and for the columns of `spec`.
-    pub fn from_stored(stored: &v2::DetectorGroup, spec: &Spec) -> Option<Self> {
-        let (Kind::Detector { load, .. }, width) = (spec.settings.method?.kind, spec.columns.len()) else {
+    pub fn from_stored(stored: &v2::DetectorGroup, spec: &CallSpec) -> Option<Self> {
+        let (MethodKind::Detector { load, .. }, width) = (spec.settings.method?.kind, spec.columns.len()) else {
             return None;
         };
         stored.origins.iter().chain(&stored.medians).all(|value| value.abs() <= FARTHEST).then_some(())?;
         let examples = match &stored.examples[..] {
             [] => None,
-            bytes => Some(Examples(Places::from_stored_bytes(bytes).filter(|points| points.width() == width)?)),
+            bytes => Some(Explainer(NeighborIndex::from_stored_bytes(bytes).filter(|points| points.width() == width)?)),
         };
         Some(Self {
             origins: stored.origins[..].into(),
@@ -111,16 +112,16 @@ impl GroupModel {
             detector: Some(load(&stored.detector, width)?.into()),
             examples: examples.map(Arc::new),
             cut: match stored.threshold {
-                v2::Threshold::Above(score) => Cut::Above(score),
-                v2::Threshold::AtLeast(score) => Cut::AtLeast(score),
-                v2::Threshold::Custom => Cut::Judged,
+                v2::Threshold::Above(score) => Threshold::Above(score),
+                v2::Threshold::AtLeast(score) => Threshold::AtLeast(score),
+                v2::Threshold::Custom => Threshold::Judged,
             },
         })
     }
 }
 
 /// Encodes a model. Its groups are put in the order of their keys, so that the bytes do not depend on that of the rows.
-pub fn model_bytes(spec: &Spec, groups: Option<&Groups>, mut body: v2::Body) -> Result<Vec<u8>> {
+pub fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2::Body) -> Result<Vec<u8>> {
     let keys = groups.iter().flat_map(|groups| &groups.keys).zip(&spec.keys);
     let mut keys: Vec<v2::Key> = keys.map(|(values, name)| stored_key(name, values)).collect::<Result<_>>()?;
     let mut order: Vec<usize> = (0..groups.map_or(1, |groups| groups.count)).collect();
@@ -149,7 +150,7 @@ pub fn model_bytes(spec: &Spec, groups: Option<&Groups>, mut body: v2::Body) -> 
 }
 
 /// Refuses a model that has no fit at all for one of its columns, since it would pass every row.
-pub fn refuse_if_empty(spec: &Spec, body: &v2::Body) -> Result<()> {
+pub fn refuse_if_empty(spec: &CallSpec, body: &v2::Body) -> Result<()> {
     let unfitted = match body {
         v2::Body::Rule(columns) => columns
             .iter()

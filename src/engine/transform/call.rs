@@ -6,21 +6,24 @@ use arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray, new_null_ar
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use super::column::{Apply, PerGroup, Rows};
+use super::column::{PerGroup, Rows, Transform};
 use crate::catalog::functions::{Function, Output};
 use crate::common::notices::{CallCounts, Finding};
 use crate::engine::groups::Groups;
 use crate::engine::multivariate::transform::Detection;
-use crate::engine::spec::Spec;
+use crate::engine::spec::CallSpec;
 use crate::engine::stored::save::{model_bytes, refuse_if_empty};
 use crate::engine::univariate::group_params::FittedColumn;
-use crate::engine::univariate::multi_column::Combined;
-use crate::engine::univariate::request::Request;
+use crate::engine::univariate::multi_column::MultiColumn;
+use crate::engine::univariate::request::ColumnFit;
 use crate::engine::univariate::summary::Summary;
 use crate::format::v2;
 
 /// Puts the results of a call's requests together, column by column.
-pub fn by_column<'a>(spec: &Spec, results: impl Iterator<Item = (&'a Request, FittedColumn)>) -> Vec<FittedColumn> {
+pub fn by_column<'a>(
+    spec: &CallSpec,
+    results: impl Iterator<Item = (&'a ColumnFit, FittedColumn)>,
+) -> Vec<FittedColumn> {
     let mut columns: Vec<FittedColumn> = spec.columns.iter().map(|_| FittedColumn::default()).collect();
     results.for_each(|(request, result)| columns[request.column_index].append(result));
     columns
@@ -28,19 +31,19 @@ pub fn by_column<'a>(spec: &Spec, results: impl Iterator<Item = (&'a Request, Fi
 
 /// The indices of the columns that are used.
 pub fn chosen(columns: &[FittedColumn]) -> Vec<usize> {
-    (0..columns.len()).filter(|&column| columns[column].ruled_out.is_none()).collect()
+    (0..columns.len()).filter(|&column| columns[column].excluded_reason.is_none()).collect()
 }
 
 /// Builds what gives a call's results. With `allows_empty_model`, a model that has learned nothing is no error.
-pub fn applier_of(
-    spec: &Spec,
+pub fn transform_of(
+    spec: &CallSpec,
     columns: Vec<FittedColumn>,
     detection: Option<Detection>,
     groups: Option<&Groups>,
     allows_empty_model: bool,
-) -> Result<Box<dyn Apply>> {
+) -> Result<Box<dyn Transform>> {
     let chosen = chosen(&columns);
-    let inner: Box<dyn Apply> = match (spec.function.output, detection) {
+    let inner: Box<dyn Transform> = match (spec.function.output, detection) {
         (Output::Summary, _) => return Ok(Box::new(Summary::new(spec, groups, &columns)?)),
         (Output::Model, detection) => {
             let body = match detection {
@@ -56,36 +59,36 @@ pub fn applier_of(
         }
         (_, Some(detection)) => Box::new(detection),
         (_, None) => {
-            let used = columns.into_iter().zip(&spec.columns).filter(|(fitted, _)| fitted.ruled_out.is_none());
-            let parts = used.flat_map(|(fitted, column)| fitted.into_appliers(&column.kind)).collect();
-            Box::new(Combined { spec: spec.narrowed(&chosen), parts })
+            let used = columns.into_iter().zip(&spec.columns).filter(|(fitted, _)| fitted.excluded_reason.is_none());
+            let parts = used.flat_map(|(fitted, column)| fitted.into_transforms(&column.kind)).collect();
+            Box::new(MultiColumn { spec: spec.narrowed(&chosen), parts })
         }
     };
-    Ok(Box::new(OnColumns { output: spec.function.output, chosen, inner }))
+    Ok(Box::new(Projected { output: spec.function.output, chosen, inner }))
 }
 
 /// Shows `inner` only some of a call's columns.
-pub struct OnColumns {
+pub struct Projected {
     pub output: Output,
     pub chosen: Vec<usize>,
-    pub inner: Box<dyn Apply>,
+    pub inner: Box<dyn Transform>,
 }
 
-impl Apply for OnColumns {
+impl Transform for Projected {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         if self.chosen.is_empty() {
             if self.output == Output::Flag {
                 rows.count_findings("", |_| Some(Finding::NoColumn));
             }
-            return Ok(unjudged(self.output, &rows.columns[0]));
+            return Ok(default_output(self.output, &rows.columns[0]));
         }
-        let columns: Vec<ArrayRef> = self.chosen.iter().map(|&place| Arc::clone(&rows.columns[place])).collect();
+        let columns: Vec<ArrayRef> = self.chosen.iter().map(|&index| Arc::clone(&rows.columns[index])).collect();
         self.inner.apply(&Rows { columns: &columns, ..*rows })
     }
 }
 
 /// A row function's result where there is nothing to judge by.
-pub fn unjudged(output: Output, first: &ArrayRef) -> ArrayRef {
+pub fn default_output(output: Output, first: &ArrayRef) -> ArrayRef {
     match output {
         Output::Flag => Arc::new(BooleanArray::new(arrow::buffer::BooleanBuffer::new_unset(first.len()), None)),
         Output::Cap | Output::Null | Output::Impute => Arc::clone(first),

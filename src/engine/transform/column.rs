@@ -8,16 +8,16 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{filter, take};
 use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, exec_datafusion_err};
-use datafusion_outliers_kernels::cancel::Stop;
-use datafusion_outliers_kernels::numeric::native::{Interval, Value};
-use datafusion_outliers_kernels::numeric::scalar::Real;
+use datafusion_outliers_kernels::cancel::CancellationToken;
+use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
+use datafusion_outliers_kernels::numeric::scalar::Scalar;
 use datafusion_outliers_kernels::numeric::scan::{bitmap, bitmap_by_group, map_into};
 use datafusion_outliers_kernels::rolling::window::Spread;
 use datafusion_outliers_kernels::simd::vectorised;
 
-use crate::common::helpers::place_of;
+use crate::common::helpers::index_or_insert;
 use crate::common::notices::{CallCounts, Finding};
-use crate::common::types::{Cells, ColumnType};
+use crate::common::types::{ColumnType, PrimitiveValues};
 use crate::methods::univariate::rule::Scale;
 
 /// One batch's arguments of a call.
@@ -33,13 +33,13 @@ pub struct Rows<'a> {
     pub markers: Option<&'a BooleanBuffer>,
     /// Where findings are counted, unless nobody will hear of them.
     pub counts: Option<&'a CallCounts>,
-    pub stop: &'a Stop,
+    pub cancellation: &'a CancellationToken,
 }
 
 impl<'a> Rows<'a> {
     /// All in one group, and with nothing counted.
-    pub fn new(columns: &'a [ArrayRef], stop: &'a Stop) -> Self {
-        Self { columns, replacements: None, groups: None, gathered_at: None, markers: None, counts: None, stop }
+    pub fn new(columns: &'a [ArrayRef], cancellation: &'a CancellationToken) -> Self {
+        Self { columns, replacements: None, groups: None, gathered_at: None, markers: None, counts: None, cancellation }
     }
 
     /// Counts each row under the finding that `of_group` gives for its group, if any.
@@ -50,7 +50,7 @@ impl<'a> Rows<'a> {
             None => found.extend(of_group(0).map(|finding| (finding, self.columns[0].len()))),
             Some(groups) => {
                 for finding in groups.iter().filter_map(|&group| of_group(group as usize)) {
-                    let index = place_of(&mut found, (finding, 0), |a, b| a.0 == b.0);
+                    let index = index_or_insert(&mut found, (finding, 0), |a, b| a.0 == b.0);
                     found[index].1 += 1;
                 }
             }
@@ -59,7 +59,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-pub trait Apply: Send + Sync {
+pub trait Transform: Send + Sync {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef>;
 }
 
@@ -80,8 +80,8 @@ pub struct Flag<T> {
     pub inliers: Vec<Interval<T>>,
 }
 
-impl<T: Value> Flag<T> {
-    fn outliers(&self, cells: &Cells<T>, groups: Option<&[u32]>) -> BooleanBuffer {
+impl<T: NativeNumeric> Flag<T> {
+    fn outliers(&self, cells: &PrimitiveValues<T>, groups: Option<&[u32]>) -> BooleanBuffer {
         let words = match groups {
             None => {
                 let inliers = self.inliers[0];
@@ -94,7 +94,7 @@ impl<T: Value> Flag<T> {
     }
 }
 
-impl<T: Value> Apply for Flag<T> {
+impl<T: NativeNumeric> Transform for Flag<T> {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let outliers = self.outliers(&self.column.cells(&rows.columns[0])?, rows.groups);
         Ok(Arc::new(BooleanArray::new(outliers, None)))
@@ -110,10 +110,10 @@ pub struct Scoring<T> {
     spreads: [f64; 2],
 }
 
-impl<T: Value> Scoring<T> {
+impl<T: NativeNumeric> Scoring<T> {
     #[inline(always)]
     pub fn new(scale: Option<Scale>) -> Self {
-        let Scale { zero, factor, spreads } = scale.unwrap_or(Scale::around(Real::ZERO, f64::NAN, 1.0));
+        let Scale { zero, factor, spreads } = scale.unwrap_or(Scale::around(Scalar::ZERO, f64::NAN, 1.0));
         let lower = T::split(zero.lower);
         Self { ends: [lower, if zero.upper == zero.lower { lower } else { T::split(zero.upper) }], factor, spreads }
     }
@@ -150,9 +150,9 @@ pub struct Score<T> {
     pub is_signed: bool,
 }
 
-impl<T: Value> Apply for Score<T> {
+impl<T: NativeNumeric> Transform for Score<T> {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
-        let Cells { values, nulls } = self.column.cells::<T>(&rows.columns[0])?;
+        let PrimitiveValues { values, nulls } = self.column.cells::<T>(&rows.columns[0])?;
         let scoring_of = |row: usize| self.scorings[rows.groups.map_or(0, |groups| groups[row] as usize)];
         let mut scores = Vec::new();
         if let Some(groups) = rows.groups {
@@ -184,10 +184,10 @@ pub struct WithFindings {
     pub column: String,
     /// An entry for each group.
     pub findings: Vec<Option<Finding>>,
-    pub inner: Box<dyn Apply>,
+    pub inner: Box<dyn Transform>,
 }
 
-impl Apply for WithFindings {
+impl Transform for WithFindings {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         rows.count_findings(&self.column, |group| *self.findings.get(group)?);
         self.inner.apply(rows)
@@ -202,8 +202,8 @@ pub struct Treat<T> {
     pub substitutes: Option<Vec<[T; 2]>>,
 }
 
-impl<T: Value> Treat<T> {
-    fn count_markers(&self, cells: &Cells<T>, kept: &BooleanBuffer, rows: &Rows) {
+impl<T: NativeNumeric> Treat<T> {
+    fn count_markers(&self, cells: &PrimitiveValues<T>, kept: &BooleanBuffer, rows: &Rows) {
         let (Some(counts), Some(name)) = (rows.counts, &self.counted_as) else { return };
         let mut values: Vec<T> = kept.set_indices().map(|row| cells.values[row]).collect();
         values.sort_unstable_by(T::order);
@@ -214,7 +214,7 @@ impl<T: Value> Treat<T> {
     }
 }
 
-impl<T: Value> Apply for Treat<T> {
+impl<T: NativeNumeric> Transform for Treat<T> {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let column = &self.flag.column;
         let cells = column.cells::<T>(&rows.columns[0])?;
@@ -232,7 +232,7 @@ impl<T: Value> Apply for Treat<T> {
         }
         let Some(substitutes) = &self.substitutes else {
             let nulls = NullBuffer::union(cells.nulls.as_ref(), Some(&NullBuffer::new(!&outliers)));
-            return column.array(Cells { nulls, ..cells });
+            return column.array(PrimitiveValues { nulls, ..cells });
         };
         let (mut values, mut nulls) = (cells.values.to_vec(), cells.nulls);
         if let Some(replacements) = rows.replacements {
@@ -248,9 +248,9 @@ impl<T: Value> Apply for Treat<T> {
                 })?;
             let mut present = BooleanBufferBuilder::new(values.len());
             present.append_n(values.len(), true);
-            for (place, row) in outliers.set_indices().enumerate() {
-                values[row] = used.values[place];
-                present.set_bit(row, used.is_valid(place));
+            for (index, row) in outliers.set_indices().enumerate() {
+                values[row] = used.values[index];
+                present.set_bit(row, used.is_valid(index));
             }
             nulls = NullBuffer::union(nulls.as_ref(), used.nulls.map(|_| NullBuffer::new(present.finish())).as_ref());
         } else {
@@ -259,14 +259,14 @@ impl<T: Value> Apply for Treat<T> {
                 values[row] = substitutes[group][usize::from(values[row] > self.flag.inliers[group].upper)];
             }
         }
-        column.array(Cells { values: values.into(), nulls })
+        column.array(PrimitiveValues { values: values.into(), nulls })
     }
 }
 
 /// Gives every row its group's result.
 pub struct PerGroup(pub ArrayRef);
 
-impl Apply for PerGroup {
+impl Transform for PerGroup {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let groups = rows.groups.map_or_else(|| vec![0; rows.columns[0].len()], <[u32]>::to_vec);
         Ok(take(&self.0, &UInt32Array::from(groups), None)?)

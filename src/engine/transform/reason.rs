@@ -14,7 +14,7 @@ const FENCE_DIGITS: usize = 6;
 const EXPECTED_DIGITS: usize = 4;
 
 /// A column's values or bounds, to be shown.
-pub struct Shown<'a> {
+pub struct ValueFormatter<'a> {
     column: &'a Column,
     texts: ArrayFormatter<'a>,
     positions: Float64Array,
@@ -22,7 +22,7 @@ pub struct Shown<'a> {
     last: Option<(f64, f64, String)>,
 }
 
-impl<'a> Shown<'a> {
+impl<'a> ValueFormatter<'a> {
     pub fn new(column: &'a Column, array: &'a ArrayRef) -> Result<Self> {
         let steps = match column.kind.is_temporal() {
             true => &cast(&cast(array, column.kind.plain())?, &DataType::Int64)?,
@@ -76,7 +76,7 @@ impl<'a> Shown<'a> {
     }
 
     /// "fare_amount 350 above 22.25".
-    pub fn beyond(&self, row: usize, is_low: bool, fences: &mut Shown) -> Result<String> {
+    pub fn beyond(&self, row: usize, is_low: bool, fences: &mut ValueFormatter) -> Result<String> {
         if self.position(row).is_infinite() {
             return self.infinite(row);
         }
@@ -87,7 +87,7 @@ impl<'a> Shown<'a> {
 
     /// "fare_amount 350 above the expected 11.2". `expected` has one value.
     pub fn unlike(&self, row: usize, expected: &ArrayRef) -> Result<String> {
-        let mut expected = Shown::new(self.column, expected)?;
+        let mut expected = ValueFormatter::new(self.column, expected)?;
         let mut text = match self.position(row).partial_cmp(&expected.position(0)) {
             Some(Ordering::Less) => self.begin(row, " below the expected ")?,
             Some(Ordering::Greater) => self.begin(row, " above the expected ")?,

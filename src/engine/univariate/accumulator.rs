@@ -4,30 +4,30 @@ use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
 use datafusion::common::Result;
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
 use datafusion_outliers_kernels::numeric::moments::Moments;
-use datafusion_outliers_kernels::numeric::native::{Interval, Value};
-use datafusion_outliers_kernels::numeric::scalar::Span;
+use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
+use datafusion_outliers_kernels::numeric::scalar::Bounds;
 use datafusion_outliers_kernels::numeric::scan::{append_picked, bitmap, count_in};
 use datafusion_outliers_kernels::stats::by_group::{Starts, sort_by_group};
-use datafusion_outliers_kernels::stats::multipass::{Opening, Rounds};
+use datafusion_outliers_kernels::stats::multipass::{FirstPass, MultiPassStats};
 use datafusion_outliers_kernels::stats::sample_select::Sampler;
-use datafusion_outliers_kernels::stats::slice::Held;
+use datafusion_outliers_kernels::stats::slice::SliceStats;
 use rayon::prelude::*;
 
-use super::column_summary::LeftOut;
-use super::group_params::{FittedColumn, Ledger, Outcome, Table, outcomes};
-use super::request::{Request, Task};
-use crate::common::types::{Cells, ColumnType, with_lane};
+use super::column_summary::ExcludedCounts;
+use super::group_params::{FittedColumn, GroupParams, GroupResult, GroupSink, outcomes};
+use super::request::{ColumnFit, FitOutput};
+use crate::common::types::{ColumnType, PrimitiveValues, downcast_native};
 use crate::engine::groups::Groups;
 use crate::engine::transform::column::to_bits;
 use crate::methods::univariate::rule::Needs;
 
 /// Which values calls learn from, and what they need of them.
 #[derive(Clone, Debug)]
-pub struct Intake {
+pub struct CollectSpec {
     pub column: ColumnType,
-    pub limits: Span,
+    pub limits: Bounds,
     pub keeps_values: bool,
     pub folds_moments: bool,
     counts_left_out: bool,
@@ -35,8 +35,8 @@ pub struct Intake {
     pub sorting_bytes: usize,
 }
 
-impl Intake {
-    pub fn new(request: &Request) -> Self {
+impl CollectSpec {
+    pub fn new(request: &ColumnFit) -> Self {
         Self {
             column: request.column.kind.clone(),
             limits: request.sides.limits,
@@ -47,9 +47,9 @@ impl Intake {
         }
     }
 
-    pub fn serve(&mut self, request: &Request, is_grouped: bool) {
+    pub fn serve(&mut self, request: &ColumnFit, is_grouped: bool) {
         let needs = request.needs();
-        self.counts_left_out |= matches!(request.task, Task::Describe | Task::Judge);
+        self.counts_left_out |= matches!(request.task, FitOutput::Describe | FitOutput::Judge);
         self.keeps_values |= matches!(needs, Needs::Values | Needs::Sorted) || (needs == Needs::Moments && is_grouped);
         self.folds_moments |= needs == Needs::Moments && !is_grouped;
         if needs == Needs::Sorted {
@@ -58,21 +58,21 @@ impl Intake {
     }
 
     pub fn width(&self) -> usize {
-        with_lane!(self.column.lane, T => size_of::<T>())
+        downcast_native!(self.column.native_type, T => size_of::<T>())
     }
 
     /// Counts the cells that are not `taken`, by their rows' groups.
-    pub fn count_left_out<T: Value>(
+    pub fn count_left_out<T: NativeNumeric>(
         &self,
-        cells: &Cells<T>,
+        cells: &PrimitiveValues<T>,
         taken: &BooleanBuffer,
         groups: Option<&[u32]>,
-        counts: &mut [LeftOut],
+        counts: &mut [ExcludedCounts],
     ) {
         if !self.counts_left_out {
             return;
         }
-        let usable = Interval::<T>::of(self.limits.within(Span::FINITE));
+        let usable = Interval::<T>::of(self.limits.within(Bounds::FINITE));
         for row in (!taken).set_indices() {
             let left_out = &mut counts[groups.map_or(0, |groups| groups[row] as usize)];
             *match cells.is_valid(row).then_some(cells.values[row]) {
@@ -86,7 +86,7 @@ impl Intake {
 
 /// The first round's state. Buffers hold values of the column's lane.
 #[derive(Default)]
-pub struct Pile {
+pub struct ColumnAccumulator {
     count: u64,
     moments: Moments,
     sampler: Sampler,
@@ -98,42 +98,44 @@ pub struct Pile {
     runs: Vec<(Buffer, Starts)>,
     unsorted: usize,
     /// By the partition's own numbers.
-    left_out: Vec<LeftOut>,
+    left_out: Vec<ExcludedCounts>,
     /// Bytes of the values that are copies, and of those that share a batch's memory.
     pub copied: usize,
     pub shared: usize,
 }
 
-/// Chunks are sorted by group as soon as they have this many values, and `RUN_VALUES_A_GROUP` for
+/// Chunks are sorted by group as soon as they have this many values, and `RUN_VALUES_PER_GROUP` for
 /// each group: they are then still in the cache, and their memory can be used again.
 const RUN_VALUES: usize = 1 << 18;
-const RUN_VALUES_A_GROUP: usize = 8;
+const RUN_VALUES_PER_GROUP: usize = 8;
 
-impl Pile {
+impl ColumnAccumulator {
     /// Takes the `usable` values. `groups` has each row's group, and how many there are so far.
-    pub fn add<T: Value>(
+    pub fn add<T: NativeNumeric>(
         &mut self,
-        intake: &Intake,
+        collect_spec: &CollectSpec,
         array: &ArrayRef,
         filter: Option<&BooleanArray>,
         groups: Option<(&ScalarBuffer<u32>, usize)>,
     ) -> Result<()> {
-        let cells = intake.column.cells::<T>(array)?;
-        let (taken, mut values) = (usable(&cells, intake.limits, filter), cells.values.clone());
+        let cells = collect_spec.column.cells::<T>(array)?;
+        let (taken, mut values) = (usable(&cells, collect_spec.limits, filter), cells.values.clone());
         let mut numbers = groups.map(|(numbers, _)| numbers.clone());
         let mut is_copy = array.data_type().primitive_width() != Some(size_of::<T>());
         if let Some(taken) = taken {
-            self.left_out
-                .resize(usize::from(intake.counts_left_out) * groups.map_or(1, |(_, count)| count), LeftOut::default());
-            intake.count_left_out(&cells, &taken, numbers.as_deref(), &mut self.left_out);
+            self.left_out.resize(
+                usize::from(collect_spec.counts_left_out) * groups.map_or(1, |(_, count)| count),
+                ExcludedCounts::default(),
+            );
+            collect_spec.count_left_out(&cells, &taken, numbers.as_deref(), &mut self.left_out);
             (values, numbers, is_copy) =
                 (picked(&values, &taken), numbers.map(|numbers| picked(&numbers, &taken)), true);
         }
         self.count += values.len() as u64;
-        if intake.folds_moments {
+        if collect_spec.folds_moments {
             self.moments = self.moments.merge(Moments::of(&values));
         }
-        if !intake.keeps_values {
+        if !collect_spec.keeps_values {
             return Ok(());
         }
         *(if is_copy || groups.is_some() { &mut self.copied } else { &mut self.shared }) += values.inner().len();
@@ -144,14 +146,14 @@ impl Pile {
         self.chunks.push(values.into_inner());
         self.numbers.extend(numbers);
         if let Some((_, count)) =
-            groups.filter(|(_, count)| self.unsorted >= RUN_VALUES.max(RUN_VALUES_A_GROUP * count))
+            groups.filter(|(_, count)| self.unsorted >= RUN_VALUES.max(RUN_VALUES_PER_GROUP * count))
         {
             self.sort_run::<T>(count);
         }
         Ok(())
     }
 
-    fn sort_run<T: Value>(&mut self, groups: usize) {
+    fn sort_run<T: NativeNumeric>(&mut self, groups: usize) {
         let (chunks, numbers) = (std::mem::take(&mut self.chunks), std::mem::take(&mut self.numbers));
         let chunks: Vec<(&[T], &[u32])> =
             chunks.iter().zip(&numbers).map(|(chunk, numbers)| (chunk.typed_data(), &numbers[..])).collect();
@@ -163,8 +165,12 @@ impl Pile {
 }
 
 /// Which values a fit learns from, unless all: those that are present, finite, within the limits and let through.
-pub fn usable<T: Value>(cells: &Cells<T>, limits: Span, filter: Option<&BooleanArray>) -> Option<BooleanBuffer> {
-    let (Cells { values, nulls }, usable) = (cells, Interval::<T>::of(limits.within(Span::FINITE)));
+pub fn usable<T: NativeNumeric>(
+    cells: &PrimitiveValues<T>,
+    limits: Bounds,
+    filter: Option<&BooleanArray>,
+) -> Option<BooleanBuffer> {
+    let (PrimitiveValues { values, nulls }, usable) = (cells, Interval::<T>::of(limits.within(Bounds::FINITE)));
     if nulls.is_none() && filter.is_none() && count_in(values, usable) == values.len() as u64 {
         return None;
     }
@@ -184,65 +190,65 @@ pub fn picked<T: ArrowNativeType>(values: &[T], taken: &BooleanBuffer) -> Scalar
 }
 
 /// Fits all `requests` on the same values, sharing each round.
-pub fn fit_whole<T: Value>(
-    intake: &Intake,
-    piles: &[Pile],
-    requests: &[Request],
-    stop: &Stop,
+pub fn fit_whole<T: NativeNumeric>(
+    collect_spec: &CollectSpec,
+    accumulators: &[ColumnAccumulator],
+    requests: &[ColumnFit],
+    cancellation: &CancellationToken,
 ) -> Result<Vec<FittedColumn>> {
-    let opening = Opening::<T> {
-        chunks: piles.iter().flat_map(|pile| &pile.chunks).map(Buffer::typed_data).collect(),
-        count: piles.iter().map(|pile| pile.count).sum(),
-        sample: piles.iter().flat_map(|pile| pile.sample.typed_data::<T>()).copied().collect(),
-        moments: intake
+    let opening = FirstPass::<T> {
+        chunks: accumulators.iter().flat_map(|accumulator| &accumulator.chunks).map(Buffer::typed_data).collect(),
+        count: accumulators.iter().map(|accumulator| accumulator.count).sum(),
+        sample: accumulators.iter().flat_map(|accumulator| accumulator.sample.typed_data::<T>()).copied().collect(),
+        moments: collect_spec
             .folds_moments
-            .then(|| piles.iter().fold(Moments::default(), |all, pile| all.merge(pile.moments))),
+            .then(|| accumulators.iter().fold(Moments::default(), |all, accumulator| all.merge(accumulator.moments))),
     };
-    let outcomes =
-        Rounds::new(opening).settle(stop, |facts| outcomes(requests, facts, LeftOut::total(piles, |_| 0)))?;
-    let mut tables: Vec<Table<T>> = blank(requests);
+    let outcomes = MultiPassStats::new(opening)
+        .settle(cancellation, |stats| outcomes(requests, stats, ExcludedCounts::total(accumulators, |_| 0)))?;
+    let mut tables: Vec<GroupParams<T>> = blank(requests);
     tables.iter_mut().zip(requests).zip(&outcomes).for_each(|((table, request), outcome)| table.add(request, outcome));
     finish(tables, requests)
 }
 
 /// Fits all `requests` on each group.
-pub fn fit_groups<T: Value, L: Ledger>(
-    mut piles: Vec<Pile>,
+pub fn fit_groups<T: NativeNumeric, L: GroupSink>(
+    mut accumulators: Vec<ColumnAccumulator>,
     groups: &Groups,
-    requests: &[Request],
-    stop: &Stop,
+    requests: &[ColumnFit],
+    cancellation: &CancellationToken,
 ) -> Result<Vec<L>> {
-    let finish_pile = |(partition, pile): (usize, &mut Pile)| {
-        pile.sort_run::<T>(groups.of_partition[partition].len());
+    let finish_partition = |(partition, accumulator): (usize, &mut ColumnAccumulator)| {
+        accumulator.sort_run::<T>(groups.of_partition[partition].len());
         groups.numbers_in(partition)
     };
-    let numbers: Vec<Vec<u32>> = piles.par_iter_mut().enumerate().map(finish_pile).collect();
-    let runs: Vec<(&[T], &Starts, &[u32])> = piles
+    let numbers: Vec<Vec<u32>> = accumulators.par_iter_mut().enumerate().map(finish_partition).collect();
+    let runs: Vec<(&[T], &Starts, &[u32])> = accumulators
         .iter()
         .zip(&numbers)
-        .flat_map(|(pile, numbers)| {
-            pile.runs.iter().map(|(sorted, starts)| (sorted.typed_data(), starts, &numbers[..]))
+        .flat_map(|(accumulator, numbers)| {
+            accumulator.runs.iter().map(|(sorted, starts)| (sorted.typed_data(), starts, &numbers[..]))
         })
         .collect();
-    let start = || (blank::<L>(requests), Held::<T>::default());
+    let start = || (blank::<L>(requests), SliceStats::<T>::default());
     // Short stretches, since the first groups to be numbered tend to be the largest.
     let stretch = (groups.count / (64 * rayon::current_num_threads())).max(1);
     let stretches =
         (0..groups.count).into_par_iter().with_max_len(stretch).try_fold(start, |(mut tables, mut held), group| {
-            stop.check()?;
+            cancellation.check()?;
             held.values.clear();
             for (sorted, starts, numbers) in &runs {
                 held.values.extend_from_slice(starts.of(numbers[group], sorted));
             }
-            let left_out = LeftOut::total(&piles, |partition| numbers[partition][group]);
+            let left_out = ExcludedCounts::total(&accumulators, |partition| numbers[partition][group]);
             for (table, request) in tables.iter_mut().zip(requests) {
-                let outcome = Outcome::of(request, &mut held, left_out);
+                let outcome = GroupResult::of(request, &mut held, left_out);
                 table.add(request, outcome.as_ref().unwrap_or_else(|_| unreachable!("held values answer at once")));
             }
             Ok((tables, held))
         });
     let stretches: Vec<Vec<L>> =
-        stretches.map(|stretch| stretch.map(|(tables, _)| tables)).collect::<Result<_, Stopped>>()?;
+        stretches.map(|stretch| stretch.map(|(tables, _)| tables)).collect::<Result<_, Cancelled>>()?;
     let mut tables = blank::<L>(requests);
     for stretch in stretches {
         tables.iter_mut().zip(stretch).for_each(|(table, later)| table.append(later));
@@ -250,19 +256,21 @@ pub fn fit_groups<T: Value, L: Ledger>(
     Ok(tables)
 }
 
-fn blank<L: Ledger>(requests: &[Request]) -> Vec<L> {
+fn blank<L: GroupSink>(requests: &[ColumnFit]) -> Vec<L> {
     requests.iter().map(|_| L::default()).collect()
 }
 
-pub fn finish<T: Value>(tables: Vec<Table<T>>, requests: &[Request]) -> Result<Vec<FittedColumn>> {
+pub fn finish<T: NativeNumeric>(tables: Vec<GroupParams<T>>, requests: &[ColumnFit]) -> Result<Vec<FittedColumn>> {
     tables.into_par_iter().zip(requests).map(|(table, request)| table.finish(request)).collect()
 }
 
-impl LeftOut {
+impl ExcludedCounts {
     /// Of one group in all partitions, given each one's own number for it.
-    fn total(piles: &[Pile], number_in: impl Fn(usize) -> u32) -> Self {
-        let parts =
-            piles.iter().enumerate().filter_map(|(partition, pile)| pile.left_out.get(number_in(partition) as usize));
+    fn total(accumulators: &[ColumnAccumulator], number_in: impl Fn(usize) -> u32) -> Self {
+        let parts = accumulators
+            .iter()
+            .enumerate()
+            .filter_map(|(partition, accumulator)| accumulator.left_out.get(number_in(partition) as usize));
         parts.copied().fold(Self::default(), Self::plus)
     }
 }

@@ -5,32 +5,32 @@ use std::sync::Arc;
 
 use arrow::array::StructArray;
 use datafusion::common::Result;
-use datafusion_outliers_kernels::numeric::native::{Interval, Value};
-use datafusion_outliers_kernels::numeric::scalar::{Real, Rounding, Span};
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts};
+use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, Rounding, Scalar};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use serde::{Deserialize, Serialize};
 
-use super::column_summary::{LeftOut, Survey};
+use super::column_summary::{ColumnSummary, ExcludedCounts};
 use super::markers::MarkerValues;
-use super::request::{Learned, Request, Sides, Task, Treatment};
+use super::request::{ColumnFit, FitOutput, FittedRule, TailAndLimits, Treatment};
 use crate::common::notices::Finding;
 use crate::common::types::ColumnType;
-use crate::engine::stored::save::LearnedColumn;
-use crate::engine::transform::column::{Apply, Flag, PerGroup, Score, Scoring, Treat, WithFindings};
-use crate::methods::univariate::column_selection::ruled_out_by_values;
+use crate::engine::stored::save::StoredColumnFit;
+use crate::engine::transform::column::{Flag, PerGroup, Score, Scoring, Transform, Treat, WithFindings};
+use crate::methods::univariate::column_selection::excluded_by_values;
 use crate::methods::univariate::describe::markers;
 use crate::methods::univariate::rule::Fit;
 use crate::methods::univariate::statistics::Unit;
 
 /// A request's task fills some of these, each with an entry for every group.
-pub struct Table<T> {
+pub struct GroupParams<T> {
     everything: Interval<T>,
     inliers: Vec<Interval<T>>,
     /// What replaces the values below the inliers, and those above.
     substitutes: Vec<[T; 2]>,
     scorings: Vec<Scoring<T>>,
-    bounds: Vec<Option<Span>>,
-    statistics: Vec<Option<Real>>,
+    bounds: Vec<Option<Bounds>>,
+    statistics: Vec<Option<Scalar>>,
     findings: Vec<Option<Finding>>,
     /// What needs no conversion goes straight here.
     fitted: FittedColumn,
@@ -40,21 +40,21 @@ pub struct Table<T> {
 #[derive(Default)]
 pub struct FittedColumn {
     /// One for each request that gives a result for each row, in the order of the requests.
-    pub appliers: Vec<Box<dyn Apply>>,
-    pub sides: Option<Sides>,
+    pub transforms: Vec<Box<dyn Transform>>,
+    pub sides: Option<TailAndLimits>,
     /// The fits for a stored model, and the markers.
-    pub learned: LearnedColumn,
+    pub learned: StoredColumnFit,
     /// The two halves of a summary, each with an entry for every group.
-    pub described: Vec<Survey>,
-    pub judged: Vec<Survey>,
+    pub described: Vec<ColumnSummary>,
+    pub judged: Vec<ColumnSummary>,
     /// Why the column is no measurement.
-    pub ruled_out: Option<String>,
+    pub excluded_reason: Option<String>,
 }
 
 impl FittedColumn {
     /// Adds the results of later groups, or of another request.
     pub fn append(&mut self, later: Self) {
-        self.appliers.extend(later.appliers);
+        self.transforms.extend(later.transforms);
         self.sides = self.sides.or(later.sides);
         self.learned.groups.extend(later.learned.groups);
         self.learned.pooled = self.learned.pooled.or(later.learned.pooled);
@@ -63,20 +63,20 @@ impl FittedColumn {
         markers.pooled = [0, 1].map(|end| markers.pooled[end].or(more.pooled[end]));
         self.described.extend(later.described);
         self.judged.extend(later.judged);
-        self.ruled_out = self.ruled_out.take().or(later.ruled_out);
+        self.excluded_reason = self.excluded_reason.take().or(later.excluded_reason);
     }
 
     /// Gives the appliers, made to leave the column's markers alone.
-    pub fn into_appliers(self, column: &ColumnType) -> Vec<Box<dyn Apply>> {
-        let limits = self.sides.map_or(Span::ALL, |sides| sides.limits);
-        self.appliers.into_iter().map(|applier| self.learned.markers.protect(column, limits, applier)).collect()
+    pub fn into_transforms(self, column: &ColumnType) -> Vec<Box<dyn Transform>> {
+        let limits = self.sides.map_or(Bounds::ALL, |sides| sides.limits);
+        self.transforms.into_iter().map(|transform| self.learned.markers.protect(column, limits, transform)).collect()
     }
 }
 
-impl<T: Value> Default for Table<T> {
+impl<T: NativeNumeric> Default for GroupParams<T> {
     fn default() -> Self {
         Self {
-            everything: Interval::of(Span::ALL),
+            everything: Interval::of(Bounds::ALL),
             inliers: Vec::new(),
             substitutes: Vec::new(),
             scorings: Vec::new(),
@@ -91,49 +91,53 @@ impl<T: Value> Default for Table<T> {
 /// What a request has learned of one group.
 #[derive(Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each group, and a box would allocate for each")]
-pub enum Outcome {
-    Learned(Learned),
-    Statistic(Option<Real>),
-    Survey(Survey),
+pub enum GroupResult {
+    Learned(FittedRule),
+    Statistic(Option<Scalar>),
+    Survey(ColumnSummary),
     Markers(MarkerValues),
     RuledOut(Option<String>),
 }
 
-impl Outcome {
-    pub fn of(request: &Request, facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Self> {
+impl GroupResult {
+    pub fn of(request: &ColumnFit, stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
         Ok(match request.task {
-            Task::Statistic => Self::Statistic(request.compute(facts)?),
-            Task::Choose => Self::RuledOut(ruled_out_by_values(facts, request.column.kind.precision())?),
-            Task::Markers => Self::Markers(markers(facts)?.map(|marker| Some(marker?.value))),
-            Task::Describe => Self::Survey(Survey::describe(facts, left_out)?),
-            Task::Judge => Self::Survey(Survey::judge(request, facts, left_out)?),
-            _ => Self::Learned(request.learn(facts)?),
+            FitOutput::Statistic => Self::Statistic(request.compute(stats)?),
+            FitOutput::Choose => Self::RuledOut(excluded_by_values(stats, request.column.kind.precision())?),
+            FitOutput::Markers => Self::Markers(markers(stats)?.map(|marker| Some(marker?.value))),
+            FitOutput::Describe => Self::Survey(ColumnSummary::describe(stats, left_out)?),
+            FitOutput::Judge => Self::Survey(ColumnSummary::judge(request, stats, left_out)?),
+            _ => Self::Learned(request.learn(stats)?),
         })
     }
 }
 
 /// Lets every request ask, even after one is pending, so that their questions share a round.
-pub fn outcomes(requests: &[Request], facts: &mut dyn Facts, left_out: LeftOut) -> Asked<Vec<Outcome>> {
-    requests.iter().map(|request| Outcome::of(request, facts, left_out)).collect::<Vec<_>>().into_iter().collect()
+pub fn outcomes(
+    requests: &[ColumnFit],
+    stats: &mut dyn ColumnStats,
+    left_out: ExcludedCounts,
+) -> StatResult<Vec<GroupResult>> {
+    requests.iter().map(|request| GroupResult::of(request, stats, left_out)).collect::<Vec<_>>().into_iter().collect()
 }
 
 /// Takes a request's outcome for one group after another.
-pub trait Ledger: Default + Send {
-    fn add(&mut self, request: &Request, outcome: &Outcome);
+pub trait GroupSink: Default + Send {
+    fn add(&mut self, request: &ColumnFit, outcome: &GroupResult);
 
     fn append(&mut self, later: Self);
 }
 
-impl<T: Value> Ledger for Table<T> {
-    fn add(&mut self, request: &Request, outcome: &Outcome) {
+impl<T: NativeNumeric> GroupSink for GroupParams<T> {
+    fn add(&mut self, request: &ColumnFit, outcome: &GroupResult) {
         match outcome {
-            Outcome::Learned(learned) => self.add_with_finding(request, learned, request.finding::<T>(learned)),
-            Outcome::Markers(markers) if request.is_pooled => self.fitted.learned.markers.pooled = *markers,
-            Outcome::Markers(markers) => self.fitted.learned.markers.by_group.push(*markers),
-            Outcome::Statistic(statistic) => self.add_statistic(*statistic),
-            Outcome::Survey(survey) if request.task == Task::Describe => self.fitted.described.push(*survey),
-            Outcome::Survey(survey) => self.fitted.judged.push(*survey),
-            Outcome::RuledOut(reason) => self.fitted.ruled_out.clone_from(reason),
+            GroupResult::Learned(learned) => self.add_with_finding(request, learned, request.finding::<T>(learned)),
+            GroupResult::Markers(markers) if request.is_pooled => self.fitted.learned.markers.pooled = *markers,
+            GroupResult::Markers(markers) => self.fitted.learned.markers.by_group.push(*markers),
+            GroupResult::Statistic(statistic) => self.add_statistic(*statistic),
+            GroupResult::Survey(survey) if request.task == FitOutput::Describe => self.fitted.described.push(*survey),
+            GroupResult::Survey(survey) => self.fitted.judged.push(*survey),
+            GroupResult::RuledOut(reason) => self.fitted.excluded_reason.clone_from(reason),
         }
     }
 
@@ -148,8 +152,8 @@ impl<T: Value> Ledger for Table<T> {
     }
 }
 
-impl<T: Value> Table<T> {
-    pub fn add_statistic(&mut self, statistic: Option<Real>) {
+impl<T: NativeNumeric> GroupParams<T> {
+    pub fn add_statistic(&mut self, statistic: Option<Scalar>) {
         self.statistics.push(statistic);
     }
 
@@ -160,9 +164,9 @@ impl<T: Value> Table<T> {
 
     /// For a flag or a treatment: groups in which nothing is an outlier.
     #[inline(always)]
-    pub fn add_untouched(&mut self, request: &Request, groups: usize) {
+    pub fn add_untouched(&mut self, request: &ColumnFit, groups: usize) {
         self.inliers.extend(repeat_n(self.everything, groups));
-        if request.task != Task::Flag {
+        if request.task != FitOutput::Flag {
             self.substitutes.extend(repeat_n([T::default(); 2], groups));
         }
     }
@@ -173,57 +177,57 @@ impl<T: Value> Table<T> {
     }
 
     /// Adds a group whose rows are counted under `finding` when they are judged.
-    pub fn add_with_finding(&mut self, request: &Request, learned: &Learned, finding: Option<Finding>) {
+    pub fn add_with_finding(&mut self, request: &ColumnFit, learned: &FittedRule, finding: Option<Finding>) {
         self.add_group(request, Some(learned));
         self.findings.push(finding);
     }
 
     /// Without `learned`, a group in which nothing is scored, flagged or treated.
-    pub fn add_group(&mut self, request: &Request, learned: Option<&Learned>) {
+    pub fn add_group(&mut self, request: &ColumnFit, learned: Option<&FittedRule>) {
         let counts = |fit: &Fit| !(request.skips_flat_groups && request.has_no_spread(fit));
-        let learned = learned.map(|learned| Learned { fit: learned.fit.filter(counts), ..*learned });
+        let learned = learned.map(|learned| FittedRule { fit: learned.fit.filter(counts), ..*learned });
         let learned = learned.as_ref();
         match request.task {
-            Task::Flag => {
-                self.inliers.push(Interval::of(learned.map_or(Span::ALL, |learned| request.inliers(learned))));
+            FitOutput::Flag => {
+                self.inliers.push(Interval::of(learned.map_or(Bounds::ALL, |learned| request.inliers(learned))));
             }
-            Task::Score { .. } => {
+            FitOutput::Score { .. } => {
                 self.add_scoring(Scoring::new(learned.and_then(|learned| learned.fit).map(|fit| request.scale(fit))))
             }
-            Task::Cap | Task::Null | Task::Impute => {
-                let untouched = Treatment { kept: Span::ALL, fill: None };
+            FitOutput::Cap | FitOutput::Null | FitOutput::Impute => {
+                let untouched = Treatment { kept: Bounds::ALL, fill: None };
                 let Treatment { kept, fill } = learned.map_or(untouched, |learned| request.treatment::<T>(learned));
                 // The mean of whole numbers that are kept rounds to one that is kept.
                 let (kept, fill) = (Interval::<T>::of(kept), fill.map(|fill| T::rounded(fill, Rounding::Nearest)));
                 self.inliers.push(kept);
                 self.substitutes.push(fill.map_or([kept.lower, kept.upper], |fill| [fill; 2]));
             }
-            Task::Bounds => self.bounds.push(learned.and_then(|learned| request.bounds(learned))),
-            Task::Statistic => self.statistics.push(None),
-            Task::Learn if request.is_pooled => {
+            FitOutput::Bounds => self.bounds.push(learned.and_then(|learned| request.bounds(learned))),
+            FitOutput::Statistic => self.statistics.push(None),
+            FitOutput::Learn if request.is_pooled => {
                 self.fitted.learned.pooled = self.fitted.learned.pooled.or(learned.copied())
             }
-            Task::Learn => self.fitted.learned.groups.extend(learned),
-            Task::Choose | Task::Markers | Task::Describe | Task::Judge => {}
+            FitOutput::Learn => self.fitted.learned.groups.extend(learned),
+            FitOutput::Choose | FitOutput::Markers | FitOutput::Describe | FitOutput::Judge => {}
         }
     }
 
     /// Adds a group after the last, for the keys that the fit never saw.
-    pub fn finish(mut self, request: &Request) -> Result<FittedColumn> {
+    pub fn finish(mut self, request: &ColumnFit) -> Result<FittedColumn> {
         self.add_group(request, None);
         let (column, task) = (request.column.kind.clone(), request.task);
-        let mut applier: Box<dyn Apply> = match task {
-            Task::Markers | Task::Describe | Task::Judge | Task::Choose => return Ok(self.fitted),
-            Task::Learn => return Ok(FittedColumn { sides: Some(request.sides), ..self.fitted }),
-            Task::Flag => Box::new(Flag { column, inliers: self.inliers }),
-            Task::Score { is_signed } => Box::new(Score { column, scorings: self.scorings, is_signed }),
-            Task::Cap | Task::Null | Task::Impute => {
-                let substitutes = (task != Task::Null).then_some(self.substitutes);
+        let mut transform: Box<dyn Transform> = match task {
+            FitOutput::Markers | FitOutput::Describe | FitOutput::Judge | FitOutput::Choose => return Ok(self.fitted),
+            FitOutput::Learn => return Ok(FittedColumn { sides: Some(request.sides), ..self.fitted }),
+            FitOutput::Flag => Box::new(Flag { column, inliers: self.inliers }),
+            FitOutput::Score { is_signed } => Box::new(Score { column, scorings: self.scorings, is_signed }),
+            FitOutput::Cap | FitOutput::Null | FitOutput::Impute => {
+                let substitutes = (task != FitOutput::Null).then_some(self.substitutes);
                 let counted_as = request.is_of_table.then(|| request.column.name.clone());
                 Box::new(Treat { flag: Flag { column, inliers: self.inliers }, counted_as, substitutes })
             }
-            Task::Bounds => {
-                let side = |of: fn(Span) -> Real, inward| {
+            FitOutput::Bounds => {
+                let side = |of: fn(Bounds) -> Scalar, inward| {
                     column.measures(
                         &self.bounds.iter().map(|bounds| bounds.map(of)).collect::<Vec<_>>(),
                         Unit::Point,
@@ -235,16 +239,19 @@ impl<T: Value> Table<T> {
                 let nulls = self.bounds.iter().map(Option::is_some).collect();
                 Box::new(PerGroup(Arc::new(StructArray::try_new(request.column.bounds_fields(), sides, Some(nulls))?)))
             }
-            Task::Statistic => {
+            FitOutput::Statistic => {
                 let unit = request.statistic.map_or(Unit::Ratio, |statistic| statistic.unit);
                 Box::new(PerGroup(column.measures(&self.statistics, unit, Rounding::Nearest)?))
             }
         };
         // Bounds show by themselves that there is no fit.
-        if task != Task::Bounds && self.findings.iter().any(Option::is_some) {
-            applier =
-                Box::new(WithFindings { column: request.column.name.clone(), findings: self.findings, inner: applier });
+        if task != FitOutput::Bounds && self.findings.iter().any(Option::is_some) {
+            transform = Box::new(WithFindings {
+                column: request.column.name.clone(),
+                findings: self.findings,
+                inner: transform,
+            });
         }
-        Ok(FittedColumn { appliers: vec![applier], sides: Some(request.sides), ..self.fitted })
+        Ok(FittedColumn { transforms: vec![transform], sides: Some(request.sides), ..self.fitted })
     }
 }

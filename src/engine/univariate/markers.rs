@@ -3,14 +3,14 @@
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
 use datafusion::common::Result;
-use datafusion_outliers_kernels::numeric::native::{Interval, Value};
-use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
+use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
 
-use crate::common::types::{ColumnType, with_lane};
-use crate::engine::transform::column::{Apply, Rows};
+use crate::common::types::{ColumnType, downcast_native};
+use crate::engine::transform::column::{Rows, Transform};
 
 /// The lowest and the highest value of a group, each if it looks like a marker.
-pub type MarkerValues = [Option<Real>; 2];
+pub type MarkerValues = [Option<Scalar>; 2];
 
 /// The markers of one column.
 #[derive(Clone, Default)]
@@ -23,11 +23,11 @@ pub struct ColumnMarkers {
 
 impl ColumnMarkers {
     /// Makes `treatment` leave these markers as they are, unless they lie beyond the `limits` that the user gave.
-    pub fn protect(&self, column: &ColumnType, limits: Span, treatment: Box<dyn Apply>) -> Box<dyn Apply> {
+    pub fn protect(&self, column: &ColumnType, limits: Bounds, treatment: Box<dyn Transform>) -> Box<dyn Transform> {
         if self.by_group.iter().chain([&self.pooled]).flatten().all(Option::is_none) {
             return treatment;
         }
-        with_lane!(column.lane, T => Box::new(Protected::<T> {
+        downcast_native!(column.native_type, T => Box::new(Protected::<T> {
             column: column.clone(),
             by_group: self.by_group.iter().map(|markers| intervals(markers, limits)).collect(),
             pooled: intervals(&self.pooled, limits),
@@ -37,10 +37,10 @@ impl ColumnMarkers {
 }
 
 /// An interval holds just the marker. It is empty where there is none, or the column's type cannot hold it.
-fn intervals<T: Value>(markers: &MarkerValues, limits: Span) -> [Interval<T>; 2] {
-    let is_allowed = |value: &Real| limits.lower <= *value && *value <= limits.upper;
+fn intervals<T: NativeNumeric>(markers: &MarkerValues, limits: Bounds) -> [Interval<T>; 2] {
+    let is_allowed = |value: &Scalar| limits.lower <= *value && *value <= limits.upper;
     markers.map(|marker| {
-        marker.filter(is_allowed).map_or(Interval::EMPTY, |value| Interval::of(Span { lower: value, upper: value }))
+        marker.filter(is_allowed).map_or(Interval::EMPTY, |value| Interval::of(Bounds { lower: value, upper: value }))
     })
 }
 
@@ -48,10 +48,10 @@ struct Protected<T> {
     column: ColumnType,
     by_group: Vec<[Interval<T>; 2]>,
     pooled: [Interval<T>; 2],
-    treatment: Box<dyn Apply>,
+    treatment: Box<dyn Transform>,
 }
 
-impl<T: Value> Apply for Protected<T> {
+impl<T: NativeNumeric> Transform for Protected<T> {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let values = self.column.cells::<T>(&rows.columns[0])?.values;
         let markers = BooleanBuffer::collect_bool(values.len(), |row| {

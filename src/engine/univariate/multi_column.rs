@@ -8,38 +8,38 @@ use arrow::datatypes::Float64Type;
 use datafusion::common::Result;
 
 use super::accumulator::picked;
-use super::request::{Request, Sides, Task};
+use super::request::{ColumnFit, FitOutput, TailAndLimits};
 use crate::catalog::functions::Output;
-use crate::engine::spec::Spec;
-use crate::engine::transform::column::{Apply, Rows, score_array};
-use crate::engine::transform::reason::Shown;
+use crate::engine::spec::CallSpec;
+use crate::engine::transform::column::{Rows, Transform, score_array};
+use crate::engine::transform::reason::ValueFormatter;
 
 /// The requests that make up a call. `stored` gives a model's sides.
-pub fn requests(spec: &Spec, stored: impl Fn(usize) -> Option<Sides>) -> Result<Vec<Request>> {
+pub fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAndLimits>) -> Result<Vec<ColumnFit>> {
     let mut tasks = match spec.function.output {
         _ if spec.settings.method.is_some_and(|method| !method.is_rule()) => vec![],
-        Output::Flag | Output::Cluster => vec![Task::Flag],
-        Output::Score => vec![Task::Score { is_signed: false }],
-        Output::SignedScore => vec![Task::Score { is_signed: true }],
-        Output::Reason => vec![Task::Flag, Task::Score { is_signed: true }, Task::Bounds],
+        Output::Flag | Output::Cluster => vec![FitOutput::Flag],
+        Output::Score => vec![FitOutput::Score { is_signed: false }],
+        Output::SignedScore => vec![FitOutput::Score { is_signed: true }],
+        Output::Reason => vec![FitOutput::Flag, FitOutput::Score { is_signed: true }, FitOutput::Bounds],
         Output::Episode => vec![],
-        Output::Cap => vec![Task::Cap],
-        Output::Null => vec![Task::Null],
-        Output::Impute => vec![Task::Impute],
-        Output::Bounds => vec![Task::Bounds],
-        Output::Statistic => vec![Task::Statistic],
-        Output::Model => vec![Task::Learn, Task::Markers],
-        Output::Summary => vec![Task::Describe, Task::Judge],
+        Output::Cap => vec![FitOutput::Cap],
+        Output::Null => vec![FitOutput::Null],
+        Output::Impute => vec![FitOutput::Impute],
+        Output::Bounds => vec![FitOutput::Bounds],
+        Output::Statistic => vec![FitOutput::Statistic],
+        Output::Model => vec![FitOutput::Learn, FitOutput::Markers],
+        Output::Summary => vec![FitOutput::Describe, FitOutput::Judge],
     };
     let is_fitted_now = stored(0).is_none();
-    tasks.extend((is_fitted_now && spec.function.spares_markers()).then_some(Task::Markers));
-    tasks.extend((is_fitted_now && spec.chooses_columns).then_some(Task::Choose));
+    tasks.extend((is_fitted_now && spec.function.spares_markers()).then_some(FitOutput::Markers));
+    tasks.extend((is_fitted_now && spec.chooses_columns).then_some(FitOutput::Choose));
     let mut requests = Vec::new();
     for index in 0..spec.columns.len() {
         for &task in &tasks {
-            let request = Request::new(spec, index, task, stored(index))?;
-            if matches!(task, Task::Learn | Task::Markers) && !spec.keys.is_empty() {
-                requests.push(Request { is_pooled: true, ..request.clone() });
+            let request = ColumnFit::new(spec, index, task, stored(index))?;
+            if matches!(task, FitOutput::Learn | FitOutput::Markers) && !spec.keys.is_empty() {
+                requests.push(ColumnFit { is_pooled: true, ..request.clone() });
             }
             requests.push(request);
         }
@@ -47,13 +47,13 @@ pub fn requests(spec: &Spec, stored: impl Fn(usize) -> Option<Sides>) -> Result<
     Ok(requests)
 }
 
-pub struct Combined {
-    pub spec: Spec,
+pub struct MultiColumn {
+    pub spec: CallSpec,
     /// In the order of `requests`.
-    pub parts: Vec<Box<dyn Apply>>,
+    pub parts: Vec<Box<dyn Transform>>,
 }
 
-impl Apply for Combined {
+impl Transform for MultiColumn {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let mut results = self.results(rows, 0)?;
         let first = results.remove(0);
@@ -76,7 +76,7 @@ fn largest(scores: ArrayRef, others: &ArrayRef) -> ArrayRef {
     score_array(scores, None)
 }
 
-impl Combined {
+impl MultiColumn {
     /// For each column, the result of its `task`-th part.
     fn results(&self, rows: &Rows, task: usize) -> Result<Vec<ArrayRef>> {
         let parts = self.parts.iter().skip(task).step_by(self.parts.len() / rows.columns.len());
@@ -90,20 +90,20 @@ impl Combined {
         let rows = Rows { columns: &columns, groups: groups.as_deref(), counts: None, ..*all };
         let (flags, scores, bounds) = (self.results(&rows, 0)?, self.results(&rows, 1)?, self.results(&rows, 2)?);
         let (mut worst, mut shown) = (vec![None::<(f64, usize)>; columns[0].len()], Vec::new());
-        for (place, column) in self.spec.columns.iter().enumerate() {
-            let (scores, bounds) = (scores[place].as_primitive::<Float64Type>(), bounds[place].as_struct());
-            for row in flags[place].as_boolean().values().set_indices() {
+        for (index, column) in self.spec.columns.iter().enumerate() {
+            let (scores, bounds) = (scores[index].as_primitive::<Float64Type>(), bounds[index].as_struct());
+            for row in flags[index].as_boolean().values().set_indices() {
                 let score = if scores.is_valid(row) { scores.value(row) } else { 0.0 };
-                worst[row] = worst[row].filter(|&(highest, _)| highest.abs() >= score.abs()).or(Some((score, place)));
+                worst[row] = worst[row].filter(|&(highest, _)| highest.abs() >= score.abs()).or(Some((score, index)));
             }
-            let show = |array| Shown::new(column, array);
-            shown.push([show(&columns[place])?, show(bounds.column(0))?, show(bounds.column(1))?]);
+            let show = |array| ValueFormatter::new(column, array);
+            shown.push([show(&columns[index])?, show(bounds.column(0))?, show(bounds.column(1))?]);
         }
         let mut reasons = StringBuilder::with_capacity(flagged.len(), 0);
-        for (row, (among_all, (score, place))) in
+        for (row, (among_all, (score, index))) in
             flagged.values().set_indices().zip(worst.into_iter().flatten()).enumerate()
         {
-            let [values, lower, upper] = &mut shown[place];
+            let [values, lower, upper] = &mut shown[index];
             // Where doubles cannot tell the value from its fence, the score has the side.
             let (value, fence) = (values.position(row), lower.position(row));
             let is_low = value < fence || (value == fence && score < 0.0);

@@ -1,26 +1,26 @@
 //! One output of a rule for one column: what it learns from a group of values, and makes of that.
 
 use datafusion::common::Result;
-use datafusion_outliers_kernels::numeric::native::{Interval, Value};
-use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts};
+use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::functions::{Output, Subject};
+use crate::catalog::functions::{FitTarget, Output};
 use crate::catalog::settings::Settings;
 use crate::common::notices::Finding;
-use crate::common::types::with_lane;
-use crate::engine::spec::{Column, Spec};
+use crate::common::types::downcast_native;
+use crate::engine::spec::{CallSpec, Column};
 use crate::methods::choices::{Fill, Tail};
-use crate::methods::method::{Kind, Method};
-use crate::methods::options::{EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, Opt, Setting, TAIL, WITH};
+use crate::methods::method::{Method, MethodKind};
+use crate::methods::options::{EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, OptionSpec, Setting, TAIL, WITH};
 use crate::methods::univariate::noise::beyond_noise;
 use crate::methods::univariate::rule::{Fit, Needs, Scale};
 use crate::methods::univariate::statistics::Statistic;
 
 #[derive(Clone, Debug)]
-pub struct Request {
-    pub task: Task,
+pub struct ColumnFit {
+    pub task: FitOutput,
     /// Whether only the known limits apply to a group whose fences meet.
     pub skips_flat_groups: bool,
     /// Whether it is fitted on all groups together, even though the call has `by`.
@@ -35,12 +35,12 @@ pub struct Request {
     /// The index of that column among those of the call.
     pub column_index: usize,
     pub statistic: Option<&'static Statistic>,
-    pub sides: Sides,
+    pub sides: TailAndLimits,
     pub settings: Settings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Task {
+pub enum FitOutput {
     Flag,
     Score {
         is_signed: bool,
@@ -61,7 +61,7 @@ pub enum Task {
     Judge,
 }
 
-impl Task {
+impl FitOutput {
     pub fn touches_only_outliers(self) -> bool {
         matches!(self, Self::Flag | Self::Cap | Self::Null | Self::Impute)
     }
@@ -69,16 +69,16 @@ impl Task {
 
 /// What the user said of a column's ends.
 #[derive(Clone, Copy, Debug)]
-pub struct Sides {
+pub struct TailAndLimits {
     /// Whether the lower fence counts, and the upper.
     pub watched: [bool; 2],
     /// The known limits, or infinities.
-    pub limits: Span,
+    pub limits: Bounds,
 }
 
 /// All that a rule keeps of one group of one column.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Learned {
+pub struct FittedRule {
     pub fit: Option<Fit>,
     /// Of the inliers, and of all values within the known limits. Only those that were asked for.
     pub centers: [Centers; 2],
@@ -88,22 +88,22 @@ pub struct Learned {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Centers {
-    pub median: Option<Real>,
-    pub mean: Option<Real>,
+    pub median: Option<Scalar>,
+    pub mean: Option<Scalar>,
 }
 
 /// What a treatment does to one group.
 pub struct Treatment {
-    pub kept: Span,
+    pub kept: Bounds,
     /// Replaces the other values. Without it they are clipped to `kept`.
-    pub fill: Option<Real>,
+    pub fill: Option<Scalar>,
 }
 
-impl Request {
+impl ColumnFit {
     /// With the tail and the limits that the call gives, or else with those of a stored model.
-    pub fn new(spec: &Spec, column_index: usize, task: Task, stored: Option<Sides>) -> Result<Self> {
-        let (Spec { function, settings, .. }, column) = (spec, &spec.columns[column_index]);
-        let limit = |option: &Opt, open: Real| match settings.given(option) {
+    pub fn new(spec: &CallSpec, column_index: usize, task: FitOutput, stored: Option<TailAndLimits>) -> Result<Self> {
+        let (CallSpec { function, settings, .. }, column) = (spec, &spec.columns[column_index]);
+        let limit = |option: &OptionSpec, open: Scalar| match settings.given(option) {
             Some(setting @ Setting::Limit(value)) => column.kind.point(value).map_or_else(
                 || {
                     let wanted = if column.kind.is_temporal() {
@@ -120,8 +120,8 @@ impl Request {
             ),
             _ => Ok(open),
         };
-        let limits = Span { lower: limit(&MIN, Real::NEG_INFINITY)?, upper: limit(&MAX, Real::INFINITY)? };
-        let sides = stored.unwrap_or(Sides {
+        let limits = Bounds { lower: limit(&MIN, Scalar::NEG_INFINITY)?, upper: limit(&MAX, Scalar::INFINITY)? };
+        let sides = stored.unwrap_or(TailAndLimits {
             watched: [Tail::Upper, Tail::Lower].map(|other| settings.choice(&TAIL) != Some(other)),
             limits,
         });
@@ -138,8 +138,8 @@ impl Request {
             return function.refuse(format!("min must not be above max, but got {}", given()));
         }
         let possible = sides.limits.within(column.kind.range());
-        if matches!(task, Task::Cap | Task::Impute)
-            && with_lane!(column.kind.lane, T => Interval::<T>::of(possible).is_empty())
+        if matches!(task, FitOutput::Cap | FitOutput::Impute)
+            && downcast_native!(column.kind.native_type, T => Interval::<T>::of(possible).is_empty())
         {
             let (name, data_type) = (&column.name, column.kind.declared());
             return function.refuse(format!(
@@ -147,16 +147,16 @@ impl Request {
                 given()
             ));
         }
-        let statistic = if let Subject::Statistic(statistic) = function.subject { Some(statistic) } else { None };
-        let sides = if matches!(task, Task::Describe | Task::Choose | Task::Markers) {
-            Sides { limits: Span::ALL, ..sides }
+        let statistic = if let FitTarget::Statistic(statistic) = function.subject { Some(statistic) } else { None };
+        let sides = if matches!(task, FitOutput::Describe | FitOutput::Choose | FitOutput::Markers) {
+            TailAndLimits { limits: Bounds::ALL, ..sides }
         } else {
             sides
         };
         Ok(Self {
             task,
             skips_flat_groups: spec.chooses_columns,
-            is_pooled: task == Task::Choose,
+            is_pooled: task == FitOutput::Choose,
             judges_own_rows: stored.is_none() && !settings.is_true(&EXCLUDE_CURRENT),
             is_of_table: function.table.is_some(),
             is_of_reason: function.output == Output::Reason,
@@ -171,10 +171,10 @@ impl Request {
     pub fn needs(&self) -> Needs {
         match self.settings.method {
             _ if let Some(statistic) = self.statistic => statistic.needs,
-            _ if matches!(self.task, Task::Choose | Task::Markers) => Needs::Values,
+            _ if matches!(self.task, FitOutput::Choose | FitOutput::Markers) => Needs::Values,
             Some(method) if method.holds_rows() && method.is_rule() => Needs::Sorted,
-            _ if matches!(self.task, Task::Describe | Task::Judge) => Needs::Values,
-            Some(Method { kind: Kind::Rule { needs, .. }, .. })
+            _ if matches!(self.task, FitOutput::Describe | FitOutput::Judge) => Needs::Values,
+            Some(Method { kind: MethodKind::Rule { needs, .. }, .. })
                 if !self.wants(Fill::Median) && !self.wants(Fill::Mean) =>
             {
                 *needs
@@ -184,50 +184,50 @@ impl Request {
     }
 
     /// Whether no value affects the fit, as with known limits.
-    pub fn is_blind(&self) -> bool {
+    pub fn is_data_independent(&self) -> bool {
         self.needs() == Needs::Count
     }
 
     /// Whether the inliers' `median` or `mean` is needed.
     fn wants(&self, center: Fill) -> bool {
-        self.task == Task::Learn || (self.task == Task::Impute && self.settings.choice(&WITH) == Some(center))
+        self.task == FitOutput::Learn || (self.task == FitOutput::Impute && self.settings.choice(&WITH) == Some(center))
     }
 
     pub fn fewest_values(&self) -> u64 {
         match self.settings.method {
-            Some(Method { kind: Kind::Rule { needs: Needs::Count, .. }, .. }) => 0,
+            Some(Method { kind: MethodKind::Rule { needs: Needs::Count, .. }, .. }) => 0,
             _ => self.settings.whole(if self.statistic.is_some() { &MIN_VALUES } else { &MIN_ROWS }),
         }
     }
 
-    pub fn learn(&self, facts: &mut dyn Facts) -> Asked<Learned> {
+    pub fn learn(&self, stats: &mut dyn ColumnStats) -> StatResult<FittedRule> {
         let fit = match self.settings.method {
-            Some(Method { kind: Kind::Rule { fit, .. }, .. }) if facts.count() >= self.fewest_values() => {
-                fit(&self.settings, facts)?
+            Some(Method { kind: MethodKind::Rule { fit, .. }, .. }) if stats.count() >= self.fewest_values() => {
+                fit(&self.settings, stats)?
             }
             _ => None,
         };
-        self.with_centers(fit, facts)
+        self.with_centers(fit, stats)
     }
 
     #[inline(always)]
-    pub fn with_centers(&self, fit: Option<Fit>, facts: &mut dyn Facts) -> Asked<Learned> {
-        if !matches!(self.task, Task::Learn | Task::Impute) {
-            return Ok(Learned { fit, rows: Some(facts.count()), ..Learned::default() });
+    pub fn with_centers(&self, fit: Option<Fit>, stats: &mut dyn ColumnStats) -> StatResult<FittedRule> {
+        if !matches!(self.task, FitOutput::Learn | FitOutput::Impute) {
+            return Ok(FittedRule { fit, rows: Some(stats.count()), ..FittedRule::default() });
         }
-        let limits = Some(self.sides.limits).filter(|&limits| limits != Span::ALL);
+        let limits = Some(self.sides.limits).filter(|&limits| limits != Bounds::ALL);
         let centers = [fit.map(|fit| self.sided(fit.fences)), limits]
-            .map(|span| span.map_or(Ok(Centers::default()), |span| self.centers(facts, span)));
+            .map(|span| span.map_or(Ok(Centers::default()), |span| self.centers(stats, span)));
         let [of_inliers, within_limits] = centers;
-        Ok(Learned { fit, centers: [of_inliers?, within_limits?], rows: Some(facts.count()) })
+        Ok(FittedRule { fit, centers: [of_inliers?, within_limits?], rows: Some(stats.count()) })
     }
 
-    fn centers(&self, facts: &mut dyn Facts, span: Span) -> Asked<Centers> {
-        let moments = self.wants(Fill::Mean).then(|| facts.moments(span));
+    fn centers(&self, stats: &mut dyn ColumnStats, span: Bounds) -> StatResult<Centers> {
+        let moments = self.wants(Fill::Mean).then(|| stats.moments(span));
         let median =
-            match self.wants(Fill::Median).then(|| (facts.count_in(Span::below(span.lower)), facts.count_in(span))) {
+            match self.wants(Fill::Median).then(|| (stats.count_in(Bounds::below(span.lower)), stats.count_in(span))) {
                 None | Some((_, Ok(0))) => None,
-                Some((below, inliers)) => Some(facts.median_of_ranks(below?, inliers?)?),
+                Some((below, inliers)) => Some(stats.median_of_ranks(below?, inliers?)?),
             };
         Ok(Centers {
             median,
@@ -235,44 +235,47 @@ impl Request {
         })
     }
 
-    pub fn compute(&self, facts: &mut dyn Facts) -> Asked<Option<Real>> {
+    pub fn compute(&self, stats: &mut dyn ColumnStats) -> StatResult<Option<Scalar>> {
         self.statistic
-            .filter(|_| facts.count() >= self.fewest_values())
-            .map(|statistic| (statistic.compute)(&self.settings, facts))
+            .filter(|_| stats.count() >= self.fewest_values())
+            .map(|statistic| (statistic.compute)(&self.settings, stats))
             .transpose()
     }
 
     /// Open on a side that is not watched.
     #[inline(always)]
-    fn watched(&self, span: Span) -> Span {
+    fn watched(&self, span: Bounds) -> Bounds {
         let [lower, upper] = self.sides.watched;
-        Span {
-            lower: if lower { span.lower } else { Real::NEG_INFINITY },
-            upper: if upper { span.upper } else { Real::INFINITY },
+        Bounds {
+            lower: if lower { span.lower } else { Scalar::NEG_INFINITY },
+            upper: if upper { span.upper } else { Scalar::INFINITY },
         }
     }
 
     /// Fences with the tail and the known limits applied.
     #[inline(always)]
-    fn sided(&self, fences: Span) -> Span {
+    fn sided(&self, fences: Bounds) -> Bounds {
         self.watched(fences).within(self.sides.limits)
     }
 
     /// The values that are not flagged.
     #[inline(always)]
-    pub fn inliers(&self, learned: &Learned) -> Span {
+    pub fn inliers(&self, learned: &FittedRule) -> Bounds {
         match learned.fit {
             Some(fit) if self.is_of_table && self.has_no_spread(&fit) => {
-                self.sided(beyond_noise(fit.fences).within(Span::FINITE))
+                self.sided(beyond_noise(fit.fences).within(Bounds::FINITE))
             }
-            Some(fit) => self.sided(fit.fences.within(Span::FINITE)),
+            Some(fit) => self.sided(fit.fences.within(Bounds::FINITE)),
             None => self.sides.limits,
         }
     }
 
     /// `None` if there is neither a fit nor a known limit.
-    pub fn bounds(&self, learned: &Learned) -> Option<Span> {
-        learned.fit.map(|fit| self.sided(fit.fences)).or(Some(self.sides.limits).filter(|&limits| limits != Span::ALL))
+    pub fn bounds(&self, learned: &FittedRule) -> Option<Bounds> {
+        learned
+            .fit
+            .map(|fit| self.sided(fit.fences))
+            .or(Some(self.sides.limits).filter(|&limits| limits != Bounds::ALL))
     }
 
     #[inline(always)]
@@ -280,7 +283,7 @@ impl Request {
         let scale = scale.unwrap_or_else(|| {
             let fences = fences.within(self.sides.limits);
             let width = Some((fences.upper - fences.lower).float()).filter(|width| width.is_finite());
-            Scale::beyond(fences.within(Span::FINITE), [width.unwrap_or(1.0); 2])
+            Scale::beyond(fences.within(Bounds::FINITE), [width.unwrap_or(1.0); 2])
         });
         Scale { zero: self.watched(scale.zero), ..scale }
     }
@@ -290,20 +293,22 @@ impl Request {
     }
 
     /// Whether a treatment by these fences leaves more than one value of the column's type.
-    fn has_room<T: Value>(&self, fit: &Fit) -> bool {
+    fn has_room<T: NativeNumeric>(&self, fit: &Fit) -> bool {
         let kept = Interval::<T>::of(fit.fences.within(self.sides.limits).within(self.column.kind.range()));
         kept.lower < kept.upper && !self.has_no_spread(fit)
     }
 
     /// What the user should hear of the rows that are judged by `learned`.
-    pub fn finding<T: Value>(&self, learned: &Learned) -> Option<Finding> {
+    pub fn finding<T: NativeNumeric>(&self, learned: &FittedRule) -> Option<Finding> {
         let Some(fit) = &learned.fit else { return Some(Finding::TooFewRows) };
         match self.task {
-            _ if !self.task.touches_only_outliers() || fit.fences == Span::ALL => None,
-            Task::Flag if self.has_no_spread(fit) => {
+            _ if !self.task.touches_only_outliers() || fit.fences == Bounds::ALL => None,
+            FitOutput::Flag if self.has_no_spread(fit) => {
                 Some(if self.skips_flat_groups { Finding::LeftAlone } else { Finding::FencesMeet })
             }
-            Task::Cap | Task::Null | Task::Impute if !self.has_room::<T>(fit) => Some(Finding::LeftAlone),
+            FitOutput::Cap | FitOutput::Null | FitOutput::Impute if !self.has_room::<T>(fit) => {
+                Some(Finding::LeftAlone)
+            }
             _ => self.cannot_pass(learned.rows?).then_some(Finding::ZscoreCannotPass),
         }
     }
@@ -315,9 +320,9 @@ impl Request {
 
     /// Where the fences would flatten the group, or leave nothing to impute from, only the known
     /// limits apply.
-    pub fn treatment<T: Value>(&self, learned: &Learned) -> Treatment {
+    pub fn treatment<T: NativeNumeric>(&self, learned: &FittedRule) -> Treatment {
         // An infinity cannot be clipped to a fence that is infinite too.
-        let reach = if self.task == Task::Cap { Span::ALL } else { Span::FINITE };
+        let reach = if self.task == FitOutput::Cap { Bounds::ALL } else { Bounds::FINITE };
         let fences = learned.fit.filter(|fit| self.has_room::<T>(fit)).map(|fit| self.sided(fit.fences.within(reach)));
         let imputes = self.wants(Fill::Median) || self.wants(Fill::Mean);
         let treatments =
@@ -329,9 +334,9 @@ impl Request {
     }
 }
 
-impl Learned {
+impl FittedRule {
     /// On another column's axis, given how its points and its distances change.
-    pub fn moved(self, point: impl Fn(Real) -> Real + Copy, stretch: f64) -> Self {
+    pub fn moved(self, point: impl Fn(Scalar) -> Scalar + Copy, stretch: f64) -> Self {
         let scale = |scale: Scale| Scale {
             zero: scale.zero.map(point),
             spreads: scale.spreads.map(|spread| spread * stretch),

@@ -10,22 +10,22 @@ use arrow::compute::{lexsort_to_indices, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::Result;
 use datafusion::common::utils::quote_identifier;
-use datafusion_outliers_kernels::numeric::scalar::Real;
+use datafusion_outliers_kernels::numeric::scalar::Scalar;
 
-use super::column_summary::Survey;
+use super::column_summary::ColumnSummary;
 use super::group_params::FittedColumn;
 use crate::common::types::{plain, plain_type};
 use crate::engine::groups::Groups;
-use crate::engine::spec::{Column, Spec};
-use crate::engine::transform::column::{Apply, Rows};
-use crate::methods::univariate::column_selection::{FENCES_MEET, ruled_out_by_name};
+use crate::engine::spec::{CallSpec, Column};
+use crate::engine::transform::column::{Rows, Transform};
+use crate::methods::univariate::column_selection::{FENCES_MEET, excluded_by_name};
 use crate::methods::univariate::describe::{Description, Marker};
 
 struct Row<'a> {
-    spec: &'a Spec,
+    spec: &'a CallSpec,
     column: &'a Column,
-    described: &'a Survey,
-    judged: &'a Survey,
+    described: &'a ColumnSummary,
+    judged: &'a ColumnSummary,
     /// Why the other table functions would not use the column in this group.
     left_out: Option<String>,
 }
@@ -33,15 +33,15 @@ struct Row<'a> {
 impl Row<'_> {
     /// Infinities count, and missing cells do not.
     fn count(&self) -> u64 {
-        let Survey { left_out, description, .. } = self.described;
+        let ColumnSummary { left_out, description, .. } = self.described;
         description.map_or(0, |description| description.moments.count) + left_out.below + left_out.above
     }
 
-    fn point(&self, real: Option<Real>) -> Option<f64> {
+    fn point(&self, real: Option<Scalar>) -> Option<f64> {
         real.map(|real| real.to_double(self.column.kind.scale()))
     }
 
-    fn described(&self, of: fn(Description) -> Real) -> Option<f64> {
+    fn described(&self, of: fn(Description) -> Scalar) -> Option<f64> {
         self.point(self.described.description.map(of))
     }
 }
@@ -58,7 +58,7 @@ const CELLS: [(&str, Cell); 23] = [
     ("count", Cell::Count(|row| row.count())),
     ("missing", Cell::Count(|row| row.described.left_out.missing)),
     ("mean", Cell::Number(|row| row.described(|all| all.moments.mean()))),
-    ("stddev", Cell::Number(|row| row.point(row.described.description?.moments.deviation(1).map(Real::Float)))),
+    ("stddev", Cell::Number(|row| row.point(row.described.description?.moments.deviation(1).map(Scalar::Float)))),
     ("min", Cell::Number(|row| row.described(|all| all.moments.min))),
     ("q1", Cell::Number(|row| row.described(|all| all.quartiles.lower))),
     ("median", Cell::Number(|row| row.described(|all| all.median))),
@@ -108,12 +108,14 @@ pub fn row_field<'a>(key_types: impl Iterator<Item = &'a DataType>) -> FieldRef 
 }
 
 impl<'a> Row<'a> {
-    fn new(spec: &'a Spec, column: &'a Column, fitted: &'a FittedColumn, group: usize) -> Self {
+    fn new(spec: &'a CallSpec, column: &'a Column, fitted: &'a FittedColumn, group: usize) -> Self {
         let (described, judged) = (&fitted.described[group], &fitted.judged[group]);
         let as_key = spec.keys.contains(&column.name).then(|| "it is a by key".to_string());
         let in_this_group = judged.fences_meet.then(|| format!("{FENCES_MEET} in this group"));
-        let reason =
-            as_key.or_else(|| ruled_out_by_name(&column.name)).or_else(|| fitted.ruled_out.clone()).or(in_this_group);
+        let reason = as_key
+            .or_else(|| excluded_by_name(&column.name))
+            .or_else(|| fitted.excluded_reason.clone())
+            .or(in_this_group);
         Self { spec, column, described, judged, left_out: reason.filter(|_| spec.chooses_columns) }
     }
 
@@ -150,14 +152,14 @@ pub struct Summary(StructArray);
 
 impl Summary {
     /// Column by column, and within each in the order of the groups' keys.
-    pub fn new(spec: &Spec, groups: Option<&Groups>, columns: &[FittedColumn]) -> Result<Self> {
+    pub fn new(spec: &CallSpec, groups: Option<&Groups>, columns: &[FittedColumn]) -> Result<Self> {
         let keys = groups.iter().flat_map(|groups| &groups.keys).map(plain).collect::<Result<Vec<_>>>()?;
         let sort_keys: Vec<_> =
             keys.iter().map(|key| arrow::compute::SortColumn { values: Arc::clone(key), options: None }).collect();
         let order = if keys.is_empty() { vec![0] } else { lexsort_to_indices(&sort_keys, None)?.values().to_vec() };
         let mut rows = Vec::new();
-        for (column, surveyed) in spec.columns.iter().zip(columns) {
-            rows.extend(order.iter().map(|&group| Row::new(spec, column, surveyed, group as usize)));
+        for (column, fitted) in spec.columns.iter().zip(columns) {
+            rows.extend(order.iter().map(|&group| Row::new(spec, column, fitted, group as usize)));
         }
         let of_rows = UInt32Array::from(order.repeat(columns.len()));
         let mut arrays: Vec<ArrayRef> = keys.iter().map(|key| take(key, &of_rows, None)).collect::<Result<_, _>>()?;
@@ -171,7 +173,7 @@ impl Summary {
     }
 }
 
-impl Apply for Summary {
+impl Transform for Summary {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let firsts = || (0..rows.columns[0].len()).map(|row| row == 0);
         let field = Arc::new(Field::new_list_field(self.0.data_type().clone(), true));

@@ -7,51 +7,51 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
-use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::cancel::CancellationToken;
 use rayon::prelude::*;
 
 use super::episodes::episodes;
 use super::frame::{Frame, Frames};
-use super::rolling::{Column, Rolling};
-use super::sort_order::{Sequence, ranks};
+use super::rolling::{Rolling, RollingColumn};
+use super::sort_order::{SortOrder, ranks};
 use super::text_dates::{misordered_date, ordered_by_text_dates};
 use crate::catalog::functions::Output;
 use crate::common::notices::CallCounts;
-use crate::common::types::{cast, joined, plain, with_lane};
-use crate::engine::fit_plan::arguments::{Arguments, Numbers};
+use crate::common::types::{cast, downcast_native, joined, plain};
+use crate::engine::fit_plan::arguments::{Arguments, GroupIndices};
 use crate::engine::fit_plan::ids::GroupingId;
 use crate::engine::groups::{Groups, translate};
-use crate::engine::spec::Spec;
-use crate::engine::transform::call::{applier_of, by_column};
-use crate::engine::transform::column::{Apply, Rows};
-use crate::engine::univariate::request::Request;
+use crate::engine::spec::CallSpec;
+use crate::engine::transform::call::{by_column, transform_of};
+use crate::engine::transform::column::{Rows, Transform};
+use crate::engine::univariate::request::ColumnFit;
 
 /// So that their fits are still in the cache when they are applied.
-const ROWS_A_STEP: usize = 4096;
+const ROWS_PER_STEP: usize = 4096;
 
 /// One partition's batches: all their arrays, and their rows' numbers in each grouping.
-pub type Batches = Vec<(Vec<ArrayRef>, Numbers)>;
+pub type Batches = Vec<(Vec<ArrayRef>, GroupIndices)>;
 
 struct Batch<'a> {
     /// As `Rows::gathered_at`.
     at: (usize, usize),
     /// Of at least one row.
     arrays: &'a [ArrayRef],
-    numbers: &'a Numbers,
+    numbers: &'a GroupIndices,
 }
 
 #[derive(Debug)]
 pub struct FramedCall {
-    pub spec: Spec,
+    pub spec: CallSpec,
     pub arguments: Arguments,
     pub grouping: Option<GroupingId>,
     pub frame: Frame,
-    pub requests: Vec<Request>,
+    pub requests: Vec<ColumnFit>,
 }
 
 impl FramedCall {
     /// Roughly the bytes that a row needs during the fit: copies of its cells, its place and its result.
-    pub fn bytes_a_row(&self) -> usize {
+    pub fn bytes_per_row(&self) -> usize {
         24 * (self.arguments.columns.len() + self.frame.order.len()) + 16
     }
 
@@ -81,8 +81,8 @@ impl FramedCall {
         partitions: &[Batches],
         groups: &[Groups],
         counts: &CallCounts,
-        stop: &Stop,
-    ) -> Result<Box<dyn Apply>> {
+        cancellation: &CancellationToken,
+    ) -> Result<Box<dyn Transform>> {
         let batches = self.in_order(partitions)?;
         let (mut starts, mut count) = (HashMap::new(), 0);
         for batch in &batches {
@@ -90,7 +90,7 @@ impl FramedCall {
             count += batch.arrays[0].len();
         }
         if count == 0 {
-            return Ok(Box::new(Known { steps: Vec::new(), places: None, starts }));
+            return Ok(Box::new(PrecomputedOutput { steps: Vec::new(), places: None, starts }));
         }
         if count > u32::MAX as usize {
             return exec_err!(
@@ -99,12 +99,12 @@ impl FramedCall {
                 u32::MAX
             );
         }
-        let whole = |&place: &usize| {
+        let whole = |&index: &usize| {
             let arrays: Vec<ArrayRef> =
-                batches.iter().map(|Batch { arrays, .. }| plain(&arrays[place])).collect::<Result<_>>()?;
+                batches.iter().map(|Batch { arrays, .. }| plain(&arrays[index])).collect::<Result<_>>()?;
             joined(&arrays)
         };
-        let key = |(place, options): &(usize, _)| Ok((whole(place)?, *options));
+        let key = |(index, options): &(usize, _)| Ok((whole(index)?, *options));
         let (columns, keys) = rayon::join(
             || self.arguments.columns.par_iter().map(whole).collect::<Result<Vec<ArrayRef>>>(),
             || self.frame.order.par_iter().map(key).collect::<Result<Vec<_>>>(),
@@ -114,7 +114,7 @@ impl FramedCall {
             return self.spec.function.refuse(ordered_by_text_dates(&format!("text such as '{text}'")));
         }
         let filter =
-            self.arguments.filter.as_ref().map(|place| cast(&whole(place)?, &DataType::Boolean)).transpose()?;
+            self.arguments.filter.as_ref().map(|index| cast(&whole(index)?, &DataType::Boolean)).transpose()?;
         let of_row = self.grouping.map(|grouping| {
             let own = &groups[grouping].of_partition;
             let numbers = batches.iter().map(|batch| translate(&batch.numbers[grouping], &own[batch.at.0]));
@@ -123,30 +123,31 @@ impl FramedCall {
         let ties: Vec<ArrayRef> = columns.iter().chain(&filter).filter(|_| self.frame.counts_rows()).cloned().collect();
         let ranks = ranks(&keys)?;
         let sequence =
-            Sequence::new(count, &ranks, of_row.as_ref().map(|(of_row, count)| (&of_row[..], *count)), &ties)?;
-        stop.check()?;
+            SortOrder::new(count, &ranks, of_row.as_ref().map(|(of_row, count)| (&of_row[..], *count)), &ties)?;
+        cancellation.check()?;
 
         let sorted = |array: &ArrayRef| sequence.sorted(array);
         let series = Series {
             call: self,
             frames: self
                 .frame
-                .along((0..ranks.len()).map(|place| ranks[sequence.row_at(place)]), || sorted(&keys[0].0))?,
+                .along((0..ranks.len()).map(|index| ranks[sequence.row_at(index)]), || sorted(&keys[0].0))?,
             columns: columns.par_iter().map(sorted).collect::<Result<_>>()?,
-            replacements: self.arguments.replacement.as_ref().map(|place| sorted(&whole(place)?)).transpose()?,
+            replacements: self.arguments.replacement.as_ref().map(|index| sorted(&whole(index)?)).transpose()?,
             sequence: &sequence,
             counts,
         };
         let filter = filter.as_ref().map(sorted).transpose()?;
-        let (steps, places) = rayon::join(|| series.results(filter.as_ref(), count, stop), || sequence.places());
-        Ok(Box::new(Known { steps: steps?, places, starts }))
+        let (steps, places) =
+            rayon::join(|| series.results(filter.as_ref(), count, cancellation), || sequence.places());
+        Ok(Box::new(PrecomputedOutput { steps: steps?, places, starts }))
     }
 }
 
 /// A call's arguments, in the order of the series.
 struct Series<'a> {
     call: &'a FramedCall,
-    sequence: &'a Sequence,
+    sequence: &'a SortOrder,
     counts: &'a CallCounts,
     frames: Frames,
     columns: Vec<ArrayRef>,
@@ -155,9 +156,14 @@ struct Series<'a> {
 
 impl Series<'_> {
     /// An array for each step.
-    fn results(&self, filter: Option<&ArrayRef>, count: usize, stop: &Stop) -> Result<Vec<ArrayRef>> {
+    fn results(
+        &self,
+        filter: Option<&ArrayRef>,
+        count: usize,
+        cancellation: &CancellationToken,
+    ) -> Result<Vec<ArrayRef>> {
         let steps: Vec<Range<usize>> =
-            (0..count).step_by(ROWS_A_STEP).map(|start| start..count.min(start + ROWS_A_STEP)).collect();
+            (0..count).step_by(ROWS_PER_STEP).map(|start| start..count.min(start + ROWS_PER_STEP)).collect();
         if self.call.spec.function.output == Output::Episode {
             let numbers = episodes(&self.columns[0], self.sequence.groups(0..count))?;
             return Ok(steps.iter().map(|rows| Array::slice(&numbers, rows.start, rows.len())).collect());
@@ -165,11 +171,11 @@ impl Series<'_> {
         let mut rolling: Vec<Box<dyn Rolling>> = Vec::new();
         for request in &self.call.requests {
             let column = &request.column_index;
-            let (lane, array) = (request.column.kind.lane, &self.columns[*column]);
+            let (native_type, array) = (request.column.kind.native_type, &self.columns[*column]);
             let filter = filter.map(|filter| filter.as_boolean());
             let rule = request.settings.method.and_then(|method| method.framed()).map(|framed| framed.rule);
             rolling.push(
-                with_lane!(lane, T => Box::new(Column::<T>::new(request, rule.map(|rule| rule as _), array, filter)?)),
+                downcast_native!(native_type, T => Box::new(RollingColumn::<T>::new(request, rule.map(|rule| rule as _), array, filter)?)),
             );
         }
         // A thread begins by sorting its first frame, so with long frames each gets one stretch.
@@ -177,18 +183,18 @@ impl Series<'_> {
         self.frames_of(count.saturating_sub(1)..count, &mut last_frame);
         let a_thread = steps.len().div_ceil(rayon::current_num_threads()).max(1);
         let a_stretch = (8 + last_frame.iter().map(Range::len).sum::<usize>() / 256).min(a_thread);
-        let own_groups: Vec<u32> = (0..ROWS_A_STEP as u32).collect();
+        let own_groups: Vec<u32> = (0..ROWS_PER_STEP as u32).collect();
         let stretch = |steps: &[Range<usize>]| {
             let (mut rolls, mut frames): (Vec<_>, _) =
                 (rolling.iter().map(|column| column.start()).collect(), Vec::new());
             let step = |rows: &Range<usize>| {
-                stop.check()?;
+                cancellation.check()?;
                 self.frames_of(rows.clone(), &mut frames);
                 rolling.iter().for_each(|column| column.count_small_frames(rows.clone(), &frames, self.counts));
                 let fits: Vec<_> = rolls.iter_mut().map(|roll| roll(rows.clone(), &frames)).collect::<Result<_>>()?;
                 let slice = |array: &ArrayRef| array.slice(rows.start, rows.len());
                 let columns: Vec<ArrayRef> = self.columns.iter().map(slice).collect();
-                applier_of(
+                transform_of(
                     &self.call.spec,
                     by_column(&self.call.spec, self.call.requests.iter().zip(fits)),
                     None,
@@ -198,7 +204,7 @@ impl Series<'_> {
                 .apply(&Rows {
                     replacements: self.replacements.as_ref().map(slice).as_ref(),
                     groups: Some(&own_groups[..rows.len()]),
-                    ..Rows::new(&columns, stop)
+                    ..Rows::new(&columns, cancellation)
                 })
             };
             steps.iter().map(step).collect::<Result<Vec<ArrayRef>>>()
@@ -215,14 +221,14 @@ impl Series<'_> {
 }
 
 /// Every row's result, handed out in the order of the input.
-struct Known {
+struct PrecomputedOutput {
     steps: Vec<ArrayRef>,
     places: Option<arrow::array::UInt32Array>,
     /// Each batch's first row, by where it was gathered.
     starts: HashMap<(usize, usize), usize>,
 }
 
-impl Apply for Known {
+impl Transform for PrecomputedOutput {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let (Some(&first), length) = (rows.gathered_at.and_then(|at| self.starts.get(&at)), rows.columns[0].len())
         else {
@@ -230,19 +236,19 @@ impl Apply for Known {
         };
         let results = match &self.places {
             None => {
-                let steps = first / ROWS_A_STEP..(first + length).div_ceil(ROWS_A_STEP);
-                joined(&self.steps[steps])?.slice(first % ROWS_A_STEP, length)
+                let steps = first / ROWS_PER_STEP..(first + length).div_ceil(ROWS_PER_STEP);
+                joined(&self.steps[steps])?.slice(first % ROWS_PER_STEP, length)
             }
             Some(places) => {
                 // Only the steps that are used, or each batch would cost as much as there are steps.
                 let (mut used, mut numbers) = (Vec::new(), vec![usize::MAX; self.steps.len()]);
-                let cells = places.values()[first..first + length].iter().map(|&place| {
-                    let step = place as usize / ROWS_A_STEP;
+                let cells = places.values()[first..first + length].iter().map(|&index| {
+                    let step = index as usize / ROWS_PER_STEP;
                     if numbers[step] == usize::MAX {
                         numbers[step] = used.len();
                         used.push(self.steps[step].as_ref());
                     }
-                    (numbers[step], place as usize % ROWS_A_STEP)
+                    (numbers[step], index as usize % ROWS_PER_STEP)
                 });
                 let cells: Vec<_> = cells.collect();
                 interleave(&used, &cells)?

@@ -3,20 +3,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Scalar};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::SortOptions;
 use arrow::compute::kernels::numeric::add;
 use arrow::datatypes::{ArrowNativeType, DataType, Float64Type, IntervalMonthDayNano, IntervalUnit, TimeUnit, i256};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
-use datafusion_outliers_kernels::numeric::decimal::Number;
-use datafusion_outliers_kernels::numeric::native::Value;
-use datafusion_outliers_kernels::numeric::scalar::{Real, Rounding};
+use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
+use datafusion_outliers_kernels::numeric::native::NativeNumeric;
+use datafusion_outliers_kernels::numeric::scalar::{Rounding, Scalar};
 use datafusion_outliers_kernels::simd::vectorised;
 use datafusion_outliers_kernels::stats::select::first_from;
 
 use crate::catalog::functions::Function;
-use crate::common::types::{ColumnType, Lane, cast, with_lane};
+use crate::common::types::{ColumnType, NativeType, cast, downcast_native};
 use crate::methods::options::number;
 
 /// `ORDER BY` and the frame of an `OVER` clause.
@@ -61,9 +61,9 @@ impl Frame {
             frame.units
         };
         let axis = ColumnType::new(if units == WindowFrameUnits::Range { key } else { &DataType::Int64 });
-        let Some(axis) =
-            axis.filter(|axis| axis.lane != Lane::I256 && (units != WindowFrameUnits::Range || order.len() == 1))
-        else {
+        let Some(axis) = axis.filter(|axis| {
+            axis.native_type != NativeType::I256 && (units != WindowFrameUnits::Range || order.len() == 1)
+        }) else {
             return function.refuse(format!(
                 "RANGE with a distance needs one key of numbers or times, but got {key}. Use ROWS or GROUPS"
             ));
@@ -142,17 +142,17 @@ impl Reach {
                 DataType::Date32 | DataType::Date64 => (-9, 86_400),
                 _ => (axis.places() - 9, 1),
             };
-            let distance = Real::from_number(Number::decimal(i256::from_i128(nanoseconds), places), 0);
+            let distance = Scalar::from_number(DecimalLiteral::decimal(i256::from_i128(nanoseconds), places), 0);
             (distance.over(steps), 0)
         } else {
-            let text = || Number::from_float(offset.try_as_str()??.parse::<f64>().ok()?);
+            let text = || DecimalLiteral::from_float(offset.try_as_str()??.parse::<f64>().ok()?);
             let distance = number(offset).or_else(text).filter(|distance| distance.float >= 0.0)?;
             if axis.is_float() {
                 return Some(Self::Float(f64::from(sign) * distance.float));
             }
-            (Real::from_number(distance, 0), axis.scale())
+            (Scalar::from_number(distance, 0), axis.scale())
         };
-        let steps = distance.times(Number::decimal(sign.into(), scale));
+        let steps = distance.times(DecimalLiteral::decimal(sign.into(), scale));
         Some(Self::Steps(i128::rounded(steps, inward)))
     }
 }
@@ -164,7 +164,7 @@ fn later(times: &ArrayRef, interval: IntervalMonthDayNano) -> Result<ArrayRef> {
         DataType::Timestamp(unit, _) => (cast(&cast(times, &plain)?, &DataType::Int64)?, unit),
         _ => (Arc::clone(times), TimeUnit::Second),
     };
-    let interval = Scalar::new(ScalarValue::IntervalMonthDayNano(Some(interval)).to_array()?);
+    let interval = arrow::array::Scalar::new(ScalarValue::IntervalMonthDayNano(Some(interval)).to_array()?);
     let moved = add(&cast(&times, &DataType::Timestamp(unit, None))?, &interval)?;
     if matches!(plain, DataType::Timestamp(..)) { Ok(moved) } else { cast(&moved, &DataType::Date32) }
 }
@@ -190,8 +190,8 @@ fn points(key: &ArrayRef, options: SortOptions) -> Result<Vec<i128>> {
             .iter()
             .map(|&float| ordinal(float).into())
             .collect(),
-        Some(column) if column.lane == Lane::I128 => column.cells::<i128>(key)?.values.to_vec(),
-        Some(column) => with_lane!(column.lane, T => {
+        Some(column) if column.native_type == NativeType::I128 => column.cells::<i128>(key)?.values.to_vec(),
+        Some(column) => downcast_native!(column.native_type, T => {
             column.cells::<T>(key)?.values.iter().map(|&value| value.to_i64().unwrap_or(0).into()).collect()
         }),
     };
@@ -223,14 +223,14 @@ impl Frames {
                 _ => unbounded as isize,
             });
             let (least, most, end) = (group.start as isize, group.end as isize, end.max(start));
-            let place = move |row: usize, reach: isize| (row as isize + reach).max(least).min(most) as usize;
+            let index = move |row: usize, reach: isize| (row as isize + reach).max(least).min(most) as usize;
             let first = frames.len();
             frames.resize(first + rows.len(), 0..0);
             return vectorised(
                 #[inline(always)]
                 move || {
                     for (frame, row) in frames[first..].iter_mut().zip(rows) {
-                        *frame = place(row, start)..place(row, end);
+                        *frame = index(row, start)..index(row, end);
                     }
                 },
             );

@@ -5,26 +5,26 @@ use std::ops::Range;
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use datafusion::common::Result;
-use datafusion_outliers_kernels::numeric::native::{Interval, Value};
-use datafusion_outliers_kernels::numeric::scalar::Span;
+use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
+use datafusion_outliers_kernels::numeric::scalar::Bounds;
 use datafusion_outliers_kernels::numeric::scan::any;
 use datafusion_outliers_kernels::numeric::sum::running_totals;
-use datafusion_outliers_kernels::rolling::moments::Running;
-use datafusion_outliers_kernels::rolling::prefilter::{Reach, Screen};
-use datafusion_outliers_kernels::rolling::window::{Sliding, Window};
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts};
+use datafusion_outliers_kernels::rolling::moments::RollingMoments;
+use datafusion_outliers_kernels::rolling::prefilter::{ZscoreLimit, ZscorePrefilter};
+use datafusion_outliers_kernels::rolling::window::{Window, WindowStats};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 
 use crate::common::notices::{CallCounts, Finding};
-use crate::common::types::Cells;
+use crate::common::types::PrimitiveValues;
 use crate::engine::transform::column::Scoring;
 use crate::engine::univariate::accumulator::{picked, usable};
-use crate::engine::univariate::group_params::{FittedColumn, Table};
-use crate::engine::univariate::request::{Request, Task};
+use crate::engine::univariate::group_params::{FittedColumn, GroupParams};
+use crate::engine::univariate::request::{ColumnFit, FitOutput};
 use crate::methods::options::EXCLUDE_CURRENT;
 use crate::methods::univariate::rule::{Fit, RollingRule};
 
 /// With frames so long that a screen would add up more values than this for each row, fitting each is quicker.
-const MOST_SCREENED_A_ROW: usize = 16;
+const MAX_SCREENED_PER_ROW: usize = 16;
 
 /// Given consecutive rows and their frames, fits the request on each.
 pub type Roll<'a> = Box<dyn FnMut(Range<usize>, &[Range<usize>]) -> Result<FittedColumn> + 'a>;
@@ -37,16 +37,16 @@ pub trait Rolling: Sync {
     fn count_small_frames(&self, rows: Range<usize>, frames: &[Range<usize>], counts: &CallCounts);
 }
 
-pub struct Column<'a, T: Value> {
-    request: &'a Request,
+pub struct RollingColumn<'a, T: NativeNumeric> {
+    request: &'a ColumnFit,
     /// `None` for a statistic.
     rule: Option<&'static dyn RollingRule<T>>,
     /// Of a rule for which running sums suffice, if they can hold the values.
-    reach: Option<Reach>,
+    reach: Option<ZscoreLimit>,
     excludes_current: bool,
     /// The values that are finite and within the known limits.
     possible: Interval<T>,
-    cells: Cells<T>,
+    cells: PrimitiveValues<T>,
     /// The values that fits learn from.
     usable: ScalarBuffer<T>,
     /// How many of those stand before each row. Empty if all rows have one.
@@ -56,10 +56,10 @@ pub struct Column<'a, T: Value> {
     fewest_to_flag: u64,
 }
 
-impl<'a, T: Value> Column<'a, T> {
+impl<'a, T: NativeNumeric> RollingColumn<'a, T> {
     /// Both are in the order of the series.
     pub fn new(
-        request: &'a Request,
+        request: &'a ColumnFit,
         rule: Option<&'static dyn RollingRule<T>>,
         array: &ArrayRef,
         filter: Option<&BooleanArray>,
@@ -71,7 +71,7 @@ impl<'a, T: Value> Column<'a, T> {
             Some(taken) => (picked(&cells.values, &taken), running_count(&taken)),
             None => (cells.values.clone(), Vec::new()),
         };
-        let is_moderate = T::EXACT || !any(&usable, |value| !Running::can_hold(value));
+        let is_moderate = T::EXACT || !any(&usable, |value| !RollingMoments::can_hold(value));
         // The largest z-score grows with the count, so the first count that can pass is found by bisection.
         let (mut fewest_to_flag, mut enough) = (request.fewest_values(), u64::from(u32::MAX));
         while fewest_to_flag < enough {
@@ -84,7 +84,7 @@ impl<'a, T: Value> Column<'a, T> {
             rule,
             reach: request.settings.reach().filter(|_| is_moderate),
             excludes_current: request.settings.is_true(&EXCLUDE_CURRENT),
-            possible: Interval::of(request.sides.limits.within(Span::FINITE)),
+            possible: Interval::of(request.sides.limits.within(Bounds::FINITE)),
             cells,
             usable,
             before,
@@ -109,47 +109,47 @@ impl<'a, T: Value> Column<'a, T> {
     }
 
     /// For some `frames`, where the rule has one and it saves time.
-    fn screen(&self, frames: &[Range<usize>]) -> Option<Screen<'_, T>> {
+    fn screen(&self, frames: &[Range<usize>]) -> Option<ZscorePrefilter<'_, T>> {
         let reach = self.reach.filter(|_| self.request.task.touches_only_outliers())?;
         let all = frames.iter().cloned().reduce(|all, frame| all.start.min(frame.start)..all.end.max(frame.end))?;
         let places = self.place(all.start)..self.place(all.end);
-        (1..=MOST_SCREENED_A_ROW * frames.len())
+        (1..=MAX_SCREENED_PER_ROW * frames.len())
             .contains(&places.len())
-            .then(|| Screen::new(&self.usable, places, reach))
+            .then(|| ZscorePrefilter::new(&self.usable, places, reach))
     }
 
     /// All of `rows` but those that are sure to be left as they are.
-    fn suspects(&self, rows: Range<usize>, frames: &[Range<usize>]) -> Vec<Suspect> {
+    fn suspects(&self, rows: Range<usize>, frames: &[Range<usize>]) -> Vec<Candidate> {
         let Some(screen) = self.screen(frames) else {
-            return (0..rows.len()).map(|number| Suspect { number, is_flagged: false }).collect();
+            return (0..rows.len()).map(|number| Candidate { number, is_flagged: false }).collect();
         };
         let (request, mut suspects) = (self.request, Vec::new());
-        let needs_no_fence = request.task == Task::Flag && self.watches_both_sides();
+        let needs_no_fence = request.task == FitOutput::Flag && self.watches_both_sides();
         for (number, (&value, frame)) in self.cells.values[rows.clone()].iter().zip(frames).enumerate() {
             let window = self.window(rows.start + number, frame);
             let is_beyond = screen.is_beyond(value, &window).filter(|_| self.possible.holds(value));
             if is_beyond != Some(false) && self.cells.is_valid(rows.start + number) {
                 let is_flagged =
                     needs_no_fence && is_beyond.is_some() && window.len() as u64 >= request.fewest_values();
-                suspects.push(Suspect { number, is_flagged });
+                suspects.push(Candidate { number, is_flagged });
             }
         }
         suspects
     }
 }
 
-struct Suspect {
+struct Candidate {
     /// Among the rows of its stretch.
     number: usize,
     /// Whether its result is known without a fit.
     is_flagged: bool,
 }
 
-impl<T: Value> Rolling for Column<'_, T> {
+impl<T: NativeNumeric> Rolling for RollingColumn<'_, T> {
     fn count_small_frames(&self, rows: Range<usize>, frames: &[Range<usize>], counts: &CallCounts) {
         // A reason's score and bounds would count the rows of its flag again.
         let is_counted = self.request.task.touches_only_outliers()
-            || (matches!(self.request.task, Task::Score { .. }) && !self.request.is_of_reason);
+            || (matches!(self.request.task, FitOutput::Score { .. }) && !self.request.is_of_reason);
         let enough = self.fewest_to_flag as usize + usize::from(self.excludes_current);
         if !is_counted
             || (self.before.is_empty() && frames.iter().fold(true, |all, frame| all & (frame.len() >= enough)))
@@ -170,10 +170,10 @@ impl<T: Value> Rolling for Column<'_, T> {
     }
 
     fn start(&self) -> Roll<'_> {
-        let mut facts = Sliding::new(&self.usable, self.is_moderate);
+        let mut stats = WindowStats::new(&self.usable, self.is_moderate);
         Box::new(move |rows, frames| {
-            let stretch = Stretch { column: self, facts: &mut facts, rows, frames };
-            let is_two_sided_score = matches!(self.request.task, Task::Score { .. }) && self.watches_both_sides();
+            let stretch = RowRange { column: self, stats: &mut stats, rows, frames };
+            let is_two_sided_score = matches!(self.request.task, FitOutput::Score { .. }) && self.watches_both_sides();
             match self.reach.filter(|_| is_two_sided_score) {
                 Some(reach) => stretch.deviations(reach.ddof),
                 None => stretch.fit_each().unwrap_or_else(|_| unreachable!("a frame answers at once")),
@@ -183,31 +183,31 @@ impl<T: Value> Rolling for Column<'_, T> {
     }
 }
 
-struct Stretch<'a, 'b, T: Value> {
-    column: &'a Column<'b, T>,
-    facts: &'a mut Sliding<'b, T>,
+struct RowRange<'a, 'b, T: NativeNumeric> {
+    column: &'a RollingColumn<'b, T>,
+    stats: &'a mut WindowStats<'b, T>,
     rows: Range<usize>,
     frames: &'a [Range<usize>],
 }
 
-impl<T: Value> Stretch<'_, '_, T> {
+impl<T: NativeNumeric> RowRange<'_, '_, T> {
     /// Z-scores need no fences, whose exact arithmetic would take most of the time.
-    fn deviations(self, ddof: u64) -> Table<T> {
-        let Self { column, facts, rows, frames } = self;
-        let (fewest, mut table) = (column.request.fewest_values(), Table::default());
+    fn deviations(self, ddof: u64) -> GroupParams<T> {
+        let Self { column, stats, rows, frames } = self;
+        let (fewest, mut table) = (column.request.fewest_values(), GroupParams::default());
         for (row, frame) in rows.zip(frames) {
-            facts.window = column.window(row, frame);
-            let spread = if facts.count() >= fewest { facts.spread(ddof) } else { None };
+            stats.window = column.window(row, frame);
+            let spread = if stats.count() >= fewest { stats.spread(ddof) } else { None };
             table.add_scoring(spread.map_or_else(|| Scoring::new(None), Scoring::of_spread));
         }
         table
     }
 
-    fn fit_each(self) -> Asked<Table<T>> {
-        let Self { column, facts, rows, frames } = self;
-        let (request, mut table) = (column.request, Table::default());
+    fn fit_each(self) -> StatResult<GroupParams<T>> {
+        let Self { column, stats, rows, frames } = self;
+        let (request, mut table) = (column.request, GroupParams::default());
         let (fewest, mut next) = (request.fewest_values(), 0);
-        for Suspect { number, is_flagged } in column.suspects(rows.clone(), frames) {
+        for Candidate { number, is_flagged } in column.suspects(rows.clone(), frames) {
             if number > next {
                 table.add_untouched(request, number - next);
             }
@@ -216,27 +216,28 @@ impl<T: Value> Stretch<'_, '_, T> {
                 table.add_flagged();
                 continue;
             }
-            facts.window = column.window(rows.start + number, &frames[number]);
-            if request.task == Task::Statistic {
-                table.add_statistic(request.compute(facts)?);
+            stats.window = column.window(rows.start + number, &frames[number]);
+            if request.task == FitOutput::Statistic {
+                table.add_statistic(request.compute(stats)?);
                 continue;
             }
             let fit = match column.rule {
-                Some(rule) if facts.count() >= fewest => rule.fit(&request.settings, facts)?,
+                Some(rule) if stats.count() >= fewest => rule.fit(&request.settings, stats)?,
                 _ => None,
             };
             let value = column.cells.values[rows.start + number];
             let is_within = |fit: Fit| {
-                let covers = |reach: Reach| facts.spread(reach.ddof).is_some_and(|spread| reach.covers(value, spread));
+                let covers =
+                    |reach: ZscoreLimit| stats.spread(reach.ddof).is_some_and(|spread| reach.covers(value, spread));
                 (fit.fences.lower <= value.real() && value.real() <= fit.fences.upper)
                     || column.reach.is_some_and(covers)
             };
             let is_untouched =
                 request.task.touches_only_outliers() && column.possible.holds(value) && fit.is_none_or(is_within);
             match request.task {
-                Task::Score { .. } => table.add_scoring(Scoring::new(fit.map(|fit| request.scale(fit)))),
+                FitOutput::Score { .. } => table.add_scoring(Scoring::new(fit.map(|fit| request.scale(fit)))),
                 _ if is_untouched => table.add_untouched(request, 1),
-                _ => table.add_group(request, Some(&request.with_centers(fit, facts)?)),
+                _ => table.add_group(request, Some(&request.with_centers(fit, stats)?)),
             }
         }
         table.add_untouched(request, rows.len() - next);

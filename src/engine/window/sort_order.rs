@@ -17,7 +17,7 @@ use rayon::prelude::*;
 use super::frame::ordinal;
 use crate::common::types::{cast, plain_type};
 
-pub struct Sequence {
+pub struct SortOrder {
     /// The input's row at each place. `None` if they came in order.
     rows: Option<UInt32Array>,
     /// Where each group ends.
@@ -77,7 +77,7 @@ fn comparable(keys: &[(ArrayRef, SortOptions)]) -> Result<Rows> {
     Ok(RowConverter::new(fields.collect())?.convert_columns(&arrays)?)
 }
 
-impl Sequence {
+impl SortOrder {
     /// `groups` has each row's group, and how many there are. Rows of equal rank are ordered by `ties`, so that
     /// the order of the input cannot matter.
     pub fn new(count: usize, ranks: &[i64], groups: Option<(&[u32], usize)>, ties: &[ArrayRef]) -> Result<Self> {
@@ -118,8 +118,8 @@ impl Sequence {
         Ok(Self { rows: Some(rows.into()), ends })
     }
 
-    pub fn row_at(&self, place: usize) -> usize {
-        self.rows.as_ref().map_or(place, |rows| rows.value(place) as usize)
+    pub fn row_at(&self, index: usize) -> usize {
+        self.rows.as_ref().map_or(index, |rows| rows.value(index) as usize)
     }
 
     pub fn sorted(&self, array: &ArrayRef) -> Result<ArrayRef> {
@@ -130,7 +130,7 @@ impl Sequence {
     pub fn places(&self) -> Option<UInt32Array> {
         let rows = self.rows.as_ref()?.values();
         let mut places = vec![0; rows.len()];
-        rows.iter().enumerate().for_each(|(place, &row)| places[row as usize] = place as u32);
+        rows.iter().enumerate().for_each(|(index, &row)| places[row as usize] = index as u32);
         Some(places.into())
     }
 

@@ -8,14 +8,14 @@ use arrow::ipc::reader::{FileReader, StreamReader};
 use arrow::ipc::{root_as_footer, root_as_message};
 use datafusion::common::{Result, exec_datafusion_err};
 
-use super::listing::Listed;
+use super::listing::FileEntry;
 
 const MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xff; 4];
 /// Zstandard shrinks nothing more than this.
-const MOST_SHRINKING: u64 = 1 << 16;
+const MAX_SHRINKING: u64 = 1 << 16;
 
-pub fn batches(file: &Listed, columns: Option<Vec<usize>>) -> Result<Box<dyn RecordBatchReader>> {
+pub fn batches(file: &FileEntry, columns: Option<Vec<usize>>) -> Result<Box<dyn RecordBatchReader>> {
     let bytes = Bytes { file: File::open(&file.path)?, size: file.size };
     let is_file = bytes.at(0, 6).is_some_and(|start| start == MAGIC);
     let checked = if is_file { bytes.check_file() } else { bytes.check_stream() };
@@ -77,7 +77,7 @@ impl Bytes {
             (start.checked_add(length)? <= end).then_some(())?;
             if length > 0 && batch?.compression().is_some() {
                 let unpacked = i64::from_le_bytes(self.at(start, 8)?.try_into().ok()?);
-                (unpacked.unsigned_abs() / MOST_SHRINKING <= length).then_some(())?;
+                (unpacked.unsigned_abs() / MAX_SHRINKING <= length).then_some(())?;
             }
         }
         Some(end)

@@ -26,25 +26,25 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 
 use super::columns::{file_columns, merged};
-use super::listing::Listed;
+use super::listing::FileEntry;
 use super::reader::Reader;
-use crate::common::spill::Kept;
+use crate::common::spill::SpillableArray;
 use crate::exec::rescan::ScanAgain;
 
 /// Consecutive rows of one file.
 #[derive(Clone, Debug)]
-pub struct Piece {
+pub struct Chunk {
     pub rows: usize,
-    pub columns: Vec<Kept>,
+    pub columns: Vec<SpillableArray>,
 }
 
 /// A file's rows, and for each of its columns the place in the table.
-pub type Placed = (Vec<Piece>, Vec<usize>);
+pub type Placed = (Vec<Chunk>, Vec<usize>);
 
 #[derive(Clone, Debug)]
-pub struct Parsed {
+pub struct CachedTable {
     schema: SchemaRef,
-    pieces: Arc<[Piece]>,
+    pieces: Arc<[Chunk]>,
     /// The pieces' columns that `schema` describes.
     columns: Vec<usize>,
     partitions: usize,
@@ -52,21 +52,21 @@ pub struct Parsed {
     _reservation: Arc<MemoryReservation>,
 }
 
-impl Parsed {
+impl CachedTable {
     pub fn new(reader: &Reader, schema: Schema, files: impl IntoIterator<Item = Placed>) -> Result<Self> {
         let (keys, values) = file_columns(reader, &schema)?;
         let mut all = Vec::new();
         for ((pieces, places), values) in files.into_iter().zip(values) {
-            for Piece { rows, columns: own } in pieces.into_iter().filter(|piece| piece.rows > 0) {
-                let mut columns = vec![Kept::NULLS; schema.fields().len()];
-                places.iter().zip(own).for_each(|(&place, kept)| columns[place] = kept);
-                columns.extend(values.iter().cloned().map(Kept::Repeated));
-                all.push(Piece { rows, columns });
+            for Chunk { rows, columns: own } in pieces.into_iter().filter(|piece| piece.rows > 0) {
+                let mut columns = vec![SpillableArray::NULLS; schema.fields().len()];
+                places.iter().zip(own).for_each(|(&index, kept)| columns[index] = kept);
+                columns.extend(values.iter().cloned().map(SpillableArray::Repeated));
+                all.push(Chunk { rows, columns });
             }
         }
         let schema = Arc::new(Schema::new(schema.fields().iter().chain(&keys).cloned().collect::<Fields>()));
         let columns = (0..schema.fields().len()).collect();
-        let _reservation = Arc::clone(&reader.keeper.reservation);
+        let _reservation = Arc::clone(&reader.cache.reservation);
         Ok(Self {
             schema,
             _reservation,
@@ -80,21 +80,21 @@ impl Parsed {
     /// From files that a library reads as batches.
     pub fn of_batches<B: Iterator<Item = Result<RecordBatch>>>(
         reader: &Reader,
-        open: impl Fn(usize, &Listed) -> Result<(SchemaRef, B)> + Sync,
+        open: impl Fn(usize, &FileEntry) -> Result<(SchemaRef, B)> + Sync,
     ) -> Result<Self> {
         let keep = |batch: Result<RecordBatch>| {
-            reader.stop.check()?;
+            reader.cancellation.check()?;
             let (_, arrays, rows) = batch?.into_parts();
-            Ok(Piece {
+            Ok(Chunk {
                 rows,
-                columns: arrays.into_iter().map(|array| reader.keeper.keep(array)).collect::<Result<_>>()?,
+                columns: arrays.into_iter().map(|array| reader.cache.keep(array)).collect::<Result<_>>()?,
             })
         };
-        let read = |number: usize, file: &Listed| {
+        let read = |number: usize, file: &FileEntry| {
             let (schema, batches) = open(number, file)?;
             Ok((schema, batches.map(keep).collect::<Result<Vec<_>>>()?))
         };
-        let (schemas, pieces): (Vec<SchemaRef>, Vec<Vec<Piece>>) = reader.each_file(read)?.into_iter().unzip();
+        let (schemas, pieces): (Vec<SchemaRef>, Vec<Vec<Chunk>>) = reader.each_file(read)?.into_iter().unzip();
         let load = |file: usize, column: usize| {
             Ok(pieces[file].iter().map(move |piece| piece.columns[column].load(piece.rows)))
         };
@@ -103,7 +103,7 @@ impl Parsed {
     }
 
     fn with_columns(&self, places: impl Iterator<Item = usize>, schema: Schema) -> Self {
-        let columns = places.map(|place| self.columns[place]).collect();
+        let columns = places.map(|index| self.columns[index]).collect();
         Self { schema: Arc::new(schema), columns, metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
     }
 
@@ -112,9 +112,9 @@ impl Parsed {
         start(partition)..start(partition + 1)
     }
 
-    fn batch(&self, piece: &Piece) -> Result<RecordBatch> {
+    fn batch(&self, piece: &Chunk) -> Result<RecordBatch> {
         let columns = self.columns.iter().zip(self.schema.fields());
-        let arrays = columns.map(|(&place, field)| match piece.columns[place].load(piece.rows)? {
+        let arrays = columns.map(|(&index, field)| match piece.columns[index].load(piece.rows)? {
             same if same.data_type() == field.data_type() => Ok(same),
             other => cast_column(&other, field.data_type(), &DEFAULT_CAST_OPTIONS),
         });
@@ -124,7 +124,7 @@ impl Parsed {
 }
 
 #[async_trait]
-impl TableProvider for Parsed {
+impl TableProvider for CachedTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
@@ -147,7 +147,7 @@ impl TableProvider for Parsed {
     }
 }
 
-impl DataSource for Parsed {
+impl DataSource for CachedTable {
     fn open(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (scan, metrics) = (self.clone(), BaselineMetrics::new(&self.metrics, partition));
         let batches = self.share(partition).map(move |piece| scan.batch(&scan.pieces[piece]).record_output(&metrics));

@@ -7,32 +7,36 @@ use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 
-use crate::common::spill::{Kept, Spool};
+use crate::common::spill::{SpillWriter, SpillableArray};
 use crate::exec::budget::limit_of;
 
-const MOST_BYTES_IN_MEMORY: usize = 64 << 20;
+const MAX_BYTES_IN_MEMORY: usize = 64 << 20;
 
-pub struct Keeper {
-    spool: Spool,
+pub struct ColumnCache {
+    spill_writer: SpillWriter,
     pool: Arc<dyn MemoryPool>,
     pub reservation: Arc<MemoryReservation>,
 }
 
-impl Keeper {
+impl ColumnCache {
     pub fn new(runtime: &RuntimeEnv) -> Self {
         let reservation = Arc::new(MemoryConsumer::new("parsed rows").register(&runtime.memory_pool));
-        Self { spool: Spool::new(runtime, Default::default()), pool: Arc::clone(&runtime.memory_pool), reservation }
+        Self {
+            spill_writer: SpillWriter::new(runtime, Default::default()),
+            pool: Arc::clone(&runtime.memory_pool),
+            reservation,
+        }
     }
 
-    pub fn keep(&self, array: ArrayRef) -> Result<Kept> {
+    pub fn keep(&self, array: ArrayRef) -> Result<SpillableArray> {
         let size = array.get_array_memory_size();
         // A table outlives its query, so it must leave most of the pool to others.
-        let has_room = self.reservation.size() + size <= MOST_BYTES_IN_MEMORY
+        let has_room = self.reservation.size() + size <= MAX_BYTES_IN_MEMORY
             && self.pool.reserved() + size <= limit_of(self.pool.as_ref()) / 8;
         if has_room && self.reservation.try_grow(size).is_ok() {
-            Ok(Kept::Memory(array))
+            Ok(SpillableArray::Memory(array))
         } else {
-            self.spool.write(&array)
+            self.spill_writer.write(&array)
         }
     }
 }

@@ -20,14 +20,14 @@ use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::arrow_file;
-use super::cached_table::Parsed;
+use super::cached_table::CachedTable;
 use super::columns::{file_columns, merged};
-use super::listing::Listed;
+use super::listing::FileEntry;
 use super::parquet_file::ParquetFile;
 use super::reader::{Opened, Reader};
 use super::split_scan::RowGroups;
 use crate::common::types::cast;
-use crate::io::file_format::Kind;
+use crate::io::file_format::FileKind;
 use crate::io::metadata::FileMetadata;
 
 /// Categories travel in a field's metadata, which planning copies often.
@@ -35,9 +35,9 @@ const MAX_UNORDERED_CATEGORIES: usize = 10_000;
 
 #[derive(Debug)]
 struct Columnar {
-    kind: Kind,
+    kind: FileKind,
     schema: TableSchema,
-    files: Vec<(Listed, Vec<ScalarValue>)>,
+    files: Vec<(FileEntry, Vec<ScalarValue>)>,
     /// For each file, if they are Parquet.
     row_groups: Option<Vec<RowGroups>>,
     has_far_times: bool,
@@ -46,7 +46,7 @@ struct Columnar {
 /// One file of either format.
 enum Source<'a> {
     Parquet(ParquetFile),
-    Arrow(&'a Listed),
+    Arrow(&'a FileEntry),
 }
 
 impl Source<'_> {
@@ -70,10 +70,10 @@ impl Source<'_> {
         let schema =
             self.parquet().map_or_else(|| self.batches(None).map(|all| all.schema()), |file| Ok(file.schema()))?;
         let metadata = FileMetadata::new(schema.metadata().clone());
-        let fields = schema.fields().iter().enumerate().map(|(place, field)| {
-            let categories = if metadata.has_categories(field) { self.categories(place, field)? } else { None };
+        let fields = schema.fields().iter().enumerate().map(|(index, field)| {
+            let categories = if metadata.has_categories(field) { self.categories(index, field)? } else { None };
             let mut column = metadata.of_column(field, categories);
-            self.parquet().map(|file| file.annotate(place, field, &mut column)).transpose()?;
+            self.parquet().map(|file| file.annotate(index, field, &mut column)).transpose()?;
             // DataFusion loses the mark in some places and then finds that its schemas differ. The metadata has it.
             Ok(column.attached_to(&Arc::new(field.as_ref().clone().with_dict_is_ordered(false))))
         });
@@ -97,37 +97,37 @@ impl Source<'_> {
     }
 }
 
-pub fn open(reader: &Reader, kind: Kind) -> Result<Opened> {
+pub fn open(reader: &Reader, kind: FileKind) -> Result<Opened> {
     let mut sources = reader.each_file(|_, file| match kind {
-        Kind::Parquet => ParquetFile::open(file).map(Source::Parquet),
+        FileKind::Parquet => ParquetFile::open(file).map(Source::Parquet),
         _ => Ok(Source::Arrow(file)),
     })?;
-    let has_far_times = |place: usize, _| sources[place].parquet().map_or(Ok(false), ParquetFile::has_far_times);
+    let has_far_times = |index: usize, _| sources[index].parquet().map_or(Ok(false), ParquetFile::has_far_times);
     let has_far_times = reader.each_file(has_far_times)?.contains(&true);
     for source in sources.iter_mut().filter(|_| has_far_times) {
         if let Some(coarse) = source.parquet().map_or(Ok(None), ParquetFile::in_microseconds)? {
             *source = Source::Parquet(coarse);
         }
     }
-    let schemas = reader.each_file(|place, _| sources[place].schema())?;
+    let schemas = reader.each_file(|index, _| sources[index].schema())?;
     let mut file_metadata = schemas[0].metadata().clone();
     file_metadata.retain(|key, value| schemas.iter().all(|schema| schema.metadata().get(key) == Some(value)));
     let opened = |table: Arc<dyn TableProvider>| Ok(Opened { table, text_columns: Vec::new(), file_metadata });
-    let read = |place: usize, column: usize| {
-        Ok(sources[place].batches(Some(column))?.map(|batch| Ok(Arc::clone(batch?.column(0)))))
+    let read = |index: usize, column: usize| {
+        Ok(sources[index].batches(Some(column))?.map(|batch| Ok(Arc::clone(batch?.column(0)))))
     };
     let (schema, places) = merged(reader, &schemas, read)?;
     let is_renamed = |(own, places): (&SchemaRef, &Vec<usize>)| {
-        own.fields().iter().zip(places).any(|(field, &place)| field.name() != schema.field(place).name())
+        own.fields().iter().zip(places).any(|(field, &index)| field.name() != schema.field(index).name())
     };
     // DataFusion finds a Parquet file's columns by name, and an Arrow file's by position.
     let differ = || schemas.iter().any(|own| own.fields() != schemas[0].fields());
     let is_corrected = sources.iter().filter_map(Source::parquet).any(|file| file.is_corrected);
-    if is_corrected || schemas.iter().zip(&places).any(is_renamed) || (kind == Kind::Arrow && differ()) {
-        let read = |place: usize, _: &Listed| {
-            Ok((Arc::clone(&schemas[place]), sources[place].batches(None)?.map(|batch| Ok(batch?))))
+    if is_corrected || schemas.iter().zip(&places).any(is_renamed) || (kind == FileKind::Arrow && differ()) {
+        let read = |index: usize, _: &FileEntry| {
+            Ok((Arc::clone(&schemas[index]), sources[index].batches(None)?.map(|batch| Ok(batch?))))
         };
-        return opened(Arc::new(Parsed::of_batches(reader, read)?));
+        return opened(Arc::new(CachedTable::of_batches(reader, read)?));
     }
     let (keys, values) = file_columns(reader, &schema)?;
     opened(Arc::new(Columnar {
@@ -157,14 +157,14 @@ impl TableProvider for Columnar {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut files = Vec::new();
-        for (place, (file, keys)) in self.files.iter().enumerate() {
+        for (index, (file, keys)) in self.files.iter().enumerate() {
             let file = PartitionedFile::new_from_meta(file.object_meta()?).with_partition_values(keys.clone());
             files.push(match &self.row_groups {
-                Some(all) => file.with_extension(all[place].clone()),
+                Some(all) => file.with_extension(all[index].clone()),
                 None => file,
             });
         }
-        let format: Box<dyn FileFormat> = if self.kind == Kind::Parquet {
+        let format: Box<dyn FileFormat> = if self.kind == FileKind::Parquet {
             let mut options = state.default_table_options().parquet;
             options.global.coerce_int96 = self.has_far_times.then(|| "us".into());
             Box::new(ParquetFormat::default().with_options(options))

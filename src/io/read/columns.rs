@@ -8,17 +8,17 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
-use super::listing::Listed;
+use super::listing::FileEntry;
 use super::reader::Reader;
 use crate::common::types::{cast, plain, plain_type};
 use crate::io::metadata::differ_in_meaning;
 
 /// `v, v` become `v, v_2`, and an empty third name becomes `unnamed_3`.
-pub fn told_apart(names: &[&str]) -> Vec<String> {
+pub fn deduplicate_names(names: &[&str]) -> Vec<String> {
     let (given, mut used): (HashSet<&str>, _) = (names.iter().copied().collect(), HashSet::new());
     let mut last_numbers = HashMap::new();
-    let unique = |(place, &name): (usize, &&str)| {
-        let stem = if name.is_empty() { format!("unnamed_{}", place + 1) } else { name.into() };
+    let unique = |(index, &name): (usize, &&str)| {
+        let stem = if name.is_empty() { format!("unnamed_{}", index + 1) } else { name.into() };
         let (mut candidate, number) = (stem.clone(), last_numbers.entry(stem.clone()).or_insert(1));
         while (candidate != name && given.contains(candidate.as_str())) || !used.insert(candidate.clone()) {
             *number += 1;
@@ -32,13 +32,13 @@ pub fn told_apart(names: &[&str]) -> Vec<String> {
 /// All names in the order in which they first appear, and for each file the place of each of its columns.
 pub fn matched_by_name(reader: &Reader, names: &[Vec<String>]) -> (Vec<String>, Vec<Vec<usize>>) {
     let (mut all, mut places) = (Vec::new(), HashMap::new());
-    let mut place = |name: &String| {
+    let mut index = |name: &String| {
         *places.entry(name.clone()).or_insert_with(|| {
             all.push(name.clone());
             all.len() - 1
         })
     };
-    let of_files: Vec<Vec<usize>> = names.iter().map(|names| names.iter().map(&mut place).collect()).collect();
+    let of_files: Vec<Vec<usize>> = names.iter().map(|names| names.iter().map(&mut index).collect()).collect();
     if let Some((file, names)) = reader.files.iter().zip(names).find(|(_, names)| (1..all.len()).contains(&names.len()))
         && let Some(absent) = all.iter().find(|name| !names.contains(name))
     {
@@ -58,15 +58,15 @@ pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
     let schemas: Vec<&Fields> = schemas.iter().map(|schema| schema.fields()).collect();
     let names: Vec<Vec<String>> = schemas
         .iter()
-        .map(|fields| told_apart(&fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>()))
+        .map(|fields| deduplicate_names(&fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>()))
         .collect();
     let (names, places) = matched_by_name(reader, &names);
-    let mut all: Vec<Option<(Field, &Listed)>> = vec![None; names.len()];
+    let mut all: Vec<Option<(Field, &FileEntry)>> = vec![None; names.len()];
     let may_lack_columns = schemas.iter().any(|fields| fields.len() < names.len());
     for ((file, fields), places) in reader.files.iter().zip(&schemas).zip(&places) {
-        for (field, &place) in fields.iter().zip(places) {
+        for (field, &index) in fields.iter().zip(places) {
             let (known, first) =
-                all[place].get_or_insert_with(|| (field.as_ref().clone().with_name(&names[place]), file));
+                all[index].get_or_insert_with(|| (field.as_ref().clone().with_name(&names[index]), file));
             let Some(common) = common_type(known.data_type(), field.data_type()) else {
                 return exec_err!(
                     "the column {} is {} in {}, but {} in {}. Read them apart, and cast one",
@@ -90,10 +90,10 @@ pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
     }
     let schema = Schema::new(all.into_iter().flatten().map(|(field, _)| field).collect::<Fields>());
     for (number, (fields, places)) in schemas.iter().zip(&places).enumerate() {
-        for (column, (own, common)) in fields.iter().zip(places.iter().map(|&place| schema.field(place))).enumerate() {
+        for (column, (own, common)) in fields.iter().zip(places.iter().map(|&index| schema.field(index))).enumerate() {
             if may_round(own.data_type(), common.data_type()) {
                 let check = |mut arrays: A| arrays.try_for_each(|array| check_exact(&array?, common));
-                reader.blame(&reader.files[number], read(number, column).and_then(check))?;
+                reader.with_context(&reader.files[number], read(number, column).and_then(check))?;
             }
         }
     }

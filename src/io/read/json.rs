@@ -9,23 +9,23 @@ use arrow::json::ReaderBuilder;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use serde_json::{Deserializer, Value};
 
-use super::cached_table::Parsed;
-use super::listing::Listed;
+use super::cached_table::CachedTable;
+use super::listing::FileEntry;
 use super::reader::Reader;
 use super::text::{Text, first_fault};
 
-const ROWS_A_BATCH: usize = 8192;
+const ROWS_PER_BATCH: usize = 8192;
 /// Beyond it, the keys are data, and a column for each would take the square of their number in memory.
-const MOST_KEYS: usize = 10_000;
+const MAX_KEYS: usize = 10_000;
 
-pub fn open(reader: &Reader) -> Result<Parsed> {
-    Parsed::of_batches(reader, |_, file| batches(reader, file))
+pub fn open(reader: &Reader) -> Result<CachedTable> {
+    CachedTable::of_batches(reader, |_, file| batches(reader, file))
 }
 
 /// Reads the file twice, since its types must hold for all of it.
 fn batches<'a>(
     reader: &'a Reader,
-    file: &Listed,
+    file: &FileEntry,
 ) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + use<'a>)> {
     let (mut shape, mut count) = (Shape::Object(Vec::new()), 0);
     for object in objects(Text::open(reader, file)?, stand_in) {
@@ -45,13 +45,13 @@ fn batches<'a>(
     let schema = Arc::new(Schema::new(fields));
     // Numbers in a column that has text elsewhere become text.
     let mut decoder = ReaderBuilder::new(Arc::clone(&schema))
-        .with_batch_size(ROWS_A_BATCH)
+        .with_batch_size(ROWS_PER_BATCH)
         .with_coerce_primitive(true)
         .build_decoder()?;
     let mut objects = objects(Text::open(reader, file)?, |number| format!("\"{number}\""));
     let mut next = move || {
         // Through text, since the decoder's way for values loses the largest integers.
-        for object in objects.by_ref().take(ROWS_A_BATCH) {
+        for object in objects.by_ref().take(ROWS_PER_BATCH) {
             decoder.decode(object?.to_string().as_bytes())?;
         }
         Ok(decoder.flush()?)
@@ -115,12 +115,12 @@ impl Shape {
                 let mut next = 0;
                 for (name, field) in fields {
                     // Keys mostly come in the same order.
-                    let known = (next..shapes.len()).chain(0..next).find(|&place| shapes[place].0 == *name);
+                    let known = (next..shapes.len()).chain(0..next).find(|&index| shapes[index].0 == *name);
                     if known.is_none() {
                         shapes.push((name.clone(), Self::Null));
                     }
-                    if shapes.len() > MOST_KEYS {
-                        return Err(format!("an object has had more than {MOST_KEYS} different keys"));
+                    if shapes.len() > MAX_KEYS {
+                        return Err(format!("an object has had more than {MAX_KEYS} different keys"));
                     }
                     next = known.unwrap_or(shapes.len() - 1) + 1;
                     shapes[next - 1].1.add(field).map_err(|problem| format!("under '{name}', {problem}"))?;

@@ -11,10 +11,10 @@ use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
 
 use crate::exec::checked_scan::inode_of;
-use crate::io::file_format::{EXTENSIONS, Kind, NULL_KEY, is_pattern};
+use crate::io::file_format::{EXTENSIONS, FileKind, NULL_KEY, is_pattern};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Listed {
+pub struct FileEntry {
     /// Where the bytes are.
     pub path: PathBuf,
     /// As messages give it.
@@ -26,7 +26,7 @@ pub struct Listed {
     pub keys: Vec<(String, Option<String>)>,
 }
 
-impl Listed {
+impl FileEntry {
     pub fn new(path: &Path, root: &Path) -> Result<Self> {
         let about = path.metadata()?;
         let folders = path.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
@@ -62,15 +62,15 @@ impl Listed {
 }
 
 /// The files in the order of their names, and their format.
-pub fn list(path: &Path, wanted: Option<Kind>) -> Result<(Vec<Listed>, Kind)> {
+pub fn list(path: &Path, wanted: Option<FileKind>) -> Result<(Vec<FileEntry>, FileKind)> {
     let unknown = || exec_datafusion_err!("its name ends in none of {EXTENSIONS}. Use read_csv or read_parquet");
     // A name with brackets is a pattern only if nothing has that very name.
     let root = path.ancestors().find(|path| path.exists() || !is_pattern(path)).unwrap_or(path);
     if root == path && !path.metadata()?.is_dir() {
         let is_text =
             path.extension().is_some_and(|end| end.eq_ignore_ascii_case("txt") || end.eq_ignore_ascii_case("dat"));
-        let kind = wanted.or(Kind::of(path)).or(is_text.then_some(Kind::Csv)).ok_or_else(unknown)?;
-        return Ok((vec![Listed::new(path, path)?], kind));
+        let kind = wanted.or(FileKind::of(path)).or(is_text.then_some(FileKind::Csv)).ok_or_else(unknown)?;
+        return Ok((vec![FileEntry::new(path, path)?], kind));
     }
     let mut found = Vec::new();
     if root == path {
@@ -91,7 +91,7 @@ pub fn list(path: &Path, wanted: Option<Kind>) -> Result<(Vec<Listed>, Kind)> {
             }
             if matched.is_dir() {
                 found.extend(data_files(&matched, wanted)?);
-            } else if Kind::of(&matched).is_some() || (wanted.is_some() && !is_hidden(&matched)) {
+            } else if FileKind::of(&matched).is_some() || (wanted.is_some() && !is_hidden(&matched)) {
                 found.push(matched);
             }
         }
@@ -102,9 +102,9 @@ pub fn list(path: &Path, wanted: Option<Kind>) -> Result<(Vec<Listed>, Kind)> {
     let Some(first) = found.first() else {
         return exec_err!("no file is there whose name ends in {EXTENSIONS}");
     };
-    let kind = wanted.or(Kind::of(first)).ok_or_else(unknown)?;
+    let kind = wanted.or(FileKind::of(first)).ok_or_else(unknown)?;
     if let Some(other) =
-        found.iter().find(|path| wanted.is_none() && Kind::of(path).map(Kind::family) != Some(kind.family()))
+        found.iter().find(|path| wanted.is_none() && FileKind::of(path).map(FileKind::family) != Some(kind.family()))
     {
         return exec_err!(
             "{} and {} differ in format. Choose one, as in '{}'",
@@ -113,7 +113,7 @@ pub fn list(path: &Path, wanted: Option<Kind>) -> Result<(Vec<Listed>, Kind)> {
             root.join(format!("**/*.{}", kind.extension())).display()
         );
     }
-    Ok((found.iter().map(|file| Listed::new(file, root)).collect::<Result<_>>()?, kind))
+    Ok((found.iter().map(|file| FileEntry::new(file, root)).collect::<Result<_>>()?, kind))
 }
 
 /// The older versions of such a table lie beside the current one, so reading every file would repeat rows.
@@ -143,7 +143,7 @@ fn refuse_table_formats(files: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-fn data_files(folder: &Path, wanted: Option<Kind>) -> Result<Vec<PathBuf>> {
+fn data_files(folder: &Path, wanted: Option<FileKind>) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in WalkDir::new(folder)
         .follow_links(true)
@@ -151,8 +151,9 @@ fn data_files(folder: &Path, wanted: Option<Kind>) -> Result<Vec<PathBuf>> {
         .filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path()))
     {
         let entry = entry.map_err(std::io::Error::from)?;
-        let kind = Kind::of(entry.path()).filter(|kind| wanted.is_none_or(|wanted| wanted.family() == kind.family()));
-        if entry.path().file_stem().is_some_and(|stem| Kind::of(stem.as_ref()).is_some())
+        let kind =
+            FileKind::of(entry.path()).filter(|kind| wanted.is_none_or(|wanted| wanted.family() == kind.family()));
+        if entry.path().file_stem().is_some_and(|stem| FileKind::of(stem.as_ref()).is_some())
             && entry
                 .path()
                 .extension()

@@ -9,11 +9,11 @@ use super::options::ReadOptions;
 use super::reader::{Opened, Reader, cannot_read};
 use super::{columnar, csv, json, xlsx};
 use crate::exec::checked_scan::{changed, damaged};
-use crate::io::file_format::Kind;
+use crate::io::file_format::FileKind;
 
 impl Reader {
     /// Fails if a file changes meanwhile, since one that is cut short can just seem to have fewer rows.
-    pub fn open(self, kind: Kind) -> Result<Opened> {
+    pub fn open(self, kind: FileKind) -> Result<Opened> {
         let files = self.files.clone();
         let opened = catch_unwind(AssertUnwindSafe(|| self.read(kind)));
         match files.iter().find(|file| !file.is_unchanged()) {
@@ -22,12 +22,12 @@ impl Reader {
         }
     }
 
-    fn read(mut self, kind: Kind) -> Result<Opened> {
+    fn read(mut self, kind: FileKind) -> Result<Opened> {
         match kind {
-            Kind::Parquet | Kind::Arrow => columnar::open(&self, kind),
-            Kind::Json | Kind::JsonLines => Ok(Opened::new(Arc::new(json::open(&self)?), Vec::new())),
-            Kind::Csv | Kind::Tsv => csv::open(&self),
-            Kind::Xlsx => {
+            FileKind::Parquet | FileKind::Arrow => columnar::open(&self, kind),
+            FileKind::Json | FileKind::JsonLines => Ok(Opened::new(Arc::new(json::open(&self)?), Vec::new())),
+            FileKind::Csv | FileKind::Tsv => csv::open(&self),
+            FileKind::Xlsx => {
                 let sheets = self.each_file(|_, file| xlsx::as_csv(&self, file))?;
                 self.files.iter_mut().zip(&sheets).for_each(|(file, sheet)| file.path = sheet.path().into());
                 let decimal = self.options.decimal.or(Some(b'.'));

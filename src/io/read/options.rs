@@ -3,7 +3,7 @@
 use datafusion::common::{Result, plan_err};
 use encoding_rs::Encoding;
 
-use crate::io::file_format::{Compression, Kind};
+use crate::io::file_format::{Compression, FileKind};
 use crate::methods::options::listed;
 
 /// An option's value: a constant or a name as text, or a list of those.
@@ -12,7 +12,7 @@ pub type Typed = Vec<String>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReadOptions {
     /// Without one, the files' names say.
-    pub kind: Option<Kind>,
+    pub kind: Option<FileKind>,
     pub compression: Option<Compression>,
     pub encoding: Option<&'static Encoding>,
     pub delimiter: Option<u8>,
@@ -63,23 +63,23 @@ const OF_CELLS: &[Known] = &[
 
 impl ReadOptions {
     /// Each option's name and meaning.
-    pub fn known(kind: Kind) -> Vec<Known> {
+    pub fn known(kind: FileKind) -> Vec<Known> {
         match kind.family() {
-            Kind::Csv => [OF_DIALECTS, OF_CELLS, OF_TEXT, OF_ALL].concat(),
-            Kind::Json => [OF_TEXT, OF_ALL].concat(),
-            Kind::Xlsx => [&[("sheet", "A sheet's name. Default: the first")], OF_CELLS, OF_ALL].concat(),
+            FileKind::Csv => [OF_DIALECTS, OF_CELLS, OF_TEXT, OF_ALL].concat(),
+            FileKind::Json => [OF_TEXT, OF_ALL].concat(),
+            FileKind::Xlsx => [&[("sheet", "A sheet's name. Default: the first")], OF_CELLS, OF_ALL].concat(),
             _ => OF_ALL.to_vec(),
         }
     }
 
-    pub fn new(kind: Kind, given: Vec<(String, Typed)>) -> Result<Self> {
+    pub fn new(kind: FileKind, given: Vec<(String, Typed)>) -> Result<Self> {
         let known: Vec<&str> = Self::known(kind).into_iter().map(|(name, _)| name).collect();
         let (mut options, function) = (Self { kind: Some(kind), ..Self::default() }, kind.extension());
-        for (place, (name, value)) in given.iter().enumerate() {
+        for (index, (name, value)) in given.iter().enumerate() {
             if !known.contains(&name.as_str()) {
                 return plan_err!("read_{function}: unknown option {name}. The options are {}", listed(known, "and"));
             }
-            if given[..place].iter().any(|(earlier, _)| earlier == name) {
+            if given[..index].iter().any(|(earlier, _)| earlier == name) {
                 return plan_err!("read_{function}: {name} is given twice");
             }
             if let Err(allowed) = options.set(name, value) {

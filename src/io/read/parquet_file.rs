@@ -20,17 +20,17 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
 use super::dremio;
-use super::listing::Listed;
+use super::listing::FileEntry;
 use super::split_scan::{RowGroup, RowGroups};
 use crate::io::metadata::{Annotation, ColumnMetadata};
 use crate::io::nested::{ParquetLeaf, convert_leaves, leaf_arrays, map_leaf_types, map_parquet_leaves};
 
 /// Of rows, or of one column's bytes. Far above any real one, and low enough for their sums not to overflow.
-const MOST_IN_A_ROW_GROUP: usize = 1 << 40;
+const MAX_PER_ROW_GROUP: usize = 1 << 40;
 const BATCH_SIZE: usize = 8192;
 
 pub struct ParquetFile {
-    file: Listed,
+    file: FileEntry,
     footer: ArrowReaderMetadata,
     /// The footer's schema, but with intervals where that has their bytes.
     schema: SchemaRef,
@@ -40,7 +40,7 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn open(file: &Listed) -> Result<Self> {
+    pub fn open(file: &FileEntry) -> Result<Self> {
         let (stated, is_from_dremio) =
             match ArrowReaderMetadata::load(&File::open(&file.path)?, ArrowReaderOptions::new()) {
                 Ok(footer) => (footer, false),
@@ -50,7 +50,7 @@ impl ParquetFile {
                 }
             };
         let group = |group: &RowGroupMetaData| {
-            let size = |size: i64| usize::try_from(size).ok().filter(|&size| size < MOST_IN_A_ROW_GROUP);
+            let size = |size: i64| usize::try_from(size).ok().filter(|&size| size < MAX_PER_ROW_GROUP);
             let bytes = group.columns().iter().map(|chunk| size(chunk.compressed_size())).sum::<Option<_>>()?;
             Some(RowGroup { rows: size(group.num_rows())?, bytes })
         };
@@ -119,7 +119,7 @@ impl ParquetFile {
     pub fn has_far_times(&self) -> Result<bool> {
         let Some(Self { footer, .. }) = self.in_microseconds()? else { return Ok(false) };
         let leaves = footer.parquet_schema().columns().iter().enumerate();
-        let wide = leaves.filter(|(_, leaf)| leaf.physical_type() == PhysicalType::INT96).map(|(place, _)| place);
+        let wide = leaves.filter(|(_, leaf)| leaf.physical_type() == PhysicalType::INT96).map(|(index, _)| index);
         // A map can only be read with both its keys and its values.
         let roots = wide.map(|leaf| footer.parquet_schema().get_column_root_idx(leaf));
         let columns = ProjectionMask::roots(footer.parquet_schema(), roots);

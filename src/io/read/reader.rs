@@ -9,24 +9,24 @@ use std::sync::atomic::AtomicU64;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::cancel::CancellationToken;
 use rayon::prelude::*;
 
-use super::column_cache::Keeper;
-use super::listing::Listed;
+use super::column_cache::ColumnCache;
+use super::listing::FileEntry;
 use super::options::ReadOptions;
 use crate::common::message::message;
 use crate::exec::checked_scan::damaged;
-use crate::io::file_format::Kind;
-use crate::io::progress::Watch;
+use crate::io::file_format::FileKind;
+use crate::io::progress::ProgressReporter;
 
 /// One opening of one table's files, on the threads of the current Rayon pool.
 pub struct Reader {
-    pub files: Vec<Listed>,
+    pub files: Vec<FileEntry>,
     pub options: ReadOptions,
-    pub keeper: Keeper,
-    pub stop: Stop,
-    pub watch: Arc<Watch>,
+    pub cache: ColumnCache,
+    pub cancellation: CancellationToken,
+    pub reporter: Arc<ProgressReporter>,
     pub bytes_read: Arc<AtomicU64>,
 }
 
@@ -54,27 +54,37 @@ impl Opened {
 }
 
 impl Reader {
-    pub fn new(files: Vec<Listed>, options: ReadOptions, runtime: &RuntimeEnv, watch: Arc<Watch>, stop: Stop) -> Self {
-        let bytes_read = watch.start_reading(files.iter().map(|file| file.size).sum());
-        Self { files, options, keeper: Keeper::new(runtime), stop, watch, bytes_read }
+    pub fn new(
+        files: Vec<FileEntry>,
+        options: ReadOptions,
+        runtime: &RuntimeEnv,
+        reporter: Arc<ProgressReporter>,
+        cancellation: CancellationToken,
+    ) -> Self {
+        let bytes_read = reporter.start_reading(files.iter().map(|file| file.size).sum());
+        Self { files, options, cache: ColumnCache::new(runtime), cancellation, reporter, bytes_read }
     }
 
     /// What `work` makes of each file and its number, in parallel. An error names its file.
-    pub fn each_file<'a, T: Send>(&'a self, work: impl Fn(usize, &'a Listed) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let blamed = |(number, file)| self.blame(file, unless_damaged(|| work(number, file)));
+    pub fn each_file<'a, T: Send>(&'a self, work: impl Fn(usize, &'a FileEntry) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let blamed = |(number, file)| self.with_context(file, unless_damaged(|| work(number, file)));
         self.files.par_iter().enumerate().map(blamed).collect()
     }
 
-    pub fn tell(&self, file: &Listed, notice: impl Display) {
-        self.watch.tell(&format!("{}: {}.", file.name.display(), self.with_own_function(notice.to_string())));
+    pub fn tell(&self, file: &FileEntry, notice: impl Display) {
+        self.reporter.tell(&format!("{}: {}.", file.name.display(), self.with_own_function(notice.to_string())));
     }
 
     /// A sheet is read as CSV, whose advice names `read_csv`.
     pub fn with_own_function(&self, advice: String) -> String {
-        if self.options.kind == Some(Kind::Xlsx) { advice.replace("read_csv(path", "read_xlsx(path") } else { advice }
+        if self.options.kind == Some(FileKind::Xlsx) {
+            advice.replace("read_csv(path", "read_xlsx(path")
+        } else {
+            advice
+        }
     }
 
-    pub fn blame<T>(&self, file: &Listed, outcome: Result<T>) -> Result<T> {
+    pub fn with_context<T>(&self, file: &FileEntry, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| {
             cannot_read(&file.name, &DataFusionError::Execution(self.with_own_function(message(&error))))
         })

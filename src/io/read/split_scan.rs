@@ -96,10 +96,10 @@ fn borders(groups: &[RowGroup], shares: usize, most_bytes: usize) -> Option<Vec<
     let rows = *ends.last().filter(|&&rows| rows > 0)?;
     let border = |share: usize| {
         let even = (rows as u128 * share as u128 / shares as u128) as usize;
-        let place = ends.partition_point(|&end| end < even);
-        let (start, end) = (ends[place] - groups[place].rows, ends[place]);
+        let index = ends.partition_point(|&end| end < even);
+        let (start, end) = (ends[index] - groups[index].rows, ends[index]);
         let nearest = if even - start < end - even { start } else { end };
-        let is_worth_it = nearest.abs_diff(even) > rows / shares / 10 && groups[place].bytes <= most_bytes;
+        let is_worth_it = nearest.abs_diff(even) > rows / shares / 10 && groups[index].bytes <= most_bytes;
         if is_worth_it { even } else { nearest }
     };
     Some((0..=shares).map(border).collect())

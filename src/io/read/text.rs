@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::listing::Listed;
+use super::listing::FileEntry;
 use super::reader::Reader;
 use crate::io::file_format::Compression;
 
@@ -19,7 +19,7 @@ pub struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    pub fn open(reader: &'a Reader, file: &Listed) -> io::Result<Self> {
+    pub fn open(reader: &'a Reader, file: &FileEntry) -> io::Result<Self> {
         let raw = Counted { file: File::open(&file.path)?, reader };
         let mut plain: BufReader<Box<dyn Read + Send>> =
             BufReader::new(match reader.options.compression.or(Compression::of(&file.name)) {
@@ -38,13 +38,13 @@ impl<'a> Text<'a> {
 /// Where `bytes` stop being text, and what to say of that.
 pub fn first_fault(bytes: &[u8], decoded_from: Option<&'static Encoding>) -> Option<(usize, String)> {
     if let Some(encoding) = decoded_from {
-        let place = memchr::memmem::find(bytes, "\u{fffd}".as_bytes())?;
-        return Some((place, format!("has bytes that are not {}. Give another encoding", encoding.name())));
+        let index = memchr::memmem::find(bytes, "\u{fffd}".as_bytes())?;
+        return Some((index, format!("has bytes that are not {}. Give another encoding", encoding.name())));
     }
-    let place = Encoding::utf8_valid_up_to(bytes);
-    (place < bytes.len()).then(|| {
+    let index = Encoding::utf8_valid_up_to(bytes);
+    (index < bytes.len()).then(|| {
         (
-            place,
+            index,
             "has bytes that are not UTF-8. Name the encoding, as in read_csv(path, encoding = 'windows-1252')".into(),
         )
     })
@@ -58,7 +58,7 @@ struct Counted<'a> {
 
 impl Read for Counted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.reader.stop.check().map_err(|_| io::Error::other("the reading was cancelled"))?;
+        self.reader.cancellation.check().map_err(|_| io::Error::other("the reading was cancelled"))?;
         let count = self.file.read(buffer)?;
         self.reader.bytes_read.fetch_add(count as u64, Ordering::Relaxed);
         Ok(count)

@@ -7,17 +7,17 @@ use chrono::{Datelike, Days, NaiveDateTime, Timelike};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use tempfile::NamedTempFile;
 
-use super::listing::Listed;
+use super::listing::FileEntry;
 use super::reader::Reader;
 use crate::methods::options::listed;
 
 pub const DELIMITER: u8 = b',';
 
 /// The most that Excel allows.
-const MOST_ROWS: u32 = 1 << 20;
-const MOST_COLUMNS: u32 = 1 << 14;
+const MAX_ROWS: u32 = 1 << 20;
+const MAX_COLUMNS: u32 = 1 << 14;
 
-pub fn as_csv(reader: &Reader, file: &Listed) -> Result<NamedTempFile> {
+pub fn as_csv(reader: &Reader, file: &FileEntry) -> Result<NamedTempFile> {
     let damaged = |error: XlsxError| exec_datafusion_err!("it is no readable workbook ({error})");
     check_checksums(file).map_err(|error| exec_datafusion_err!("it is no readable workbook ({error})"))?;
     let mut book: Xlsx<_> = open_workbook(&file.path).map_err(damaged)?;
@@ -41,9 +41,9 @@ pub fn as_csv(reader: &Reader, file: &Listed) -> Result<NamedTempFile> {
     let mut at = (0, 0);
     let mut last = None;
     while let Some(cell) = cells.next_cell_with_formula().map_err(damaged)? {
-        reader.stop.check()?;
+        reader.cancellation.check()?;
         let (row, column) = cell.pos;
-        if last.replace((row, column)) >= Some((row, column)) || row >= MOST_ROWS || column >= MOST_COLUMNS {
+        if last.replace((row, column)) >= Some((row, column)) || row >= MAX_ROWS || column >= MAX_COLUMNS {
             return exec_err!("a cell of row {} is out of place", u64::from(row) + 1);
         }
         if cell.value == DataRef::Empty && cell.formula.is_some_and(|formula| !formula.is_empty()) {
@@ -63,7 +63,7 @@ pub fn as_csv(reader: &Reader, file: &Listed) -> Result<NamedTempFile> {
 }
 
 /// A zip file's reader compares a part with its checksum only at its end, which the workbook's reader does not reach.
-fn check_checksums(file: &Listed) -> zip::result::ZipResult<()> {
+fn check_checksums(file: &FileEntry) -> zip::result::ZipResult<()> {
     let mut parts = zip::ZipArchive::new(std::fs::File::open(&file.path)?)?;
     for number in 0..parts.len() {
         std::io::copy(&mut parts.by_index(number)?, &mut std::io::sink())?;

@@ -15,7 +15,7 @@ const PREFIX: &str = ".outliers-draft-";
 /// A write holds its lock only while it links and renames files.
 const MAX_WAIT_FOR_LOCK: Duration = Duration::from_secs(60);
 
-pub struct Draft {
+pub struct AtomicOutput {
     pub path: PathBuf,
     pub target: PathBuf,
     /// Held until the process ends, however it ends.
@@ -23,7 +23,7 @@ pub struct Draft {
     folder: TempDir,
 }
 
-impl Draft {
+impl AtomicOutput {
     pub fn beside(target: &Path, is_folder: bool) -> io::Result<Self> {
         // Through a link, the file that it points to is replaced.
         let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::Value;
 use super::replace::Mode;
 use super::target::Target;
 use crate::common::message::message;
-use crate::io::file_format::{Compression, Kind};
+use crate::io::file_format::{Compression, FileKind};
 use crate::methods::options::listed;
 
 const COMMON: [&str; 2] = ["mode", "execution.keep_partition_by_columns"];
@@ -88,7 +88,7 @@ impl Target {
                     plan_err!("it needs PARTITIONED BY")
                 }
                 "execution.keep_partition_by_columns" => self.keeps_keys.set("", &value),
-                _ if self.kind == Kind::Parquet => self.parquet.get_or_insert_default().set(&key, &value),
+                _ if self.kind == FileKind::Parquet => self.parquet.get_or_insert_default().set(&key, &value),
                 "compression" => self.set_compression(&value),
                 "compression_level" => self.compression_level.set("", &value),
                 "terminator" => line_end(&value).map(|end| terminator = Some(end)),
@@ -110,7 +110,7 @@ impl Target {
                 _ => csv.set(&key, &value),
             };
             set.map_err(|error| plan_datafusion_err!("COPY cannot use {typed} '{value}': {}", message(&error)))?;
-            self.has_parquet_options |= self.kind == Kind::Parquet && !COMMON.contains(&name.as_str());
+            self.has_parquet_options |= self.kind == FileKind::Parquet && !COMMON.contains(&name.as_str());
             seen.push(key);
         }
         self.check_compression_level()?;
@@ -137,13 +137,13 @@ impl Target {
 
     fn check_known(&self, name: &str, is_qualified: bool, typed: &str) -> Result<()> {
         let own: &[&[&str]] = match self.kind.family() {
-            Kind::Parquet => &[&PARQUET, &COMMON],
-            Kind::Csv => &[&CSV, &TEXT, &COMMON],
-            Kind::Json => &[&TEXT, &COMMON],
+            FileKind::Parquet => &[&PARQUET, &COMMON],
+            FileKind::Csv => &[&CSV, &TEXT, &COMMON],
+            FileKind::Json => &[&TEXT, &COMMON],
             _ => &[&COMMON],
         };
         let is_known = match is_qualified {
-            true => self.kind == Kind::Parquet && PARQUET_QUALIFIED.contains(&name),
+            true => self.kind == FileKind::Parquet && PARQUET_QUALIFIED.contains(&name),
             false => own.concat().contains(&name),
         };
         match name {

@@ -17,12 +17,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::output::Output;
 use super::replace::PART_NAME;
 use super::target::Target;
-use crate::common::names::meant;
+use crate::common::names::resolve_name;
 use crate::io::file_format::NULL_KEY;
 
-const MOST_PARTS: usize = 100_000;
+const MAX_PARTS: usize = 100_000;
 /// Rows wait until there are this many bytes of them, so that row groups are not tiny.
-const MOST_BYTES_WAITING: usize = 128 << 20;
+const MAX_BYTES_WAITING: usize = 128 << 20;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub fn part_name(target: &Target) -> String {
@@ -46,12 +46,12 @@ pub async fn write(
     let names: Vec<String> = all.fields().iter().map(|field| field.name().clone()).collect();
     let mut keys = Vec::new();
     for key in &target.partition_by {
-        let name = meant(key.trim_matches('"'), &names).ok_or_else(|| {
+        let name = resolve_name(key.trim_matches('"'), &names).ok_or_else(|| {
             plan_datafusion_err!("PARTITIONED BY names {key}, but the columns are {}", names.join(", "))
         })?;
         keys.push(all.index_of(name)?);
     }
-    let kept: Vec<usize> = (0..names.len()).filter(|place| target.keeps_keys || !keys.contains(place)).collect();
+    let kept: Vec<usize> = (0..names.len()).filter(|index| target.keeps_keys || !keys.contains(index)).collect();
     if kept.is_empty() {
         return plan_err!("PARTITIONED BY names every column, and leaves none for the files");
     }
@@ -64,11 +64,11 @@ pub async fn write(
             waiting += own.get_array_memory_size();
             parts.entry(subfolder).or_default().waiting.push(own);
         }
-        if parts.len() > MOST_PARTS {
-            return exec_err!("the keys of PARTITIONED BY have more than {MOST_PARTS} values. Give coarser ones");
+        if parts.len() > MAX_PARTS {
+            return exec_err!("the keys of PARTITIONED BY have more than {MAX_PARTS} values. Give coarser ones");
         }
         rows += batch.num_rows() as u64;
-        if waiting > MOST_BYTES_WAITING {
+        if waiting > MAX_BYTES_WAITING {
             for (subfolder, part) in parts.iter_mut().filter(|(_, part)| !part.waiting.is_empty()) {
                 let mut output = part.written(&folder.join(subfolder), target, &schema, context).await?;
                 output.pause().await?;
@@ -113,10 +113,10 @@ impl Part {
 
 fn rows_by_subfolder(batch: &RecordBatch, keys: &[usize]) -> Result<HashMap<String, Vec<u32>>> {
     let options = FormatOptions::new().with_null(NULL_KEY);
-    let key = |&place: &usize| {
+    let key = |&index: &usize| {
         Ok((
-            utf8_percent_encode(batch.schema_ref().field(place).name(), ESCAPED).to_string(),
-            ArrayFormatter::try_new(batch.column(place), &options)?,
+            utf8_percent_encode(batch.schema_ref().field(index).name(), ESCAPED).to_string(),
+            ArrayFormatter::try_new(batch.column(index), &options)?,
         ))
     };
     let keys = keys.iter().map(key).collect::<Result<Vec<_>>>()?;

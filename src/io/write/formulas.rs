@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Result;
 
 use crate::common::types::{cast, plain_type};
-use crate::io::progress::Watch;
+use crate::io::progress::ProgressReporter;
 
 /// Puts an apostrophe before formulas, and counts them. Its clones share the count.
 #[derive(Clone, Debug, Default)]
@@ -47,13 +47,13 @@ impl FormulaGuard {
         format!("'{text}")
     }
 
-    pub fn tell(&self, watch: &Watch) {
+    pub fn tell(&self, reporter: &ProgressReporter) {
         let cells = match self.0.load(Ordering::Relaxed) {
             0 => return,
             1 => "1 cell".into(),
             count => format!("{count} cells"),
         };
-        watch.tell(&format!(
+        reporter.tell(&format!(
             "An apostrophe was put before {cells} that a spreadsheet would run as a formula. For the exact text, use \
              COPY with OPTIONS (escape_formulas false), or another format."
         ));

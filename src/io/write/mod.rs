@@ -26,13 +26,13 @@ use datafusion::dataframe::DataFrame;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
-use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::cancel::CancellationToken;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 
 use super::config::default_config;
-use super::file_format::Kind;
-use super::progress::Watch;
+use super::file_format::FileKind;
+use super::progress::ProgressReporter;
 use super::read::listing::list;
 use super::read::options::ReadOptions;
 use super::read::reader::Reader;
@@ -40,7 +40,7 @@ use crate::common::message::message;
 use crate::common::threads::finished;
 use crate::exec::order::in_order;
 use crate::planner::validate::NO_COLUMNS;
-use atomic_output::Draft;
+use atomic_output::AtomicOutput;
 use lineage::lineage;
 use output::Output;
 use parquet::splice::Splice;
@@ -56,7 +56,7 @@ pub struct Shortcut {
 impl Shortcut {
     /// `plan` is that of `rows`. Whoever sets options for Parquet gets them in all columns.
     pub async fn find(rows: DataFrame, plan: &Arc<dyn ExecutionPlan>, target: &Target) -> Result<Option<Self>> {
-        if target.kind != Kind::Parquet || !target.partition_by.is_empty() {
+        if target.kind != FileKind::Parquet || !target.partition_by.is_empty() {
             return Ok(None);
         }
         let usual = default_config().options().execution.parquet.clone();
@@ -68,7 +68,7 @@ impl Shortcut {
             && parquet::properties::leaves_pages_open(&options);
         let Some(whole) = lineage(plan).filter(|_| is_usual) else { return Ok(None) };
         let Some(splice) = Splice::new(&whole, &plan.schema()) else { return Ok(None) };
-        let column = |&place: &usize| Expr::from(rows.schema().qualified_field(place));
+        let column = |&index: &usize| Expr::from(rows.schema().qualified_field(index));
         let computed: Vec<Expr> = splice.computed.iter().map(column).collect();
         let plan = rows.select(computed)?.create_physical_plan().await?;
         Ok(lineage(&plan).filter(|narrow| narrow.files == whole.files).map(|_| Self { splice, plan }))
@@ -80,7 +80,7 @@ pub async fn write(
     shortcut: Option<Shortcut>,
     context: Arc<TaskContext>,
     target: &Target,
-    watch: &Watch,
+    reporter: &ProgressReporter,
 ) -> Result<u64> {
     let (schema, mut names) = (plan.schema(), HashSet::new());
     if schema.fields().is_empty() {
@@ -89,7 +89,7 @@ pub async fn write(
     if let Some(repeated) = schema
         .fields()
         .iter()
-        .find(|field| !names.insert(field.name()) && !matches!(target.kind.family(), Kind::Csv | Kind::Xlsx))
+        .find(|field| !names.insert(field.name()) && !matches!(target.kind.family(), FileKind::Csv | FileKind::Xlsx))
     {
         return exec_err!(
             "two columns are named {}, and a file keeps only one of them. Rename one with AS",
@@ -97,7 +97,7 @@ pub async fn write(
         );
     }
     let written = async {
-        let draft = Draft::beside(&target.path, target.is_folder)?;
+        let draft = AtomicOutput::beside(&target.path, target.is_folder)?;
         let path = if target.is_folder { draft.path.join(folder::part_name(target)) } else { draft.path.clone() };
         let rows = if let Some(Shortcut { splice, plan: narrow }) = shortcut {
             let mut output = Output::new(path, target, plan.schema(), &context, true)?;
@@ -113,11 +113,11 @@ pub async fn write(
         }
         draft.sync()?;
         if target.is_folder {
-            publish_folder(draft, target, &context, watch).await?
+            publish_folder(draft, target, &context, reporter).await?
         } else {
             draft.publish()?
         }
-        target.formulas.iter().for_each(|formulas| formulas.tell(watch));
+        target.formulas.iter().for_each(|formulas| formulas.tell(reporter));
         Ok(rows)
     };
     written.await.map_err(|error: DataFusionError| {
@@ -125,7 +125,12 @@ pub async fn write(
     })
 }
 
-async fn publish_folder(draft: Draft, target: &Target, context: &TaskContext, watch: &Watch) -> Result<()> {
+async fn publish_folder(
+    draft: AtomicOutput,
+    target: &Target,
+    context: &TaskContext,
+    reporter: &ProgressReporter,
+) -> Result<()> {
     let _lock = draft.lock_target().await?;
     let merged = replace::merge(&draft.path, &draft.target, target.mode)?;
     let columns = |path: &Path| {
@@ -133,8 +138,13 @@ async fn publish_folder(draft: Draft, target: &Target, context: &TaskContext, wa
         for file in &mut files {
             file.name = file.name.strip_prefix(&draft.path).unwrap_or(&file.name).into();
         }
-        let reader =
-            Reader::new(files, ReadOptions::default(), &context.runtime_env(), Arc::default(), Stop::default());
+        let reader = Reader::new(
+            files,
+            ReadOptions::default(),
+            &context.runtime_env(),
+            Arc::default(),
+            CancellationToken::default(),
+        );
         let schema = reader.open(kind).map(|opened| opened.table.schema());
         let names = schema.map(|schema| schema.fields().iter().map(|field| field.name().to_lowercase()).collect());
         names.map_err(|error| exec_datafusion_err!("the new rows do not go with those that stay: {}", message(&error)))
@@ -154,13 +164,13 @@ async fn publish_folder(draft: Draft, target: &Target, context: &TaskContext, wa
         }
     }
     draft.publish()?;
-    merged.summary.iter().for_each(|summary| watch.tell(&format!("{}: {summary}.", target.path.display())));
+    merged.summary.iter().for_each(|summary| reporter.tell(&format!("{}: {summary}.", target.path.display())));
     Ok(())
 }
 
 #[cfg(feature = "report")]
 pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
-    let written = Draft::beside(path, false).and_then(|draft| {
+    let written = AtomicOutput::beside(path, false).and_then(|draft| {
         std::fs::write(&draft.path, bytes).and_then(|()| draft.sync()).and_then(|()| draft.publish())
     });
     written.map_err(|error| exec_datafusion_err!("cannot write {}: {error}", path.display()))
@@ -172,7 +182,7 @@ async fn write_file(
     context: Arc<TaskContext>,
     target: &Target,
     path: PathBuf,
-    draft: &Draft,
+    draft: &AtomicOutput,
 ) -> Result<u64> {
     let mut partitions = match Output::can_append(target) {
         true => execute_stream_partitioned(Arc::clone(plan), Arc::clone(&context))?,

@@ -10,17 +10,17 @@ use datafusion::common::Result;
 use crate::common::types::cast;
 
 /// The calendar repeats every 400 years.
-const DAYS_A_CYCLE: i64 = 146_097;
-const MOST_CYCLES_SPELLED: u64 = 600;
+const DAYS_PER_CYCLE: i64 = 146_097;
+const MAX_CYCLES_SPELLED: u64 = 600;
 
 /// The batch with each column that has such a date as text.
 pub fn spelled_out(batch: &RecordBatch) -> Result<RecordBatch> {
     let mut batch = batch.clone();
-    for place in 0..batch.num_columns() {
-        if let Some(text) = as_text(batch.column(place))? {
+    for index in 0..batch.num_columns() {
+        if let Some(text) = as_text(batch.column(index))? {
             let (mut fields, mut columns) = (batch.schema_ref().fields().to_vec(), batch.columns().to_vec());
-            fields[place] = Arc::new(Field::new(fields[place].name(), DataType::Utf8, true));
-            columns[place] = Arc::new(text);
+            fields[index] = Arc::new(Field::new(fields[index].name(), DataType::Utf8, true));
+            columns[index] = Arc::new(text);
             batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?;
         }
     }
@@ -28,7 +28,7 @@ pub fn spelled_out(batch: &RecordBatch) -> Result<RecordBatch> {
 }
 
 fn as_text(times: &ArrayRef) -> Result<Option<StringArray>> {
-    let a_cycle = DAYS_A_CYCLE
+    let a_cycle = DAYS_PER_CYCLE
         * match times.data_type() {
             DataType::Date32 => 1,
             DataType::Timestamp(TimeUnit::Second, _) => 86_400,
@@ -38,7 +38,7 @@ fn as_text(times: &ArrayRef) -> Result<Option<StringArray>> {
         };
     let ticks = cast(times, &DataType::Int64)?;
     let ticks = ticks.as_primitive::<Int64Type>();
-    let is_far = |tick: i64| tick.unsigned_abs() > MOST_CYCLES_SPELLED * a_cycle as u64;
+    let is_far = |tick: i64| tick.unsigned_abs() > MAX_CYCLES_SPELLED * a_cycle as u64;
     if !ticks.values().iter().any(|&tick| is_far(tick)) {
         return Ok(None);
     }

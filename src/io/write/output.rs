@@ -14,11 +14,11 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use super::arrow_file::ArrowWriter;
 use super::parquet::splice::Splice;
 use super::parquet::writer::ParquetWriter;
-use super::reopening_file::Appended;
+use super::reopening_file::ReopeningFile;
 use super::target::Target;
 use super::text::TextWriter;
 use super::xlsx::XlsxWriter;
-use crate::io::file_format::Kind;
+use crate::io::file_format::FileKind;
 
 pub struct Output {
     path: PathBuf,
@@ -26,10 +26,10 @@ pub struct Output {
 }
 
 enum Writer {
-    Text(TextWriter<Appended>),
+    Text(TextWriter<ReopeningFile>),
     Parquet(Box<ParquetWriter>),
-    Arrow(Box<ArrowWriter<Appended>>),
-    Xlsx(Box<XlsxWriter<Appended>>),
+    Arrow(Box<ArrowWriter<ReopeningFile>>),
+    Xlsx(Box<XlsxWriter<ReopeningFile>>),
 }
 
 impl Output {
@@ -43,7 +43,7 @@ impl Output {
     ) -> Result<Self> {
         // Two keys that differ only in case can be one folder.
         File::create_new(&path)?;
-        let (out, config) = (Appended::new(path.clone()), context.session_config());
+        let (out, config) = (ReopeningFile::new(path.clone()), context.session_config());
         let schema = Arc::new(schema.as_ref().clone().with_metadata(target.file_metadata.clone()));
         let threads = config.target_partitions();
         let writer = match (target.syntax(), target.kind) {
@@ -55,10 +55,10 @@ impl Output {
                 is_first,
                 threads,
             )),
-            (None, Kind::Parquet) => {
+            (None, FileKind::Parquet) => {
                 Writer::Parquet(Box::new(ParquetWriter::new(out, &schema, &target.parquet_options(context), threads)?))
             }
-            (None, Kind::Xlsx) => Writer::Xlsx(Box::new(XlsxWriter::new(out, &schema)?)),
+            (None, FileKind::Xlsx) => Writer::Xlsx(Box::new(XlsxWriter::new(out, &schema)?)),
             (None, _) => Writer::Arrow(Box::new(ArrowWriter::new(out, &schema)?)),
         };
         Ok(Self { path, writer })
@@ -66,7 +66,7 @@ impl Output {
 
     /// Whether files of this target can be written apart, and then appended to one another.
     pub fn can_append(target: &Target) -> bool {
-        !matches!(target.kind, Kind::Arrow | Kind::Json | Kind::Xlsx)
+        !matches!(target.kind, FileKind::Arrow | FileKind::Json | FileKind::Xlsx)
     }
 
     pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {

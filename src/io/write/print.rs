@@ -13,7 +13,7 @@ use super::formulas::FormulaGuard;
 use super::out_of_range_dates::spelled_out;
 use super::text::{Syntax, TextWriter, as_text};
 use crate::common::message::visible;
-use crate::io::progress::Watch;
+use crate::io::progress::ProgressReporter;
 
 /// How [`Session::print`](crate::Session::print) writes rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,7 +38,7 @@ pub async fn print(
     format: Format,
     threads: usize,
     out: &mut (dyn Write + Send),
-    watch: &Watch,
+    reporter: &ProgressReporter,
 ) -> Result<u64> {
     let formulas = FormulaGuard::default();
     let syntax = match format {
@@ -54,7 +54,7 @@ pub async fn print(
         writer.write(batch).await?;
     }
     writer.finish().await?;
-    formulas.tell(watch);
+    formulas.tell(reporter);
     Ok(rows)
 }
 

@@ -6,18 +6,18 @@ use std::io::Write;
 use std::path::PathBuf;
 
 /// A file that is closed at each flush, since a folder can have more parts than a process may hold open.
-pub struct Appended {
+pub struct ReopeningFile {
     path: PathBuf,
     file: Option<io::BufWriter<File>>,
 }
 
-impl Appended {
+impl ReopeningFile {
     pub fn new(path: PathBuf) -> Self {
         Self { path, file: None }
     }
 }
 
-impl Write for Appended {
+impl Write for ReopeningFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match &mut self.file {
             Some(file) => file,

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use walkdir::WalkDir;
 
-use crate::io::file_format::Kind;
+use crate::io::file_format::FileKind;
 use crate::io::read::listing::is_hidden;
 
 /// The only files that are ever replaced have this name, then the number of keys, and if appended `_2`, `_3` and so on.
@@ -61,7 +61,7 @@ impl Contents {
                 _ if entry.file_type().is_dir() => {
                     contents.others.extend(entry.path().read_dir()?.next().is_none().then_some(path))
                 }
-                _ if Kind::of(&path).is_none() || path.ancestors().any(is_hidden) => contents.others.push(path),
+                _ if FileKind::of(&path).is_none() || path.ancestors().any(is_hidden) => contents.others.push(path),
                 Some((1.., _) | (_, 0)) if entry.depth() == 1 && !is_partition => contents.placeholder = Some(path),
                 // A part that lies deeper than its keys would put it is from a COPY to a folder within this one.
                 Some((keys, _)) if keys + 1 >= entry.depth() => contents.parts.push(path),
@@ -172,7 +172,7 @@ fn check_same_layout(old: &Path, new: &Path) -> io::Result<()> {
     let layout = |part: &Path| {
         let folders = partition_of(part).iter().map(|folder| folder.to_string_lossy());
         let keys: Vec<String> = folders.map(|folder| folder.split('=').next().unwrap_or_default().into()).collect();
-        let format = Kind::of(part).map_or("", Kind::extension);
+        let format = FileKind::of(part).map_or("", FileKind::extension);
         if keys.is_empty() {
             format!("{format} without partitions")
         } else {

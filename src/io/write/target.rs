@@ -12,13 +12,13 @@ use datafusion::sql::parser::CopyToStatement;
 use super::formulas::FormulaGuard;
 use super::replace::Mode;
 use super::text::Syntax;
-use crate::io::file_format::{Compression, EXTENSIONS, Kind, in_home};
+use crate::io::file_format::{Compression, EXTENSIONS, FileKind, in_home};
 
 /// A file or folder to write, for [`Session::write`](crate::Session::write).
 #[derive(Clone, Debug)]
 pub struct Target {
     pub(super) path: PathBuf,
-    pub(super) kind: Kind,
+    pub(super) kind: FileKind,
     pub(super) compression: Option<Compression>,
     pub(super) compression_level: Option<u32>,
     pub(super) is_folder: bool,
@@ -39,10 +39,10 @@ pub struct Target {
 impl Target {
     /// One file, in the format of its extension. Text can be compressed, as in `.csv.gz` and `.csv.zst`.
     pub fn file(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(path.as_ref(), Kind::of(path.as_ref()), false)
+        Self::new(path.as_ref(), FileKind::of(path.as_ref()), false)
     }
 
-    fn new(path: &Path, kind: Option<Kind>, is_folder: bool) -> Result<Self> {
+    fn new(path: &Path, kind: Option<FileKind>, is_folder: bool) -> Result<Self> {
         let compression = Compression::of(path);
         let Some(kind) = kind.filter(|&kind| compression.is_none() || kind.is_text()) else {
             return plan_err!(
@@ -50,10 +50,11 @@ impl Target {
                 path.display()
             );
         };
-        if kind == Kind::Xlsx && (is_folder || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("xlsm"))) {
+        if kind == FileKind::Xlsx && (is_folder || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("xlsm")))
+        {
             return plan_err!("cannot write {}: a workbook is one file, whose name ends in .xlsx", path.display());
         }
-        let csv = WriterBuilder::new().with_delimiter(if kind == Kind::Tsv { b'\t' } else { b',' });
+        let csv = WriterBuilder::new().with_delimiter(if kind == FileKind::Tsv { b'\t' } else { b',' });
         Ok(Self {
             path: in_home(path),
             kind,
@@ -91,7 +92,7 @@ impl Target {
             || !copy.partitioned_by.is_empty()
             || path.extension().is_none();
         let stored_as = |name: &String| {
-            Kind::named(name).ok_or_else(|| {
+            FileKind::named(name).ok_or_else(|| {
                 plan_datafusion_err!("STORED AS {name} is not known. Give PARQUET, CSV, TSV, JSON, ARROW or XLSX")
             })
         };
@@ -100,10 +101,10 @@ impl Target {
             .as_ref()
             .map(stored_as)
             .transpose()?
-            .or(Kind::of(path))
-            .or(is_folder.then_some(Kind::Parquet));
+            .or(FileKind::of(path))
+            .or(is_folder.then_some(FileKind::Parquet));
         // DataFusion's and DuckDB's COPY write JSON as lines.
-        let kind = kind.map(|kind| if kind == Kind::Json { Kind::JsonLines } else { kind });
+        let kind = kind.map(|kind| if kind == FileKind::Json { FileKind::JsonLines } else { kind });
         let mut target = Self { partition_by: copy.partitioned_by.clone(), ..Self::new(path, kind, is_folder)? };
 
         target.parquet = Some(Box::new(state.default_table_options().parquet));
@@ -118,9 +119,9 @@ impl Target {
 
     pub(super) fn syntax(&self) -> Option<Syntax> {
         match self.kind {
-            Kind::Csv | Kind::Tsv => Some(Syntax::Delimited(Box::new(self.csv.clone()), self.formulas.clone())),
-            Kind::Json => Some(Syntax::JsonArray),
-            Kind::JsonLines => Some(Syntax::JsonLines),
+            FileKind::Csv | FileKind::Tsv => Some(Syntax::Delimited(Box::new(self.csv.clone()), self.formulas.clone())),
+            FileKind::Json => Some(Syntax::JsonArray),
+            FileKind::JsonLines => Some(Syntax::JsonLines),
             _ => None,
         }
     }

@@ -223,16 +223,16 @@ pub fn as_text(
 
 fn markdown_text(text: &str) -> String {
     let characters: Vec<char> = visible(text).chars().collect();
-    let is_in_word = |place: usize| {
-        place > 0
-            && characters[place - 1].is_alphanumeric()
-            && characters.get(place + 1).is_some_and(|next| next.is_alphanumeric())
+    let is_in_word = |index: usize| {
+        index > 0
+            && characters[index - 1].is_alphanumeric()
+            && characters.get(index + 1).is_some_and(|next| next.is_alphanumeric())
     };
     let mut escaped = String::with_capacity(text.len());
-    for (place, &character) in characters.iter().enumerate() {
+    for (index, &character) in characters.iter().enumerate() {
         match character {
             '\n' => escaped.push_str("<br>"),
-            '_' if is_in_word(place) => escaped.push('_'),
+            '_' if is_in_word(index) => escaped.push('_'),
             '\\' | '|' | '`' | '*' | '_' | '~' | '[' | ']' | '<' | '>' | '&' => escaped.extend(['\\', character]),
             _ => escaped.push(character),
         }

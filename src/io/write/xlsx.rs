@@ -15,7 +15,7 @@ const MAX_ROWS: usize = 1 << 20;
 const MAX_COLUMNS: usize = 1 << 14;
 /// Excel shows no more digits of a number than these, and saves the rest as zeros.
 const MAX_DIGITS: usize = 15;
-const MILLISECONDS_A_DAY: f64 = 86_400_000.0;
+const MILLISECONDS_PER_DAY: f64 = 86_400_000.0;
 /// Excel counts days from 1900, and takes that for a leap year. So only the days from March 1900 on are sure.
 const DAY_OF_1970: f64 = 25_569.0;
 const SURE_DAYS: std::ops::Range<f64> = 61.0..2_958_466.0;
@@ -34,11 +34,11 @@ impl<W: Write + Send> XlsxWriter<W> {
         let mut workbook = Workbook::new();
         let (sheet, bold) = (workbook.add_worksheet_with_constant_memory().map_err(failure)?, Format::new().set_bold());
         sheet.set_freeze_panes(1, 0).map_err(failure)?;
-        for (place, field) in schema.fields().iter().enumerate() {
-            sheet.write_string_with_format(0, place as u16, field.name(), &bold).map_err(failure)?;
+        for (index, field) in schema.fields().iter().enumerate() {
+            sheet.write_string_with_format(0, index as u16, field.name(), &bold).map_err(failure)?;
             // A date in a column that is too narrow shows as `####`.
             let least = if field.data_type().is_temporal() { 20 } else { 10 };
-            sheet.set_column_width(place as u16, (field.name().len() + 2).clamp(least, 50) as f64).map_err(failure)?;
+            sheet.set_column_width(index as u16, (field.name().len() + 2).clamp(least, 50) as f64).map_err(failure)?;
         }
         Ok(Self { workbook, out, rows: 1 })
     }
@@ -51,11 +51,11 @@ impl<W: Write + Send> XlsxWriter<W> {
         let columns: Vec<Cells> = arrays.iter().map(Cells::new).collect::<Result<_>>()?;
         let sheet = self.workbook.worksheet_from_index(0).map_err(failure)?;
         for row in 0..batch.num_rows() {
-            for (place, cells) in columns.iter().enumerate() {
-                cells.write(row, sheet, self.rows as u32, place as u16).map_err(|error| {
+            for (index, cells) in columns.iter().enumerate() {
+                cells.write(row, sheet, self.rows as u32, index as u16).map_err(|error| {
                     exec_datafusion_err!(
                         "the column {}, in row {}: {error}",
-                        batch.schema_ref().field(place).name(),
+                        batch.schema_ref().field(index).name(),
                         self.rows
                     )
                 })?;
@@ -127,7 +127,7 @@ fn days(times: &ArrayRef) -> Result<Vec<Option<f64>>> {
     let milliseconds = arrow::compute::cast(times, &DataType::Timestamp(TimeUnit::Millisecond, None))?;
     let is_exact = arrow::compute::kernels::cmp::eq(&arrow::compute::cast(&milliseconds, times.data_type())?, times)?;
     let day = |(time, is_exact): (Option<i64>, Option<bool>)| {
-        Some(time? as f64 / MILLISECONDS_A_DAY + DAY_OF_1970)
+        Some(time? as f64 / MILLISECONDS_PER_DAY + DAY_OF_1970)
             .filter(|day| is_exact == Some(true) && SURE_DAYS.contains(day))
     };
     Ok(milliseconds.as_primitive::<TimestampMillisecondType>().iter().zip(&is_exact).map(day).collect())

@@ -5,34 +5,34 @@
 //! also lies far from the rest. Suspects are the rows with high scores, and
 //! those beyond the sample's range, where a forest or a rank cannot tell near from far.
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
-use datafusion_outliers_kernels::numeric::decimal::Number;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
+use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 
-use super::dataset::Population;
-use super::detector::{DefaultCut, Detector, Expectation, Trained, load_if};
+use super::dataset::Dataset;
+use super::detector::{DefaultThreshold, Detector, Expectation, Trained, load_if};
 use super::knn::Knn;
 use crate::format::{Storable, detectors};
 
 const SAMPLE: usize = 512;
 /// A row is remote unless this many of the sample are near it.
-const COMPANY: usize = 10;
+const MIN_NEIGHBORS: usize = 10;
 /// Scores from this quantile up are high.
-const HIGH: Number = Number::constant(9, 1);
+const HIGH: DecimalLiteral = DecimalLiteral::constant(9, 1);
 
-pub trait Ranker: Storable + Send + Sync + 'static {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped>;
+pub trait RowScorer: Storable + Send + Sync + 'static {
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled>;
 
-    fn is_sound(&self, width: usize) -> bool;
+    fn is_valid_for(&self, width: usize) -> bool;
 
     /// As `Detector::expect`.
-    fn expect(&self, _: &Points, _: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
+    fn expect(&self, _: &FeatureMatrix, _: &CancellationToken) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
         Ok(None)
     }
 }
 
-struct WithSample<R> {
-    ranker: R,
+struct KnnConfirmed<R> {
+    row_scorer: R,
     sample: Knn,
     far_distance: f64,
     high_score: f64,
@@ -42,46 +42,57 @@ struct WithSample<R> {
 }
 
 /// A row that scores above `certain_score` needs no second opinion.
-pub fn trained<R: Ranker>(
-    ranker: R,
+pub fn trained<R: RowScorer>(
+    row_scorer: R,
     scores: Vec<f64>,
     certain_score: f64,
-    training: &dyn Population,
-) -> Result<Trained, Stopped> {
+    training: &dyn Dataset,
+) -> Result<Trained, Cancelled> {
     let rows = training.sample(SAMPLE)?;
     let weights = training.weights(|profile| profile.spread);
     // Fewer in a small table, but three if possible, so that a pair of outliers does not hide itself.
-    let neighbours = (rows.len() / 10).min(COMPANY).max((rows.len() / 3).clamp(1, 3));
-    let (sample, distances) = Knn::fit(&rows, weights, neighbours as u32, training.stop())?;
+    let neighbours = (rows.len() / 10).min(MIN_NEIGHBORS).max((rows.len() / 3).clamp(1, 3));
+    let (sample, distances) = Knn::fit(&rows, weights, neighbours as u32, training.cancellation())?;
     let far_distance = sample.far_distance(&distances, training)?;
     let high_score = training.quantile(&scores, HIGH)?;
     let ranges = rows.each_column(|_, values| {
         values.iter().fold([f64::MAX, f64::MIN], |[min, max], &value| [min.min(value), max.max(value)])
     });
-    let detector = Box::new(WithSample { ranker, sample, far_distance, high_score, certain_score, ranges });
-    Ok(Trained { detector, scores, default_cut: DefaultCut::Judged })
+    let detector = Box::new(KnnConfirmed { row_scorer, sample, far_distance, high_score, certain_score, ranges });
+    Ok(Trained { detector, scores, default_threshold: DefaultThreshold::Judged })
 }
 
-pub fn load<R: Ranker>(bytes: &[u8], width: usize) -> Option<Box<dyn Detector>> {
-    load_if(bytes, |stored: &WithSample<R>| stored.ranker.is_sound(width) && stored.sample.is_sound(width))
+pub fn load<R: RowScorer>(bytes: &[u8], width: usize) -> Option<Box<dyn Detector>> {
+    load_if(bytes, |stored: &KnnConfirmed<R>| {
+        stored.row_scorer.is_valid_for(width) && stored.sample.is_valid_for(width)
+    })
 }
 
-impl<R: Ranker> Detector for WithSample<R> {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        self.ranker.score(rows, stop)
+impl<R: RowScorer> Detector for KnnConfirmed<R> {
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        self.row_scorer.score(rows, cancellation)
     }
 
-    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
-        self.ranker.expect(rows, stop)
+    fn expect(
+        &self,
+        rows: &FeatureMatrix,
+        cancellation: &CancellationToken,
+    ) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
+        self.row_scorer.expect(rows, cancellation)
     }
 
-    fn judge(&self, rows: &Points, scores: &[f64], stop: &Stop) -> Result<Vec<bool>, Stopped> {
+    fn judge(
+        &self,
+        rows: &FeatureMatrix,
+        scores: &[f64],
+        cancellation: &CancellationToken,
+    ) -> Result<Vec<bool>, Cancelled> {
         let mut flags: Vec<bool> = scores.iter().map(|&score| score >= self.high_score).collect();
         for (values, &[min, max]) in rows.columns.iter().zip(&self.ranges) {
             flags.iter_mut().zip(values).for_each(|(is_suspect, &value)| *is_suspect |= (value < min) | (value > max));
         }
         let suspects: Vec<u32> = (0..rows.len() as u32).filter(|&row| flags[row as usize]).collect();
-        for (&row, distance) in suspects.iter().zip(self.sample.score(&rows.select(&suspects), stop)?) {
+        for (&row, distance) in suspects.iter().zip(self.sample.score(&rows.select(&suspects), cancellation)?) {
             flags[row as usize] = distance > self.far_distance || scores[row as usize] > self.certain_score;
         }
         Ok(flags)
@@ -92,18 +103,18 @@ impl<R: Ranker> Detector for WithSample<R> {
     }
 }
 
-impl<R: Ranker> Storable for WithSample<R> {
+impl<R: RowScorer> Storable for KnnConfirmed<R> {
     type Stored = detectors::KnnConfirmed<R::Stored>;
 
     fn to_stored(&self) -> Self::Stored {
         let Self { far_distance, high_score, certain_score, .. } = *self;
-        let (scorer, sample, ranges) = (self.ranker.to_stored(), self.sample.to_stored(), self.ranges.clone());
+        let (scorer, sample, ranges) = (self.row_scorer.to_stored(), self.sample.to_stored(), self.ranges.clone());
         detectors::KnnConfirmed { scorer, sample, far_distance, high_score, certain_score, ranges }
     }
 
     fn from_stored(stored: Self::Stored) -> Option<Self> {
         let detectors::KnnConfirmed { scorer, sample, far_distance, high_score, certain_score, ranges } = stored;
-        let (ranker, sample) = (R::from_stored(scorer)?, Knn::from_stored(sample)?);
-        Some(Self { ranker, sample, far_distance, high_score, certain_score, ranges })
+        let (row_scorer, sample) = (R::from_stored(scorer)?, Knn::from_stored(sample)?);
+        Some(Self { row_scorer, sample, far_distance, high_score, certain_score, ranges })
     }
 }

@@ -2,52 +2,52 @@
 
 use std::any::type_name;
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
-use datafusion_outliers_kernels::numeric::decimal::Number;
-use datafusion_outliers_kernels::numeric::scalar::Span;
-use datafusion_outliers_kernels::numeric::sum::Total;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
+use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
+use datafusion_outliers_kernels::numeric::scalar::Bounds;
+use datafusion_outliers_kernels::numeric::sum::CompensatedSum;
 use datafusion_outliers_kernels::sampling::hash_order::spread;
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts, QUARTILES};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, QUARTILES, StatResult};
 use datafusion_outliers_kernels::stats::profile::Profile;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub type ScoreQuestion<'a> = &'a dyn Fn(&mut dyn Facts) -> Asked<Span>;
+pub type ScoreQuestion<'a> = &'a dyn Fn(&mut dyn ColumnStats) -> StatResult<Bounds>;
 
 /// One group's rows, at least one.
-pub trait Population {
+pub trait Dataset {
     fn count(&self) -> usize;
 
     fn profiles(&self) -> &[Profile];
 
-    fn stop(&self) -> &Stop;
+    fn cancellation(&self) -> &CancellationToken;
 
     /// The rows at some places of the shuffle, the only order that a method may sample in.
-    fn at(&self, places: &[usize]) -> Result<Points, Stopped>;
+    fn at(&self, places: &[usize]) -> Result<FeatureMatrix, Cancelled>;
 
     /// Over all rows.
-    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Stopped>;
+    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Cancelled>;
 
     /// Every row's score by `probe`, or none if they cannot be held.
-    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Stopped>;
+    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Cancelled>;
 
     /// `scores` are what `score` gave last. Infinity counts as the largest double.
-    fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Span, Stopped>;
+    fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Bounds, Cancelled>;
 }
 
-impl dyn Population + '_ {
+impl dyn Dataset + '_ {
     /// At most `most` rows, evenly spread.
-    pub fn sample(&self, most: usize) -> Result<Points, Stopped> {
+    pub fn sample(&self, most: usize) -> Result<FeatureMatrix, Cancelled> {
         self.at(&spread(most, self.count()))
     }
 
-    pub fn quantile(&self, scores: &[f64], probability: Number) -> Result<f64, Stopped> {
-        Ok(self.about_scores(scores, &|facts| facts.quantiles([probability; 2]))?.lower.float())
+    pub fn quantile(&self, scores: &[f64], probability: DecimalLiteral) -> Result<f64, Cancelled> {
+        Ok(self.about_scores(scores, &|stats| stats.quantiles([probability; 2]))?.lower.float())
     }
 
-    pub fn far_fence(&self, scores: &[f64]) -> Result<f64, Stopped> {
-        self.about_scores(scores, &|facts| facts.quantiles(QUARTILES))
+    pub fn far_fence(&self, scores: &[f64]) -> Result<f64, Cancelled> {
+        self.about_scores(scores, &|stats| stats.quantiles(QUARTILES))
             .map(datafusion_outliers_kernels::stats::profile::far_fence_of)
     }
 
@@ -61,13 +61,13 @@ impl dyn Population + '_ {
 
 /// Something that a fit computes from the rows. It may be sent to where they are, and run on each batch.
 pub trait RowFunction: Sync {
-    /// A score for each row, for [`Population::score`].
-    fn scores(&self, _rows: &Points, _: &Stop) -> Result<Vec<f64>, Stopped> {
+    /// A score for each row, for [`Dataset::score`].
+    fn scores(&self, _rows: &FeatureMatrix, _: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         Ok(Vec::new())
     }
 
-    /// Totals over the rows, for [`Population::sums`].
-    fn sums(&self, _rows: &Points, _: &Stop) -> Result<Vec<Total>, Stopped> {
+    /// Totals over the rows, for [`Dataset::sums`].
+    fn sums(&self, _rows: &FeatureMatrix, _: &CancellationToken) -> Result<Vec<CompensatedSum>, Cancelled> {
         Ok(Vec::new())
     }
 }

@@ -2,18 +2,18 @@
 
 use std::sync::OnceLock;
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::neighbors::dbscan;
 use datafusion_outliers_kernels::neighbors::dbscan::Subset;
-use datafusion_outliers_kernels::neighbors::index::{Neighbour, Places};
+use datafusion_outliers_kernels::neighbors::index::{NeighborIndex, Neighbour};
 
-use super::detector::{DefaultCut, Detector, SCALE, Train, Trained, Training, load_if};
+use super::detector::{DefaultThreshold, Detector, InMemoryDataset, SCALE, Train, Trained, load_if};
 use super::knn::Knn;
 use crate::format::{Storable, detectors, stored_as};
 use crate::methods::choices::Scale;
-use crate::methods::method::{Kind, Method, nothing_to_check};
-use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::method::{Method, MethodKind, nothing_to_check};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
@@ -21,34 +21,35 @@ pub static METHOD: Method = Method {
     outlier_is: "that DBSCAN leaves out of every cluster",
     options: &[&EPS, &MIN_SAMPLES, &SCALE_UNLESS_EPS],
     check: nothing_to_check,
-    kind: Kind::Detector {
+    kind: MethodKind::Detector {
         score_is: "The distance to the nearest core row, as a multiple of eps: above 1 for noise.",
         train: Train::Held(train),
-        load: |bytes, width| load_if(bytes, |dbscan: &Dbscan| dbscan.is_sound(width)),
+        load: |bytes, width| load_if(bytes, |dbscan: &Dbscan| dbscan.is_valid_for(width)),
     },
 };
 
-static EPS: Opt = Opt {
+static EPS: OptionSpec = OptionSpec {
     name: "eps",
     about: "The radius of a neighbourhood",
     allowed: Allowed::POSITIVE,
     default: Setting::Absent("chosen from the data"),
 };
 
-static MIN_SAMPLES: Opt = Opt {
+static MIN_SAMPLES: OptionSpec = OptionSpec {
     name: "min_samples",
     about: "How many rows within eps, itself included, make a row a core",
     allowed: Allowed::Whole { least: 1, most: 1_000_000 },
     default: Setting::number(5, 0),
 };
 
-static SCALE_UNLESS_EPS: Opt = Opt { default: Setting::Absent("false if eps is given, and otherwise true"), ..SCALE };
+static SCALE_UNLESS_EPS: OptionSpec =
+    OptionSpec { default: Setting::Absent("false if eps is given, and otherwise true"), ..SCALE };
 
 /// How many rows `eps` is chosen from.
 const PROBES: usize = 2048;
 
 struct Dbscan {
-    places: Places,
+    places: NeighborIndex,
     eps: f64,
     is_core: Vec<bool>,
     cores: OnceLock<Subset>,
@@ -56,33 +57,34 @@ struct Dbscan {
     clusters: OnceLock<Vec<u32>>,
 }
 
-fn train(settings: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
-    let (given_eps, least, stop) = (settings.given_number(&EPS), settings.whole(&MIN_SAMPLES), training.stop);
+fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancelled> {
+    let (given_eps, least, cancellation) =
+        (settings.given_number(&EPS), settings.whole(&MIN_SAMPLES), training.cancellation);
     let scale = settings.choice(&SCALE_UNLESS_EPS).or(given_eps.map(|_| Scale::Raw));
-    let (places, of_row) = Places::of(training.points, training.scaled(scale));
+    let (places, of_row) = NeighborIndex::of(training.points, training.scaled(scale));
     let knn = Knn { places, neighbours: (least - 1).max(1) as u32 };
     let eps = match given_eps {
         Some(eps) => eps.float,
         None => {
-            let probes = training.as_population().sample(PROBES)?;
-            knn.far_distance(&knn.score(&probes, stop)?, training)?.max(f64::MIN_POSITIVE)
+            let probes = training.as_dataset().sample(PROBES)?;
+            knn.far_distance(&knn.score(&probes, cancellation)?, training)?.max(f64::MIN_POSITIVE)
         }
     };
-    let is_core = dbscan::cores(&knn.places, eps, least, stop)?;
+    let is_core = dbscan::cores(&knn.places, eps, least, cancellation)?;
     let dbscan = Dbscan { places: knn.places, eps, is_core, cores: OnceLock::new(), clusters: OnceLock::new() };
 
-    let outer = || (0..dbscan.places.len()).filter(|&place| !dbscan.is_core[place]);
-    let queries: Vec<f64> = outer().flat_map(|place| dbscan.places.at(place)).copied().collect();
+    let outer = || (0..dbscan.places.len()).filter(|&index| !dbscan.is_core[index]);
+    let queries: Vec<f64> = outer().flat_map(|index| dbscan.places.at(index)).copied().collect();
     let mut of_place = vec![0.0; dbscan.places.len()];
     outer()
-        .zip(dbscan.nearest_cores(&queries, stop)?)
-        .for_each(|(place, core)| of_place[place] = dbscan.score_of(core));
-    let scores = of_row.iter().map(|&place| of_place[place as usize]).collect();
-    Ok(Trained { detector: Box::new(dbscan), scores, default_cut: DefaultCut::Above(1.0) })
+        .zip(dbscan.nearest_cores(&queries, cancellation)?)
+        .for_each(|(index, core)| of_place[index] = dbscan.score_of(core));
+    let scores = of_row.iter().map(|&index| of_place[index as usize]).collect();
+    Ok(Trained { detector: Box::new(dbscan), scores, default_threshold: DefaultThreshold::Above(1.0) })
 }
 
 impl Dbscan {
-    fn is_sound(&self, width: usize) -> bool {
+    fn is_valid_for(&self, width: usize) -> bool {
         self.places.width() == width && self.is_core.len() == self.places.len() && self.eps > 0.0
     }
 
@@ -90,8 +92,12 @@ impl Dbscan {
         self.cores.get_or_init(|| Subset::new(&self.is_core))
     }
 
-    fn nearest_cores(&self, queries: &[f64], stop: &Stop) -> Result<Vec<Option<Neighbour>>, Stopped> {
-        dbscan::nearest_member(&self.places, self.cores(), queries, stop)
+    fn nearest_cores(
+        &self,
+        queries: &[f64],
+        cancellation: &CancellationToken,
+    ) -> Result<Vec<Option<Neighbour>>, Cancelled> {
+        dbscan::nearest_member(&self.places, self.cores(), queries, cancellation)
     }
 
     fn is_within_eps(&self, core: &Neighbour) -> bool {
@@ -108,21 +114,21 @@ impl Dbscan {
 }
 
 impl Detector for Dbscan {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        let cores = self.places.for_rows(rows, |queries| self.nearest_cores(queries, stop))?;
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        let cores = self.places.for_rows(rows, |queries| self.nearest_cores(queries, cancellation))?;
         Ok(cores.into_iter().map(|core| self.score_of(core)).collect())
     }
 
     /// A row on the border of two clusters joins that of its nearest core.
-    fn clusters(&self, rows: &Points, stop: &Stop) -> Result<Vec<Option<u32>>, Stopped> {
+    fn clusters(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<Option<u32>>, Cancelled> {
         let clusters = match self.clusters.get() {
             Some(clusters) => clusters,
             None => {
-                let clusters = dbscan::clusters(&self.places, self.cores(), self.eps, stop)?;
+                let clusters = dbscan::clusters(&self.places, self.cores(), self.eps, cancellation)?;
                 self.clusters.get_or_init(|| clusters)
             }
         };
-        let cores = self.places.for_rows(rows, |queries| self.nearest_cores(queries, stop))?;
+        let cores = self.places.for_rows(rows, |queries| self.nearest_cores(queries, cancellation))?;
         Ok(cores
             .into_iter()
             .map(|core| core.filter(|core| self.is_within_eps(core)).map(|core| clusters[core.place as usize]))

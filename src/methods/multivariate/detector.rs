@@ -2,34 +2,34 @@
 
 use std::cell::OnceCell;
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
-use datafusion_outliers_kernels::numeric::scalar::Span;
-use datafusion_outliers_kernels::sampling::hash_order::Shuffle;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
+use datafusion_outliers_kernels::numeric::scalar::Bounds;
+use datafusion_outliers_kernels::sampling::hash_order::HashOrder;
 use datafusion_outliers_kernels::stats::profile::{Profile, ask_scores};
 
-use super::dataset::{Decoder, Population, Portable, ScoreQuestion};
+use super::dataset::{Dataset, Decoder, Portable, ScoreQuestion};
 use crate::format::Storable;
 use crate::methods::choices::Scale;
-use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 /// A fitted method. Each result for a row depends on that row alone.
 pub trait Detector: Send + Sync {
     /// Higher is more unusual. Never NaN.
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped>;
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled>;
 
     /// For each row, what each column would be expected to hold, if it knows better than `Examples`.
-    fn expect(&self, _rows: &Points, _: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
+    fn expect(&self, _rows: &FeatureMatrix, _: &CancellationToken) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
         Ok(None)
     }
 
-    /// Whether each row with such a score is an outlier, for `DefaultCut::Judged`.
-    fn judge(&self, rows: &Points, _scores: &[f64], _: &Stop) -> Result<Vec<bool>, Stopped> {
+    /// Whether each row with such a score is an outlier, for `DefaultThreshold::Judged`.
+    fn judge(&self, rows: &FeatureMatrix, _scores: &[f64], _: &CancellationToken) -> Result<Vec<bool>, Cancelled> {
         Ok(vec![false; rows.len()])
     }
 
-    fn clusters(&self, rows: &Points, _: &Stop) -> Result<Vec<Option<u32>>, Stopped> {
+    fn clusters(&self, rows: &FeatureMatrix, _: &CancellationToken) -> Result<Vec<Option<u32>>, Cancelled> {
         Ok(vec![None; rows.len()])
     }
 
@@ -47,9 +47,9 @@ pub struct Expectation {
 #[derive(Clone, Copy, Debug)]
 pub enum Train {
     /// Needs all rows in memory.
-    Held(fn(&OptionValues, &Training) -> Result<Trained, Stopped>),
-    /// Works through a [`Population`]. The decoders are those of the functions that it sends to the rows.
-    InPasses(fn(&OptionValues, &dyn Population) -> Result<Trained, Stopped>, &'static [Decoder]),
+    Held(fn(&OptionValues, &InMemoryDataset) -> Result<Trained, Cancelled>),
+    /// Works through a [`Dataset`]. The decoders are those of the functions that it sends to the rows.
+    InPasses(fn(&OptionValues, &dyn Dataset) -> Result<Trained, Cancelled>, &'static [Decoder]),
 }
 
 /// `None` unless the bytes hold a sound detector for so many columns.
@@ -59,49 +59,53 @@ pub struct Trained {
     pub detector: Box<dyn Detector>,
     /// Of the training rows, if they are in memory.
     pub scores: Vec<f64>,
-    pub default_cut: DefaultCut,
+    pub default_threshold: DefaultThreshold,
 }
 
 /// What is flagged without `threshold` or `contamination`. On clean data that can be nothing.
 #[derive(Clone, Copy)]
-pub enum DefaultCut {
+pub enum DefaultThreshold {
     Above(f64),
     /// For scores that say which rows are the most unusual but not whether any is.
     Judged,
 }
 
 /// One group's rows in memory, with what several methods need of them.
-pub struct Training<'a> {
-    pub points: &'a Points,
+pub struct InMemoryDataset<'a> {
+    pub points: &'a FeatureMatrix,
     pub profiles: Vec<Profile>,
-    pub stop: &'a Stop,
-    shuffle: OnceCell<Shuffle<'a>>,
+    pub cancellation: &'a CancellationToken,
+    shuffle: OnceCell<HashOrder<'a>>,
 }
 
-impl<'a> Training<'a> {
+impl<'a> InMemoryDataset<'a> {
     /// Of at least one row.
-    pub fn new(points: &'a Points, stop: &'a Stop) -> Result<Self, Stopped> {
+    pub fn new(points: &'a FeatureMatrix, cancellation: &'a CancellationToken) -> Result<Self, Cancelled> {
         let profiles =
-            points.each_column(|_, column| Profile::of(column, stop)).into_iter().collect::<Result<_, _>>()?;
-        Ok(Self::with_profiles(points, profiles, stop))
+            points.each_column(|_, column| Profile::of(column, cancellation)).into_iter().collect::<Result<_, _>>()?;
+        Ok(Self::with_profiles(points, profiles, cancellation))
     }
 
-    pub fn with_profiles(points: &'a Points, profiles: Vec<Profile>, stop: &'a Stop) -> Self {
-        Self { points, profiles, stop, shuffle: OnceCell::new() }
+    pub fn with_profiles(
+        points: &'a FeatureMatrix,
+        profiles: Vec<Profile>,
+        cancellation: &'a CancellationToken,
+    ) -> Self {
+        Self { points, profiles, cancellation, shuffle: OnceCell::new() }
     }
 
     /// The only order that a method may sample or sum in.
-    pub fn shuffle(&self) -> &Shuffle<'a> {
-        self.shuffle.get_or_init(|| Shuffle::new(self.points))
+    pub fn shuffle(&self) -> &HashOrder<'a> {
+        self.shuffle.get_or_init(|| HashOrder::new(self.points))
     }
 
-    pub fn as_population(&self) -> &(dyn Population + 'a) {
+    pub fn as_dataset(&self) -> &(dyn Dataset + 'a) {
         self
     }
 
     /// The weights that a value of `scale` asks for.
     pub fn scaled(&self, scale: Option<Scale>) -> Vec<f64> {
-        self.as_population().weights(|profile| match scale {
+        self.as_dataset().weights(|profile| match scale {
             Some(Scale::Raw) => 1.0,
             Some(Scale::Robust) if profile.iqr > 0.0 => profile.iqr,
             Some(Scale::Robust) => profile.spread,
@@ -110,7 +114,7 @@ impl<'a> Training<'a> {
     }
 }
 
-impl Population for Training<'_> {
+impl Dataset for InMemoryDataset<'_> {
     fn count(&self) -> usize {
         self.points.len()
     }
@@ -119,43 +123,43 @@ impl Population for Training<'_> {
         &self.profiles
     }
 
-    fn stop(&self) -> &Stop {
-        self.stop
+    fn cancellation(&self) -> &CancellationToken {
+        self.cancellation
     }
 
-    fn at(&self, places: &[usize]) -> Result<Points, Stopped> {
+    fn at(&self, places: &[usize]) -> Result<FeatureMatrix, Cancelled> {
         Ok(self.points.select(&self.shuffle().at(places)))
     }
 
-    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Stopped> {
-        Ok(summand.sums(self.points, self.stop)?.into_iter().map(f64::from).collect())
+    fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Cancelled> {
+        Ok(summand.sums(self.points, self.cancellation)?.into_iter().map(f64::from).collect())
     }
 
-    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Stopped> {
-        probe.scores(self.points, self.stop)
+    fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Cancelled> {
+        probe.scores(self.points, self.cancellation)
     }
 
-    fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Span, Stopped> {
-        ask_scores(scores, self.stop, question)
+    fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Bounds, Cancelled> {
+        ask_scores(scores, self.cancellation, question)
     }
 }
 
 /// For a method's `load`.
 pub fn load_if<D: Detector + Storable + 'static>(
     bytes: &[u8],
-    is_sound: impl Fn(&D) -> bool,
+    is_valid_for: impl Fn(&D) -> bool,
 ) -> Option<Box<dyn Detector>> {
-    D::from_stored_bytes(bytes).filter(is_sound).map(|detector| Box::new(detector) as _)
+    D::from_stored_bytes(bytes).filter(is_valid_for).map(|detector| Box::new(detector) as _)
 }
 
-pub static THRESHOLD: Opt = Opt {
+pub static THRESHOLD: OptionSpec = OptionSpec {
     name: "threshold",
     about: "Flags the scores above this",
     allowed: Allowed::Number { holds: |_| true, in_words: "a finite number" },
     default: Setting::Absent("a cut that can find nothing"),
 };
 
-pub static CONTAMINATION: Opt = Opt {
+pub static CONTAMINATION: OptionSpec = OptionSpec {
     name: "contamination",
     about: "Flags this share of the rows, those with the highest scores",
     allowed: Allowed::Number {
@@ -165,14 +169,14 @@ pub static CONTAMINATION: Opt = Opt {
     default: Setting::Absent("none"),
 };
 
-pub static SCALE: Opt = Opt {
+pub static SCALE: OptionSpec = OptionSpec {
     name: "scale",
     about: "true standardises each column, 'robust' divides it by its interquartile range, and false keeps its units",
     allowed: Allowed::Word(&["true", "false", "robust"]),
     default: Setting::Word("true"),
 };
 
-pub static NEIGHBORS: Opt = Opt {
+pub static NEIGHBORS: OptionSpec = OptionSpec {
     name: "neighbors",
     about: "How many neighbours a row is compared with. By default half of the rows, where there are at most 20",
     allowed: Allowed::Whole { least: 1, most: 10_000 },
@@ -180,19 +184,19 @@ pub static NEIGHBORS: Opt = Opt {
 };
 
 /// With all other rows as its neighbours, every row would look alike.
-pub fn neighbours(settings: &OptionValues, training: &Training) -> u32 {
+pub fn neighbours(settings: &OptionValues, training: &InMemoryDataset) -> u32 {
     let (wanted, rows) = (settings.whole(&NEIGHBORS) as usize, training.points.len());
     (if settings.given(&NEIGHBORS).is_none() && rows <= wanted { (rows / 2).max(1) } else { wanted }) as u32
 }
 
-pub static SEED: Opt = Opt {
+pub static SEED: OptionSpec = OptionSpec {
     name: "seed",
     about: "Decides the random choices",
     allowed: Allowed::Whole { least: 0, most: 1 << 53 },
     default: Setting::number(0, 0),
 };
 
-pub fn one_cut_at_most(settings: &OptionValues) -> Result<(), String> {
+pub fn one_threshold_at_most(settings: &OptionValues) -> Result<(), String> {
     match settings.given(&THRESHOLD).and(settings.given(&CONTAMINATION)) {
         Some(_) => Err("threshold and contamination both say what is flagged. Give one of them".into()),
         None => Ok(()),

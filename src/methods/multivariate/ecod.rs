@@ -1,27 +1,27 @@
 //! ECOD (Li and others, 2022): how far out in each column's empirical distribution a row lies.
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::numeric::moments::sum_of_cubes;
-use datafusion_outliers_kernels::numeric::native::Value;
-use datafusion_outliers_kernels::numeric::scalar::Real;
+use datafusion_outliers_kernels::numeric::native::NativeNumeric;
+use datafusion_outliers_kernels::numeric::scalar::Scalar;
 use datafusion_outliers_kernels::rolling::sort::{Order, sortable};
 use datafusion_outliers_kernels::stats::profile::Profile;
 use rayon::prelude::*;
 
 use super::auto_threshold;
-use super::auto_threshold::Ranker;
-use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, Training, one_cut_at_most};
+use super::auto_threshold::RowScorer;
+use super::detector::{CONTAMINATION, InMemoryDataset, THRESHOLD, Train, Trained, one_threshold_at_most};
 use crate::format::{detectors, stored_as};
-use crate::methods::method::{Kind, Method};
+use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
     name: "ecod",
     outlier_is: "far out in the tails of its columns",
     options: &[&THRESHOLD, &CONTAMINATION],
-    check: one_cut_at_most,
-    kind: Kind::Detector {
+    check: one_threshold_at_most,
+    kind: MethodKind::Detector {
         score_is: "The sum over the columns of minus the logarithm of the row's tail probability.",
         train: Train::Held(train),
         load: auto_threshold::load::<Ecod>,
@@ -47,8 +47,8 @@ fn tail_surprise(tail: usize, count: usize) -> f64 {
     -((tail as f64).max(0.5) / count as f64).ln()
 }
 
-fn train(_: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
-    let Training { points, stop, ref profiles, .. } = *training;
+fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancelled> {
+    let InMemoryDataset { points, cancellation, ref profiles, .. } = *training;
     let of_tails: Vec<f64> = (0..points.len() + 1)
         .into_par_iter()
         .with_min_len(4096)
@@ -56,7 +56,7 @@ fn train(_: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
         .collect();
     let together = rayon::current_num_threads();
     let fit = |(values, profile): (&Vec<f64>, &Profile)| {
-        stop.check()?;
+        cancellation.check()?;
         let keys = values.iter().map(|&value| sortable(value - profile.median)).collect();
         let order =
             Order::by(keys, together.div_ceil(points.width()), |a, b| values[a as usize].order(&values[b as usize]));
@@ -85,13 +85,13 @@ fn train(_: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
 }
 
 fn is_symmetric(values: &[f64], profile: &Profile) -> bool {
-    (sum_of_cubes(values, Real::Float(profile.mean), profile.deviation) / values.len() as f64).abs() < 1e-12
+    (sum_of_cubes(values, Scalar::Float(profile.mean), profile.deviation) / values.len() as f64).abs() < 1e-12
 }
 
-impl Ranker for Ecod {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+impl RowScorer for Ecod {
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         let score = |row: usize| {
-            stop.check()?;
+            cancellation.check()?;
             let surprises = rows.row(row).zip(&self.0).map(|(value, column)| {
                 let below = column.sorted.partition_point(|&other| other < value);
                 let ties = if column.sorted.get(below) == Some(&value) {
@@ -107,7 +107,7 @@ impl Ranker for Ecod {
         (0..rows.len()).into_par_iter().with_min_len(1024).map(score).collect()
     }
 
-    fn is_sound(&self, width: usize) -> bool {
+    fn is_valid_for(&self, width: usize) -> bool {
         self.0.len() == width && self.0.iter().all(|column| !column.sorted.is_empty())
     }
 }

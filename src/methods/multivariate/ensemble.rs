@@ -4,28 +4,30 @@
 //! core of the data, even as one of a cluster of outliers. It can be in an empty spot once the
 //! columns' correlations are taken out. Or one of its many cells can be extreme.
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::covariance::ldl::Ellipsoid;
-use datafusion_outliers_kernels::features::Points;
-use datafusion_outliers_kernels::neighbors::index::Places;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::covariance::ldl::Covariance;
+use datafusion_outliers_kernels::features::FeatureMatrix;
+use datafusion_outliers_kernels::neighbors::index::NeighborIndex;
 use datafusion_outliers_kernels::numeric::moments::Moments;
 use datafusion_outliers_kernels::stats::profile::{Profile, ask};
 
 use super::auto_threshold;
-use super::auto_threshold::Ranker;
-use super::detector::{CONTAMINATION, Detector, Expectation, THRESHOLD, Train, Trained, Training, one_cut_at_most};
+use super::auto_threshold::RowScorer;
+use super::detector::{
+    CONTAMINATION, Detector, Expectation, InMemoryDataset, THRESHOLD, Train, Trained, one_threshold_at_most,
+};
 use super::knn::GAP;
-use super::mahalanobis::{Frame, Mahalanobis};
+use super::mahalanobis::{Mahalanobis, StandardScaler};
 use crate::format::{detectors, stored_as};
-use crate::methods::method::{Kind, Method};
+use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
     name: "ensemble",
     outlier_is: "far from the core of the data, off its correlations, or extreme in one column",
     options: &[&THRESHOLD, &CONTAMINATION],
-    check: one_cut_at_most,
-    kind: Kind::Detector {
+    check: one_threshold_at_most,
+    kind: MethodKind::Detector {
         score_is: "The largest of three distances, each in deviations above what is usual for it.",
         train: Train::Held(train),
         load: auto_threshold::load::<Ensemble>,
@@ -39,7 +41,7 @@ const CLIPPED: f64 = 0.002;
 /// The share of the sample, by distance to the nearest fifth of it, that forms the core.
 const CORE: f64 = 0.6;
 /// The single cell is for gross errors only, and would otherwise outvote the others in every long tail.
-const CELL_HANDICAP: f64 = 3.0;
+const UNIVARIATE_PENALTY: f64 = 3.0;
 
 struct Ensemble {
     members: Members,
@@ -49,31 +51,31 @@ struct Ensemble {
 
 struct Members {
     /// In units of each column's range.
-    core: Company,
+    core: SampleKnn,
     /// The cell is measured in this frame. The ellipsoid whitens the rows for `local`.
     shape: Mahalanobis,
     /// Needs three rows for each column.
-    local: Option<Company>,
+    local: Option<SampleKnn>,
 }
 
 /// The mean distance to the nearest rows of a sample.
-struct Company {
-    places: Places,
+struct SampleKnn {
+    places: NeighborIndex,
     neighbours: u32,
 }
 
-impl Company {
-    fn new(sample: &Points, weights: Vec<f64>, share: f64) -> Self {
+impl SampleKnn {
+    fn new(sample: &FeatureMatrix, weights: Vec<f64>, share: f64) -> Self {
         let neighbours = ((share * sample.len() as f64).ceil() as usize).max(3).min(sample.len() - 1);
-        Self { places: Places::of(sample, weights).0, neighbours: neighbours as u32 }
+        Self { places: NeighborIndex::of(sample, weights).0, neighbours: neighbours as u32 }
     }
 
     /// The very nearest is skipped, so that a row gains nothing from being in the sample.
-    fn distances(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+    fn distances(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         let (places, neighbours) = (&self.places, self.neighbours as usize);
         places.for_rows(rows, |queries| {
-            places.nearest(queries, neighbours + 1, stop, |_, nearest| {
-                let copies = |place: u32| places.locations.counts[place as usize] as usize;
+            places.nearest(queries, neighbours + 1, cancellation, |_, nearest| {
+                let copies = |index: u32| places.locations.counts[index as usize] as usize;
                 let each_row = nearest
                     .iter()
                     .flat_map(|near| std::iter::repeat_n(places.distance(near.squared), copies(near.place)));
@@ -83,43 +85,49 @@ impl Company {
     }
 }
 
-fn train(_: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
-    let Training { points, stop, .. } = *training;
+fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancelled> {
+    let InMemoryDataset { points, cancellation, .. } = *training;
     let shuffled = points.select(&training.shuffle().order().rows);
-    let clipped =
-        Points { columns: shuffled.each_column(|_, values| clip(values, stop)).into_iter().collect::<Result<_, _>>()? };
+    let clipped = FeatureMatrix {
+        columns: shuffled.each_column(|_, values| clip(values, cancellation)).into_iter().collect::<Result<_, _>>()?,
+    };
     drop(shuffled);
-    let inner = Training::new(&clipped, stop)?;
+    let inner = InMemoryDataset::new(&clipped, cancellation)?;
     let unit = |profile: &Profile, spread: f64| if spread > 0.0 { spread } else { profile.median.abs() };
-    let sample = training.as_population().sample(SAMPLE)?;
+    let sample = training.as_dataset().sample(SAMPLE)?;
 
-    let by_range = inner.as_population().weights(|profile| unit(profile, profile.max - profile.min));
-    let loneliness = Company::new(&sample, by_range.clone(), 0.2).distances(&sample, stop)?;
+    let by_range = inner.as_dataset().weights(|profile| unit(profile, profile.max - profile.min));
+    let knn_distance = SampleKnn::new(&sample, by_range.clone(), 0.2).distances(&sample, cancellation)?;
     // With some slack, so that rounding cannot part rows that are equally central.
-    let limit = ascending(&loneliness)[(CORE * sample.len() as f64).ceil() as usize - 1] * (1.0 + 1e-6) + 1e-6;
-    let central: Vec<u32> = (0..sample.len() as u32).filter(|&row| loneliness[row as usize] <= limit).collect();
-    let core = Company::new(&sample.select(&central), by_range, 0.02);
+    let limit = ascending(&knn_distance)[(CORE * sample.len() as f64).ceil() as usize - 1] * (1.0 + 1e-6) + 1e-6;
+    let central: Vec<u32> = (0..sample.len() as u32).filter(|&row| knn_distance[row as usize] <= limit).collect();
+    let core = SampleKnn::new(&sample.select(&central), by_range, 0.02);
 
     let origins = inner.profiles.iter().map(|profile| profile.median).collect();
-    let frame = Frame { origins, weights: inner.as_population().weights(|profile| unit(profile, profile.deviation)) };
+    let frame =
+        StandardScaler { origins, weights: inner.as_dataset().weights(|profile| unit(profile, profile.deviation)) };
     let varying = inner.profiles.iter().filter(|profile| profile.deviation > 0.0).count();
     let (ellipsoid, local) = if varying > 0 && points.len() >= 3 * varying {
-        let ellipsoid =
-            Ellipsoid::fit(&frame.standardise(&clipped), &(0..points.len() as u32).collect::<Vec<_>>(), 1e-6, stop)?;
-        let whitened = ellipsoid.whiten(&frame.standardise(&sample), stop)?;
-        (ellipsoid, Some(Company::new(&whitened, vec![1.0; points.width()], 0.01)))
+        let ellipsoid = Covariance::fit(
+            &frame.standardise(&clipped),
+            &(0..points.len() as u32).collect::<Vec<_>>(),
+            1e-6,
+            cancellation,
+        )?;
+        let whitened = ellipsoid.whiten(&frame.standardise(&sample), cancellation)?;
+        (ellipsoid, Some(SampleKnn::new(&whitened, vec![1.0; points.width()], 0.01)))
     } else {
-        (Ellipsoid::sphere(points.width()), None)
+        (Covariance::sphere(points.width()), None)
     };
 
     let members = Members { core, shape: Mahalanobis { frame, ellipsoid }, local };
     let mut usual: Vec<(f64, f64)> =
-        members.distances(&sample, stop)?.iter().map(|distances| usual(distances)).collect();
-    usual[0].0 += CELL_HANDICAP * usual[0].1;
+        members.distances(&sample, cancellation)?.iter().map(|distances| usual(distances)).collect();
+    usual[0].0 += UNIVARIATE_PENALTY * usual[0].1;
     // Rows on a lattice all have the same distances, which makes a high score of any gap.
     let a_real_gap = usual.get(2).map_or(0.0, |(_, deviation)| GAP / deviation);
     let ensemble = Ensemble { members, usual };
-    let scores = ensemble.score(points, stop)?;
+    let scores = ensemble.score(points, cancellation)?;
     // A row just off a tight line is near others in every column, so its score must speak for it.
     // Normal data has longer tails of scores in few columns, and noisier ones in few rows.
     let certain_score = 6.0 + 14.0 / points.width() as f64 + 1000.0 / (points.len() as f64).powf(1.5);
@@ -127,9 +135,9 @@ fn train(_: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
 }
 
 /// The values with the farthest few at each end pulled in, unless that would leave them all equal.
-fn clip(values: &[f64], stop: &Stop) -> Result<Vec<f64>, Stopped> {
+fn clip(values: &[f64], cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
     let cut = if values.len() < 5 { 0 } else { (CLIPPED * values.len() as f64).ceil() as u64 };
-    let ends = ask(values, stop, |facts| facts.ranked(&[cut, facts.count() - 1 - cut]))?;
+    let ends = ask(values, cancellation, |stats| stats.ranked(&[cut, stats.count() - 1 - cut]))?;
     let (low, high) = (ends[0].float(), ends[1].float());
     Ok(if low < high { values.iter().map(|value| value.clamp(low, high)).collect() } else { values.to_vec() })
 }
@@ -152,24 +160,24 @@ fn usual(distances: &[f64]) -> (f64, f64) {
 
 impl Members {
     /// The cell's first.
-    fn distances(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<f64>>, Stopped> {
+    fn distances(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<Vec<f64>>, Cancelled> {
         let standard = self.shape.frame.standardise(rows);
         let mut cells = vec![0.0; rows.len()];
         for column in &standard.columns {
             cells.iter_mut().zip(column).for_each(|(farthest, value)| *farthest = value.abs().max(*farthest));
         }
-        let mut distances = vec![cells, self.core.distances(rows, stop)?];
+        let mut distances = vec![cells, self.core.distances(rows, cancellation)?];
         if let Some(local) = &self.local {
-            distances.push(local.distances(&self.shape.ellipsoid.whiten(&standard, stop)?, stop)?);
+            distances.push(local.distances(&self.shape.ellipsoid.whiten(&standard, cancellation)?, cancellation)?);
         }
         Ok(distances)
     }
 }
 
-impl Ranker for Ensemble {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+impl RowScorer for Ensemble {
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         let mut scores = vec![f64::MIN; rows.len()];
-        for (distances, (mean, deviation)) in self.members.distances(rows, stop)?.iter().zip(&self.usual) {
+        for (distances, (mean, deviation)) in self.members.distances(rows, cancellation)?.iter().zip(&self.usual) {
             scores
                 .iter_mut()
                 .zip(distances)
@@ -178,16 +186,20 @@ impl Ranker for Ensemble {
         Ok(scores)
     }
 
-    fn is_sound(&self, width: usize) -> bool {
+    fn is_valid_for(&self, width: usize) -> bool {
         let Members { core, shape, local } = &self.members;
-        shape.is_sound(width) && local.iter().chain([core]).all(|company| company.places.width() == width)
+        shape.is_valid_for(width) && local.iter().chain([core]).all(|company| company.places.width() == width)
     }
 
-    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
-        self.members.shape.expect(rows, stop)
+    fn expect(
+        &self,
+        rows: &FeatureMatrix,
+        cancellation: &CancellationToken,
+    ) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
+        self.members.shape.expect(rows, cancellation)
     }
 }
 
 stored_as!(Ensemble => detectors::Ensemble { members => members, usual => score_scales });
 stored_as!(Members => detectors::EnsembleMembers { core => core, shape => mahalanobis, local => whitened });
-stored_as!(Company => detectors::Knn { places => points, neighbours => neighbors });
+stored_as!(SampleKnn => detectors::Knn { places => points, neighbours => neighbors });

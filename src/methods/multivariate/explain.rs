@@ -2,35 +2,39 @@
 //!
 //! A row's own neighbours would not do: those of an outlier are often outliers too.
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
-use datafusion_outliers_kernels::neighbors::index::{Neighbour, Places};
-use datafusion_outliers_kernels::numeric::decimal::Number;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
+use datafusion_outliers_kernels::neighbors::index::{NeighborIndex, Neighbour};
+use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 use datafusion_outliers_kernels::stats::profile::quantile;
 use datafusion_outliers_kernels::stats::select::high_median;
 
-use super::dataset::Population;
+use super::dataset::Dataset;
 use super::detector::{Detector, Expectation};
 
 const SAMPLE: usize = 1024;
 /// Rows that score up to this quantile are ordinary.
-const ORDINARY: Number = Number::constant(8, 1);
+const ORDINARY: DecimalLiteral = DecimalLiteral::constant(8, 1);
 const COMPARED: usize = 9;
 
-pub struct Examples(pub Places);
+pub struct Explainer(pub NeighborIndex);
 
-impl Examples {
-    pub fn new(rows: &dyn Population, detector: &dyn Detector) -> Result<Self, Stopped> {
+impl Explainer {
+    pub fn new(rows: &dyn Dataset, detector: &dyn Detector) -> Result<Self, Cancelled> {
         let sample = rows.sample(SAMPLE)?;
-        let scores = detector.score(&sample, rows.stop())?;
-        let limit = quantile(&scores, ORDINARY, rows.stop())?;
+        let scores = detector.score(&sample, rows.cancellation())?;
+        let limit = quantile(&scores, ORDINARY, rows.cancellation())?;
         let ordinary: Vec<u32> =
             (0..sample.len() as u32).filter(|&row| scores[row as usize].min(f64::MAX) <= limit).collect();
-        Ok(Self(Places::of(&sample.select(&ordinary), rows.weights(|profile| profile.spread)).0))
+        Ok(Self(NeighborIndex::of(&sample.select(&ordinary), rows.weights(|profile| profile.spread)).0))
     }
 
     /// Expects of each column the median of the examples that are nearest to the row.
-    pub fn expect(&self, rows: &Points, stop: &Stop) -> Result<Vec<Vec<Expectation>>, Stopped> {
+    pub fn expect(
+        &self,
+        rows: &FeatureMatrix,
+        cancellation: &CancellationToken,
+    ) -> Result<Vec<Vec<Expectation>>, Cancelled> {
         let Self(places) = self;
         let expect = |query: &[f64], nearest: &[Neighbour]| {
             let mut values = Vec::with_capacity(nearest.len());
@@ -42,6 +46,6 @@ impl Examples {
             };
             query.iter().zip(&places.locations.weights).enumerate().map(of_column).collect()
         };
-        places.for_rows(rows, |queries| places.nearest(queries, COMPARED, stop, expect))
+        places.for_rows(rows, |queries| places.nearest(queries, COMPARED, cancellation, expect))
     }
 }

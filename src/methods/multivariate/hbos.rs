@@ -1,42 +1,42 @@
 //! The histogram-based outlier score of Goldstein and Dengel (2012).
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::numeric::scan::map_into;
-use datafusion_outliers_kernels::numeric::sum::Total;
+use datafusion_outliers_kernels::numeric::sum::CompensatedSum;
 use datafusion_outliers_kernels::stats::profile::Profile;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::auto_threshold;
-use super::auto_threshold::Ranker;
-use super::dataset::{Population, RowFunction, decode};
-use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, one_cut_at_most};
+use super::auto_threshold::RowScorer;
+use super::dataset::{Dataset, RowFunction, decode};
+use super::detector::{CONTAMINATION, THRESHOLD, Train, Trained, one_threshold_at_most};
 use crate::format::{detectors, stored_as};
-use crate::methods::method::{Kind, Method};
-use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::method::{Method, MethodKind};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
     name: "hbos",
     outlier_is: "in low bars of its columns' histograms",
     options: &[&BINS, &SCALE, &THRESHOLD, &CONTAMINATION],
-    check: one_cut_at_most,
-    kind: Kind::Detector {
+    check: one_threshold_at_most,
+    kind: MethodKind::Detector {
         score_is: "The sum over the columns of how many times the tallest bar must be halved to match the row's.",
         train: Train::InPasses(train, &[decode::<Hbos>]),
         load: auto_threshold::load::<Hbos>,
     },
 };
 
-static BINS: Opt = Opt {
+static BINS: OptionSpec = OptionSpec {
     name: "bins",
     about: "How many bars of equal width each histogram has",
     allowed: Allowed::Whole { least: 2, most: 10_000 },
     default: Setting::number(10, 0),
 };
 
-static SCALE: Opt = Opt {
+static SCALE: OptionSpec = OptionSpec {
     name: "scale",
     about: "true measures bars against their column's tallest, and false takes PyOD's densities, which depend on the \
         columns' units",
@@ -95,7 +95,7 @@ impl Histogram {
     }
 }
 
-fn train(settings: &OptionValues, rows: &dyn Population) -> Result<Trained, Stopped> {
+fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancelled> {
     let bars = settings.whole(&BINS) as usize + 1;
     let blank = |profile: &Profile| Histogram { min: profile.min, max: profile.max, surprises: vec![0.0; bars] };
     let mut hbos = Hbos(rows.profiles().iter().map(blank).collect());
@@ -108,12 +108,12 @@ fn train(settings: &OptionValues, rows: &dyn Population) -> Result<Trained, Stop
 }
 
 impl RowFunction for Hbos {
-    fn scores(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        self.score(rows, stop)
+    fn scores(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        self.score(rows, cancellation)
     }
 
     /// How many rows are in each bar, column by column.
-    fn sums(&self, rows: &Points, _: &Stop) -> Result<Vec<Total>, Stopped> {
+    fn sums(&self, rows: &FeatureMatrix, _: &CancellationToken) -> Result<Vec<CompensatedSum>, Cancelled> {
         let count = |column: usize, values: &[f64]| {
             let (mut counts, mut bars) = (vec![0u32; self.0[column].surprises.len()], Vec::new());
             for block in values.chunks(BLOCK) {
@@ -126,20 +126,20 @@ impl RowFunction for Hbos {
     }
 }
 
-impl Ranker for Hbos {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+impl RowScorer for Hbos {
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         let mut scores = vec![0.0; rows.len()];
         scores.par_chunks_mut(BLOCK).enumerate().try_for_each_init(Vec::new, |bars, (block, scores)| {
             for (histogram, values) in self.0.iter().zip(&rows.columns) {
                 histogram.find_bars(&values[block * BLOCK..][..scores.len()], bars);
                 scores.iter_mut().zip(&*bars).for_each(|(score, &bar)| *score += histogram.surprises[usize::from(bar)]);
             }
-            stop.check()
+            cancellation.check()
         })?;
         Ok(scores)
     }
 
-    fn is_sound(&self, width: usize) -> bool {
+    fn is_valid_for(&self, width: usize) -> bool {
         self.0.len() == width && self.0.iter().all(|histogram| histogram.surprises.len() > 1)
     }
 }

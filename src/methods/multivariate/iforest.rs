@@ -1,15 +1,15 @@
 //! The isolation forest: a row that few random cuts set apart is an outlier.
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::forest::Forest;
 
 use super::auto_threshold;
-use super::auto_threshold::Ranker;
-use super::dataset::{Population, RowFunction, decode};
-use super::detector::{CONTAMINATION, SEED, THRESHOLD, Train, Trained, one_cut_at_most};
-use crate::methods::method::{Kind, Method};
-use crate::methods::options::{Allowed, Opt, Setting};
+use super::auto_threshold::RowScorer;
+use super::dataset::{Dataset, RowFunction, decode};
+use super::detector::{CONTAMINATION, SEED, THRESHOLD, Train, Trained, one_threshold_at_most};
+use crate::methods::method::{Method, MethodKind};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
@@ -17,34 +17,34 @@ pub static METHOD: Method = Method {
     outlier_is: "that an isolation forest sets apart in few cuts",
     options: &[&TREES, &SAMPLE_SIZE, &SEED, &THRESHOLD, &CONTAMINATION],
     check,
-    kind: Kind::Detector {
+    kind: MethodKind::Detector {
         score_is: "The isolation forest's score, from 0 to 1.",
         train: Train::InPasses(train, &[decode::<Forest>]),
         load: auto_threshold::load::<Forest>,
     },
 };
 
-static TREES: Opt = Opt {
+static TREES: OptionSpec = OptionSpec {
     name: "trees",
     about: "How many trees are grown",
     allowed: Allowed::Whole { least: 1, most: 10_000 },
     default: Setting::number(100, 0),
 };
 
-static SAMPLE_SIZE: Opt = Opt {
+static SAMPLE_SIZE: OptionSpec = OptionSpec {
     name: "sample_size",
     about: "How many rows each tree is grown on",
     allowed: Allowed::Whole { least: 2, most: 1_000_000 },
     default: Setting::number(256, 0),
 };
 
-const MOST_SAMPLED: u64 = 10_000_000;
+const MAX_SAMPLED: u64 = 10_000_000;
 
 fn check(settings: &OptionValues) -> Result<(), String> {
     let (trees, sample_size) = (settings.whole(&TREES), settings.whole(&SAMPLE_SIZE));
-    if trees * sample_size > MOST_SAMPLED {
+    if trees * sample_size > MAX_SAMPLED {
         return Err(format!(
-            "trees = {trees} times sample_size = {sample_size} is more than {MOST_SAMPLED}. Lower one of them"
+            "trees = {trees} times sample_size = {sample_size} is more than {MAX_SAMPLED}. Lower one of them"
         ));
     }
     if let Some(threshold) =
@@ -55,29 +55,35 @@ fn check(settings: &OptionValues) -> Result<(), String> {
             threshold.float
         ));
     }
-    one_cut_at_most(settings)
+    one_threshold_at_most(settings)
 }
 
-fn train(settings: &OptionValues, rows: &dyn Population) -> Result<Trained, Stopped> {
+fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancelled> {
     let (trees, sample_size) = (settings.whole(&TREES), settings.whole(&SAMPLE_SIZE) as usize);
-    let forest =
-        Forest::grow(rows.count(), |places| rows.at(places), trees, sample_size, settings.whole(&SEED), rows.stop())?;
+    let forest = Forest::grow(
+        rows.count(),
+        |places| rows.at(places),
+        trees,
+        sample_size,
+        settings.whole(&SEED),
+        rows.cancellation(),
+    )?;
     let scores = rows.score(&forest)?;
     auto_threshold::trained(forest, scores, f64::INFINITY, rows)
 }
 
 impl RowFunction for Forest {
-    fn scores(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        self.score(rows, stop)
+    fn scores(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        self.score(rows, cancellation)
     }
 }
 
-impl Ranker for Forest {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        self.score(rows, stop)
+impl RowScorer for Forest {
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        self.score(rows, cancellation)
     }
 
-    fn is_sound(&self, width: usize) -> bool {
-        self.is_sound(width)
+    fn is_valid_for(&self, width: usize) -> bool {
+        self.is_valid_for(width)
     }
 }

@@ -1,28 +1,28 @@
 //! The distance to the last of a row's nearest neighbours (Ramaswamy, Rastogi and Shim, 2000).
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
-use datafusion_outliers_kernels::neighbors::index::{Neighbour, Places};
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
+use datafusion_outliers_kernels::neighbors::index::{NeighborIndex, Neighbour};
 use datafusion_outliers_kernels::stats::profile::far_fence;
 
-use super::dataset::Population;
+use super::dataset::Dataset;
 use super::detector::{
-    CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
-    one_cut_at_most,
+    CONTAMINATION, DefaultThreshold, Detector, InMemoryDataset, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, load_if,
+    neighbours, one_threshold_at_most,
 };
 use crate::format::{Storable, detectors, stored_as};
-use crate::methods::method::{Kind, Method};
+use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
     name: "knn",
     outlier_is: "far from its nearest neighbours",
     options: &[&NEIGHBORS, &SCALE, &THRESHOLD, &CONTAMINATION],
-    check: one_cut_at_most,
-    kind: Kind::Detector {
+    check: one_threshold_at_most,
+    kind: MethodKind::Detector {
         score_is: "The distance to the last of the row's nearest neighbours.",
         train: Train::Held(train),
-        load: |bytes, width| load_if(bytes, |knn: &Knn| knn.is_sound(width)),
+        load: |bytes, width| load_if(bytes, |knn: &Knn| knn.is_valid_for(width)),
     },
 };
 
@@ -31,33 +31,38 @@ pub static METHOD: Method = Method {
 pub const GAP: f64 = 1.25;
 
 pub struct Knn {
-    pub places: Places,
+    pub places: NeighborIndex,
     pub neighbours: u32,
 }
 
-fn train(settings: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
+fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancelled> {
     let weights = training.scaled(settings.choice(&SCALE));
-    let (knn, scores) = Knn::fit(training.points, weights, neighbours(settings, training), training.stop)?;
-    let default_cut = DefaultCut::Above(knn.far_distance(&scores, training)?);
-    Ok(Trained { detector: Box::new(knn), scores, default_cut })
+    let (knn, scores) = Knn::fit(training.points, weights, neighbours(settings, training), training.cancellation)?;
+    let default_threshold = DefaultThreshold::Above(knn.far_distance(&scores, training)?);
+    Ok(Trained { detector: Box::new(knn), scores, default_threshold })
 }
 
 impl Knn {
     /// With the distances of the rows themselves.
-    pub fn fit(rows: &Points, weights: Vec<f64>, neighbours: u32, stop: &Stop) -> Result<(Self, Vec<f64>), Stopped> {
-        let (places, of_row) = Places::of(rows, weights);
+    pub fn fit(
+        rows: &FeatureMatrix,
+        weights: Vec<f64>,
+        neighbours: u32,
+        cancellation: &CancellationToken,
+    ) -> Result<(Self, Vec<f64>), Cancelled> {
+        let (places, of_row) = NeighborIndex::of(rows, weights);
         let knn = Self { places, neighbours };
-        let of_place = knn.distances(knn.places.all(), stop)?;
-        Ok((knn, of_row.iter().map(|&place| of_place[place as usize]).collect()))
+        let of_place = knn.distances(knn.places.all(), cancellation)?;
+        Ok((knn, of_row.iter().map(|&index| of_place[index as usize]).collect()))
     }
 
-    pub fn is_sound(&self, width: usize) -> bool {
+    pub fn is_valid_for(&self, width: usize) -> bool {
         self.places.width() == width && self.neighbours > 0
     }
 
     /// For queries end to end. One at a known location is taken for one of the rows there.
-    fn distances(&self, queries: &[f64], stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        self.places.nearest(queries, self.neighbours as usize + 1, stop, |_, nearest| {
+    fn distances(&self, queries: &[f64], cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        self.places.nearest(queries, self.neighbours as usize + 1, cancellation, |_, nearest| {
             self.others(nearest).last().map_or(0.0, |last| self.places.distance(last.squared))
         })
     }
@@ -74,7 +79,7 @@ impl Knn {
     }
 
     /// The distance beyond which a row is an outlier, given that of some training rows.
-    pub fn far_distance(&self, distances: &[f64], training: &dyn Population) -> Result<f64, Stopped> {
+    pub fn far_distance(&self, distances: &[f64], training: &dyn Dataset) -> Result<f64, Cancelled> {
         let spreads = training
             .profiles()
             .iter()
@@ -83,13 +88,13 @@ impl Knn {
         let (norm, varying) = spreads
             .filter(|&spread| spread > 0.0)
             .fold((0.0, 0.0), |(norm, count), spread| (spread.hypot(norm), count + 1.0));
-        Ok(far_fence(distances, training.stop())? + GAP * norm / f64::max(varying, 1.0).sqrt())
+        Ok(far_fence(distances, training.cancellation())? + GAP * norm / f64::max(varying, 1.0).sqrt())
     }
 }
 
 impl Detector for Knn {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        self.places.for_rows(rows, |queries| self.distances(queries, stop))
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        self.places.for_rows(rows, |queries| self.distances(queries, cancellation))
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {

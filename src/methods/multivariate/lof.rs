@@ -3,29 +3,29 @@
 //! As in the paper, all that are tied at the k-distance are neighbours, and the k-distance counts
 //! distinct locations. So duplicates never make a density infinite.
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::features::Points;
-use datafusion_outliers_kernels::neighbors::index::{Neighbour, Places, with_ties};
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
+use datafusion_outliers_kernels::neighbors::index::{NeighborIndex, Neighbour, with_ties};
 use datafusion_outliers_kernels::neighbors::kdtree::LEAF;
 use rayon::prelude::*;
 
 use super::detector::{
-    CONTAMINATION, DefaultCut, Detector, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, Training, load_if, neighbours,
-    one_cut_at_most,
+    CONTAMINATION, DefaultThreshold, Detector, InMemoryDataset, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, load_if,
+    neighbours, one_threshold_at_most,
 };
 use crate::format::{Storable, detectors, stored_as};
-use crate::methods::method::{Kind, Method};
+use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
     name: "lof",
     outlier_is: "in a much thinner spot than its neighbours are (by default, a local outlier factor above 1.5)",
     options: &[&NEIGHBORS, &SCALE, &THRESHOLD, &CONTAMINATION],
-    check: one_cut_at_most,
-    kind: Kind::Detector {
+    check: one_threshold_at_most,
+    kind: MethodKind::Detector {
         score_is: "The local outlier factor: about 1 for a row that is as crowded as its neighbours.",
         train: Train::Held(train),
-        load: |bytes, width| load_if(bytes, |lof: &Lof| lof.is_sound(width)),
+        load: |bytes, width| load_if(bytes, |lof: &Lof| lof.is_valid_for(width)),
     },
 };
 
@@ -34,7 +34,7 @@ const CUSTOMARY_CUT: f64 = 1.5;
 const LONGEST_LIST_KEPT: usize = 256;
 
 struct Lof {
-    places: Places,
+    places: NeighborIndex,
     neighbours: u32,
     /// For each place.
     k_distances: Vec<f64>,
@@ -42,8 +42,8 @@ struct Lof {
     mean_reaches: Vec<f64>,
 }
 
-fn train(settings: &OptionValues, training: &Training) -> Result<Trained, Stopped> {
-    let (places, of_row) = Places::of(training.points, training.scaled(settings.choice(&SCALE)));
+fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancelled> {
+    let (places, of_row) = NeighborIndex::of(training.points, training.scaled(settings.choice(&SCALE)));
     let mut lof =
         Lof { places, neighbours: neighbours(settings, training), k_distances: Vec::new(), mean_reaches: Vec::new() };
     let search = |_: &[f64], nearest: &[Neighbour]| {
@@ -52,16 +52,19 @@ fn train(settings: &OptionValues, training: &Training) -> Result<Trained, Stoppe
         (lof.places.distance(nearest[nearest.len() - 1].squared), list)
     };
     let lists: Vec<_>;
-    (lof.k_distances, lists) =
-        lof.places.nearest(lof.places.all(), lof.neighbours as usize + 1, training.stop, search)?.into_iter().unzip();
-    lof.mean_reaches = lof.for_each_place(&lists, training.stop, Lof::mean_reach)?;
-    let of_place = lof.for_each_place(&lists, training.stop, Lof::factor)?;
-    let scores = of_row.iter().map(|&place| of_place[place as usize]).collect();
-    Ok(Trained { detector: Box::new(lof), scores, default_cut: DefaultCut::Above(CUSTOMARY_CUT) })
+    (lof.k_distances, lists) = lof
+        .places
+        .nearest(lof.places.all(), lof.neighbours as usize + 1, training.cancellation, search)?
+        .into_iter()
+        .unzip();
+    lof.mean_reaches = lof.for_each_place(&lists, training.cancellation, Lof::mean_reach)?;
+    let of_place = lof.for_each_place(&lists, training.cancellation, Lof::factor)?;
+    let scores = of_row.iter().map(|&index| of_place[index as usize]).collect();
+    Ok(Trained { detector: Box::new(lof), scores, default_threshold: DefaultThreshold::Above(CUSTOMARY_CUT) })
 }
 
 impl Lof {
-    fn is_sound(&self, width: usize) -> bool {
+    fn is_valid_for(&self, width: usize) -> bool {
         let per_place = [self.k_distances.len(), self.mean_reaches.len()];
         self.places.width() == width && self.neighbours > 0 && per_place == [self.places.len(); 2]
     }
@@ -69,21 +72,21 @@ impl Lof {
     fn for_each_place(
         &self,
         lists: &[Option<Box<[u32]>>],
-        stop: &Stop,
+        cancellation: &CancellationToken,
         answer: impl Fn(&Self, &[Neighbour]) -> f64 + Sync,
-    ) -> Result<Vec<f64>, Stopped> {
+    ) -> Result<Vec<f64>, Cancelled> {
         let mut answers = vec![0.0; lists.len()];
         let tiles = answers
             .par_chunks_mut(LEAF)
             .zip(lists.par_chunks(LEAF))
             .zip(self.places.all().par_chunks(LEAF * self.places.width()));
         tiles.try_for_each_init(Vec::new, |nearest, ((answers, lists), tile)| {
-            stop.check()?;
+            cancellation.check()?;
             if lists.contains(&None) {
                 answers.copy_from_slice(&self.places.nearest(
                     tile,
                     self.neighbours as usize + 1,
-                    stop,
+                    cancellation,
                     |_, nearest| answer(self, nearest),
                 )?);
                 return Ok(());
@@ -92,7 +95,7 @@ impl Lof {
                 answers.iter_mut().zip(lists.iter().flatten()).zip(tile.chunks_exact(self.places.width()))
             {
                 nearest.clear();
-                nearest.extend(list.iter().map(|&place| self.places.neighbour(query, place as usize)));
+                nearest.extend(list.iter().map(|&index| self.places.neighbour(query, index as usize)));
                 *slot = answer(self, nearest);
             }
             Ok(())
@@ -129,9 +132,9 @@ impl Lof {
 }
 
 impl Detector for Lof {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         self.places.for_rows(rows, |queries| {
-            self.places.nearest(queries, self.neighbours as usize + 1, stop, |_, nearest| self.factor(nearest))
+            self.places.nearest(queries, self.neighbours as usize + 1, cancellation, |_, nearest| self.factor(nearest))
         })
     }
 

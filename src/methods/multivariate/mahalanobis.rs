@@ -1,34 +1,35 @@
 //! Distance from the center, in the shape of the columns' covariance.
 
-use datafusion_outliers_kernels::cancel::{Stop, Stopped};
-use datafusion_outliers_kernels::covariance::ldl::Ellipsoid;
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::covariance::ldl::Covariance;
 use datafusion_outliers_kernels::covariance::{mcd, sums};
-use datafusion_outliers_kernels::features::Points;
-use datafusion_outliers_kernels::numeric::sum::Total;
+use datafusion_outliers_kernels::features::FeatureMatrix;
+use datafusion_outliers_kernels::numeric::sum::CompensatedSum;
 use serde::{Deserialize, Serialize};
 
-use super::dataset::{Population, RowFunction, decode};
+use super::dataset::{Dataset, RowFunction, decode};
 use super::detector::{
-    CONTAMINATION, DefaultCut, Detector, Expectation, SEED, THRESHOLD, Train, Trained, load_if, one_cut_at_most,
+    CONTAMINATION, DefaultThreshold, Detector, Expectation, SEED, THRESHOLD, Train, Trained, load_if,
+    one_threshold_at_most,
 };
 use crate::format::{Storable, detectors, stored_as};
-use crate::methods::method::{Kind, Method};
-use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::method::{Method, MethodKind};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
     name: "mahalanobis",
     outlier_is: "far from the center, allowing for how the columns vary together",
     options: &[&ROBUST, &SEED, &THRESHOLD, &CONTAMINATION],
-    check: one_cut_at_most,
-    kind: Kind::Detector {
+    check: one_threshold_at_most,
+    kind: MethodKind::Detector {
         score_is: "The Mahalanobis distance, not squared.",
         train: Train::InPasses(train, &[decode::<Mahalanobis>, decode::<Scatter>]),
-        load: |bytes, width| load_if(bytes, |stored: &Mahalanobis| stored.is_sound(width)),
+        load: |bytes, width| load_if(bytes, |stored: &Mahalanobis| stored.is_valid_for(width)),
     },
 };
 
-static ROBUST: Opt = Opt {
+static ROBUST: OptionSpec = OptionSpec {
     name: "robust",
     about: "true takes the center and shape from the tightest half of the rows (the minimum covariance determinant), \
         and false from all",
@@ -44,117 +45,128 @@ const SAMPLE: usize = 25_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Mahalanobis {
-    pub frame: Frame,
-    pub ellipsoid: Ellipsoid,
+    pub frame: StandardScaler,
+    pub ellipsoid: Covariance,
 }
 
 /// Standardises rows: each column minus its origin, times its weight.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Frame {
+pub struct StandardScaler {
     pub origins: Vec<f64>,
     pub weights: Vec<f64>,
 }
 
-impl Frame {
-    pub fn standardise(&self, rows: &Points) -> Points {
+impl StandardScaler {
+    pub fn standardise(&self, rows: &FeatureMatrix) -> FeatureMatrix {
         /// Products of two such values can be summed.
         const FARTHEST: f64 = 1e140;
         let standardise = |column: usize, values: &[f64]| {
             let (origin, weight) = (self.origins[column], self.weights[column]);
             values.iter().map(|value| ((value - origin) * weight).clamp(-FARTHEST, FARTHEST) + 0.0).collect()
         };
-        Points { columns: rows.each_column(standardise) }
+        FeatureMatrix { columns: rows.each_column(standardise) }
     }
 }
 
 /// The sums that an ellipsoid is made of, over some rows.
 #[derive(Serialize, Deserialize)]
 pub struct Scatter {
-    frame: Frame,
-    members: Members,
+    frame: StandardScaler,
+    members: Support,
     origin: Vec<f64>,
 }
 
 /// The rows within a squared distance of an ellipsoid, or without one all rows.
 #[derive(Serialize, Deserialize)]
-struct Members(Option<(Ellipsoid, f64)>);
+struct Support(Option<(Covariance, f64)>);
 
-impl Members {
-    fn among(&self, points: &Points, stop: &Stop) -> Result<Vec<u32>, Stopped> {
+impl Support {
+    fn among(&self, points: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<u32>, Cancelled> {
         match &self.0 {
-            Some((around, limit)) => Ok(mcd::within(&around.squared_distances(points, stop)?, *limit)),
+            Some((around, limit)) => Ok(mcd::within(&around.squared_distances(points, cancellation)?, *limit)),
             None => Ok((0..points.len() as u32).collect()),
         }
     }
 }
 
 impl RowFunction for Mahalanobis {
-    fn scores(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        self.score(rows, stop)
+    fn scores(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        self.score(rows, cancellation)
     }
 }
 
 impl RowFunction for Scatter {
-    fn sums(&self, rows: &Points, stop: &Stop) -> Result<Vec<Total>, Stopped> {
+    fn sums(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<CompensatedSum>, Cancelled> {
         let points = self.frame.standardise(rows);
-        sums::sums(&points, &self.members.among(&points, stop)?, &self.origin, stop)
+        sums::sums(&points, &self.members.among(&points, cancellation)?, &self.origin, cancellation)
     }
 }
 
-fn train(settings: &OptionValues, rows: &dyn Population) -> Result<Trained, Stopped> {
-    let (count, width, stop) = (rows.count(), rows.profiles().len(), rows.stop());
+fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancelled> {
+    let (count, width, cancellation) = (rows.count(), rows.profiles().len(), rows.cancellation());
     let is_robust = settings.is_true(&ROBUST);
     let origins = rows.profiles().iter().map(|profile| profile.median).collect();
-    let frame =
-        Frame { origins, weights: rows.weights(|profile| if is_robust { profile.spread } else { profile.deviation }) };
+    let frame = StandardScaler {
+        origins,
+        weights: rows.weights(|profile| if is_robust { profile.spread } else { profile.deviation }),
+    };
     let sample = frame.standardise(&rows.sample(SAMPLE.max(10 * width))?);
-    let fit = |members: Members| {
-        let in_sample = members.among(&sample, stop)?;
+    let fit = |members: Support| {
+        let in_sample = members.among(&sample, cancellation)?;
         let Some(&first) = in_sample.first() else { return Ok(None) };
         if sample.len() == count {
-            return Ellipsoid::fit(&sample, &in_sample, 0.0, stop).map(Some);
+            return Covariance::fit(&sample, &in_sample, 0.0, cancellation).map(Some);
         }
         let origin: Vec<f64> = sample.row(first as usize).collect();
         let sums = rows.sums(&Scatter { frame: frame.clone(), members, origin: origin.clone() })?;
-        Ellipsoid::of_sums(sums, &origin, &sample, 0.0, stop).map(Some)
+        Covariance::of_sums(sums, &origin, &sample, 0.0, cancellation).map(Some)
     };
     // With too few rows a covariance puts them all equally far, so each column counts by itself.
     let varying = rows.profiles().iter().filter(|profile| profile.spread > 0.0).count();
-    let refit = |raw: &Ellipsoid, limit| fit(Members(Some((raw.clone(), limit))));
+    let refit = |raw: &Covariance, limit| fit(Support(Some((raw.clone(), limit))));
     let ellipsoid = match is_robust {
-        true if count > 2 * width => Some(mcd::fit(&sample, settings.whole(&SEED), stop, refit)?),
-        false if count > varying + 1 => fit(Members(None))?,
+        true if count > 2 * width => Some(mcd::fit(&sample, settings.whole(&SEED), cancellation, refit)?),
+        false if count > varying + 1 => fit(Support(None))?,
         _ => None,
     };
-    let detector = Mahalanobis { frame, ellipsoid: ellipsoid.unwrap_or_else(|| Ellipsoid::sphere(width)) };
+    let detector = Mahalanobis { frame, ellipsoid: ellipsoid.unwrap_or_else(|| Covariance::sphere(width)) };
     let normal_cut = mcd::chi_squared(detector.ellipsoid.rank, NORMAL_SHARE).sqrt();
     let scores = rows.score(&detector)?;
     // The fence holds back the flood that the normal cut lets loose on skewed columns.
-    let default_cut = DefaultCut::Above(normal_cut.max(rows.far_fence(&scores)?));
-    Ok(Trained { detector: Box::new(detector), scores, default_cut })
+    let default_threshold = DefaultThreshold::Above(normal_cut.max(rows.far_fence(&scores)?));
+    Ok(Trained { detector: Box::new(detector), scores, default_threshold })
 }
 
 impl Mahalanobis {
-    pub fn is_sound(&self, width: usize) -> bool {
-        let Frame { origins, weights } = &self.frame;
+    pub fn is_valid_for(&self, width: usize) -> bool {
+        let StandardScaler { origins, weights } = &self.frame;
         [origins, weights].iter().all(|values| values.len() == width && values.iter().all(|value| value.is_finite()))
-            && self.ellipsoid.is_sound(width)
+            && self.ellipsoid.is_valid_for(width)
     }
 }
 
 impl Detector for Mahalanobis {
-    fn score(&self, rows: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
-        Ok(self.ellipsoid.squared_distances(&self.frame.standardise(rows), stop)?.into_iter().map(f64::sqrt).collect())
+    fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        Ok(self
+            .ellipsoid
+            .squared_distances(&self.frame.standardise(rows), cancellation)?
+            .into_iter()
+            .map(f64::sqrt)
+            .collect())
     }
 
-    fn expect(&self, rows: &Points, stop: &Stop) -> Result<Option<Vec<Vec<Expectation>>>, Stopped> {
+    fn expect(
+        &self,
+        rows: &FeatureMatrix,
+        cancellation: &CancellationToken,
+    ) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
         let of_row = |(row, surprises): (usize, Vec<(f64, f64)>)| {
             let cells = rows.row(row).zip(surprises).zip(&self.frame.weights);
             cells.map(|((own, (gap, surprise)), weight)| Expectation { value: own - gap / weight, surprise }).collect()
         };
         Ok(Some(
             self.ellipsoid
-                .surprises(&self.frame.standardise(rows), stop)?
+                .surprises(&self.frame.standardise(rows), cancellation)?
                 .into_iter()
                 .enumerate()
                 .map(of_row)
@@ -168,4 +180,4 @@ impl Detector for Mahalanobis {
 }
 
 stored_as!(Mahalanobis => detectors::Mahalanobis { frame => scaler, ellipsoid => covariance });
-stored_as!(Frame => detectors::Scaler { origins => origins, weights => weights });
+stored_as!(StandardScaler => detectors::Scaler { origins => origins, weights => weights });

@@ -1,16 +1,16 @@
 //! Which columns are measurements. Capping a zone number or a longitude would invent data.
 
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts, QUARTILES};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, QUARTILES, StatResult};
 
 use super::noise::Precision;
 use super::rule::Fit;
 
 const LABELS: [&str; 11] = ["id", "key", "code", "type", "zip", "year", "lat", "latitude", "lon", "lng", "longitude"];
-const MOST_CATEGORIES: usize = 20;
-const ROWS_A_CATEGORY: u64 = 10;
+const MAX_CATEGORIES: usize = 20;
+const ROWS_PER_CATEGORY: u64 = 10;
 
 /// Why a column of this name is none.
-pub fn ruled_out_by_name(name: &str) -> Option<String> {
+pub fn excluded_by_name(name: &str) -> Option<String> {
     let words = words(name);
     // pandas writes its index as `Unnamed: 0` or `__index_level_0__`.
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -25,8 +25,8 @@ pub fn ruled_out_by_name(name: &str) -> Option<String> {
 /// The words of a name in snake or camel case, in lower case. `PULocationID` has three.
 fn words(name: &str) -> Vec<String> {
     let (letters, mut words) = (name.chars().collect::<Vec<_>>(), vec![String::new()]);
-    for (place, &letter) in letters.iter().enumerate() {
-        let (before, after) = (place.checked_sub(1).map(|before| letters[before]), letters.get(place + 1));
+    for (index, &letter) in letters.iter().enumerate() {
+        let (before, after) = (index.checked_sub(1).map(|before| letters[before]), letters.get(index + 1));
         let starts_a_word = letter.is_uppercase()
             && (before.is_some_and(|before| !before.is_uppercase()) || after.is_some_and(|after| after.is_lowercase()));
         if starts_a_word || !letter.is_alphanumeric() {
@@ -41,12 +41,12 @@ fn words(name: &str) -> Vec<String> {
 }
 
 /// Why a column with these values is none.
-pub fn ruled_out_by_values(facts: &mut dyn Facts, precision: Precision) -> Asked<Option<String>> {
-    if facts.count() == 0 {
+pub fn excluded_by_values(stats: &mut dyn ColumnStats, precision: Precision) -> StatResult<Option<String>> {
+    if stats.count() == 0 {
         return Ok(Some("it has no values".into()));
     }
-    let quartiles = facts.quantiles(QUARTILES);
-    Ok(match categories(facts)? {
+    let quartiles = stats.quantiles(QUARTILES);
+    Ok(match categories(stats)? {
         Some(count) => Some(format!("it has only {count} distinct value{}", if count == 1 { "" } else { "s" })),
         // By the box plot's fences, whatever the method: tolls that are mostly 0 are no measurement for any.
         None => Fit::fences(quartiles?).has_no_spread(precision).then(|| FENCES_MEET.into()),
@@ -54,15 +54,15 @@ pub fn ruled_out_by_values(facts: &mut dyn Facts, precision: Precision) -> Asked
 }
 
 /// How many values there are, if so few that they look like codes.
-pub fn categories(facts: &mut dyn Facts) -> Asked<Option<usize>> {
-    Ok(facts.distinct(MOST_CATEGORIES)?.filter(|&count| count == 2 || facts.count() >= ROWS_A_CATEGORY * count as u64))
+pub fn categories(stats: &mut dyn ColumnStats) -> StatResult<Option<usize>> {
+    Ok(stats.distinct(MAX_CATEGORIES)?.filter(|&count| count == 2 || stats.count() >= ROWS_PER_CATEGORY * count as u64))
 }
 
 pub const FENCES_MEET: &str = "its fences meet";
 
 #[cfg(test)]
 mod tests {
-    use super::ruled_out_by_name;
+    use super::excluded_by_name;
 
     #[test]
     fn only_a_whole_last_word_marks_a_label() {
@@ -79,10 +79,10 @@ mod tests {
             "Unnamed: 0",
             "__index_level_0__",
         ] {
-            assert!(ruled_out_by_name(label).is_some(), "{label}");
+            assert!(excluded_by_name(label).is_some(), "{label}");
         }
         for measurement in ["paid", "humid", "age_years", "id_count", "salon", "CO(GT)", "ValidHours", "PAID"] {
-            assert_eq!(ruled_out_by_name(measurement), None, "{measurement}");
+            assert_eq!(excluded_by_name(measurement), None, "{measurement}");
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The plain statistics of `outlier_summary`, and the search for a value that stands for "missing".
 
 use datafusion_outliers_kernels::numeric::moments::Moments;
-use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts, QUARTILES};
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, QUARTILES, StatResult};
 use serde::{Deserialize, Serialize};
 
 use super::column_selection::categories;
@@ -11,8 +11,8 @@ use super::column_selection::categories;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Description {
     pub moments: Moments,
-    pub quartiles: Span,
-    pub median: Real,
+    pub quartiles: Bounds,
+    pub median: Scalar,
     pub skewness: Option<f64>,
     pub markers: Markers,
 }
@@ -20,58 +20,58 @@ pub struct Description {
 /// A value that looks like a marker for a missing one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Marker {
-    pub value: Real,
+    pub value: Scalar,
     pub repeats: u64,
 }
 
 /// The lowest and the highest value, each if it looks like a marker.
 pub type Markers = [Option<Marker>; 2];
 
-const LEAST_REPEATS: u64 = 3;
+const MIN_REPEATS: u64 = 3;
 
 impl Description {
-    pub fn of(facts: &mut dyn Facts) -> Asked<Option<Self>> {
-        if facts.count() == 0 {
+    pub fn of(stats: &mut dyn ColumnStats) -> StatResult<Option<Self>> {
+        if stats.count() == 0 {
             return Ok(None);
         }
-        let (moments, quartiles, median) = (facts.moments(Span::ALL), facts.quantiles(QUARTILES), facts.median());
-        let (markers, moments) = (markers(facts), moments?);
-        let skewness = skewness(facts, &moments)?;
+        let (moments, quartiles, median) = (stats.moments(Bounds::ALL), stats.quantiles(QUARTILES), stats.median());
+        let (markers, moments) = (markers(stats), moments?);
+        let skewness = skewness(stats, &moments)?;
         Ok(Some(Self { moments, quartiles: quartiles?, median: median?, skewness, markers: markers? }))
     }
 }
 
 /// Finds the markers of a column. One with a few codes has none, since each of its values repeats.
-pub fn markers(facts: &mut dyn Facts) -> Asked<Markers> {
-    if facts.count() < LEAST_REPEATS {
+pub fn markers(stats: &mut dyn ColumnStats) -> StatResult<Markers> {
+    if stats.count() < MIN_REPEATS {
         return Ok([None; 2]);
     }
-    let all = facts.moments(Span::ALL)?;
-    let (low, high) = (marker(facts, all.min, true), marker(facts, all.max, false));
+    let all = stats.moments(Bounds::ALL)?;
+    let (low, high) = (marker(stats, all.min, true), marker(stats, all.max, false));
     let found = [low?, high?];
-    Ok(if found.iter().any(Option::is_some) && categories(facts)?.is_none() { found } else { [None; 2] })
+    Ok(if found.iter().any(Option::is_some) && categories(stats)?.is_none() { found } else { [None; 2] })
 }
 
 /// Adjusted for the sample's size, as in pandas.
-fn skewness(facts: &mut dyn Facts, moments: &Moments) -> Asked<Option<f64>> {
+fn skewness(stats: &mut dyn ColumnStats, moments: &Moments) -> StatResult<Option<f64>> {
     let count = moments.count as f64;
     match moments.deviation(1).filter(|_| count > 2.0) {
         Some(deviation) if deviation > 0.0 => {
-            Ok(Some(facts.cubes(moments.mean(), deviation)? * count / ((count - 1.0) * (count - 2.0))))
+            Ok(Some(stats.cubes(moments.mean(), deviation)? * count / ((count - 1.0) * (count - 2.0))))
         }
         constant => Ok(constant),
     }
 }
 
 /// An extreme that repeats, and is either far from all other values or the only negative one.
-fn marker(facts: &mut dyn Facts, extreme: Real, is_lowest: bool) -> Asked<Option<Marker>> {
-    let repeats = facts.count_in(Span { lower: extreme, upper: extreme })?;
-    if repeats < LEAST_REPEATS {
+fn marker(stats: &mut dyn ColumnStats, extreme: Scalar, is_lowest: bool) -> StatResult<Option<Marker>> {
+    let repeats = stats.count_in(Bounds { lower: extreme, upper: extreme })?;
+    if repeats < MIN_REPEATS {
         return Ok(None);
     }
-    let others = facts.moments(if is_lowest { Span::above(extreme) } else { Span::below(extreme) })?;
+    let others = stats.moments(if is_lowest { Bounds::above(extreme) } else { Bounds::below(extreme) })?;
     let Some(deviation) = others.deviation(1).filter(|&deviation| deviation > 0.0) else { return Ok(None) };
     let gap = if is_lowest { others.min - extreme } else { extreme - others.max }.float();
-    let is_the_only_negative = extreme < Real::ZERO && others.min >= Real::ZERO;
+    let is_the_only_negative = extreme < Scalar::ZERO && others.min >= Scalar::ZERO;
     Ok((gap > 3.0 * deviation || is_the_only_negative).then_some(Marker { value: extreme, repeats }))
 }

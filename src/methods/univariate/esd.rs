@@ -4,13 +4,13 @@
 //! the values removed up to the last step at which that distance was significant.
 
 use datafusion_outliers_kernels::numeric::moments::Moments;
-use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts};
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use datafusion_outliers_kernels::stats::grubbs;
 
 use super::rule::{Fit, Needs};
-use crate::methods::method::{Kind, Method, nothing_to_check};
-use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::method::{Method, MethodKind, nothing_to_check};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
@@ -18,17 +18,17 @@ pub static METHOD: Method = Method {
     outlier_is: "that the generalized ESD test rejects, taking the other values to be normally distributed",
     options: &[&ALPHA, &MAX_OUTLIERS],
     check: nothing_to_check,
-    kind: Kind::Rule { needs: Needs::Values, fit, framed: None },
+    kind: MethodKind::Rule { needs: Needs::Values, fit, framed: None },
 };
 
-static ALPHA: Opt = Opt {
+static ALPHA: OptionSpec = OptionSpec {
     name: "alpha",
     about: "The significance level",
     allowed: Allowed::Number { holds: |alpha| alpha > 0.0 && alpha < 1.0, in_words: "a number above 0 and below 1" },
     default: Setting::number(5, 2),
 };
 
-static MAX_OUTLIERS: Opt = Opt {
+static MAX_OUTLIERS: OptionSpec = OptionSpec {
     name: "max_outliers",
     about: "How many values are tested, which is always fewer than half",
     allowed: Allowed::Whole { least: 1, most: 1_000_000 },
@@ -36,17 +36,17 @@ static MAX_OUTLIERS: Opt = Opt {
 };
 
 /// The test's statistic needs this many values.
-const LEAST_VALUES: u64 = 3;
+const MIN_VALUES: u64 = 3;
 
-fn fit(settings: &OptionValues, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
-    let count = facts.count();
-    if count < LEAST_VALUES {
+fn fit(settings: &OptionValues, stats: &mut dyn ColumnStats) -> StatResult<Option<Fit>> {
+    let count = stats.count();
+    if count < MIN_VALUES {
         return Ok(None);
     }
     let wanted = settings.given_number(&MAX_OUTLIERS).map_or((count / 10).clamp(3, 10_000), |given| given.float as u64);
     let tested = wanted.min((count - 1) / 2);
     let alpha = settings.number(&ALPHA).float;
-    let ends = Ends::ask(facts, tested)?;
+    let ends = Ends::ask(stats, tested)?;
 
     let mut steps = vec![ends.step(0, 0)];
     for done in 0..tested as usize {
@@ -60,8 +60,8 @@ fn fit(settings: &OptionValues, facts: &mut dyn Facts) -> Asked<Option<Fit>> {
 
 /// The values that the test may remove from each end, the most extreme first.
 struct Ends {
-    lows: Vec<Real>,
-    highs: Vec<Real>,
+    lows: Vec<Scalar>,
+    highs: Vec<Scalar>,
     core: Moments,
     /// At `i`, the moments of `lows[i..]`. Moments are only ever added: subtracting a spike would
     /// leave its rounding error behind.
@@ -79,10 +79,10 @@ struct Step {
 }
 
 impl Ends {
-    fn ask(facts: &mut dyn Facts, tested: u64) -> Asked<Self> {
-        let inner = facts.ranked(&[tested, facts.count() - 1 - tested])?;
-        let (lows, highs) = (facts.sorted(Span::below(inner[0])), facts.sorted(Span::above(inner[1])));
-        let core = facts.trimmed(tested)?;
+    fn ask(stats: &mut dyn ColumnStats, tested: u64) -> StatResult<Self> {
+        let inner = stats.ranked(&[tested, stats.count() - 1 - tested])?;
+        let (lows, highs) = (stats.sorted(Bounds::below(inner[0])), stats.sorted(Bounds::above(inner[1])));
+        let core = stats.trimmed(tested)?;
         let (mut lows, mut highs) = (lows?, highs?);
         highs.reverse();
         lows.resize(tested as usize, inner[0]);
@@ -107,10 +107,10 @@ impl Ends {
     /// the removed values from the rest. Equal values share a verdict.
     fn fit(&self, last: Step, alpha: f64) -> Fit {
         let inliers = self.left(last.lows, last.highs);
-        let critical = grubbs::critical_value(inliers.count.max(LEAST_VALUES), alpha);
+        let critical = grubbs::critical_value(inliers.count.max(MIN_VALUES), alpha);
         let Fit { fences: around, scale } =
             Fit::around(inliers.mean(), 1.0, inliers.deviation(1).unwrap_or(0.0), critical);
-        let mut fences = Span { lower: around.lower.min(inliers.min), upper: around.upper.max(inliers.max) };
+        let mut fences = Bounds { lower: around.lower.min(inliers.min), upper: around.upper.max(inliers.max) };
         if let Some(&removed) = self.lows[..last.lows].last().filter(|&&removed| removed >= fences.lower) {
             fences.lower = inliers.min.max(removed.just_above());
         }
@@ -121,10 +121,10 @@ impl Ends {
     }
 }
 
-fn suffix_moments(values: &[Real]) -> Vec<Moments> {
+fn suffix_moments(values: &[Scalar]) -> Vec<Moments> {
     let mut suffixes = vec![Moments::default(); values.len() + 1];
-    for (place, &value) in values.iter().enumerate().rev() {
-        suffixes[place] = suffixes[place + 1].merge(Moments::repeated(value, 1));
+    for (index, &value) in values.iter().enumerate().rev() {
+        suffixes[index] = suffixes[index + 1].merge(Moments::repeated(value, 1));
     }
     suffixes
 }

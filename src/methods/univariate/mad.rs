@@ -1,11 +1,11 @@
 //! The modified z-score of Iglewicz and Hoaglin (1993).
 
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts, NORMAL_DEVIATION_RATIO};
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, NORMAL_DEVIATION_RATIO, StatResult};
 
 use super::noise::{Precision, above_noise, is_rounding_noise};
 use super::rule::{Fit, Needs, rolling};
-use crate::methods::method::{Kind, Method, nothing_to_check};
-use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::method::{Method, MethodKind, nothing_to_check};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
@@ -13,10 +13,14 @@ pub static METHOD: Method = Method {
     outlier_is: "whose modified z-score, from the median and the median absolute deviation, is beyond threshold",
     options: &[&THRESHOLD],
     check: nothing_to_check,
-    kind: Kind::Rule { needs: Needs::Values, fit: |settings, facts| fit(settings, facts), framed: Some(rolling!(fit)) },
+    kind: MethodKind::Rule {
+        needs: Needs::Values,
+        fit: |settings, stats| fit(settings, stats),
+        framed: Some(rolling!(fit)),
+    },
 };
 
-static THRESHOLD: Opt = Opt {
+static THRESHOLD: OptionSpec = OptionSpec {
     name: "threshold",
     about: "The largest modified z-score of an inlier",
     allowed: Allowed::POSITIVE,
@@ -27,11 +31,11 @@ static THRESHOLD: Opt = Opt {
 const NORMAL_MAD: f64 = 0.6744897501960817;
 
 #[inline(always)]
-pub fn fit(settings: &OptionValues, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
-    let center = facts.median()?;
-    let mad = facts.median_distance(center)?;
+pub fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
+    let center = stats.median()?;
+    let mad = stats.median_distance(center)?;
     let (factor, spread) = if mad.float() == 0.0 || is_rounding_noise(mad, center, Precision::Double) {
-        (1.0, above_noise(NORMAL_DEVIATION_RATIO * facts.mean_distance(center)?, center))
+        (1.0, above_noise(NORMAL_DEVIATION_RATIO * stats.mean_distance(center)?, center))
     } else {
         (NORMAL_MAD, mad.float())
     };

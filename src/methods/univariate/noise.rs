@@ -3,7 +3,7 @@
 //! The differences of a meter's readings 1000.0, 1000.2 and 1000.4 are 0.20000000000004547 and 0.1999999999999318.
 //! Fences that are drawn from such a spread would call every real variation an outlier.
 
-use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
 
 /// The width of the floats that a column was computed in.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,26 +21,28 @@ const MAX_NOISE_AT_ZERO: f64 = 1e-9;
 
 /// The spread itself, or if it is rounding noise one so wide that no value stands out by noise alone.
 #[inline(always)]
-pub fn above_noise(spread: f64, center: Real) -> f64 {
-    match is_rounding_noise(Real::Float(spread), center, Precision::Double) {
+pub fn above_noise(spread: f64, center: Scalar) -> f64 {
+    match is_rounding_noise(Scalar::Float(spread), center, Precision::Double) {
         true => spread.max(MAX_RELATIVE_NOISE * center.float().abs()),
         false => spread,
     }
 }
 
 /// Fences that meet, moved so far apart that no value lies outside them by noise alone.
-pub fn beyond_noise(fences: Span) -> Span {
-    let moved = |fence: Real, direction: f64| match fence {
-        Real::Float(fence) if fence.is_finite() => Real::Float(fence + direction * MAX_RELATIVE_NOISE * fence.abs()),
+pub fn beyond_noise(fences: Bounds) -> Bounds {
+    let moved = |fence: Scalar, direction: f64| match fence {
+        Scalar::Float(fence) if fence.is_finite() => {
+            Scalar::Float(fence + direction * MAX_RELATIVE_NOISE * fence.abs())
+        }
         exact => exact,
     };
-    Span { lower: moved(fences.lower, -1.0), upper: moved(fences.upper, 1.0) }
+    Bounds { lower: moved(fences.lower, -1.0), upper: moved(fences.upper, 1.0) }
 }
 
 /// Whether `spread`, among values near `center`, is above zero only because floats are rounded.
 #[inline(always)]
-pub fn is_rounding_noise(spread: Real, center: Real, precision: Precision) -> bool {
-    let (Real::Float(spread), Real::Float(center)) = (spread, center) else { return false };
+pub fn is_rounding_noise(spread: Scalar, center: Scalar, precision: Precision) -> bool {
+    let (Scalar::Float(spread), Scalar::Float(center)) = (spread, center) else { return false };
     if spread <= 0.0 || spread >= MAX_NOISE {
         return false;
     }

@@ -1,11 +1,11 @@
 //! Fences at two quantiles.
 
-use datafusion_outliers_kernels::numeric::decimal::Number;
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts};
+use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 
 use super::rule::{Fit, Needs, rolling};
-use crate::methods::method::{Kind, Method};
-use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::method::{Method, MethodKind};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
@@ -13,17 +13,21 @@ pub static METHOD: Method = Method {
     outlier_is: "below the lower quantile or above the upper one",
     options: &[&LOWER, &UPPER],
     check,
-    kind: Kind::Rule { needs: Needs::Values, fit: |settings, facts| fit(settings, facts), framed: Some(rolling!(fit)) },
+    kind: MethodKind::Rule {
+        needs: Needs::Values,
+        fit: |settings, stats| fit(settings, stats),
+        framed: Some(rolling!(fit)),
+    },
 };
 
-static LOWER: Opt = Opt {
+static LOWER: OptionSpec = OptionSpec {
     name: "lower",
     about: "The quantile at which the lower fence stands",
     allowed: Allowed::QUANTILE,
     default: Setting::number(1, 2),
 };
 
-static UPPER: Opt = Opt {
+static UPPER: OptionSpec = OptionSpec {
     name: "upper",
     about: "The quantile at which the upper fence stands",
     allowed: Allowed::QUANTILE,
@@ -31,7 +35,7 @@ static UPPER: Opt = Opt {
 };
 
 #[inline(always)]
-fn quantiles(settings: &OptionValues) -> [Number; 2] {
+fn quantiles(settings: &OptionValues) -> [DecimalLiteral; 2] {
     let lower = settings.number(&LOWER);
     [lower, settings.given_number(&UPPER).unwrap_or_else(|| lower.complement())]
 }
@@ -48,6 +52,6 @@ fn check(settings: &OptionValues) -> Result<(), String> {
 }
 
 #[inline(always)]
-pub fn fit(settings: &OptionValues, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
-    Ok(Some(Fit::fences(facts.quantiles(quantiles(settings))?)))
+pub fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
+    Ok(Some(Fit::fences(stats.quantiles(quantiles(settings))?)))
 }

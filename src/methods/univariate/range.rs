@@ -1,9 +1,9 @@
 //! No fences but the known limits, which every rule takes.
 
-use datafusion_outliers_kernels::numeric::scalar::Span;
+use datafusion_outliers_kernels::numeric::scalar::Bounds;
 
 use super::rule::{Fit, Needs};
-use crate::methods::method::{Kind, Method};
+use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::{MAX, MIN};
 use crate::methods::values::OptionValues;
 
@@ -12,7 +12,7 @@ pub static METHOD: Method = Method {
     outlier_is: "below min or above max",
     options: &[&MIN, &MAX],
     check,
-    kind: Kind::Rule { needs: Needs::Count, fit: |_, _| Ok(Some(Fit::fences(Span::ALL))), framed: None },
+    kind: MethodKind::Rule { needs: Needs::Count, fit: |_, _| Ok(Some(Fit::fences(Bounds::ALL))), framed: None },
 };
 
 fn check(settings: &OptionValues) -> Result<(), String> {

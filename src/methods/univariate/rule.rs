@@ -3,11 +3,11 @@
 use std::fmt::Debug;
 
 use arrow::datatypes::i256;
-use datafusion_outliers_kernels::numeric::native::Value;
-use datafusion_outliers_kernels::numeric::scalar::{Real, Span};
-use datafusion_outliers_kernels::rolling::prefilter::Reach;
-use datafusion_outliers_kernels::rolling::window::Sliding;
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts};
+use datafusion_outliers_kernels::numeric::native::NativeNumeric;
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
+use datafusion_outliers_kernels::rolling::prefilter::ZscoreLimit;
+use datafusion_outliers_kernels::rolling::window::WindowStats;
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use half::f16;
 use serde::{Deserialize, Serialize};
 
@@ -16,19 +16,19 @@ use crate::format::{stored_as, v2};
 use crate::methods::values::OptionValues;
 
 /// Called with at least one value. `None` if there are still too few.
-pub type FitRule = fn(&OptionValues, &mut dyn Facts) -> Asked<Option<Fit>>;
+pub type FitRule = fn(&OptionValues, &mut dyn ColumnStats) -> StatResult<Option<Fit>>;
 
 /// How a rule is fitted on a window frame. [`rolling!`] makes one of a rule's `fit` function.
 #[derive(Clone, Copy, Debug)]
-pub struct Framed {
+pub struct RollingFit {
     pub rule: &'static dyn AnyRollingRule,
     /// Is set for a rule whose fences stand some deviations from the mean, so that running sums can settle most rows.
-    pub reach: Option<fn(&OptionValues) -> Reach>,
+    pub reach: Option<fn(&OptionValues) -> ZscoreLimit>,
 }
 
 /// A rule's `fit`, compiled for frames of one native type. It runs for every row, so it must not ask through `dyn`.
-pub trait RollingRule<T: Value>: Sync {
-    fn fit(&self, settings: &OptionValues, frame: &mut Sliding<T>) -> Asked<Option<Fit>>;
+pub trait RollingRule<T: NativeNumeric>: Sync {
+    fn fit(&self, settings: &OptionValues, frame: &mut WindowStats<T>) -> StatResult<Option<Fit>>;
 }
 
 /// A [`RollingRule`] for all native types.
@@ -44,25 +44,25 @@ pub trait AnyRollingRule:
 {
 }
 
-/// Makes a [`Framed`] of a function that is generic over its statistics.
+/// Makes a [`RollingFit`] of a function that is generic over its statistics.
 macro_rules! rolling {
     ($fit:ident) => {{
-        use datafusion_outliers_kernels::numeric::native::Value;
-        use datafusion_outliers_kernels::rolling::window::Sliding;
-        use $crate::methods::univariate::rule::{AnyRollingRule, Framed, RollingRule};
+        use datafusion_outliers_kernels::numeric::native::NativeNumeric;
+        use datafusion_outliers_kernels::rolling::window::WindowStats;
+        use $crate::methods::univariate::rule::{AnyRollingRule, RollingFit, RollingRule};
 
         #[derive(Debug)]
         struct Rule;
 
-        impl<T: Value> RollingRule<T> for Rule {
-            fn fit(&self, settings: &OptionValues, frame: &mut Sliding<T>) -> Asked<Option<Fit>> {
+        impl<T: NativeNumeric> RollingRule<T> for Rule {
+            fn fit(&self, settings: &OptionValues, frame: &mut WindowStats<T>) -> StatResult<Option<Fit>> {
                 $fit(settings, frame)
             }
         }
 
         impl AnyRollingRule for Rule {}
 
-        Framed { rule: &Rule, reach: None }
+        RollingFit { rule: &Rule, reach: None }
     }};
 }
 pub(crate) use rolling;
@@ -83,7 +83,7 @@ pub enum Needs {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Fit {
     /// Holds the inliers.
-    pub fences: Span,
+    pub fences: Bounds,
     /// Without one, a score is the distance beyond the fences, in widths of the space between them.
     pub scale: Option<Scale>,
 }
@@ -91,19 +91,19 @@ pub struct Fit {
 /// Turns a value into a signed score: `factor` times its distance from `zero`, over the spread on that side.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Scale {
-    pub zero: Span,
+    pub zero: Bounds,
     pub factor: f64,
     pub spreads: [f64; 2],
 }
 
 impl Scale {
     #[inline(always)]
-    pub fn around(center: Real, factor: f64, spread: f64) -> Self {
-        Self { zero: Span { lower: center, upper: center }, factor, spreads: [spread.min(f64::MAX); 2] }
+    pub fn around(center: Scalar, factor: f64, spread: f64) -> Self {
+        Self { zero: Bounds { lower: center, upper: center }, factor, spreads: [spread.min(f64::MAX); 2] }
     }
 
     #[inline(always)]
-    pub fn beyond(zero: Span, spreads: [f64; 2]) -> Self {
+    pub fn beyond(zero: Bounds, spreads: [f64; 2]) -> Self {
         Self { zero, factor: 1.0, spreads: spreads.map(|spread| spread.min(f64::MAX)) }
     }
 }
@@ -112,22 +112,22 @@ impl Fit {
     /// Whether the fences meet, or stand apart only by rounding noise.
     pub fn has_no_spread(&self, precision: Precision) -> bool {
         let (center, spread) = match self.scale {
-            Some(Scale { zero, spreads, .. }) if zero.lower == zero.upper => (zero.lower, Real::Float(spreads[0])),
+            Some(Scale { zero, spreads, .. }) if zero.lower == zero.upper => (zero.lower, Scalar::Float(spreads[0])),
             Some(Scale { zero, .. }) => (zero.lower, zero.upper - zero.lower),
             None => (self.fences.lower, self.fences.upper - self.fences.lower),
         };
         self.fences.lower >= self.fences.upper || is_rounding_noise(spread, center, precision)
     }
 
-    pub fn fences(fences: Span) -> Self {
+    pub fn fences(fences: Bounds) -> Self {
         Self { fences, scale: None }
     }
 
     /// Fences where the score `factor * (x - center) / spread` reaches `threshold`.
     #[inline(always)]
-    pub fn around(center: Real, factor: f64, spread: f64, threshold: f64) -> Self {
+    pub fn around(center: Scalar, factor: f64, spread: f64, threshold: f64) -> Self {
         Self {
-            fences: Span::around(center, threshold * spread / factor),
+            fences: Bounds::around(center, threshold * spread / factor),
             scale: Some(Scale::around(center, factor, spread)),
         }
     }

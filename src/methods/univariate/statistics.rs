@@ -1,22 +1,22 @@
 //! Robust statistics: aggregates that give one number and flag nothing.
 
 use datafusion_outliers_kernels::numeric::moments::Moments;
-use datafusion_outliers_kernels::numeric::scalar::Real;
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts, QUARTILES};
+use datafusion_outliers_kernels::numeric::scalar::Scalar;
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, QUARTILES, StatResult};
 
 use super::rule::Needs;
-use crate::methods::options::{Allowed, Opt, Setting};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 #[derive(Debug)]
 pub struct Statistic {
     pub name: &'static str,
     pub about: &'static str,
-    pub options: &'static [&'static Opt],
+    pub options: &'static [&'static OptionSpec],
     pub unit: Unit,
     pub needs: Needs,
     /// Called with at least one value.
-    pub compute: fn(&OptionValues, &mut dyn Facts) -> Asked<Real>,
+    pub compute: fn(&OptionValues, &mut dyn ColumnStats) -> StatResult<Scalar>,
 }
 
 /// What a result measures, which decides its type for a column of times.
@@ -34,7 +34,7 @@ pub static STATISTICS: &[Statistic] = &[
         options: &[],
         unit: Unit::Distance,
         needs: Needs::Values,
-        compute: |_, facts| facts.median().and_then(|median| facts.median_distance(median)),
+        compute: |_, stats| stats.median().and_then(|median| stats.median_distance(median)),
     },
     Statistic {
         name: "iqr",
@@ -42,7 +42,7 @@ pub static STATISTICS: &[Statistic] = &[
         options: &[],
         unit: Unit::Distance,
         needs: Needs::Values,
-        compute: |_, facts| facts.quantiles(QUARTILES).map(|quartiles| quartiles.upper - quartiles.lower),
+        compute: |_, stats| stats.quantiles(QUARTILES).map(|quartiles| quartiles.upper - quartiles.lower),
     },
     Statistic {
         name: "quantile",
@@ -50,7 +50,7 @@ pub static STATISTICS: &[Statistic] = &[
         options: &[&QUANTILE],
         unit: Unit::Point,
         needs: Needs::Values,
-        compute: |settings, facts| facts.quantiles([settings.number(&QUANTILE); 2]).map(|both| both.lower),
+        compute: |settings, stats| stats.quantiles([settings.number(&QUANTILE); 2]).map(|both| both.lower),
     },
     Statistic {
         name: "medcouple",
@@ -58,7 +58,7 @@ pub static STATISTICS: &[Statistic] = &[
         options: &[],
         unit: Unit::Ratio,
         needs: Needs::Sorted,
-        compute: |_, facts| facts.median().and_then(|median| facts.medcouple(median)).map(Real::Float),
+        compute: |_, stats| stats.median().and_then(|median| stats.medcouple(median)).map(Scalar::Float),
     },
     Statistic {
         name: "trimmed_mean",
@@ -66,7 +66,7 @@ pub static STATISTICS: &[Statistic] = &[
         options: &[&PROPORTION],
         unit: Unit::Point,
         needs: Needs::Values,
-        compute: |settings, facts| facts.trimmed(cut(settings, facts.count())).map(|kept| kept.mean()),
+        compute: |settings, stats| stats.trimmed(cut(settings, stats.count())).map(|kept| kept.mean()),
     },
     Statistic {
         name: "winsorized_mean",
@@ -78,10 +78,10 @@ pub static STATISTICS: &[Statistic] = &[
     },
 ];
 
-static QUANTILE: Opt =
-    Opt { name: "q", about: "Which quantile", allowed: Allowed::QUANTILE, default: Setting::number(5, 1) };
+static QUANTILE: OptionSpec =
+    OptionSpec { name: "q", about: "Which quantile", allowed: Allowed::QUANTILE, default: Setting::number(5, 1) };
 
-static PROPORTION: Opt = Opt {
+static PROPORTION: OptionSpec = OptionSpec {
     name: "proportion",
     about: "The share of the values taken from each end, rounded down to a whole number of values",
     allowed: Allowed::Number { holds: |share| (0.0..0.5).contains(&share), in_words: "a number from 0 to below 0.5" },
@@ -93,8 +93,8 @@ fn cut(settings: &OptionValues, count: u64) -> u64 {
     ((settings.number(&PROPORTION).float * count as f64) as u64).min((count - 1) / 2)
 }
 
-fn winsorized_mean(settings: &OptionValues, facts: &mut dyn Facts) -> Asked<Real> {
-    let cut = cut(settings, facts.count());
-    let kept = facts.trimmed(cut)?;
+fn winsorized_mean(settings: &OptionValues, stats: &mut dyn ColumnStats) -> StatResult<Scalar> {
+    let cut = cut(settings, stats.count());
+    let kept = stats.trimmed(cut)?;
     Ok(kept.merge(Moments::repeated(kept.min, cut)).merge(Moments::repeated(kept.max, cut)).mean())
 }

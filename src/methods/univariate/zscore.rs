@@ -1,11 +1,11 @@
 //! Distance from the mean, in standard deviations.
 
-use datafusion_outliers_kernels::rolling::prefilter::Reach;
-use datafusion_outliers_kernels::stats::column_stats::{Asked, Facts};
+use datafusion_outliers_kernels::rolling::prefilter::ZscoreLimit;
+use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 
-use super::rule::{Fit, Framed, Needs, rolling};
-use crate::methods::method::{Kind, Method, nothing_to_check};
-use crate::methods::options::{Allowed, Opt, Setting};
+use super::rule::{Fit, Needs, RollingFit, rolling};
+use crate::methods::method::{Method, MethodKind, nothing_to_check};
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 pub static METHOD: Method = Method {
@@ -13,21 +13,21 @@ pub static METHOD: Method = Method {
     outlier_is: "more than threshold standard deviations from the mean",
     options: &[&THRESHOLD, &DDOF],
     check: nothing_to_check,
-    kind: Kind::Rule {
+    kind: MethodKind::Rule {
         needs: Needs::Moments,
-        fit: |settings, facts| fit(settings, facts),
-        framed: Some(Framed { reach: Some(reach), ..rolling!(fit) }),
+        fit: |settings, stats| fit(settings, stats),
+        framed: Some(RollingFit { reach: Some(reach), ..rolling!(fit) }),
     },
 };
 
-static THRESHOLD: Opt = Opt {
+static THRESHOLD: OptionSpec = OptionSpec {
     name: "threshold",
     about: "The largest z-score of an inlier",
     allowed: Allowed::POSITIVE,
     default: Setting::number(3, 0),
 };
 
-static DDOF: Opt = Opt {
+static DDOF: OptionSpec = OptionSpec {
     name: "ddof",
     about: "1 for the sample deviation, as in pandas; 0 for the population's, as in NumPy and SciPy",
     allowed: Allowed::Whole { least: 0, most: 1 },
@@ -35,12 +35,12 @@ static DDOF: Opt = Opt {
 };
 
 #[inline(always)]
-pub fn fit(settings: &OptionValues, facts: &mut (impl Facts + ?Sized)) -> Asked<Option<Fit>> {
-    let Reach { deviations, ddof } = reach(settings);
-    Ok(facts.mean_and_deviation(ddof)?.map(|(mean, deviation)| Fit::around(mean, 1.0, deviation, deviations)))
+pub fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
+    let ZscoreLimit { deviations, ddof } = reach(settings);
+    Ok(stats.mean_and_deviation(ddof)?.map(|(mean, deviation)| Fit::around(mean, 1.0, deviation, deviations)))
 }
 
 #[inline(always)]
-pub fn reach(settings: &OptionValues) -> Reach {
-    Reach { deviations: settings.number(&THRESHOLD).float, ddof: settings.whole(&DDOF) }
+pub fn reach(settings: &OptionValues) -> ZscoreLimit {
+    ZscoreLimit { deviations: settings.number(&THRESHOLD).float, ddof: settings.whole(&DDOF) }
 }

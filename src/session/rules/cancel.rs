@@ -21,15 +21,16 @@ use datafusion::physical_plan::joins::{
     SortMergeJoinExec,
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion_outliers_kernels::cancel::Stop;
+use datafusion_outliers_kernels::cancel::CancellationToken;
 use futures::StreamExt;
 
 use crate::exec::physical::{Plan, UnaryExec, UnaryOperator};
 
-pub fn with_cancellable_joins(plan: Plan, stop: &Stop) -> Result<Plan> {
+pub fn with_cancellable_joins(plan: Plan, cancellation: &CancellationToken) -> Result<Plan> {
     let cancellable = |filter: Option<&JoinFilter>| {
         filter.map(|filter| {
-            let condition = CancellableExpr { inner: Arc::clone(filter.expression()), stop: stop.clone() };
+            let condition =
+                CancellableExpr { inner: Arc::clone(filter.expression()), cancellation: cancellation.clone() };
             JoinFilter::new(Arc::new(condition), filter.column_indices().to_vec(), Arc::clone(filter.schema()))
         })
     };
@@ -43,20 +44,21 @@ pub fn with_cancellable_joins(plan: Plan, stop: &Stop) -> Result<Plan> {
         } else {
             return Ok(Transformed::no(node));
         };
-        Ok(Transformed::yes(UnaryExec::plan(Cancellable(stop.clone()), join)))
+        Ok(Transformed::yes(UnaryExec::plan(Cancellable(cancellation.clone()), join)))
     };
     plan.transform_up(rewrite).data()
 }
 
 #[derive(Clone, Debug)]
-struct Cancellable(Stop);
+struct Cancellable(CancellationToken);
 
 impl UnaryOperator for Cancellable {
     const NAME: &'static str = "CancellableExec";
 
     fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let stop = self.0.clone();
-        let batches = input.execute(partition, context)?.map(move |batch| stop.check().map_err(Into::into).and(batch));
+        let cancellation = self.0.clone();
+        let batches =
+            input.execute(partition, context)?.map(move |batch| cancellation.check().map_err(Into::into).and(batch));
         // Yielding lets a query end whose future was dropped, which raises no flag.
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches))))
     }
@@ -66,12 +68,12 @@ impl UnaryOperator for Cancellable {
 #[derive(Debug)]
 struct CancellableExpr {
     inner: Arc<dyn PhysicalExpr>,
-    stop: Stop,
+    cancellation: CancellationToken,
 }
 
 impl PhysicalExpr for CancellableExpr {
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
-        self.stop.check()?;
+        self.cancellation.check()?;
         self.inner.evaluate(batch)
     }
 
@@ -84,7 +86,7 @@ impl PhysicalExpr for CancellableExpr {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn PhysicalExpr>>) -> Result<Arc<dyn PhysicalExpr>> {
-        Ok(Arc::new(Self { inner: Arc::clone(&children[0]), stop: self.stop.clone() }))
+        Ok(Arc::new(Self { inner: Arc::clone(&children[0]), cancellation: self.cancellation.clone() }))
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter) -> fmt::Result {

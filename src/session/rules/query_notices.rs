@@ -21,8 +21,8 @@ use crate::common::notices::{CallCounts, Counts, describe};
 use crate::exec::config::OutlierOptions;
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::{Plan, UnaryExec, UnaryOperator};
-use crate::io::progress::Watch;
-use crate::planner::model_udf::Scorer;
+use crate::io::progress::ProgressReporter;
+use crate::planner::model_udf::ModelUdf;
 
 /// Gives each call with a stored model counts of its own for this query, since a view's calls outlive any query.
 #[derive(Debug)]
@@ -35,7 +35,9 @@ impl AnalyzerRule for CountModelCalls {
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let counting = |expr: Expr| match expr {
-            Expr::ScalarFunction(call) if let Some(scorer) = call.func.inner().downcast_ref().map(Scorer::counting) => {
+            Expr::ScalarFunction(call)
+                if let Some(scorer) = call.func.inner().downcast_ref().map(ModelUdf::counting) =>
+            {
                 let func = Arc::new(scorer.into());
                 Ok(Transformed::yes(Expr::ScalarFunction(ScalarFunction::new_udf(func, call.args))))
             }
@@ -46,19 +48,19 @@ impl AnalyzerRule for CountModelCalls {
 }
 
 /// Puts a [`TellNotices`] on top of a plan that has calls.
-pub fn with_notices(plan: Plan, config: &ConfigOptions, watch: &Arc<Watch>) -> Result<Plan> {
+pub fn with_notices(plan: Plan, config: &ConfigOptions, reporter: &Arc<ProgressReporter>) -> Result<Plan> {
     let mut calls = Vec::new();
     plan.apply(|node| {
-        calls.extend(node.downcast_ref::<OutlierExec>().into_iter().flat_map(|fit| fit.calls.job.counts()));
+        calls.extend(node.downcast_ref::<OutlierExec>().into_iter().flat_map(|fit| fit.calls.fit_plan.counts()));
         for_each_function(node, |function| {
-            calls.extend(function.fun().inner().downcast_ref::<Scorer>().and_then(|scorer| scorer.counts.clone()));
+            calls.extend(function.fun().inner().downcast_ref::<ModelUdf>().and_then(|scorer| scorer.counts.clone()));
         })
     })?;
     let options = OutlierOptions::of(config);
     if calls.is_empty() || !(options.notices || options.fail_if_unscored) {
         return Ok(plan);
     }
-    let operator = TellNotices { calls, options, watch: Arc::clone(watch), ended: Arc::default() };
+    let operator = TellNotices { calls, options, reporter: Arc::clone(reporter), ended: Arc::default() };
     Ok(UnaryExec::plan(operator, plan))
 }
 
@@ -85,7 +87,7 @@ pub fn without_notices(rows: DataFrame) -> Result<DataFrame> {
 pub struct TellNotices {
     calls: Vec<Arc<CallCounts>>,
     options: OutlierOptions,
-    watch: Arc<Watch>,
+    reporter: Arc<ProgressReporter>,
     /// How many partitions have ended.
     ended: Arc<AtomicUsize>,
 }
@@ -98,7 +100,7 @@ impl TellNotices {
             let cause = if lines.is_empty() { "No column looks like a measurement.".into() } else { lines.join(" ") };
             return exec_err!("the check could not judge any row. {cause}");
         }
-        lines.iter().filter(|_| self.options.notices).for_each(|line| self.watch.tell(line));
+        lines.iter().filter(|_| self.options.notices).for_each(|line| self.reporter.tell(line));
         Ok(())
     }
 }

@@ -12,12 +12,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::syntax::{first_argument, is_table_function};
-use crate::common::names::meant;
+use crate::common::names::resolve_name;
 use crate::planner::named_windows::normalised;
 
 /// Returns whether `name` is one of `names`.
 pub fn resolve<'a>(name: &mut Ident, names: impl IntoIterator<Item = &'a String>) -> bool {
-    let found = meant(&name.value, names).filter(|found| name.quote_style.is_none() || **found == name.value);
+    let found = resolve_name(&name.value, names).filter(|found| name.quote_style.is_none() || **found == name.value);
     if let Some(found) = found.filter(|found| **found != normalised(name)) {
         (name.value, name.quote_style) = (found.clone(), Some('"'));
     }
@@ -65,7 +65,8 @@ impl Binder {
 
     /// Columns that are matched by name would silently stay apart if their cases differed.
     fn check_cases(&mut self, left: &[String], right: &[String]) {
-        let differs = |name: &String| Some([meant(name, left).filter(|found| *found != name)?.clone(), name.clone()]);
+        let differs =
+            |name: &String| Some([resolve_name(name, left).filter(|found| *found != name)?.clone(), name.clone()]);
         self.mismatch = self.mismatch.take().or_else(|| right.iter().find_map(differs));
     }
 
@@ -212,8 +213,8 @@ impl Binder {
     /// Gives the `keys` among a joined table's columns the cases that they have on the left.
     fn match_cases(&mut self, relation: &mut TableFactor, columns: &mut [String], keys: &[String], left: &[String]) {
         let before = columns.to_vec();
-        for key in keys.iter().filter_map(|key| meant(key, left)) {
-            let own = meant(key, &before).and_then(|own| before.iter().position(|column| column == own));
+        for key in keys.iter().filter_map(|key| resolve_name(key, left)) {
+            let own = resolve_name(key, &before).and_then(|own| before.iter().position(|column| column == own));
             own.into_iter().for_each(|own| columns[own].clone_from(key));
         }
         match relation {
@@ -300,7 +301,7 @@ fn expanded(options: &mut WildcardAdditionalOptions, mut columns: Vec<String>) -
     for replaced in options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items) {
         // DataFusion takes these names as they were typed.
         if let Some(found) =
-            meant(&replaced.column_name.value, &columns).filter(|_| replaced.column_name.quote_style.is_none())
+            resolve_name(&replaced.column_name.value, &columns).filter(|_| replaced.column_name.quote_style.is_none())
         {
             replaced.column_name = Ident::with_quote('"', found);
         }
@@ -315,7 +316,7 @@ fn expanded(options: &mut WildcardAdditionalOptions, mut columns: Vec<String>) -
         .iter_mut()
         .flat_map(|except| [&mut except.first_element].into_iter().chain(&mut except.additional_elements));
     for name in parts_of(excluded).chain(excepted) {
-        if let Some(found) = meant(&name.value, &columns).filter(|_| name.quote_style.is_none()) {
+        if let Some(found) = resolve_name(&name.value, &columns).filter(|_| name.quote_style.is_none()) {
             *name = Ident::with_quote('"', found);
         }
         columns.retain(|column| *column != name.value);
@@ -355,12 +356,12 @@ impl VisitorMut for Binder {
             Expr::Identifier(name) => self.column(name),
             Expr::CompoundIdentifier(parts) => {
                 // After the name of a relation, a column. Without one, a column and the fields of its struct.
-                let qualified = (1..parts.len()).find_map(|place| Some((place, self.relation(&mut parts[place - 1])?)));
-                let place = qualified.map_or(0, |(place, _)| place);
-                if !qualified.is_some_and(|(_, columns)| resolve(&mut parts[place], columns)) {
-                    self.column(&mut parts[place]);
+                let qualified = (1..parts.len()).find_map(|index| Some((index, self.relation(&mut parts[index - 1])?)));
+                let index = qualified.map_or(0, |(index, _)| index);
+                if !qualified.is_some_and(|(_, columns)| resolve(&mut parts[index], columns)) {
+                    self.column(&mut parts[index]);
                 }
-                parts[place + 1..].iter_mut().for_each(|field| _ = resolve(field, &self.fields));
+                parts[index + 1..].iter_mut().for_each(|field| _ = resolve(field, &self.fields));
             }
             _ => {}
         }

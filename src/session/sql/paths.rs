@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::syntax::{first_argument, is_table_function};
 use crate::functions::option;
-use crate::io::file_format::{Kind, READ_FUNCTIONS, STANDARD_INPUT, table_name};
+use crate::io::file_format::{FileKind, READ_FUNCTIONS, STANDARD_INPUT, table_name};
 use crate::io::read::options::{ReadOptions, Typed};
 use crate::io::read::source::Source;
 use crate::session::catalog::Catalog;
@@ -29,7 +29,7 @@ impl FindTables<'_> {
             && let Some(Ident { value, quote_style, .. }) = part.as_ident()
             && !self.catalog.table_exist(value)
         {
-            let is_path = Kind::of(Path::new(value)).is_some() || value.contains(std::path::is_separator);
+            let is_path = FileKind::of(Path::new(value)).is_some() || value.contains(std::path::is_separator);
             if is_path || *quote_style == Some('\'') {
                 self.catalog.add_unlisted(value, Source::at(value));
             } else if value.eq_ignore_ascii_case("stdin") {

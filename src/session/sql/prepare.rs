@@ -15,11 +15,11 @@ use super::mixed_columns::reconcile_metadata;
 use super::names::Binder;
 use super::paths::FindTables;
 use super::remedies::with_remedy;
-use super::spelling::Respell;
+use super::spelling::NormalizeArgs;
 use super::syntax::visit;
 use super::unsupported::{refuse_ignored_syntax, refuse_unknown_replacements};
 use crate::engine::window::text_dates::ordered_by_text_dates;
-use crate::io::file_format::Kind;
+use crate::io::file_format::FileKind;
 use crate::io::read::options::ReadOptions;
 use crate::io::read::reader::TextColumn;
 use crate::io::read::source::Source;
@@ -38,13 +38,13 @@ impl Session {
         }
         let (state, mut binder) = (self.context.state(), Binder::new());
         refuse_ignored_syntax(&mut statement, &state)?;
-        let mut finder = FindTables { catalog: &self.catalog, names: Vec::new() };
+        let mut lookup = FindTables { catalog: &self.catalog, names: Vec::new() };
         if let Some(error) =
-            visit(&mut statement, &mut finder).or_else(|| visit(&mut statement, &mut WriteOutWindows::default()))
+            visit(&mut statement, &mut lookup).or_else(|| visit(&mut statement, &mut WriteOutWindows::default()))
         {
             return Err(error);
         }
-        for name in finder.names {
+        for name in lookup.names {
             let Ok(reference) = object_name_to_table_reference(name.clone(), true) else { continue };
             if let Ok(schema) = state.schema_for_ref(reference.clone())
                 && let Some(table) = schema.table(reference.table()).await?
@@ -58,7 +58,7 @@ impl Session {
                 "{one} and {other} differ only in case, and are matched by name. Give them one name with AS"
             );
         }
-        visit(&mut statement, &mut Respell(&state));
+        visit(&mut statement, &mut NormalizeArgs(&state));
         let sql = statement.to_string();
         refuse_unknown_replacements(&mut statement, &state).await?;
         let plan = state.statement_to_plan(statement).await.map_err(|error| {
@@ -74,7 +74,8 @@ impl Session {
 
     /// `CREATE EXTERNAL TABLE` without columns asks for what `add_table` does. Returns whether this was one.
     pub(crate) fn add_external(&self, create: &CreateExternalTable) -> Result<bool> {
-        let (Some(kind), [path], [name]) = (Kind::named(&create.file_type), &create.locations[..], &create.name.0[..])
+        let (Some(kind), [path], [name]) =
+            (FileKind::named(&create.file_type), &create.locations[..], &create.name.0[..])
         else {
             return Ok(false);
         };

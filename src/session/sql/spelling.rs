@@ -11,9 +11,9 @@ use datafusion::sql::sqlparser::ast::{
 use crate::catalog::functions::Function;
 use crate::planner::udf::Aggregate;
 
-pub struct Respell<'a>(pub &'a SessionState);
+pub struct NormalizeArgs<'a>(pub &'a SessionState);
 
-impl VisitorMut for Respell<'_> {
+impl VisitorMut for NormalizeArgs<'_> {
     type Break = ();
 
     /// DataFusion allows `QUALIFY` only with a window function in it.

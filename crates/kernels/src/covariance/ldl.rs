@@ -4,8 +4,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::sums::{BLOCK, dot, moments, row_start, sum_in_stretches, sums};
-use crate::cancel::{Stop, Stopped};
-use crate::features::{PARALLEL_VALUES, Points};
+use crate::cancel::{CancellationToken, Cancelled};
+use crate::features::{FeatureMatrix, PARALLEL_VALUES};
 use crate::simd::vectorised;
 
 /// A column with less than this share of its variance left after the earlier columns follows from them.
@@ -14,7 +14,7 @@ const DEPENDENT: f64 = 1e-10;
 /// The covariance as `L D L'`: each column is regressed on the residuals of those before it.
 /// Coordinates should be standardised.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Ellipsoid {
+pub struct Covariance {
     pub center: Vec<f64>,
     /// The rows of `L` below its diagonal, end to end.
     pub slopes: Vec<f64>,
@@ -24,7 +24,7 @@ pub struct Ellipsoid {
     pub rank: u32,
 }
 
-impl Ellipsoid {
+impl Covariance {
     /// The unit sphere around the origin.
     pub fn sphere(width: usize) -> Self {
         Self {
@@ -40,25 +40,30 @@ impl Ellipsoid {
     ///
     /// Where the members are flat, as when most rides have one passenger, the variance is that of
     /// all points around them. So a row off the flat is far only if few rows are.
-    pub fn fit(points: &Points, members: &[u32], shrinkage: f64, stop: &Stop) -> Result<Self, Stopped> {
+    pub fn fit(
+        points: &FeatureMatrix,
+        members: &[u32],
+        shrinkage: f64,
+        cancellation: &CancellationToken,
+    ) -> Result<Self, Cancelled> {
         // Measured from a member, a column that is constant among them has a variance of exactly 0.
         let origin: Vec<f64> = points.row(members[0] as usize).collect();
-        Self::of_sums(sums(points, members, &origin, stop)?, &origin, points, shrinkage, stop)
+        Self::of_sums(sums(points, members, &origin, cancellation)?, &origin, points, shrinkage, cancellation)
     }
 
     /// The same from the members' `sums`.
     pub fn of_sums(
         sums: Vec<f64>,
         origin: &[f64],
-        points: &Points,
+        points: &FeatureMatrix,
         shrinkage: f64,
-        stop: &Stop,
-    ) -> Result<Self, Stopped> {
+        cancellation: &CancellationToken,
+    ) -> Result<Self, Cancelled> {
         let (width, (center, covariance)) = (points.width(), moments(sums, origin));
         let mut fitted = Self { center, ..Self::sphere(width) };
         let (mut flat, mut inverses, mut scaled) = (Vec::new(), vec![0.0; width], vec![0.0; width]);
         for column in 0..width {
-            stop.check()?;
+            cancellation.check()?;
             let products = &covariance[row_start(column + 1)..][..=column];
             let (earlier, slopes) = fitted.slopes.split_at_mut(row_start(column));
             for other in 0..column {
@@ -71,7 +76,7 @@ impl Ellipsoid {
             if left > least { inverses[column] = 1.0 / left } else { flat.push(column) }
         }
         if !flat.is_empty() {
-            let squares = fitted.residual_squares(points, stop)?;
+            let squares = fitted.residual_squares(points, cancellation)?;
             for column in flat {
                 let variance = squares[column] / points.len() as f64;
                 if variance > fitted.variances[column] { fitted.variances[column] = variance } else { fitted.rank -= 1 }
@@ -80,7 +85,7 @@ impl Ellipsoid {
         Ok(fitted)
     }
 
-    pub fn is_sound(&self, width: usize) -> bool {
+    pub fn is_valid_for(&self, width: usize) -> bool {
         (self.center.len(), self.variances.len(), self.slopes.len()) == (width, width, row_start(width))
     }
 
@@ -92,11 +97,15 @@ impl Ellipsoid {
         self.variances.iter_mut().for_each(|variance| *variance *= factor);
     }
 
-    pub fn squared_distances(&self, points: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+    pub fn squared_distances(
+        &self,
+        points: &FeatureMatrix,
+        cancellation: &CancellationToken,
+    ) -> Result<Vec<f64>, Cancelled> {
         let mut squares = vec![0.0; points.len()];
         let blocks = squares.par_chunks_mut(BLOCK).with_min_len(self.blocks_a_task()).enumerate();
         blocks.try_for_each_init(Vec::new, |residuals, (block, squares)| {
-            stop.check()?;
+            cancellation.check()?;
             vectorised(
                 #[inline(always)]
                 || {
@@ -118,11 +127,11 @@ impl Ellipsoid {
     }
 
     /// The points in coordinates in which this is the unit sphere.
-    pub fn whiten(&self, points: &Points, stop: &Stop) -> Result<Points, Stopped> {
+    pub fn whiten(&self, points: &FeatureMatrix, cancellation: &CancellationToken) -> Result<FeatureMatrix, Cancelled> {
         let mut columns: Vec<Vec<f64>> = points.columns.iter().map(|_| Vec::with_capacity(points.len())).collect();
         let mut residuals = Vec::new();
         for first in (0..points.len()).step_by(BLOCK) {
-            stop.check()?;
+            cancellation.check()?;
             vectorised(
                 #[inline(always)]
                 || self.residuals(points, first, &mut residuals),
@@ -138,19 +147,23 @@ impl Ellipsoid {
                 );
             }
         }
-        Ok(Points { columns })
+        Ok(FeatureMatrix { columns })
     }
 
     /// For each row and column, how far the value lies from what is expected, and its part of the
     /// squared distance. Expected is what the other columns predict, if that would remove most of
     /// the distance, and otherwise the center.
-    pub fn surprises(&self, points: &Points, stop: &Stop) -> Result<Vec<Vec<(f64, f64)>>, Stopped> {
+    pub fn surprises(
+        &self,
+        points: &FeatureMatrix,
+        cancellation: &CancellationToken,
+    ) -> Result<Vec<Vec<(f64, f64)>>, Cancelled> {
         let width = points.width();
         let unit = |column: usize| (0..width).map(|other| f64::from(other == column)).collect();
-        let precision = |column: usize| stop.check().map(|()| self.times_precision(unit(column))[column]);
+        let precision = |column: usize| cancellation.check().map(|()| self.times_precision(unit(column))[column]);
         let precisions: Vec<f64> = (0..width).into_par_iter().map(precision).collect::<Result<_, _>>()?;
         let of_row = |row: usize| {
-            stop.check()?;
+            cancellation.check()?;
             let offsets: Vec<f64> = points.row(row).zip(&self.center).map(|(value, center)| value - center).collect();
             let pulls = self.times_precision(offsets.clone());
             let squared_distance = dot(&offsets, &pulls);
@@ -183,11 +196,15 @@ impl Ellipsoid {
         (4 * PARALLEL_VALUES / (BLOCK * self.center.len().pow(2))).max(1)
     }
 
-    fn residual_squares(&self, points: &Points, stop: &Stop) -> Result<Vec<f64>, Stopped> {
+    fn residual_squares(
+        &self,
+        points: &FeatureMatrix,
+        cancellation: &CancellationToken,
+    ) -> Result<Vec<f64>, Cancelled> {
         sum_in_stretches(
             points.len(),
             points.width(),
-            stop,
+            cancellation,
             #[inline(always)]
             |first, end, residuals, sums| {
                 self.residuals(points, first, residuals);
@@ -200,7 +217,7 @@ impl Ellipsoid {
 
     /// Of the block of rows from `first` on, for each column.
     #[inline(always)]
-    fn residuals(&self, points: &Points, first: usize, residuals: &mut Vec<[f64; BLOCK]>) {
+    fn residuals(&self, points: &FeatureMatrix, first: usize, residuals: &mut Vec<[f64; BLOCK]>) {
         residuals.clear();
         for (column, (values, center)) in points.columns.iter().zip(&self.center).enumerate() {
             let mut own = values[first..].first_chunk::<BLOCK>().copied().unwrap_or_else(|| padded(&values[first..]));

@@ -4,17 +4,17 @@
 use rayon::prelude::*;
 use statrs::function::gamma::gamma_lr;
 
-use super::ldl::Ellipsoid;
-use crate::cancel::{Stop, Stopped};
-use crate::features::Points;
-use crate::numeric::native::Value;
-use crate::sampling::rng::Draws;
+use super::ldl::Covariance;
+use crate::cancel::{CancellationToken, Cancelled};
+use crate::features::FeatureMatrix;
+use crate::numeric::native::NativeNumeric;
+use crate::sampling::rng::SeededRng;
 
 /// How many rows the starts compete on, unless the columns need more.
 const SAMPLE: usize = 1500;
-const MOST_STARTS: usize = 40;
+const MAX_STARTS: usize = 40;
 const FINALISTS: usize = 5;
-const MOST_STEPS: usize = 30;
+const MAX_STEPS: usize = 30;
 /// Roughly the multiplications that each stage may spend, so that wide tables try fewer starts and steps.
 const BUDGET: usize = 4_000_000_000;
 /// The share of normal rows that the final estimate is taken from.
@@ -23,37 +23,42 @@ const KEPT: f64 = 0.975;
 /// Of standardised points around their medians, in shuffled order, with more rows than columns.
 /// `refit` gives the ellipsoid of all rows within a squared distance of another, if there are any.
 pub fn fit(
-    points: &Points,
+    points: &FeatureMatrix,
     seed: u64,
-    stop: &Stop,
-    refit: impl FnOnce(&Ellipsoid, f64) -> Result<Option<Ellipsoid>, Stopped>,
-) -> Result<Ellipsoid, Stopped> {
+    cancellation: &CancellationToken,
+    refit: impl FnOnce(&Covariance, f64) -> Result<Option<Covariance>, Cancelled>,
+) -> Result<Covariance, Cancelled> {
     let (count, width) = (points.len(), points.width());
     let size = count.min(SAMPLE.max(5 * width));
-    let sample = points.select(&(0..size).map(|place| (place * count / size) as u32).collect::<Vec<_>>());
+    let sample = points.select(&(0..size).map(|index| (index * count / size) as u32).collect::<Vec<_>>());
     let affordable_steps = |rows: usize| BUDGET / (rows * width * width);
     let start = |number: usize| {
         let first = match number {
-            0 => Ellipsoid::sphere(width),
+            0 => Covariance::sphere(width),
             _ => {
-                let rows = Draws::new(seed, number as u64).distinct(width + 1, size);
-                Ellipsoid::fit(&sample, &rows.into_iter().map(|row| row as u32).collect::<Vec<_>>(), 0.0, stop)?
+                let rows = SeededRng::new(seed, number as u64).distinct(width + 1, size);
+                Covariance::fit(
+                    &sample,
+                    &rows.into_iter().map(|row| row as u32).collect::<Vec<_>>(),
+                    0.0,
+                    cancellation,
+                )?
             }
         };
-        concentrate(&sample, &first, 2, stop)
+        concentrate(&sample, &first, 2, cancellation)
     };
-    let starts = (affordable_steps(size) / 10).clamp(1, MOST_STARTS);
+    let starts = (affordable_steps(size) / 10).clamp(1, MAX_STARTS);
     let mut finalists = tightest((0..starts).into_par_iter().map(start).collect::<Result<_, _>>()?, FINALISTS);
     if starts > 1 {
         finalists = tightest(
             finalists
                 .par_iter()
-                .map(|finalist| concentrate(&sample, finalist, MOST_STEPS, stop))
+                .map(|finalist| concentrate(&sample, finalist, MAX_STEPS, cancellation))
                 .collect::<Result<_, _>>()?,
             1,
         );
     }
-    let mut raw = concentrate(points, &finalists[0], affordable_steps(count).clamp(2, MOST_STEPS), stop)?;
+    let mut raw = concentrate(points, &finalists[0], affordable_steps(count).clamp(2, MAX_STEPS), cancellation)?;
 
     let freedom = raw.rank.max(1);
     raw.inflate(consistency(freedom, half(points) as f64 / count as f64));
@@ -62,22 +67,27 @@ pub fn fit(
     Ok(reweighted)
 }
 
-fn half(points: &Points) -> usize {
+fn half(points: &FeatureMatrix) -> usize {
     (points.len() + points.width() + 1).div_ceil(2).min(points.len())
 }
 
-fn tightest(mut candidates: Vec<Ellipsoid>, count: usize) -> Vec<Ellipsoid> {
+fn tightest(mut candidates: Vec<Covariance>, count: usize) -> Vec<Covariance> {
     candidates.sort_by(|a, b| a.ln_determinant().total_cmp(&b.ln_determinant()));
     candidates.truncate(count);
     candidates
 }
 
 /// Fits the nearest half again and again, while that shrinks the ellipsoid.
-fn concentrate(points: &Points, start: &Ellipsoid, most_steps: usize, stop: &Stop) -> Result<Ellipsoid, Stopped> {
-    let step = |from: &Ellipsoid| {
-        let squares = from.squared_distances(points, stop)?;
+fn concentrate(
+    points: &FeatureMatrix,
+    start: &Covariance,
+    most_steps: usize,
+    cancellation: &CancellationToken,
+) -> Result<Covariance, Cancelled> {
+    let step = |from: &Covariance| {
+        let squares = from.squared_distances(points, cancellation)?;
         let limit = *squares.clone().select_nth_unstable_by(half(points) - 1, f64::order).1;
-        Ellipsoid::fit(points, &within(&squares, limit), 0.0, stop)
+        Covariance::fit(points, &within(&squares, limit), 0.0, cancellation)
     };
     let mut best = step(start)?;
     for _ in 1..most_steps {

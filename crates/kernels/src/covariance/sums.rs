@@ -4,9 +4,9 @@ use std::ops::Add;
 
 use rayon::prelude::*;
 
-use crate::cancel::{Stop, Stopped};
-use crate::features::Points;
-use crate::numeric::sum::{Total, two_sum};
+use crate::cancel::{CancellationToken, Cancelled};
+use crate::features::FeatureMatrix;
+use crate::numeric::sum::{CompensatedSum, two_sum};
 use crate::simd::vectorised;
 
 /// Rows that are worked on together.
@@ -17,7 +17,7 @@ pub fn row_start(column: usize) -> usize {
     column * column.saturating_sub(1) / 2
 }
 
-/// Doubles are quicker, and a `Total` is for rows whose order is not fixed. Where columns are nearly collinear, the
+/// Doubles are quicker, and a `CompensatedSum` is for rows whose order is not fixed. Where columns are nearly collinear, the
 /// last digits of a sum decide several of a distance.
 pub trait Sum: Copy + Send + From<f64> + Add<Output = Self> {
     fn dot(a: &[f64; BLOCK], b: &[f64; BLOCK]) -> Self;
@@ -30,7 +30,7 @@ impl Sum for f64 {
     }
 }
 
-impl Sum for Total {
+impl Sum for CompensatedSum {
     #[inline(always)]
     fn dot(a: &[f64; BLOCK], b: &[f64; BLOCK]) -> Self {
         let (mut sums, mut carries) = ([0.0; 8], [0.0; 8]);
@@ -45,12 +45,17 @@ impl Sum for Total {
 }
 
 /// From `origin`: each column's sum, the lower triangle of the sums of products, and last how many members there are.
-pub fn sums<S: Sum>(points: &Points, members: &[u32], origin: &[f64], stop: &Stop) -> Result<Vec<S>, Stopped> {
+pub fn sums<S: Sum>(
+    points: &FeatureMatrix,
+    members: &[u32],
+    origin: &[f64],
+    cancellation: &CancellationToken,
+) -> Result<Vec<S>, Cancelled> {
     let width = points.width();
     let mut sums = sum_in_stretches(
         members.len(),
         width + row_start(width + 1),
-        stop,
+        cancellation,
         #[inline(always)]
         |first, end, block, sums: &mut [S]| {
             block.resize(width, [0.0; BLOCK]);
@@ -94,14 +99,14 @@ pub fn moments(mut sums: Vec<f64>, origin: &[f64]) -> (Vec<f64>, Vec<f64>) {
 pub fn sum_in_stretches<S: Sum>(
     count: usize,
     length: usize,
-    stop: &Stop,
+    cancellation: &CancellationToken,
     add: impl Fn(usize, usize, &mut Vec<[f64; BLOCK]>, &mut [S]) + Sync,
-) -> Result<Vec<S>, Stopped> {
+) -> Result<Vec<S>, Cancelled> {
     let stretch = count.div_ceil(16 * BLOCK).max(16) * BLOCK;
     let sum = |number: usize| {
         let (mut sums, mut scratch) = (vec![S::from(0.0); length], Vec::new());
         for first in (number * stretch..count.min((number + 1) * stretch)).step_by(BLOCK) {
-            stop.check()?;
+            cancellation.check()?;
             vectorised(
                 #[inline(always)]
                 || add(first, count.min(first + BLOCK), &mut scratch, &mut sums),
@@ -110,7 +115,7 @@ pub fn sum_in_stretches<S: Sum>(
         Ok(sums)
     };
     let parts: Vec<Vec<S>> = (0..count.div_ceil(stretch)).into_par_iter().map(sum).collect::<Result<_, _>>()?;
-    Ok((0..length).map(|place| parts.iter().fold(S::from(0.0), |sum, part| sum + part[place])).collect())
+    Ok((0..length).map(|index| parts.iter().fold(S::from(0.0), |sum, part| sum + part[index])).collect())
 }
 
 #[inline(always)]

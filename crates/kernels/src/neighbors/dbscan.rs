@@ -2,9 +2,9 @@
 //!
 //! No list of a point's neighbours is ever kept, so memory does not grow with the radius.
 
-use super::index::{Neighbour, Places};
-use super::kdtree::{Coarse, Gauge, Key, LEAF, Seeker, node_of};
-use crate::cancel::{Stop, Stopped};
+use super::index::{NeighborIndex, Neighbour};
+use super::kdtree::{ErrorBound, Key, LEAF, TreeFloat, Visitor, node_of};
+use crate::cancel::{CancellationToken, Cancelled};
 use crate::numeric::scan::{bitmap, set_bits, word};
 
 /// Some of the places, such that a search can skip the nodes that have none.
@@ -38,28 +38,28 @@ impl Subset {
         }
     }
 
-    fn has(&self, place: usize) -> bool {
-        self.leaves[place / LEAF] >> (place % LEAF) & 1 == 1
+    fn has(&self, index: usize) -> bool {
+        self.leaves[index / LEAF] >> (index % LEAF) & 1 == 1
     }
 
-    fn remove(&mut self, place: usize) {
-        self.leaves[place / LEAF] &= !(1 << (place % LEAF));
-        if self.leaves[place / LEAF] == 0 {
-            self.count(place / LEAF, -1);
+    fn remove(&mut self, index: usize) {
+        self.leaves[index / LEAF] &= !(1 << (index % LEAF));
+        if self.leaves[index / LEAF] == 0 {
+            self.count(index / LEAF, -1);
         }
     }
 }
 
 /// A tile of queries, and the radius that they look within.
 struct Around<'a> {
-    places: &'a Places,
+    places: &'a NeighborIndex,
     tile: &'a [f64],
     radius: f64,
     squared: f64,
 }
 
 impl<'a> Around<'a> {
-    fn new(places: &'a Places, tile: &'a [f64], distance: f64) -> Self {
+    fn new(places: &'a NeighborIndex, tile: &'a [f64], distance: f64) -> Self {
         Self { places, tile, radius: places.radius(distance), squared: places.squared(distance) }
     }
 
@@ -77,20 +77,20 @@ struct Counting<'a> {
     missing: [u64; LEAF],
 }
 
-impl Seeker for Counting<'_> {
+impl Visitor for Counting<'_> {
     fn radius(&self) -> f64 {
         self.around.radius
     }
 
     #[inline(always)]
-    fn see<F: Coarse>(
+    fn see<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
         hits: u64,
         _: &[Key; LEAF],
         reach: Key,
-        _: Gauge<F>,
+        _: ErrorBound<F>,
     ) -> Option<Key> {
         let missing = &mut self.missing[query];
         for near in self.around.within(query, leaf, hits) {
@@ -104,10 +104,15 @@ impl Seeker for Counting<'_> {
 }
 
 /// Whether each place has `least` rows within `distance`, its own included.
-pub fn cores(places: &Places, distance: f64, least: u64, stop: &Stop) -> Result<Vec<bool>, Stopped> {
+pub fn cores(
+    places: &NeighborIndex,
+    distance: f64,
+    least: u64,
+    cancellation: &CancellationToken,
+) -> Result<Vec<bool>, Cancelled> {
     places.each_tile(
         places.all(),
-        stop,
+        cancellation,
         || (),
         |(), tile, answers| {
             let mut seeker = Counting { around: Around::new(places, tile, distance), missing: [least; LEAF] };
@@ -123,7 +128,7 @@ struct NearestMember<'a> {
     best: [Option<Neighbour>; LEAF],
 }
 
-impl Seeker for NearestMember<'_> {
+impl Visitor for NearestMember<'_> {
     fn radius(&self) -> f64 {
         self.around.radius
     }
@@ -134,14 +139,14 @@ impl Seeker for NearestMember<'_> {
     }
 
     #[inline(always)]
-    fn see<F: Coarse>(
+    fn see<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
         hits: u64,
         keys: &[Key; LEAF],
         reach: Key,
-        gauge: Gauge<F>,
+        gauge: ErrorBound<F>,
     ) -> Option<Key> {
         let hits = hits & self.members.leaves[leaf];
         let reach = set_bits(hits).map(|lane| keys[lane]).min().map_or(reach, |least| reach.min(gauge.reach_of(least)));
@@ -153,14 +158,14 @@ impl Seeker for NearestMember<'_> {
 
 /// Each query's nearest of `members`, if there is any. Of equally near ones, the first place.
 pub fn nearest_member(
-    places: &Places,
+    places: &NeighborIndex,
     members: &Subset,
     queries: &[f64],
-    stop: &Stop,
-) -> Result<Vec<Option<Neighbour>>, Stopped> {
+    cancellation: &CancellationToken,
+) -> Result<Vec<Option<Neighbour>>, Cancelled> {
     places.each_tile(
         queries,
-        stop,
+        cancellation,
         || (),
         |(), tile, answers| {
             let mut seeker =
@@ -171,13 +176,13 @@ pub fn nearest_member(
     )
 }
 
-struct Spreading<'a> {
+struct ClusterExpansion<'a> {
     around: Around<'a>,
     unreached: &'a mut Subset,
     reached: &'a mut Vec<u32>,
 }
 
-impl Seeker for Spreading<'_> {
+impl Visitor for ClusterExpansion<'_> {
     fn radius(&self) -> f64 {
         self.around.radius
     }
@@ -188,14 +193,14 @@ impl Seeker for Spreading<'_> {
     }
 
     #[inline(always)]
-    fn see<F: Coarse>(
+    fn see<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
         hits: u64,
         _: &[Key; LEAF],
         reach: Key,
-        _: Gauge<F>,
+        _: ErrorBound<F>,
     ) -> Option<Key> {
         for near in self.around.within(query, leaf, hits & self.unreached.leaves[leaf]) {
             self.unreached.remove(near.place as usize);
@@ -209,7 +214,12 @@ impl Seeker for Spreading<'_> {
 /// numbered from 0, in the order of their least coordinates.
 ///
 /// A place leaves the tree when it is reached, so it is found once however large the radius is.
-pub fn clusters(places: &Places, cores: &Subset, distance: f64, stop: &Stop) -> Result<Vec<u32>, Stopped> {
+pub fn clusters(
+    places: &NeighborIndex,
+    cores: &Subset,
+    distance: f64,
+    cancellation: &CancellationToken,
+) -> Result<Vec<u32>, Cancelled> {
     let (mut unreached, mut found, mut leasts) = (cores.clone(), vec![0; places.len()], Vec::new());
     let (mut reached, mut tile) = (Vec::new(), Vec::new());
     let order = |a: &usize, b: &usize| places.at(*a).partial_cmp(places.at(*b)).unwrap_or(std::cmp::Ordering::Equal);
@@ -221,15 +231,15 @@ pub fn clusters(places: &Places, cores: &Subset, distance: f64, stop: &Stop) -> 
         reached.push(start as u32);
         let mut least = start;
         while !reached.is_empty() {
-            stop.check()?;
+            cancellation.check()?;
             tile.clear();
-            for place in reached.drain(reached.len().saturating_sub(LEAF)..).map(|place| place as usize) {
-                (found[place], least) = (leasts.len() as u32, std::cmp::min_by(least, place, order));
-                tile.extend(places.at(place));
+            for index in reached.drain(reached.len().saturating_sub(LEAF)..).map(|index| index as usize) {
+                (found[index], least) = (leasts.len() as u32, std::cmp::min_by(least, index, order));
+                tile.extend(places.at(index));
             }
             places.search(
                 &tile,
-                &mut Spreading {
+                &mut ClusterExpansion {
                     around: Around::new(places, &tile, distance),
                     unreached: &mut unreached,
                     reached: &mut reached,

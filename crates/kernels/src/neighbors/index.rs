@@ -2,16 +2,16 @@
 
 use rayon::prelude::*;
 
-use super::kdtree::{Coarse, Gauge, Key, LEAF, Seeker, Tree, arrange};
-use crate::cancel::{Stop, Stopped};
-use crate::features::{FARTHEST, Points};
+use super::kdtree::{ErrorBound, Key, LEAF, Tree, TreeFloat, Visitor, arrange};
+use crate::cancel::{CancellationToken, Cancelled};
+use crate::features::{FARTHEST, FeatureMatrix};
 use crate::numeric::scan::{set_bits, word};
-use crate::sampling::hash_order::Shuffle;
+use crate::sampling::hash_order::HashOrder;
 use crate::stats::select::high_median;
 
-/// What is stored of `Places`. The index is built again from it.
+/// What is stored of `NeighborIndex`. The index is built again from it.
 #[derive(Clone)]
-pub struct Locations {
+pub struct UniquePoints {
     /// What each column's differences are multiplied by. Scaling the coordinates instead would
     /// round equal differences apart.
     pub weights: Vec<f64>,
@@ -21,8 +21,8 @@ pub struct Locations {
     pub counts: Vec<u32>,
 }
 
-pub struct Places {
-    pub locations: Locations,
+pub struct NeighborIndex {
+    pub locations: UniquePoints,
     /// A power of two that distances are multiplied by, so that their squares stay in range.
     zoom: f64,
     zoomed_weights: Vec<f64>,
@@ -44,21 +44,21 @@ pub struct Neighbour {
     pub place: u32,
 }
 
-impl Places {
+impl NeighborIndex {
     /// Builds the index again. Gives `None` if no fit could have made these locations.
-    pub fn from_locations(locations: Locations) -> Option<Self> {
-        let Locations { weights, coordinates, counts } = &locations;
-        let is_sound = !coordinates.is_empty()
+    pub fn from_locations(locations: UniquePoints) -> Option<Self> {
+        let UniquePoints { weights, coordinates, counts } = &locations;
+        let is_valid = !coordinates.is_empty()
             && weights.len().checked_mul(counts.len()) == Some(coordinates.len())
             && weights.iter().all(|weight| weight.is_finite() && *weight > 0.0)
             && coordinates.iter().all(|coordinate| coordinate.abs() <= FARTHEST)
             && !counts.contains(&0);
-        is_sound.then(|| Self::index(locations))
+        is_valid.then(|| Self::index(locations))
     }
 
     /// The places of at least one row, and the place of each row.
-    pub fn of(points: &Points, weights: Vec<f64>) -> (Self, Vec<u32>) {
-        let order = Shuffle::new(points).order();
+    pub fn of(points: &FeatureMatrix, weights: Vec<f64>) -> (Self, Vec<u32>) {
+        let order = HashOrder::new(points).order();
         let firsts = order.firsts();
         // Numbered by the shuffled order, so that no choice in the tree depends on the rows' own.
         let distinct = points.select(&firsts);
@@ -70,10 +70,10 @@ impl Places {
             equal.iter().for_each(|&row| of_row[row as usize] = place);
             counts[place as usize] = equal.len() as u32;
         }
-        (Self::index(Locations { coordinates: distinct.by_row(&arranged), weights, counts }), of_row)
+        (Self::index(UniquePoints { coordinates: distinct.by_row(&arranged), weights, counts }), of_row)
     }
 
-    fn index(locations: Locations) -> Self {
+    fn index(locations: UniquePoints) -> Self {
         let (count, width, coordinates) = (locations.counts.len(), locations.weights.len(), &locations.coordinates);
         let median = |column: usize| {
             let mut probes: Vec<f64> =
@@ -152,13 +152,13 @@ impl Places {
         (distance * self.zoom).powi(2)
     }
 
-    /// The radius with which a `Seeker` sees all within `distance`.
+    /// The radius with which a `Visitor` sees all within `distance`.
     pub fn radius(&self, distance: f64) -> f64 {
         distance * self.zoom * self.unit
     }
 
     /// Searches for at most `LEAF` queries, given end to end.
-    pub fn search(&self, queries: &[f64], seeker: &mut impl Seeker) {
+    pub fn search(&self, queries: &[f64], seeker: &mut impl Visitor) {
         let width = self.width();
         let coordinate = |query: usize, column: usize| {
             (queries[query * width + column] - self.center[column]) * self.zoomed_weights[column] * self.unit
@@ -174,9 +174,9 @@ impl Places {
     /// Gives `answer` the rows end to end, near ones together, and puts its answers in the rows' order.
     pub fn for_rows<R: Clone + Default>(
         &self,
-        rows: &Points,
-        answer: impl FnOnce(&[f64]) -> Result<Vec<R>, Stopped>,
-    ) -> Result<Vec<R>, Stopped> {
+        rows: &FeatureMatrix,
+        answer: impl FnOnce(&[f64]) -> Result<Vec<R>, Cancelled>,
+    ) -> Result<Vec<R>, Cancelled> {
         let arranged = arrange(&rows.columns, &self.locations.weights);
         let mut answers = vec![R::default(); rows.len()];
         arranged.iter().zip(answer(&rows.by_row(&arranged))?).for_each(|(&row, answer)| answers[row as usize] = answer);
@@ -187,14 +187,14 @@ impl Places {
     pub fn each_tile<S: Send, R: Send>(
         &self,
         queries: &[f64],
-        stop: &Stop,
+        cancellation: &CancellationToken,
         scratch: impl Fn() -> S + Sync + Send,
         search: impl Fn(&mut S, &[f64], &mut Vec<R>) + Sync + Send,
-    ) -> Result<Vec<R>, Stopped> {
+    ) -> Result<Vec<R>, Cancelled> {
         let tiles = queries.par_chunks(LEAF * self.width()).with_max_len(256).try_fold(
             || (scratch(), Vec::new()),
             |(mut scratch, mut answers), tile| {
-                stop.check()?;
+                cancellation.check()?;
                 search(&mut scratch, tile, &mut answers);
                 Ok((scratch, answers))
             },
@@ -212,12 +212,12 @@ impl Places {
         &self,
         queries: &[f64],
         wanted: usize,
-        stop: &Stop,
+        cancellation: &CancellationToken,
         answer: impl Fn(&[f64], &[Neighbour]) -> R + Sync + Send,
-    ) -> Result<Vec<R>, Stopped> {
+    ) -> Result<Vec<R>, Cancelled> {
         let wanted = wanted.min(self.len());
         let scratch = || (Nearest { wanted, candidates: vec![Vec::new(); LEAF], limits: [0; LEAF] }, Vec::new());
-        self.each_tile(queries, stop, scratch, |(seeker, neighbours), tile, answers| {
+        self.each_tile(queries, cancellation, scratch, |(seeker, neighbours), tile, answers| {
             seeker.limits.fill(wanted);
             self.search(tile, seeker);
             for (query, candidates) in tile.chunks_exact(self.width()).zip(&mut seeker.candidates) {
@@ -251,20 +251,20 @@ struct Nearest {
     limits: [usize; LEAF],
 }
 
-impl Seeker for Nearest {
+impl Visitor for Nearest {
     fn radius(&self) -> f64 {
         f64::INFINITY
     }
 
     #[inline(always)]
-    fn see<F: Coarse>(
+    fn see<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
         mut hits: u64,
         keys: &[Key; LEAF],
         mut reach: Key,
-        gauge: Gauge<F>,
+        gauge: ErrorBound<F>,
     ) -> Option<Key> {
         let candidates = &mut self.candidates[query];
         if hits.count_ones() as usize > self.wanted + 4 {

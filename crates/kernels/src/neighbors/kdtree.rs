@@ -22,9 +22,9 @@ pub const LEAF: usize = 64;
 /// A rounded squared distance, as bits that sort like it.
 pub type Key = u32;
 
-pub trait Coarse: Copy + PartialOrd + Sub<Output = Self> + Send + Sync {
+pub trait TreeFloat: Copy + PartialOrd + Sub<Output = Self> + Send + Sync {
     const EPSILON: f64;
-    const LEAST_POSITIVE: f64;
+    const SMALLEST_POSITIVE: f64;
     /// Coordinates up to this size have squares that can be summed.
     const LARGEST: f64;
 
@@ -40,9 +40,9 @@ pub trait Coarse: Copy + PartialOrd + Sub<Output = Self> + Send + Sync {
 
 macro_rules! coarse {
     ($float:ty, $bits:ty, largest: $largest:expr, is_weighted: $is_weighted:expr) => {
-        impl Coarse for $float {
+        impl TreeFloat for $float {
             const EPSILON: f64 = <$float>::EPSILON as f64;
-            const LEAST_POSITIVE: f64 = <$float>::MIN_POSITIVE as f64;
+            const SMALLEST_POSITIVE: f64 = <$float>::MIN_POSITIVE as f64;
             const LARGEST: f64 = $largest;
             const IS_WEIGHTED: bool = $is_weighted;
 
@@ -75,13 +75,13 @@ coarse!(f64, u64, largest: f64::MAX, is_weighted: false);
 
 /// Turns a bound on one query's distances into a reach that no rounding can undercut.
 #[derive(Clone, Copy)]
-pub struct Gauge<F> {
+pub struct ErrorBound<F> {
     factor: f64,
     slack: f64,
     precision: std::marker::PhantomData<F>,
 }
 
-impl<F: Coarse> Gauge<F> {
+impl<F: TreeFloat> ErrorBound<F> {
     /// Covers every point within `distance`, in the tree's units.
     #[inline(always)]
     pub fn reach(self, distance: f64) -> Key {
@@ -96,7 +96,7 @@ impl<F: Coarse> Gauge<F> {
 }
 
 /// What a search looks for.
-pub trait Seeker {
+pub trait Visitor {
     /// How far each query reaches at first, in the tree's units.
     fn radius(&self) -> f64;
 
@@ -108,14 +108,14 @@ pub trait Seeker {
 
     /// Is shown the points of `leaf` that are within reach, as bits. Returns the query's new reach,
     /// or `None` to end its search.
-    fn see<F: Coarse>(
+    fn see<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
         hits: u64,
         keys: &[Key; LEAF],
         reach: Key,
-        gauge: Gauge<F>,
+        gauge: ErrorBound<F>,
     ) -> Option<Key>;
 }
 
@@ -135,7 +135,7 @@ pub struct Tree<F> {
     cuts: Vec<(usize, F)>,
 }
 
-impl<F: Coarse> Tree<F> {
+impl<F: TreeFloat> Tree<F> {
     /// Over at least one point. `coordinate(point, column)` gives them in the order of `arrange`.
     pub fn new(count: usize, weights: Vec<f64>, coordinate: impl Fn(usize, usize) -> f64 + Sync) -> Self {
         let (width, leaf_count) = (weights.len(), count.div_ceil(LEAF));
@@ -143,7 +143,7 @@ impl<F: Coarse> Tree<F> {
             |point: usize, column: usize| F::narrow(if point < count { coordinate(point, column) } else { f64::NAN });
         let lanes = (0..leaf_count * width).into_par_iter().with_min_len(PARALLEL_VALUES / LEAF);
         let leaves =
-            lanes.map(|place| std::array::from_fn(|lane| cell(place / width * LEAF + lane, place % width))).collect();
+            lanes.map(|index| std::array::from_fn(|lane| cell(index / width * LEAF + lane, index % width))).collect();
         let (nodes, zero) = (2 * leaf_count - 1, F::narrow(0.0));
         let mut tree =
             Self { width, weights, leaves, boxes: vec![[zero; 2]; nodes * width], cuts: vec![(0, zero); nodes] };
@@ -177,9 +177,9 @@ impl<F: Coarse> Tree<F> {
     }
 
     /// Searches for at most `LEAF` queries, which should lie close together.
-    pub fn search(&self, count: usize, coordinate: impl Fn(usize, usize) -> f64, seeker: &mut impl Seeker) {
+    pub fn search(&self, count: usize, coordinate: impl Fn(usize, usize) -> f64, seeker: &mut impl Visitor) {
         let mut tile = vec![[F::narrow(0.0); LEAF]; self.width];
-        let gauges: [Gauge<F>; LEAF] = std::array::from_fn(|query| {
+        let gauges: [ErrorBound<F>; LEAF] = std::array::from_fn(|query| {
             let mut squares = 0.0;
             for (column, lanes) in tile.iter_mut().enumerate().filter(|_| query < count) {
                 let exact = coordinate(query, column);
@@ -189,8 +189,8 @@ impl<F: Coarse> Tree<F> {
             // Twice the error of one rounded distance: a reach is set by one, and tested on another.
             let factor = 1.0 + (2 * self.width + 32) as f64 * F::EPSILON;
             let slack = if F::IS_WEIGHTED { 8.0 * F::EPSILON * squares.sqrt() } else { 0.0 }
-                + 2.0 * (self.width as f64 * F::LEAST_POSITIVE).sqrt();
-            Gauge { factor, slack, precision: std::marker::PhantomData }
+                + 2.0 * (self.width as f64 * F::SMALLEST_POSITIVE).sqrt();
+            ErrorBound { factor, slack, precision: std::marker::PhantomData }
         });
         let reaches = gauges.map(|gauge| gauge.reach(seeker.radius()));
         vectorised(
@@ -205,8 +205,8 @@ impl<F: Coarse> Tree<F> {
         tile: &[[F; LEAF]],
         mut searching: u64,
         mut reaches: [Key; LEAF],
-        gauges: &[Gauge<F>; LEAF],
-        seeker: &mut impl Seeker,
+        gauges: &[ErrorBound<F>; LEAF],
+        seeker: &mut impl Visitor,
     ) {
         let endless = F::narrow(f64::INFINITY).key();
         let mut pending = vec![(0, self.leaves.len() / self.width, searching)];
@@ -258,7 +258,7 @@ impl<F: Coarse> Tree<F> {
 
 /// Each query's squared distance to a box.
 #[inline(always)]
-fn gaps<F: Coarse>(tile: &[[F; LEAF]], sides: &[[F; 2]], weights: &[f64]) -> [F; LEAF] {
+fn gaps<F: TreeFloat>(tile: &[[F; LEAF]], sides: &[[F; 2]], weights: &[f64]) -> [F; LEAF] {
     let mut sums = [F::narrow(0.0); LEAF];
     for ((lanes, &[low, high]), &weight) in tile.iter().zip(sides).zip(weights) {
         for (sum, &coordinate) in sums.iter_mut().zip(lanes) {
@@ -271,7 +271,7 @@ fn gaps<F: Coarse>(tile: &[[F; LEAF]], sides: &[[F; 2]], weights: &[f64]) -> [F;
 
 /// The keys of two queries' distances to a leaf's points.
 #[inline(always)]
-fn distances<F: Coarse>(
+fn distances<F: TreeFloat>(
     tile: &[[F; LEAF]],
     queries: [usize; 2],
     leaf: &[[F; LEAF]],

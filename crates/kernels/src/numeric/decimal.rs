@@ -7,13 +7,13 @@ use arrow::datatypes::i256;
 /// Float columns use the double, as NumPy would. Integer and decimal columns use the digits, so
 /// that `k = 0.57` times a range of 100 is 57 and not 56.99999999999999.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Number {
+pub struct DecimalLiteral {
     pub float: f64,
     pub digits: i256,
     pub exponent: i32,
 }
 
-impl Number {
+impl DecimalLiteral {
     /// A constant of a few digits, for which one division gives the nearest double.
     #[inline]
     pub const fn constant(digits: i32, places: u32) -> Self {

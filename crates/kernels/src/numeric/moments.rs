@@ -3,10 +3,10 @@
 use arrow::datatypes::i256;
 use serde::{Deserialize, Serialize};
 
-use super::decimal::Number;
-use super::native::Value;
-use super::scalar::Real;
-use super::sum::Total;
+use super::decimal::DecimalLiteral;
+use super::native::NativeNumeric;
+use super::scalar::Scalar;
+use super::sum::CompensatedSum;
 use crate::simd::fold_lanes;
 
 /// The mean is good to the last digit whatever the order and the split of the values, and neither
@@ -14,11 +14,11 @@ use crate::simd::fold_lanes;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Moments {
     pub count: u64,
-    pub min: Real,
-    pub max: Real,
+    pub min: Scalar,
+    pub max: Scalar,
     /// The power of two that values are multiplied by, so that squares neither overflow nor vanish.
     zoom: f64,
-    sum: Real,
+    sum: Scalar,
     /// What rounding left out of a float `sum`.
     carry: f64,
     /// The sum of squared deviations from the mean.
@@ -30,10 +30,10 @@ impl Default for Moments {
     fn default() -> Self {
         Self {
             count: 0,
-            min: Real::INFINITY,
-            max: Real::NEG_INFINITY,
+            min: Scalar::INFINITY,
+            max: Scalar::NEG_INFINITY,
             zoom: 1.0,
-            sum: Real::ZERO,
+            sum: Scalar::ZERO,
             carry: 0.0,
             squares: 0.0,
         }
@@ -43,13 +43,13 @@ impl Default for Moments {
 impl Moments {
     /// Of finite values.
     #[inline]
-    pub fn of<T: Value>(values: &[T]) -> Self {
+    pub fn of<T: NativeNumeric>(values: &[T]) -> Self {
         // Both passes over a block find it in the cache.
         values.chunks(4096).map(Self::of_block).fold(Self::default(), Self::merge)
     }
 
     #[inline]
-    fn of_block<T: Value>(values: &[T]) -> Self {
+    fn of_block<T: NativeNumeric>(values: &[T]) -> Self {
         let (lows, highs) = fold_lanes(values, (T::GREATEST, T::LEAST), |(min, max), value| {
             (if value < min { value } else { min }, if value > max { value } else { max })
         });
@@ -75,19 +75,20 @@ impl Moments {
 
     /// Of `count` copies of `value`.
     #[inline]
-    pub fn repeated(value: Real, count: u64) -> Self {
+    pub fn repeated(value: Scalar, count: u64) -> Self {
         if count == 0 {
             return Self::default();
         }
         let zoom = zoom_for(value, value);
         let (sum, carry) = match value {
-            Real::Float(float) => {
+            Scalar::Float(float) => {
                 let product = float * zoom * count as f64;
-                (Real::Float(product), (float * zoom).mul_add(count as f64, -product))
+                (Scalar::Float(product), (float * zoom).mul_add(count as f64, -product))
             }
-            Real::Exact(_) => {
-                (value.times(Number { float: count as f64, digits: i256::from_i128(count.into()), exponent: 0 }), 0.0)
-            }
+            Scalar::Exact(_) => (
+                value.times(DecimalLiteral { float: count as f64, digits: i256::from_i128(count.into()), exponent: 0 }),
+                0.0,
+            ),
         };
         Self { count, min: value, max: value, zoom, sum, carry, squares: 0.0 }
     }
@@ -106,9 +107,10 @@ impl Moments {
         let count = a.count + b.count;
         let between = gap * gap * (a.count as f64 * b.count as f64 / count as f64);
         let (sum, carry) = match (a.sum, b.sum) {
-            (Real::Float(a_sum), Real::Float(b_sum)) => {
-                let total = Total { sum: a_sum, carry: a.carry } + Total { sum: b_sum, carry: b.carry };
-                (Real::Float(total.sum), total.carry)
+            (Scalar::Float(a_sum), Scalar::Float(b_sum)) => {
+                let total =
+                    CompensatedSum { sum: a_sum, carry: a.carry } + CompensatedSum { sum: b_sum, carry: b.carry };
+                (Scalar::Float(total.sum), total.carry)
             }
             (a_sum, b_sum) => (a_sum + b_sum, a.carry + b.carry),
         };
@@ -117,9 +119,9 @@ impl Moments {
 
     /// Of at least one value.
     #[inline]
-    pub fn mean(&self) -> Real {
+    pub fn mean(&self) -> Scalar {
         let mean = match self.zoomed_mean() {
-            (Real::Float(mean), rest) => Real::Float((mean + rest) / self.zoom),
+            (Scalar::Float(mean), rest) => Scalar::Float((mean + rest) / self.zoom),
             (exact, _) => exact,
         };
         mean.max(self.min).min(self.max)
@@ -133,11 +135,11 @@ impl Moments {
 
     /// The zoomed mean, and what rounding left out of it.
     #[inline]
-    fn zoomed_mean(&self) -> (Real, f64) {
+    fn zoomed_mean(&self) -> (Scalar, f64) {
         let count = self.count.max(1);
         match (self.sum, self.sum.over(count)) {
-            (Real::Float(sum), Real::Float(mean)) => {
-                (Real::Float(mean), ((-mean).mul_add(count as f64, sum) + self.carry) / count as f64)
+            (Scalar::Float(sum), Scalar::Float(mean)) => {
+                (Scalar::Float(mean), ((-mean).mul_add(count as f64, sum) + self.carry) / count as f64)
             }
             (_, exact) => (exact, 0.0),
         }
@@ -150,7 +152,7 @@ impl Moments {
         }
         // In two steps, since the ratio of two zooms need not be a double.
         let rezoom = |zoomed: f64| zoomed / self.zoom * zoom;
-        let sum = Real::Float(rezoom(self.sum.float()));
+        let sum = Scalar::Float(rezoom(self.sum.float()));
         Self { zoom, sum, carry: rezoom(self.carry), squares: rezoom(rezoom(self.squares)), ..self }
     }
 }
@@ -162,8 +164,8 @@ pub fn deviation(squares: f64, count: u64, ddof: u64) -> Option<f64> {
 }
 
 #[inline]
-fn zoom_for(min: Real, max: Real) -> f64 {
-    let (Real::Float(min), Real::Float(max)) = (min, max) else { return 1.0 };
+fn zoom_for(min: Scalar, max: Scalar) -> f64 {
+    let (Scalar::Float(min), Scalar::Float(max)) = (min, max) else { return 1.0 };
     match min.abs().max(max.abs()) {
         1e100.. => 2f64.powi(-600),
         size if size > 0.0 && size < 1e-100 => 2f64.powi(600),
@@ -178,7 +180,7 @@ fn sum_of_squares<T: Copy>(values: &[T], deviation: impl Fn(T) -> f64 + Copy) ->
 }
 
 #[inline]
-pub fn sum_of_cubes<T: Value>(values: &[T], center: Real, spread: f64) -> f64 {
+pub fn sum_of_cubes<T: NativeNumeric>(values: &[T], center: Scalar, spread: f64) -> f64 {
     let (near, rest) = T::split(center);
     let weight = (1.0 / spread).min(f64::MAX);
     let add = move |(sum, unused): (f64, f64), value: T| {

@@ -6,24 +6,24 @@ use arrow::datatypes::{ArrowNativeType, i256};
 use half::f16;
 use serde::{Deserialize, Serialize};
 
-use super::scalar::{Real, Rounding, Span, to_float};
-use super::sum::{Total, two_sum};
+use super::scalar::{Bounds, Rounding, Scalar, to_float};
+use super::sum::{CompensatedSum, two_sum};
 use crate::simd::fold_lanes;
 
-pub trait Value: ArrowNativeType {
+pub trait NativeNumeric: ArrowNativeType {
     /// Whether values are whole steps, as integers and decimals are.
     const EXACT: bool;
     const LEAST: Self;
     const GREATEST: Self;
 
-    fn real(self) -> Real;
+    fn real(self) -> Scalar;
 
     /// Saturates at the ends of the type.
-    fn rounded(real: Real, rounding: Rounding) -> Self;
+    fn rounded(real: Scalar, rounding: Rounding) -> Self;
 
     /// The nearest value, and what that leaves out.
     #[inline(always)]
-    fn split(real: Real) -> (Self, f64) {
+    fn split(real: Scalar) -> (Self, f64) {
         let near = Self::rounded(real, Rounding::Nearest);
         (near, (real - near.real()).float())
     }
@@ -33,10 +33,10 @@ pub trait Value: ArrowNativeType {
 
     /// The sum of the values, each multiplied by `zoom` (1 for exact types), and what rounding
     /// left out of it.
-    fn sum(values: &[Self], zoom: f64) -> (Real, f64);
+    fn sum(values: &[Self], zoom: f64) -> (Scalar, f64);
 
     /// A type that holds how far apart two values are.
-    type Distance: Value;
+    type Distance: NativeNumeric;
 
     /// How far the value lies outside `low..=high`, which has no value strictly inside.
     fn distance(self, low: Self::Distance, high: Self::Distance) -> Self::Distance;
@@ -56,7 +56,7 @@ pub trait Value: ArrowNativeType {
 
 /// A span in a machine type: exactly the values of the type that lie in it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(bound = "T: Value")]
+#[serde(bound = "T: NativeNumeric")]
 pub struct Interval<T> {
     #[serde(with = "crate::numeric::serde_native::one")]
     pub lower: T,
@@ -64,11 +64,11 @@ pub struct Interval<T> {
     pub upper: T,
 }
 
-impl<T: Value> Interval<T> {
+impl<T: NativeNumeric> Interval<T> {
     pub const EMPTY: Self = Self { lower: T::GREATEST, upper: T::LEAST };
 
     #[inline]
-    pub fn of(span: Span) -> Self {
+    pub fn of(span: Bounds) -> Self {
         let lower = T::rounded(span.lower, Rounding::Up);
         let upper = T::rounded(span.upper, Rounding::Down);
         let beyond_the_top = lower == T::GREATEST && lower.real() < span.lower;
@@ -97,19 +97,19 @@ impl<T: Value> Interval<T> {
 
 macro_rules! float_value {
     ($float:ty, $narrow:expr) => {
-        impl Value for $float {
+        impl NativeNumeric for $float {
             const EXACT: bool = false;
             const LEAST: Self = <$float>::MIN;
             const GREATEST: Self = <$float>::MAX;
 
             #[inline(always)]
-            fn real(self) -> Real {
+            fn real(self) -> Scalar {
                 // Adding zero turns -0 into 0, so that no result depends on which came first.
-                Real::Float(f64::from(self) + 0.0)
+                Scalar::Float(f64::from(self) + 0.0)
             }
 
             #[inline(always)]
-            fn rounded(real: Real, rounding: Rounding) -> Self {
+            fn rounded(real: Scalar, rounding: Rounding) -> Self {
                 let wanted = real.float();
                 let nearest: Self = $narrow(wanted);
                 let wrong_side = match rounding {
@@ -130,9 +130,9 @@ macro_rules! float_value {
             }
 
             #[inline]
-            fn sum(values: &[Self], zoom: f64) -> (Real, f64) {
+            fn sum(values: &[Self], zoom: f64) -> (Scalar, f64) {
                 let (sum, carry) = compensated_sum(values, move |value| f64::from(value) * zoom);
-                (Real::Float(sum), carry)
+                (Scalar::Float(sum), carry)
             }
 
             type Distance = f64;
@@ -155,25 +155,27 @@ fn compensated_sum<T: Copy>(values: &[T], term: impl Fn(T) -> f64 + Copy) -> (f6
         let (sum, error) = two_sum(sum, term(value));
         (sum, carry + error)
     });
-    let total =
-        sums.into_iter().zip(carries).fold(Total::default(), |total, (sum, carry)| total + Total { sum, carry });
+    let total = sums
+        .into_iter()
+        .zip(carries)
+        .fold(CompensatedSum::default(), |total, (sum, carry)| total + CompensatedSum { sum, carry });
     (total.sum, total.carry)
 }
 
 macro_rules! exact_value {
     ($whole:ty, wide: $widen:expr, narrow: $narrow:expr, minus: $minus:expr, sum: $sum:expr) => {
-        impl Value for $whole {
+        impl NativeNumeric for $whole {
             const EXACT: bool = true;
             const LEAST: Self = <$whole>::MIN;
             const GREATEST: Self = <$whole>::MAX;
 
             #[inline(always)]
-            fn real(self) -> Real {
-                Real::whole($widen(self))
+            fn real(self) -> Scalar {
+                Scalar::whole($widen(self))
             }
 
             #[inline]
-            fn rounded(real: Real, rounding: Rounding) -> Self {
+            fn rounded(real: Scalar, rounding: Rounding) -> Self {
                 $narrow(real.steps(rounding).clamp($widen(Self::MIN), $widen(Self::MAX)))
             }
 
@@ -184,7 +186,7 @@ macro_rules! exact_value {
             }
 
             #[inline]
-            fn sum(values: &[Self], _: f64) -> (Real, f64) {
+            fn sum(values: &[Self], _: f64) -> (Scalar, f64) {
                 ($sum(values), 0.0)
             }
 
@@ -212,21 +214,21 @@ macro_rules! exact_value {
 exact_value!(i32, sum: narrow_sum);
 exact_value!(i64, sum: narrow_sum);
 exact_value!(i128, sum: |values: &[i128]| {
-    Real::whole(values.iter().fold(i256::ZERO, |sum, &value| sum + i256::from_i128(value)))
+    Scalar::whole(values.iter().fold(i256::ZERO, |sum, &value| sum + i256::from_i128(value)))
 });
 exact_value!(
     i256,
     wide: std::convert::identity,
     narrow: std::convert::identity,
     minus: |a: i256, b| to_float(a.wrapping_sub(b).wrapping_abs()),
-    sum: |values: &[i256]| Real::whole(values.iter().fold(i256::ZERO, |sum, &value| sum.wrapping_add(value)))
+    sum: |values: &[i256]| Scalar::whole(values.iter().fold(i256::ZERO, |sum, &value| sum.wrapping_add(value)))
 );
 
 /// Of fewer than 2^31 values. Their halves are summed apart, which vectorises where 128 bits do not.
 #[inline]
-fn narrow_sum<T: Copy + Into<i64>>(values: &[T]) -> Real {
+fn narrow_sum<T: Copy + Into<i64>>(values: &[T]) -> Scalar {
     let add = |(high, low), value: T| (high + (value.into() >> 32), low + (value.into() & 0xffff_ffff));
     let (highs, lows) = fold_lanes(values, (0i64, 0i64), add);
     let total = |lanes: &[i64]| i128::from(lanes.iter().sum::<i64>());
-    Real::whole(i256::from_i128((total(&highs) << 32) + total(&lows)))
+    Scalar::whole(i256::from_i128((total(&highs) << 32) + total(&lows)))
 }

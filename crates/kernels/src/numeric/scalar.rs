@@ -6,7 +6,7 @@ use std::ops::{Add, Sub};
 use arrow::datatypes::i256;
 use serde::{Deserialize, Serialize};
 
-use super::decimal::{Number, power_of_ten};
+use super::decimal::{DecimalLiteral, power_of_ten};
 
 const PLACES: i32 = 18;
 const ONE: i256 = i256::from_i128(10i128.pow(PLACES as u32));
@@ -20,7 +20,7 @@ pub const MAX_DIGITS: u32 = 58;
 ///
 /// A result is exact if either operand is, unless it is too large for that.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Real {
+pub enum Scalar {
     Float(f64),
     /// Counted in 10^-18 of the column's least step (1 for integers, a cent for `DECIMAL(9, 2)`).
     Exact(#[serde(with = "halves")] i256),
@@ -49,7 +49,7 @@ pub enum Rounding {
     Nearest,
 }
 
-impl Real {
+impl Scalar {
     pub const ZERO: Self = Self::Float(0.0);
     pub const INFINITY: Self = Self::Float(f64::INFINITY);
     pub const NEG_INFINITY: Self = Self::Float(f64::NEG_INFINITY);
@@ -61,7 +61,7 @@ impl Real {
 
     /// `number` on the axis of an exact column that has `scale` decimal places.
     #[inline]
-    pub fn from_number(number: Number, scale: i32) -> Self {
+    pub fn from_number(number: DecimalLiteral, scale: i32) -> Self {
         match shifted(number.digits, number.exponent + scale + PLACES) {
             // A limit of 1e-30 is still above zero.
             Some(i256::ZERO) => Self::Exact(number.digits.signum()),
@@ -75,7 +75,7 @@ impl Real {
     pub fn to_double(self, scale: i32) -> f64 {
         match self {
             Self::Float(float) => float / 10f64.powi(scale),
-            Self::Exact(units) => Number::decimal(units, -PLACES - scale).float,
+            Self::Exact(units) => DecimalLiteral::decimal(units, -PLACES - scale).float,
         }
     }
 
@@ -83,8 +83,8 @@ impl Real {
     #[inline]
     pub fn moved(self, from: i32, to: Option<i32>) -> Self {
         let number = match self {
-            Self::Exact(units) => Some(Number::decimal(units, -PLACES - from)),
-            Self::Float(_) => Number::from_float(self.to_double(from)),
+            Self::Exact(units) => Some(DecimalLiteral::decimal(units, -PLACES - from)),
+            Self::Float(_) => DecimalLiteral::from_float(self.to_double(from)),
         };
         match (number, to) {
             (Some(number), Some(to)) => Self::from_number(number, to),
@@ -132,7 +132,7 @@ impl Real {
     }
 
     #[inline(always)]
-    pub fn times(self, factor: Number) -> Self {
+    pub fn times(self, factor: DecimalLiteral) -> Self {
         let exact = match self {
             Self::Exact(units) => product(units, factor.digits).and_then(|n| shifted(n, factor.exponent)),
             // Zero times a range that overflowed is zero, not NaN.
@@ -160,7 +160,7 @@ impl Real {
 
     /// The point `fraction` of the way to `next`. Floats follow NumPy's `_lerp` to the bit.
     #[inline(always)]
-    pub fn toward(self, next: Self, fraction: Number) -> Self {
+    pub fn toward(self, next: Self, fraction: DecimalLiteral) -> Self {
         let (Self::Float(a), Self::Float(b)) = (self, next) else {
             return self + (next - self).times(fraction);
         };
@@ -211,7 +211,7 @@ impl Real {
     }
 }
 
-impl Add for Real {
+impl Add for Scalar {
     type Output = Self;
 
     #[inline(always)]
@@ -221,7 +221,7 @@ impl Add for Real {
     }
 }
 
-impl Sub for Real {
+impl Sub for Scalar {
     type Output = Self;
 
     #[inline(always)]
@@ -231,14 +231,14 @@ impl Sub for Real {
     }
 }
 
-impl PartialEq for Real {
+impl PartialEq for Scalar {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.partial_cmp(other) == Some(Ordering::Equal)
     }
 }
 
-impl PartialOrd for Real {
+impl PartialOrd for Scalar {
     #[inline(always)]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         match (*self, *other) {
@@ -257,33 +257,33 @@ impl PartialOrd for Real {
 
 /// A stretch of a column's axis, both ends included.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Span {
-    pub lower: Real,
-    pub upper: Real,
+pub struct Bounds {
+    pub lower: Scalar,
+    pub upper: Scalar,
 }
 
-impl Span {
+impl Bounds {
     /// Holds the infinities too.
-    pub const ALL: Self = Self { lower: Real::NEG_INFINITY, upper: Real::INFINITY };
-    pub const FINITE: Self = Self { lower: Real::Float(f64::MIN), upper: Real::Float(f64::MAX) };
+    pub const ALL: Self = Self { lower: Scalar::NEG_INFINITY, upper: Scalar::INFINITY };
+    pub const FINITE: Self = Self { lower: Scalar::Float(f64::MIN), upper: Scalar::Float(f64::MAX) };
 
     #[inline(always)]
-    pub fn around(center: Real, radius: f64) -> Self {
-        Self { lower: center - Real::Float(radius), upper: center + Real::Float(radius) }
+    pub fn around(center: Scalar, radius: f64) -> Self {
+        Self { lower: center - Scalar::Float(radius), upper: center + Scalar::Float(radius) }
     }
 
     #[inline]
-    pub fn below(point: Real) -> Self {
+    pub fn below(point: Scalar) -> Self {
         Self { upper: point.just_below(), ..Self::ALL }
     }
 
     #[inline]
-    pub fn above(point: Real) -> Self {
+    pub fn above(point: Scalar) -> Self {
         Self { lower: point.just_above(), ..Self::ALL }
     }
 
     #[inline]
-    pub fn map(self, function: impl Fn(Real) -> Real) -> Self {
+    pub fn map(self, function: impl Fn(Scalar) -> Scalar) -> Self {
         Self { lower: function(self.lower), upper: function(self.upper) }
     }
 
@@ -293,13 +293,13 @@ impl Span {
     }
 }
 
-impl Number {
+impl DecimalLiteral {
     /// The whole part and the fraction of this share, from 0 to 1, of `length`.
     #[inline(always)]
     pub fn of(self, length: u64, is_exact: bool) -> (u64, Self) {
         if !is_exact {
-            let place = length as f64 * self.float;
-            return (place as i64 as u64, Self { float: place - place as i64 as f64, digits: i256::ZERO, exponent: 0 });
+            let index = length as f64 * self.float;
+            return (index as i64 as u64, Self { float: index - index as i64 as f64, digits: i256::ZERO, exponent: 0 });
         }
         // With no more places than it needs, the fraction's products stay small.
         let places = (-self.exponent).clamp(0, PLACES);

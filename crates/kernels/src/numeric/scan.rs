@@ -1,6 +1,6 @@
 //! Loops shaped so that the compiler vectorises them, for whichever processor runs them.
 
-use super::native::{Interval, Value};
+use super::native::{Interval, NativeNumeric};
 use crate::simd::vectorised;
 
 /// A bit for each of 64 lanes, the first lowest.
@@ -91,7 +91,7 @@ pub fn map_into<T: Copy, R: Copy + Default>(values: &[T], results: &mut Vec<R>, 
     );
 }
 
-pub fn count_in<T: Value>(values: &[T], interval: Interval<T>) -> u64 {
+pub fn count_in<T: NativeNumeric>(values: &[T], interval: Interval<T>) -> u64 {
     count(values, move |value| interval.holds(value))
 }
 
@@ -113,7 +113,7 @@ pub fn any<T: Copy>(values: &[T], test: impl Fn(T) -> bool + Copy) -> bool {
 }
 
 /// The values that lie in `interval`, in any order, copied to `scratch` only if some do not.
-pub fn keep_in<'a, T: Value>(values: &'a [T], interval: Interval<T>, scratch: &'a mut Vec<T>) -> &'a [T] {
+pub fn keep_in<'a, T: NativeNumeric>(values: &'a [T], interval: Interval<T>, scratch: &'a mut Vec<T>) -> &'a [T] {
     let mut words = bitmap(values, move |value| interval.excludes(value));
     let excluded: usize = words.iter().map(|word| word.count_ones() as usize).sum();
     if excluded == 0 || excluded == values.len() {
@@ -134,7 +134,7 @@ pub fn keep_in<'a, T: Value>(values: &'a [T], interval: Interval<T>, scratch: &'
 }
 
 /// A bit for each value that its group's interval excludes.
-pub fn bitmap_by_group<T: Value>(values: &[T], groups: &[u32], intervals: &[Interval<T>]) -> Vec<u64> {
+pub fn bitmap_by_group<T: NativeNumeric>(values: &[T], groups: &[u32], intervals: &[Interval<T>]) -> Vec<u64> {
     let mut words = vec![0; values.len().div_ceil(64)];
     // Looking up and comparing in one loop compiles to a branch that outliers mispredict.
     let (mut lowers, mut uppers) = ([T::default(); 64], [T::default(); 64]);
@@ -157,7 +157,7 @@ pub fn bitmap_by_group<T: Value>(values: &[T], groups: &[u32], intervals: &[Inte
 }
 
 /// Adds to `seen` the values that it lacks, until it has more than `most`.
-pub fn gather_distinct<T: Value>(values: &[T], seen: &mut Vec<T>, most: usize) {
+pub fn gather_distinct<T: NativeNumeric>(values: &[T], seen: &mut Vec<T>, most: usize) {
     let copies = |&known: &T| count_in(values, Interval { lower: known, upper: known });
     if seen.len() > most || seen.iter().map(copies).sum::<u64>() == values.len() as u64 {
         return;

@@ -7,26 +7,26 @@ use serde::{Deserialize, Serialize};
 /// A sum with what rounding has left out of it. That has twice the digits of a double, so the order of adding does
 /// not show in the result.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Total {
+pub struct CompensatedSum {
     pub sum: f64,
     pub carry: f64,
 }
 
-impl From<f64> for Total {
+impl From<f64> for CompensatedSum {
     #[inline(always)]
     fn from(sum: f64) -> Self {
         Self { sum, carry: 0.0 }
     }
 }
 
-impl From<Total> for f64 {
+impl From<CompensatedSum> for f64 {
     #[inline]
-    fn from(total: Total) -> Self {
+    fn from(total: CompensatedSum) -> Self {
         total.sum + total.carry
     }
 }
 
-impl Add for Total {
+impl Add for CompensatedSum {
     type Output = Self;
 
     #[inline(always)]

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::numeric::native::Value;
+use crate::numeric::native::NativeNumeric;
 
 /// Of values measured from an origin among them, so that a common offset costs no digits.
 #[derive(Clone, Copy, Default)]
@@ -41,7 +41,7 @@ impl Sums {
 }
 
 #[derive(Default)]
-pub struct Running {
+pub struct RollingMoments {
     seam: usize,
     /// From each start to the seam, the nearest start first.
     before: Vec<Sums>,
@@ -49,16 +49,16 @@ pub struct Running {
     end: usize,
 }
 
-impl Running {
+impl RollingMoments {
     /// Whether the squares of such a value's distances neither overflow nor vanish.
-    pub fn can_hold<T: Value>(value: T) -> bool {
+    pub fn can_hold<T: NativeNumeric>(value: T) -> bool {
         let size = value.minus(T::default()).abs();
         (size < 1e100) & ((size > 1e-100) | (size == 0.0))
     }
 
     /// Of a frame that is not empty, with their origin.
     #[inline(always)]
-    pub fn sums<T: Value>(&mut self, values: &[T], frame: Range<usize>) -> (T, Sums) {
+    pub fn sums<T: NativeNumeric>(&mut self, values: &[T], frame: Range<usize>) -> (T, Sums) {
         if frame.start >= self.seam || self.seam - frame.start > self.before.len() || frame.end < self.end {
             self.set_seam(&values[..frame.end], frame.start);
         }
@@ -70,7 +70,7 @@ impl Running {
         (origin, self.before[self.seam - 1 - frame.start].merge(self.after))
     }
 
-    fn set_seam<T: Value>(&mut self, values: &[T], start: usize) {
+    fn set_seam<T: NativeNumeric>(&mut self, values: &[T], start: usize) {
         let (origin, mut sums) = (values[values.len() - 1], Sums::default());
         self.before.clear();
         self.before.extend(values[start..].iter().rev().map(|value| {

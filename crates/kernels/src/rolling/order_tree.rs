@@ -1,14 +1,14 @@
 //! Values in order, which come and go one at a time: a B-tree that counts, and keeps the moments of its branches.
 
 use crate::numeric::moments::Moments;
-use crate::numeric::native::{Interval, Value};
+use crate::numeric::native::{Interval, NativeNumeric};
 
 /// Shifting this many values costs less than a further level.
-const MOST_IN_A_LEAF: usize = 256;
-const MOST_CHILDREN: usize = 16;
+const MAX_PER_LEAF: usize = 256;
+const MAX_CHILDREN: usize = 16;
 
 #[derive(Default)]
-pub struct SortedTree<T> {
+pub struct OrderStatisticTree<T> {
     /// Of a leaf, all its values. Of a branch, one for each child: none of the child's is greater, and none of the
     /// next child's is less.
     values: Vec<T>,
@@ -18,14 +18,14 @@ pub struct SortedTree<T> {
     moments: Option<Box<Moments>>,
 }
 
-impl<T: Value> SortedTree<T> {
+impl<T: NativeNumeric> OrderStatisticTree<T> {
     pub fn of_sorted(values: &[T]) -> Self {
-        if values.len() <= MOST_IN_A_LEAF {
+        if values.len() <= MAX_PER_LEAF {
             return Self { values: values.to_vec(), ..Self::default() };
         }
-        let mut a_child = MOST_IN_A_LEAF * 3 / 4;
-        while a_child * MOST_CHILDREN < values.len() {
-            a_child *= MOST_CHILDREN * 3 / 4;
+        let mut a_child = MAX_PER_LEAF * 3 / 4;
+        while a_child * MAX_CHILDREN < values.len() {
+            a_child *= MAX_CHILDREN * 3 / 4;
         }
         Self::of_children(values.chunks(a_child).map(Self::of_sorted).collect())
     }
@@ -44,7 +44,7 @@ impl<T: Value> SortedTree<T> {
     }
 
     #[inline(always)]
-    fn place_of(&self, value: T) -> usize {
+    fn position_of(&self, value: T) -> usize {
         self.values.partition_point(|&other| other < value)
     }
 
@@ -72,14 +72,14 @@ impl<T: Value> SortedTree<T> {
     /// Returns the upper half of a node that has grown too large.
     fn insert_below(&mut self, value: T) -> Option<Self> {
         self.moments = None;
-        let place = self.place_of(value);
+        let index = self.position_of(value);
         if self.children.is_empty() {
-            self.values.insert(place, value);
-            return (self.values.len() > MOST_IN_A_LEAF)
-                .then(|| Self { values: self.values.split_off(MOST_IN_A_LEAF / 2), ..Self::default() });
+            self.values.insert(index, value);
+            return (self.values.len() > MAX_PER_LEAF)
+                .then(|| Self { values: self.values.split_off(MAX_PER_LEAF / 2), ..Self::default() });
         }
-        let child = place.min(self.children.len() - 1);
-        if place > child {
+        let child = index.min(self.children.len() - 1);
+        if index > child {
             self.values[child] = value;
         }
         self.counts[child] += 1;
@@ -88,10 +88,10 @@ impl<T: Value> SortedTree<T> {
         self.counts[child] -= upper.len();
         self.counts.insert(child + 1, upper.len());
         self.children.insert(child + 1, upper);
-        (self.children.len() > MOST_CHILDREN).then(|| Self {
-            values: self.values.split_off(MOST_CHILDREN / 2),
-            children: self.children.split_off(MOST_CHILDREN / 2),
-            counts: self.counts.split_off(MOST_CHILDREN / 2),
+        (self.children.len() > MAX_CHILDREN).then(|| Self {
+            values: self.values.split_off(MAX_CHILDREN / 2),
+            children: self.children.split_off(MAX_CHILDREN / 2),
+            counts: self.counts.split_off(MAX_CHILDREN / 2),
             moments: None,
         })
     }
@@ -106,19 +106,19 @@ impl<T: Value> SortedTree<T> {
 
     fn remove_below(&mut self, value: T) {
         self.moments = None;
-        let place = self.place_of(value);
+        let index = self.position_of(value);
         if self.children.is_empty() {
-            self.values.remove(place);
+            self.values.remove(index);
             return;
         }
-        self.children[place].remove_below(value);
-        self.counts[place] -= 1;
-        if self.counts[place] > 0 {
-            self.values[place] = self.children[place].bound();
+        self.children[index].remove_below(value);
+        self.counts[index] -= 1;
+        if self.counts[index] > 0 {
+            self.values[index] = self.children[index].bound();
         } else {
-            self.values.remove(place);
-            self.children.remove(place);
-            self.counts.remove(place);
+            self.values.remove(index);
+            self.children.remove(index);
+            self.counts.remove(index);
         }
     }
 
@@ -130,20 +130,20 @@ impl<T: Value> SortedTree<T> {
             return self.insert(new);
         }
         self.moments = None;
-        let (from, to) = (self.place_of(old), self.place_of(new));
+        let (from, to) = (self.position_of(old), self.position_of(new));
         let is_rising = to > from;
-        let (moved, place) = if is_rising { (from + 1..to, from) } else { (to..from, to + 1) };
-        self.values.copy_within(moved, place);
+        let (moved, index) = if is_rising { (from + 1..to, from) } else { (to..from, to + 1) };
+        self.values.copy_within(moved, index);
         self.values[to - usize::from(is_rising)] = new;
     }
 
     /// How many values there are before the first for which `is_before` fails.
     pub fn count_before(&self, is_before: impl Fn(&T) -> bool + Copy) -> usize {
-        let place = self.values.partition_point(is_before);
-        match self.children.get(place) {
-            _ if self.children.is_empty() => place,
+        let index = self.values.partition_point(is_before);
+        match self.children.get(index) {
+            _ if self.children.is_empty() => index,
             child => {
-                self.counts[..place].iter().sum::<usize>() + child.map_or(0, |child| child.count_before(is_before))
+                self.counts[..index].iter().sum::<usize>() + child.map_or(0, |child| child.count_before(is_before))
             }
         }
     }

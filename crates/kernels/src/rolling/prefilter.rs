@@ -6,18 +6,18 @@
 use std::ops::Range;
 
 use super::window::{Spread, Window};
-use crate::numeric::native::Value;
+use crate::numeric::native::NativeNumeric;
 
 /// How far from the mean an inlier may lie.
 #[derive(Clone, Copy)]
-pub struct Reach {
+pub struct ZscoreLimit {
     pub deviations: f64,
     pub ddof: u64,
 }
 
-impl Reach {
+impl ZscoreLimit {
     /// A value on a fence is an inlier, whichever way the sums happened to round.
-    pub fn covers<T: Value>(self, value: T, spread: Spread<T>) -> bool {
+    pub fn covers<T: NativeNumeric>(self, value: T, spread: Spread<T>) -> bool {
         (value.minus(spread.origin) - spread.to_mean).abs() <= self.deviations * spread.deviation * (1.0 + 1e-13)
     }
 }
@@ -25,7 +25,7 @@ impl Reach {
 /// Far more than the relative error of the last few operations, here and in the exact fit.
 const SLACK: f64 = 1e-9;
 
-pub struct Screen<'a, T> {
+pub struct ZscorePrefilter<'a, T> {
     series: &'a [T],
     origin: T,
     first: usize,
@@ -39,9 +39,9 @@ pub struct Screen<'a, T> {
     fence_error: f64,
 }
 
-impl<'a, T: Value> Screen<'a, T> {
+impl<'a, T: NativeNumeric> ZscorePrefilter<'a, T> {
     /// For windows within `places`, which has at least one, of values that `Running` can hold.
-    pub fn new(series: &'a [T], places: Range<usize>, reach: Reach) -> Self {
+    pub fn new(series: &'a [T], places: Range<usize>, reach: ZscoreLimit) -> Self {
         let (origin, mut totals) = (series[places.start], vec![[0.0; 2]; places.len() + 1]);
         let (mut sum, mut squares) = (0.0, 0.0);
         for (total, value) in totals[1..].iter_mut().zip(&series[places.clone()]) {
@@ -68,8 +68,8 @@ impl<'a, T: Value> Screen<'a, T> {
     /// Whether `value` is beyond reach of the window's mean, or `None` if that is in doubt.
     #[inline(always)]
     pub fn is_beyond(&self, value: T, window: &Window) -> Option<bool> {
-        let [start, end] = [window.places.start, window.places.end].map(|place| self.totals[place - self.first]);
-        let left_out = window.without.map_or(0.0, |place| self.series[place].minus(self.origin));
+        let [start, end] = [window.places.start, window.places.end].map(|index| self.totals[index - self.first]);
+        let left_out = window.without.map_or(0.0, |index| self.series[index].minus(self.origin));
         let (sum, squares) = (end[0] - start[0] - left_out, end[1] - start[1] - left_out * left_out);
         let count = window.len() as i64 as f64;
         // Both are multiplied through by the count, which spares every division and root.
@@ -92,13 +92,13 @@ mod tests {
 
     /// How many rows get an answer. Each answer must be that of whole numbers, which do not round.
     fn settled(series: &[i64], leaves_out_own: bool) -> usize {
-        let screen = Screen::new(series, 0..series.len(), Reach { deviations: 2.0, ddof: 1 });
+        let screen = ZscorePrefilter::new(series, 0..series.len(), ZscoreLimit { deviations: 2.0, ddof: 1 });
         let is_settled = |&row: &usize| {
             let places = row.saturating_sub(4)..series.len().min(row + 5);
             let window = Window { places: places.clone(), without: leaves_out_own.then_some(row) };
             let gaps = || {
-                let others = places.clone().filter(|&place| Some(place) != window.without);
-                others.map(|place| i128::from(series[place] - series[row]))
+                let others = places.clone().filter(|&index| Some(index) != window.without);
+                others.map(|index| i128::from(series[index] - series[row]))
             };
             let (count, sum) = (gaps().count() as i128, gaps().sum::<i128>());
             let spread = count * gaps().map(|gap| gap * gap).sum::<i128>() - sum * sum;

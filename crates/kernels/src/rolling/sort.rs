@@ -49,11 +49,11 @@ fn radix_sort(keys: &mut [u64], ignored: u32) {
         if places.contains(&(from.len() as u32)) {
             continue;
         }
-        places.iter_mut().for_each(|place| (*place, start) = (start, start + *place));
+        places.iter_mut().for_each(|index| (*index, start) = (start, start + *index));
         for &key in from {
-            let place = &mut places[digit(key, shift)];
-            to[*place as usize] = key;
-            *place += 1;
+            let index = &mut places[digit(key, shift)];
+            to[*index as usize] = key;
+            *index += 1;
         }
         is_in_scratch = !is_in_scratch;
     }
@@ -116,7 +116,7 @@ mod tests {
             let halves: Vec<u64> = (0..100_000).map(|row| row * 7919 % 100_000 / 2).collect();
             let keys = halves.iter().map(|half| half * scale).collect();
             let order = Order::by(keys, threads, |a, b| halves[a as usize].cmp(&halves[b as usize]));
-            assert!(order.rows.iter().map(|&row| halves[row as usize]).eq((0..100_000).map(|place| place / 2)));
+            assert!(order.rows.iter().map(|&row| halves[row as usize]).eq((0..100_000).map(|index| index / 2)));
             assert!(order.ties.into_iter().eq((0..50_000).map(|half| 2 * half..2 * half + 2)));
         }
     }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::moments::Running;
-use super::order_tree::SortedTree;
+use super::moments::RollingMoments;
+use super::order_tree::OrderStatisticTree;
 use crate::numeric::moments::{Moments, deviation};
-use crate::numeric::native::{Interval, Value};
-use crate::numeric::scalar::{Real, Rounding, Span};
-use crate::stats::column_stats::{Asked, Facts, Ranked, mean_and_deviation_of};
+use crate::numeric::native::{Interval, NativeNumeric};
+use crate::numeric::scalar::{Bounds, Rounding, Scalar};
+use crate::stats::column_stats::{ColumnStats, Ranked, StatResult, mean_and_deviation_of};
 use crate::stats::select::first_from;
-use crate::stats::slice::{Center, Held};
+use crate::stats::slice::{Center, SliceStats};
 
 /// Places in a series, but for one.
 #[derive(Clone, Default, PartialEq)]
@@ -34,26 +34,26 @@ pub struct Spread<T> {
 }
 
 /// Its structures follow the window only when a question needs them.
-pub struct Sliding<'a, T: Value> {
+pub struct WindowStats<'a, T: NativeNumeric> {
     /// All finite.
     series: &'a [T],
     pub window: Window,
-    tree: SortedTree<T>,
+    tree: OrderStatisticTree<T>,
     in_tree: Window,
     /// For the places before and after the one that is left out. `None` if the values are too extreme for them.
-    running: Option<[Running; 2]>,
+    running: Option<[RollingMoments; 2]>,
     /// Where the last search for the values nearest to the median ended.
     nearest: usize,
 }
 
-impl<'a, T: Value> Sliding<'a, T> {
-    /// `is_moderate` says whether `Running` can hold every value.
+impl<'a, T: NativeNumeric> WindowStats<'a, T> {
+    /// `is_moderate` says whether `RollingMoments` can hold every value.
     pub fn new(series: &'a [T], is_moderate: bool) -> Self {
         let running = is_moderate.then(Default::default);
         Self {
             series,
             window: Window::default(),
-            tree: SortedTree::default(),
+            tree: OrderStatisticTree::default(),
             in_tree: Window::default(),
             running,
             nearest: 0,
@@ -79,7 +79,7 @@ impl<'a, T: Value> Sliding<'a, T> {
     }
 
     #[inline(always)]
-    fn tree(&mut self) -> &mut SortedTree<T> {
+    fn tree(&mut self) -> &mut OrderStatisticTree<T> {
         let (old, new) = (&self.in_tree.places, &self.window.places);
         let is_whole = self.in_tree.without.is_none() && self.window.without.is_none();
         if is_whole && (new.start, new.end) == (old.start + 1, old.end + 1) && !old.is_empty() {
@@ -97,14 +97,14 @@ impl<'a, T: Value> Sliding<'a, T> {
         if from.start.abs_diff(to.start) + from.end.abs_diff(to.end) > to.len() {
             let mut values = self.values();
             values.sort_unstable_by(T::order);
-            self.tree = SortedTree::of_sorted(&values);
+            self.tree = OrderStatisticTree::of_sorted(&values);
             return;
         }
-        for place in old.without.into_iter().chain(to.start..from.start).chain(from.end..to.end) {
-            self.tree.insert(self.series[place]);
+        for index in old.without.into_iter().chain(to.start..from.start).chain(from.end..to.end) {
+            self.tree.insert(self.series[index]);
         }
-        for place in (from.start..to.start).chain(to.end..from.end).chain(new.without) {
-            self.tree.remove(self.series[place]);
+        for index in (from.start..to.start).chain(to.end..from.end).chain(new.without) {
+            self.tree.remove(self.series[index]);
         }
     }
 
@@ -112,13 +112,13 @@ impl<'a, T: Value> Sliding<'a, T> {
         self.window
             .places
             .clone()
-            .filter(|&place| Some(place) != self.window.without)
-            .map(|place| self.series[place])
+            .filter(|&index| Some(index) != self.window.without)
+            .map(|index| self.series[index])
             .collect()
     }
 }
 
-impl<T: Value> Facts for Sliding<'_, T> {
+impl<T: NativeNumeric> ColumnStats for WindowStats<'_, T> {
     fn is_exact(&self) -> bool {
         T::EXACT
     }
@@ -128,34 +128,34 @@ impl<T: Value> Facts for Sliding<'_, T> {
         self.window.len() as u64
     }
 
-    fn count_in(&mut self, span: Span) -> Asked<u64> {
+    fn count_in(&mut self, span: Bounds) -> StatResult<u64> {
         Ok(self.tree().ranks_in(Interval::of(span)).len() as u64)
     }
 
-    fn moments(&mut self, span: Span) -> Asked<Moments> {
+    fn moments(&mut self, span: Bounds) -> StatResult<Moments> {
         let tree = self.tree();
         Ok(tree.moments(tree.ranks_in(Interval::of(span))))
     }
 
     #[inline(always)]
-    fn mean_and_deviation(&mut self, ddof: u64) -> Asked<Option<(Real, f64)>> {
+    fn mean_and_deviation(&mut self, ddof: u64) -> StatResult<Option<(Scalar, f64)>> {
         if self.running.is_none() {
             return mean_and_deviation_of(self, ddof);
         }
         Ok(self
             .spread(ddof)
-            .map(|Spread { origin, to_mean, deviation }| (origin.real() + Real::Float(to_mean), deviation)))
+            .map(|Spread { origin, to_mean, deviation }| (origin.real() + Scalar::Float(to_mean), deviation)))
     }
 
     #[inline(always)]
-    fn ranked(&mut self, ranks: &[u64]) -> Asked<Ranked> {
+    fn ranked(&mut self, ranks: &[u64]) -> StatResult<Ranked> {
         let tree = self.tree();
         Ok(Ranked::of(ranks, |rank| tree.get(rank as usize).real()))
     }
 
     /// The values nearest to the median are neighbours in order, so this only has to find the first of them.
     #[inline(always)]
-    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Ranked> {
+    fn ranked_distances(&mut self, median: Scalar, ranks: &[u64]) -> StatResult<Ranked> {
         let (center, upper_half) = (Center::<T>::new(median), T::rounded(median, Rounding::Up));
         let (count, mut nearest) = (self.count() as usize, self.nearest);
         let (tree, mut last) = (&*self.tree(), None);
@@ -175,19 +175,19 @@ impl<T: Value> Facts for Sliding<'_, T> {
         Ok(distances)
     }
 
-    fn sorted(&mut self, span: Span) -> Asked<Vec<Real>> {
-        Held::new(self.values()).sorted(span)
+    fn sorted(&mut self, span: Bounds) -> StatResult<Vec<Scalar>> {
+        SliceStats::new(self.values()).sorted(span)
     }
 
-    fn distinct(&mut self, most: usize) -> Asked<Option<usize>> {
-        Held::new(self.values()).distinct(most)
+    fn distinct(&mut self, most: usize) -> StatResult<Option<usize>> {
+        SliceStats::new(self.values()).distinct(most)
     }
 
-    fn cubes(&mut self, center: Real, spread: f64) -> Asked<f64> {
-        Held::new(self.values()).cubes(center, spread)
+    fn cubes(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
+        SliceStats::new(self.values()).cubes(center, spread)
     }
 
-    fn medcouple(&mut self, median: Real) -> Asked<f64> {
-        Held::new(self.values()).medcouple(median)
+    fn medcouple(&mut self, median: Scalar) -> StatResult<f64> {
+        SliceStats::new(self.values()).medcouple(median)
     }
 }

@@ -5,17 +5,17 @@
 
 use rayon::prelude::*;
 
-use crate::features::Points;
+use crate::features::FeatureMatrix;
 use crate::rolling::sort::Order;
 use crate::simd::vectorised;
 
-pub struct Shuffle<'a> {
-    points: &'a Points,
+pub struct HashOrder<'a> {
+    points: &'a FeatureMatrix,
     hashes: Vec<u64>,
 }
 
-impl<'a> Shuffle<'a> {
-    pub fn new(points: &'a Points) -> Self {
+impl<'a> HashOrder<'a> {
+    pub fn new(points: &'a FeatureMatrix) -> Self {
         Self { points, hashes: hashes(points) }
     }
 
@@ -31,7 +31,7 @@ impl<'a> Shuffle<'a> {
         self.hashes.iter().for_each(|&hash| ends[bucket_of(hash)] += 1);
         (1..ends.len()).for_each(|bucket| ends[bucket] += ends[bucket - 1]);
         let buckets: Vec<usize> =
-            places.iter().map(|&place| ends.partition_point(|&end| end as usize <= place)).collect();
+            places.iter().map(|&index| ends.partition_point(|&end| end as usize <= index)).collect();
         let mut is_wanted = vec![false; ends.len()];
         buckets.iter().for_each(|&bucket| is_wanted[bucket] = true);
 
@@ -45,11 +45,11 @@ impl<'a> Shuffle<'a> {
             skipped += if is_wanted { 0 } else { *end - start };
             (start, *end) = (*end, skipped);
         }
-        places.iter().zip(buckets).map(|(place, bucket)| rows[place - ends[bucket] as usize].1).collect()
+        places.iter().zip(buckets).map(|(index, bucket)| rows[index - ends[bucket] as usize].1).collect()
     }
 }
 
-pub fn hashes(points: &Points) -> Vec<u64> {
+pub fn hashes(points: &FeatureMatrix) -> Vec<u64> {
     const BLOCK: usize = 2048;
     let mut hashes = vec![0u64; points.len()];
     hashes.par_chunks_mut(BLOCK).enumerate().for_each(|(block, hashes)| {
@@ -71,7 +71,7 @@ pub fn hashes(points: &Points) -> Vec<u64> {
 /// At most `most` places among `count`, evenly spread.
 pub fn spread(most: usize, count: usize) -> Vec<usize> {
     let size = most.min(count);
-    (0..size).map(|place| (2 * place + 1) * count / (2 * size)).collect()
+    (0..size).map(|index| (2 * index + 1) * count / (2 * size)).collect()
 }
 
 /// The finaliser of SplitMix64.
@@ -89,14 +89,14 @@ mod tests {
 
     #[test]
     fn a_few_places_hold_the_rows_that_a_full_sort_puts_there() {
-        let points = Points { columns: vec![(0..5000).map(|row| f64::from(row % 700).max(200.0)).collect()] };
-        let shuffle = Shuffle::new(&points);
+        let points = FeatureMatrix { columns: vec![(0..5000).map(|row| f64::from(row % 700).max(200.0)).collect()] };
+        let shuffle = HashOrder::new(&points);
         let mut sorted: Vec<u32> = (0..5000).collect();
         sorted.sort_by_key(|&row| shuffle.hashes[row as usize]);
         let places = [4999, 0, 17, 17, 2500];
         assert_eq!(
             points.select(&shuffle.at(&places)).columns,
-            points.select(&places.map(|place| sorted[place])).columns
+            points.select(&places.map(|index| sorted[index])).columns
         );
     }
 }

@@ -8,18 +8,18 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::hash_order::hashes;
-use crate::features::Points;
-use crate::numeric::native::Value;
+use crate::features::FeatureMatrix;
+use crate::numeric::native::NativeNumeric;
 use crate::numeric::sum::running_totals;
 
-const MOST_COUNTS: usize = 1 << 18;
-const FEWEST_BITS_A_PASS: u32 = 3;
+const MAX_COUNTS: usize = 1 << 18;
+const MIN_BITS_PER_PASS: u32 = 3;
 /// Of a table that turns most rows away before any search.
 const SIEVE_BITS: u32 = 20;
 
 /// One pass's state.
 #[derive(Serialize, Deserialize)]
-pub struct Search {
+pub struct HashSample {
     /// The first `known` bits of the hashes sought, ascending.
     starts: Vec<u64>,
     known: u32,
@@ -31,8 +31,8 @@ pub struct Search {
     sieve: Vec<bool>,
 }
 
-impl Search {
-    pub fn add(&mut self, points: &Points) {
+impl HashSample {
+    pub fn add(&mut self, points: &FeatureMatrix) {
         let sieved = self.known.min(SIEVE_BITS);
         if self.sieve.is_empty() {
             self.sieve = vec![false; 1 << sieved];
@@ -55,8 +55,8 @@ impl Search {
         let alike = self.rows.entry(hash).or_default();
         let order = |known: &[f64]| known.iter().zip(row()).map(|(a, b)| a.order(&b)).find(|order| order.is_ne());
         match alike.binary_search_by(|(known, _)| order(known).unwrap_or(std::cmp::Ordering::Equal)) {
-            Ok(place) => alike[place].1 += copies,
-            Err(place) => alike.insert(place, (row().collect(), copies)),
+            Ok(index) => alike[index].1 += copies,
+            Err(index) => alike.insert(index, (row().collect(), copies)),
         }
     }
 
@@ -73,19 +73,19 @@ pub fn rows_at<E>(
     places: &[usize],
     count: u64,
     width: usize,
-    pass: impl Fn(Search) -> Result<Search, E>,
-) -> Result<Option<Points>, E> {
+    pass: impl Fn(HashSample) -> Result<HashSample, E>,
+) -> Result<Option<FeatureMatrix>, E> {
     // For each place, how its hash begins, and how many hashes that begin so come before it.
-    let (mut sought, mut known): (Vec<(u64, u64)>, _) = (places.iter().map(|&place| (0, place as u64)).collect(), 0);
+    let (mut sought, mut known): (Vec<(u64, u64)>, _) = (places.iter().map(|&index| (0, index as u64)).collect(), 0);
     loop {
         let mut starts: Vec<u64> = sought.iter().map(|(start, _)| *start).collect();
         starts.sort_unstable();
         starts.dedup();
         let missing = count.max(1).ilog2().saturating_sub(known + 1);
-        let bits = (MOST_COUNTS / starts.len()).max(1).ilog2().max(FEWEST_BITS_A_PASS).min(missing);
+        let bits = (MAX_COUNTS / starts.len()).max(1).ilog2().max(MIN_BITS_PER_PASS).min(missing);
         let counts = vec![0; if bits > 0 { starts.len() << bits } else { 0 }];
-        let Search { starts, counts, rows, .. } =
-            pass(Search { starts, known, bits, counts, rows: BTreeMap::new(), sieve: Vec::new() })?;
+        let HashSample { starts, counts, rows, .. } =
+            pass(HashSample { starts, known, bits, counts, rows: BTreeMap::new(), sieve: Vec::new() })?;
         if bits == 0 {
             let row = |&(start, mut before): &(u64, u64)| {
                 let alike = rows.range(start.unbounded_shl(64 - known)..).flat_map(|(_, alike)| alike);
@@ -95,16 +95,16 @@ pub fn rows_at<E>(
                     .map(|(row, _)| row)
             };
             let found: Option<Vec<&Vec<f64>>> = sought.iter().map(row).collect();
-            return Ok(found.map(|rows| Points {
+            return Ok(found.map(|rows| FeatureMatrix {
                 columns: (0..width).map(|column| rows.iter().map(|row| row[column]).collect()).collect(),
             }));
         }
         let ends: Vec<u64> = running_totals(counts.iter().copied()).collect();
         let before = |cell: usize| cell.checked_sub(1).map_or(0, |last| ends[last]);
         for (start, rank) in &mut sought {
-            let place = before(starts.partition_point(|other| other < start) << bits) + *rank;
-            let cell = ends.partition_point(|&end| end <= place).min(ends.len() - 1);
-            (*start, *rank) = (*start << bits | (cell % (1 << bits)) as u64, place - before(cell));
+            let index = before(starts.partition_point(|other| other < start) << bits) + *rank;
+            let cell = ends.partition_point(|&end| end <= index).min(ends.len() - 1);
+            (*start, *rank) = (*start << bits | (cell % (1 << bits)) as u64, index - before(cell));
         }
         known += bits;
     }

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
-pub struct Draws(Xoshiro256PlusPlus);
+pub struct SeededRng(Xoshiro256PlusPlus);
 
-impl Draws {
+impl SeededRng {
     /// Each `stream` of one seed is independent, so threads need not share a generator.
     pub fn new(seed: u64, stream: u64) -> Self {
         let start = Xoshiro256PlusPlus::seed_from_u64(seed).next_u64();

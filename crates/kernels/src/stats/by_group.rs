@@ -32,9 +32,9 @@ pub fn sort_by_group<T: Copy + Default>(chunks: &[(&[T], &[u32])], groups: usize
     let next = &mut starts[1..];
     for (chunk, groups) in chunks {
         for (&value, &group) in chunk.iter().zip(*groups) {
-            let place = &mut next[group as usize];
-            sorted[*place] = value;
-            *place += 1;
+            let index = &mut next[group as usize];
+            sorted[*index] = value;
+            *index += 1;
         }
     }
     (sorted, Starts(starts))

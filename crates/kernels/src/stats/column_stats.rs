@@ -6,78 +6,78 @@
 //! of all rules together, and the rule runs again from its start. Questions that are asked before
 //! the first `?` share a round.
 
-use crate::numeric::decimal::Number;
+use crate::numeric::decimal::DecimalLiteral;
 use crate::numeric::moments::Moments;
-use crate::numeric::scalar::{Real, Span};
+use crate::numeric::scalar::{Bounds, Scalar};
 
 /// The answer needs another round.
 #[derive(Debug)]
 pub struct Pending;
 
-pub type Asked<T> = Result<T, Pending>;
+pub type StatResult<T> = Result<T, Pending>;
 
 /// The answers to a question for ranks. A frame asks for each of its rows, so they are not on the heap.
-pub struct Ranked([Real; 4]);
+pub struct Ranked([Scalar; 4]);
 
 impl Ranked {
     #[inline(always)]
-    pub fn of<I: Copy>(items: &[I], mut value: impl FnMut(I) -> Real) -> Self {
-        let mut values = [Real::ZERO; 4];
-        for (place, &item) in items.iter().enumerate() {
-            values[place] = value(item);
+    pub fn of<I: Copy>(items: &[I], mut value: impl FnMut(I) -> Scalar) -> Self {
+        let mut values = [Scalar::ZERO; 4];
+        for (index, &item) in items.iter().enumerate() {
+            values[index] = value(item);
         }
         Self(values)
     }
 }
 
 impl std::ops::Index<usize> for Ranked {
-    type Output = Real;
+    type Output = Scalar;
 
     #[inline(always)]
-    fn index(&self, place: usize) -> &Real {
-        &self.0[place]
+    fn index(&self, position: usize) -> &Scalar {
+        &self.0[position]
     }
 }
 
-pub trait Facts {
+pub trait ColumnStats {
     /// Whether the values are integers or decimals.
     fn is_exact(&self) -> bool;
 
     fn count(&self) -> u64;
 
-    fn count_in(&mut self, span: Span) -> Asked<u64>;
+    fn count_in(&mut self, span: Bounds) -> StatResult<u64>;
 
-    fn moments(&mut self, span: Span) -> Asked<Moments>;
+    fn moments(&mut self, span: Bounds) -> StatResult<Moments>;
 
     /// The values at up to four ascending `ranks`, counted from 0.
-    fn ranked(&mut self, ranks: &[u64]) -> Asked<Ranked>;
+    fn ranked(&mut self, ranks: &[u64]) -> StatResult<Ranked>;
 
     /// The same for distances from the median. Exact up to the median distance.
-    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Ranked>;
+    fn ranked_distances(&mut self, median: Scalar, ranks: &[u64]) -> StatResult<Ranked>;
 
     /// The values in `span`, ascending. They are held in memory, so ask for few.
-    fn sorted(&mut self, span: Span) -> Asked<Vec<Real>>;
+    fn sorted(&mut self, span: Bounds) -> StatResult<Vec<Scalar>>;
 
     /// How many different values there are, unless more than `most`.
-    fn distinct(&mut self, most: usize) -> Asked<Option<usize>>;
+    fn distinct(&mut self, most: usize) -> StatResult<Option<usize>>;
 
     /// The sum of the cubes of the values' distances from `center`, each in units of `spread`.
-    fn cubes(&mut self, center: Real, spread: f64) -> Asked<f64>;
+    fn cubes(&mut self, center: Scalar, spread: f64) -> StatResult<f64>;
 
     /// Holds a copy of every value in memory.
-    fn medcouple(&mut self, median: Real) -> Asked<f64>;
+    fn medcouple(&mut self, median: Scalar) -> StatResult<f64>;
 
     // These follow from the answers above. All need at least one value.
 
     /// `None` if `ddof` leaves no degree of freedom.
     #[inline]
-    fn mean_and_deviation(&mut self, ddof: u64) -> Asked<Option<(Real, f64)>> {
+    fn mean_and_deviation(&mut self, ddof: u64) -> StatResult<Option<(Scalar, f64)>> {
         mean_and_deviation_of(self, ddof)
     }
 
     /// Two type 7 quantiles, the lower first.
     #[inline(always)]
-    fn quantiles(&mut self, probabilities: [Number; 2]) -> Asked<Span> {
+    fn quantiles(&mut self, probabilities: [DecimalLiteral; 2]) -> StatResult<Bounds> {
         let last = self.count() - 1;
         let (low, low_fraction) = probabilities[0].of(last, self.is_exact());
         let (high, high_fraction) = probabilities[1].of(last, self.is_exact());
@@ -86,30 +86,30 @@ pub trait Facts {
         // Both quantiles can lie between the same two values.
         let values = self.ranked(&[low, after_low.min(high), after_low.max(high), after_high])?;
         let (after_low, at_high) = if low == high { (values[2], values[1]) } else { (values[1], values[2]) };
-        Ok(Span { lower: values[0].toward(after_low, low_fraction), upper: at_high.toward(values[3], high_fraction) })
+        Ok(Bounds { lower: values[0].toward(after_low, low_fraction), upper: at_high.toward(values[3], high_fraction) })
     }
 
     #[inline(always)]
-    fn median(&mut self) -> Asked<Real> {
+    fn median(&mut self) -> StatResult<Scalar> {
         self.median_of_ranks(0, self.count())
     }
 
     /// The median of the `count` values from rank `first` on.
     #[inline(always)]
-    fn median_of_ranks(&mut self, first: u64, count: u64) -> Asked<Real> {
+    fn median_of_ranks(&mut self, first: u64, count: u64) -> StatResult<Scalar> {
         let middle = self.ranked(&middle_ranks(count).map(|rank| first + rank))?;
         Ok(middle[0].midpoint(middle[1]))
     }
 
     #[inline(always)]
-    fn median_distance(&mut self, median: Real) -> Asked<Real> {
+    fn median_distance(&mut self, median: Scalar) -> StatResult<Scalar> {
         let middle = self.ranked_distances(median, &middle_ranks(self.count()))?;
         Ok(middle[0].midpoint(middle[1]))
     }
 
     #[inline]
-    fn mean_distance(&mut self, center: Real) -> Asked<f64> {
-        let (below, above) = (self.moments(Span::below(center)), self.moments(Span::above(center)));
+    fn mean_distance(&mut self, center: Scalar) -> StatResult<f64> {
+        let (below, above) = (self.moments(Bounds::below(center)), self.moments(Bounds::above(center)));
         let share = |side: Moments| match side.count {
             0 => 0.0,
             count => (side.mean() - center).float().abs() * (count as f64 / self.count() as f64),
@@ -119,15 +119,15 @@ pub trait Facts {
 
     /// Of the values that are left when `cut`, less than half, are taken from each end.
     #[inline]
-    fn trimmed(&mut self, cut: u64) -> Asked<Moments> {
+    fn trimmed(&mut self, cut: u64) -> StatResult<Moments> {
         let kept = self.count() - 2 * cut;
         let ends = self.ranked(&[cut, cut + kept - 1])?;
         let (low, high) = (ends[0], ends[1]);
         if low == high {
             return Ok(Moments::repeated(low, kept));
         }
-        let between = self.moments(Span::above(low).within(Span::below(high)));
-        let low_ties = self.count_in(Span { upper: low, ..Span::ALL })? - cut;
+        let between = self.moments(Bounds::above(low).within(Bounds::below(high)));
+        let low_ties = self.count_in(Bounds { upper: low, ..Bounds::ALL })? - cut;
         let between = between?;
         let high_ties = kept - low_ties - between.count;
         Ok(Moments::repeated(low, low_ties).merge(between).merge(Moments::repeated(high, high_ties)))
@@ -137,11 +137,11 @@ pub trait Facts {
 /// A normal distribution's standard deviation over its mean absolute deviation.
 pub const NORMAL_DEVIATION_RATIO: f64 = 1.2533141373155;
 
-pub const QUARTILES: [Number; 2] = [Number::constant(25, 2), Number::constant(75, 2)];
+pub const QUARTILES: [DecimalLiteral; 2] = [DecimalLiteral::constant(25, 2), DecimalLiteral::constant(75, 2)];
 
 #[inline]
-pub fn mean_and_deviation_of<F: Facts + ?Sized>(facts: &mut F, ddof: u64) -> Asked<Option<(Real, f64)>> {
-    let moments = facts.moments(Span::ALL)?;
+pub fn mean_and_deviation_of<F: ColumnStats + ?Sized>(stats: &mut F, ddof: u64) -> StatResult<Option<(Scalar, f64)>> {
+    let moments = stats.moments(Bounds::ALL)?;
     Ok(moments.deviation(ddof).map(|deviation| (moments.mean(), deviation)))
 }
 

@@ -8,13 +8,13 @@
 use rayon::prelude::*;
 
 use super::select::{first_from, select};
-use crate::numeric::native::Value;
-use crate::numeric::scalar::Real;
+use crate::numeric::native::NativeNumeric;
+use crate::numeric::scalar::Scalar;
 use crate::numeric::scan::{append_picked, bitmap};
 use crate::rolling::sort::sort_by_key;
 
 /// Of at least one value.
-pub fn medcouple<T: Value>(values: &[T], median: Real) -> f64 {
+pub fn medcouple<T: NativeNumeric>(values: &[T], median: Scalar) -> f64 {
     let (near, rest) = T::split(median);
     let side = |sign: f64| {
         let (distance, mut picked) = (move |value: T| ((value.minus(near) - rest) * sign).min(f64::MAX), Vec::new());
@@ -32,7 +32,7 @@ pub fn medcouple<T: Value>(values: &[T], median: Real) -> f64 {
     let ties = values.len() as u128 - above - below;
     let minus_ones = ties * below + ties * ties.saturating_sub(1) / 2;
     let negatives = if ties == 0 { 0 } else { ratios.cut(1f64.next_down()).count };
-    let place = |rank: u128| match rank.checked_sub(minus_ones) {
+    let index = |rank: u128| match rank.checked_sub(minus_ones) {
         None => Place::Known(-1.0),
         Some(rank) if rank < negatives => Place::Ratio(rank),
         Some(rank) if rank < negatives + ties => Place::Known(0.0),
@@ -40,12 +40,12 @@ pub fn medcouple<T: Value>(values: &[T], median: Real) -> f64 {
         Some(_) => Place::Known(1.0),
     };
     let kernel = |ratio: f64| (ratio - 1.0) / (ratio + 1.0);
-    let at = |place| match place {
+    let at = |index| match index {
         Place::Known(kernel) => kernel,
         Place::Ratio(rank) => kernel(ratios.at(rank)[0]),
     };
     let pairs = (above + ties) * (below + ties);
-    match (place((pairs - 1) / 2), place(pairs / 2)) {
+    match (index((pairs - 1) / 2), index(pairs / 2)) {
         (Place::Ratio(first), Place::Ratio(second)) => {
             let both = ratios.at(first);
             kernel(both[0]).midpoint(kernel(both[(second - first) as usize]))
@@ -76,7 +76,7 @@ struct Cut {
 
 /// A walk along the frontier waits for a division at each step, so this many take their steps in turn.
 const WALKS: usize = 8;
-const ROWS_A_WALK: usize = 4096;
+const ROWS_PER_WALK: usize = 4096;
 
 impl Ratios {
     #[inline(always)]
@@ -86,8 +86,8 @@ impl Ratios {
 
     fn cut(&self, limit: f64) -> Cut {
         let mut frontier = vec![0; self.above.len()];
-        let stripes = frontier.par_chunks_mut(WALKS * ROWS_A_WALK).enumerate();
-        let count = stripes.map(|(stripe, frontier)| self.walk(stripe * WALKS * ROWS_A_WALK, limit, frontier)).sum();
+        let stripes = frontier.par_chunks_mut(WALKS * ROWS_PER_WALK).enumerate();
+        let count = stripes.map(|(stripe, frontier)| self.walk(stripe * WALKS * ROWS_PER_WALK, limit, frontier)).sum();
         Cut { limit, frontier, count }
     }
 
@@ -133,12 +133,12 @@ impl Ratios {
             }
             let step = (high.count - low.count).div_ceil(budget);
             let mut sample = self.sample(&low, &high, step as usize);
-            let (place, last) = (((rank - low.count) / step) as u64, sample.len() as u64 - 1);
+            let (index, last) = (((rank - low.count) / step) as u64, sample.len() as u64 - 1);
             if step == 1 {
-                break select(&mut sample, &[place, last.min(place + 1)]);
+                break select(&mut sample, &[index, last.min(index + 1)]);
             }
             let margin = sample.len().isqrt() as u64;
-            let pivots = select(&mut sample, &[place.saturating_sub(margin), last.min(place + margin)]);
+            let pivots = select(&mut sample, &[index.saturating_sub(margin), last.min(index + margin)]);
             // The last two are needed only if the rank is not between the pivots.
             for limit in [pivots[0], pivots[1].next_down(), pivots[0].next_down(), pivots[1]] {
                 if low.limit < limit && limit < high.limit {

@@ -8,17 +8,17 @@ use std::convert::identity;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::column_stats::{Asked, Facts, Pending, Ranked, run_passes};
+use super::column_stats::{ColumnStats, Pending, Ranked, StatResult, run_passes};
 use super::sample_select::{Brackets, FIRST_REACH};
-use super::slice::{Center, Held};
-use crate::cancel::{Stop, Stopped};
+use super::slice::{Center, SliceStats};
+use crate::cancel::{CancellationToken, Cancelled};
 use crate::numeric::moments::{Moments, sum_of_cubes};
-use crate::numeric::native::{Interval, Value};
-use crate::numeric::scalar::{Real, Span};
+use crate::numeric::native::{Interval, NativeNumeric};
+use crate::numeric::scalar::{Bounds, Scalar};
 use crate::numeric::scan::{count_in, gather_distinct, keep_in};
 
 /// What was gathered while the values were first read.
-pub struct Opening<'a, T> {
+pub struct FirstPass<'a, T> {
     /// Finite values. May be left out if only `count` and `moments` are asked for.
     pub chunks: Vec<&'a [T]>,
     pub count: u64,
@@ -27,40 +27,40 @@ pub struct Opening<'a, T> {
 }
 
 #[derive(Clone, PartialEq)]
-enum Question {
-    Count(Span),
-    Moments(Span),
+enum StatRequest {
+    Count(Bounds),
+    Moments(Bounds),
     Ranked(Vec<u64>),
-    RankedDistances(Real, Vec<u64>),
-    Sorted(Span),
+    RankedDistances(Scalar, Vec<u64>),
+    Sorted(Bounds),
     Distinct(usize),
-    Cubes(Real, f64),
-    Medcouple(Real),
+    Cubes(Scalar, f64),
+    Medcouple(Scalar),
 }
 
 /// A question's state during a round.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
-enum Tally<T: Value> {
+enum PartialState<T: NativeNumeric> {
     Count(Interval<T>, u64),
     Moments(Interval<T>, Box<Moments>),
     Ranked(Brackets<T>),
     RankedDistances(Center<T>, Brackets<T::Distance>),
     Values(Interval<T>, #[serde(with = "crate::numeric::serde_native")] Vec<T>),
     Distinct(usize, #[serde(with = "crate::numeric::serde_native")] Vec<T>),
-    Cubes(Real, f64, f64),
+    Cubes(Scalar, f64, f64),
 }
 
 /// The states of all open questions.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
-pub struct Tallies<T: Value> {
-    each: Vec<Tally<T>>,
+pub struct PartialStates<T: NativeNumeric> {
+    each: Vec<PartialState<T>>,
     #[serde(skip)]
     scratch: (Vec<T>, Vec<T::Distance>),
 }
 
-impl<T: Value> Tallies<T> {
+impl<T: NativeNumeric> PartialStates<T> {
     pub fn add(&mut self, values: &[T]) {
         for block in values.chunks(4096) {
             self.each.iter_mut().for_each(|tally| tally.add(block, &mut self.scratch));
@@ -75,55 +75,59 @@ impl<T: Value> Tallies<T> {
 /// Answers by question, in the type that each kind of question returns.
 #[derive(Default)]
 struct Answers {
-    counts: Vec<(Question, u64)>,
-    moments: Vec<(Question, Moments)>,
-    values: Vec<(Question, Vec<Real>)>,
-    floats: Vec<(Question, f64)>,
+    counts: Vec<(StatRequest, u64)>,
+    moments: Vec<(StatRequest, Moments)>,
+    values: Vec<(StatRequest, Vec<Scalar>)>,
+    floats: Vec<(StatRequest, f64)>,
 }
 
-pub struct Rounds<'a, T> {
-    opening: Opening<'a, T>,
-    open: Vec<Question>,
+pub struct MultiPassStats<'a, T> {
+    opening: FirstPass<'a, T>,
+    open: Vec<StatRequest>,
     answers: Answers,
     reach: f64,
 }
 
-impl<'a, T: Value> Rounds<'a, T> {
-    pub fn new(opening: Opening<'a, T>) -> Self {
-        let moments = opening.moments.map(|moments| (Question::Moments(Span::ALL), moments));
+impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
+    pub fn new(opening: FirstPass<'a, T>) -> Self {
+        let moments = opening.moments.map(|moments| (StatRequest::Moments(Bounds::ALL), moments));
         let answers = Answers { moments: moments.into_iter().collect(), ..Answers::default() };
         Self { opening, open: Vec::new(), answers, reach: FIRST_REACH }
     }
 
     /// Runs `fit` again after each round, until none of its questions is pending.
-    pub fn settle<R>(&mut self, stop: &Stop, mut fit: impl FnMut(&mut dyn Facts) -> Asked<R>) -> Result<R, Stopped> {
+    pub fn settle<R>(
+        &mut self,
+        cancellation: &CancellationToken,
+        mut fit: impl FnMut(&mut dyn ColumnStats) -> StatResult<R>,
+    ) -> Result<R, Cancelled> {
         let results =
-            run_passes(std::slice::from_mut(self), |_, stats| Ok(fit(stats)), |_, stats| stats[0].round(stop));
+            run_passes(std::slice::from_mut(self), |_, stats| Ok(fit(stats)), |_, stats| stats[0].round(cancellation));
         Ok(results?.swap_remove(0))
     }
 
-    fn round(&mut self, stop: &Stop) -> Result<(), Stopped> {
+    fn round(&mut self, cancellation: &CancellationToken) -> Result<(), Cancelled> {
         let (mut totals, chunks) = (self.blank(), &self.opening.chunks);
         let share = chunks.len().div_ceil(4 * rayon::current_num_threads()).max(1);
         let part = |chunks: &[&[T]]| {
             let mut tallies = totals.clone();
-            chunks.iter().try_for_each(|chunk| stop.check().map(|()| tallies.add(chunk))).map(|()| tallies)
+            chunks.iter().try_for_each(|chunk| cancellation.check().map(|()| tallies.add(chunk))).map(|()| tallies)
         };
-        let parts: Vec<Tallies<T>> = chunks.par_chunks(share).map(part).collect::<Result<_, _>>()?;
+        let parts: Vec<PartialStates<T>> = chunks.par_chunks(share).map(part).collect::<Result<_, _>>()?;
         parts.into_iter().for_each(|part| totals.merge(part));
         self.take(totals);
         Ok(())
     }
 
-    pub fn blank(&self) -> Tallies<T> {
-        Tallies {
+    pub fn blank(&self) -> PartialStates<T> {
+        PartialStates {
             each: self.open.par_iter().map(|question| self.tally(question)).collect(),
             scratch: Default::default(),
         }
     }
 
     /// The `blank` tallies, filled with all values.
-    pub fn take(&mut self, totals: Tallies<T>) {
+    pub fn take(&mut self, totals: PartialStates<T>) {
         for (question, total) in std::mem::take(&mut self.open).into_iter().zip(totals.each) {
             if self.record(question, total).is_none() {
                 // The question is asked again. Brackets that reach past the sample cannot miss.
@@ -132,52 +136,54 @@ impl<'a, T: Value> Rounds<'a, T> {
         }
     }
 
-    fn tally(&self, question: &Question) -> Tally<T> {
-        let Opening { count, sample, .. } = &self.opening;
+    fn tally(&self, question: &StatRequest) -> PartialState<T> {
+        let FirstPass { count, sample, .. } = &self.opening;
         match question {
-            Question::Count(span) => Tally::Count(Interval::of(*span), 0),
-            Question::Moments(span) => Tally::Moments(Interval::of(*span), Box::default()),
-            Question::Ranked(ranks) => Tally::Ranked(Brackets::around(ranks, *count, sample.clone(), self.reach)),
-            Question::RankedDistances(median, ranks) => {
+            StatRequest::Count(span) => PartialState::Count(Interval::of(*span), 0),
+            StatRequest::Moments(span) => PartialState::Moments(Interval::of(*span), Box::default()),
+            StatRequest::Ranked(ranks) => {
+                PartialState::Ranked(Brackets::around(ranks, *count, sample.clone(), self.reach))
+            }
+            StatRequest::RankedDistances(median, ranks) => {
                 let (center, mut distances) = (Center::new(*median), Vec::new());
                 center.distances(sample, &mut distances);
-                Tally::RankedDistances(center, Brackets::around(ranks, *count, distances, self.reach))
+                PartialState::RankedDistances(center, Brackets::around(ranks, *count, distances, self.reach))
             }
-            Question::Sorted(span) => Tally::Values(Interval::of(*span), Vec::new()),
-            Question::Distinct(most) => Tally::Distinct(*most, Vec::new()),
-            Question::Cubes(center, spread) => Tally::Cubes(*center, *spread, 0.0),
-            Question::Medcouple(_) => Tally::Values(Interval::of(Span::ALL), Vec::new()),
+            StatRequest::Sorted(span) => PartialState::Values(Interval::of(*span), Vec::new()),
+            StatRequest::Distinct(most) => PartialState::Distinct(*most, Vec::new()),
+            StatRequest::Cubes(center, spread) => PartialState::Cubes(*center, *spread, 0.0),
+            StatRequest::Medcouple(_) => PartialState::Values(Interval::of(Bounds::ALL), Vec::new()),
         }
     }
 
     /// `None` if the round did not find the answer.
-    fn record(&mut self, question: Question, total: Tally<T>) -> Option<()> {
+    fn record(&mut self, question: StatRequest, total: PartialState<T>) -> Option<()> {
         let answers = &mut self.answers;
         match total {
-            Tally::Count(_, count) => answers.counts.push((question, count)),
-            Tally::Distinct(_, seen) => answers.counts.push((question, seen.len() as u64)),
-            Tally::Cubes(_, _, sum) => answers.floats.push((question, sum)),
-            Tally::Moments(_, moments) => answers.moments.push((question, *moments)),
-            Tally::Ranked(brackets) => {
+            PartialState::Count(_, count) => answers.counts.push((question, count)),
+            PartialState::Distinct(_, seen) => answers.counts.push((question, seen.len() as u64)),
+            PartialState::Cubes(_, _, sum) => answers.floats.push((question, sum)),
+            PartialState::Moments(_, moments) => answers.moments.push((question, *moments)),
+            PartialState::Ranked(brackets) => {
                 answers.values.push((question, brackets.finish()?.into_iter().map(T::real).collect()));
             }
-            Tally::RankedDistances(center, brackets) => {
+            PartialState::RankedDistances(center, brackets) => {
                 answers
                     .values
                     .push((question, brackets.finish()?.into_iter().map(|found| center.real(found)).collect()));
             }
-            Tally::Values(_, values) => match question {
-                Question::Medcouple(median) => {
-                    answers.floats.push((question, Held::new(values).medcouple(median).ok()?))
+            PartialState::Values(_, values) => match question {
+                StatRequest::Medcouple(median) => {
+                    answers.floats.push((question, SliceStats::new(values).medcouple(median).ok()?))
                 }
-                _ => answers.values.push((question, Held::new(values).sorted(Span::ALL).ok()?)),
+                _ => answers.values.push((question, SliceStats::new(values).sorted(Bounds::ALL).ok()?)),
             },
         }
         Some(())
     }
 }
 
-impl<T: Value> Tally<T> {
+impl<T: NativeNumeric> PartialState<T> {
     fn add(&mut self, values: &[T], (kept, distances): &mut (Vec<T>, Vec<T::Distance>)) {
         match self {
             Self::Count(interval, count) => *count += count_in(values, *interval),
@@ -209,7 +215,7 @@ impl<T: Value> Tally<T> {
     }
 }
 
-fn ask<A: Clone>(known: &[(Question, A)], open: &mut Vec<Question>, question: Question) -> Asked<A> {
+fn ask<A: Clone>(known: &[(StatRequest, A)], open: &mut Vec<StatRequest>, question: StatRequest) -> StatResult<A> {
     if let Some((_, answer)) = known.iter().find(|(asked, _)| *asked == question) {
         return Ok(answer.clone());
     }
@@ -219,7 +225,7 @@ fn ask<A: Clone>(known: &[(Question, A)], open: &mut Vec<Question>, question: Qu
     Err(Pending)
 }
 
-impl<T: Value> Facts for Rounds<'_, T> {
+impl<T: NativeNumeric> ColumnStats for MultiPassStats<'_, T> {
     fn is_exact(&self) -> bool {
         T::EXACT
     }
@@ -228,38 +234,38 @@ impl<T: Value> Facts for Rounds<'_, T> {
         self.opening.count
     }
 
-    fn count_in(&mut self, span: Span) -> Asked<u64> {
-        ask(&self.answers.counts, &mut self.open, Question::Count(span))
+    fn count_in(&mut self, span: Bounds) -> StatResult<u64> {
+        ask(&self.answers.counts, &mut self.open, StatRequest::Count(span))
     }
 
-    fn moments(&mut self, span: Span) -> Asked<Moments> {
-        ask(&self.answers.moments, &mut self.open, Question::Moments(span))
+    fn moments(&mut self, span: Bounds) -> StatResult<Moments> {
+        ask(&self.answers.moments, &mut self.open, StatRequest::Moments(span))
     }
 
-    fn ranked(&mut self, ranks: &[u64]) -> Asked<Ranked> {
-        ask(&self.answers.values, &mut self.open, Question::Ranked(ranks.to_vec()))
+    fn ranked(&mut self, ranks: &[u64]) -> StatResult<Ranked> {
+        ask(&self.answers.values, &mut self.open, StatRequest::Ranked(ranks.to_vec()))
             .map(|values| Ranked::of(&values, identity))
     }
 
-    fn ranked_distances(&mut self, median: Real, ranks: &[u64]) -> Asked<Ranked> {
-        ask(&self.answers.values, &mut self.open, Question::RankedDistances(median, ranks.to_vec()))
+    fn ranked_distances(&mut self, median: Scalar, ranks: &[u64]) -> StatResult<Ranked> {
+        ask(&self.answers.values, &mut self.open, StatRequest::RankedDistances(median, ranks.to_vec()))
             .map(|values| Ranked::of(&values, identity))
     }
 
-    fn sorted(&mut self, span: Span) -> Asked<Vec<Real>> {
-        ask(&self.answers.values, &mut self.open, Question::Sorted(span))
+    fn sorted(&mut self, span: Bounds) -> StatResult<Vec<Scalar>> {
+        ask(&self.answers.values, &mut self.open, StatRequest::Sorted(span))
     }
 
-    fn distinct(&mut self, most: usize) -> Asked<Option<usize>> {
-        Ok(Some(ask(&self.answers.counts, &mut self.open, Question::Distinct(most))? as usize)
+    fn distinct(&mut self, most: usize) -> StatResult<Option<usize>> {
+        Ok(Some(ask(&self.answers.counts, &mut self.open, StatRequest::Distinct(most))? as usize)
             .filter(|&distinct| distinct <= most))
     }
 
-    fn cubes(&mut self, center: Real, spread: f64) -> Asked<f64> {
-        ask(&self.answers.floats, &mut self.open, Question::Cubes(center, spread))
+    fn cubes(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
+        ask(&self.answers.floats, &mut self.open, StatRequest::Cubes(center, spread))
     }
 
-    fn medcouple(&mut self, median: Real) -> Asked<f64> {
-        ask(&self.answers.floats, &mut self.open, Question::Medcouple(median))
+    fn medcouple(&mut self, median: Scalar) -> StatResult<f64> {
+        ask(&self.answers.floats, &mut self.open, StatRequest::Medcouple(median))
     }
 }

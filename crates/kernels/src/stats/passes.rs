@@ -2,15 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::column_stats::{Asked, Facts};
-use super::multipass::{Opening, Rounds, Tallies};
+use super::column_stats::{ColumnStats, StatResult};
+use super::multipass::{FirstPass, MultiPassStats, PartialStates};
 use super::sample_select::Sampler;
 use crate::numeric::moments::Moments;
-use crate::numeric::native::Value;
+use crate::numeric::native::NativeNumeric;
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-pub enum Step<T: Value> {
+pub enum PassState<T: NativeNumeric> {
     Open {
         count: u64,
         #[serde(skip)]
@@ -20,10 +20,10 @@ pub enum Step<T: Value> {
         draws_sample: bool,
         moments: Option<Box<Moments>>,
     },
-    Round(Tallies<T>),
+    Round(PartialStates<T>),
 }
 
-impl<T: Value> Step<T> {
+impl<T: NativeNumeric> PassState<T> {
     /// Of finite values.
     pub fn add(&mut self, values: &[T]) {
         match self {
@@ -56,27 +56,27 @@ impl<T: Value> Step<T> {
 }
 
 /// Roughly the most bytes that the steps over `count` values take for one rule, in values of `width` bytes.
-pub fn bytes_of_steps(count: u64, width: usize) -> usize {
+pub fn bytes_of_passes(count: u64, width: usize) -> usize {
     // The sample and its copies, and what the brackets that it gives hold.
     width * (count / 64 + 400 * count.isqrt()).min(2 * count) as usize
 }
 
-pub struct Steps<T: Value> {
-    rounds: Option<Rounds<'static, T>>,
+pub struct PassDriver<T: NativeNumeric> {
+    rounds: Option<MultiPassStats<'static, T>>,
     draws_sample: bool,
     folds_moments: bool,
 }
 
-impl<T: Value> Steps<T> {
+impl<T: NativeNumeric> PassDriver<T> {
     pub fn new(draws_sample: bool, folds_moments: bool) -> Self {
         Self { rounds: None, draws_sample, folds_moments }
     }
 
     /// What `fit` makes of the facts, or else the step that must be filled and taken before it is tried again.
-    pub fn attempt<R>(&mut self, fit: impl FnOnce(&mut dyn Facts) -> Asked<R>) -> Result<R, Step<T>> {
+    pub fn attempt<R>(&mut self, fit: impl FnOnce(&mut dyn ColumnStats) -> StatResult<R>) -> Result<R, PassState<T>> {
         match &mut self.rounds {
-            Some(rounds) => fit(rounds).map_err(|_| Step::Round(rounds.blank())),
-            None => Err(Step::Open {
+            Some(rounds) => fit(rounds).map_err(|_| PassState::Round(rounds.blank())),
+            None => Err(PassState::Open {
                 count: 0,
                 sampler: Sampler::default(),
                 sample: Vec::new(),
@@ -86,17 +86,17 @@ impl<T: Value> Steps<T> {
         }
     }
 
-    pub fn take(&mut self, filled: Step<T>) {
+    pub fn take(&mut self, filled: PassState<T>) {
         match filled {
-            Step::Open { count, sample, moments, .. } => {
-                self.rounds = Some(Rounds::new(Opening {
+            PassState::Open { count, sample, moments, .. } => {
+                self.rounds = Some(MultiPassStats::new(FirstPass {
                     chunks: Vec::new(),
                     count,
                     sample,
                     moments: moments.map(|moments| *moments),
                 }));
             }
-            Step::Round(tallies) => {
+            PassState::Round(tallies) => {
                 if let Some(rounds) = &mut self.rounds {
                     rounds.take(tallies);
                 }

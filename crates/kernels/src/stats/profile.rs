@@ -1,12 +1,12 @@
 //! Where a column of finite doubles lies, and how wide it is.
 
-use super::column_stats::{Asked, Facts, NORMAL_DEVIATION_RATIO, QUARTILES};
-use super::multipass::{Opening, Rounds};
+use super::column_stats::{ColumnStats, NORMAL_DEVIATION_RATIO, QUARTILES, StatResult};
+use super::multipass::{FirstPass, MultiPassStats};
 use super::sample_select::Sampler;
-use super::slice::Held;
-use crate::cancel::{Stop, Stopped};
-use crate::numeric::decimal::Number;
-use crate::numeric::scalar::Span;
+use super::slice::SliceStats;
+use crate::cancel::{CancellationToken, Cancelled};
+use crate::numeric::decimal::DecimalLiteral;
+use crate::numeric::scalar::Bounds;
 use crate::numeric::scan::any;
 
 /// The interquartile range of the standard normal distribution.
@@ -27,17 +27,20 @@ pub struct Profile {
 
 impl Profile {
     /// Of at least one value.
-    pub fn of(values: &[f64], stop: &Stop) -> Result<Self, Stopped> {
-        ask(values, stop, Self::ask)
+    pub fn of(values: &[f64], cancellation: &CancellationToken) -> Result<Self, Cancelled> {
+        ask(values, cancellation, Self::ask)
     }
 
-    pub fn ask(facts: &mut dyn Facts) -> Asked<Self> {
-        let (moments, quartiles, median) = (facts.moments(Span::ALL), facts.quantiles(QUARTILES), facts.median());
+    pub fn ask(stats: &mut dyn ColumnStats) -> StatResult<Self> {
+        let (moments, quartiles, median) = (stats.moments(Bounds::ALL), stats.quantiles(QUARTILES), stats.median());
         let (moments, quartiles, median) = (moments?, quartiles?, median?);
         let iqr = (quartiles.upper - quartiles.lower).float();
-        let spread =
-            if iqr > 0.0 { iqr / NORMAL_IQR } else { steadied(NORMAL_DEVIATION_RATIO * facts.mean_distance(median)?) };
-        let deviation = steadied(moments.deviation(0).unwrap_or(0.0));
+        let spread = if iqr > 0.0 {
+            iqr / NORMAL_IQR
+        } else {
+            round_low_bits(NORMAL_DEVIATION_RATIO * stats.mean_distance(median)?)
+        };
+        let deviation = round_low_bits(moments.deviation(0).unwrap_or(0.0));
         Ok(Self {
             min: moments.min.float(),
             max: moments.max.float(),
@@ -52,7 +55,7 @@ impl Profile {
 
 /// Rounds away the last digits, which depend on the order of summing. Columns with the same
 /// values then get the same scale, and ties between distances survive it.
-fn steadied(sum: f64) -> f64 {
+fn round_low_bits(sum: f64) -> f64 {
     const DROPPED: u64 = 1 << 11;
     if sum.is_normal() { f64::from_bits((sum.to_bits() + DROPPED / 2) & !(DROPPED - 1)).min(f64::MAX) } else { sum }
 }
@@ -60,41 +63,46 @@ fn steadied(sum: f64) -> f64 {
 /// Puts questions to finite values in a slice, which stays as it is.
 pub fn ask<R>(
     values: &[f64],
-    stop: &Stop,
-    mut questions: impl FnMut(&mut dyn Facts) -> Asked<R>,
-) -> Result<R, Stopped> {
+    cancellation: &CancellationToken,
+    mut questions: impl FnMut(&mut dyn ColumnStats) -> StatResult<R>,
+) -> Result<R, Cancelled> {
     const CHUNK: usize = 1 << 15;
     if values.len() <= CHUNK {
-        return questions(&mut Held::new(values.to_vec())).map_err(|_| Stopped);
+        return questions(&mut SliceStats::new(values.to_vec())).map_err(|_| Cancelled);
     }
     let mut sample = Vec::new();
     Sampler::default().draw(values, |value| sample.push(value));
-    let opening = Opening { chunks: values.chunks(CHUNK).collect(), count: values.len() as u64, sample, moments: None };
-    Rounds::new(opening).settle(stop, questions)
+    let opening =
+        FirstPass { chunks: values.chunks(CHUNK).collect(), count: values.len() as u64, sample, moments: None };
+    MultiPassStats::new(opening).settle(cancellation, questions)
 }
 
 /// Among them infinity counts as the largest double.
 pub fn ask_scores<R>(
     scores: &[f64],
-    stop: &Stop,
-    question: impl FnMut(&mut dyn Facts) -> Asked<R>,
-) -> Result<R, Stopped> {
+    cancellation: &CancellationToken,
+    question: impl FnMut(&mut dyn ColumnStats) -> StatResult<R>,
+) -> Result<R, Cancelled> {
     match any(scores, f64::is_infinite) {
-        false => ask(scores, stop, question),
-        true => ask(&scores.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>(), stop, question),
+        false => ask(scores, cancellation, question),
+        true => ask(&scores.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>(), cancellation, question),
     }
 }
 
-pub fn quantile(scores: &[f64], probability: Number, stop: &Stop) -> Result<f64, Stopped> {
-    ask_scores(scores, stop, |facts| facts.quantiles([probability; 2])).map(|both| both.lower.float())
+pub fn quantile(
+    scores: &[f64],
+    probability: DecimalLiteral,
+    cancellation: &CancellationToken,
+) -> Result<f64, Cancelled> {
+    ask_scores(scores, cancellation, |stats| stats.quantiles([probability; 2])).map(|both| both.lower.float())
 }
 
-pub fn far_fence(scores: &[f64], stop: &Stop) -> Result<f64, Stopped> {
-    ask_scores(scores, stop, |facts| facts.quantiles(QUARTILES)).map(far_fence_of)
+pub fn far_fence(scores: &[f64], cancellation: &CancellationToken) -> Result<f64, Cancelled> {
+    ask_scores(scores, cancellation, |stats| stats.quantiles(QUARTILES)).map(far_fence_of)
 }
 
 /// Tukey's far-out fence: three interquartile ranges above the third quartile.
-pub fn far_fence_of(quartiles: Span) -> f64 {
+pub fn far_fence_of(quartiles: Bounds) -> f64 {
     let (q1, q3) = (quartiles.lower.float(), quartiles.upper.float());
     (q3 + 3.0 * (q3 - q1)).min(f64::MAX)
 }

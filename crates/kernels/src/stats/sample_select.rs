@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::select::select;
-use crate::numeric::native::{Interval, Value};
+use crate::numeric::native::{Interval, NativeNumeric};
 use crate::numeric::scan::{append_picked, count, count_in, fill_bitmap};
 use crate::simd::vectorised;
 
@@ -45,7 +45,7 @@ impl Sampler {
 /// What a pass has seen of the values around some ranks. Heavy ties at the ends are only counted.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
-struct Bracket<T: Value> {
+struct Bracket<T: NativeNumeric> {
     ranks: Vec<u64>,
     #[serde(with = "crate::numeric::serde_native::one")]
     low: T,
@@ -63,9 +63,9 @@ struct Bracket<T: Value> {
 /// A search for the values at some ranks. Clone it for each thread, and merge the clones.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
-pub struct Brackets<T: Value>(Vec<Bracket<T>>);
+pub struct Brackets<T: NativeNumeric>(Vec<Bracket<T>>);
 
-impl<T: Value> Brackets<T> {
+impl<T: NativeNumeric> Brackets<T> {
     /// Around ascending `ranks` among `count` values.
     pub fn around(ranks: &[u64], count: u64, mut sample: Vec<T>, reach: f64) -> Self {
         let size = sample.len() as f64;
@@ -82,11 +82,11 @@ impl<T: Value> Brackets<T> {
                 _ => places.push((from, to, vec![rank])),
             }
         }
-        let in_sample = |place: &i64| (0..size as i64).contains(place);
+        let in_sample = |index: &i64| (0..size as i64).contains(index);
         let ends: Vec<u64> =
             places.iter().flat_map(|(from, to, _)| [*from, *to]).filter(in_sample).map(|end| end as u64).collect();
         select(&mut sample, &ends);
-        let end = |place: i64, open: T| if in_sample(&place) { sample[place as usize] } else { open };
+        let end = |index: i64, open: T| if in_sample(&index) { sample[index as usize] } else { open };
         let brackets = places.into_iter().map(|(from, to, ranks)| {
             let (low, high) = (end(from, T::LEAST), end(to, T::GREATEST));
             let has_heavy_ties = count_in(&sample, Interval { lower: low, upper: high }) as i64 > (to - from) * 5 / 4;
@@ -120,7 +120,7 @@ impl<T: Value> Brackets<T> {
     }
 }
 
-impl<T: Value> Bracket<T> {
+impl<T: NativeNumeric> Bracket<T> {
     fn add(&mut self, values: &[T]) {
         let (low, high) = (self.low, self.high);
         let mut words = [0; BLOCK / 64];
@@ -162,7 +162,7 @@ impl<T: Value> Bracket<T> {
         select(&mut self.inside, &places);
         let value_at = |&rank: &u64| match rank.checked_sub(inner.start) {
             None => self.low,
-            Some(place) => self.inside.get(place as usize).copied().unwrap_or(self.high),
+            Some(index) => self.inside.get(index as usize).copied().unwrap_or(self.high),
         };
         Some(self.ranks.iter().map(value_at).collect())
     }

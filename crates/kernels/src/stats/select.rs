@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use crate::numeric::native::Value;
+use crate::numeric::native::NativeNumeric;
 
 /// The values at `ranks`, which ascend and count from 0. Reorders `values`.
-pub fn select<T: Value>(values: &mut [T], ranks: &[u64]) -> Vec<T> {
+pub fn select<T: NativeNumeric>(values: &mut [T], ranks: &[u64]) -> Vec<T> {
     // Everything before `settled` is at most everything from there on.
     let mut settled = 0;
     let found = ranks.iter().map(|&rank| {
@@ -20,7 +20,7 @@ pub fn select<T: Value>(values: &mut [T], ranks: &[u64]) -> Vec<T> {
 }
 
 /// The middle one of at least one value, and the higher of two middle ones. Reorders them.
-pub fn high_median<T: Value>(values: &mut [T]) -> T {
+pub fn high_median<T: NativeNumeric>(values: &mut [T]) -> T {
     *values.select_nth_unstable_by(values.len() / 2, T::order).1
 }
 

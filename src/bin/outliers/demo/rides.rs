@@ -17,7 +17,7 @@ const BATCH: usize = 8_000;
 /// From the start of 2009 to the middle of 2015, in seconds since 1970.
 const PERIOD: std::ops::Range<i64> = 1_230_768_000..1_435_708_800;
 const MIDTOWN: [f64; 2] = [-73.980, 40.752];
-const KILOMETRES_A_DEGREE: [f64; 2] = [84.3, 111.1];
+const KILOMETRES_PER_DEGREE: [f64; 2] = [84.3, 111.1];
 
 struct Ride {
     fare: f64,
@@ -43,8 +43,8 @@ fn ride(random: &mut Xoshiro256PlusPlus) -> Ride {
     let kilometres = (0.75 + 0.8 * length).exp();
     let (up, across) = (TAU * random.random::<f64>()).sin_cos();
     let dropoff = [
-        pickup[0] + kilometres * across / KILOMETRES_A_DEGREE[0],
-        pickup[1] + kilometres * up / KILOMETRES_A_DEGREE[1],
+        pickup[0] + kilometres * across / KILOMETRES_PER_DEGREE[0],
+        pickup[1] + kilometres * up / KILOMETRES_PER_DEGREE[1],
     ];
     let passengers = match random.random_range(0..100) {
         0..69 => 1,

@@ -5,16 +5,16 @@ use std::io::Read;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use encoding_rs::Encoding;
 
-use super::cells::{Dialect, Fault, count_line_ends, is_line_end};
+use super::cells::{Dialect, ParseError, count_line_ends, is_line_end};
 use crate::io::read::text::{Text, first_fault};
 
 /// Small enough to stay in the cache while each column is read from it.
 const BLOCK_BYTES: usize = 1 << 20;
 /// A wide file needs more for a block to hold many rows.
-const BYTES_A_COLUMN: usize = 4 << 10;
+const BYTES_PER_COLUMN: usize = 4 << 10;
 /// The last block has at least so much of the file's end, in which notes are looked for.
 pub const TAIL_BYTES: usize = 8 << 10;
-const MOST_BYTES_A_ROW: usize = 64 << 20;
+const MAX_BYTES_PER_ROW: usize = 64 << 20;
 
 pub struct Blocks<'a> {
     text: Text<'a>,
@@ -51,7 +51,7 @@ impl<'a> Blocks<'a> {
 
     /// The file's start, with enough lines to find a header among them.
     pub fn head(&mut self, lines: u64) -> Result<Block> {
-        while !self.is_finished && count_line_ends(&self.rest) < lines && self.rest.len() < MOST_BYTES_A_ROW {
+        while !self.is_finished && count_line_ends(&self.rest) < lines && self.rest.len() < MAX_BYTES_PER_ROW {
             self.read(self.rest.len().max(1 << 16))?;
         }
         let whole = memchr::memrchr2(b'\n', b'\r', &self.rest).map_or(0, |end| end + 1);
@@ -79,13 +79,13 @@ impl<'a> Blocks<'a> {
     }
 
     pub fn next(&mut self, dialect: Dialect, columns: usize) -> Result<Option<Block>> {
-        let mut more = (columns * BYTES_A_COLUMN).clamp(BLOCK_BYTES, MOST_BYTES_A_ROW / 2);
+        let mut more = (columns * BYTES_PER_COLUMN).clamp(BLOCK_BYTES, MAX_BYTES_PER_ROW / 2);
         while !self.is_finished {
             self.read(more)?;
             match dialect.whole_rows(&self.rest[..self.rest.len().saturating_sub(TAIL_BYTES)]) {
                 _ if self.is_finished => {}
                 Some(length) => return Ok(Some(self.take(length))),
-                None if self.rest.len() > MOST_BYTES_A_ROW => return self.too_long(),
+                None if self.rest.len() > MAX_BYTES_PER_ROW => return self.too_long(),
                 None => more = self.rest.len(),
             }
         }
@@ -96,21 +96,21 @@ impl<'a> Blocks<'a> {
         exec_err!(
             "line {} begins a row of more than {} MiB. It may open a quote that is never closed",
             self.line,
-            MOST_BYTES_A_ROW >> 20
+            MAX_BYTES_PER_ROW >> 20
         )
     }
 }
 
 impl Block {
-    pub fn line_at(&self, place: usize) -> u64 {
-        self.first_line + count_line_ends(&self.bytes[..place])
+    pub fn line_at(&self, index: usize) -> u64 {
+        self.first_line + count_line_ends(&self.bytes[..index])
     }
 
-    pub fn blame<T>(&self, outcome: Result<T, Fault>) -> Result<T> {
-        outcome.map_err(|(place, problem)| exec_datafusion_err!("line {} {problem}", self.line_at(place)))
+    pub fn with_context<T>(&self, outcome: Result<T, ParseError>) -> Result<T> {
+        outcome.map_err(|(index, problem)| exec_datafusion_err!("line {} {problem}", self.line_at(index)))
     }
 
     pub fn check_text(&self) -> Result<()> {
-        self.blame(first_fault(&self.bytes, self.decoded_from).map_or(Ok(()), Err))
+        self.with_context(first_fault(&self.bytes, self.decoded_from).map_or(Ok(()), Err))
     }
 }

@@ -17,10 +17,10 @@ use super::blocks::Block;
 use super::cells::Cell;
 use super::dates::Moment;
 use super::layout::Layout;
-use super::locale::{Style, is_marker};
-use super::numbers::MOST_EXACT;
+use super::locale::{Locale, is_marker};
+use super::numbers::MAX_EXACT;
 use super::{dates, numbers};
-use crate::io::file_format::Kind;
+use crate::io::file_format::FileKind;
 use crate::io::read::options::ReadOptions;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -107,9 +107,9 @@ impl<'a> Cells<'a> {
     pub fn are_sheet_text(self) -> bool {
         let is_quoted = |(cell, _): (Cell, &[u8])| self.bytes[..cell.start as usize].ends_with(b"\"");
         let would_change = |(_, text): (Cell, &[u8])| {
-            numbers::real(text, Style::English).is_some_and(|number| number.to_string().as_bytes() != text)
+            numbers::real(text, Locale::English).is_some_and(|number| number.to_string().as_bytes() != text)
         };
-        self.options.kind == Some(Kind::Xlsx) && self.present().all(is_quoted) && self.present().any(would_change)
+        self.options.kind == Some(FileKind::Xlsx) && self.present().all(is_quoted) && self.present().any(would_change)
     }
 
     /// The cells that are not missing, trimmed.
@@ -125,7 +125,7 @@ impl<'a> Cells<'a> {
     }
 
     /// As the first type that fits every cell. There must be one that is present.
-    pub fn read(self, style: Style) -> Option<(Type, ArrayRef)> {
+    pub fn read(self, style: Locale) -> Option<(Type, ArrayRef)> {
         // A cell that fails one type tends to fail the next, and costs nothing to try first.
         let mut doubtful = vec![self.present().next()?.0];
         for wanted in TYPES {
@@ -135,7 +135,7 @@ impl<'a> Cells<'a> {
             match self.read_as(wanted, style) {
                 Ok(array) => {
                     let wholes = array.as_primitive_opt::<Int64Type>().map_or(&[][..], |wholes| wholes.values());
-                    let is_long = wholes.iter().fold(0, |bits, whole| bits | whole.unsigned_abs()) >= MOST_EXACT;
+                    let is_long = wholes.iter().fold(0, |bits, whole| bits | whole.unsigned_abs()) >= MAX_EXACT;
                     return Some((if is_long { Type::Long } else { wanted }, array));
                 }
                 Err(cell) => doubtful.push(cell),
@@ -145,15 +145,15 @@ impl<'a> Cells<'a> {
     }
 
     #[inline(always)]
-    fn moment(self, cell: &[u8], style: Style) -> Option<Moment> {
+    fn moment(self, cell: &[u8], style: Locale) -> Option<Moment> {
         match &self.options.date_format {
-            Some(format) => dates::formatted(cell, format).or_else(|| dates::moment(cell, Style::Plain)),
+            Some(format) => dates::formatted(cell, format).or_else(|| dates::moment(cell, Locale::Plain)),
             None => dates::moment(cell, style),
         }
     }
 
     /// The offsets from UTC that the times have, in seconds.
-    pub fn offsets(self, style: Style) -> BTreeSet<i32> {
+    pub fn offsets(self, style: Locale) -> BTreeSet<i32> {
         let mut texts = self.present().map(|(_, text)| text);
         let first = texts.next().unwrap_or_default();
         // Times that end alike need no parsing.
@@ -163,17 +163,17 @@ impl<'a> Cells<'a> {
     }
 
     /// Fails with the first cell that does not fit.
-    pub fn read_as(self, wanted: Type, style: Style) -> Result<ArrayRef, Cell> {
+    pub fn read_as(self, wanted: Type, style: Locale) -> Result<ArrayRef, Cell> {
         let marks = match self.options.decimal {
-            Some(b',') => Style::Continental,
-            Some(_) => Style::English,
+            Some(b',') => Locale::Continental,
+            Some(_) => Locale::English,
             None => style,
         };
         let moment = |cell: &[u8]| self.moment(cell, style);
         let zoned = |cell: &[u8], is_zoned| moment(cell).filter(|moment: &Moment| moment.offset.is_some() == is_zoned);
         let is_date =
             |cell| self.options.date_format.as_ref().is_some_and(|format| dates::formatted(cell, format).is_some());
-        if wanted.is_number() && style == Style::Continental && self.options.decimal.is_none() {
+        if wanted.is_number() && style == Locale::Continental && self.options.decimal.is_none() {
             let is_address = |text| str::from_utf8(text).is_ok_and(|text| text.parse::<std::net::Ipv4Addr>().is_ok());
             let is_doubtful = |(_, text): &(Cell, &'a [u8])| {
                 text.contains(&b'.') && !text.contains(&b',') && (self.are_between_commas || is_address(text))
@@ -204,7 +204,7 @@ impl<'a> Cells<'a> {
             Type::Truth => {
                 let truth =
                     |cell: &[u8]| [&b"false"[..], b"true"].iter().position(|word| word.eq_ignore_ascii_case(cell));
-                let (truths, nulls) = self.values(|cell| truth(cell).map(|place| place == 1))?;
+                let (truths, nulls) = self.values(|cell| truth(cell).map(|index| index == 1))?;
                 Ok(Arc::new(BooleanArray::new(truths.into(), nulls)))
             }
         }
@@ -266,8 +266,8 @@ impl<'a> Cells<'a> {
 
 /// `None` if no number of this type is `marker`.
 fn without(numbers: &ArrayRef, marker: &str) -> Option<ArrayRef> {
-    let is_exact = numbers.data_type().is_floating() || numbers::huge(marker.as_bytes(), Style::Plain).is_some();
-    let is_number = is_exact && numbers::is_number(marker.as_bytes(), Style::English);
+    let is_exact = numbers.data_type().is_floating() || numbers::huge(marker.as_bytes(), Locale::Plain).is_some();
+    let is_number = is_exact && numbers::is_number(marker.as_bytes(), Locale::English);
     let marker = cast(&StringArray::from(vec![is_number.then_some(marker)?]), numbers.data_type()).ok()?;
     nullif(numbers, &eq(numbers, &arrow::array::Scalar::new(marker)).ok()?).ok()
 }

@@ -39,14 +39,14 @@ pub struct Row<'a> {
 }
 
 /// Where the text cannot be read, and why. It completes "line 7 ...".
-pub type Fault = (usize, String);
+pub type ParseError = (usize, String);
 
 pub fn is_line_end(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }
 
 pub fn count_line_ends(bytes: &[u8]) -> u64 {
-    let lone_returns = memchr_iter(b'\r', bytes).filter(|&place| bytes.get(place + 1) != Some(&b'\n'));
+    let lone_returns = memchr_iter(b'\r', bytes).filter(|&index| bytes.get(index + 1) != Some(&b'\n'));
     (memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
 }
 
@@ -108,7 +108,11 @@ impl Dialect {
     }
 
     /// Hands `take` each row that a line end completes, until it returns false. Escapes are dropped in place.
-    pub fn split(self, bytes: &mut [u8], mut take: impl FnMut(Row) -> Result<bool, Fault>) -> Result<(), Fault> {
+    pub fn split(
+        self,
+        bytes: &mut [u8],
+        mut take: impl FnMut(Row) -> Result<bool, ParseError>,
+    ) -> Result<(), ParseError> {
         let (delimiter, quote) = (self.delimiter, self.quote.unwrap_or(self.delimiter));
         let marks =
             bitmap(bytes, move |byte| (byte == delimiter) | (byte == b'\n') | (byte == b'\r') | (byte == quote));
@@ -116,28 +120,28 @@ impl Dialect {
         let (mut row_start, mut start) = (0, 0);
         for (word, mut bits) in marks.into_iter().enumerate() {
             while bits != 0 {
-                let place = 64 * word + bits.trailing_zeros() as usize;
+                let index = 64 * word + bits.trailing_zeros() as usize;
                 bits &= bits - 1;
-                if place < start {
+                if index < start {
                     continue;
                 }
-                let byte = bytes[place];
+                let byte = bytes[index];
                 if byte != delimiter && byte == quote {
-                    if self.opens(bytes, place) {
+                    if self.opens(bytes, index) {
                         let cell;
-                        (cell, start) = self.quoted(bytes, place)?;
+                        (cell, start) = self.quoted(bytes, index)?;
                         quoted = Some(cell);
                     }
                     continue;
                 }
-                if !self.is_aligned || quoted.is_some() || start < place || (byte != delimiter && cells.is_empty()) {
-                    cells.push(quoted.take().unwrap_or(Cell::new(start, place)));
+                if !self.is_aligned || quoted.is_some() || start < index || (byte != delimiter && cells.is_empty()) {
+                    cells.push(quoted.take().unwrap_or(Cell::new(start, index)));
                 }
-                start = place + 1;
+                start = index + 1;
                 if byte != delimiter {
                     // The second half of a Windows line end is no row.
-                    let is_row = place > row_start || byte == b'\r' || !bytes[..place].ends_with(b"\r");
-                    if is_row && !take(Row { bytes, cells: &cells, start: row_start, end: place })? {
+                    let is_row = index > row_start || byte == b'\r' || !bytes[..index].ends_with(b"\r");
+                    if is_row && !take(Row { bytes, cells: &cells, start: row_start, end: index })? {
                         return Ok(());
                     }
                     cells.clear();
@@ -149,13 +153,13 @@ impl Dialect {
     }
 
     /// The cell that the quote at `opening` begins, and the place of the mark that ends it.
-    fn quoted(self, bytes: &mut [u8], opening: usize) -> Result<(Cell, usize), Fault> {
+    fn quoted(self, bytes: &mut [u8], opening: usize) -> Result<(Cell, usize), ParseError> {
         const REMEDY: &str = "If quotes are plain text here, use read_csv(path, quote = '')";
         let Some((closing, has_escapes)) = self.closing(bytes, opening) else {
             return Err((opening, format!("opens a quote that is never closed. {REMEDY}")));
         };
         let after = (closing + 1..bytes.len())
-            .find(|&place| bytes[place] != b' ' || self.delimiter == b' ')
+            .find(|&index| bytes[index] != b' ' || self.delimiter == b' ')
             .unwrap_or(bytes.len());
         if bytes.get(after).is_some_and(|&byte| byte != self.delimiter && !is_line_end(byte)) {
             return Err((

@@ -3,7 +3,7 @@
 use datafusion::common::Result;
 
 use super::blocks::{Block, TAIL_BYTES};
-use super::cells::{Cell, Fault, Row, count_line_ends};
+use super::cells::{Cell, ParseError, Row, count_line_ends};
 use super::layout::Layout;
 use super::locale::is_marker;
 use super::numbers::{is_amount, unit};
@@ -51,7 +51,7 @@ impl Block {
             columns.iter_mut().zip(row.cells).for_each(|(column, &cell)| column.push(cell));
             Ok(true)
         });
-        self.blame(outcome)?;
+        self.with_context(outcome)?;
         if layout.is_padded || options.null_values.is_some() {
             columns.iter_mut().flatten().for_each(|cell| self.tidy(cell, layout, options));
         }
@@ -85,7 +85,7 @@ impl Block {
     }
 }
 
-fn check_width(row: &Row, layout: &Layout, options: &ReadOptions) -> Result<(), Fault> {
+fn check_width(row: &Row, layout: &Layout, options: &ReadOptions) -> Result<(), ParseError> {
     let (count, named) = (row.cells.len(), layout.named);
     let remedy = match row.cells.get(layout.names.len()..) {
         Some(extra) if extra.iter().any(|cell| !cell.of(row.bytes).trim_ascii().is_empty()) => {

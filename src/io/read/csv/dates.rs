@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 
-use super::locale::Style;
+use super::locale::Locale;
 use crate::engine::window::text_dates::month_number;
 
 #[derive(Clone, Copy)]
@@ -70,7 +70,7 @@ impl Rest<'_> {
     }
 
     #[inline(always)]
-    fn date(&mut self, style: Style) -> Option<NaiveDate> {
+    fn date(&mut self, style: Locale) -> Option<NaiveDate> {
         let (first, digits) = self.number();
         let (year, month, day) = match (digits, self.one_of(b"-/. ")) {
             (4, Some(mark @ (b'-' | b'/' | b'.'))) => {
@@ -85,8 +85,8 @@ impl Rest<'_> {
                 let (month, day) = match (self.0.first()?.is_ascii_alphabetic(), mark, style) {
                     (true, ..) => (self.month()?, first),
                     // Nobody puts the month first between dots.
-                    (false, b'.', _) | (false, b'-' | b'/', Style::Continental) => (self.digits(1, 2)?, first),
-                    (false, b'-' | b'/', Style::English) => (first, self.digits(1, 2)?),
+                    (false, b'.', _) | (false, b'-' | b'/', Locale::Continental) => (self.digits(1, 2)?, first),
+                    (false, b'-' | b'/', Locale::English) => (first, self.digits(1, 2)?),
                     _ => return None,
                 };
                 (self.one_of(&[mark]).and(self.digits(4, 4))?, month, day)
@@ -135,19 +135,19 @@ impl Rest<'_> {
 }
 
 #[inline(always)]
-pub fn moment(cell: &[u8], style: Style) -> Option<Moment> {
+pub fn moment(cell: &[u8], style: Locale) -> Option<Moment> {
     plain_moment(cell, style).or_else(|| with_unbroken_spaces(cell, style))
 }
 
 /// Web pages have them, and browsers write a narrow one before "PM".
 #[cold]
-fn with_unbroken_spaces(cell: &[u8], style: Style) -> Option<Moment> {
+fn with_unbroken_spaces(cell: &[u8], style: Locale) -> Option<Moment> {
     let text = str::from_utf8(cell).ok().filter(|text| !text.is_ascii())?;
     plain_moment(text.replace(['\u{a0}', '\u{202f}'], " ").as_bytes(), style)
 }
 
 #[inline(always)]
-fn plain_moment(cell: &[u8], style: Style) -> Option<Moment> {
+fn plain_moment(cell: &[u8], style: Locale) -> Option<Moment> {
     let mut rest = Rest(cell);
     let mut moment = Moment { date: rest.date(style)?, time: None, offset: None };
     if !rest.0.is_empty() {

@@ -7,17 +7,17 @@ use datafusion::common::Result;
 use super::blocks::Block;
 use super::cell_types::{Cells, Type};
 use super::cells::Cell;
-use super::locale::Style;
+use super::locale::Locale;
 use super::numbers::{is_amount, is_identifier, is_number};
-use crate::common::spill::Kept;
-use crate::io::read::column_cache::Keeper;
+use crate::common::spill::SpillableArray;
+use crate::io::read::column_cache::ColumnCache;
 
 /// `None` is text.
-pub type Reading = Option<(Type, Style)>;
+pub type InferredType = Option<(Type, Locale)>;
 
 /// How many of a block's cells are looked at to tell whether a text column was meant to be numbers.
-const GLANCE: usize = 32;
-const MOST_CHARACTERS_QUOTED: usize = 60;
+const SAMPLE_CELLS: usize = 32;
+const MAX_CHARACTERS_QUOTED: usize = 60;
 
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
 pub struct Quoted {
@@ -27,7 +27,7 @@ pub struct Quoted {
 }
 
 #[derive(Clone, Debug)]
-pub struct Verdict {
+pub struct TypeEvidence {
     /// In each marked style, the type that fits.
     types: [Option<Type>; 2],
     is_plain: bool,
@@ -45,69 +45,69 @@ pub struct Verdict {
 
 /// One column of one block, kept as it was read there.
 pub struct Column {
-    pub verdict: Verdict,
-    pub reading: Reading,
-    pub kept: Kept,
+    pub verdict: TypeEvidence,
+    pub reading: InferredType,
+    pub kept: SpillableArray,
 }
 
 impl Column {
-    pub fn read(cells: Cells, block: &Block, file: usize, is_text: bool, keeper: &Keeper) -> Result<Self> {
+    pub fn read(cells: Cells, block: &Block, file: usize, is_text: bool, cache: &ColumnCache) -> Result<Self> {
         let has_cells = cells.cells.iter().any(|cell| !cell.of(cells.bytes).is_empty());
-        let mut verdict = Verdict { has_cells, ..Verdict::EMPTY };
+        let mut verdict = TypeEvidence { has_cells, ..TypeEvidence::EMPTY };
         let quoted = |(cell, text): (Cell, &[u8])| Quoted {
             file,
             line: block.line_at(cell.start as usize),
-            text: String::from_utf8_lossy(text).chars().take(MOST_CHARACTERS_QUOTED).collect(),
+            text: String::from_utf8_lossy(text).chars().take(MAX_CHARACTERS_QUOTED).collect(),
         };
         let found = if is_text || cells.are_sheet_text() {
             verdict.types = [None; 2];
             None
         } else if cells.present().next().is_none() {
-            return Ok(Self { verdict, reading: Some((Type::Empty, Style::Plain)), kept: Kept::NULLS });
-        } else if let Some((found, array)) = cells.read(Style::Plain) {
+            return Ok(Self { verdict, reading: Some((Type::Empty, Locale::Plain)), kept: SpillableArray::NULLS });
+        } else if let Some((found, array)) = cells.read(Locale::Plain) {
             verdict.types = [Some(found); 2];
-            Some((found, Style::Plain, array))
+            Some((found, Locale::Plain, array))
         } else {
-            let both = Style::MARKED.map(|style| cells.read(style).map(|(found, array)| (found, style, array)));
+            let both = Locale::MARKED.map(|style| cells.read(style).map(|(found, array)| (found, style, array)));
             (verdict.types, verdict.is_plain) = (both.each_ref().map(|read| Some(read.as_ref()?.0)), false);
             if both.iter().all(Option::is_some) {
                 let is_marked =
-                    |(cell, _): &(Cell, &[u8])| Cells { cells: &[*cell], ..cells }.read(Style::Plain).is_none();
+                    |(cell, _): &(Cell, &[u8])| Cells { cells: &[*cell], ..cells }.read(Locale::Plain).is_none();
                 verdict.ambiguous = cells.present().find(is_marked).map(quoted);
             }
             both.into_iter().flatten().next()
         };
-        for (place, style) in Style::MARKED.into_iter().enumerate().filter(|_| !is_text) {
-            if !verdict.types[place].is_some_and(Type::is_number) {
+        for (index, style) in Locale::MARKED.into_iter().enumerate().filter(|_| !is_text) {
+            if !verdict.types[index].is_some_and(Type::is_number) {
                 let style = match cells.options.decimal {
-                    Some(mark) => Style::MARKED[usize::from(mark == b',')],
+                    Some(mark) => Locale::MARKED[usize::from(mark == b',')],
                     None => style,
                 };
-                verdict.others[place] = cells.present().find(|(_, text)| !is_number(text, style)).map(quoted);
+                verdict.others[index] = cells.present().find(|(_, text)| !is_number(text, style)).map(quoted);
             }
         }
         if let Some((Type::Moment { is_zoned: true, .. }, style, _)) = found {
             verdict.offsets = cells.offsets(style);
         }
         let vote = |(_, text)| if is_amount(text) { 1 } else { -1 };
-        verdict.numbers_ahead = cells.present().take(GLANCE).map(vote).sum();
+        verdict.numbers_ahead = cells.present().take(SAMPLE_CELLS).map(vote).sum();
         Ok(match found {
-            Some((found, style, array)) => Self { verdict, reading: Some((found, style)), kept: keeper.keep(array)? },
-            None => Self { verdict, reading: None, kept: keeper.keep(cells.text()?)? },
+            Some((found, style, array)) => Self { verdict, reading: Some((found, style)), kept: cache.keep(array)? },
+            None => Self { verdict, reading: None, kept: cache.keep(cells.text()?)? },
         })
     }
 
     /// Whether a cast makes the wanted values of what is kept. Otherwise the cells must be read again.
-    pub fn serves(&self, wanted: Reading) -> bool {
+    pub fn serves(&self, wanted: InferredType) -> bool {
         match (self.reading, wanted) {
-            (Some((_, style)), Some((_, wanted))) => style == Style::Plain || style == wanted,
+            (Some((_, style)), Some((_, wanted))) => style == Locale::Plain || style == wanted,
             (Some(_), None) => !self.verdict.has_cells,
             (None, _) => self.verdict.unit.is_none(),
         }
     }
 }
 
-impl Verdict {
+impl TypeEvidence {
     pub const EMPTY: Self = Self {
         types: [Some(Type::Empty); 2],
         is_plain: true,
@@ -128,9 +128,9 @@ impl Verdict {
             self.types = [None; 2];
         }
         self.offsets.extend(&later.offsets);
-        for place in 0..2 {
-            self.types[place] = self.types[place].zip(later.types[place]).and_then(|(own, other)| own.join(other));
-            self.others[place] = self.others[place].take().or_else(|| later.others[place].clone());
+        for index in 0..2 {
+            self.types[index] = self.types[index].zip(later.types[index]).and_then(|(own, other)| own.join(other));
+            self.others[index] = self.others[index].take().or_else(|| later.others[index].clone());
         }
         self.ambiguous = self.ambiguous.take().or_else(|| later.ambiguous.clone());
         self.is_plain &= later.is_plain;
@@ -139,36 +139,36 @@ impl Verdict {
     }
 
     /// The style that this column's numbers prove.
-    pub fn proof(&self) -> Option<Style> {
+    pub fn proof(&self) -> Option<Locale> {
         match self.types {
-            [Some(found), None] if found.is_number() => Some(Style::English),
-            [None, Some(found)] if found.is_number() => Some(Style::Continental),
+            [Some(found), None] if found.is_number() => Some(Locale::English),
+            [None, Some(found)] if found.is_number() => Some(Locale::Continental),
             _ => None,
         }
     }
 
     /// `proved` has the styles that other columns prove.
-    pub fn reading(&self, proved: &[Style], has_semicolons: bool) -> Reading {
+    pub fn reading(&self, proved: &[Locale], has_semicolons: bool) -> InferredType {
         let style = match self.types {
             // A column of nothing but `NA` may be Namibia.
             [Some(Type::Empty), _] if self.has_cells => return None,
-            [Some(found), _] if self.is_plain => return Some((found, Style::Plain)),
+            [Some(found), _] if self.is_plain => return Some((found, Locale::Plain)),
             [Some(english), Some(continental)] if english.is_number() => {
                 let has_points =
                     english == Type::Real && self.ambiguous.as_ref().is_some_and(|cell| !cell.text.contains(','));
                 match proved {
-                    [Style::English] => Style::English,
-                    [Style::Continental] if has_semicolons || continental == Type::Real => Style::Continental,
+                    [Locale::English] => Locale::English,
+                    [Locale::Continental] if has_semicolons || continental == Type::Real => Locale::Continental,
                     // Those who write `1.234` for a thousand do not separate cells by commas.
-                    [] | [_, _] if has_points && !has_semicolons => Style::English,
+                    [] | [_, _] if has_points && !has_semicolons => Locale::English,
                     _ => return None,
                 }
             }
-            [Some(_), None] => Style::English,
-            [None, Some(_)] => Style::Continental,
+            [Some(_), None] => Locale::English,
+            [None, Some(_)] => Locale::Continental,
             _ => return None,
         };
-        Some((self.types[usize::from(style == Style::Continental)]?, style))
+        Some((self.types[usize::from(style == Locale::Continental)]?, style))
     }
 
     pub fn has_ambiguous_dates(&self) -> bool {

@@ -10,12 +10,12 @@ use super::cells::{Dialect, next_line};
 use super::locale::is_marker;
 use super::sample::{SAMPLE_ROWS, Sample, Sampled, is_number, sample};
 use super::shape::Shape;
-use crate::io::file_format::Kind;
-use crate::io::read::columns::told_apart;
-use crate::io::read::listing::Listed;
+use crate::io::file_format::FileKind;
+use crate::io::read::columns::deduplicate_names;
+use crate::io::read::listing::FileEntry;
 use crate::io::read::reader::Reader;
 
-const MOST_COLUMNS: usize = 100_000;
+const MAX_COLUMNS: usize = 100_000;
 
 pub struct Layout {
     pub dialect: Dialect,
@@ -32,7 +32,7 @@ pub struct Layout {
 
 impl Layout {
     /// `None` for a file without any cell.
-    pub fn find(reader: &Reader, file: &Listed, head: &Block) -> Result<Option<Self>> {
+    pub fn find(reader: &Reader, file: &FileEntry, head: &Block) -> Result<Option<Self>> {
         let options = &reader.options;
         if head.bytes.iter().take(64).filter(|&&byte| byte == 0).count() > 1 {
             return exec_err!("it is not UTF-8 text. If it is UTF-16, use read_csv(path, encoding = 'utf-16le')");
@@ -55,13 +55,13 @@ impl Layout {
             is_aligned: delimiter == b' ' && given.is_none(),
         };
         let sample = |delimiter| sample(head, start, SAMPLE_ROWS, dialect(delimiter), &options.skip_lines);
-        let delimiter = given.unwrap_or_else(|| delimiter(&head.bytes[start..], Kind::of(&file.name), sample));
+        let delimiter = given.unwrap_or_else(|| delimiter(&head.bytes[start..], FileKind::of(&file.name), sample));
         let (rows, fault) = sample(delimiter);
         if rows.is_empty() && fault.is_none() && options.skip > Some(0) {
             return exec_err!("it has no row after the {skipped} lines that skip leaves out");
         }
         if rows.is_empty() {
-            return head.blame(fault.map_or(Ok(None), Err));
+            return head.with_context(fault.map_or(Ok(None), Err));
         }
         let shape = Shape::of(&rows, options.pad_rows);
         let titles = if options.skip.is_some() { 0 } else { shape.count_titles(&rows) };
@@ -112,8 +112,8 @@ impl Layout {
         }
         // The rows of a sheet end at their last value, so its header can be shorter than they are.
         let width = below.iter().map(Sampled::reach).filter(|_| options.pad_rows).fold(names.len(), usize::max);
-        if width > MOST_COLUMNS {
-            return exec_err!("it has {width} columns, and the most is {MOST_COLUMNS}");
+        if width > MAX_COLUMNS {
+            return exec_err!("it has {width} columns, and the most is {MAX_COLUMNS}");
         }
         if !has_header {
             names = (1..=width).map(|number| format!("column_{number}")).collect();
@@ -122,7 +122,7 @@ impl Layout {
         Ok(Some(Self {
             dialect: dialect(delimiter),
             is_unnamed: names.iter().map(String::is_empty).collect(),
-            names: told_apart(&names.iter().map(String::as_str).collect::<Vec<_>>()),
+            names: deduplicate_names(&names.iter().map(String::as_str).collect::<Vec<_>>()),
             named: if has_header { first.reach() + usize::from(has_row_names) } else { width },
             is_padded: rows[titles..].iter().all(|row| row.is_padded),
             body: if has_header { next_line(&head.bytes, rows[titles + subheaders].end) } else { first.start },
@@ -142,8 +142,8 @@ fn has_row_names(header: &Sampled, below: &[Sampled], delimiter: u8) -> bool {
 }
 
 /// The delimiter that makes the best table of `text`. The library decides between those that do equally well.
-fn delimiter(text: &[u8], kind: Option<Kind>, sample: impl Fn(u8) -> Sample) -> u8 {
-    let (mut tables, usual) = (Vec::new(), if kind == Some(Kind::Tsv) { b'\t' } else { b',' });
+fn delimiter(text: &[u8], kind: Option<FileKind>, sample: impl Fn(u8) -> Sample) -> u8 {
+    let (mut tables, usual) = (Vec::new(), if kind == Some(FileKind::Tsv) { b'\t' } else { b',' });
     for &delimiter in b",;\t| ".iter().filter(|&&delimiter| memchr::memchr(delimiter, text).is_some()) {
         // Spaces also stand inside names and dates, so they count only between numbers, in a file not named as CSV.
         let rows = if delimiter == b' ' && kind.is_some() { Vec::new() } else { sample(delimiter).0 };

@@ -2,7 +2,7 @@
 
 /// What `1,234` and `03/04/2024` mean.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Style {
+pub enum Locale {
     /// Only cells that mean the same in both others.
     Plain,
     /// A decimal point, and the month first.
@@ -11,7 +11,7 @@ pub enum Style {
     Continental,
 }
 
-impl Style {
+impl Locale {
     pub const MARKED: [Self; 2] = [Self::English, Self::Continental];
 
     /// For decimals, and for thousands.

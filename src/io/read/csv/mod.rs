@@ -25,16 +25,16 @@ use chrono::FixedOffset;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 use rayon::prelude::*;
 
-use super::cached_table::{Parsed, Piece};
+use super::cached_table::{CachedTable, Chunk};
 use super::columns::matched_by_name;
 use super::reader::{Opened, Reader, TextColumn};
 use super::text::Text;
-use crate::common::names::meant;
+use crate::common::names::resolve_name;
 use blocks::{Block, Blocks};
 use cell_types::Cells;
-use infer::{Column, Reading, Verdict};
+use infer::{Column, InferredType, TypeEvidence};
 use layout::Layout;
-use locale::Style;
+use locale::Locale;
 use sample::SAMPLE_ROWS;
 use totals::Part;
 
@@ -46,32 +46,35 @@ struct File {
 pub fn open(reader: &Reader) -> Result<Opened> {
     let mut files = reader.each_file(|number, _| read_file(reader, number))?;
     if files.iter().all(Option::is_none) {
-        return reader.blame(&reader.files[0], exec_err!("it is empty"));
+        return reader.with_context(&reader.files[0], exec_err!("it is empty"));
     }
     let names: Vec<Vec<String>> = files.iter().map(|file| file.iter().flat_map(File::names).collect()).collect();
     let (names, places) = matched_by_name(reader, &names);
-    if let Some(absent) = reader.options.text_columns.iter().find(|wanted| meant(wanted, &names).is_none()) {
-        return reader.blame(
+    if let Some(absent) = reader.options.text_columns.iter().find(|wanted| resolve_name(wanted, &names).is_none()) {
+        return reader.with_context(
             &reader.files[0],
             exec_err!("text_columns names {absent}, but the columns are {}", names.join(", ")),
         );
     }
 
-    let mut verdicts = vec![Verdict::EMPTY; names.len()];
+    let mut verdicts = vec![TypeEvidence::EMPTY; names.len()];
     for (file, places) in files.iter().zip(&places) {
         for part in file.iter().flat_map(|file| &file.parts) {
-            part.columns.iter().zip(places).for_each(|(column, &place)| verdicts[place].add(&column.verdict));
+            part.columns.iter().zip(places).for_each(|(column, &index)| verdicts[index].add(&column.verdict));
         }
     }
-    let proved: Vec<Style> = Style::MARKED
+    let proved: Vec<Locale> = Locale::MARKED
         .into_iter()
         .filter(|&style| verdicts.iter().any(|verdict| verdict.proof() == Some(style)))
         .collect();
     let has_semicolons = files.iter().flatten().all(|file| file.layout.dialect.delimiter == b';');
-    let readings: Vec<Reading> = verdicts.iter().map(|verdict| verdict.reading(&proved, has_semicolons)).collect();
+    let readings: Vec<InferredType> = verdicts.iter().map(|verdict| verdict.reading(&proved, has_semicolons)).collect();
     files.par_iter_mut().zip(&places).enumerate().try_for_each(|(number, (file, places))| {
-        let wanted: Vec<Reading> = places.iter().map(|&place| readings[place]).collect();
-        reader.blame(&reader.files[number], file.as_mut().map_or(Ok(()), |file| file.settle(reader, number, &wanted)))
+        let wanted: Vec<InferredType> = places.iter().map(|&index| readings[index]).collect();
+        reader.with_context(
+            &reader.files[number],
+            file.as_mut().map_or(Ok(()), |file| file.settle(reader, number, &wanted)),
+        )
     })?;
 
     let mut text_columns = Vec::new();
@@ -93,16 +96,17 @@ pub fn open(reader: &Reader) -> Result<Opened> {
         names.iter().zip(&verdicts).zip(&readings).map(|((name, own), &reading)| field(reader, name, own, reading));
     let schema = Schema::new(fields.collect::<Vec<_>>());
     if reader.options.time_zone.is_some() && verdicts.iter().all(|verdict| verdict.offsets.is_empty()) {
-        return reader.blame(&reader.files[0], exec_err!("time_zone is for times with an offset, and it has none"));
+        return reader
+            .with_context(&reader.files[0], exec_err!("time_zone is for times with an offset, and it has none"));
     }
     let piece =
-        |part: Part| Piece { rows: part.rows, columns: part.columns.into_iter().map(|column| column.kept).collect() };
+        |part: Part| Chunk { rows: part.rows, columns: part.columns.into_iter().map(|column| column.kept).collect() };
     let pieces = files.into_iter().map(|file| file.into_iter().flat_map(|file| file.parts).map(piece).collect());
-    Ok(Opened::new(Arc::new(Parsed::new(reader, schema, pieces.zip(places))?), text_columns))
+    Ok(Opened::new(Arc::new(CachedTable::new(reader, schema, pieces.zip(places))?), text_columns))
 }
 
 /// A column of the table. Tells what its type does not show of the text.
-fn field(reader: &Reader, name: &str, verdict: &Verdict, reading: Reading) -> Field {
+fn field(reader: &Reader, name: &str, verdict: &TypeEvidence, reading: InferredType) -> Field {
     let tell = |notice: String| reader.tell(&reader.files[0], format_args!("the column {name} {notice}"));
     if let Some(unit) = verdict.unit.filter(|_| reading.is_some()) {
         tell(format!(
@@ -156,7 +160,8 @@ fn each_block<T: Send>(
 fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
     let (options, (blocks, head)) = (&reader.options, start(reader, file)?);
     let Some(layout) = Layout::find(reader, &reader.files[file], &head)? else { return Ok(None) };
-    let as_text: Vec<&String> = options.text_columns.iter().filter_map(|name| meant(name, &layout.names)).collect();
+    let as_text: Vec<&String> =
+        options.text_columns.iter().filter_map(|name| resolve_name(name, &layout.names)).collect();
     let is_text: Vec<bool> = layout.names.iter().map(|name| options.all_text || as_text.contains(&name)).collect();
     let tell = |notice: String| reader.tell(&reader.files[file], notice);
     let parts = each_block(blocks, &layout, |number, mut block| {
@@ -172,10 +177,10 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
             .map(|(cells, is_text)| (!is_text).then(|| block.strip_unit(cells))?)
             .collect();
         let part = |rows: std::ops::Range<usize>, suspect| {
-            let column = |place: usize| {
-                let cells = Cells::new(&block, &columns[place][rows.clone()], &layout, options);
-                let mut column = Column::read(cells, &block, file, is_text[place], &reader.keeper)?;
-                column.verdict.unit = units[place];
+            let column = |index: usize| {
+                let cells = Cells::new(&block, &columns[index][rows.clone()], &layout, options);
+                let mut column = Column::read(cells, &block, file, is_text[index], &reader.cache)?;
+                column.verdict.unit = units[index];
                 Ok(column)
             };
             let columns = (0..columns.len()).map(column).collect::<Result<_>>()?;
@@ -204,14 +209,14 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
 impl File {
     /// Without the unnamed and empty columns that delimiters at the ends of the lines make.
     fn names(&self) -> Vec<String> {
-        let is_real = |&place: &usize| {
-            !self.layout.is_unnamed[place] || self.parts.iter().any(|part| part.columns[place].verdict.has_cells)
+        let is_real = |&index: &usize| {
+            !self.layout.is_unnamed[index] || self.parts.iter().any(|part| part.columns[index].verdict.has_cells)
         };
         self.layout.names[..(0..self.layout.names.len()).rfind(is_real).map_or(0, |last| last + 1)].to_vec()
     }
 
     /// Parses those cells again that were kept as something from which the `wanted` values cannot be made.
-    fn settle(&mut self, reader: &Reader, file: usize, wanted: &[Reading]) -> Result<()> {
+    fn settle(&mut self, reader: &Reader, file: usize, wanted: &[InferredType]) -> Result<()> {
         let is_settled = |part: &Part| part.columns.iter().zip(wanted).all(|(column, &wanted)| column.serves(wanted));
         if self.parts.iter().all(is_settled) {
             return Ok(());
@@ -235,23 +240,23 @@ impl File {
             }
             let mut redone = Vec::new();
             for (part_place, part) in open {
-                for (place, &wanted) in
-                    wanted.iter().enumerate().filter(|&(place, &wanted)| !part.columns[place].serves(wanted))
+                for (index, &wanted) in
+                    wanted.iter().enumerate().filter(|&(index, &wanted)| !part.columns[index].serves(wanted))
                 {
-                    let cells = columns[place].get(part.first_row..part.first_row + part.rows).ok_or_else(changed)?;
+                    let cells = columns[index].get(part.first_row..part.first_row + part.rows).ok_or_else(changed)?;
                     let cells = Cells::new(&block, cells, &self.layout, &reader.options);
                     let array = match wanted {
                         Some((found, style)) => cells.read_as(found, style).map_err(|_| changed())?,
                         None => cells.text()?,
                     };
-                    redone.push((part_place, place, reader.keeper.keep(array)?));
+                    redone.push((part_place, index, reader.cache.keep(array)?));
                 }
             }
             Ok(redone)
         })?;
-        for (part, place, kept) in redone.into_iter().flatten() {
-            let column = &mut self.parts[part].columns[place];
-            (column.kept, column.reading, column.verdict.unit) = (kept, wanted[place], None);
+        for (part, index, kept) in redone.into_iter().flatten() {
+            let column = &mut self.parts[part].columns[index];
+            (column.kept, column.reading, column.verdict.unit) = (kept, wanted[index], None);
         }
         if self.parts.iter().all(is_settled) { Ok(()) } else { Err(changed()) }
     }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::locale::Style;
+use super::locale::Locale;
 
 const UNITS: [&str; 12] = ["$", "%", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "R$", "US$"];
 
 /// Doubles hold every whole number up to this one.
-pub const MOST_EXACT: u64 = 1 << 53;
+pub const MAX_EXACT: u64 = 1 << 53;
 
 /// Leading zeros would be lost in a number, and so would the plus of a telephone number.
 #[inline(always)]
@@ -20,7 +20,7 @@ pub fn is_identifier(cell: &[u8]) -> bool {
 }
 
 #[inline(always)]
-pub fn whole(cell: &[u8], style: Style) -> Option<i64> {
+pub fn whole(cell: &[u8], style: Locale) -> Option<i64> {
     match short(cell, 0) {
         Some((is_negative, digits, _)) => Some(if is_negative { -digits } else { digits }),
         None => bare(cell, style, |digits| lexical_core::parse(digits).ok()),
@@ -28,20 +28,20 @@ pub fn whole(cell: &[u8], style: Style) -> Option<i64> {
 }
 
 /// Of up to 38 digits.
-pub fn huge(cell: &[u8], style: Style) -> Option<i128> {
+pub fn huge(cell: &[u8], style: Locale) -> Option<i128> {
     bare(cell, style, |digits| lexical_core::parse(digits).ok())
         .filter(|number: &i128| number.unsigned_abs() < 10u128.pow(38))
 }
 
 #[inline(always)]
-pub fn real(cell: &[u8], style: Style) -> Option<f64> {
+pub fn real(cell: &[u8], style: Locale) -> Option<f64> {
     const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
     match short(cell, style.marks().0.unwrap_or(0)) {
         // Both are exact, so their quotient is the nearest double.
         Some((is_negative, digits, places)) => {
             Some(digits as f64 / POWERS[places % 16] * if is_negative { -1.0 } else { 1.0 })
         }
-        None => (style == Style::English && !is_identifier(cell))
+        None => (style == Locale::English && !is_identifier(cell))
             .then(|| double(cell))
             .flatten()
             .or_else(|| bare(cell, style, double)),
@@ -57,17 +57,17 @@ fn short(cell: &[u8], mark: u8) -> Option<(bool, i64, usize)> {
         return None;
     }
     let (mut digits, mut places, mut others) = (0i64, 0, 0);
-    for (place, &byte) in text.iter().enumerate() {
+    for (index, &byte) in text.iter().enumerate() {
         let digit = byte.wrapping_sub(b'0');
         (digits, places) =
-            if digit < 10 { (10 * digits + i64::from(digit), places) } else { (digits, text.len() - 1 - place) };
+            if digit < 10 { (10 * digits + i64::from(digit), places) } else { (digits, text.len() - 1 - index) };
         others += usize::from(digit >= 10);
     }
     let is_marked = others == 1 && mark != 0 && places > 0 && text[text.len() - 1 - places] == mark;
     ((others == 0 || is_marked) && !matches!(text, [b'0', b'0'..=b'9', ..])).then_some((is_negative, digits, places))
 }
 
-pub fn is_number(cell: &[u8], style: Style) -> bool {
+pub fn is_number(cell: &[u8], style: Locale) -> bool {
     real(cell, style).is_some() || huge(cell, style).is_some()
 }
 
@@ -86,7 +86,7 @@ pub fn unit(cell: &[u8]) -> Option<(&'static str, Range<usize>)> {
 /// Whether the cell is a number in either style, with a unit or without.
 pub fn is_amount(cell: &[u8]) -> bool {
     let number = unit(cell).map_or(cell, |(_, rest)| &cell[rest]);
-    Style::MARKED.into_iter().any(|style| is_number(number, style))
+    Locale::MARKED.into_iter().any(|style| is_number(number, style))
 }
 
 /// `None` where the double would have other digits than a whole number, or is out of range.
@@ -97,12 +97,12 @@ fn double(text: &[u8]) -> Option<f64> {
         true => text.iter().any(|byte| b".eE".contains(byte)) || lexical_core::parse(text) == Ok(number as i128),
         false => !text.iter().any(u8::is_ascii_digit),
     };
-    (number.abs() < MOST_EXACT as f64 || is_faithful()).then_some(number)
+    (number.abs() < MAX_EXACT as f64 || is_faithful()).then_some(number)
 }
 
 /// Parses the cell without its thousands separators, and with a point for its decimal mark.
 #[inline(never)]
-fn bare<T>(cell: &[u8], style: Style, parse: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+fn bare<T>(cell: &[u8], style: Locale, parse: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
     let (decimal, thousands) = style.marks();
     let (mut text, mut length, mut rest) = ([0; 128], 0, cell);
     let mut push = |bytes: &[u8]| {

@@ -1,8 +1,8 @@
 //! Some of a file's rows as text, and what their cells look like.
 
 use super::blocks::Block;
-use super::cells::{Dialect, Fault};
-use super::locale::{Style, is_marker};
+use super::cells::{Dialect, ParseError};
+use super::locale::{Locale, is_marker};
 use super::{dates, numbers};
 
 pub const SAMPLE_ROWS: usize = 100;
@@ -19,7 +19,7 @@ pub struct Sampled {
 }
 
 /// The rows up to the first fault, which may only be where the head was cut.
-pub type Sample = (Vec<Sampled>, Option<Fault>);
+pub type Sample = (Vec<Sampled>, Option<ParseError>);
 
 impl Sampled {
     pub fn filled(&self) -> impl Iterator<Item = &str> {
@@ -46,7 +46,7 @@ pub fn is_number(cell: &str) -> bool {
 }
 
 pub fn is_date(cell: &str) -> bool {
-    Style::MARKED.into_iter().any(|style| dates::moment(cell.as_bytes(), style).is_some())
+    Locale::MARKED.into_iter().any(|style| dates::moment(cell.as_bytes(), style).is_some())
 }
 
 /// Up to `most` rows from `start` on, not counting comments.
@@ -69,5 +69,5 @@ pub fn sample(block: &Block, start: usize, most: usize, dialect: Dialect, skippe
         }
         Ok(count < most)
     });
-    (rows, outcome.err().map(|(place, problem)| (start + place, problem)))
+    (rows, outcome.err().map(|(index, problem)| (start + index, problem)))
 }

@@ -29,8 +29,8 @@ impl Shape {
         };
         // Its first row may be a header and does not vote, and its last row breaks ties.
         let mut votes = vec![[0; 2]; run.iter().map(|row| row.cells.len()).fold(0, usize::max)];
-        for (place, cell) in run[usize::from(run.len() > 1)..].iter().chain(run.last()).flat_map(Sampled::present) {
-            votes[place].iter_mut().zip(KINDS).for_each(|(vote, is_kind)| *vote += if is_kind(cell) { 1 } else { -1 });
+        for (index, cell) in run[usize::from(run.len() > 1)..].iter().chain(run.last()).flat_map(Sampled::present) {
+            votes[index].iter_mut().zip(KINDS).for_each(|(vote, is_kind)| *vote += if is_kind(cell) { 1 } else { -1 });
         }
         let kinds = votes.iter().map(|votes| Some(KINDS[votes.iter().position(|&vote| vote > 0)?])).collect();
         let (filled, reach) = (median(|row| row.filled().count()), median(Sampled::reach));
@@ -43,7 +43,7 @@ impl Shape {
 
     /// The row's cells in the columns of numbers and dates.
     fn value_cells<'a>(&self, row: &'a Sampled) -> Vec<(usize, &'a str)> {
-        row.present().filter(|&(place, _)| matches!(self.kinds.get(place), Some(Some(_)))).collect()
+        row.present().filter(|&(index, _)| matches!(self.kinds.get(index), Some(Some(_)))).collect()
     }
 
     /// Whether the row has a number or a date, even a spoilt one such as `<0.5` or `12 kg`.
@@ -101,16 +101,16 @@ impl Shape {
     /// the columns.
     pub fn is_header(&self, row: &Sampled, below: &[Sampled]) -> bool {
         let own = self.value_cells(row);
-        if own.is_empty() || !own.iter().all(|&(place, cell)| self.kinds[place].is_some_and(|is_kind| is_kind(cell))) {
+        if own.is_empty() || !own.iter().all(|&(index, cell)| self.kinds[index].is_some_and(|is_kind| is_kind(cell))) {
             return true;
         }
-        let numbers = own.iter().map(|&(place, cell)| Some((place, f64::from(cell.parse::<u16>().ok()?))));
+        let numbers = own.iter().map(|&(index, cell)| Some((index, f64::from(cell.parse::<u16>().ok()?))));
         let Some(numbers): Option<Vec<_>> = numbers.collect() else { return false };
-        let column = |place: usize| below.iter().filter_map(move |row| row.cells.get(place)?.parse::<f64>().ok());
+        let column = |index: usize| below.iter().filter_map(move |row| row.cells.get(index)?.parse::<f64>().ok());
         let is_year = |number: f64| (1800.0..2200.0).contains(&number) && number.fract() == 0.0;
-        let is_named_by_year = |&(place, number): &(usize, f64)| is_year(number) && !column(place).all(is_year);
-        let stands_apart = |&(place, number): &(usize, f64)| {
-            let (least, most) = (column(place).fold(f64::MAX, f64::min), column(place).fold(f64::MIN, f64::max));
+        let is_named_by_year = |&(index, number): &(usize, f64)| is_year(number) && !column(index).all(is_year);
+        let stands_apart = |&(index, number): &(usize, f64)| {
+            let (least, most) = (column(index).fold(f64::MAX, f64::min), column(index).fold(f64::MIN, f64::max));
             least - number > (most - least).max(own.len() as f64)
         };
         let count_from =

@@ -14,7 +14,7 @@ use crate::common::types::cast;
 const LABELS: &str = "total,totals,grand total,subtotal,sum,average,mean,summe,gesamt,gesamtergebnis,insgesamt,\
                       total général,somme,totale,totaal,suma,итого,合计,总计,合計";
 /// So many rows of notes may follow the totals.
-const MOST_NOTES: usize = 10;
+const MAX_NOTES: usize = 10;
 
 /// A block's rows, or some of them.
 pub struct Part {
@@ -48,12 +48,12 @@ pub fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) 
         // Where other rows have the same cell, it is a category.
         let is_alone =
             |column: &Vec<Cell>| column.iter().filter(|other| text(other) == text(&column[row])).nth(1).is_none();
-        let of_cell = |(place, column): (usize, &Vec<Cell>)| {
+        let of_cell = |(index, column): (usize, &Vec<Cell>)| {
             let cell = String::from_utf8_lossy(text(&column[row]));
             let words = cell.trim_end_matches([':', ' ']).to_lowercase();
             let is_label = LABELS.split(',').any(|label| label == words);
             let is_hint =
-                matches!(&*words, "all" | "overall") || words.starts_with("total") || (place == 0 && cell.is_empty());
+                matches!(&*words, "all" | "overall") || words.starts_with("total") || (index == 0 && cell.is_empty());
             ((is_label || is_hint) && is_alone(column))
                 .then(|| if is_label { Sign::Label(cell.into()) } else { Sign::Hint })
         };
@@ -65,7 +65,7 @@ pub fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) 
         }
         None => {
             let (first, last) =
-                ((0..rows).take(1).find(has_numbers), (0..rows).rev().take(MOST_NOTES).find(has_numbers));
+                ((0..rows).take(1).find(has_numbers), (0..rows).rev().take(MAX_NOTES).find(has_numbers));
             first.into_iter().chain(last).filter_map(|row| Some((row, sign(row)?))).collect()
         }
     };
@@ -80,13 +80,13 @@ pub fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) 
 pub fn leave_out(parts: &mut Vec<Part>) -> Result<Option<u64>> {
     let rows: usize = parts.iter().map(|part| part.rows).sum();
     let mut rows_below = rows;
-    for (place, part) in parts.iter().enumerate() {
+    for (index, part) in parts.iter().enumerate() {
         rows_below -= part.rows;
-        let Some(Suspect { line, sign }) = part.suspect.as_ref().filter(|_| place == 0 || rows_below < MOST_NOTES)
+        let Some(Suspect { line, sign }) = part.suspect.as_ref().filter(|_| index == 0 || rows_below < MAX_NOTES)
         else {
             continue;
         };
-        let agree = if *sign == Sign::Declared || rows < 3 { Vec::new() } else { agreement(parts, place)? };
+        let agree = if *sign == Sign::Declared || rows < 3 { Vec::new() } else { agreement(parts, index)? };
         let all_agree = !agree.is_empty() && !agree.contains(&false);
         let problem = match sign {
             Sign::Declared | Sign::Label(_) if rows_below == 0 && (all_agree || *sign == Sign::Declared) => {
@@ -106,16 +106,16 @@ pub fn leave_out(parts: &mut Vec<Part>) -> Result<Option<u64>> {
 
 /// For each number but 0 in the row that is `parts[own]`, whether the rest of its column adds up to it.
 fn agreement(parts: &[Part], own: usize) -> Result<Vec<bool>> {
-    let total = |part: &Part, place: usize| -> Result<f64> {
-        let values = part.columns[place].kept.load(part.rows)?;
+    let total = |part: &Part, index: usize| -> Result<f64> {
+        let values = part.columns[index].kept.load(part.rows)?;
         let numbers = values.data_type().is_numeric().then(|| cast(&values, &DataType::Float64)).transpose()?;
         Ok(numbers.and_then(|numbers| sum(numbers.as_primitive::<Float64Type>())).unwrap_or(0.0))
     };
     let mut agree = Vec::new();
-    for place in 0..parts[own].columns.len() {
-        let stated = total(&parts[own], place)?;
+    for index in 0..parts[own].columns.len() {
+        let stated = total(&parts[own], index)?;
         if stated != 0.0 {
-            let rest = parts.iter().map(|part| total(part, place)).sum::<Result<f64>>()? - stated;
+            let rest = parts.iter().map(|part| total(part, index)).sum::<Result<f64>>()? - stated;
             // Totals are often rounded to cents.
             agree.push((rest - stated).abs() <= (1e-9 * rest.abs()).max(0.0051_f64.min(1e-4 * rest.abs())));
         }

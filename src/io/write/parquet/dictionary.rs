@@ -9,8 +9,8 @@ use arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::common::Result;
 
 /// Beyond these, a dictionary no longer fits the cache, nor what readers expect.
-const MOST_ENTRIES: usize = 1 << 17;
-const MOST_BYTES: usize = 2 << 20;
+const MAX_ENTRIES: usize = 1 << 17;
+const MAX_BYTES: usize = 2 << 20;
 const EMPTY: u32 = u32::MAX;
 
 pub struct Dictionary {
@@ -47,7 +47,7 @@ impl Dictionary {
     }
 
     pub fn is_full(&self) -> bool {
-        self.len() > MOST_ENTRIES || self.page.len() > MOST_BYTES
+        self.len() > MAX_ENTRIES || self.page.len() > MAX_BYTES
     }
 
     /// Of an array without NULLs.
@@ -107,12 +107,12 @@ impl Dictionary {
 
     #[inline(always)]
     fn find(&self, key: u64, is_it: impl Fn(&Self, u32) -> bool) -> Option<u32> {
-        let mut place = self.mixed(key) as usize;
+        let mut index = self.mixed(key) as usize;
         loop {
-            match self.slots[place & (self.slots.len() - 1)] {
+            match self.slots[index & (self.slots.len() - 1)] {
                 (_, EMPTY) => return None,
                 (found, number) if found == key && is_it(self, number) => return Some(number),
-                _ => place = place.wrapping_add(1),
+                _ => index = index.wrapping_add(1),
             }
         }
     }
@@ -131,11 +131,11 @@ impl Dictionary {
         }
         let last = self.slots.len() - 1;
         for (key, number) in pending {
-            let mut place = self.mixed(key) as usize & last;
-            while self.slots[place].1 != EMPTY {
-                place = (place + 1) & last;
+            let mut index = self.mixed(key) as usize & last;
+            while self.slots[index].1 != EMPTY {
+                index = (index + 1) & last;
             }
-            self.slots[place] = (key, number);
+            self.slots[index] = (key, number);
         }
         self.count - 1
     }

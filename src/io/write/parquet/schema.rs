@@ -19,7 +19,7 @@ use crate::io::metadata::{Annotation, Categories, ColumnMetadata, restored};
 use crate::io::nested::{ParquetLeaf, convert_leaves, map_children, map_leaf_types, map_parquet_leaves};
 
 const TWELVE_BYTES: DataType = DataType::FixedSizeBinary(12);
-const NANOSECONDS_A_DAY: i64 = 86_400_000_000_000;
+const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 
 pub struct StoredSchema {
@@ -175,10 +175,10 @@ fn interval_bytes(interval: IntervalMonthDayNano) -> Result<[u8; 12]> {
 
 /// The nanoseconds of the day, and then the Julian day.
 fn int96_bytes(nanoseconds: i64) -> [u8; 12] {
-    let day = nanoseconds.div_euclid(NANOSECONDS_A_DAY) + JULIAN_DAY_OF_1970;
-    twelve_bytes(nanoseconds.rem_euclid(NANOSECONDS_A_DAY) as u128 | (day as u128) << 64)
+    let day = nanoseconds.div_euclid(NANOSECONDS_PER_DAY) + JULIAN_DAY_OF_1970;
+    twelve_bytes(nanoseconds.rem_euclid(NANOSECONDS_PER_DAY) as u128 | (day as u128) << 64)
 }
 
 fn twelve_bytes(bits: u128) -> [u8; 12] {
-    std::array::from_fn(|place| bits.to_le_bytes()[place])
+    std::array::from_fn(|index| bits.to_le_bytes()[index])
 }

@@ -17,12 +17,12 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::schema::StoredSchema;
-use super::writer::{MOST_BYTES_A_GROUP, ParquetWriter, ROWS_A_PAGE, copy_of};
+use super::writer::{MAX_BYTES_PER_GROUP, ParquetWriter, ROWS_PER_PAGE, copy_of};
 use crate::exec::checked_scan::FileVersion;
 use crate::io::write::lineage::Lineage;
 
 /// Smaller row groups are worth joining, which takes decoding them.
-const FEWEST_ROWS_A_GROUP: i64 = 50_000;
+const MIN_ROWS_PER_GROUP: i64 = 50_000;
 
 pub struct Splice {
     sources: Vec<Source>,
@@ -47,12 +47,12 @@ impl Source {
         let version = FileVersion::of(listed).ok()?;
         let file = Arc::new(File::open(&version.path).ok()?);
         let footer = ArrowReaderMetadata::load(&*file, ArrowReaderOptions::new()).ok()?;
-        let leaf = |(place, origin): (usize, &Option<String>)| {
+        let leaf = |(index, origin): (usize, &Option<String>)| {
             let own = footer.schema().field_with_name(origin.as_ref()?).ok()?;
-            let leaf = footer.parquet_schema().columns().iter().position(|leaf| *leaf == stored.column(place))?;
+            let leaf = footer.parquet_schema().columns().iter().position(|leaf| *leaf == stored.column(index))?;
             let chunks = footer.metadata().row_groups().iter().map(|group| group.column(leaf));
             let is_same =
-                own.name() == schema.field(place).name() && own.data_type() == schema.field(place).data_type();
+                own.name() == schema.field(index).name() && own.data_type() == schema.field(index).data_type();
             (is_same && chunks.clone().all(is_worth_copying) && !has_misread_pages(&file, own.data_type(), chunks))
                 .then_some(leaf)
         };
@@ -110,19 +110,19 @@ impl Splice {
         for file in &lineage.files {
             let source = Source::new(file, &lineage.origins, schema, &stored)?;
             let footer = source.footer.metadata();
-            (footer.file_metadata().num_rows() >= FEWEST_ROWS_A_GROUP * footer.num_row_groups() as i64).then_some(())?;
+            (footer.file_metadata().num_rows() >= MIN_ROWS_PER_GROUP * footer.num_row_groups() as i64).then_some(())?;
             sources.push(source);
         }
-        let is_computed = |&place: &usize| sources.iter().any(|source| source.leaves[place].is_none());
+        let is_computed = |&index: &usize| sources.iter().any(|source| source.leaves[index].is_none());
         let computed: Vec<usize> = (0..width).filter(is_computed).collect();
         // A row group cannot end early here, so its size must be known.
-        let bytes = |&place: &usize| match schema.field(place).data_type() {
+        let bytes = |&index: &usize| match schema.field(index).data_type() {
             DataType::Boolean => Some(1),
             other => other.primitive_width(),
         };
-        let bytes_a_row: usize = computed.iter().map(bytes).sum::<Option<_>>()?;
+        let bytes_per_row: usize = computed.iter().map(bytes).sum::<Option<_>>()?;
         let mut groups = sources.iter().flat_map(|source| source.footer.metadata().row_groups());
-        let fits = groups.all(|group| (group.num_rows() as usize).saturating_mul(bytes_a_row) <= MOST_BYTES_A_GROUP);
+        let fits = groups.all(|group| (group.num_rows() as usize).saturating_mul(bytes_per_row) <= MAX_BYTES_PER_GROUP);
         (fits && (1..=width / 2).contains(&computed.len())).then_some(Self { sources, computed })
     }
 
@@ -139,13 +139,13 @@ impl Splice {
                     while batch.num_rows() == 0 {
                         batch = batches.try_next().await?.ok_or_else(changed)?;
                     }
-                    let taken = missing.min(batch.num_rows()).min(ROWS_A_PAGE.end);
+                    let taken = missing.min(batch.num_rows()).min(ROWS_PER_PAGE.end);
                     writer.encode(&batch.slice(0, taken)).await?;
                     (batch, missing) = (batch.slice(taken, batch.num_rows() - taken), missing - taken);
                 }
                 let (mut group, mut columns) = (writer.file.next_row_group()?, writer.columns.drain(..));
-                for (place, leaf) in source.leaves.iter().enumerate() {
-                    match leaf.filter(|_| !self.computed.contains(&place)) {
+                for (index, leaf) in source.leaves.iter().enumerate() {
+                    match leaf.filter(|_| !self.computed.contains(&index)) {
                         Some(leaf) => group.append_column(&file, copy_of(old, leaf, &file)?)?,
                         None => columns.next().ok_or_else(changed)?.append_to(&mut group, false)?,
                     }

@@ -22,15 +22,15 @@ use super::properties::{leaves_pages_open, writer_properties};
 use super::schema::{StoredColumn, StoredSchema};
 use crate::common::spill::size_of_arrays;
 use crate::common::threads::finished;
-use crate::io::write::reopening_file::Appended;
+use crate::io::write::reopening_file::ReopeningFile;
 
 /// Of encoded pages, which are held until their row group is complete.
-pub const MOST_BYTES_A_GROUP: usize = 128 << 20;
-pub const ROWS_A_PAGE: std::ops::Range<usize> = 4096..1 << 15;
-pub const FEWEST_CELLS_A_TASK: usize = 1 << 14;
+pub const MAX_BYTES_PER_GROUP: usize = 128 << 20;
+pub const ROWS_PER_PAGE: std::ops::Range<usize> = 4096..1 << 15;
+pub const MIN_CELLS_PER_TASK: usize = 1 << 14;
 
 pub struct ParquetWriter {
-    pub file: SerializedFileWriter<Appended>,
+    pub file: SerializedFileWriter<ReopeningFile>,
     /// Whether each row group chooses its encodings, since the user has named none.
     chooses_encodings: bool,
     stored: Vec<StoredColumn>,
@@ -50,7 +50,7 @@ pub struct ParquetWriter {
 }
 
 impl ParquetWriter {
-    pub fn new(out: Appended, schema: &Schema, options: &TableParquetOptions, threads: usize) -> Result<Self> {
+    pub fn new(out: ReopeningFile, schema: &Schema, options: &TableParquetOptions, threads: usize) -> Result<Self> {
         let stored = StoredSchema::new(schema)?;
         let mut properties = writer_properties(options, &stored)?;
         let most_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX);
@@ -79,7 +79,7 @@ impl ParquetWriter {
 
     pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
         self.waiting.push(batch);
-        if self.waiting.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_A_PAGE.start
+        if self.waiting.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_PER_PAGE.start
             || self.waiting.len() > 256
         {
             self.write_waiting().await?;
@@ -94,7 +94,7 @@ impl ParquetWriter {
             several => concat_batches(several[0].schema_ref(), several)?,
         };
         while batch.num_rows() > 0 {
-            let rows = batch.num_rows().min(self.most_rows - self.rows).min(ROWS_A_PAGE.end);
+            let rows = batch.num_rows().min(self.most_rows - self.rows).min(ROWS_PER_PAGE.end);
             let Some(rows) = self.rows_within_max_bytes(&batch.slice(0, rows))? else {
                 self.end_row_group()?;
                 continue;
@@ -102,7 +102,7 @@ impl ParquetWriter {
             self.encode(&batch.slice(0, rows)).await?;
             batch = batch.slice(rows, batch.num_rows() - rows);
             self.rows += rows;
-            let is_large = self.rows == self.most_rows || self.bytes() > self.max_bytes.unwrap_or(MOST_BYTES_A_GROUP);
+            let is_large = self.rows == self.most_rows || self.bytes() > self.max_bytes.unwrap_or(MAX_BYTES_PER_GROUP);
             if is_large || self.columns.iter().any(Column::has_full_dictionary) {
                 self.end_row_group()?;
             }
@@ -125,13 +125,13 @@ impl ParquetWriter {
     }
 
     pub async fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
-        for (&place, first) in self.encoded.iter().zip(batch.columns()).skip(self.columns.len()) {
+        for (&index, first) in self.encoded.iter().zip(batch.columns()).skip(self.columns.len()) {
             let has_dictionary = self
                 .chooses_encodings
-                .then(|| Ok::<_, DataFusionError>(!self.has_many_values[place] && encodings::suits_dictionary(first)?));
-            self.columns.push(Column::new(&self.stored[place], self.file.properties(), has_dictionary.transpose()?)?);
+                .then(|| Ok::<_, DataFusionError>(!self.has_many_values[index] && encodings::suits_dictionary(first)?));
+            self.columns.push(Column::new(&self.stored[index], self.file.properties(), has_dictionary.transpose()?)?);
         }
-        let count = (batch.num_rows() * batch.num_columns() / FEWEST_CELLS_A_TASK).clamp(1, self.threads);
+        let count = (batch.num_rows() * batch.num_columns() / MIN_CELLS_PER_TASK).clamp(1, self.threads);
         let mut work: Vec<_> = self.columns.drain(..).zip(batch.columns().iter().cloned()).collect();
         let encoded = |share: Vec<(Column, ArrayRef)>| {
             share
@@ -174,12 +174,12 @@ impl ParquetWriter {
         let source = File::open(path)?;
         for (number, old) in footer.row_groups().iter().enumerate() {
             let mut group = self.file.next_row_group()?;
-            for (place, chunk) in old.columns().iter().enumerate() {
-                let column_index = footer.column_index().map(|all| all[number][place].clone());
+            for (index, chunk) in old.columns().iter().enumerate() {
+                let column_index = footer.column_index().map(|all| all[number][index].clone());
                 let closed = ColumnCloseResult {
                     column_index: column_index.filter(|_| chunk.column_index_offset().is_some()),
-                    offset_index: footer.offset_index().map(|all| all[number][place].clone()),
-                    ..copy_of(old, place, &source)?
+                    offset_index: footer.offset_index().map(|all| all[number][index].clone()),
+                    ..copy_of(old, index, &source)?
                 };
                 group.append_column(&source, closed)?;
             }
