@@ -195,3 +195,28 @@ fn dropping_a_query_stops_its_kernels() {
     runtime.shutdown_timeout(std::time::Duration::from_secs(20));
     assert_eq!(memory.reserved(), 0);
 }
+
+/// A session with little memory, in which a million rows from `range` must be spilled.
+fn spilling_session(quota: u64) -> SessionContext {
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(4 << 20, 1.0).with_max_temp_directory_size(quota);
+    let state = SessionStateBuilder::new().with_runtime_env(runtime.build_arc().unwrap()).with_default_features();
+    SessionContext::new_with_state(
+        datafusion_outliers::SessionStateBuilderExt::with_outlier_functions(state).unwrap().build(),
+    )
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fit_shows_its_metrics_and_spills_within_the_quota() {
+    let sql = "SELECT count(*) FROM range(1000000) WHERE is_outlier_iqr(value)";
+    let ctx = spilling_session(1 << 30);
+    let plan =
+        crate::support::texts(crate::support::query(&ctx, &format!("EXPLAIN ANALYZE {sql}")).await.column(1)).concat();
+    let line = plan.lines().find(|line| line.contains("OutlierExec")).unwrap();
+    for metric in ["fit_time=", "passes=", "spilled_bytes=", "peak_mem_used="] {
+        assert!(line.contains(metric) && !line.contains(&format!("{metric}0")), "{line}");
+    }
+    assert_eq!(ctx.runtime_env().disk_manager.used_disk_space(), 0);
+
+    let error = crate::support::try_query(&spilling_session(1 << 20), sql).await.unwrap_err();
+    assert!(error.to_string().contains("max_temp_directory_size"), "{error}");
+}
