@@ -11,28 +11,31 @@ use crate::numeric::native::NativeNumeric;
 use crate::sampling::rng::SeededRng;
 use crate::simd::vectorised;
 
-/// Rows that pass through a tree together.
+/// The number of rows that pass through a tree together.
 const BLOCK: usize = 256;
-/// Beyond this many splits a tree is faster to walk than to sweep.
+/// The most splits that a tree may have in a `Sweep`. A larger tree is faster to walk row by row.
 const MAX_SPLITS_SWEPT: usize = 511;
 
+/// A fitted isolation forest.
 #[derive(Serialize, Deserialize)]
 pub struct Forest {
     pub trees: Vec<Tree>,
-    /// How many rows each tree was grown on.
+    /// The number of rows that each tree was grown on.
     pub sample_size: u64,
     #[serde(skip)]
     pub sweep: OnceLock<Option<Sweep>>,
 }
 
+/// One isolation tree.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Tree {
-    /// Each before its left subtree's, and those before its right subtree's.
+    /// The splits in preorder: each node, then its left subtree, then its right subtree.
     pub splits: Vec<Split>,
-    /// For each leaf from left to right, its depth plus the expected rest of the path.
+    /// The path length of each leaf from left to right: its depth plus the expected length of the rest of the path.
     pub paths: Vec<f64>,
 }
 
+/// An inner node of an isolation tree.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Split {
     pub column: u32,
@@ -41,7 +44,7 @@ pub struct Split {
     pub first_right_leaf: u32,
 }
 
-/// The mean length of a failed search in a binary search tree of `rows` keys.
+/// Returns the mean length of a failed search in a binary search tree of `rows` keys.
 fn expected_path(rows: u64) -> f64 {
     match rows as f64 {
         ..2.0 => 0.0,
@@ -57,7 +60,7 @@ impl Clone for Forest {
 }
 
 impl Forest {
-    /// `rows_at` gives the rows at some places among `count`.
+    /// Grows `trees` trees on samples from `count` rows. `rows_at` fetches the rows at the given positions.
     pub fn grow(
         count: usize,
         rows_at: impl FnOnce(&[usize]) -> Result<FeatureMatrix, Cancelled>,
@@ -90,7 +93,7 @@ impl Forest {
         Ok(Self { trees, sample_size: sample_size as u64, sweep: OnceLock::new() })
     }
 
-    /// Whether stored trees can be applied to rows of `width` columns.
+    /// Returns whether deserialised trees are well formed and can be applied to rows of `width` columns.
     pub fn is_valid_for(&self, width: usize) -> bool {
         let is_valid = |tree: &Tree| {
             tree.paths.len() == tree.splits.len() + 1
@@ -100,7 +103,7 @@ impl Forest {
         !self.trees.is_empty() && self.trees.iter().all(is_valid)
     }
 
-    /// From 0 to 1. Rows that are isolated in few steps score high.
+    /// Returns each row's anomaly score, from 0 to 1. Rows that are isolated in few steps score high.
     pub fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         let sweep = if rows.len() < 2 * BLOCK {
             &None
@@ -142,7 +145,7 @@ impl Tree {
         self.paths[first]
     }
 
-    /// The leftmost leaf under each split, or `None` if the splits are no tree.
+    /// Returns the leftmost leaf under each split, or `None` if the splits do not form a tree.
     fn first_leaves(&self) -> Option<Vec<u32>> {
         let mut pending = vec![(0, self.paths.len() as u32)];
         let first_leaf = |split: &Split| {
@@ -182,7 +185,8 @@ impl Grower<'_> {
         self.grow(&mut rows[left..], depth + 1);
     }
 
-    /// A random column among those that vary, whose values are left in `values`, and a threshold in its range.
+    /// Picks a random column among those that vary, and a threshold in its range. Leaves the column's values in
+    /// `values`.
     fn choose(&mut self, rows: &[u32]) -> Option<(u32, f64)> {
         for untried in (1..=self.columns.len()).rev() {
             self.columns.swap(self.draws.below(untried), untried - 1);
@@ -209,7 +213,7 @@ impl Grower<'_> {
 /// leftmost leaf that it can still reach. A split is then two comparisons and a blend for a whole
 /// vector of rows, which beats walking although every row meets every split.
 pub struct Sweep {
-    /// For each column, ascending, and padded with infinities to a power of two.
+    /// The thresholds of each column, ascending, and padded with infinities to a length that is a power of two.
     thresholds: Vec<Vec<f64>>,
     trees: Vec<(Vec<Step>, Box<[f64; MAX_SPLITS_SWEPT + 1]>)>,
 }
@@ -278,7 +282,7 @@ impl Sweep {
     }
 }
 
-/// How many thresholds lie below each value. Several bisect in step, so that none waits for its loads.
+/// Returns how many thresholds lie below each value. Several binary searches are interleaved to hide load latency.
 fn ranks_among(values: &[f64], thresholds: &[f64]) -> [i16; BLOCK] {
     const TOGETHER: usize = 8;
     let (mut ranks, mut padded) = ([0; BLOCK], [0.0; BLOCK]);

@@ -8,24 +8,24 @@ use crate::cancel::{CancellationToken, Cancelled};
 use crate::features::{FeatureMatrix, PARALLEL_VALUES};
 use crate::simd::vectorised;
 
-/// A column with less than this share of its variance left after the earlier columns follows from them.
+/// A column counts as linearly dependent on the earlier ones if they leave less than this fraction of its variance.
 const DEPENDENT: f64 = 1e-10;
 
-/// The covariance as `L D L'`: each column is regressed on the residuals of those before it.
+/// A center and a covariance, factored as `L D L'`: each column is regressed on the residuals of those before it.
 /// Coordinates should be standardised.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Covariance {
     pub center: Vec<f64>,
-    /// The rows of `L` below its diagonal, end to end.
+    /// The entries of `L` below its diagonal, row by row.
     pub slopes: Vec<f64>,
-    /// `D`: the variance of each residual.
+    /// The diagonal of `D`, which holds the variance of each residual.
     pub variances: Vec<f64>,
-    /// How many directions the rows extend in.
+    /// The number of independent directions in which the rows vary.
     pub rank: u32,
 }
 
 impl Covariance {
-    /// The unit sphere around the origin.
+    /// Returns the identity covariance, centred on the origin.
     pub fn sphere(width: usize) -> Self {
         Self {
             center: vec![0.0; width],
@@ -35,23 +35,24 @@ impl Covariance {
         }
     }
 
-    /// Of at least one `members` of `points`, with the covariance divided by their number.
-    /// `shrinkage` is added to each variance.
+    /// Fits the rows `members` of `points`, of which there must be at least one. The covariance is divided by their
+    /// number, and `shrinkage` is added to each variance.
     ///
-    /// Where the members are flat, as when most rides have one passenger, the variance is that of
-    /// all points around them. So a row off the flat is far only if few rows are.
+    /// In a direction in which the members do not vary, as when most taxi rides have one passenger, the variance is
+    /// that of all points around them. A row that deviates in that direction is therefore far only if few rows do.
     pub fn fit(
         points: &FeatureMatrix,
         members: &[u32],
         shrinkage: f64,
         cancellation: &CancellationToken,
     ) -> Result<Self, Cancelled> {
-        // Measured from a member, a column that is constant among them has a variance of exactly 0.
+        // Values are measured from a member, so a column that is constant among the members has a variance of exactly
+        // 0.
         let origin: Vec<f64> = points.row(members[0] as usize).collect();
         Self::of_sums(sums(points, members, &origin, cancellation)?, &origin, points, shrinkage, cancellation)
     }
 
-    /// The same from the members' `sums`.
+    /// Does the same as `fit`, given the members' `sums` measured from `origin`.
     pub fn of_sums(
         sums: Vec<f64>,
         origin: &[f64],
@@ -126,7 +127,7 @@ impl Covariance {
         Ok(squares)
     }
 
-    /// The points in coordinates in which this is the unit sphere.
+    /// Transforms the points to coordinates in which the center is the origin and the covariance is the identity.
     pub fn whiten(&self, points: &FeatureMatrix, cancellation: &CancellationToken) -> Result<FeatureMatrix, Cancelled> {
         let mut columns: Vec<Vec<f64>> = points.columns.iter().map(|_| Vec::with_capacity(points.len())).collect();
         let mut residuals = Vec::new();
@@ -150,9 +151,9 @@ impl Covariance {
         Ok(FeatureMatrix { columns })
     }
 
-    /// For each row and column, how far the value lies from what is expected, and its part of the
-    /// squared distance. Expected is what the other columns predict, if that would remove most of
-    /// the distance, and otherwise the center.
+    /// Returns a pair for each row and column: the value's deviation from what is expected, and its contribution to the
+    /// squared distance. The expected value is the prediction from the other columns if that would remove more than
+    /// half of the squared distance, and otherwise the center.
     pub fn surprises(
         &self,
         points: &FeatureMatrix,
@@ -178,7 +179,7 @@ impl Covariance {
         (0..points.len()).into_par_iter().map(of_row).collect()
     }
 
-    /// The inverse of the covariance times a vector.
+    /// Multiplies `vector` by the inverse of the covariance.
     fn times_precision(&self, mut vector: Vec<f64>) -> Vec<f64> {
         let slopes = |column: usize| &self.slopes[row_start(column)..][..column];
         for column in 0..vector.len() {
@@ -215,7 +216,7 @@ impl Covariance {
         )
     }
 
-    /// Of the block of rows from `first` on, for each column.
+    /// Computes each column's residuals for the block of rows that starts at `first`.
     #[inline(always)]
     fn residuals(&self, points: &FeatureMatrix, first: usize, residuals: &mut Vec<[f64; BLOCK]>) {
         residuals.clear();

@@ -10,18 +10,19 @@ use crate::features::FeatureMatrix;
 use crate::numeric::native::NativeNumeric;
 use crate::sampling::rng::SeededRng;
 
-/// How many rows the starts compete on, unless the columns need more.
+/// The number of rows on which the initial estimates are compared, unless the number of columns calls for more.
 const SAMPLE: usize = 1500;
 const MAX_STARTS: usize = 40;
 const FINALISTS: usize = 5;
 const MAX_STEPS: usize = 30;
-/// Roughly the multiplications that each stage may spend, so that wide tables try fewer starts and steps.
+/// The approximate number of multiplications that each stage may spend, so that wide tables try fewer starts and steps.
 const BUDGET: usize = 4_000_000_000;
-/// The share of normal rows that the final estimate is taken from.
+/// The fraction of normally distributed rows that the reweighted estimate is taken from.
 const KEPT: f64 = 0.975;
 
-/// Of standardised points around their medians, in shuffled order, with more rows than columns.
-/// `refit` gives the ellipsoid of all rows within a squared distance of another, if there are any.
+/// Fits the robust covariance. The points must be standardised around their medians, be in hash order, and have more
+/// rows than columns. `refit` fits all rows within a squared distance of a given estimate, or returns `None` if there
+/// are none.
 pub fn fit(
     points: &FeatureMatrix,
     seed: u64,
@@ -77,7 +78,7 @@ fn tightest(mut candidates: Vec<Covariance>, count: usize) -> Vec<Covariance> {
     candidates
 }
 
-/// Fits the nearest half again and again, while that shrinks the ellipsoid.
+/// Runs concentration steps (C-steps): refits on the nearest half of the points for as long as the determinant shrinks.
 fn concentrate(
     points: &FeatureMatrix,
     start: &Covariance,
@@ -110,12 +111,12 @@ pub fn within(squares: &[f64], limit: f64) -> Vec<u32> {
     rows
 }
 
-/// What the covariance of the central `share` of normal rows must be multiplied by to be that of all.
+/// Returns the factor that scales the covariance of the central fraction `share` of normal data to that of all of it.
 fn consistency(freedom: u32, share: f64) -> f64 {
     if share >= 1.0 { 1.0 } else { share / gamma_lr(f64::from(freedom) / 2.0 + 1.0, chi_squared(freedom, share) / 2.0) }
 }
 
-/// A quantile of the chi-squared distribution, for a probability from 0.5 to 0.9999.
+/// Returns a quantile of the chi-squared distribution, for a probability from 0.5 to 0.9999.
 pub fn chi_squared(freedom: u32, probability: f64) -> f64 {
     let freedom = f64::from(freedom.max(1));
     let (mut low, mut high) = (0.0, 2.0 * freedom + 30.0);

@@ -1,6 +1,7 @@
 //! Covariance matrices, and the Mahalanobis distances that they define.
 //!
-//! `Covariance` is a center with an LDL' factorisation. `sums` adds up what it is made of, and `mcd` finds the robust one.
+//! `Covariance` is a center with an LDL' factorisation. `sums` accumulates the sums that it is computed from, and `mcd`
+//! finds a robust estimate.
 
 pub mod ldl;
 pub mod mcd;

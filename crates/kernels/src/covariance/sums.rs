@@ -9,16 +9,16 @@ use crate::features::FeatureMatrix;
 use crate::numeric::sum::{CompensatedSum, two_sum};
 use crate::simd::vectorised;
 
-/// Rows that are worked on together.
+/// The number of rows that are processed together.
 pub const BLOCK: usize = 64;
 
-/// Where row `column` starts in a lower triangle without its diagonal.
+/// Returns the offset of row `column` in a packed lower triangle without its diagonal.
 pub fn row_start(column: usize) -> usize {
     column * column.saturating_sub(1) / 2
 }
 
-/// Doubles are quicker, and a `CompensatedSum` is for rows whose order is not fixed. Where columns are nearly collinear, the
-/// last digits of a sum decide several of a distance.
+/// An accumulator for sums of products. `f64` is faster, and `CompensatedSum` is for rows whose order is not fixed:
+/// where columns are nearly collinear, the last digits of a sum decide several digits of a distance.
 pub trait Sum: Copy + Send + From<f64> + Add<Output = Self> {
     fn dot(a: &[f64; BLOCK], b: &[f64; BLOCK]) -> Self;
 }
@@ -44,7 +44,8 @@ impl Sum for CompensatedSum {
     }
 }
 
-/// From `origin`: each column's sum, the lower triangle of the sums of products, and last how many members there are.
+/// Sums the rows `members`, measured from `origin`. The result holds each column's sum, then the lower triangle of the
+/// sums of products, and last the number of members.
 pub fn sums<S: Sum>(
     points: &FeatureMatrix,
     members: &[u32],
@@ -80,7 +81,7 @@ pub fn sums<S: Sum>(
     Ok(sums)
 }
 
-/// The mean, and the lower triangle of the covariance with its diagonal.
+/// Returns the mean, and the lower triangle of the covariance with its diagonal.
 pub fn moments(mut sums: Vec<f64>, origin: &[f64]) -> (Vec<f64>, Vec<f64>) {
     let count = sums.pop().unwrap_or(1.0);
     sums.iter_mut().for_each(|sum| *sum /= count);
@@ -94,8 +95,8 @@ pub fn moments(mut sums: Vec<f64>, origin: &[f64]) -> (Vec<f64>, Vec<f64>) {
     (sums.iter().zip(origin).map(|(mean, origin)| mean + origin).collect(), covariance)
 }
 
-/// Lets `add` add each block of `count` rows to `length` sums. How they are split depends on nothing
-/// but `count`, so the sums have the same bits on any number of threads.
+/// Accumulates `length` sums over `count` rows by calling `add` on each block. The division of the work depends only on
+/// `count`, so the sums have the same bits on any number of threads.
 pub fn sum_in_stretches<S: Sum>(
     count: usize,
     length: usize,

@@ -1,17 +1,17 @@
-//! DBSCAN's searches: which places are dense, which are near a dense one, and which belong together.
+//! The searches of DBSCAN, which find the core points, the nearest core point of a query, and the clusters.
 //!
-//! No list of a point's neighbours is ever kept, so memory does not grow with the radius.
+//! No list of a point's neighbours is ever stored, so memory does not grow with the radius.
 
 use super::index::{NeighborIndex, Neighbour};
 use super::kdtree::{ErrorBound, Key, LEAF, TreeFloat, Visitor, node_of};
 use crate::cancel::{CancellationToken, Cancelled};
 use crate::numeric::scan::{bitmap, set_bits, word};
 
-/// Some of the places, such that a search can skip the nodes that have none.
+/// A subset of the indexed points, stored so that a search can skip the nodes that have no member.
 #[derive(Clone)]
 pub struct Subset {
     leaves: Vec<u64>,
-    /// How many leaves under each node have a member.
+    /// The number of leaves under each node that have a member.
     nodes: Vec<u32>,
 }
 
@@ -50,7 +50,7 @@ impl Subset {
     }
 }
 
-/// A tile of queries, and the radius that they look within.
+/// A tile of queries and their search radius.
 struct Around<'a> {
     places: &'a NeighborIndex,
     tile: &'a [f64],
@@ -103,7 +103,7 @@ impl Visitor for Counting<'_> {
     }
 }
 
-/// Whether each place has `least` rows within `distance`, its own included.
+/// Returns whether each point is a core point: one with at least `least` rows within `distance`, its own included.
 pub fn cores(
     places: &NeighborIndex,
     distance: f64,
@@ -156,7 +156,7 @@ impl Visitor for NearestMember<'_> {
     }
 }
 
-/// Each query's nearest of `members`, if there is any. Of equally near ones, the first place.
+/// Returns each query's nearest point among `members`, if there is any. Ties go to the lowest point index.
 pub fn nearest_member(
     places: &NeighborIndex,
     members: &Subset,
@@ -210,10 +210,11 @@ impl Visitor for ClusterExpansion<'_> {
     }
 }
 
-/// For each of `cores`, the cluster that steps of at most `distance` join it to. Clusters are
-/// numbered from 0, in the order of their least coordinates.
+/// Returns a cluster number for each point, which is meaningful only for `cores`. Core points are in one cluster if
+/// steps of at most `distance` join them. Clusters are numbered from 0, in the lexicographic order of their least
+/// points.
 ///
-/// A place leaves the tree when it is reached, so it is found once however large the radius is.
+/// A point is excluded from later searches once it is reached, so it is found only once however large the radius is.
 pub fn clusters(
     places: &NeighborIndex,
     cores: &Subset,

@@ -1,4 +1,4 @@
-//! The distinct locations of some rows, indexed for exact neighbour searches.
+//! The distinct points among some rows, indexed for exact neighbour searches.
 
 use rayon::prelude::*;
 
@@ -9,25 +9,26 @@ use crate::numeric::scan::{set_bits, word};
 use crate::sampling::hash_order::HashOrder;
 use crate::stats::select::high_median;
 
-/// What is stored of `NeighborIndex`. The index is built again from it.
+/// The stored part of a `NeighborIndex`, from which the index can be rebuilt.
 #[derive(Clone)]
 pub struct UniquePoints {
-    /// What each column's differences are multiplied by. Scaling the coordinates instead would
-    /// round equal differences apart.
+    /// The factor that each column's differences are multiplied by. Scaling the coordinates instead would make equal
+    /// differences round to unequal ones.
     pub weights: Vec<f64>,
-    /// Location after location, in the tree's order.
+    /// The coordinates of the points, row-major and in the tree's order.
     pub coordinates: Vec<f64>,
-    /// How many rows lie at each.
+    /// The number of rows at each point.
     pub counts: Vec<u32>,
 }
 
+/// A k-d tree over distinct points, for exact searches by weighted Euclidean distance.
 pub struct NeighborIndex {
     pub locations: UniquePoints,
     /// A power of two that distances are multiplied by, so that their squares stay in range.
     zoom: f64,
     zoomed_weights: Vec<f64>,
     center: Vec<f64>,
-    /// From zoomed distances to the tree's.
+    /// The factor that converts distances scaled by `zoom` to the tree's units.
     unit: f64,
     index: Index,
 }
@@ -37,15 +38,16 @@ enum Index {
     Double(Tree<f64>),
 }
 
+/// A point that a search found. `place` is its index among the distinct points.
 #[derive(Clone, Copy, Debug)]
 pub struct Neighbour {
-    /// The square of the zoomed distance. Ties are decided by this.
+    /// The squared distance, scaled by the index's `zoom` before squaring. It decides which neighbours are tied.
     pub squared: f64,
     pub place: u32,
 }
 
 impl NeighborIndex {
-    /// Builds the index again. Gives `None` if no fit could have made these locations.
+    /// Rebuilds the index. Returns `None` if no fit could have produced these points.
     pub fn from_locations(locations: UniquePoints) -> Option<Self> {
         let UniquePoints { weights, coordinates, counts } = &locations;
         let is_valid = !coordinates.is_empty()
@@ -56,11 +58,11 @@ impl NeighborIndex {
         is_valid.then(|| Self::index(locations))
     }
 
-    /// The places of at least one row, and the place of each row.
+    /// Indexes the distinct rows of `points`, which must not be empty. Also returns the point index of each row.
     pub fn of(points: &FeatureMatrix, weights: Vec<f64>) -> (Self, Vec<u32>) {
         let order = HashOrder::new(points).order();
         let firsts = order.firsts();
-        // Numbered by the shuffled order, so that no choice in the tree depends on the rows' own.
+        // The points are numbered in hash order, so that no choice in the tree depends on the order of the input.
         let distinct = points.select(&firsts);
         let arranged = arrange(&distinct.columns, &weights);
         let (mut of_row, mut counts) = (vec![0; points.len()], vec![1; firsts.len()]);
@@ -81,7 +83,7 @@ impl NeighborIndex {
             high_median(&mut probes)
         };
         let center: Vec<f64> = (0..width).map(median).collect();
-        // For each leaf, how far it lies from the center and how large it is, in its worst column.
+        // This measures a leaf's distance from the center and its size, each in the column where it is largest.
         let measure = |leaf: &[f64]| {
             let (mut out, mut size) = (0f64, 0f64);
             for place in leaf.chunks_exact(width) {
@@ -97,12 +99,12 @@ impl NeighborIndex {
         let leaves: Vec<(f64, f64)> = coordinates.par_chunks(LEAF * width).with_min_len(64).map(measure).collect();
         let extent = leaves.iter().fold(0.0, |extent, &(out, _)| out.max(extent));
         let heaviest = locations.weights.iter().fold(0.0, |heaviest, weight| weight.max(heaviest));
-        // The extent goes far up, to leave room below it for differences 1e270 times smaller.
+        // The extent is scaled far up, to leave room below it for differences 1e270 times smaller.
         let exponent = if extent > 0.0 { 400.0 - extent.log2().ceil() } else { 0.0 };
         let zoom = exponent.min(1000.0 - heaviest.log2().ceil()).clamp(-1000.0, 1000.0).exp2();
         let zoomed_weights: Vec<f64> = locations.weights.iter().map(|weight| weight * zoom).collect();
 
-        // Single precision is twice as fast, where it can tell most leaves' points apart.
+        // Single precision is twice as fast, so it is used if it can tell the points of most leaves apart.
         let blurred = leaves.iter().filter(|&&(out, size)| size < out * 1e-4 || size < extent * 1e-28).count();
         let is_single = blurred <= leaves.len() / 100 && extent > 0.0 && extent.is_finite();
         let unit = if is_single { 1e14 / (extent * zoom) } else { 1.0 };
@@ -125,7 +127,7 @@ impl NeighborIndex {
         self.center.len()
     }
 
-    /// All places end to end: the queries for each one's own neighbours.
+    /// Returns the coordinates of all points, row-major. These are the queries for each point's own neighbours.
     pub fn all(&self) -> &[f64] {
         &self.locations.coordinates
     }
@@ -152,12 +154,12 @@ impl NeighborIndex {
         (distance * self.zoom).powi(2)
     }
 
-    /// The radius with which a `Visitor` sees all within `distance`.
+    /// Returns the radius with which a `Visitor` sees every point within `distance`.
     pub fn radius(&self, distance: f64) -> f64 {
         distance * self.zoom * self.unit
     }
 
-    /// Searches for at most `LEAF` queries, given end to end.
+    /// Runs the search for at most `LEAF` queries, given row-major.
     pub fn search(&self, queries: &[f64], seeker: &mut impl Visitor) {
         let width = self.width();
         let coordinate = |query: usize, column: usize| {
@@ -171,7 +173,8 @@ impl NeighborIndex {
         }
     }
 
-    /// Gives `answer` the rows end to end, near ones together, and puts its answers in the rows' order.
+    /// Calls `answer` with the rows in row-major form, reordered so that near ones are adjacent. Returns its results in
+    /// the original order of the rows.
     pub fn for_rows<R: Clone + Default>(
         &self,
         rows: &FeatureMatrix,
@@ -183,7 +186,7 @@ impl NeighborIndex {
         Ok(answers)
     }
 
-    /// Joins what `search` answers for each tile of `LEAF` queries, found in parallel.
+    /// Runs `search` in parallel on each tile of `LEAF` queries, and concatenates the results.
     pub fn each_tile<S: Send, R: Send>(
         &self,
         queries: &[f64],
@@ -206,8 +209,8 @@ impl NeighborIndex {
         Ok(answers)
     }
 
-    /// `answer` of each query and its `wanted` nearest places, with all that are tied with the last,
-    /// nearest first. A place at the query's own location counts as one.
+    /// Calls `answer` with each query and its `wanted` nearest points, nearest first, including all that are tied with
+    /// the last. A point that coincides with the query counts as a neighbour.
     pub fn nearest<R: Send>(
         &self,
         queries: &[f64],
@@ -221,7 +224,8 @@ impl NeighborIndex {
             seeker.limits.fill(wanted);
             self.search(tile, seeker);
             for (query, candidates) in tile.chunks_exact(self.width()).zip(&mut seeker.candidates) {
-                // Nearly in order already, which makes the exact sort one pass.
+                // Sorting by the rounded keys first leaves the neighbours nearly in order, so the exact sort is one
+                // pass.
                 candidates.sort_unstable();
                 neighbours.clear();
                 neighbours
@@ -233,7 +237,7 @@ impl NeighborIndex {
     }
 }
 
-/// The first `wanted` of some sorted neighbours, and all that are as near as the last of them.
+/// Returns the first `wanted` of the sorted neighbours, and all that are tied with the last of them.
 pub fn with_ties(neighbours: &[Neighbour], wanted: usize) -> &[Neighbour] {
     match neighbours.get(wanted - 1) {
         Some(last) => {
@@ -245,9 +249,9 @@ pub fn with_ties(neighbours: &[Neighbour], wanted: usize) -> &[Neighbour] {
 
 struct Nearest {
     wanted: usize,
-    /// For each query, keys above places, in one integer so that they select fast.
+    /// The candidates of each query. Each packs a key above a point index in one integer, which makes selection fast.
     candidates: Vec<Vec<u64>>,
-    /// How many candidates each may have before the worst are dropped.
+    /// The number of candidates at which each query drops its worst ones.
     limits: [usize; LEAF],
 }
 
@@ -283,7 +287,7 @@ impl Visitor for Nearest {
     }
 }
 
-/// A key that `wanted` of these do not exceed, and few more, found by bisection below `high`.
+/// Bisects below `high` for a key that bounds the `wanted` smallest of `keys`, and few others.
 #[inline(always)]
 fn bound_of_least(keys: &[Key; LEAF], high: Key, wanted: usize) -> Key {
     let mut high = keys.iter().fold(0, |most, &key| most.max(if key <= high { key } else { 0 }));

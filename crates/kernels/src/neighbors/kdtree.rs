@@ -3,10 +3,10 @@
 //! In few dimensions the boxes prune nearly everything. In many they prune nothing, and the same
 //! search is a blocked brute force in which each leaf is loaded once for all queries.
 //!
-//! The tree is a filter: it works in rounded coordinates, in single precision where that is fine
-//! enough, and reports every point that may be within reach. Callers decide by exact distances.
-//! In single precision coordinates come centred and weighted. In double precision they come as they
-//! are and differences are weighted, which is slower but as fine far out as near the center.
+//! The tree is only a filter. It works in rounded coordinates, in single precision where that is enough, and reports
+//! every point that may be within a query's reach (its current search radius). Callers decide by exact distances. In
+//! single precision, coordinates are centred and weighted beforehand. In double precision, they are left as they are
+//! and their differences are weighted, which is slower but as precise far from the center as near it.
 
 use std::ops::Sub;
 
@@ -22,19 +22,20 @@ pub const LEAF: usize = 64;
 /// A rounded squared distance, as bits that sort like it.
 pub type Key = u32;
 
+/// The float type, `f32` or `f64`, in which a tree stores coordinates and computes distances.
 pub trait TreeFloat: Copy + PartialOrd + Sub<Output = Self> + Send + Sync {
     const EPSILON: f64;
     const SMALLEST_POSITIVE: f64;
     /// Coordinates up to this size have squares that can be summed.
     const LARGEST: f64;
 
-    /// Whether coordinates come with their weights applied.
+    /// Whether the coordinates already have their weights applied.
     const IS_WEIGHTED: bool;
 
     fn narrow(wide: f64) -> Self;
     fn plus_square(self, difference: Self, weight: f64) -> Self;
     fn key(self) -> Key;
-    /// No less than any number with this key.
+    /// Returns an upper bound on all numbers that have this key.
     fn top_of(key: Key) -> f64;
 }
 
@@ -73,7 +74,7 @@ macro_rules! coarse {
 coarse!(f32, u32, largest: 1e16, is_weighted: true);
 coarse!(f64, u64, largest: f64::MAX, is_weighted: false);
 
-/// Turns a bound on one query's distances into a reach that no rounding can undercut.
+/// The rounding error of one query's distances. It widens a distance to a reach that rounding cannot make too small.
 #[derive(Clone, Copy)]
 pub struct ErrorBound<F> {
     factor: f64,
@@ -82,32 +83,32 @@ pub struct ErrorBound<F> {
 }
 
 impl<F: TreeFloat> ErrorBound<F> {
-    /// Covers every point within `distance`, in the tree's units.
+    /// Returns a reach that covers every point within `distance`, which is in the tree's units.
     #[inline(always)]
     pub fn reach(self, distance: f64) -> Key {
         F::narrow((distance * self.factor + self.slack).powi(2)).key()
     }
 
-    /// Covers every point that is no farther than one with this key.
+    /// Returns a reach that covers every point that is no farther than one with this key.
     #[inline(always)]
     pub fn reach_of(self, key: Key) -> Key {
         self.reach(F::top_of(key).sqrt())
     }
 }
 
-/// What a search looks for.
+/// The callbacks that direct a search and collect its results.
 pub trait Visitor {
-    /// How far each query reaches at first, in the tree's units.
+    /// Returns the initial search radius of every query, in the tree's units.
     fn radius(&self) -> f64;
 
-    /// Whether a node (see `node_of`) may hold anything of interest.
+    /// Returns whether a node, numbered by `node_of`, may hold anything of interest.
     #[inline(always)]
     fn admits(&self, _node: usize) -> bool {
         true
     }
 
-    /// Is shown the points of `leaf` that are within reach, as bits. Returns the query's new reach,
-    /// or `None` to end its search.
+    /// Visits a leaf. `hits` is a bitmask of its points that are within reach. Returns the query's new reach, or `None`
+    /// to end its search.
     fn see<F: TreeFloat>(
         &mut self,
         query: usize,
@@ -119,24 +120,26 @@ pub trait Visitor {
     ) -> Option<Key>;
 }
 
-/// The number of the node over some leaves. Each node halves its leaves between its children.
+/// Returns the index of the node over the leaves `first..end`. Each node splits its leaves evenly between its children.
 pub fn node_of(first: usize, end: usize) -> usize {
     if end - first == 1 { 2 * first } else { 2 * first.midpoint(end) - 1 }
 }
 
+/// A balanced k-d tree in flat arrays, whose nodes are indexed by `node_of`.
 pub struct Tree<F> {
     width: usize,
     weights: Vec<f64>,
-    /// For each leaf and column, its points' coordinates. NaN pads the last leaf.
+    /// The coordinates of the points, in one array per leaf and column. NaN pads the last leaf.
     leaves: Vec<[F; LEAF]>,
-    /// For each node and column, the least and greatest coordinate.
+    /// The bounding boxes, as the least and greatest coordinate per node and column.
     boxes: Vec<[F; 2]>,
-    /// For each inner node, a column and a coordinate below which the first child is the nearer.
+    /// The split of each inner node: a column, and a coordinate below which the first child is the nearer.
     cuts: Vec<(usize, F)>,
 }
 
 impl<F: TreeFloat> Tree<F> {
-    /// Over at least one point. `coordinate(point, column)` gives them in the order of `arrange`.
+    /// Builds a tree over at least one point. `coordinate(point, column)` must give the points in the order of
+    /// `arrange`.
     pub fn new(count: usize, weights: Vec<f64>, coordinate: impl Fn(usize, usize) -> f64 + Sync) -> Self {
         let (width, leaf_count) = (weights.len(), count.div_ceil(LEAF));
         let cell =
@@ -186,7 +189,8 @@ impl<F: TreeFloat> Tree<F> {
                 lanes[query] = F::narrow(exact.clamp(-F::LARGEST, F::LARGEST));
                 squares += if exact.abs() > F::LARGEST { f64::INFINITY } else { exact * exact };
             }
-            // Twice the error of one rounded distance: a reach is set by one, and tested on another.
+            // This allows for twice the error of one rounded distance, because a reach is derived from one such
+            // distance and compared with another.
             let factor = 1.0 + (2 * self.width + 32) as f64 * F::EPSILON;
             let slack = if F::IS_WEIGHTED { 8.0 * F::EPSILON * squares.sqrt() } else { 0.0 }
                 + 2.0 * (self.width as f64 * F::SMALLEST_POSITIVE).sqrt();
@@ -225,7 +229,8 @@ impl<F: TreeFloat> Tree<F> {
                 if others.count_ones() > lower.count_ones() {
                     (near, far, others) = (far, near, lower);
                 }
-                // All follow the majority, except those that would take all of its side for lack of a bound.
+                // All queries first visit the child that is nearer to the majority. The exceptions are those with no
+                // bound yet, which would otherwise accept every point on that side.
                 let unbounded = others & word(|lane| reaches[lane] >= endless);
                 pending.extend([
                     (near.0, near.1, unbounded),
@@ -235,7 +240,7 @@ impl<F: TreeFloat> Tree<F> {
                 continue;
             }
             while queries != 0 {
-                // Two at a time share the leaf's loads, and hide each other's latency.
+                // Two queries at a time share the leaf's loads and hide each other's latency.
                 let one = queries.trailing_zeros() as usize % LEAF;
                 queries &= queries - 1;
                 let other = if queries == 0 { one } else { queries.trailing_zeros() as usize % LEAF };
@@ -256,7 +261,7 @@ impl<F: TreeFloat> Tree<F> {
     }
 }
 
-/// Each query's squared distance to a box.
+/// Returns each query's squared distance to a box.
 #[inline(always)]
 fn gaps<F: TreeFloat>(tile: &[[F; LEAF]], sides: &[[F; 2]], weights: &[f64]) -> [F; LEAF] {
     let mut sums = [F::narrow(0.0); LEAF];
@@ -269,7 +274,7 @@ fn gaps<F: TreeFloat>(tile: &[[F; LEAF]], sides: &[[F; 2]], weights: &[f64]) -> 
     sums
 }
 
-/// The keys of two queries' distances to a leaf's points.
+/// Returns the keys of two queries' distances to a leaf's points.
 #[inline(always)]
 fn distances<F: TreeFloat>(
     tile: &[[F; LEAF]],
@@ -292,15 +297,15 @@ fn distances<F: TreeFloat>(
     keys
 }
 
-/// Orders the rows so that each node's points lie together: halved again and again across the
-/// column in which they, multiplied by its weight, vary most.
+/// Orders the rows so that each node's points are contiguous. The rows are halved recursively along the column in which
+/// their weighted values vary most.
 pub fn arrange(columns: &[Vec<f64>], weights: &[f64]) -> Vec<u32> {
     let mut entries: Vec<u64> = (0..columns[0].len() as u64).collect();
     halve(&mut entries, columns, weights);
     entries.into_iter().map(|entry| entry as u32).collect()
 }
 
-/// An entry's low half is its row, and its high half is room for a key.
+/// Splits `entries` recursively. An entry's low 32 bits are its row index, and its high 32 bits hold a sort key.
 fn halve(entries: &mut [u64], columns: &[Vec<f64>], weights: &[f64]) {
     const PROBES: usize = 24;
     if entries.len() <= LEAF {
@@ -311,7 +316,7 @@ fn halve(entries: &mut [u64], columns: &[Vec<f64>], weights: &[f64]) {
         |column: &[f64]| probes.windows(2).map(|pair| (column[pair[0]] - column[pair[1]]).abs()).sum::<f64>();
     let variations = columns.iter().zip(weights).map(|(column, weight)| (variation(column) * weight, column));
     let Some((_, column)) = variations.max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
-    // Measured from one of the points, half a double is fine enough however far out they lie.
+    // Values are measured from one of the points, so the top 32 bits are precise enough however far out they lie.
     let origin = column[probes[0]];
     for entry in entries.iter_mut() {
         let row = *entry as u32;

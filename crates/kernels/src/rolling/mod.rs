@@ -1,7 +1,7 @@
 //! Statistics of a window that slides along a sorted series.
 //!
-//! `WindowStats` implements `ColumnStats` from an `OrderStatisticTree` and `RollingMoments`, which it updates as the window
-//! moves. `ZscorePrefilter` settles most rows of a z-score without either.
+//! `WindowStats` implements `ColumnStats` from an `OrderStatisticTree` and `RollingMoments`, which it updates as the
+//! window moves. `ZscorePrefilter` decides most rows of a z-score rule without either.
 
 pub mod moments;
 pub mod order_tree;

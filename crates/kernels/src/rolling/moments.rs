@@ -1,24 +1,25 @@
-//! The mean and the deviation of a frame that slides, in constant time a step.
+//! The mean and standard deviation of a sliding frame, in amortised constant time per step.
 //!
-//! Nothing is ever subtracted, so a spike that has left the frame leaves no trace. The frame is split at a seam.
-//! The part after it grows value by value. For the part before it, the sums from every start to the seam were made
-//! when the seam was set, and a new seam is set when the start passes it.
+//! Nothing is ever subtracted, so a spike that has left the frame leaves no rounding error behind. The frame is split
+//! at a pivot, `seam`. The sums after the pivot grow value by value. The sums from every possible start to the pivot
+//! are computed when the pivot is set, and a new pivot is set when the frame's start reaches it.
 
 use std::ops::Range;
 
 use crate::numeric::native::NativeNumeric;
 
-/// Of values measured from an origin among them, so that a common offset costs no digits.
+/// The count and sums of some values. The values are measured from an origin among them, so that a common offset costs
+/// no precision.
 #[derive(Clone, Copy, Default)]
 pub struct Sums {
     pub count: f64,
     pub sum: f64,
-    /// Of the deviations from the mean.
+    /// The sum of squared deviations from the mean.
     pub squares: f64,
 }
 
 impl Sums {
-    /// The update of Youngs and Cramer.
+    /// Adds one value, by the update formula of Youngs and Cramer.
     #[inline(always)]
     fn with(self, value: f64) -> Self {
         let gap = self.count * value - self.sum;
@@ -26,7 +27,7 @@ impl Sums {
         Self { count, sum: self.sum + value, squares: self.squares + gap * gap / (count * self.count).max(1.0) }
     }
 
-    /// Both from the same origin.
+    /// Combines two sets of sums, which must have the same origin.
     #[inline(always)]
     pub fn merge(self, other: Self) -> Self {
         let (count, gap) = (self.count + other.count, self.sum * other.count - other.sum * self.count);
@@ -34,29 +35,30 @@ impl Sums {
         Self { count, sum: self.sum + other.sum, squares: self.squares + other.squares + between }
     }
 
-    /// From an origin that lies `distance` lower.
+    /// Returns the same sums, measured from an origin that lies `distance` lower.
     pub fn shifted(self, distance: f64) -> Self {
         Self { sum: self.sum + self.count * distance, ..self }
     }
 }
 
+/// The sums of a sliding frame, maintained by two-stack aggregation.
 #[derive(Default)]
 pub struct RollingMoments {
     seam: usize,
-    /// From each start to the seam, the nearest start first.
+    /// The sums from each start to the pivot, with the nearest start first.
     before: Vec<Sums>,
     after: Sums,
     end: usize,
 }
 
 impl RollingMoments {
-    /// Whether the squares of such a value's distances neither overflow nor vanish.
+    /// Returns whether the value's magnitude is moderate, so that squared differences neither overflow nor underflow.
     pub fn can_hold<T: NativeNumeric>(value: T) -> bool {
         let size = value.minus(T::default()).abs();
         (size < 1e100) & ((size > 1e-100) | (size == 0.0))
     }
 
-    /// Of a frame that is not empty, with their origin.
+    /// Returns the origin and the sums of `frame`, which must not be empty.
     #[inline(always)]
     pub fn sums<T: NativeNumeric>(&mut self, values: &[T], frame: Range<usize>) -> (T, Sums) {
         if frame.start >= self.seam || self.seam - frame.start > self.before.len() || frame.end < self.end {

@@ -1,4 +1,4 @@
-//! Values in order, which come and go one at a time: a B-tree that counts, and keeps the moments of its branches.
+//! A sorted multiset whose values are inserted and removed one at a time.
 
 use crate::numeric::moments::Moments;
 use crate::numeric::native::{Interval, NativeNumeric};
@@ -7,14 +7,16 @@ use crate::numeric::native::{Interval, NativeNumeric};
 const MAX_PER_LEAF: usize = 256;
 const MAX_CHILDREN: usize = 16;
 
+/// A B-tree that counts the values of each subtree and caches their moments.
 #[derive(Default)]
 pub struct OrderStatisticTree<T> {
-    /// Of a leaf, all its values. Of a branch, one for each child: none of the child's is greater, and none of the
-    /// next child's is less.
+    /// In a leaf, these are all its values. In a branch, there is one separator per child: no value of that child is
+    /// greater, and no value of the next child is less.
     values: Vec<T>,
     children: Vec<Self>,
     counts: Vec<usize>,
-    /// Computed from what is there now, when asked for, so a value that has left leaves no trace.
+    /// The cached moments of this subtree. They are recomputed on demand from the current values, so a removed value
+    /// leaves no rounding error behind.
     moments: Option<Box<Moments>>,
 }
 
@@ -48,7 +50,7 @@ impl<T: NativeNumeric> OrderStatisticTree<T> {
         self.values.partition_point(|&other| other < value)
     }
 
-    /// The value that has `rank` others before it.
+    /// Returns the value at the zero-based `rank`.
     #[inline(always)]
     pub fn get(&self, mut rank: usize) -> T {
         let mut node = self;
@@ -69,7 +71,7 @@ impl<T: NativeNumeric> OrderStatisticTree<T> {
         }
     }
 
-    /// Returns the upper half of a node that has grown too large.
+    /// Inserts into this subtree. If the node grows too large, splits off its upper half and returns it.
     fn insert_below(&mut self, value: T) -> Option<Self> {
         self.moments = None;
         let index = self.position_of(value);
@@ -96,7 +98,7 @@ impl<T: NativeNumeric> OrderStatisticTree<T> {
         })
     }
 
-    /// Of a value that is there.
+    /// Removes one copy of `value`, which must be present.
     pub fn remove(&mut self, value: T) {
         self.remove_below(value);
         while self.children.len() == 1 {
@@ -137,7 +139,7 @@ impl<T: NativeNumeric> OrderStatisticTree<T> {
         self.values[to - usize::from(is_rising)] = new;
     }
 
-    /// How many values there are before the first for which `is_before` fails.
+    /// Returns the number of values before the first for which `is_before` is false.
     pub fn count_before(&self, is_before: impl Fn(&T) -> bool + Copy) -> usize {
         let index = self.values.partition_point(is_before);
         match self.children.get(index) {
@@ -148,7 +150,7 @@ impl<T: NativeNumeric> OrderStatisticTree<T> {
         }
     }
 
-    /// The ranks of the values in `interval`.
+    /// Returns the ranks of the values in `interval`.
     pub fn ranks_in(&self, interval: Interval<T>) -> std::ops::Range<usize> {
         let start = self.count_before(|&value| value < interval.lower);
         start..self.count_before(|&value| value <= interval.upper).max(start)

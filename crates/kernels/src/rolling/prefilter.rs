@@ -1,14 +1,14 @@
-//! Settling most rows of a series by a few multiplications, where the rule is a distance from the frame's mean.
+//! A fast path that decides most rows of a rolling z-score rule with a few multiplications.
 //!
-//! Differences of running totals give a frame's sums at once, but with rounding errors that a spike or a drift can
-//! make large. So the errors are bounded, and a row that they leave in doubt gets no answer here.
+//! Differences of prefix sums give a frame's sums in constant time, but a spike or a drift can make their rounding
+//! errors large. The filter computes a bound on those errors, and gives no answer for a row that they leave in doubt.
 
 use std::ops::Range;
 
 use super::window::{Spread, Window};
 use crate::numeric::native::NativeNumeric;
 
-/// How far from the mean an inlier may lie.
+/// The number of standard deviations that an inlier may lie from the mean.
 #[derive(Clone, Copy)]
 pub struct ZscoreLimit {
     pub deviations: f64,
@@ -16,31 +16,34 @@ pub struct ZscoreLimit {
 }
 
 impl ZscoreLimit {
-    /// A value on a fence is an inlier, whichever way the sums happened to round.
+    /// Returns whether `value` is an inlier. A value on a fence is one, whichever way the sums happened to round.
     pub fn covers<T: NativeNumeric>(self, value: T, spread: Spread<T>) -> bool {
         (value.minus(spread.origin) - spread.to_mean).abs() <= self.deviations * spread.deviation * (1.0 + 1e-13)
     }
 }
 
-/// Far more than the relative error of the last few operations, here and in the exact fit.
+/// A safety margin, far larger than the relative error of the last few operations here and in the exact fit.
 const SLACK: f64 = 1e-9;
 
+/// The prefix sums of part of a series, with bounds on their rounding errors.
 pub struct ZscorePrefilter<'a, T> {
     series: &'a [T],
     origin: T,
     first: usize,
-    /// Before each place from `first` on, the sum of the distances from `origin`, and that of their squares.
+    /// The prefix sums of the differences from `origin` and of their squares. Entry `i` covers the `i` values that
+    /// start at index `first`.
     totals: Vec<[f64; 2]>,
     squared_reach: f64,
     ddof: f64,
     sum_error: f64,
     spread_error: f64,
-    /// What rounding can move a fence by.
+    /// The most that rounding can move a fence by.
     fence_error: f64,
 }
 
 impl<'a, T: NativeNumeric> ZscorePrefilter<'a, T> {
-    /// For windows within `places`, which has at least one, of values that `Running` can hold.
+    /// Builds a filter for windows within the index range `places`. The range must not be empty, and its values must
+    /// satisfy `RollingMoments::can_hold`.
     pub fn new(series: &'a [T], places: Range<usize>, reach: ZscoreLimit) -> Self {
         let (origin, mut totals) = (series[places.start], vec![[0.0; 2]; places.len() + 1]);
         let (mut sum, mut squares) = (0.0, 0.0);
@@ -49,7 +52,7 @@ impl<'a, T: NativeNumeric> ZscorePrefilter<'a, T> {
             (sum, squares) = (sum + distance, squares + distance * distance);
             *total = [sum, squares];
         }
-        // A total of n terms is off by at most n roundings of the sum of their sizes.
+        // A sum of n terms is off by at most n roundings of the sum of their magnitudes.
         let terms = totals.len() as f64;
         let rounding = 4.0 * terms * f64::EPSILON;
         Self {
@@ -65,14 +68,14 @@ impl<'a, T: NativeNumeric> ZscorePrefilter<'a, T> {
         }
     }
 
-    /// Whether `value` is beyond reach of the window's mean, or `None` if that is in doubt.
+    /// Returns whether `value` is beyond the limit from the window's mean, or `None` if rounding leaves that in doubt.
     #[inline(always)]
     pub fn is_beyond(&self, value: T, window: &Window) -> Option<bool> {
         let [start, end] = [window.places.start, window.places.end].map(|index| self.totals[index - self.first]);
         let left_out = window.without.map_or(0.0, |index| self.series[index].minus(self.origin));
         let (sum, squares) = (end[0] - start[0] - left_out, end[1] - start[1] - left_out * left_out);
         let count = window.len() as i64 as f64;
-        // Both are multiplied through by the count, which spares every division and root.
+        // Both sides are multiplied through by the count, which avoids every division and square root.
         let (gap, spread) = ((count * value.minus(self.origin) - sum).abs(), count * squares - sum * sum);
         let gap_error = self.sum_error + count * self.fence_error;
         let excess = |gap: f64, spread: f64| gap * gap * (count - self.ddof) - self.squared_reach * count * spread;
@@ -90,7 +93,7 @@ mod tests {
 
     use super::*;
 
-    /// How many rows get an answer. Each answer must be that of whole numbers, which do not round.
+    /// Returns how many rows get an answer, and checks each answer against exact integer arithmetic.
     fn settled(series: &[i64], leaves_out_own: bool) -> usize {
         let screen = ZscorePrefilter::new(series, 0..series.len(), ZscoreLimit { deviations: 2.0, ddof: 1 });
         let is_settled = |&row: &usize| {

@@ -1,23 +1,24 @@
-//! Sorting rows by a key, quickly.
+//! Fast parallel sorting of rows by a key.
 
 use std::cmp::Ordering;
 use std::ops::Range;
 
 use crate::features::PARALLEL_VALUES;
 
-/// Bits that sort as the value does.
+/// Maps a float to an integer that sorts in the same order.
 #[inline(always)]
 pub fn sortable(value: f64) -> u64 {
     let bits = value.to_bits();
     bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
 }
 
-/// Unstable, on all threads. The standard library's sort is twice as fast as Rayon's, so each thread gets a share.
+/// Sorts unstably on all threads. The standard library's sort is twice as fast as Rayon's, so each thread runs it on
+/// one partition.
 pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Copy + Send + Sync) {
     in_shares(items, rayon::current_num_threads(), key, |share| share.sort_unstable_by_key(key));
 }
 
-/// Divides the items by their keys, and has `sort` finish each share.
+/// Splits the items into `shares` partitions by key range, and calls `sort` on each.
 fn in_shares<T: Send, K: Ord>(
     items: &mut [T],
     shares: usize,
@@ -34,7 +35,8 @@ fn in_shares<T: Send, K: Ord>(
     rayon::join(|| in_shares(lower, shares / 2, key, sort), || in_shares(upper, shares.div_ceil(2), key, sort));
 }
 
-/// By all but the `ignored` lowest bits. Those save passes, which makes this twice as fast as a general sort.
+/// Sorts by all but the `ignored` lowest bits. Skipping those saves passes, which makes this twice as fast as a general
+/// sort.
 fn radix_sort(keys: &mut [u64], ignored: u32) {
     const BITS: usize = 9;
     if keys.len() < 4 << BITS {
@@ -62,17 +64,17 @@ fn radix_sort(keys: &mut [u64], ignored: u32) {
     }
 }
 
-/// Rows in some order.
+/// A sorted permutation of row indices, with its ties.
 pub struct Order {
     pub rows: Vec<u32>,
-    /// The places of each run of two or more equal rows.
+    /// The positions in `rows` of each run of two or more equal rows.
     pub ties: Vec<Range<usize>>,
 }
 
 impl Order {
-    /// By `keys`, and among equal keys by `compare`, which must not contradict them.
+    /// Sorts the rows by `keys`, and breaks ties by `compare`, which must be consistent with the keys.
     ///
-    /// Bare integers sort twice as fast as pairs, so each key gives up its last bits to its row.
+    /// Bare integers sort twice as fast as pairs, so the lowest bits of each key are replaced by its row index.
     pub fn by(mut keys: Vec<u64>, threads: usize, compare: impl Fn(u32, u32) -> Ordering) -> Self {
         let row_bits = (keys.len() as u64).next_power_of_two() - 1;
         keys.iter_mut().zip(0..).for_each(|(key, row)| *key = *key & !row_bits | row);
@@ -93,7 +95,7 @@ impl Order {
         Self { rows, ties }
     }
 
-    /// The first row of each value, in order.
+    /// Returns the first row of each distinct value, in sorted order.
     pub fn firsts(&self) -> Vec<u32> {
         let (mut firsts, mut next) = (Vec::new(), 0);
         for ties in &self.ties {

@@ -1,4 +1,4 @@
-//! Facts about a frame that slides along a series. No answer is ever pending.
+//! Statistics of a frame that slides along a series. Every request is answered at once, without a further pass.
 
 use std::ops::Range;
 
@@ -11,11 +11,11 @@ use crate::stats::column_stats::{ColumnStats, Ranked, StatResult, mean_and_devia
 use crate::stats::select::first_from;
 use crate::stats::slice::{Center, SliceStats};
 
-/// Places in a series, but for one.
+/// A range of indices into a series, optionally with one index left out.
 #[derive(Clone, Default, PartialEq)]
 pub struct Window {
     pub places: Range<usize>,
-    /// One of `places`.
+    /// The index that is left out, which must lie in `places`.
     pub without: Option<usize>,
 }
 
@@ -26,23 +26,23 @@ impl Window {
     }
 }
 
-/// A window's mean, as one of its values and the distance from there, and its deviation.
+/// A window's mean and standard deviation. The mean is `origin`, one of the window's values, plus `to_mean`.
 pub struct Spread<T> {
     pub origin: T,
     pub to_mean: f64,
     pub deviation: f64,
 }
 
-/// Its structures follow the window only when a question needs them.
+/// The `ColumnStats` of a sliding window. Its tree and sums catch up with `window` only when a statistic needs them.
 pub struct WindowStats<'a, T: NativeNumeric> {
-    /// All finite.
+    /// The values, which must all be finite.
     series: &'a [T],
     pub window: Window,
     tree: OrderStatisticTree<T>,
     in_tree: Window,
-    /// For the places before and after the one that is left out. `None` if the values are too extreme for them.
+    /// The sums before and after the index that is left out, or `None` if the values are too extreme for them.
     running: Option<[RollingMoments; 2]>,
-    /// Where the last search for the values nearest to the median ended.
+    /// The rank at which the last search for the values nearest to the median ended.
     nearest: usize,
 }
 
@@ -60,7 +60,8 @@ impl<'a, T: NativeNumeric> WindowStats<'a, T> {
         }
     }
 
-    /// Of a window that is not empty. `None` if the values are not moderate, or `ddof` leaves no degree of freedom.
+    /// Returns the mean and standard deviation of the window, which must not be empty. Returns `None` if the values are
+    /// too extreme for `RollingMoments`, or if `ddof` leaves no degree of freedom.
     #[inline(always)]
     pub fn spread(&mut self, ddof: u64) -> Option<Spread<T>> {
         let (count, Range { start, end }) = (self.count(), self.window.places.clone());
@@ -153,7 +154,7 @@ impl<T: NativeNumeric> ColumnStats for WindowStats<'_, T> {
         Ok(Ranked::of(ranks, |rank| tree.get(rank as usize).real()))
     }
 
-    /// The values nearest to the median are neighbours in order, so this only has to find the first of them.
+    /// The values nearest to the median are contiguous in sorted order, so this only has to find the first of them.
     #[inline(always)]
     fn ranked_distances(&mut self, median: Scalar, ranks: &[u64]) -> StatResult<Ranked> {
         let (center, upper_half) = (Center::<T>::new(median), T::rounded(median, Rounding::Up));

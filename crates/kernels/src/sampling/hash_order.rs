@@ -1,7 +1,7 @@
 //! An order of rows that looks random, but follows from their values alone.
 //!
-//! Whatever is sampled or summed in it does not depend on the order of the input. Equal rows are
-//! neighbours in it, so a sample of its places draws them in proportion.
+//! Samples and sums taken in this order do not depend on the order of the input. Equal rows are adjacent in it, so a
+//! sample of its positions draws them in proportion to their number.
 
 use rayon::prelude::*;
 
@@ -9,6 +9,7 @@ use crate::features::FeatureMatrix;
 use crate::rolling::sort::Order;
 use crate::simd::vectorised;
 
+/// The rows of a matrix, ordered by the hashes of their values and then by the values themselves.
 pub struct HashOrder<'a> {
     points: &'a FeatureMatrix,
     hashes: Vec<u64>,
@@ -23,7 +24,7 @@ impl<'a> HashOrder<'a> {
         Order::by(self.hashes.clone(), rayon::current_num_threads(), |a, b| self.points.compare(a, b))
     }
 
-    /// The rows at some places. Only the buckets of hashes that those fall in are sorted.
+    /// Returns the indices of the rows at the given positions. Only the hash buckets that hold them are sorted.
     pub fn at(&self, places: &[usize]) -> Vec<u32> {
         let bits = (8 * places.len()).max(1 << 16).min(self.hashes.len()).max(2).ilog2();
         let bucket_of = |hash: u64| (hash >> (u64::BITS - bits)) as usize;
@@ -39,7 +40,7 @@ impl<'a> HashOrder<'a> {
             self.hashes.par_iter().enumerate().with_min_len(1 << 16).filter(|(_, hash)| is_wanted[bucket_of(**hash)]);
         let mut rows: Vec<(u64, u32)> = wanted.map(|(row, &hash)| (hash, row as u32)).collect();
         rows.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| self.points.compare(a.1, b.1)));
-        // From here on, how many rows of unwanted buckets come before each.
+        // From here on, `ends` holds the number of rows in unwanted buckets up to each bucket.
         let (mut start, mut skipped) = (0, 0);
         for (end, is_wanted) in ends.iter_mut().zip(is_wanted) {
             skipped += if is_wanted { 0 } else { *end - start };
@@ -68,13 +69,13 @@ pub fn hashes(points: &FeatureMatrix) -> Vec<u64> {
     hashes
 }
 
-/// At most `most` places among `count`, evenly spread.
+/// Returns at most `most` positions, evenly spread over `0..count`.
 pub fn spread(most: usize, count: usize) -> Vec<usize> {
     let size = most.min(count);
     (0..size).map(|index| (2 * index + 1) * count / (2 * size)).collect()
 }
 
-/// The finaliser of SplitMix64.
+/// Mixes the bits with the finaliser of SplitMix64.
 #[inline(always)]
 fn mixed(bits: u64) -> u64 {
     let bits = bits.wrapping_add(0x9e37_79b9_7f4a_7c15);

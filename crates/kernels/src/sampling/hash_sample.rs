@@ -1,7 +1,7 @@
-//! The rows at some places of the shuffle, where the rows are not at hand.
+//! Selection of the rows at given positions of the hash order, in several passes over data that is not in memory.
 //!
-//! Each pass counts the hashes that begin like those sought by their next few bits. Once few different rows can
-//! begin alike, a last pass collects them, and counts the copies of each.
+//! Each pass takes the hashes that share a prefix with a wanted row, and counts them by their next few bits. Once few
+//! distinct rows are likely to share each prefix, a last pass collects them and counts the copies of each.
 
 use std::collections::BTreeMap;
 
@@ -14,16 +14,16 @@ use crate::numeric::sum::running_totals;
 
 const MAX_COUNTS: usize = 1 << 18;
 const MIN_BITS_PER_PASS: u32 = 3;
-/// Of a table that turns most rows away before any search.
+/// The number of hash bits that index a table which rejects most rows before any binary search.
 const SIEVE_BITS: u32 = 20;
 
-/// One pass's state.
+/// The partial state of one pass.
 #[derive(Serialize, Deserialize)]
 pub struct HashSample {
-    /// The first `known` bits of the hashes sought, ascending.
+    /// The first `known` bits of the wanted hashes, in ascending order.
     starts: Vec<u64>,
     known: u32,
-    /// 0 in the last pass.
+    /// The number of further bits that this pass counts by, which is 0 in the last pass.
     bits: u32,
     counts: Vec<u64>,
     rows: BTreeMap<u64, Vec<(Vec<f64>, u64)>>,
@@ -68,14 +68,15 @@ impl HashSample {
     }
 }
 
-/// The rows at `places` among `count`. `pass` fills a search with all rows. `None` if they changed between passes.
+/// Returns the rows at the positions `places` in the hash order of `count` rows. `pass` must add all rows to the state
+/// that it is given. Returns `None` if a row is not found because the data changed between passes.
 pub fn rows_at<E>(
     places: &[usize],
     count: u64,
     width: usize,
     pass: impl Fn(HashSample) -> Result<HashSample, E>,
 ) -> Result<Option<FeatureMatrix>, E> {
-    // For each place, how its hash begins, and how many hashes that begin so come before it.
+    // Each entry holds the known hash prefix of a wanted row, and its rank among the rows with that prefix.
     let (mut sought, mut known): (Vec<(u64, u64)>, _) = (places.iter().map(|&index| (0, index as u64)).collect(), 0);
     loop {
         let mut starts: Vec<u64> = sought.iter().map(|(start, _)| *start).collect();

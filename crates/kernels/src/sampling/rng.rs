@@ -1,10 +1,11 @@
-//! Seeded random choices. They use only the generator's raw output, which no release of it changes.
+//! Seeded random choices. They use only the generator's raw output, which is stable across releases of `rand`.
 
 use std::collections::HashSet;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
+/// A reproducible random number generator.
 pub struct SeededRng(Xoshiro256PlusPlus);
 
 impl SeededRng {
@@ -18,12 +19,12 @@ impl SeededRng {
         ((u128::from(self.0.next_u64()) * limit as u128) >> 64) as usize
     }
 
-    /// From 0 to below 1.
+    /// Returns a uniform number that is at least 0 and less than 1.
     pub fn fraction(&mut self) -> f64 {
         (self.0.next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }
 
-    /// `count` different numbers below `limit`, or all of them, by Floyd's algorithm.
+    /// Draws `count` distinct numbers below `limit` by Floyd's algorithm, or returns them all if there are no more.
     pub fn distinct(&mut self, count: usize, limit: usize) -> Vec<usize> {
         if count >= limit {
             return (0..limit).collect();
