@@ -16,23 +16,25 @@ use crate::methods::univariate::rule::Needs;
 use crate::methods::univariate::statistics::{STATISTICS, Statistic};
 use crate::methods::univariate::{mad, percentile, zscore};
 
+/// The declaration of a SQL function: what it fits and which output it returns.
 #[derive(Debug)]
 pub struct Function {
     pub name: String,
     pub about: String,
     pub subject: FitTarget,
     pub output: Output,
-    /// The table function that this is a part of.
+    /// The table function that is planned as this call, if there is one.
     pub table: Option<&'static TableFunction>,
 }
 
+/// The declaration of a table function, such as `detect_outliers`.
 #[derive(Debug)]
 pub struct TableFunction {
     pub name: &'static str,
     pub about: &'static str,
-    /// Beside `method`, `by` and the method's own.
+    /// The options that it takes in addition to `method`, `by` and the method's own.
     pub options: &'static [&'static OptionSpec],
-    /// Those of the calls that it is planned as.
+    /// The outputs of the calls that it is planned as.
     pub outputs: &'static [Output],
 }
 
@@ -43,19 +45,20 @@ pub static METHOD: OptionSpec = OptionSpec {
     default: Setting::Absent("'iqr' for one column, 'ensemble' for several"),
 };
 
-/// What is fitted.
+/// The method or statistic that a function fits.
 #[derive(Clone, Copy, Debug)]
 pub enum FitTarget {
     Method(&'static Method),
-    /// The one that `method =` names.
+    /// The method that the call's `method` option names.
     AnyMethod,
     Statistic(&'static Statistic),
 }
 
+/// The kind of result that a function returns.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Output {
     Flag,
-    /// Higher is more unusual.
+    /// A score that is higher for more unusual rows.
     Score,
     SignedScore,
     Reason,
@@ -67,7 +70,7 @@ pub enum Output {
     Statistic,
     Model,
     Summary,
-    /// Fits nothing, but needs its rows in order as a frame does.
+    /// The output of `episode`, which fits nothing but needs its rows in order, as a window frame does.
     Episode,
 }
 
@@ -139,7 +142,7 @@ impl Function {
         Self { name: name.into(), about: about.into(), subject, output, table: None }
     }
 
-    /// For a name that is known to be in the catalogue.
+    /// Looks up a function by name, and panics if it is not in the catalogue.
     pub fn named(name: &str) -> &'static Self {
         FUNCTIONS
             .iter()
@@ -147,7 +150,7 @@ impl Function {
             .unwrap_or_else(|| unreachable!("{name} is not in the catalogue"))
     }
 
-    /// Whether it gives one result for a group of rows, and not one for each row.
+    /// Returns whether the function gives one result for a group of rows, and not one for each row.
     pub fn is_aggregate(&self) -> bool {
         matches!(self.output, Output::Bounds | Output::Statistic | Output::Model | Output::Summary)
     }
@@ -156,12 +159,13 @@ impl Function {
         matches!(self.output, Output::Cap | Output::Null | Output::Impute)
     }
 
-    /// Whether it leaves alone what looks like a marker for "missing", which it would turn into a reading.
+    /// Returns whether the function leaves alone likely sentinels for missing data, which capping or imputing would
+    /// turn into plausible readings.
     pub fn spares_markers(&self) -> bool {
         self.table.is_some() && matches!(self.output, Output::Cap | Output::Impute)
     }
 
-    /// Whether the rows that it flags are removed.
+    /// Returns whether the rows that the function flags are removed.
     pub fn drops_rows(&self) -> bool {
         self.output == Output::Flag && self.table.is_some_and(|table| table.outputs.contains(&Output::Cap))
     }
@@ -182,7 +186,7 @@ impl Function {
         !self.is_aggregate()
     }
 
-    /// `method` is `None` where that is not known yet.
+    /// Returns whether the function accepts a window frame. `method` is `None` if it is not known yet.
     pub fn takes_frames(&self, method: Option<&Method>) -> bool {
         match self.subject {
             _ if self.table.is_some() || self.output == Output::Model => false,
@@ -223,7 +227,7 @@ impl Function {
         ))
     }
 
-    /// The options that may follow the column without their names.
+    /// Returns the options that may be given by position after the column.
     pub fn positional(&self) -> Vec<&'static OptionSpec> {
         match self.subject {
             _ if self.takes_several_columns() => vec![],
@@ -240,7 +244,7 @@ impl Function {
         method.options.iter().copied().filter(|option| !(has_no_cut && OptionSpec::is_threshold(option.name))).collect()
     }
 
-    /// All options but `by`, with those of `method`.
+    /// Returns all options except `by`, including those of `method`.
     pub fn options(&self, method: Option<&'static Method>) -> Vec<&'static OptionSpec> {
         let mut all = self.positional();
         all.extend(matches!(self.subject, FitTarget::AnyMethod).then_some(&METHOD));
@@ -258,12 +262,12 @@ impl Function {
         all.iter().enumerate().filter(is_first).map(|(_, &option)| option).collect()
     }
 
-    /// The options that hold whichever method a call names.
+    /// Returns the options that apply whichever method a call names.
     pub fn documented_options(&self) -> Vec<&'static OptionSpec> {
         self.options(if let FitTarget::Method(method) = self.subject { Some(method) } else { None })
     }
 
-    /// A call with every option at its default.
+    /// Formats an example call with every option at its default.
     pub fn syntax(&self) -> String {
         let options = self.documented_options().into_iter().map(|option| match &option.default {
             Setting::Absent(_) => format!(", {} = ...", option.name),
@@ -278,7 +282,7 @@ impl Function {
         )
     }
 
-    /// A planning error that starts with the function's name.
+    /// Returns a planning error that starts with the function's name.
     pub fn refuse<T>(&self, problem: impl Display) -> Result<T> {
         refuse(&self.name, problem)
     }

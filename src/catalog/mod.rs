@@ -1,8 +1,8 @@
 //! The SQL functions as data.
 //!
-//! A `Function` is one output of a method, such as its flag or its bounds, and the list of them follows from `METHODS`. A
-//! `TableFunction` is planned as calls of such functions. `Settings` holds the options of one call, checked against its
-//! function.
+//! A `Function` is one output of a method, such as its flag or its bounds, and the list of them follows from `METHODS`.
+//! A `TableFunction` is planned as calls of such functions. `Settings` holds the options of one call, checked against
+//! its function.
 
 pub mod functions;
 pub mod settings;

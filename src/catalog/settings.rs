@@ -12,18 +12,19 @@ use crate::methods::options::{Allowed, OptionSpec, Setting, as_typed, listed};
 use crate::methods::values::OptionValues;
 use crate::methods::{METHODS, options};
 
-/// An option's value as far as it is known.
+/// The argument of an option, as far as it is known during planning.
 pub enum ArgValue {
     Constant(ScalarValue),
-    /// Differs from row to row, which only `with` and `model` may.
+    /// A value that differs from row to row, which only `with` and `model` allow.
     Varying,
-    /// A parameter that is not bound yet, or arithmetic that is not done yet.
+    /// A parameter that is not bound yet, or an expression that is not folded to a constant yet.
     Later,
 }
 
+/// The method and the validated options of one call.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
-    /// `None` for a statistic, and where a stored model or a parameter is yet to say.
+    /// The method. It is `None` for a statistic, or if a stored model or an unbound parameter will determine it.
     pub method: Option<&'static Method>,
     values: OptionValues,
 }
@@ -37,7 +38,7 @@ impl Deref for Settings {
 }
 
 impl Settings {
-    /// Checks all that can be checked with what is known.
+    /// Validates the options of a call, as far as their values are known.
     pub fn new(function: &Function, columns: usize, given: &[(&str, ArgValue)]) -> Result<Self> {
         let value_of =
             |option: &OptionSpec| given.iter().find(|(name, _)| *name == option.name).map(|(_, value)| value);
@@ -79,12 +80,12 @@ impl Settings {
         }
     }
 
-    /// Each given option's name and value, as they would be typed.
+    /// Returns the name and value of each given option, as they would be written in SQL.
     pub fn as_typed(&self) -> Vec<(String, String)> {
         self.values.0.iter().map(|(name, setting)| (name.to_string(), setting.to_string())).collect()
     }
 
-    /// Without the options that only say what is flagged, so that calls can share a fit.
+    /// Returns the settings without the options that only decide what is flagged, so that calls can share a fit.
     pub fn for_scores(&self) -> Self {
         let mut given = self.values.0.clone();
         given.retain(|(name, _)| !OptionSpec::is_threshold(name) && *name != METHOD.name);
@@ -92,12 +93,12 @@ impl Settings {
         Self { values: OptionValues(given), ..*self }
     }
 
-    /// How far from the mean an inlier may lie, if the method is the z-score.
+    /// Returns how far from the mean an inlier may lie, if the method is the z-score.
     pub fn reach(&self) -> Option<ZscoreLimit> {
         Some(self.method?.framed()?.reach?(self))
     }
 
-    /// Whether the method is the z-score, and no value among `count` can pass its threshold.
+    /// Returns whether the method is the z-score and `count` values are too few for any to exceed its threshold.
     pub fn zscore_cannot_pass(&self, count: u64) -> bool {
         let count = count as f64;
         self.reach().is_some_and(|ZscoreLimit { deviations, ddof }| {
@@ -105,7 +106,7 @@ impl Settings {
         })
     }
 
-    /// Whether the value is known yet.
+    /// Validates and stores an option. Returns `false` if its value is not known yet.
     fn set(&mut self, function: &Function, option: &'static OptionSpec, value: &ArgValue) -> Result<bool> {
         let OptionSpec { name, allowed, .. } = option;
         let setting = match (value, allowed) {

@@ -78,7 +78,7 @@ pub static PREFIX: OptionSpec = OptionSpec {
     default: Setting::Absent("none"),
 };
 
-/// The row functions that table functions are planned as. They carry its name, for their errors.
+/// The function calls that table functions are planned as. Each has its table function's name, for error messages.
 pub static CALLS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let calls = |&table: &&'static TableFunction| {
         table.outputs.iter().map(move |&output| Function {

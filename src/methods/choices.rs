@@ -1,4 +1,4 @@
-//! The options whose value is one of a few words, as enums. The Rust interface takes them, and the methods read them.
+//! Enums for the options whose value is one of a few words. The Rust API takes them, and the methods read them.
 
 /// A type whose values are written as words in SQL.
 pub trait Choice: Sized {
@@ -21,7 +21,7 @@ macro_rules! words {
         }
 
         impl $name {
-            /// As it is spelled in SQL.
+            /// Returns the value as it is spelled in SQL.
             pub fn word(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*
@@ -45,19 +45,19 @@ words! {
     Method {
         /// The fences of a box plot.
         Iqr = "iqr",
-        /// Deviations from the mean.
+        /// The distance from the mean, in standard deviations.
         ZScore = "zscore",
         /// The modified z-score.
         Mad = "mad",
-        /// Two quantiles.
+        /// Fences at two quantiles.
         Percentile = "percentile",
         /// The box plot adjusted for skew.
         AdjBox = "adjbox",
         /// The generalized ESD test.
         Esd = "esd",
-        /// Only the known limits.
+        /// The known limits `min` and `max`, with no fitted fences.
         Range = "range",
-        /// The default for several columns.
+        /// An ensemble of three distances, which is the default for several columns.
         Ensemble = "ensemble",
         /// The isolation forest.
         IForest = "iforest",
@@ -71,7 +71,7 @@ words! {
         Mahalanobis = "mahalanobis",
         /// Empirical tail probabilities.
         Ecod = "ecod",
-        /// Histograms.
+        /// The histogram-based outlier score.
         Hbos = "hbos",
     }
 }
@@ -93,7 +93,7 @@ words! {
 words! {
     /// Which of a rule's fences count.
     Tail {
-        /// Both.
+        /// Both low and high values are outliers.
         Both = "both",
         /// Only low values are outliers.
         Lower = "lower",
@@ -103,13 +103,13 @@ words! {
 }
 
 words! {
-    /// How a detector weighs its columns.
+    /// How a detector scales its columns.
     Scale {
-        /// By their standard deviations: SQL's `true`.
+        /// Columns are divided by their standard deviations. This is `true` in SQL.
         Standard = "true",
-        /// By their interquartile ranges.
+        /// Columns are divided by their interquartile ranges.
         Robust = "robust",
-        /// In their own units: SQL's `false`.
+        /// Columns keep their own units. This is `false` in SQL.
         Raw = "false",
     }
 }
@@ -117,9 +117,9 @@ words! {
 words! {
     /// Which center of the inliers replaces an outlier.
     Fill {
-        /// Their median.
+        /// The median of the inliers.
         Median = "median",
-        /// Their mean.
+        /// The mean of the inliers.
         Mean = "mean",
     }
 }

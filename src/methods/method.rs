@@ -5,19 +5,21 @@ use super::options::OptionSpec;
 use super::univariate::rule;
 use super::values::OptionValues;
 
+/// The declaration of an outlier method: its name, its options and how it is fitted.
 #[derive(Debug)]
 pub struct Method {
-    /// As in `method = 'iqr'` and `is_outlier_iqr`.
+    /// The name in SQL, as in `method = 'iqr'` and `is_outlier_iqr`.
     pub name: &'static str,
-    /// Completes "an outlier is a value ..." for a rule, and "a row ..." for a detector.
+    /// The text that completes "an outlier is a value ..." for a rule, and "a row ..." for a detector.
     pub outlier_is: &'static str,
-    /// For a rule, in the order in which they can be given by position.
+    /// The method's own options. A rule lists them in the order in which they can be given by position.
     pub options: &'static [&'static OptionSpec],
     /// Refuses options that are each allowed but make no sense together.
     pub check: fn(&OptionValues) -> Result<(), String>,
     pub kind: MethodKind,
 }
 
+/// Whether a method is a univariate rule or a multivariate detector, with the functions that fit it.
 #[derive(Clone, Copy, Debug)]
 pub enum MethodKind {
     /// Judges one column by fences.
@@ -27,7 +29,7 @@ pub enum MethodKind {
 }
 
 impl Method {
-    /// Whether a fit needs all its rows in memory at once.
+    /// Returns whether a fit needs all its rows in memory at once.
     pub fn holds_rows(&self) -> bool {
         matches!(
             self.kind,

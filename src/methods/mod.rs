@@ -37,13 +37,13 @@ impl Method {
         METHODS.iter().copied().find(|method| method.name == name)
     }
 
-    /// The one that is used unless `method` names another.
+    /// Returns the method that is used when a call has no `method` option.
     pub fn default_for(columns: usize) -> &'static Self {
         if columns > 1 { &ensemble::METHOD } else { &iqr::METHOD }
     }
 }
 
-/// Reads a function that the fit of a detector has sent to the rows.
+/// Deserialises a row function that a detector's multi-pass fit has sent to the workers.
 pub fn decode_row_function(bytes: &[u8]) -> Option<Box<dyn dataset::RowFunction>> {
     METHODS.iter().find_map(|method| match method.kind {
         MethodKind::Detector { train: detector::Train::InPasses(_, decoders), .. } => {

@@ -1,4 +1,4 @@
-//! Options as data: what each allows, its default, and those that many functions share.
+//! Option declarations: the values that each allows, its default, and the options that many functions share.
 
 use std::fmt;
 
@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, i256};
 use datafusion::common::ScalarValue;
 use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 
+/// The declaration of an option: its name, description, allowed values and default.
 #[derive(Debug)]
 pub struct OptionSpec {
     pub name: &'static str,
@@ -14,6 +15,7 @@ pub struct OptionSpec {
     pub default: Setting,
 }
 
+/// The values that an option accepts.
 #[derive(Clone, Copy, Debug)]
 pub enum Allowed {
     Number {
@@ -29,22 +31,22 @@ pub enum Allowed {
     Method(fn() -> Vec<&'static str>),
     /// A value of the column, which can be checked only against the column's type.
     Limit,
-    /// One of these words, or anything that gives a value for each row.
+    /// One of these words, or any expression that gives a value for each row.
     WordOrExpression(&'static [&'static str]),
     /// The result of `fit_outliers`, which may differ from row to row.
     Model,
-    /// Something that is no single value, in words. Its user checks it.
+    /// A value that is not a scalar, described in words. The code that reads the option validates it.
     Other(&'static str),
 }
 
-/// An option's value, checked.
+/// A validated value of an option.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
     Number(DecimalLiteral),
     Word(&'static str),
     Limit(ScalarValue),
     Expression,
-    /// A default that is no fixed value, in words.
+    /// A default that is not a fixed value, described in words.
     Absent(&'static str),
 }
 
@@ -76,7 +78,7 @@ pub static MIN_ROWS: OptionSpec = OptionSpec {
     default: Setting::number(2, 0),
 };
 
-/// The same option, for a statistic.
+/// The `min_rows` option as statistics take it, with a default of 1.
 pub static MIN_VALUES: OptionSpec = OptionSpec {
     about: "The fewest values to compute it from: with fewer it is NULL",
     default: Setting::number(1, 0),
@@ -105,7 +107,7 @@ pub static WITH: OptionSpec = OptionSpec {
 };
 
 impl OptionSpec {
-    /// Whether the option of this name decides what is flagged, and changes no score.
+    /// Returns whether the named option only decides what is flagged, and changes no score.
     pub fn is_threshold(name: &str) -> bool {
         matches!(name, "threshold" | "contamination")
     }
@@ -138,7 +140,7 @@ impl Allowed {
         in_words: "a quantile from 0 to 1, such as 0.05 for the 5th percentile",
     };
 
-    /// `None` if the value is not allowed.
+    /// Converts a constant to a setting, or returns `None` if the value is not allowed.
     pub fn admit(&self, value: &ScalarValue) -> Option<Setting> {
         let word = || {
             let text = match value {
@@ -193,7 +195,7 @@ impl fmt::Display for Allowed {
     }
 }
 
-/// A word as it is written in SQL.
+/// Formats a word as it is written in SQL.
 fn quoted(word: &str) -> String {
     if matches!(word, "true" | "false") { word.into() } else { format!("'{word}'") }
 }
@@ -205,7 +207,7 @@ pub fn holds_models(data_type: &DataType) -> bool {
     }
 }
 
-/// The finite number that a constant of any numeric type holds.
+/// Returns the finite number that a constant of any numeric type holds.
 pub fn number(value: &ScalarValue) -> Option<DecimalLiteral> {
     match value {
         ScalarValue::Float64(float) => DecimalLiteral::from_float((*float)?),
@@ -229,7 +231,7 @@ pub fn number(value: &ScalarValue) -> Option<DecimalLiteral> {
     }
 }
 
-/// A constant as it would be written in SQL.
+/// Formats a constant as it would be written in SQL.
 pub fn as_typed(value: &ScalarValue) -> String {
     match (value, value.try_as_str()) {
         (_, Some(Some(text))) => format!("'{}'", text.replace('\'', "''")),
@@ -242,7 +244,7 @@ pub fn as_typed(value: &ScalarValue) -> String {
     }
 }
 
-/// "a, b or c".
+/// Joins items into a phrase such as "a, b or c".
 pub fn listed(items: impl IntoIterator<Item = impl ToString>, conjunction: &str) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     match items.split_last() {

@@ -1,4 +1,4 @@
-//! The stored forms of the types that several methods take from `stats`.
+//! Conversions between the kernel types that several methods use and their stored forms.
 
 use arrow::datatypes::i256;
 use datafusion_outliers_kernels::covariance::ldl::Covariance;

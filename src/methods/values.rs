@@ -5,7 +5,7 @@ use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 use super::choices::Choice;
 use super::options::{OptionSpec, Setting};
 
-/// The options that a call has given, by their names. They have been checked, and the others have their defaults.
+/// The validated options that a call has given, by name. Options that are not listed have their defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OptionValues(pub Vec<(&'static str, Setting)>);
 
@@ -22,7 +22,7 @@ impl OptionValues {
         }
     }
 
-    /// For an option whose default is a number.
+    /// Returns the given number or the default. The option's default must be a number.
     #[inline(always)]
     pub fn number(&self, option: &OptionSpec) -> DecimalLiteral {
         match self.given(option).unwrap_or(&option.default) {
@@ -36,7 +36,7 @@ impl OptionValues {
         self.number(option).float as u64
     }
 
-    /// Gives `None` if the option has no default and is not given, or is set to an expression.
+    /// Returns the chosen word as a `C`, or `None` if the option is an expression or has neither a value nor a default.
     pub fn choice<C: Choice>(&self, option: &OptionSpec) -> Option<C> {
         match self.given(option).unwrap_or(&option.default) {
             Setting::Word(word) => C::from_word(word),

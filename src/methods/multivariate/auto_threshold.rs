@@ -1,9 +1,9 @@
-//! A measure of distance for methods that have none.
+//! The default threshold for detectors whose scores only rank rows.
 //!
-//! A forest, ECOD and HBOS rank rows, but the top scores of clean data look like those of dirty
-//! data. So each is paired with a small sample of the rows, which says whether a suspect
-//! also lies far from the rest. Suspects are the rows with high scores, and
-//! those beyond the sample's range, where a forest or a rank cannot tell near from far.
+//! An isolation forest, ECOD and HBOS rank rows, but the top scores of clean data look like those of dirty data. So
+//! each is paired with a k-nearest-neighbours model of a small sample, which confirms that a candidate also lies far
+//! from the other rows. Candidates are the rows with high scores, and those outside the sample's range, where a forest
+//! or a rank cannot tell near from far.
 
 use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
 use datafusion_outliers_kernels::features::FeatureMatrix;
@@ -15,17 +15,18 @@ use super::knn::Knn;
 use crate::format::{Storable, detectors};
 
 const SAMPLE: usize = 512;
-/// A row is remote unless this many of the sample are near it.
+/// A row counts as far from the rest unless this many rows of the sample are near it.
 const MIN_NEIGHBORS: usize = 10;
-/// Scores from this quantile up are high.
+/// Rows that score at or above this quantile are candidates.
 const HIGH: DecimalLiteral = DecimalLiteral::constant(9, 1);
 
+/// A fitted model that scores rows but has no default threshold of its own.
 pub trait RowScorer: Storable + Send + Sync + 'static {
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled>;
 
     fn is_valid_for(&self, width: usize) -> bool;
 
-    /// As `Detector::expect`.
+    /// Explains rows in the same way as `Detector::expect`.
     fn expect(&self, _: &FeatureMatrix, _: &CancellationToken) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
         Ok(None)
     }
@@ -37,11 +38,12 @@ struct KnnConfirmed<R> {
     far_distance: f64,
     high_score: f64,
     certain_score: f64,
-    /// For each column, the least and the greatest value of the sample.
+    /// The minimum and maximum of each column in the sample.
     ranges: Vec<[f64; 2]>,
 }
 
-/// A row that scores above `certain_score` needs no second opinion.
+/// Pairs a scorer with the nearest-neighbour check. A candidate that scores above `certain_score` is flagged whatever
+/// its distance.
 pub fn trained<R: RowScorer>(
     row_scorer: R,
     scores: Vec<f64>,
@@ -50,7 +52,7 @@ pub fn trained<R: RowScorer>(
 ) -> Result<Trained, Cancelled> {
     let rows = training.sample(SAMPLE)?;
     let weights = training.weights(|profile| profile.spread);
-    // Fewer in a small table, but three if possible, so that a pair of outliers does not hide itself.
+    // A small table uses fewer neighbours, but three if possible, so that two outliers cannot mask each other.
     let neighbours = (rows.len() / 10).min(MIN_NEIGHBORS).max((rows.len() / 3).clamp(1, 3));
     let (sample, distances) = Knn::fit(&rows, weights, neighbours as u32, training.cancellation())?;
     let far_distance = sample.far_distance(&distances, training)?;

@@ -1,4 +1,4 @@
-//! What a detector may ask about rows that need not be in memory.
+//! The interface through which a detector reads training rows that need not be in memory.
 
 use std::any::type_name;
 
@@ -13,9 +13,10 @@ use datafusion_outliers_kernels::stats::profile::Profile;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// A function that computes a pair of statistics, such as two quantiles, from the training scores.
 pub type ScoreQuestion<'a> = &'a dyn Fn(&mut dyn ColumnStats) -> StatResult<Bounds>;
 
-/// One group's rows, at least one.
+/// The training rows of one group. There is at least one.
 pub trait Dataset {
     fn count(&self) -> usize;
 
@@ -23,21 +24,22 @@ pub trait Dataset {
 
     fn cancellation(&self) -> &CancellationToken;
 
-    /// The rows at some places of the shuffle, the only order that a method may sample in.
+    /// Returns the rows at the given positions in hash order, which is the only order that a method may sample in.
     fn at(&self, places: &[usize]) -> Result<FeatureMatrix, Cancelled>;
 
-    /// Over all rows.
+    /// Returns the totals that `summand` computes over all rows.
     fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Cancelled>;
 
-    /// Every row's score by `probe`, or none if they cannot be held.
+    /// Scores every row with `probe`. The result is empty if the scores cannot be held in memory.
     fn score(&self, probe: &dyn Portable) -> Result<Vec<f64>, Cancelled>;
 
-    /// `scores` are what `score` gave last. Infinity counts as the largest double.
+    /// Computes statistics of the scores. `scores` must be the latest result of `score`. Infinity counts as the largest
+    /// double.
     fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Bounds, Cancelled>;
 }
 
 impl dyn Dataset + '_ {
-    /// At most `most` rows, evenly spread.
+    /// Samples at most `most` rows, evenly spaced in hash order.
     pub fn sample(&self, most: usize) -> Result<FeatureMatrix, Cancelled> {
         self.at(&spread(most, self.count()))
     }
@@ -51,7 +53,7 @@ impl dyn Dataset + '_ {
             .map(datafusion_outliers_kernels::stats::profile::far_fence_of)
     }
 
-    /// What each column is multiplied by so that `unit` of it becomes 1.
+    /// Returns the factor for each column that scales its `unit` to 1. The factor is 1 if the unit is not positive.
     pub fn weights(&self, unit: impl Fn(&Profile) -> f64) -> Vec<f64> {
         let weight =
             |profile| Some(unit(profile)).filter(|&unit| unit > 0.0).map_or(1.0, |unit| (1.0 / unit).min(f64::MAX));
@@ -59,14 +61,14 @@ impl dyn Dataset + '_ {
     }
 }
 
-/// Something that a fit computes from the rows. It may be sent to where they are, and run on each batch.
+/// A function that a fit computes from the rows. It may be sent to the workers that hold them, and run on each batch.
 pub trait RowFunction: Sync {
-    /// A score for each row, for [`Dataset::score`].
+    /// Returns a score for each row, for [`Dataset::score`].
     fn scores(&self, _rows: &FeatureMatrix, _: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         Ok(Vec::new())
     }
 
-    /// Totals over the rows, for [`Dataset::sums`].
+    /// Returns totals over the rows, for [`Dataset::sums`].
     fn sums(&self, _rows: &FeatureMatrix, _: &CancellationToken) -> Result<Vec<CompensatedSum>, Cancelled> {
         Ok(Vec::new())
     }
@@ -84,10 +86,10 @@ impl<F: RowFunction + Serialize> Portable for F {
     }
 }
 
-/// Reads the bytes of a [`Portable`], if they are of its type.
+/// A function that deserialises a [`Portable`], or returns `None` if the bytes are of another type.
 pub type Decoder = fn(&[u8]) -> Option<Box<dyn RowFunction>>;
 
-/// The [`Decoder`] of `F`.
+/// Deserialises an `F`. This is the [`Decoder`] for that type.
 pub fn decode<F: RowFunction + DeserializeOwned + 'static>(bytes: &[u8]) -> Option<Box<dyn RowFunction>> {
     let (_, rest) = postcard::take_from_bytes::<&str>(bytes).ok().filter(|(name, _)| *name == type_name::<F>())?;
     Some(Box::new(postcard::from_bytes::<F>(rest).ok()?))

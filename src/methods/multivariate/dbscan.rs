@@ -1,4 +1,4 @@
-//! The noise of DBSCAN (Ester, Kriegel, Sander and Xu, 1996).
+//! Flags the rows that DBSCAN labels as noise (Ester, Kriegel, Sander and Xu, 1996).
 
 use std::sync::OnceLock;
 
@@ -45,7 +45,7 @@ static MIN_SAMPLES: OptionSpec = OptionSpec {
 static SCALE_UNLESS_EPS: OptionSpec =
     OptionSpec { default: Setting::Absent("false if eps is given, and otherwise true"), ..SCALE };
 
-/// How many rows `eps` is chosen from.
+/// The number of sampled rows from which the default `eps` is estimated.
 const PROBES: usize = 2048;
 
 struct Dbscan {
@@ -53,7 +53,7 @@ struct Dbscan {
     eps: f64,
     is_core: Vec<bool>,
     cores: OnceLock<Subset>,
-    /// Only `dbscan_cluster` needs them.
+    /// The cluster labels, computed on first use because only `dbscan_cluster` needs them.
     clusters: OnceLock<Vec<u32>>,
 }
 
@@ -104,7 +104,8 @@ impl Dbscan {
         core.squared <= self.places.squared(self.eps)
     }
 
-    /// Squares decide, as in scikit-learn, and the rounded root is kept on their side of 1.
+    /// Returns the distance to the core point divided by `eps`. Squared distances decide what is noise, as in
+    /// scikit-learn, so the rounded ratio is clamped to the side of 1 that agrees with them.
     fn score_of(&self, core: Option<Neighbour>) -> f64 {
         core.map_or(f64::INFINITY, |core| {
             let ratio = self.places.distance(core.squared) / self.eps;
@@ -119,7 +120,7 @@ impl Detector for Dbscan {
         Ok(cores.into_iter().map(|core| self.score_of(core)).collect())
     }
 
-    /// A row on the border of two clusters joins that of its nearest core.
+    /// Assigns rows to clusters. A row on the border of two clusters joins that of its nearest core point.
     fn clusters(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<Option<u32>>, Cancelled> {
         let clusters = match self.clusters.get() {
             Some(clusters) => clusters,

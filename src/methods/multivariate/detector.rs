@@ -1,4 +1,4 @@
-//! What the methods for several columns have in common.
+//! The traits, types and options that the multivariate detectors share.
 
 use std::cell::OnceCell;
 
@@ -14,17 +14,17 @@ use crate::methods::choices::Scale;
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-/// A fitted method. Each result for a row depends on that row alone.
+/// A fitted multivariate method. Each result for a row depends on that row alone.
 pub trait Detector: Send + Sync {
-    /// Higher is more unusual. Never NaN.
+    /// Scores each row. A higher score is more unusual, and no score is NaN.
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled>;
 
-    /// For each row, what each column would be expected to hold, if it knows better than `Examples`.
+    /// Returns the expected value of each column of each row, or `None` to leave the explanation to `Explainer`.
     fn expect(&self, _rows: &FeatureMatrix, _: &CancellationToken) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
         Ok(None)
     }
 
-    /// Whether each row with such a score is an outlier, for `DefaultThreshold::Judged`.
+    /// Decides whether each row is an outlier, given its score. This is used with `DefaultThreshold::Judged`.
     fn judge(&self, rows: &FeatureMatrix, _scores: &[f64], _: &CancellationToken) -> Result<Vec<bool>, Cancelled> {
         Ok(vec![false; rows.len()])
     }
@@ -33,44 +33,48 @@ pub trait Detector: Send + Sync {
         Ok(vec![None; rows.len()])
     }
 
-    /// The inverse of the method's `load`.
+    /// Serialises the detector into the bytes that the method's `load` reads.
     fn save(&self) -> postcard::Result<Vec<u8>>;
 }
 
+/// The value that one column of a row was expected to have, which is used to explain an outlier.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Expectation {
     pub value: f64,
-    /// How far the row is from that, in a unit that all its columns share.
+    /// The distance of the actual value from the expected one, in a unit that is comparable across columns.
     pub surprise: f64,
 }
 
+/// The function that trains a detector, by how it reads the rows.
 #[derive(Clone, Copy, Debug)]
 pub enum Train {
     /// Needs all rows in memory.
     Held(fn(&OptionValues, &InMemoryDataset) -> Result<Trained, Cancelled>),
-    /// Works through a [`Dataset`]. The decoders are those of the functions that it sends to the rows.
+    /// Reads the rows through a [`Dataset`]. The decoders deserialise the row functions that it sends to the workers.
     InPasses(fn(&OptionValues, &dyn Dataset) -> Result<Trained, Cancelled>, &'static [Decoder]),
 }
 
-/// `None` unless the bytes hold a sound detector for so many columns.
+/// A function that deserialises a detector. It returns `None` unless the bytes hold a valid detector for the given
+/// number of columns.
 pub type Load = fn(&[u8], usize) -> Option<Box<dyn Detector>>;
 
+/// The result of training a detector.
 pub struct Trained {
     pub detector: Box<dyn Detector>,
-    /// Of the training rows, if they are in memory.
+    /// The scores of the training rows. This is empty if the rows are not in memory.
     pub scores: Vec<f64>,
     pub default_threshold: DefaultThreshold,
 }
 
-/// What is flagged without `threshold` or `contamination`. On clean data that can be nothing.
+/// How rows are flagged when neither `threshold` nor `contamination` is given. Clean data may have no flagged rows.
 #[derive(Clone, Copy)]
 pub enum DefaultThreshold {
     Above(f64),
-    /// For scores that say which rows are the most unusual but not whether any is.
+    /// `Detector::judge` decides, because the scores rank the rows but do not say whether any is an outlier.
     Judged,
 }
 
-/// One group's rows in memory, with what several methods need of them.
+/// The rows of one group in memory, with their column profiles and their hash order.
 pub struct InMemoryDataset<'a> {
     pub points: &'a FeatureMatrix,
     pub profiles: Vec<Profile>,
@@ -79,7 +83,7 @@ pub struct InMemoryDataset<'a> {
 }
 
 impl<'a> InMemoryDataset<'a> {
-    /// Of at least one row.
+    /// Profiles the columns of `points`, which must have at least one row.
     pub fn new(points: &'a FeatureMatrix, cancellation: &'a CancellationToken) -> Result<Self, Cancelled> {
         let profiles =
             points.each_column(|_, column| Profile::of(column, cancellation)).into_iter().collect::<Result<_, _>>()?;
@@ -94,7 +98,7 @@ impl<'a> InMemoryDataset<'a> {
         Self { points, profiles, cancellation, shuffle: OnceCell::new() }
     }
 
-    /// The only order that a method may sample or sum in.
+    /// Returns the hash order of the rows, which is the only order that a method may sample or sum in.
     pub fn shuffle(&self) -> &HashOrder<'a> {
         self.shuffle.get_or_init(|| HashOrder::new(self.points))
     }
@@ -103,7 +107,7 @@ impl<'a> InMemoryDataset<'a> {
         self
     }
 
-    /// The weights that a value of `scale` asks for.
+    /// Returns the column weights for a value of the `scale` option.
     pub fn scaled(&self, scale: Option<Scale>) -> Vec<f64> {
         self.as_dataset().weights(|profile| match scale {
             Some(Scale::Raw) => 1.0,
@@ -144,7 +148,7 @@ impl Dataset for InMemoryDataset<'_> {
     }
 }
 
-/// For a method's `load`.
+/// Deserialises a detector and returns it if it is valid. Methods implement `load` with this.
 pub fn load_if<D: Detector + Storable + 'static>(
     bytes: &[u8],
     is_valid_for: impl Fn(&D) -> bool,
@@ -183,7 +187,8 @@ pub static NEIGHBORS: OptionSpec = OptionSpec {
     default: Setting::number(20, 0),
 };
 
-/// With all other rows as its neighbours, every row would look alike.
+/// Returns the number of neighbours to use. The default drops to half of the rows in a small table, because every row
+/// would look alike with all other rows as its neighbours.
 pub fn neighbours(settings: &OptionValues, training: &InMemoryDataset) -> u32 {
     let (wanted, rows) = (settings.whole(&NEIGHBORS) as usize, training.points.len());
     (if settings.given(&NEIGHBORS).is_none() && rows <= wanted { (rows / 2).max(1) } else { wanted }) as u32

@@ -32,17 +32,17 @@ struct Ecod(Vec<Column>);
 
 struct Column {
     sorted: Vec<f64>,
-    /// Without any skew, PyOD counts both tails of a value and not the thinner one.
+    /// Whether the column has no skew. In that case PyOD adds both tails of a value instead of taking the thinner one.
     is_symmetric: bool,
 }
 
-/// For a value that so many are at most, and so many at least.
+/// Returns one column's term of the score, given how many training values are at most and at least the value.
 #[inline(always)]
 fn surprise(is_symmetric: bool, at_most: usize, at_least: usize, of_tail: impl Fn(usize) -> f64) -> f64 {
     if is_symmetric { of_tail(at_most) + of_tail(at_least) } else { of_tail(at_most.min(at_least)) }
 }
 
-/// A new value beyond all known ones counts as half of one.
+/// Returns the negative log of a tail probability. The empty tail beyond all training values counts as half a value.
 fn tail_surprise(tail: usize, count: usize) -> f64 {
     -((tail as f64).max(0.5) / count as f64).ln()
 }
@@ -64,7 +64,8 @@ fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancel
         let of_ties = |below: usize, at_most| surprise(is_symmetric, at_most, count - below, |tail| of_tails[tail]);
         let mut sorted: Vec<f64> = (0..count).map(|below| of_ties(below, below + 1)).collect();
         order.ties.iter().for_each(|ties| sorted[ties.clone()].fill(of_ties(ties.start, ties.end)));
-        // Each value trades places with its surprise, which makes one cache miss of two.
+        // Swapping each value with its score term sorts the values and scatters the terms with one cache miss instead
+        // of two.
         let mut slots = values.clone();
         sorted
             .iter_mut()
@@ -72,7 +73,7 @@ fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancel
             .for_each(|(surprise, &row)| std::mem::swap(surprise, &mut slots[row as usize]));
         Ok((Column { sorted, is_symmetric }, slots))
     };
-    // As many columns at a time as there are threads: their surprises are added in order, and dropped.
+    // One column per thread is fitted at a time. Their score terms are added in column order and then freed.
     let (mut columns, mut scores) = (Vec::new(), vec![0.0; points.len()]);
     for (values, profiles) in points.columns.chunks(together).zip(profiles.chunks(together)) {
         for fitted in values.par_iter().zip(profiles).map(fit).collect::<Vec<_>>() {

@@ -1,8 +1,8 @@
-//! The default for several columns: three measures of distance, of which the most alarmed decides.
+//! The default method for several columns. It standardises three distances and takes the largest as the score.
 //!
-//! Each covers a way of being an outlier that the others miss. A row can be far from the dense
-//! core of the data, even as one of a cluster of outliers. It can be in an empty spot once the
-//! columns' correlations are taken out. Or one of its many cells can be extreme.
+//! Each distance covers a kind of outlier that the others miss. A row can be far from the dense core of the data, even
+//! as one of a cluster of outliers. It can be in an empty region once the columns are decorrelated. Or a single one of
+//! its many values can be extreme.
 
 use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
 use datafusion_outliers_kernels::covariance::ldl::Covariance;
@@ -36,25 +36,26 @@ pub static METHOD: Method = Method {
 
 /// Rows are compared with a sample of this size, which keeps the time linear.
 const SAMPLE: usize = 2048;
-/// The share of a column at each end that has no say in its scale.
+/// The fraction at each end of a column that is clipped before its scale is estimated.
 const CLIPPED: f64 = 0.002;
-/// The share of the sample, by distance to the nearest fifth of it, that forms the core.
+/// The fraction of the sample that forms the core: the rows with the least mean distance to their nearest fifth of it.
 const CORE: f64 = 0.6;
-/// The single cell is for gross errors only, and would otherwise outvote the others in every long tail.
+/// The number of standard deviations subtracted from the single-column score. That score is meant for gross errors
+/// only, and would otherwise dominate the others in every long tail.
 const UNIVARIATE_PENALTY: f64 = 3.0;
 
 struct Ensemble {
     members: Members,
-    /// For each member, the distance that scores 0, and the deviation of its distances in the sample.
+    /// The distance that scores 0 and the standard deviation of the sample's distances, for each member.
     usual: Vec<(f64, f64)>,
 }
 
 struct Members {
-    /// In units of each column's range.
+    /// The distance to the core rows, in units of each column's range.
     core: SampleKnn,
-    /// The cell is measured in this frame. The ellipsoid whitens the rows for `local`.
+    /// The scaler for the single-column distance, and the covariance that whitens the rows for `local`.
     shape: Mahalanobis,
-    /// Needs three rows for each column.
+    /// The distance to the sample after whitening. It is `None` unless there are three rows per non-constant column.
     local: Option<SampleKnn>,
 }
 
@@ -70,7 +71,8 @@ impl SampleKnn {
         Self { places: NeighborIndex::of(sample, weights).0, neighbours: neighbours as u32 }
     }
 
-    /// The very nearest is skipped, so that a row gains nothing from being in the sample.
+    /// Returns each row's mean neighbour distance. The nearest neighbour is skipped, so that a row gains nothing from
+    /// being in the sample.
     fn distances(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         let (places, neighbours) = (&self.places, self.neighbours as usize);
         places.for_rows(rows, |queries| {
@@ -98,7 +100,7 @@ fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancel
 
     let by_range = inner.as_dataset().weights(|profile| unit(profile, profile.max - profile.min));
     let knn_distance = SampleKnn::new(&sample, by_range.clone(), 0.2).distances(&sample, cancellation)?;
-    // With some slack, so that rounding cannot part rows that are equally central.
+    // The limit has some slack, so that rounding cannot separate rows that are equally central.
     let limit = ascending(&knn_distance)[(CORE * sample.len() as f64).ceil() as usize - 1] * (1.0 + 1e-6) + 1e-6;
     let central: Vec<u32> = (0..sample.len() as u32).filter(|&row| knn_distance[row as usize] <= limit).collect();
     let core = SampleKnn::new(&sample.select(&central), by_range, 0.02);
@@ -124,17 +126,17 @@ fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancel
     let mut usual: Vec<(f64, f64)> =
         members.distances(&sample, cancellation)?.iter().map(|distances| usual(distances)).collect();
     usual[0].0 += UNIVARIATE_PENALTY * usual[0].1;
-    // Rows on a lattice all have the same distances, which makes a high score of any gap.
+    // Rows on a lattice all have the same distances, so even a small gap would get a high score.
     let a_real_gap = usual.get(2).map_or(0.0, |(_, deviation)| GAP / deviation);
     let ensemble = Ensemble { members, usual };
     let scores = ensemble.score(points, cancellation)?;
-    // A row just off a tight line is near others in every column, so its score must speak for it.
-    // Normal data has longer tails of scores in few columns, and noisier ones in few rows.
+    // A row just off a tight line is near others in every column, so a high enough score must flag it by itself. The
+    // scores of normal data have longer tails with few columns, and are noisier with few rows.
     let certain_score = 6.0 + 14.0 / points.width() as f64 + 1000.0 / (points.len() as f64).powf(1.5);
     auto_threshold::trained(ensemble, scores, certain_score.max(a_real_gap), training)
 }
 
-/// The values with the farthest few at each end pulled in, unless that would leave them all equal.
+/// Winsorizes the most extreme values at each end, unless that would make all values equal.
 fn clip(values: &[f64], cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
     let cut = if values.len() < 5 { 0 } else { (CLIPPED * values.len() as f64).ceil() as u64 };
     let ends = ask(values, cancellation, |stats| stats.ranked(&[cut, stats.count() - 1 - cut]))?;
@@ -148,7 +150,7 @@ fn ascending(values: &[f64]) -> Vec<f64> {
     sorted
 }
 
-/// The mean and deviation, with the top hundredth pulled in.
+/// Returns the mean and standard deviation of the distances, after capping the top 1% of them.
 fn usual(distances: &[f64]) -> (f64, f64) {
     let mut sorted = ascending(distances);
     let last_kept = (0.99 * (sorted.len() - 1) as f64) as usize;
@@ -159,7 +161,7 @@ fn usual(distances: &[f64]) -> (f64, f64) {
 }
 
 impl Members {
-    /// The cell's first.
+    /// Returns each member's distances for the rows: the single-column distance first, then `core`, then `local`.
     fn distances(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<Vec<f64>>, Cancelled> {
         let standard = self.shape.frame.standardise(rows);
         let mut cells = vec![0.0; rows.len()];

@@ -1,4 +1,4 @@
-//! A sample of ordinary rows, which says what is odd about an outlier.
+//! Explains an outlier by comparing it with a sample of ordinary rows.
 //!
 //! A row's own neighbours would not do: those of an outlier are often outliers too.
 
@@ -17,6 +17,7 @@ const SAMPLE: usize = 1024;
 const ORDINARY: DecimalLiteral = DecimalLiteral::constant(8, 1);
 const COMPARED: usize = 9;
 
+/// A neighbour index over the sampled rows that have ordinary scores.
 pub struct Explainer(pub NeighborIndex);
 
 impl Explainer {
@@ -29,7 +30,7 @@ impl Explainer {
         Ok(Self(NeighborIndex::of(&sample.select(&ordinary), rows.weights(|profile| profile.spread)).0))
     }
 
-    /// Expects of each column the median of the examples that are nearest to the row.
+    /// Returns the expected value of each column of each row, which is the median over the nearest ordinary rows.
     pub fn expect(
         &self,
         rows: &FeatureMatrix,

@@ -44,9 +44,10 @@ static SCALE: OptionSpec = OptionSpec {
     default: Setting::Word("true"),
 };
 
-/// What PyOD adds to every density.
+/// The constant that PyOD adds to every density.
 const DENSITY_FLOOR: f64 = 0.1;
 
+/// A fitted HBOS model, with one histogram for each column.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Hbos(Vec<Histogram>);
 
@@ -54,11 +55,11 @@ pub struct Hbos(Vec<Histogram>);
 struct Histogram {
     min: f64,
     max: f64,
-    /// Of each bar, and last of a new value that is more than half a bar outside.
+    /// The score of each bin. A last entry holds the score of a new value more than half a bin outside the range.
     surprises: Vec<f64>,
 }
 
-/// How many values find their bars together.
+/// The number of values that are binned in one block.
 const BLOCK: usize = 2048;
 
 impl Histogram {
@@ -66,16 +67,16 @@ impl Histogram {
         let tallest = counts.iter().copied().fold(0.0, f64::max);
         let width = if self.max > self.min { self.max - self.min } else { 1.0 } / (counts.len() - 1) as f64;
         let surprise = |&count: &f64| match is_scaled {
-            // An empty bar counts as half a row.
+            // An empty bin counts as half a row.
             true => (tallest / count.max(0.5)).log2(),
             false => -(count / rows as f64 / width + DENSITY_FLOOR).min(f64::MAX).log2(),
         };
         self.surprises = counts.iter().map(surprise).collect();
     }
 
-    /// By NumPy's edges. A bar holds its lower edge.
+    /// Finds the bin of each value, using NumPy's bin edges. A bin includes its lower edge.
     fn find_bars(&self, values: &[f64], bars: &mut Vec<u16>) {
-        /// Adding it leaves a small whole number in the last bits, which vectorises where a cast does not.
+        /// Adding this leaves a small integer in the low bits of a double, which vectorises where a cast does not.
         const SHIFT: f64 = (1u64 << 52) as f64;
         let (min, max, bins) = (self.min, self.max, (self.surprises.len() - 1) as f64);
         let (width, per_unit) = ((max - min) / bins, bins / (max - min));
@@ -112,7 +113,7 @@ impl RowFunction for Hbos {
         self.score(rows, cancellation)
     }
 
-    /// How many rows are in each bar, column by column.
+    /// Counts the rows in each bin, column by column.
     fn sums(&self, rows: &FeatureMatrix, _: &CancellationToken) -> Result<Vec<CompensatedSum>, Cancelled> {
         let count = |column: usize, values: &[f64]| {
             let (mut counts, mut bars) = (vec![0u32; self.0[column].surprises.len()], Vec::new());

@@ -1,4 +1,4 @@
-//! The isolation forest: a row that few random cuts set apart is an outlier.
+//! The isolation forest: a row that few random splits isolate is an outlier.
 
 use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
 use datafusion_outliers_kernels::features::FeatureMatrix;

@@ -1,4 +1,4 @@
-//! The distance to the last of a row's nearest neighbours (Ramaswamy, Rastogi and Shim, 2000).
+//! Scores a row by the distance to its k-th nearest neighbour (Ramaswamy, Rastogi and Shim, 2000).
 
 use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
 use datafusion_outliers_kernels::features::FeatureMatrix;
@@ -26,10 +26,11 @@ pub static METHOD: Method = Method {
     },
 };
 
-/// How many robust deviations of empty space set an outlier apart, beyond the far fence of the
-/// distances. The fence alone would flag the thin tails of normal data in few columns.
+/// The margin, in robust standard deviations, that an outlier's distance must have beyond the far fence (Q3 + 3 IQR) of
+/// the distances. The fence alone would flag the thin tails of normal data in few columns.
 pub const GAP: f64 = 1.25;
 
+/// A fitted k-nearest-neighbours detector.
 pub struct Knn {
     pub places: NeighborIndex,
     pub neighbours: u32,
@@ -43,7 +44,7 @@ fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained,
 }
 
 impl Knn {
-    /// With the distances of the rows themselves.
+    /// Fits the detector, and also returns the score of each training row.
     pub fn fit(
         rows: &FeatureMatrix,
         weights: Vec<f64>,
@@ -60,14 +61,15 @@ impl Knn {
         self.places.width() == width && self.neighbours > 0
     }
 
-    /// For queries end to end. One at a known location is taken for one of the rows there.
+    /// Returns the k-th neighbour distance of each query, given in row-major order. A query that equals a training
+    /// point is treated as one of the rows at that point.
     fn distances(&self, queries: &[f64], cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         self.places.nearest(queries, self.neighbours as usize + 1, cancellation, |_, nearest| {
             self.others(nearest).last().map_or(0.0, |last| self.places.distance(last.squared))
         })
     }
 
-    /// The places of a query's neighbours.
+    /// Returns the distinct points that hold a query's k neighbours, not counting the query itself.
     fn others<'a>(&'a self, nearest: &'a [Neighbour]) -> impl Iterator<Item = Neighbour> {
         let mut missing = self.neighbours;
         nearest.iter().enumerate().filter_map(move |(rank, &near)| {
@@ -78,7 +80,7 @@ impl Knn {
         })
     }
 
-    /// The distance beyond which a row is an outlier, given that of some training rows.
+    /// Returns the distance beyond which a row is an outlier, given the distances of some training rows.
     pub fn far_distance(&self, distances: &[f64], training: &dyn Dataset) -> Result<f64, Cancelled> {
         let spreads = training
             .profiles()

@@ -1,7 +1,7 @@
 //! The local outlier factor of Breunig, Kriegel, Ng and Sander (2000).
 //!
-//! As in the paper, all that are tied at the k-distance are neighbours, and the k-distance counts
-//! distinct locations. So duplicates never make a density infinite.
+//! As in the paper, all points that are tied at the k-distance are neighbours, and the k-distance counts distinct
+//! points. So duplicates never make a density infinite.
 
 use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
 use datafusion_outliers_kernels::features::FeatureMatrix;
@@ -30,15 +30,15 @@ pub static METHOD: Method = Method {
 };
 
 const CUSTOMARY_CUT: f64 = 1.5;
-/// Longer lists of neighbours are searched for again, so that memory stays linear in the rows.
+/// Neighbour lists longer than this are recomputed instead of cached, so that memory stays linear in the rows.
 const LONGEST_LIST_KEPT: usize = 256;
 
 struct Lof {
     places: NeighborIndex,
     neighbours: u32,
-    /// For each place.
+    /// The k-distance of each distinct point.
     k_distances: Vec<f64>,
-    /// For each place, the inverse of its local reachability density.
+    /// The inverse of the local reachability density of each distinct point.
     mean_reaches: Vec<f64>,
 }
 
@@ -103,7 +103,7 @@ impl Lof {
         Ok(answers)
     }
 
-    /// The mean of `term` over a row's neighbours, which include the other rows at its own location.
+    /// Returns the mean of `term` over a row's neighbours, which include the duplicates of the row.
     fn mean(&self, nearest: &[Neighbour], term: impl Fn(&Neighbour) -> f64) -> f64 {
         let is_known = nearest[0].squared == 0.0;
         let nearest = if is_known { nearest } else { with_ties(nearest, self.neighbours as usize) };
@@ -126,7 +126,7 @@ impl Lof {
             self.mean_reach(nearest)
         };
         let factor = self.mean(nearest, |near| own / self.mean_reaches[near.place as usize]);
-        // Where all rows are equal, none is thinner than the others.
+        // If all rows are equal, none has a lower density than the others.
         if factor.is_nan() { 1.0 } else { factor }
     }
 }

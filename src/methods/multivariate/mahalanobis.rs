@@ -1,4 +1,4 @@
-//! Distance from the center, in the shape of the columns' covariance.
+//! The Mahalanobis distance: the distance from the center, allowing for the covariance of the columns.
 
 use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
 use datafusion_outliers_kernels::covariance::ldl::Covariance;
@@ -37,12 +37,14 @@ static ROBUST: OptionSpec = OptionSpec {
     default: Setting::Word("true"),
 };
 
-/// The share of normal rows that the default cut lets through.
+/// The fraction of normally distributed rows that the chi-squared threshold accepts.
 const NORMAL_SHARE: f64 = 0.999;
 
-/// The tightest half is sought among so many rows. The final center and shape are those of all rows near it.
+/// The sample size for the minimum covariance determinant search. The final center and covariance are computed from all
+/// rows near that estimate.
 const SAMPLE: usize = 25_000;
 
+/// A fitted Mahalanobis detector: a scaler, and the covariance of the scaled rows.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Mahalanobis {
     pub frame: StandardScaler,
@@ -58,7 +60,7 @@ pub struct StandardScaler {
 
 impl StandardScaler {
     pub fn standardise(&self, rows: &FeatureMatrix) -> FeatureMatrix {
-        /// Products of two such values can be summed.
+        /// Values are clamped to this size, so that sums of their products do not overflow.
         const FARTHEST: f64 = 1e140;
         let standardise = |column: usize, values: &[f64]| {
             let (origin, weight) = (self.origins[column], self.weights[column]);
@@ -68,7 +70,7 @@ impl StandardScaler {
     }
 }
 
-/// The sums that an ellipsoid is made of, over some rows.
+/// The row function that computes the sums for a covariance estimate, over the rows of a `Support`.
 #[derive(Serialize, Deserialize)]
 pub struct Scatter {
     frame: StandardScaler,
@@ -76,7 +78,7 @@ pub struct Scatter {
     origin: Vec<f64>,
 }
 
-/// The rows within a squared distance of an ellipsoid, or without one all rows.
+/// The rows within a given squared Mahalanobis distance under a covariance estimate, or all rows if it is `None`.
 #[derive(Serialize, Deserialize)]
 struct Support(Option<(Covariance, f64)>);
 
@@ -121,7 +123,7 @@ fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancell
         let sums = rows.sums(&Scatter { frame: frame.clone(), members, origin: origin.clone() })?;
         Covariance::of_sums(sums, &origin, &sample, 0.0, cancellation).map(Some)
     };
-    // With too few rows a covariance puts them all equally far, so each column counts by itself.
+    // With too few rows a covariance puts them all equally far away, so the columns are treated as independent.
     let varying = rows.profiles().iter().filter(|profile| profile.spread > 0.0).count();
     let refit = |raw: &Covariance, limit| fit(Support(Some((raw.clone(), limit))));
     let ellipsoid = match is_robust {
@@ -132,7 +134,8 @@ fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancell
     let detector = Mahalanobis { frame, ellipsoid: ellipsoid.unwrap_or_else(|| Covariance::sphere(width)) };
     let normal_cut = mcd::chi_squared(detector.ellipsoid.rank, NORMAL_SHARE).sqrt();
     let scores = rows.score(&detector)?;
-    // The fence holds back the flood that the normal cut lets loose on skewed columns.
+    // The chi-squared threshold flags too many rows of skewed data, so use the larger of it and Q3 + 3 IQR of the
+    // scores.
     let default_threshold = DefaultThreshold::Above(normal_cut.max(rows.far_fence(&scores)?));
     Ok(Trained { detector: Box::new(detector), scores, default_threshold })
 }

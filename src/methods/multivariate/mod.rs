@@ -1,8 +1,8 @@
 //! The detectors, which judge several columns together.
 //!
-//! Each is trained on a `Dataset` and gives a `Detector`, which scores rows. One that asks the `Dataset` only for samples,
-//! sums and quantiles of scores can be fitted in passes, as `hbos.rs` is. One that takes an `InMemoryDataset` needs all its
-//! rows at once, as `knn.rs` does.
+//! Each is trained on a `Dataset` and gives a `Detector`, which scores rows. One that asks the `Dataset` only for
+//! samples, sums and quantiles of scores can be fitted in passes, as `hbos.rs` is. One that takes an `InMemoryDataset`
+//! needs all its rows at once, as `knn.rs` does.
 
 pub mod auto_threshold;
 pub mod dataset;

@@ -1,4 +1,4 @@
-//! Which columns are measurements. Capping a zone number or a longitude would invent data.
+//! Decides which columns are measurements. Capping a zone number or a longitude would invent data.
 
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, QUARTILES, StatResult};
 
@@ -9,7 +9,7 @@ const LABELS: [&str; 11] = ["id", "key", "code", "type", "zip", "year", "lat", "
 const MAX_CATEGORIES: usize = 20;
 const ROWS_PER_CATEGORY: u64 = 10;
 
-/// Why a column of this name is none.
+/// Returns the reason why a column of this name is not a measurement, if there is one.
 pub fn excluded_by_name(name: &str) -> Option<String> {
     let words = words(name);
     // pandas writes its index as `Unnamed: 0` or `__index_level_0__`.
@@ -22,7 +22,7 @@ pub fn excluded_by_name(name: &str) -> Option<String> {
     }
 }
 
-/// The words of a name in snake or camel case, in lower case. `PULocationID` has three.
+/// Splits a name in snake or camel case into lower-case words. `PULocationID` has three.
 fn words(name: &str) -> Vec<String> {
     let (letters, mut words) = (name.chars().collect::<Vec<_>>(), vec![String::new()]);
     for (index, &letter) in letters.iter().enumerate() {
@@ -40,7 +40,7 @@ fn words(name: &str) -> Vec<String> {
     words
 }
 
-/// Why a column with these values is none.
+/// Returns the reason why a column with these values is not a measurement, if there is one.
 pub fn excluded_by_values(stats: &mut dyn ColumnStats, precision: Precision) -> StatResult<Option<String>> {
     if stats.count() == 0 {
         return Ok(Some("it has no values".into()));
@@ -48,12 +48,12 @@ pub fn excluded_by_values(stats: &mut dyn ColumnStats, precision: Precision) -> 
     let quartiles = stats.quantiles(QUARTILES);
     Ok(match categories(stats)? {
         Some(count) => Some(format!("it has only {count} distinct value{}", if count == 1 { "" } else { "s" })),
-        // By the box plot's fences, whatever the method: tolls that are mostly 0 are no measurement for any.
+        // The quartiles decide for every method: a column that is mostly 0, such as tolls, suits none of them.
         None => Fit::fences(quartiles?).has_no_spread(precision).then(|| FENCES_MEET.into()),
     })
 }
 
-/// How many values there are, if so few that they look like codes.
+/// Returns the number of distinct values, if there are so few that they look like category codes.
 pub fn categories(stats: &mut dyn ColumnStats) -> StatResult<Option<usize>> {
     Ok(stats.distinct(MAX_CATEGORIES)?.filter(|&count| count == 2 || stats.count() >= ROWS_PER_CATEGORY * count as u64))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::column_selection::categories;
 
-/// Of a column's finite values, of which there is at least one.
+/// Descriptive statistics of a column's finite values, of which there is at least one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Description {
     pub moments: Moments,
@@ -17,14 +17,14 @@ pub struct Description {
     pub markers: Markers,
 }
 
-/// A value that looks like a marker for a missing one.
+/// A value that looks like a sentinel for missing data, such as -999.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Marker {
     pub value: Scalar,
     pub repeats: u64,
 }
 
-/// The lowest and the highest value, each if it looks like a marker.
+/// The minimum and the maximum of a column, each present only if it looks like a sentinel.
 pub type Markers = [Option<Marker>; 2];
 
 const MIN_REPEATS: u64 = 3;
@@ -41,7 +41,7 @@ impl Description {
     }
 }
 
-/// Finds the markers of a column. One with a few codes has none, since each of its values repeats.
+/// Finds the sentinels of a column. A column of a few category codes has none, since each of its values repeats.
 pub fn markers(stats: &mut dyn ColumnStats) -> StatResult<Markers> {
     if stats.count() < MIN_REPEATS {
         return Ok([None; 2]);
@@ -52,7 +52,7 @@ pub fn markers(stats: &mut dyn ColumnStats) -> StatResult<Markers> {
     Ok(if found.iter().any(Option::is_some) && categories(stats)?.is_none() { found } else { [None; 2] })
 }
 
-/// Adjusted for the sample's size, as in pandas.
+/// Returns the skewness, adjusted for the sample size as in pandas.
 fn skewness(stats: &mut dyn ColumnStats, moments: &Moments) -> StatResult<Option<f64>> {
     let count = moments.count as f64;
     match moments.deviation(1).filter(|_| count > 2.0) {
@@ -63,7 +63,7 @@ fn skewness(stats: &mut dyn ColumnStats, moments: &Moments) -> StatResult<Option
     }
 }
 
-/// An extreme that repeats, and is either far from all other values or the only negative one.
+/// Returns `extreme` as a sentinel if it repeats, and is either far from all other values or the only negative one.
 fn marker(stats: &mut dyn ColumnStats, extreme: Scalar, is_lowest: bool) -> StatResult<Option<Marker>> {
     let repeats = stats.count_in(Bounds { lower: extreme, upper: extreme })?;
     if repeats < MIN_REPEATS {

@@ -35,7 +35,7 @@ static MAX_OUTLIERS: OptionSpec = OptionSpec {
     default: Setting::Absent("a tenth of the values, from 3 to 10,000"),
 };
 
-/// The test's statistic needs this many values.
+/// The test statistic needs at least this many values.
 const MIN_VALUES: u64 = 3;
 
 fn fit(settings: &OptionValues, stats: &mut dyn ColumnStats) -> StatResult<Option<Fit>> {
@@ -63,8 +63,8 @@ struct Ends {
     lows: Vec<Scalar>,
     highs: Vec<Scalar>,
     core: Moments,
-    /// At `i`, the moments of `lows[i..]`. Moments are only ever added: subtracting a spike would
-    /// leave its rounding error behind.
+    /// Entry `i` holds the moments of `lows[i..]`. Moments are only ever added, because subtracting a spike would leave
+    /// its rounding error behind.
     lows_left: Vec<Moments>,
     highs_left: Vec<Moments>,
 }
@@ -103,8 +103,8 @@ impl Ends {
         Step { lows, highs, statistic, takes_low: down > up }
     }
 
-    /// The critical distance around the inliers' mean, moved if need be so that it parts exactly
-    /// the removed values from the rest. Equal values share a verdict.
+    /// Places the fences at the critical distance from the inliers' mean, and moves them if needed so that they
+    /// separate exactly the removed values from the rest. Equal values are either all outliers or all inliers.
     fn fit(&self, last: Step, alpha: f64) -> Fit {
         let inliers = self.left(last.lows, last.highs);
         let critical = grubbs::critical_value(inliers.count.max(MIN_VALUES), alpha);

@@ -1,8 +1,8 @@
 //! The rules, which judge one column by a pair of fences.
 //!
-//! Each rule is a function from `ColumnStats` to a `Fit`, and is declared as a `Method` in its own file. `iqr.rs` is the
-//! shortest example. `rule.rs` has what they share, and `statistics.rs` the robust aggregates, which are written in the
-//! same way.
+//! Each rule is a function from `ColumnStats` to a `Fit`, and is declared as a `Method` in its own file. `iqr.rs` is
+//! the shortest example. `rule.rs` has what they share, and `statistics.rs` the robust aggregates, which are written in
+//! the same way.
 
 pub mod adjbox;
 pub mod column_selection;

@@ -1,4 +1,4 @@
-//! Telling a real spread from one that rounding has left.
+//! Distinguishes a real spread from one that is only floating-point rounding noise.
 //!
 //! The differences of a meter's readings 1000.0, 1000.2 and 1000.4 are 0.20000000000004547 and 0.1999999999999318.
 //! Fences that are drawn from such a spread would call every real variation an outlier.
@@ -12,14 +12,16 @@ pub enum Precision {
     Double,
 }
 
-/// Real measurements have larger steps than this, even far from zero, as times in seconds since 1970 do.
+/// A spread of this size or more is never noise. Real measurements have larger steps than this, even when they are far
+/// from zero, as Unix times in seconds are.
 const MAX_NOISE: f64 = 1e-4;
-/// Below this share of the values' size, any spread is noise. It is some 50,000 units in a double's last place.
+/// A spread below this fraction of the values' magnitude is noise. It is about 50,000 units in a double's last place.
 const MAX_RELATIVE_NOISE: f64 = 1e-11;
-/// Around zero there is no size to compare with. This is what subtracting doubles of up to a million leaves.
+/// The limit for noise near zero, where there is no magnitude to compare with. It is the error that subtracting doubles
+/// of up to a million leaves.
 const MAX_NOISE_AT_ZERO: f64 = 1e-9;
 
-/// The spread itself, or if it is rounding noise one so wide that no value stands out by noise alone.
+/// Returns the spread, widened if it is rounding noise so that no value stands out by noise alone.
 #[inline(always)]
 pub fn above_noise(spread: f64, center: Scalar) -> f64 {
     match is_rounding_noise(Scalar::Float(spread), center, Precision::Double) {
@@ -28,7 +30,7 @@ pub fn above_noise(spread: f64, center: Scalar) -> f64 {
     }
 }
 
-/// Fences that meet, moved so far apart that no value lies outside them by noise alone.
+/// Moves coinciding fences far enough apart that no value lies outside them by noise alone.
 pub fn beyond_noise(fences: Bounds) -> Bounds {
     let moved = |fence: Scalar, direction: f64| match fence {
         Scalar::Float(fence) if fence.is_finite() => {
@@ -39,15 +41,15 @@ pub fn beyond_noise(fences: Bounds) -> Bounds {
     Bounds { lower: moved(fences.lower, -1.0), upper: moved(fences.upper, 1.0) }
 }
 
-/// Whether `spread`, among values near `center`, is above zero only because floats are rounded.
+/// Returns whether `spread`, among values near `center`, is above zero only because floats are rounded.
 #[inline(always)]
 pub fn is_rounding_noise(spread: Scalar, center: Scalar, precision: Precision) -> bool {
     let (Scalar::Float(spread), Scalar::Float(center)) = (spread, center) else { return false };
     if spread <= 0.0 || spread >= MAX_NOISE {
         return false;
     }
-    // Subtracting large floats leaves an error of a few units in their last place, which is a number with few bits.
-    // A decimal step such as 0.000001 has all its bits set at random, so this test can allow a larger share.
+    // Subtracting large floats leaves an error of a few units in their last place, which has few significant bits. A
+    // decimal step such as 0.000001 uses all its bits, so a spread with few bits can have a larger relative limit.
     let has_few_bits = spread.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - 4;
     let max_share = match precision {
         _ if !has_few_bits => MAX_RELATIVE_NOISE,

@@ -1,4 +1,4 @@
-//! Fences at two quantiles.
+//! The rule that places its fences at two quantiles.
 
 use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};

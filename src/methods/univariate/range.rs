@@ -1,4 +1,4 @@
-//! No fences but the known limits, which every rule takes.
+//! The rule that fits no fences and applies only the known limits `min` and `max`, which every rule accepts.
 
 use datafusion_outliers_kernels::numeric::scalar::Bounds;
 

@@ -1,4 +1,4 @@
-//! What the rules for one column have in common.
+//! The types that the univariate rules share.
 
 use std::fmt::Debug;
 
@@ -15,18 +15,20 @@ use super::noise::{Precision, is_rounding_noise};
 use crate::format::{stored_as, v2};
 use crate::methods::values::OptionValues;
 
-/// Called with at least one value. `None` if there are still too few.
+/// A function that fits a rule. It is called with at least one value, and returns `None` if there are still too few.
 pub type FitRule = fn(&OptionValues, &mut dyn ColumnStats) -> StatResult<Option<Fit>>;
 
-/// How a rule is fitted on a window frame. [`rolling!`] makes one of a rule's `fit` function.
+/// How a rule is fitted on a window frame. [`rolling!`] builds this from a rule's `fit` function.
 #[derive(Clone, Copy, Debug)]
 pub struct RollingFit {
     pub rule: &'static dyn AnyRollingRule,
-    /// Is set for a rule whose fences stand some deviations from the mean, so that running sums can settle most rows.
+    /// The z-score limit of a rule whose fences stand some standard deviations from the mean. It lets running sums
+    /// decide most rows.
     pub reach: Option<fn(&OptionValues) -> ZscoreLimit>,
 }
 
-/// A rule's `fit`, compiled for frames of one native type. It runs for every row, so it must not ask through `dyn`.
+/// A rule's `fit`, compiled for frames of one native type. It runs for every row, so it must not read its statistics
+/// through `dyn`.
 pub trait RollingRule<T: NativeNumeric>: Sync {
     fn fit(&self, settings: &OptionValues, frame: &mut WindowStats<T>) -> StatResult<Option<Fit>>;
 }
@@ -67,13 +69,13 @@ macro_rules! rolling {
 }
 pub(crate) use rolling;
 
-/// What must be gathered while the input is first read.
+/// What must be accumulated during the first pass over the input.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Needs {
     Count,
-    /// The moments of all values: one round, in constant memory.
+    /// The moments of all values, which take one pass and constant memory.
     Moments,
-    /// The values, for further rounds.
+    /// The values themselves, which later passes read.
     Values,
     /// The values, sorted in memory.
     Sorted,
@@ -82,9 +84,10 @@ pub enum Needs {
 /// What a rule learns from a column, or from one group of it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Fit {
-    /// Holds the inliers.
+    /// The bounds within which values are inliers.
     pub fences: Bounds,
-    /// Without one, a score is the distance beyond the fences, in widths of the space between them.
+    /// How values are scored. If it is `None`, a score is the distance beyond the fences divided by their distance
+    /// apart.
     pub scale: Option<Scale>,
 }
 

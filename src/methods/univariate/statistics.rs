@@ -8,6 +8,7 @@ use super::rule::Needs;
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
+/// The declaration of a robust aggregate function.
 #[derive(Debug)]
 pub struct Statistic {
     pub name: &'static str,
@@ -15,7 +16,7 @@ pub struct Statistic {
     pub options: &'static [&'static OptionSpec],
     pub unit: Unit,
     pub needs: Needs,
-    /// Called with at least one value.
+    /// Computes the statistic. It is called with at least one value.
     pub compute: fn(&OptionValues, &mut dyn ColumnStats) -> StatResult<Scalar>,
 }
 
@@ -88,7 +89,7 @@ static PROPORTION: OptionSpec = OptionSpec {
     default: Setting::number(1, 1),
 };
 
-/// Multiplied in doubles, as SciPy does.
+/// Returns how many values to trim from each end. The product is computed in doubles, as in SciPy.
 fn cut(settings: &OptionValues, count: u64) -> u64 {
     ((settings.number(&PROPORTION).float * count as f64) as u64).min((count - 1) / 2)
 }

@@ -1,4 +1,4 @@
-//! Distance from the mean, in standard deviations.
+//! The z-score rule, which measures the distance from the mean in standard deviations.
 
 use datafusion_outliers_kernels::rolling::prefilter::ZscoreLimit;
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
