@@ -1,16 +1,17 @@
-//! Ending a long computation whose result nobody waits for any more.
+//! Cancellation of long computations whose results are no longer needed.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+/// A flag, shared by all clones, that a long computation checks to learn whether it should stop.
 #[derive(Clone, Debug, Default)]
 pub struct CancellationToken(Arc<AtomicBool>);
 
-/// The computation gave up because it was told to.
+/// The error of a computation that stopped because it was cancelled.
 #[derive(Debug)]
 pub struct Cancelled;
 
-/// Raises its `CancellationToken` when dropped.
+/// A guard that raises its `CancellationToken` when it is dropped.
 pub struct CancelOnDrop(pub CancellationToken);
 
 impl CancellationToken {

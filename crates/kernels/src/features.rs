@@ -1,4 +1,4 @@
-//! Rows of several finite numbers.
+//! The feature matrix that multivariate detectors work on.
 
 use std::cmp::Ordering;
 
@@ -6,13 +6,15 @@ use rayon::prelude::*;
 
 use crate::numeric::native::NativeNumeric;
 
-/// At least one column, all of one length, which is below 2^32. No value is -0.
+/// A matrix of finite numbers, stored by column.
+///
+/// There is at least one column. All columns have the same length, which is below 2^32, and no value is -0.
 #[derive(Clone, Debug, Default)]
 pub struct FeatureMatrix {
     pub columns: Vec<Vec<f64>>,
 }
 
-/// No coordinate is larger, so any two have a finite difference.
+/// The largest magnitude of a coordinate, chosen so that any two have a finite difference.
 pub const FARTHEST: f64 = f64::MAX / 2.0;
 
 /// Below this many values, handing work to another thread costs more than it saves.
@@ -34,7 +36,7 @@ impl FeatureMatrix {
         self.columns.iter().map(move |column| column[row])
     }
 
-    /// `function` of each column's number and values.
+    /// Calls `function` with each column's index and values, in parallel, and collects the results.
     #[inline]
     pub fn each_column<R: Send>(&self, function: impl Fn(usize, &[f64]) -> R + Sync) -> Vec<R> {
         let together = (PARALLEL_VALUES / self.len().max(1)).max(1);
@@ -51,7 +53,7 @@ impl FeatureMatrix {
         Self { columns: self.each_column(|_, column| rows.iter().map(|&row| column[row as usize]).collect()) }
     }
 
-    /// The rows end to end, in the given order.
+    /// Returns the values of `rows` in row-major layout, in the given order.
     #[inline]
     pub fn by_row(&self, rows: &[u32]) -> Vec<f64> {
         let (width, mut values) = (self.width(), vec![0.0; rows.len() * self.width()]);

@@ -1,4 +1,4 @@
-//! Running plain loops with the widest vector instructions that the processor has.
+//! Runs plain loops with the widest vector instructions that the processor has.
 
 use multiversion::multiversion;
 
@@ -14,7 +14,8 @@ pub fn vectorised<R, F: FnOnce() -> R>(kernel: F) -> R {
 
 const LANES: usize = 16;
 
-/// Folds into independent pairs of accumulators: one float accumulator cannot be vectorised.
+/// Folds `values` into an independent pair of accumulators for each SIMD lane, because a loop with a single float
+/// accumulator cannot be vectorised. The caller combines the lanes.
 pub fn fold_lanes<T: Copy, A: Copy>(
     values: &[T],
     start: (A, A),

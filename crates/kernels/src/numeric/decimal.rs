@@ -1,4 +1,4 @@
-//! A number as the user wrote it.
+//! Decimal numbers that keep the digits that the user wrote.
 
 use arrow::datatypes::i256;
 
@@ -14,7 +14,7 @@ pub struct DecimalLiteral {
 }
 
 impl DecimalLiteral {
-    /// A constant of a few digits, for which one division gives the nearest double.
+    /// Returns `digits / 10^places`. The digits are few enough that one division gives the nearest double.
     #[inline]
     pub const fn constant(digits: i32, places: u32) -> Self {
         Self {
@@ -33,8 +33,8 @@ impl DecimalLiteral {
         Self { float, digits, exponent }
     }
 
-    /// The shortest decimal that reads back as `float`, which is what was typed for it.
-    /// `None` for NaN and the infinities.
+    /// Returns the shortest decimal that reads back as `float`, which is what was typed for it. Returns `None` for NaN
+    /// and the infinities.
     #[inline]
     pub fn from_float(float: impl std::fmt::LowerExp) -> Option<Self> {
         let text = format!("{float:e}");
@@ -44,7 +44,7 @@ impl DecimalLiteral {
         Some(Self::decimal(digits, exponent.parse::<i32>().ok()? - places.len() as i32))
     }
 
-    /// `1 - self` in decimal: the complement of 0.07 is 0.93, not 0.9299999999999999.
+    /// Returns `1 - self` in decimal: the complement of 0.07 is 0.93, not 0.9299999999999999.
     #[inline]
     pub fn complement(self) -> Self {
         u32::try_from(-self.exponent)

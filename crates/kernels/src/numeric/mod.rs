@@ -1,8 +1,8 @@
 //! Numbers that keep integers and decimals exact.
 //!
-//! `NativeNumeric` is implemented by each machine type that a column can have. A `Scalar` is a statistic of any of them,
-//! either a double or a fixed-point number, and `Bounds` is a pair of those. An `Interval` is the same range in the machine
-//! type, which is what the loops in `scan` compare values with.
+//! `NativeNumeric` is implemented by each native type that a column can have. A `Scalar` is a statistic of any of them,
+//! either a double or a fixed-point number, and `Bounds` is a pair of those. An `Interval` is the same range in the
+//! native type, which is what the loops in `scan` compare values with.
 
 pub mod decimal;
 pub mod moments;

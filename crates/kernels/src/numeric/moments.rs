@@ -1,4 +1,4 @@
-//! Count, extremes, mean and deviation, in a state that merges.
+//! The count, extremes, mean and standard deviation of values, in a state that can be merged.
 
 use arrow::datatypes::i256;
 use serde::{Deserialize, Serialize};
@@ -9,8 +9,10 @@ use super::scalar::Scalar;
 use super::sum::CompensatedSum;
 use crate::simd::fold_lanes;
 
-/// The mean is good to the last digit whatever the order and the split of the values, and neither
-/// a huge value nor a large common offset spoils the deviation.
+/// A mergeable summary of values: their count, extremes, sum and sum of squared deviations.
+///
+/// The mean is accurate to the last digit however the values are ordered and partitioned, and neither a huge value nor
+/// a large common offset spoils the standard deviation.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Moments {
     pub count: u64,
@@ -19,7 +21,7 @@ pub struct Moments {
     /// The power of two that values are multiplied by, so that squares neither overflow nor vanish.
     zoom: f64,
     sum: Scalar,
-    /// What rounding left out of a float `sum`.
+    /// The rounding error of `sum`, if that is a float.
     carry: f64,
     /// The sum of squared deviations from the mean.
     squares: f64,
@@ -41,10 +43,10 @@ impl Default for Moments {
 }
 
 impl Moments {
-    /// Of finite values.
+    /// Computes the moments of `values`, which must be finite.
     #[inline]
     pub fn of<T: NativeNumeric>(values: &[T]) -> Self {
-        // Both passes over a block find it in the cache.
+        // A block is small enough to stay in the CPU cache while it is read repeatedly.
         values.chunks(4096).map(Self::of_block).fold(Self::default(), Self::merge)
     }
 
@@ -73,7 +75,7 @@ impl Moments {
         Self { squares, ..unspread }
     }
 
-    /// Of `count` copies of `value`.
+    /// Returns the moments of `count` copies of `value`.
     #[inline]
     pub fn repeated(value: Scalar, count: u64) -> Self {
         if count == 0 {
@@ -93,7 +95,7 @@ impl Moments {
         Self { count, min: value, max: value, zoom, sum, carry, squares: 0.0 }
     }
 
-    /// The update of Chan, Golub and LeVeque.
+    /// Combines the moments of two sets of values, by the update formula of Chan, Golub and LeVeque.
     #[inline]
     pub fn merge(self, other: Self) -> Self {
         if self.count == 0 || other.count == 0 {
@@ -117,7 +119,7 @@ impl Moments {
         Self { count, min, max, zoom, sum, carry, squares: a.squares + b.squares + between }
     }
 
-    /// Of at least one value.
+    /// Returns the mean. There must be at least one value.
     #[inline]
     pub fn mean(&self) -> Scalar {
         let mean = match self.zoomed_mean() {
@@ -127,13 +129,13 @@ impl Moments {
         mean.max(self.min).min(self.max)
     }
 
-    /// The standard deviation, or `None` if `ddof` leaves no degree of freedom.
+    /// Returns the standard deviation, or `None` if `ddof` leaves no degree of freedom.
     #[inline]
     pub fn deviation(&self, ddof: u64) -> Option<f64> {
         Some((deviation(self.squares, self.count, ddof)? / self.zoom).min(f64::MAX))
     }
 
-    /// The zoomed mean, and what rounding left out of it.
+    /// Returns the mean multiplied by `zoom`, and its rounding error.
     #[inline]
     fn zoomed_mean(&self) -> (Scalar, f64) {
         let count = self.count.max(1);
@@ -150,14 +152,15 @@ impl Moments {
         if zoom == self.zoom {
             return self;
         }
-        // In two steps, since the ratio of two zooms need not be a double.
+        // This divides and then multiplies, because the ratio of two scale factors may not fit in a double.
         let rezoom = |zoomed: f64| zoomed / self.zoom * zoom;
         let sum = Scalar::Float(rezoom(self.sum.float()));
         Self { zoom, sum, carry: rezoom(self.carry), squares: rezoom(rezoom(self.squares)), ..self }
     }
 }
 
-/// From the sum of the squared deviations from the mean.
+/// Returns the standard deviation, given the sum of squared deviations from the mean. Returns `None` if `ddof` leaves
+/// no degree of freedom.
 #[inline(always)]
 pub fn deviation(squares: f64, count: u64, ddof: u64) -> Option<f64> {
     (count > ddof).then(|| (squares / (count - ddof) as i64 as f64).sqrt())

@@ -1,4 +1,4 @@
-//! The machine types that columns are computed in.
+//! The native types that columns are computed in.
 
 use std::cmp::Ordering;
 
@@ -10,38 +10,38 @@ use super::scalar::{Bounds, Rounding, Scalar, to_float};
 use super::sum::{CompensatedSum, two_sum};
 use crate::simd::fold_lanes;
 
+/// A native type that statistics are computed in: a float, or an integer that may be a decimal's unscaled value.
 pub trait NativeNumeric: ArrowNativeType {
-    /// Whether values are whole steps, as integers and decimals are.
+    /// Whether the type holds integers or decimals, whose arithmetic is exact.
     const EXACT: bool;
     const LEAST: Self;
     const GREATEST: Self;
 
     fn real(self) -> Scalar;
 
-    /// Saturates at the ends of the type.
+    /// Converts `real` to this type. Integer types saturate at their limits.
     fn rounded(real: Scalar, rounding: Rounding) -> Self;
 
-    /// The nearest value, and what that leaves out.
+    /// Returns the value of this type that is nearest to `real`, and the remainder.
     #[inline(always)]
     fn split(real: Scalar) -> (Self, f64) {
         let near = Self::rounded(real, Rounding::Nearest);
         (near, (real - near.real()).float())
     }
 
-    /// `self - other`, rounded only after the subtraction.
+    /// Returns `self - other`, rounded only after the subtraction.
     fn minus(self, other: Self) -> f64;
 
-    /// The sum of the values, each multiplied by `zoom` (1 for exact types), and what rounding
-    /// left out of it.
+    /// Returns the sum of the values, each multiplied by `zoom` (1 for exact types), and its rounding error.
     fn sum(values: &[Self], zoom: f64) -> (Scalar, f64);
 
     /// A type that holds how far apart two values are.
     type Distance: NativeNumeric;
 
-    /// How far the value lies outside `low..=high`, which has no value strictly inside.
+    /// Returns how far the value lies outside `low..=high`. No value may lie strictly between the two.
     fn distance(self, low: Self::Distance, high: Self::Distance) -> Self::Distance;
 
-    /// The order of values that are not NaN.
+    /// Compares two values, neither of which may be NaN.
     #[inline(always)]
     fn order(&self, other: &Self) -> Ordering {
         if self < other {
@@ -54,7 +54,7 @@ pub trait NativeNumeric: ArrowNativeType {
     }
 }
 
-/// A span in a machine type: exactly the values of the type that lie in it.
+/// `Bounds` converted to a native type. It contains exactly those values of the type that lie within the bounds.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(bound = "T: NativeNumeric")]
 pub struct Interval<T> {
@@ -88,7 +88,7 @@ impl<T: NativeNumeric> Interval<T> {
         (value >= self.lower) & (value <= self.upper)
     }
 
-    /// Not the negation of `holds`: NaN is neither held nor excluded.
+    /// Returns whether `value` lies outside. This is not the negation of `holds`: both are false for NaN.
     #[inline(always)]
     pub fn excludes(self, value: T) -> bool {
         (value < self.lower) | (value > self.upper)
@@ -224,7 +224,8 @@ exact_value!(
     sum: |values: &[i256]| Scalar::whole(values.iter().fold(i256::ZERO, |sum, &value| sum.wrapping_add(value)))
 );
 
-/// Of fewer than 2^31 values. Their halves are summed apart, which vectorises where 128 bits do not.
+/// Sums fewer than 2^31 values exactly. The high and low 32 bits are summed separately, because that vectorises and
+/// 128-bit addition does not.
 #[inline]
 fn narrow_sum<T: Copy + Into<i64>>(values: &[T]) -> Scalar {
     let add = |(high, low), value: T| (high + (value.into() >> 32), low + (value.into() & 0xffff_ffff));

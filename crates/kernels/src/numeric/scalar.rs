@@ -1,4 +1,4 @@
-//! The arithmetic of fences, written once for float and for exact columns.
+//! The arithmetic of statistics and fences, written once for float columns and for exact (integer or decimal) ones.
 
 use std::cmp::Ordering;
 use std::ops::{Add, Sub};
@@ -16,13 +16,14 @@ const ONE_AS_FLOAT: f64 = 10u64.pow(PLACES as u32) as f64;
 /// difference of two still fits in 256 bits.
 pub const MAX_DIGITS: u32 = 58;
 
-/// A point on a column's axis, or a distance along it.
+/// A value on a column's scale, or a distance between two such values.
 ///
 /// A result is exact if either operand is, unless it is too large for that.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Scalar {
     Float(f64),
-    /// Counted in 10^-18 of the column's least step (1 for integers, a cent for `DECIMAL(9, 2)`).
+    /// A fixed-point number in units of 10^-18 of the column's smallest step. That step is 1 for integers and 0.01 for
+    /// `DECIMAL(9, 2)`.
     Exact(#[serde(with = "halves")] i256),
 }
 
@@ -41,6 +42,7 @@ mod halves {
     }
 }
 
+/// The direction in which a `Scalar` is rounded to a native value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rounding {
     Up,
@@ -59,7 +61,7 @@ impl Scalar {
         product(steps, ONE).map_or_else(|| Self::Float(to_float(steps)), Self::Exact)
     }
 
-    /// `number` on the axis of an exact column that has `scale` decimal places.
+    /// Converts `number` to the units of an exact column that has `scale` decimal places.
     #[inline]
     pub fn from_number(number: DecimalLiteral, scale: i32) -> Self {
         match shifted(number.digits, number.exponent + scale + PLACES) {
@@ -70,7 +72,7 @@ impl Scalar {
         }
     }
 
-    /// The nearest double to this point of a column that has `scale` decimal places.
+    /// Returns the double nearest to this value of a column that has `scale` decimal places.
     #[inline]
     pub fn to_double(self, scale: i32) -> f64 {
         match self {
@@ -79,7 +81,7 @@ impl Scalar {
         }
     }
 
-    /// This point of an axis with `from` decimal places, on one with `to`, or on that of floats.
+    /// Converts a value of a column with `from` decimal places to one with `to`, or to a float if `to` is `None`.
     #[inline]
     pub fn moved(self, from: i32, to: Option<i32>) -> Self {
         let number = match self {
@@ -92,7 +94,7 @@ impl Scalar {
         }
     }
 
-    /// Quicker than `to_double`, and within an ulp of it.
+    /// Converts to a double without applying a scale. This is quicker than `to_double(0)`, and within an ulp of it.
     #[inline(always)]
     pub fn float(self) -> f64 {
         match self {
@@ -116,7 +118,7 @@ impl Scalar {
         }
     }
 
-    /// The whole number of steps, held to the range of the result's type.
+    /// Rounds to a whole number of the column's smallest steps, saturating at the limits of `i256`.
     #[inline]
     pub fn steps(self, rounding: Rounding) -> i256 {
         let Some(units) = self.units() else {
@@ -158,7 +160,7 @@ impl Scalar {
         }
     }
 
-    /// The point `fraction` of the way to `next`. Floats follow NumPy's `_lerp` to the bit.
+    /// Interpolates linearly, `fraction` of the way to `next`. Floats match NumPy's `_lerp` bit for bit.
     #[inline(always)]
     pub fn toward(self, next: Self, fraction: DecimalLiteral) -> Self {
         let (Self::Float(a), Self::Float(b)) = (self, next) else {
@@ -200,7 +202,7 @@ impl Scalar {
         if other > self { other } else { self }
     }
 
-    /// Both operands in units, if the operation on them is to be exact.
+    /// Returns both operands in fixed-point units, or `None` if the operation must be done in floats.
     #[inline(always)]
     fn exact_pair(self, other: Self) -> Option<(i256, i256)> {
         match (self, other) {
@@ -243,7 +245,7 @@ impl PartialOrd for Scalar {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         match (*self, *other) {
             (Self::Float(a), Self::Float(b)) => return a.partial_cmp(&b),
-            // Such as the ends of an open span, which no exact point reaches.
+            // A float this large, such as an infinite bound, lies beyond every exact value.
             (Self::Float(far), _) if far.abs() > 1e60 => return far.partial_cmp(&0.0),
             (_, Self::Float(far)) if far.abs() > 1e60 => return 0.0.partial_cmp(&far),
             _ => {}
@@ -255,7 +257,7 @@ impl PartialOrd for Scalar {
     }
 }
 
-/// A stretch of a column's axis, both ends included.
+/// A range of a column's values, with both ends included.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
     pub lower: Scalar,
@@ -263,7 +265,7 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    /// Holds the infinities too.
+    /// The range of all values, including the infinities.
     pub const ALL: Self = Self { lower: Scalar::NEG_INFINITY, upper: Scalar::INFINITY };
     pub const FINITE: Self = Self { lower: Scalar::Float(f64::MIN), upper: Scalar::Float(f64::MAX) };
 
@@ -294,14 +296,14 @@ impl Bounds {
 }
 
 impl DecimalLiteral {
-    /// The whole part and the fraction of this share, from 0 to 1, of `length`.
+    /// Multiplies `length` by this number, which is from 0 to 1, and returns the integer part and the fraction.
     #[inline(always)]
     pub fn of(self, length: u64, is_exact: bool) -> (u64, Self) {
         if !is_exact {
             let index = length as f64 * self.float;
             return (index as i64 as u64, Self { float: index - index as i64 as f64, digits: i256::ZERO, exponent: 0 });
         }
-        // With no more places than it needs, the fraction's products stay small.
+        // The fraction gets no more decimal places than it needs, so that products with it stay small.
         let places = (-self.exponent).clamp(0, PLACES);
         let all =
             product(self.digits, i256::from_i128(length.into())).and_then(|all| shifted(all, self.exponent + places));
@@ -311,7 +313,7 @@ impl DecimalLiteral {
     }
 }
 
-/// `digits * 10^exponent`, cut toward zero, or `None` if that is too large.
+/// Returns `digits * 10^exponent`, truncated toward zero, or `None` if that is too large.
 #[inline(always)]
 fn shifted(digits: i256, exponent: i32) -> Option<i256> {
     match (power_of_ten(exponent.unsigned_abs()), exponent < 0) {
@@ -323,7 +325,8 @@ fn shifted(digits: i256, exponent: i32) -> Option<i256> {
     }
 }
 
-/// The quotient and the remainder of a positive `divisor`. Most fit 128 bits, where they are far cheaper.
+/// Returns the quotient and the remainder. `divisor` must be positive. Most operands fit in 128 bits, where division is
+/// far cheaper.
 #[inline(always)]
 fn divided(units: i256, divisor: i256) -> (i256, i256) {
     match (units.to_i128(), divisor.to_i128()) {

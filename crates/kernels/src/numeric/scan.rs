@@ -3,7 +3,7 @@
 use super::native::{Interval, NativeNumeric};
 use crate::simd::vectorised;
 
-/// A bit for each of 64 lanes, the first lowest.
+/// Returns a 64-bit mask in which bit `i` is `test(i)`.
 #[inline(always)]
 pub fn word(test: impl Fn(usize) -> bool) -> u64 {
     let mut word = 0;
@@ -13,7 +13,7 @@ pub fn word(test: impl Fn(usize) -> bool) -> u64 {
     word
 }
 
-/// The lanes whose bits are set, ascending.
+/// Yields the positions of the set bits in ascending order.
 #[inline(always)]
 pub fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
     (0..word.count_ones()).map(move |_| {
@@ -23,7 +23,7 @@ pub fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Sets a bit for each value that passes, the first value's lowest.
+/// Sets a bit for each value that passes `test`. The first value has the lowest bit.
 pub fn fill_bitmap<T: Copy>(values: &[T], words: &mut [u64], test: impl Fn(T) -> bool + Copy) {
     let (blocks, rest) = values.as_chunks::<64>();
     if let Some(last) = words.get_mut(blocks.len()) {
@@ -77,7 +77,7 @@ pub fn append_picked<T: Copy + Default>(values: &[T], words: &[u64], picked: &mu
     )
 }
 
-/// Replaces the contents of `results` by `function` of each value.
+/// Replaces the contents of `results` with the result of `function` for each value.
 pub fn map_into<T: Copy, R: Copy + Default>(values: &[T], results: &mut Vec<R>, function: impl Fn(T) -> R) {
     results.resize(values.len(), R::default());
     let results = results.as_mut_slice();
@@ -112,7 +112,7 @@ pub fn any<T: Copy>(values: &[T], test: impl Fn(T) -> bool + Copy) -> bool {
     count(values, test) > 0
 }
 
-/// The values that lie in `interval`, in any order, copied to `scratch` only if some do not.
+/// Returns the values that lie in `interval`, in any order. They are copied to `scratch` only if some do not.
 pub fn keep_in<'a, T: NativeNumeric>(values: &'a [T], interval: Interval<T>, scratch: &'a mut Vec<T>) -> &'a [T] {
     let mut words = bitmap(values, move |value| interval.excludes(value));
     let excluded: usize = words.iter().map(|word| word.count_ones() as usize).sum();
@@ -133,7 +133,7 @@ pub fn keep_in<'a, T: NativeNumeric>(values: &'a [T], interval: Interval<T>, scr
     scratch
 }
 
-/// A bit for each value that its group's interval excludes.
+/// Returns a bitmap of the values that lie outside their group's interval.
 pub fn bitmap_by_group<T: NativeNumeric>(values: &[T], groups: &[u32], intervals: &[Interval<T>]) -> Vec<u64> {
     let mut words = vec![0; values.len().div_ceil(64)];
     // Looking up and comparing in one loop compiles to a branch that outliers mispredict.
@@ -156,7 +156,7 @@ pub fn bitmap_by_group<T: NativeNumeric>(values: &[T], groups: &[u32], intervals
     words
 }
 
-/// Adds to `seen` the values that it lacks, until it has more than `most`.
+/// Adds to `seen` the values that it lacks, and stops once it has more than `most`.
 pub fn gather_distinct<T: NativeNumeric>(values: &[T], seen: &mut Vec<T>, most: usize) {
     let copies = |&known: &T| count_in(values, Interval { lower: known, upper: known });
     if seen.len() > most || seen.iter().map(copies).sum::<u64>() == values.len() as u64 {

@@ -1,4 +1,4 @@
-//! Values as their bytes, for states that travel between the processes of one build.
+//! Serialises native values as raw bytes, for states that are sent between processes of the same build.
 
 use arrow::buffer::{Buffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, ToByteSlice};

@@ -1,11 +1,11 @@
-//! Totals.
+//! Compensated sums and running totals.
 
 use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
-/// A sum with what rounding has left out of it. That has twice the digits of a double, so the order of adding does
-/// not show in the result.
+/// A sum together with its rounding error. The pair has twice the digits of a double, so the order of addition does not
+/// show in the result.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct CompensatedSum {
     pub sum: f64,
@@ -36,7 +36,7 @@ impl Add for CompensatedSum {
     }
 }
 
-/// `a + b`, and the error of rounding it (Knuth's two-sum).
+/// Returns `a + b` and its rounding error (Knuth's two-sum).
 #[inline(always)]
 pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
     let sum = a + b;
@@ -44,7 +44,7 @@ pub fn two_sum(a: f64, b: f64) -> (f64, f64) {
     (sum, (a - (sum - b_part)) + (b - b_part))
 }
 
-/// The sum up to and including each item.
+/// Yields the sum up to and including each item.
 #[inline]
 pub fn running_totals<T: Add<Output = T> + Copy + Default>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
     items.scan(T::default(), |sum, item| {

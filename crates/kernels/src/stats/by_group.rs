@@ -1,15 +1,15 @@
-//! Bringing each group's values together.
+//! Sorts values by group, so that each group's values are contiguous.
 
-/// Where each group's values stand after `sort_by_group`.
+/// The offset of each group's values in the output of `sort_by_group`.
 pub struct Starts(Vec<usize>);
 
 impl Starts {
-    /// Where each group ends.
+    /// Returns the end offset of each group.
     pub fn into_ends(mut self) -> Vec<usize> {
         self.0.split_off(1)
     }
 
-    /// Empty for a group that was not known yet.
+    /// Returns the values of `group` in `sorted`. They are empty if the group was not yet known at the sort.
     pub fn of<'a, T>(&self, group: u32, sorted: &'a [T]) -> &'a [T] {
         match self.0.get(group as usize..(group as usize).saturating_add(2)) {
             Some(&[start, end]) => &sorted[start..end],
@@ -18,9 +18,10 @@ impl Starts {
     }
 }
 
-/// A stable counting sort of chunks of values, each with its group among `groups`.
+/// Sorts values by group with a stable counting sort. Each chunk pairs values with their group indices, which are below
+/// `groups`.
 pub fn sort_by_group<T: Copy + Default>(chunks: &[(&[T], &[u32])], groups: usize) -> (Vec<T>, Starts) {
-    // Counted two places on, so that scattering leaves each group's start in its own place.
+    // Each count is stored at `group + 2`, so that scattering leaves each group's start at `starts[group]`.
     let mut starts = vec![0; groups + 2];
     for (_, groups) in chunks {
         groups.iter().for_each(|&group| starts[group as usize + 2] += 1);

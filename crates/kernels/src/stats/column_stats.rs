@@ -1,22 +1,17 @@
-//! What a rule may ask about the values that it is fitted on.
-//!
-//! A rule never sees values, only answers, so it is written once for every type and for every way
-//! of holding the values. Where an answer takes another pass over them, the question is noted and
-//! `Pending` is returned. The rule passes that up with `?`, one round answers the open questions
-//! of all rules together, and the rule runs again from its start. Questions that are asked before
-//! the first `?` share a round.
+//! The statistics that a rule may request about the values that it is fitted on.
 
 use crate::numeric::decimal::DecimalLiteral;
 use crate::numeric::moments::Moments;
 use crate::numeric::scalar::{Bounds, Scalar};
 
-/// The answer needs another round.
+/// A signal that the statistic needs another pass over the values.
 #[derive(Debug)]
 pub struct Pending;
 
+/// A statistic, or `Pending` if it is not available until after another pass.
 pub type StatResult<T> = Result<T, Pending>;
 
-/// The answers to a question for ranks. A frame asks for each of its rows, so they are not on the heap.
+/// The values at up to four ranks. A rolling window requests them for every row, so they are not on the heap.
 pub struct Ranked([Scalar; 4]);
 
 impl Ranked {
@@ -39,8 +34,20 @@ impl std::ops::Index<usize> for Ranked {
     }
 }
 
+/// The statistics of one column, against which a univariate rule is written.
+///
+/// A rule sees only statistics, never values, so it is written once for every type and every way of storing the values.
+/// It is fitted as follows:
+///
+/// 1. The rule calls the methods that it needs. Each returns its statistic if that is available.
+/// 2. If a statistic needs another pass over the values, the method records the request and returns `Pending`, which
+///    the rule propagates with `?`.
+/// 3. One pass computes the pending requests of all rules together.
+/// 4. The rule runs again from its start, and so on until nothing that it needs is pending.
+///
+/// Requests that are made before the first `?` share a pass, so make independent requests before unwrapping any.
 pub trait ColumnStats {
-    /// Whether the values are integers or decimals.
+    /// Returns whether the values are integers or decimals.
     fn is_exact(&self) -> bool;
 
     fn count(&self) -> u64;
@@ -49,33 +56,34 @@ pub trait ColumnStats {
 
     fn moments(&mut self, span: Bounds) -> StatResult<Moments>;
 
-    /// The values at up to four ascending `ranks`, counted from 0.
+    /// Returns the values at up to four ascending `ranks`, counted from 0.
     fn ranked(&mut self, ranks: &[u64]) -> StatResult<Ranked>;
 
-    /// The same for distances from the median. Exact up to the median distance.
+    /// Returns the absolute deviations from `median` at up to four ascending `ranks`. They are exact up to the median
+    /// deviation, and larger ones may saturate.
     fn ranked_distances(&mut self, median: Scalar, ranks: &[u64]) -> StatResult<Ranked>;
 
-    /// The values in `span`, ascending. They are held in memory, so ask for few.
+    /// Returns the values within `span` in ascending order. They are held in memory, so request few.
     fn sorted(&mut self, span: Bounds) -> StatResult<Vec<Scalar>>;
 
-    /// How many different values there are, unless more than `most`.
+    /// Returns the number of distinct values, or `None` if there are more than `most`.
     fn distinct(&mut self, most: usize) -> StatResult<Option<usize>>;
 
-    /// The sum of the cubes of the values' distances from `center`, each in units of `spread`.
+    /// Returns the sum of `((value - center) / spread)^3` over all values.
     fn cubes(&mut self, center: Scalar, spread: f64) -> StatResult<f64>;
 
-    /// Holds a copy of every value in memory.
+    /// Returns the medcouple, a robust measure of skewness. This holds a copy of every value in memory.
     fn medcouple(&mut self, median: Scalar) -> StatResult<f64>;
 
-    // These follow from the answers above. All need at least one value.
+    // The methods below are derived from those above. All need at least one value.
 
-    /// `None` if `ddof` leaves no degree of freedom.
+    /// Returns the mean and the standard deviation, or `None` if `ddof` leaves no degree of freedom.
     #[inline]
     fn mean_and_deviation(&mut self, ddof: u64) -> StatResult<Option<(Scalar, f64)>> {
         mean_and_deviation_of(self, ddof)
     }
 
-    /// Two type 7 quantiles, the lower first.
+    /// Returns two quantiles by linear interpolation (type 7). The lower probability must come first.
     #[inline(always)]
     fn quantiles(&mut self, probabilities: [DecimalLiteral; 2]) -> StatResult<Bounds> {
         let last = self.count() - 1;
@@ -94,7 +102,7 @@ pub trait ColumnStats {
         self.median_of_ranks(0, self.count())
     }
 
-    /// The median of the `count` values from rank `first` on.
+    /// Returns the median of the `count` values from rank `first` on.
     #[inline(always)]
     fn median_of_ranks(&mut self, first: u64, count: u64) -> StatResult<Scalar> {
         let middle = self.ranked(&middle_ranks(count).map(|rank| first + rank))?;
@@ -117,7 +125,8 @@ pub trait ColumnStats {
         Ok(share(below?) + share(above?))
     }
 
-    /// Of the values that are left when `cut`, less than half, are taken from each end.
+    /// Returns the moments of the values that remain when `cut` are removed from each end. `cut` must be less than half
+    /// of the count.
     #[inline]
     fn trimmed(&mut self, cut: u64) -> StatResult<Moments> {
         let kept = self.count() - 2 * cut;
@@ -134,7 +143,7 @@ pub trait ColumnStats {
     }
 }
 
-/// A normal distribution's standard deviation over its mean absolute deviation.
+/// The ratio of a normal distribution's standard deviation to its mean absolute deviation.
 pub const NORMAL_DEVIATION_RATIO: f64 = 1.2533141373155;
 
 pub const QUARTILES: [DecimalLiteral; 2] = [DecimalLiteral::constant(25, 2), DecimalLiteral::constant(75, 2)];
@@ -150,10 +159,10 @@ fn middle_ranks(count: u64) -> [u64; 2] {
     [(count - 1) / 2, count / 2]
 }
 
-/// Repeats passes over the values until every fit has its result. Returns those in the order of `fits`.
+/// Repeats passes over the values until every fit has its result, and returns the results in the order of `fits`.
 ///
-/// `attempt` gives a fit's result, or else the empty state that it needs filled. `pass` fills all those states in one
-/// reading of the values, and hands each back to its fit, whose index stands beside it.
+/// `attempt` returns a fit's result, or else the empty state that the fit needs filled. `pass` receives those states,
+/// each with its fit's index. It fills them all in one scan of the values and hands each back to its fit.
 #[inline]
 pub fn run_passes<Fit, State, Output, Error>(
     fits: &mut [Fit],

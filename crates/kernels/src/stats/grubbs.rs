@@ -1,5 +1,5 @@
-//! The two-sided critical values of Grubbs' statistic: the largest distance from the mean of
-//! `count` normal values (at least 3), in sample deviations.
+//! The two-sided critical values of Grubbs' statistic. The statistic is the largest distance from the mean among
+//! `count` normal values (at least 3), in sample standard deviations.
 
 use std::f64::consts::SQRT_2;
 
@@ -13,7 +13,7 @@ pub fn is_significant(statistic: f64, count: u64, alpha: f64) -> bool {
         return true;
     }
     let t = statistic * (n * (n - 2.0) / room).sqrt();
-    // The normal tail is thinner than Student's and far cheaper, and settles nearly every step.
+    // The normal tail is thinner than Student's and far cheaper, and decides nearly every call on its own.
     erfc(t / SQRT_2) < alpha / n && student_tails(t, n - 2.0) < alpha / n
 }
 
@@ -23,13 +23,13 @@ pub fn critical_value(count: u64, alpha: f64) -> f64 {
     (n - 1.0) / (n * ((n - 2.0) / (t * t) + 1.0)).sqrt()
 }
 
-/// The chance that Student's t lies beyond `-t..t`.
+/// Returns the probability that Student's t lies outside `-t..t`.
 fn student_tails(t: f64, freedom: f64) -> f64 {
     beta_reg(freedom / 2.0, 0.5, freedom / (freedom + t * t))
 }
 
-/// The inverse of `student_tails`, by Newton's method on the logarithms. statrs' own inverse loses
-/// digits at the millions of degrees of freedom that a large column has.
+/// Inverts `student_tails` by Newton's method on the logarithms. The inverse in statrs loses digits at the millions of
+/// degrees of freedom that a large column has.
 fn student_quantile(tails: f64, freedom: f64) -> f64 {
     let ln_scale = -0.5 * freedom.ln() - ln_beta(freedom / 2.0, 0.5);
     let mut t = SQRT_2 * erfc_inv(tails);

@@ -1,9 +1,8 @@
-//! The medcouple of Brys, Hubert and Struyf (2004), exactly, in O(n log n).
+//! Computes the medcouple of Brys, Hubert and Struyf (2004) exactly, in O(n log n).
 //!
-//! It is the median of `(a - b) / (a + b)` over all pairs of a distance `a` above the median and a
-//! distance `b` below it. That kernel rises with `a / b`, and unlike the kernel the ratio stays
-//! monotone in each argument after rounding. So the ratios form a sorted matrix, which can be
-//! searched without being written out.
+//! It is the median of `(a - b) / (a + b)` over all pairs of a distance `a` above the median and a distance `b` below
+//! it. That kernel rises with `a / b`, and unlike the kernel the ratio stays monotone in each argument after rounding.
+//! So the ratios form a sorted matrix, which can be searched without being materialised.
 
 use rayon::prelude::*;
 
@@ -13,7 +12,7 @@ use crate::numeric::scalar::Scalar;
 use crate::numeric::scan::{append_picked, bitmap};
 use crate::rolling::sort::sort_by_key;
 
-/// Of at least one value.
+/// Returns the medcouple of `values`, which must not be empty.
 pub fn medcouple<T: NativeNumeric>(values: &[T], median: Scalar) -> f64 {
     let (near, rest) = T::split(median);
     let side = |sign: f64| {
@@ -26,8 +25,8 @@ pub fn medcouple<T: NativeNumeric>(values: &[T], median: Scalar) -> f64 {
     let mut ratios = Ratios { above: side(1.0), below: side(-1.0) };
     ratios.below.reverse();
 
-    // A value tied with the median gives -1 with each lower value and 1 with each higher one. The
-    // ties' own square has zeros on its diagonal, and -1 and 1 to either side.
+    // A value tied with the median gives -1 with each lower value and 1 with each higher one. The pairs of two tied
+    // values form a square with zeros on its diagonal, and -1 and 1 to either side.
     let (above, below) = (ratios.above.len() as u128, ratios.below.len() as u128);
     let ties = values.len() as u128 - above - below;
     let minus_ones = ties * below + ties * ties.saturating_sub(1) / 2;
@@ -54,27 +53,28 @@ pub fn medcouple<T: NativeNumeric>(values: &[T], median: Scalar) -> f64 {
     }
 }
 
-/// Where a rank among all pairs falls.
+/// What lies at a rank among all pairs: a kernel value that is known from ties, or a rank among the `Ratios`.
 enum Place {
     Known(f64),
     Ratio(u128),
 }
 
-/// A matrix whose rows and columns both ascend: `above` ascends and `below` descends.
+/// The implicit matrix of `above[row] / below[column]`. Its rows and columns both ascend, because `above` ascends and
+/// `below` descends.
 struct Ratios {
     above: Vec<f64>,
     below: Vec<f64>,
 }
 
-/// The cells up to a ratio.
+/// The cells of the matrix whose ratio is at most `limit`.
 struct Cut {
     limit: f64,
-    /// For each row, how many of its cells those are.
+    /// The number of such cells in each row.
     frontier: Vec<usize>,
     count: u128,
 }
 
-/// A walk along the frontier waits for a division at each step, so this many take their steps in turn.
+/// The number of walks along the frontier that are interleaved, because each step of a walk waits for a division.
 const WALKS: usize = 8;
 const ROWS_PER_WALK: usize = 4096;
 
@@ -119,9 +119,9 @@ impl Ratios {
         frontier.iter().map(|&columns| columns as u128).sum()
     }
 
-    /// The ratios at `rank` and at the next, if there is one.
+    /// Returns the ratios at `rank` and at the next rank, if there is one.
     ///
-    /// Two cuts close in on the rank, with limits from a sample of the cells between them.
+    /// A lower and an upper `Cut` close in on the rank. Their limits come from a sample of the cells between them.
     fn at(&self, rank: u128) -> [f64; 2] {
         let (rows, columns) = (self.above.len(), self.below.len());
         let budget = ((rows + columns) as u128 / 16).max(256);
@@ -155,7 +155,7 @@ impl Ratios {
         firsts.map(|(row, &column)| self.cell(row, column)).fold(f64::MAX, f64::min)
     }
 
-    /// Every `step`-th of the cells between two cuts.
+    /// Returns every `step`-th of the cells between `low` and `high`.
     fn sample(&self, low: &Cut, high: &Cut, step: usize) -> Vec<f64> {
         let (mut sample, mut skip) = (Vec::new(), 0);
         for (row, (&from, &to)) in low.frontier.iter().zip(&high.frontier).enumerate() {

@@ -1,8 +1,8 @@
 //! The statistics of one column.
 //!
-//! `ColumnStats` is what a rule may ask of its values. `SliceStats` answers at once, for a group whose values lie together.
-//! `MultiPassStats` notes the requests and answers them all in one pass over the chunks of a column, and `PassDriver` does
-//! the same where the values are not in memory.
+//! `ColumnStats` defines the statistics that a rule may request. `SliceStats` computes them at once, for a group whose
+//! values are contiguous. `MultiPassStats` records the requests and computes them together in one pass over the chunks
+//! of a column, and `PassDriver` does the same where the values are not in memory.
 
 pub mod by_group;
 pub mod column_stats;

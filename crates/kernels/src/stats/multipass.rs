@@ -1,7 +1,7 @@
-//! Facts about many values in chunks, found in rounds.
+//! Statistics of many values in chunks, computed in passes.
 //!
-//! A round is one parallel pass that folds every chunk into a small state for each open question.
-//! States merge in any order, so nothing depends on how the values are split.
+//! A pass folds every chunk, in parallel, into a small partial state for each pending request. The states merge in any
+//! order, so nothing depends on how the values are partitioned.
 
 use std::convert::identity;
 
@@ -17,9 +17,10 @@ use crate::numeric::native::{Interval, NativeNumeric};
 use crate::numeric::scalar::{Bounds, Scalar};
 use crate::numeric::scan::{count_in, gather_distinct, keep_in};
 
-/// What was gathered while the values were first read.
+/// What was collected while the values were first read.
 pub struct FirstPass<'a, T> {
-    /// Finite values. May be left out if only `count` and `moments` are asked for.
+    /// The values, all finite. They may be left out if only `count` and `moments` are requested, or if the caller runs
+    /// the passes itself.
     pub chunks: Vec<&'a [T]>,
     pub count: u64,
     pub sample: Vec<T>,
@@ -38,7 +39,7 @@ enum StatRequest {
     Medcouple(Scalar),
 }
 
-/// A question's state during a round.
+/// The partial state of one request during a pass.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
 enum PartialState<T: NativeNumeric> {
@@ -51,7 +52,7 @@ enum PartialState<T: NativeNumeric> {
     Cubes(Scalar, f64, f64),
 }
 
-/// The states of all open questions.
+/// The partial states of all pending requests.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct PartialStates<T: NativeNumeric> {
@@ -72,7 +73,7 @@ impl<T: NativeNumeric> PartialStates<T> {
     }
 }
 
-/// Answers by question, in the type that each kind of question returns.
+/// The results of completed requests, grouped by result type.
 #[derive(Default)]
 struct Answers {
     counts: Vec<(StatRequest, u64)>,
@@ -81,6 +82,17 @@ struct Answers {
     floats: Vec<(StatRequest, f64)>,
 }
 
+/// An implementation of `ColumnStats` that batches requests and computes each batch in one pass over the values.
+///
+/// 1. It starts from a `FirstPass`, which gives the count, a sample and possibly the moments.
+/// 2. A request returns its cached result if there is one. Otherwise it is recorded and returns `Pending`.
+/// 3. `blank` creates an empty partial state for each pending request. Requests for ranks use the sample to bracket the
+///    values that they need.
+/// 4. A pass adds every chunk to a copy of those states and merges the copies.
+/// 5. `take` caches the results, and the fit runs again from step 2. If a bracket missed its rank, the request is
+///    repeated with brackets eight times as wide.
+///
+/// `settle` runs this loop over chunks in memory. With a `PassDriver`, the caller performs step 4.
 pub struct MultiPassStats<'a, T> {
     opening: FirstPass<'a, T>,
     open: Vec<StatRequest>,
@@ -95,7 +107,7 @@ impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
         Self { opening, open: Vec::new(), answers, reach: FIRST_REACH }
     }
 
-    /// Runs `fit` again after each round, until none of its questions is pending.
+    /// Runs `fit` again after each pass, until none of its requests is pending.
     pub fn settle<R>(
         &mut self,
         cancellation: &CancellationToken,
@@ -126,11 +138,11 @@ impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
         }
     }
 
-    /// The `blank` tallies, filled with all values.
+    /// Caches the results in `totals`, which are the states from `blank` after all values have been added.
     pub fn take(&mut self, totals: PartialStates<T>) {
         for (question, total) in std::mem::take(&mut self.open).into_iter().zip(totals.each) {
             if self.record(question, total).is_none() {
-                // The question is asked again. Brackets that reach past the sample cannot miss.
+                // The fit will repeat the request, with wider brackets. Those that extend past the sample cannot miss.
                 self.reach *= 8.0;
             }
         }
@@ -156,7 +168,7 @@ impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
         }
     }
 
-    /// `None` if the round did not find the answer.
+    /// Caches the result of a request. Returns `None` if the pass did not find it.
     fn record(&mut self, question: StatRequest, total: PartialState<T>) -> Option<()> {
         let answers = &mut self.answers;
         match total {

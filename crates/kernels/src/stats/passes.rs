@@ -1,4 +1,4 @@
-//! Rounds over values that are not at hand. Each is a step: a blank state that whoever has the values fills in.
+//! Passes over values that are not in memory. Each pass is an empty state, filled in by whoever has the values.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,8 @@ use super::sample_select::Sampler;
 use crate::numeric::moments::Moments;
 use crate::numeric::native::NativeNumeric;
 
+/// The serialisable partial state of one pass. `Open` is the first pass, which counts the values and may collect a
+/// sample and the moments. `Round` is a later pass, which computes the pending requests.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub enum PassState<T: NativeNumeric> {
@@ -24,7 +26,7 @@ pub enum PassState<T: NativeNumeric> {
 }
 
 impl<T: NativeNumeric> PassState<T> {
-    /// Of finite values.
+    /// Adds `values`, which must be finite.
     pub fn add(&mut self, values: &[T]) {
         match self {
             Self::Open { count, sampler, sample, draws_sample, moments } => {
@@ -38,7 +40,7 @@ impl<T: NativeNumeric> PassState<T> {
         }
     }
 
-    /// With another copy of the same step.
+    /// Merges in another partial state of the same pass.
     pub fn merge(&mut self, other: Self) {
         match (self, other) {
             (
@@ -55,12 +57,14 @@ impl<T: NativeNumeric> PassState<T> {
     }
 }
 
-/// Roughly the most bytes that the steps over `count` values take for one rule, in values of `width` bytes.
+/// Estimates the peak memory in bytes of one rule's passes over `count` values of `width` bytes each.
 pub fn bytes_of_passes(count: u64, width: usize) -> usize {
-    // The sample and its copies, and what the brackets that it gives hold.
+    // This covers the sample, its copies, and the values that are collected in the brackets.
     width * (count / 64 + 400 * count.isqrt()).min(2 * count) as usize
 }
 
+/// The driver of a multi-pass fit whose values are elsewhere. `attempt` hands out an empty `PassState`, the caller adds
+/// all values to it, and `take` receives it back.
 pub struct PassDriver<T: NativeNumeric> {
     rounds: Option<MultiPassStats<'static, T>>,
     draws_sample: bool,
@@ -72,7 +76,8 @@ impl<T: NativeNumeric> PassDriver<T> {
         Self { rounds: None, draws_sample, folds_moments }
     }
 
-    /// What `fit` makes of the facts, or else the step that must be filled and taken before it is tried again.
+    /// Returns the result of `fit`, or else an empty state that must be filled and given to `take` before the next
+    /// attempt.
     pub fn attempt<R>(&mut self, fit: impl FnOnce(&mut dyn ColumnStats) -> StatResult<R>) -> Result<R, PassState<T>> {
         match &mut self.rounds {
             Some(rounds) => fit(rounds).map_err(|_| PassState::Round(rounds.blank())),

@@ -1,4 +1,4 @@
-//! Where a column of finite doubles lies, and how wide it is.
+//! The location and spread of a column of finite doubles.
 
 use super::column_stats::{ColumnStats, NORMAL_DEVIATION_RATIO, QUARTILES, StatResult};
 use super::multipass::{FirstPass, MultiPassStats};
@@ -12,6 +12,7 @@ use crate::numeric::scan::any;
 /// The interquartile range of the standard normal distribution.
 const NORMAL_IQR: f64 = 1.3489795003921634;
 
+/// Summary statistics of one column of finite doubles.
 #[derive(Clone, Copy, Debug)]
 pub struct Profile {
     pub min: f64,
@@ -19,14 +20,14 @@ pub struct Profile {
     pub mean: f64,
     pub median: f64,
     pub iqr: f64,
-    /// The population's standard deviation.
+    /// The population standard deviation.
     pub deviation: f64,
-    /// A deviation that outliers do not inflate. 0 only for a constant column.
+    /// An estimate of the standard deviation that outliers do not inflate. It is 0 only for a constant column.
     pub spread: f64,
 }
 
 impl Profile {
-    /// Of at least one value.
+    /// Computes the profile of `values`, which must not be empty.
     pub fn of(values: &[f64], cancellation: &CancellationToken) -> Result<Self, Cancelled> {
         ask(values, cancellation, Self::ask)
     }
@@ -60,7 +61,7 @@ fn round_low_bits(sum: f64) -> f64 {
     if sum.is_normal() { f64::from_bits((sum.to_bits() + DROPPED / 2) & !(DROPPED - 1)).min(f64::MAX) } else { sum }
 }
 
-/// Puts questions to finite values in a slice, which stays as it is.
+/// Runs `questions` on the statistics of `values`, which must be finite and are not reordered.
 pub fn ask<R>(
     values: &[f64],
     cancellation: &CancellationToken,
@@ -77,7 +78,7 @@ pub fn ask<R>(
     MultiPassStats::new(opening).settle(cancellation, questions)
 }
 
-/// Among them infinity counts as the largest double.
+/// Works like `ask`, but on scores, where infinity counts as the largest double.
 pub fn ask_scores<R>(
     scores: &[f64],
     cancellation: &CancellationToken,
@@ -101,7 +102,7 @@ pub fn far_fence(scores: &[f64], cancellation: &CancellationToken) -> Result<f64
     ask_scores(scores, cancellation, |stats| stats.quantiles(QUARTILES)).map(far_fence_of)
 }
 
-/// Tukey's far-out fence: three interquartile ranges above the third quartile.
+/// Returns Tukey's far-out fence, which is three interquartile ranges above the third quartile.
 pub fn far_fence_of(quartiles: Bounds) -> f64 {
     let (q1, q3) = (quartiles.lower.float(), quartiles.upper.float());
     (q3 + 3.0 * (q3 - q1)).min(f64::MAX)

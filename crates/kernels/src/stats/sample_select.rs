@@ -1,8 +1,8 @@
 //! Exact order statistics in one pass that keeps about a hundredth of the values.
 //!
-//! A sample says roughly where a rank lies. The pass counts what is below that bracket and
-//! collects what is inside, and the rank is then selected among those few. The counts prove
-//! whether the bracket held the rank, so a sample can cost a second pass but never the answer.
+//! A sample brackets the value at a rank, as in Floyd-Rivest selection. The pass counts the values below that bracket
+//! and collects those inside, and the rank is then selected among those few. The counts prove whether the bracket held
+//! the rank, so a misleading sample can cost another pass but never gives a wrong result.
 
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -14,13 +14,14 @@ use crate::numeric::native::{Interval, NativeNumeric};
 use crate::numeric::scan::{append_picked, count, count_in, fill_bitmap};
 use crate::simd::vectorised;
 
-/// How far a first bracket reaches to each side, in standard errors of the sample's quantile.
+/// How far a first bracket extends to each side, in standard errors of the sample's quantile.
 pub const FIRST_REACH: f64 = 4.0;
 
-/// Small enough that the processor fetches the next block while it works on this one.
+/// The number of values in a block. It is small enough that the processor fetches the next block while it works on this
+/// one.
 const BLOCK: usize = 512;
 
-/// Draws one value in about 256, at uneven gaps so that no period in the data can line up with them.
+/// A sampler that draws about one value in 256, at uneven gaps so that no period in the data can line up with them.
 pub struct Sampler {
     gaps: SmallRng,
     skip: usize,
@@ -42,7 +43,7 @@ impl Sampler {
     }
 }
 
-/// What a pass has seen of the values around some ranks. Heavy ties at the ends are only counted.
+/// The partial state of a pass for the values around some ranks. Heavy ties at the ends are only counted.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
 struct Bracket<T: NativeNumeric> {
@@ -51,7 +52,7 @@ struct Bracket<T: NativeNumeric> {
     low: T,
     #[serde(with = "crate::numeric::serde_native::one")]
     high: T,
-    /// Whether the sample has so many values at the ends that keeping them would cost more than counting them.
+    /// Whether the sample has so many ties at the ends that collecting them would cost more than counting them.
     has_heavy_ties: bool,
     below_low: u64,
     up_to_low: u64,
@@ -66,7 +67,8 @@ struct Bracket<T: NativeNumeric> {
 pub struct Brackets<T: NativeNumeric>(Vec<Bracket<T>>);
 
 impl<T: NativeNumeric> Brackets<T> {
-    /// Around ascending `ranks` among `count` values.
+    /// Creates brackets around ascending `ranks` among `count` values. Each extends `reach` standard errors to either
+    /// side, and those that overlap are merged.
     pub fn around(ranks: &[u64], count: u64, mut sample: Vec<T>, reach: f64) -> Self {
         let size = sample.len() as f64;
         let mut places: Vec<(i64, i64, Vec<u64>)> = Vec::new();
@@ -113,7 +115,7 @@ impl<T: NativeNumeric> Brackets<T> {
         }
     }
 
-    /// The values at the ranks, or `None` if a bracket missed.
+    /// Returns the values at the ranks, or `None` if a bracket missed.
     pub fn finish(self) -> Option<Vec<T>> {
         let found: Option<Vec<Vec<T>>> = self.0.into_par_iter().map(Bracket::finish).collect();
         Some(found?.concat())

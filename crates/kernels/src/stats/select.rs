@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::numeric::native::NativeNumeric;
 
-/// The values at `ranks`, which ascend and count from 0. Reorders `values`.
+/// Returns the values at `ranks`, which ascend and count from 0. Reorders `values`.
 pub fn select<T: NativeNumeric>(values: &mut [T], ranks: &[u64]) -> Vec<T> {
     // Everything before `settled` is at most everything from there on.
     let mut settled = 0;
@@ -19,12 +19,13 @@ pub fn select<T: NativeNumeric>(values: &mut [T], ranks: &[u64]) -> Vec<T> {
     found.collect()
 }
 
-/// The middle one of at least one value, and the higher of two middle ones. Reorders them.
+/// Returns the median of at least one value, or the higher of the two middle values. Reorders `values`.
 pub fn high_median<T: NativeNumeric>(values: &mut [T]) -> T {
     *values.select_nth_unstable_by(values.len() / 2, T::order).1
 }
 
-/// The first of `places` that `holds`, or their end. All later ones must hold too. Quick if it is near `guess`.
+/// Returns the first index in `places` for which `holds` is true, or the end of the range if there is none. `holds`
+/// must be true for all later indices too. The search is quick if the result is near `guess`.
 #[inline(always)]
 pub fn first_from(guess: usize, places: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high) = (places.start, places.end);

@@ -1,4 +1,4 @@
-//! Facts about values that lie together in memory, as one group's do. No answer is ever pending.
+//! Statistics of values that are contiguous in memory, as one group's are. No request is ever pending.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use crate::numeric::native::{Interval, NativeNumeric};
 use crate::numeric::scalar::{Bounds, Rounding, Scalar};
 use crate::numeric::scan::{count_in, gather_distinct, keep_in, map_into};
 
-/// Finite values, in an order that questions are free to change.
+/// An implementation of `ColumnStats` over a vector of finite values, which requests may reorder.
 #[derive(Default)]
 pub struct SliceStats<T: NativeNumeric> {
     pub values: Vec<T>,
@@ -72,7 +72,7 @@ impl<T: NativeNumeric> ColumnStats for SliceStats<T> {
     }
 }
 
-/// A median to measure from. That of an exact column can lie halfway between two steps.
+/// A median to measure distances from. The median of an exact column can lie halfway between two integers.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Center<T: NativeNumeric> {
@@ -90,7 +90,8 @@ impl<T: NativeNumeric> Center<T> {
         Self { low, high: T::Distance::rounded(median, Rounding::Up), half_step: median - low.real() }
     }
 
-    /// Short of the half step that `real` adds.
+    /// Returns the distance from the median, without the 0.5 that `real` adds when the median lies between two
+    /// integers.
     #[inline(always)]
     pub fn distance(&self, value: T) -> T::Distance {
         value.distance(self.low, self.high)
