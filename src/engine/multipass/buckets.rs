@@ -1,4 +1,5 @@
-//! Groups, dealt by their keys' hashes into buckets on disk until each bucket fits in memory or is one group.
+//! Fitting groups by hash partitioning. Rows are spilled to buckets by the hash of their keys, recursively, until each
+//! bucket fits in memory or holds a single group.
 
 use std::sync::Arc;
 
@@ -19,16 +20,17 @@ use crate::engine::groups::comparable_key;
 
 const BUCKETS: std::ops::RangeInclusive<usize> = 4..=64;
 const ROWS_PER_WRITE: usize = 8192;
-/// A batch or two must always fit.
+/// The smallest memory budget of a bucket, because a batch or two must always fit.
 const MIN_BYTES: usize = 1 << 20;
 
+/// One level of the recursive partitioning of a grouping's rows into buckets.
 pub struct HashPartitioner<'a, 'b> {
     pub local: Local<'a>,
     pub grouping: GroupingId,
     pub chosen: &'b [Vec<usize>],
-    /// Each level takes other bits of the hashes.
+    /// The depth of the recursion. Each level uses different bits of the hashes.
     pub depth: u32,
-    /// A hash that may be most of the rows', and gets a bucket of its own.
+    /// A heavy hitter: a hash that most of the rows may have. It gets a bucket of its own.
     pub apart: Option<u64>,
 }
 
@@ -36,7 +38,7 @@ pub struct HashPartitioner<'a, 'b> {
 struct Bucket {
     waiting: Vec<Vec<ArrayRef>>,
     written: Vec<(usize, Vec<SpillableArray>)>,
-    /// The majority vote of Boyer and Moore: a hash, and its lead.
+    /// The state of the Boyer-Moore majority vote: the candidate hash and its lead.
     leader: (u64, u64),
     rows: u64,
 }
@@ -105,7 +107,7 @@ impl HashPartitioner<'_, '_> {
         buckets.retain(|bucket| bucket.rows > 0);
 
         let mut shares = Vec::new();
-        // No more at once than there are threads, whatever work those take over while they wait.
+        // Chunking limits the buckets in memory to one for each thread, even if waiting threads steal work.
         for buckets in buckets.chunks(rayon::current_num_threads()) {
             let in_memory: Vec<_> =
                 buckets.par_iter().map(|bucket| self.in_memory(bucket, a_bucket)).collect::<Result<_>>()?;
@@ -119,7 +121,7 @@ impl HashPartitioner<'_, '_> {
         Ok(shares)
     }
 
-    /// The last bucket is for the hash that is set apart.
+    /// Spills one partition's rows to `count + 1` buckets. The last is for the heavy hitter in `apart`.
     fn deal(&self, batches: Batches, count: usize, spill_writer: &SpillWriter) -> Result<Vec<Bucket>> {
         let (fit_plan, mut buckets) = (self.local.fit_plan, Vec::from_iter((0..=count).map(|_| Bucket::default())));
         for arrays in batches {
@@ -155,7 +157,8 @@ impl HashPartitioner<'_, '_> {
         Ok(buckets)
     }
 
-    /// `None` if it needs more than `most` bytes.
+    /// Fits the groups of a bucket in memory. Returns `None` if that needs more than `most` bytes, or more than the
+    /// memory pool grants.
     fn in_memory(&self, bucket: &Bucket, most: usize) -> Result<Option<PartialFitState>> {
         let Local { fit_plan, room, .. } = self.local;
         let (mut accumulator, reservation) =

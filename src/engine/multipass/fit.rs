@@ -13,7 +13,7 @@ use crate::engine::fit_plan::plan::FitPlan;
 
 impl FitPlan {
     pub fn fit_multipass(&self, passes: &dyn Passes, room: &MemoryBudget) -> Result<FitState> {
-        // The columns that detectors use can follow from rules' fits.
+        // Rules are fitted first, because their results can decide which columns the detectors use.
         let mut whole = PartialFitState::default();
         univariate::fit(self, None, passes, room, &mut whole)?;
         let chosen = self.chosen_by(&whole)?;

@@ -9,14 +9,14 @@ use super::pass::MemoryBudget;
 use crate::common::spill::SpillWriter;
 use crate::engine::fit_plan::plan::FitPlan;
 
-/// One partition's batches, as the arrays that a job takes.
+/// One partition's batches, each as the arrays that a `FitPlan` takes.
 pub type Batches<'a> = Box<dyn Iterator<Item = Result<Vec<ArrayRef>>> + Send + 'a>;
 
-/// Works on the threads of the current Rayon pool.
+/// The implementation of `Passes` for one machine. It works on the threads of the current Rayon pool.
 #[derive(Clone, Copy)]
 pub struct Local<'a> {
     pub fit_plan: &'a Arc<FitPlan>,
-    /// Starts a reading of all partitions.
+    /// Starts a new scan of all partitions.
     pub read: &'a (dyn Fn() -> Result<Vec<Batches<'a>>> + Sync),
     pub rows: Option<u64>,
     pub spill_writer: &'a SpillWriter,
@@ -24,7 +24,7 @@ pub struct Local<'a> {
 }
 
 impl<'a> Local<'a> {
-    /// They end with an error when the query is dropped.
+    /// Starts a scan of all partitions. The iterators yield an error once the query is cancelled.
     pub fn partitions(&self) -> Result<Vec<Batches<'a>>> {
         let cancellation = self.room.cancellation;
         let checked = |batches: Batches<'a>| {

@@ -1,9 +1,9 @@
 //! Fitting on rows that are not in memory, because they are too many or on other machines.
 //!
-//! Whole columns are fitted in passes: each `Pass` sends a small empty state to every partition, which fills it from its
-//! rows. Groups are split by hash into buckets that are small enough to be fitted in memory. Either way the result is a
-//! `FitState`, which is small and can be sent to where it is applied. `Passes` is the trait of whoever can read the rows,
-//! which is `Local` here and `Remote` on a cluster.
+//! Ungrouped columns are fitted in passes: each `Pass` sends a small empty state to every partition, which fills it
+//! from its rows. Groups are split by hash into buckets that are small enough to be fitted in memory. Either way the
+//! result is a `FitState`, which is small and can be sent to where it is applied. The `Passes` trait gives access to
+//! the rows. `Local` implements it on one machine, and `Remote` on a cluster.
 
 pub mod buckets;
 pub mod fit;

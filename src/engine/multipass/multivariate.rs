@@ -1,4 +1,4 @@
-//! Detectors over whole columns, in passes.
+//! Fitting multivariate detectors on whole columns, in passes.
 
 use std::cell::RefCell;
 
@@ -27,20 +27,20 @@ use crate::engine::multivariate::transform::{Detection, fill_missing};
 use crate::methods::decode_row_function;
 use crate::methods::multivariate::dataset::{Dataset, Portable, RowFunction, ScoreQuestion};
 
-/// How a batch becomes points.
+/// The settings that turn a batch into a `FeatureMatrix`.
 #[derive(Clone, Serialize, Deserialize)]
 struct Preprocessing {
     detector_input: DetectorInputId,
     chosen: Vec<usize>,
-    /// Without any, cells stay in their columns' steps.
+    /// The origin of each column. With `None`, values stay unscaled, as in `RawFeatures::steps`.
     origins: Option<Vec<f64>>,
-    /// NaN leaves a missing cell missing.
+    /// The value that replaces missing values in each column. NaN leaves them missing.
     fills: Vec<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
 enum PassRequest {
-    /// How many rows there are, and a step for some columns' present cells.
+    /// The row count, and a partial state over the non-missing values of each listed column.
     Columns(u64, Vec<(usize, PassState<f64>)>),
     Rows(HashSample),
     Sums(Vec<CompensatedSum>),
@@ -92,7 +92,7 @@ impl PassRequest {
     }
 }
 
-/// One partition's answer.
+/// Answers a serialised `PassRequest` from one partition's batches.
 pub fn answer(
     fit_plan: &FitPlan,
     request: &[u8],
@@ -123,7 +123,7 @@ pub fn answer(
     encoded(&pass_request)
 }
 
-/// Adds the models of the sheets of `grouping`, as if all rows were one group.
+/// Fits the detector inputs of `grouping` as if all rows were one group, and adds the models to `share`.
 pub fn fit(
     fit_plan: &FitPlan,
     grouping: Option<GroupingId>,
@@ -179,13 +179,13 @@ pub fn fit(
 struct MultiPassDataset<'a> {
     passes: &'a dyn Passes,
     view: Preprocessing,
-    /// How many columns' steps share a pass.
+    /// The number of columns whose statistics are computed in the same pass.
     together: usize,
     count: u64,
     profiles: Vec<Profile>,
     cancellation: &'a CancellationToken,
     scores: RefCell<Option<(Vec<u8>, PassDriver<f64>)>>,
-    /// Why a detector was stopped.
+    /// The error that stopped a detector. It is kept here because the methods of `Dataset` can only return `Cancelled`.
     error: RefCell<Option<DataFusionError>>,
 }
 
@@ -197,7 +197,7 @@ impl MultiPassDataset<'_> {
         answers.into_iter().reduce(PassRequest::merge).ok_or_else(|| unreadable("no partition answered"))
     }
 
-    /// Also counts the rows.
+    /// Finds which columns have missing or huge values. It also sets `count` to the number of rows.
     fn extents(&mut self) -> Result<Vec<ColumnExtent>> {
         let all = self.compute(&vec![true; self.view.chosen.len()], |stats| stats.moments(Bounds::ALL))?;
         let extent = |present: Moments| ColumnExtent {

@@ -1,4 +1,4 @@
-//! What a fit asks of the partitions, wherever they are.
+//! The requests that a fit sends to the partitions, whether those are local or remote.
 
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
@@ -18,18 +18,19 @@ pub enum Pass {
     Detectors(ByteBuf),
 }
 
+/// A source of rows that can be scanned repeatedly, on this machine or on a cluster.
 pub trait Passes: Sync {
-    /// No fewer than there are, if that is known.
+    /// Returns an upper bound on the number of rows, if one is known.
     fn rows(&self) -> Option<u64>;
 
-    /// Every partition's answer to a `Pass`, both as bytes.
+    /// Sends a serialised `Pass` to every partition, and returns their serialised answers.
     fn fold(&self, pass: &[u8]) -> Result<Vec<Vec<u8>>>;
 
-    /// Fits each group of a grouping. `chosen` has the columns that each sheet uses.
+    /// Fits each group of a grouping. `chosen` holds the indices of the columns that each detector input uses.
     fn by_group(&self, grouping: GroupingId, chosen: &[Vec<usize>]) -> Result<Vec<PartialFitState>>;
 }
 
-/// What a fit may use.
+/// The memory that a fit may use, and the token that cancels it.
 pub struct MemoryBudget<'a> {
     pub bytes: usize,
     pub reservation: &'a MemoryReservation,

@@ -1,4 +1,4 @@
-//! All that a job has learned, in a form that can travel.
+//! Everything that a `FitPlan` has learned, in a form that can be sent to other machines.
 
 use std::sync::Arc;
 
@@ -24,20 +24,21 @@ use crate::engine::univariate::group_params::{FittedColumn, GroupParams, GroupRe
 use crate::engine::univariate::request::{ColumnFit, FitOutput};
 use crate::format::v2::DetectorGroup;
 
+/// The serialisable result of a multi-pass fit.
 #[derive(Serialize, Deserialize)]
 pub struct FitState {
     pub whole: PartialFitState,
-    /// For each grouping. No group is in two shares.
+    /// The partial states of each grouping. No group is in more than one of them.
     pub groups: Vec<Vec<PartialFitState>>,
 }
 
-/// What was learned of the whole input, or of some groups.
+/// The fits of the whole input, or of some of the groups of one grouping.
 #[derive(Default, Serialize, Deserialize)]
 pub struct PartialFitState {
     pub keys: ByteBuf,
-    /// For some piles, for each request, every group's outcome.
+    /// The serialised `GroupResult`s of all groups, by rule input and then by request.
     pub outcomes: Vec<(RuleInputId, Vec<ByteBuf>)>,
-    /// For some sheets, for each call, every group's model.
+    /// The stored models, by detector input, then by call, and then by group.
     pub models: Vec<(DetectorInputId, Vec<Vec<Option<DetectorGroup>>>)>,
 }
 
@@ -55,7 +56,7 @@ impl PartialFitState {
     }
 }
 
-/// Outcomes as bytes, one after another.
+/// The serialised `GroupResult`s of consecutive groups, concatenated.
 #[derive(Default)]
 struct SerializedGroups(Vec<u8>);
 
@@ -70,7 +71,7 @@ impl GroupSink for SerializedGroups {
 }
 
 impl FitPlan {
-    /// For each sheet, the columns that it uses.
+    /// Returns, for each detector input, the indices of the columns that automatic selection has not excluded.
     pub(super) fn chosen_by(&self, whole: &PartialFitState) -> Result<Vec<Vec<usize>>> {
         let mut chosen: Vec<Vec<usize>> =
             self.detector_inputs.iter().map(|input| (0..input.source.columns.len()).collect()).collect();
@@ -86,7 +87,7 @@ impl FitPlan {
         Ok(chosen)
     }
 
-    /// Fits the groups that `accumulator` has, which are whole.
+    /// Fits the groups in `accumulator`, which must hold all rows of each of them.
     pub(super) fn share_of(
         &self,
         accumulator: PartitionAccumulator,
@@ -123,7 +124,7 @@ impl FitPlan {
         Ok(share)
     }
 
-    /// The result can be applied to any rows.
+    /// Builds the transforms from a fitted state. They can be applied to any rows, not only to the training rows.
     pub fn fitted_from(self: &Arc<Self>, record: &FitState) -> Result<FittedPlan> {
         let shares_of = |grouping: Option<GroupingId>| {
             grouping.map_or(std::slice::from_ref(&record.whole), |grouping| &record.groups[grouping])

@@ -1,4 +1,4 @@
-//! Rules over whole columns, in passes that all columns share.
+//! Fitting univariate rules on whole columns, in passes that the columns share.
 
 use arrow::array::ArrayRef;
 use datafusion::common::Result;
@@ -20,7 +20,7 @@ use crate::engine::univariate::column_summary::ExcludedCounts;
 use crate::engine::univariate::group_params::{GroupResult, outcomes};
 use crate::engine::univariate::request::ColumnFit;
 
-/// Adds the outcomes of the piles of `grouping`, as if all rows were one group.
+/// Fits the rule inputs of `grouping` as if all rows were one group, and adds the results to `share`.
 pub fn fit(
     fit_plan: &FitPlan,
     grouping: Option<GroupingId>,
@@ -75,7 +75,7 @@ pub fn fit(
 }
 
 trait ColumnDriver {
-    /// Each request's outcome, or else the next step.
+    /// Returns the result of each request, or else the serialised empty state that the next pass must fill.
     fn attempt(&mut self) -> Result<Result<Vec<GroupResult>, Vec<u8>>>;
 
     fn take(&mut self, filled: &mut dyn Iterator<Item = &ByteBuf>) -> Result<()>;
@@ -109,7 +109,7 @@ impl<T: NativeNumeric> ColumnDriver for TypedColumnDriver<'_, T> {
     }
 }
 
-/// One partition's answer to a step for each of some piles.
+/// Fills the empty state of each rule input in `steps` from one partition's batches, and serialises the states.
 pub fn answer(
     fit_plan: &FitPlan,
     steps: Vec<(RuleInputId, ByteBuf)>,

@@ -1,4 +1,4 @@
-//! The states of a fit as bytes.
+//! Serialising and deserialising the states of a fit.
 
 use datafusion::common::{Result, exec_datafusion_err};
 use serde::Serialize;

@@ -1,4 +1,4 @@
-//! Columns as the doubles that detectors work in.
+//! Converting columns to the `f64` features that detectors work on.
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
@@ -14,20 +14,20 @@ use crate::common::types::{ColumnType, downcast_native};
 use crate::engine::spec::Column;
 use crate::methods::univariate::statistics::Unit;
 
-/// From here on, doubles skip whole numbers.
+/// The magnitude from which `f64` can no longer represent every integer.
 pub const MAX_EXACT_F64: f64 = (1u64 << 53) as f64;
 
-/// Some rows' cells, with nothing lost. NaN stands for a missing one.
+/// The values of some rows as `f64`, with residuals that preserve large exact values. NaN marks a missing value.
 pub struct RawFeatures {
-    /// In each column's steps, rounded to doubles.
+    /// The unscaled values, such as a decimal's underlying integer or a timestamp's ticks, rounded to `f64`.
     pub steps: FeatureMatrix,
-    /// What that rounding left out. Empty for a column where it left out nothing.
+    /// The errors of that rounding. A column's vector is empty if none of its values is large enough to be rounded.
     residuals: Vec<Vec<f64>>,
     scale_factor: Vec<f64>,
 }
 
 impl RawFeatures {
-    /// `arrays(column)` gives a column's `count` rows, in pieces.
+    /// Converts `count` rows. `arrays` takes a column's index and yields the arrays that make up that column.
     pub fn read<'a, A: Iterator<Item = &'a ArrayRef>>(
         columns: &[Column],
         count: usize,
@@ -51,7 +51,7 @@ impl RawFeatures {
         })
     }
 
-    /// The rows that have some value, and no infinite one.
+    /// Returns the indices of the rows that have at least one value, and no infinite one.
     pub fn usable_rows(&self) -> Vec<u32> {
         let count = self.steps.len();
         let is_clean = self.steps.each_column(|_, values| !any(values, |value| !value.is_finite()));
@@ -79,13 +79,13 @@ impl RawFeatures {
         }
     }
 
-    /// Each cell's distance from its column's origin, in the column's unit.
+    /// Returns each value's offset from its column's origin, divided by the column's scale factor.
     pub fn measured(mut self, origins: &[f64]) -> FeatureMatrix {
         self.measure_from(origins);
         self.steps
     }
 
-    /// Does the same in place.
+    /// Does what `measured` does, in place.
     pub fn measure_from(&mut self, origins: &[f64]) {
         for (((values, residuals), &scale_factor), origin) in
             self.steps.columns.iter_mut().zip(&self.residuals).zip(&self.scale_factor).zip(origins)
@@ -101,7 +101,7 @@ impl RawFeatures {
     }
 }
 
-/// Adding zero turns -0 into 0, so that equal values have equal bits.
+/// Clamps a value to `FARTHEST` in magnitude. Adding zero turns -0 into 0, so that equal values have equal bits.
 #[inline(always)]
 fn held(position: f64) -> f64 {
     position.clamp(-FARTHEST, FARTHEST) + 0.0
@@ -135,7 +135,8 @@ fn append<T: NativeNumeric>(
 }
 
 impl ColumnType {
-    /// How many decimal places a step lies below the unit: of a number, a second, or for dates a day.
+    /// Returns the number of decimal places of the unscaled values. They are relative to 1 for numbers, to a second for
+    /// times, and to a day for dates.
     pub fn places(&self) -> i32 {
         use DataType::*;
         match self.plain() {
@@ -149,7 +150,8 @@ impl ColumnType {
         }
     }
 
-    /// Gives 0, or the `median` in the column's unit if it is too large for doubles to keep the differences.
+    /// Returns the origin that features are measured from. It is 0, unless the unscaled `median` is too large for `f64`
+    /// to preserve differences. Then it is the median divided by the scale factor.
     pub fn origin(&self, median: f64) -> f64 {
         if median.abs() >= MAX_EXACT_F64 { median / self.scale_factor() } else { 0.0 }
     }
@@ -158,7 +160,7 @@ impl ColumnType {
         10f64.powi(self.places())
     }
 
-    /// The inverse of `RawFeatures::measured`, as one value of the type that bounds have.
+    /// Inverts `RawFeatures::measured` for one value, and returns it as an array of the type that bounds have.
     pub fn at_position(&self, position: f64, origin: f64) -> Result<ArrayRef> {
         self.measures(&[Some(Scalar::Float((origin + position) * self.scale_factor()))], Unit::Point, Rounding::Nearest)
     }

@@ -1,4 +1,4 @@
-//! The columns that detectors learn from: kept whole, then fitted group by group.
+//! Fitting detectors in memory. Their columns are buffered whole, and then fitted group by group.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ use crate::methods::multivariate::detector::{
 use crate::methods::multivariate::explain::Explainer;
 use crate::methods::options::MIN_ROWS;
 
-/// One partition's batches.
+/// The buffered batches of one partition's feature columns.
 #[derive(Default)]
 pub struct FeatureBuffer {
     batches: Vec<Batch>,
@@ -49,13 +49,13 @@ impl FeatureBuffer {
     }
 }
 
-/// Roughly what a fit in memory needs: the columns as doubles, a method's own copies, and its index.
+/// Estimates the bytes that a fit in memory needs for each row: its `f64` features, a method's copies, and its index.
 pub fn bytes_per_row(columns: usize) -> usize {
     24 * columns + 48
 }
 
-/// Fits calls on the `chosen` of their columns, which are the same for all. Those that differ only in
-/// what they flag or give share a detector. With `replays`, they will be applied to no other rows.
+/// Fits the calls in `specs`, which all use the `chosen` columns. Calls that differ only in their threshold or output
+/// share a detector. `replays` means that the results will be applied only to the buffered rows.
 pub fn fit(
     buffers: Vec<FeatureBuffer>,
     chosen: &[usize],
@@ -112,7 +112,7 @@ pub fn fit(
     let training_scores = |call: usize| {
         let of_group = |fit: &GroupFit| Some(fit.get(call)?.as_ref()?.1.clone());
         let mut rest = match &fitted[..] {
-            // A group has its rows in the order of the input.
+            // A group's rows are in input order, so the scores of a group that has all rows can be used as they are.
             [(rows, fit)] if let Some(scores) = of_group(fit).filter(|_| rows.len() == count) => scores,
             _ => {
                 let mut scores = vec![f64::NAN; count];
@@ -137,10 +137,11 @@ pub fn fit(
     Ok(specs.iter().enumerate().map(detection).collect())
 }
 
-/// For each call that has enough rows, its model and the rows' scores. Empty for a group without rows.
+/// The model and the training scores of each call on one group, or `None` for a call that needs more rows. The vector
+/// is empty for a group without rows.
 pub type GroupFit = Vec<Option<(GroupModel, ScalarBuffer<f64>)>>;
 
-/// With `are_all`, no other rows will be scored.
+/// Prepares and fits one group. `are_all` means that no other rows will be scored.
 fn fit_group(
     positions: RawFeatures,
     specs: &[CallSpec],
@@ -195,7 +196,8 @@ impl RawColumns for InMemoryColumns<'_> {
     }
 }
 
-/// `held` has the same `rows`, if they are in memory.
+/// Trains the model of each call on prepared `rows`. `held` is the same dataset, if it is in memory. `are_all` means
+/// that no other rows will be scored.
 pub fn fit_models(
     rows: &dyn Dataset,
     held: Option<&InMemoryDataset>,
@@ -223,13 +225,14 @@ pub fn fit_models(
             let (output, mut scores) = (spec.function.output, scores.clone());
             let mut cut = match output {
                 Output::Score => Threshold::Above(f64::INFINITY),
-                // Found now, so that partitions do not each look for them.
+                // The clusters are computed now, so that the partitions do not each compute them.
                 Output::Cluster => detector
                     .clusters(&FeatureMatrix { columns: vec![Vec::new(); medians.len()] }, cancellation)
                     .map(|_| Threshold::Above(f64::INFINITY))?,
                 _ => cut(&spec.settings, &scores, default_threshold, rows)?,
             };
-            // Many small groups' detectors would take far more memory than their rows.
+            // A detector that is no longer needed is dropped, because those of many small groups would take far more
+            // memory than their rows.
             let is_spent = are_all && matches!(output, Output::Score | Output::Flag);
             if let Some(InMemoryDataset { points, .. }) = held.filter(|_| is_spent && matches!(cut, Threshold::Judged))
             {
@@ -262,7 +265,7 @@ fn cut(
         (Some(threshold), _, _) => Threshold::Above(threshold.float),
         (_, Some(share), _) => {
             let score = rows.quantile(scores, share.complement())?;
-            // Where ties at the top would leave nothing flagged, they all are.
+            // If ties at the highest score would leave nothing flagged, all of the tied rows are flagged.
             let all = rows.about_scores(scores, &|stats| {
                 stats.moments(Bounds::ALL).map(|all| Bounds { lower: all.min, upper: all.max })
             })?;

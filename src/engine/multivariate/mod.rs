@@ -1,7 +1,7 @@
 //! Fitting and applying detectors.
 //!
-//! A `FeatureBuffer` keeps one partition's columns. The fit reads them as doubles (`RawFeatures`), prepares them, and trains
-//! one `GroupModel` for each group. `Detection` applies those to a batch.
+//! A `FeatureBuffer` holds one partition's columns. The fit reads them as `f64` (`RawFeatures`), prepares them, and
+//! trains one `GroupModel` for each group. `Detection` applies those models to a batch.
 
 pub mod features;
 pub mod fit;

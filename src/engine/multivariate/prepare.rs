@@ -1,4 +1,4 @@
-//! How a detector's columns are prepared for its fit, whether they are in memory or read in passes.
+//! Preparing a detector's columns for its fit, whether they are in memory or read in passes.
 
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use datafusion_outliers_kernels::stats::profile::Profile;
@@ -6,10 +6,10 @@ use datafusion_outliers_kernels::stats::profile::Profile;
 use super::features::MAX_EXACT_F64;
 use crate::engine::spec::Column;
 
-/// What must be known of a column to tell which steps of the preparation it needs.
+/// The properties of a column that decide which steps of the preparation it needs.
 pub struct ColumnExtent {
     pub has_missing: bool,
-    /// Whether some value is so large that doubles skip whole numbers around it.
+    /// Whether some value is so large that `f64` cannot represent every integer around it.
     pub has_huge_values: bool,
 }
 
@@ -19,25 +19,25 @@ impl ColumnExtent {
     }
 }
 
-/// The usable rows of one group, on their way to becoming a detector's input. There is at least one.
+/// The usable rows of one group, while they are being prepared for a detector. There is at least one row.
 pub trait RawColumns {
     type Error;
 
-    /// Computes something from the present values of each `wanted` column. The others get `None`.
+    /// Computes `statistic` on the non-missing values of each `wanted` column. The other columns get `None`.
     fn compute<R: Send>(
         &mut self,
         wanted: &[bool],
         statistic: impl Fn(&mut dyn ColumnStats) -> StatResult<R> + Sync,
     ) -> Result<Vec<Option<R>>, Self::Error>;
 
-    /// From now on, values are distances from these origins, in their columns' units.
+    /// Turns all values into offsets from these origins, divided by their columns' scale factors.
     fn set_origins(&mut self, origins: &[f64]);
 
-    /// From now on, these stand for missing values.
+    /// Replaces each column's missing values with its entry in `fills`.
     fn set_fills(&mut self, fills: &[f64]);
 }
 
-/// What the preparation has found, for each column.
+/// The origin and the profile of each prepared column.
 pub struct Prepared {
     pub origins: Vec<f64>,
     pub profiles: Vec<Profile>,
@@ -45,7 +45,7 @@ pub struct Prepared {
 
 /// Prepares the columns in three steps:
 ///
-/// 1. A column of exact numbers that are too large for doubles is measured from its median, which keeps its differences.
+/// 1. A column of exact numbers too large for `f64` is measured from its median, which preserves its differences.
 /// 2. Missing values are filled with their column's median.
 /// 3. Each column is profiled.
 pub fn prepare<R: RawColumns>(

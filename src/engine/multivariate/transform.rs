@@ -1,4 +1,4 @@
-//! Applying a fitted detector for each group to a batch.
+//! Applying each group's fitted detector to a batch.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -20,32 +20,35 @@ use crate::engine::transform::reason::ValueFormatter;
 use crate::methods::multivariate::detector::Detector;
 use crate::methods::multivariate::explain::Explainer;
 
+/// The `Transform` of one call to a multivariate detector.
 pub struct Detection {
     pub spec: CallSpec,
-    /// `None` for a group with too few rows.
+    /// The model of each group, or `None` for a group with too few rows.
     pub models: Vec<Option<GroupModel>>,
-    /// For each partition of the fit, its rows' scores, and NaN for the rows that it left out.
+    /// The scores of the training rows, by partition. Rows that the fit left out have NaN.
     pub training_scores: Vec<ScalarBuffer<f64>>,
 }
 
+/// The fitted detector of one group, with its preprocessing and its threshold.
 #[derive(Clone)]
 pub struct GroupModel {
-    /// For each column, what its positions are measured from.
+    /// The origin that each column's values are measured from.
     pub origins: Arc<[f64]>,
-    /// Stand in for missing cells.
+    /// The median of each column, which replaces its missing values.
     pub medians: Arc<[f64]>,
-    /// `None` where the known scores say all that will be asked.
+    /// The detector, or `None` if the training scores are all that the call will need.
     pub detector: Option<Arc<dyn Detector>>,
-    /// Only for reasons.
+    /// The explainer, which is built only for calls that return a reason or a stored model.
     pub examples: Option<Arc<Explainer>>,
     pub cut: Threshold,
 }
 
+/// The test that decides from a row's score whether it is an outlier.
 #[derive(Clone, Copy)]
 pub enum Threshold {
     Above(f64),
     AtLeast(f64),
-    /// By the detector itself.
+    /// The detector decides for itself, in `Detector::judge`.
     Judged,
 }
 
@@ -55,7 +58,7 @@ pub fn fill_missing(points: &mut FeatureMatrix, medians: &[f64]) {
     }
 }
 
-/// One batch on its way to results.
+/// The working state for transforming one batch.
 struct Work<'a> {
     detection: &'a Detection,
     rows: &'a Rows<'a>,
@@ -109,7 +112,7 @@ impl Work<'_> {
         self.detection.model_of(self.rows.groups, row)
     }
 
-    /// Read only if the known scores do not suffice.
+    /// Returns the batch's features. They are converted on first use, because the training scores often suffice.
     fn positions(&self) -> Result<&RawFeatures> {
         if let Some(positions) = self.positions.get() {
             return Ok(positions);
@@ -121,7 +124,7 @@ impl Work<'_> {
         Ok(self.positions.get_or_init(|| read))
     }
 
-    /// What `answer` gives for each of `rows` that has a detector, asked once for each group.
+    /// Calls `answer` once for each group of `rows` that has a detector, and pairs each row with its result.
     fn by_model<R: Send>(
         &self,
         mut rows: Vec<u32>,
@@ -148,7 +151,7 @@ impl Work<'_> {
         Ok(answers.into_iter().flatten().collect())
     }
 
-    /// Each row's score or NaN, and the scored rows that have an infinite cell.
+    /// Returns each row's score (NaN if it has none), and the rows that score infinity because of an infinite value.
     fn scores(&self) -> Result<(Vec<f64>, Vec<u32>)> {
         let length = self.rows.columns[0].len();
         let mut scores = match self.rows.gathered_at {
@@ -171,7 +174,7 @@ impl Work<'_> {
         Ok((scores, unknown))
     }
 
-    /// The flagged rows, but for the `infinite` ones.
+    /// Returns the flagged rows, except for those in `infinite`.
     fn outliers(&self, scores: &[f64], infinite: &[u32]) -> Result<Vec<u32>> {
         let (mut outliers, mut in_doubt) = (Vec::new(), Vec::new());
         let lowest = match self.detection.models[..] {
@@ -211,7 +214,7 @@ impl Work<'_> {
             }
         };
         for (row, expectations) in self.by_model(outliers, expect)? {
-            // Of equal surprises the first column's wins, and a missing cell's never does.
+            // The first column wins a tie, and a missing value is never given as the reason.
             let present =
                 expectations.into_iter().enumerate().rev().filter(|(index, _)| !all.columns[*index][row].is_nan());
             if let Some((index, expected)) = present.max_by(|(_, a), (_, b)| a.surprise.total_cmp(&b.surprise)) {

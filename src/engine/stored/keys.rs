@@ -13,7 +13,7 @@ use crate::engine::groups::GroupLookup;
 use crate::format::{DAMAGED, v2};
 use crate::methods::options::listed;
 
-/// Stores each group's key as text, after checking that it reads back.
+/// Converts each group's key to text for storage, and checks that the text parses back.
 pub fn stored_key(name: &str, values: &ArrayRef) -> Result<v2::Key> {
     let values = plain(values)?;
     let as_text = cast(&values, &DataType::Utf8).ok().map(|texts| v2::Key {
@@ -42,18 +42,18 @@ fn key_array(key: &v2::Key) -> Option<ArrayRef> {
 
 /// Finds the stored group of each new row.
 ///
-/// A CSV reader types each file by its own cells, so the store `12` can be a number in one file and text in the next,
-/// beside `X9` or `01`. Where only one side of a key is text, that text is parsed, and what does not parse matches
-/// nothing.
+/// A CSV reader infers each file's types from its own values, so the store ID `12` can be a number in one file and text
+/// in the next, where it appears with `X9` or `01`. If only one side of a key is text, that text is parsed, and text
+/// that does not parse matches nothing.
 pub struct StoredGroups {
     lookup: GroupLookup,
-    /// For each key, the type that both sides are converted to.
+    /// The type that both sides of each key are converted to.
     types: Vec<DataType>,
     parses_text: bool,
 }
 
 impl StoredGroups {
-    /// Gives `None` for a model without keys. The error says why the call's keys are not the model's.
+    /// Returns `None` for a model without keys. The error explains why the call's keys do not match the model's.
     pub fn new(stored: &[v2::Key], names: &[String], given_types: &[DataType]) -> Result<Option<Self>, String> {
         check_names(stored, names)?;
         let keys: Vec<ArrayRef> = stored.iter().map(key_array).collect::<Option<_>>().ok_or(DAMAGED)?;
@@ -63,7 +63,7 @@ impl StoredGroups {
         if keys.is_empty() {
             return Ok(None);
         }
-        // Each stored group that does not parse gets a tag of its own, so that they stay apart.
+        // Each stored group whose key does not parse gets a tag of its own, so that such groups stay distinct.
         let keys = converted(&keys, &types, parses_text.then_some(|group| group as u32 + 1));
         let lookup = GroupLookup::new(keys.map_err(|error| error.message().to_string())?);
         if lookup.has_equal_keys().map_err(|error| error.message().to_string())? {
@@ -75,14 +75,14 @@ impl StoredGroups {
         Ok(Some(Self { lookup, types, parses_text }))
     }
 
-    /// A row whose keys the fit never saw gets the group after the last.
+    /// Returns each row's group index. A row whose keys the fit never saw gets the index after the last group.
     pub fn find(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         self.lookup.groups(&converted(keys, &self.types, self.parses_text.then_some(|_| u32::MAX))?)
     }
 }
 
-/// Casts the keys to `types`. With `tag`, a further key is 0 where all text parsed, and else the row's tag. Without it,
-/// text that does not parse would be taken for the NULL group.
+/// Casts the keys to `types`. If `tag` is given, it appends a key that is 0 for rows whose text all parsed, and the
+/// row's tag otherwise. Without that key, text that does not parse would be mistaken for the NULL group.
 fn converted(keys: &[ArrayRef], types: &[DataType], tag: Option<impl Fn(usize) -> u32>) -> Result<Vec<ArrayRef>> {
     let convert = |(key, data_type): (&ArrayRef, &DataType)| match plain_type(key.data_type()).is_string() {
         true => Ok(arrow::compute::cast(key, data_type)?),
@@ -113,7 +113,8 @@ fn common_type(own: &DataType, given: &DataType) -> Result<DataType, String> {
     })
 }
 
-/// A type that holds all values of `typed`, and is so fine that parsing does not round other text onto one of them.
+/// Returns a type that holds all values of `typed`, and is so precise that parsing does not round other text onto one
+/// of them.
 fn type_to_parse(typed: &DataType) -> DataType {
     match typed {
         DataType::Date32 | DataType::Date64 => DataType::Timestamp(TimeUnit::Microsecond, None),
@@ -122,8 +123,8 @@ fn type_to_parse(typed: &DataType) -> DataType {
     }
 }
 
-/// Another column would leave nearly every row in an unseen group, or worse, in the wrong one. So each key must have
-/// the stored name, or be an expression of that column, such as `lower(zone)`.
+/// Checks that each key has the stored name, or is an expression of that column, such as `lower(zone)`. A different
+/// column would put nearly every row in an unseen group, or worse, in the wrong one.
 fn check_names(stored: &[v2::Key], given: &[String]) -> Result<(), String> {
     let is_same = |(own, given): (&v2::Key, &String)| {
         let (own, given) = (own.name.to_lowercase(), given.to_lowercase());

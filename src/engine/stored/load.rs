@@ -1,4 +1,4 @@
-//! A stored model, made ready for the columns and the output of one call.
+//! Loading a stored model for the columns and the output of one call.
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -26,10 +26,11 @@ use crate::format::{DAMAGED, v2};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::listed;
 
+/// A stored model that has been decoded and checked against a call, and can transform batches.
 pub struct LoadedModel {
     pub is_detector: bool,
     transform: Projected,
-    /// `None` without `by`.
+    /// The lookup of the stored groups, or `None` if the model has no `by` keys.
     groups: Option<StoredGroups>,
 }
 
@@ -109,7 +110,7 @@ impl LoadedModel {
     }
 }
 
-/// From the axis of a stored column to that of the column that it is applied to.
+/// The conversion from the decimal scale of a stored column to that of the column that the model is applied to.
 struct Rescale {
     from: i32,
     to: i32,
@@ -148,7 +149,7 @@ fn rule(spec: &CallSpec, columns: &[(TailAndLimits, StoredColumnFit)], moves: &[
     Ok(MultiColumn { spec: spec.clone(), parts })
 }
 
-/// Gives an entry for each stored group, and with `by` one more for the groups that the fit never saw.
+/// Builds the parameters of each stored group. With `by`, one more entry serves the groups that the fit never saw.
 fn rule_table<T: NativeNumeric>(
     request: &ColumnFit,
     column: &StoredColumnFit,
@@ -161,7 +162,7 @@ fn rule_table<T: NativeNumeric>(
     let unseen_finding = Some(if unseen.fit.is_some() { Finding::PooledFit } else { Finding::UnseenGroup });
     let mut table = GroupParams::default();
     for learned in column.groups.iter().copied().map(moved) {
-        // A group all of whose values were missing or filtered out is as unknown as one that had no row.
+        // A group whose values were all missing or filtered out is treated as an unseen group.
         if learned.fit.is_none() && learned.rows == Some(0) && unseen.fit.is_some() {
             table.add_with_finding(request, &unseen, unseen_finding);
         } else {
@@ -174,8 +175,8 @@ fn rule_table<T: NativeNumeric>(
     table
 }
 
-/// The places of the call's columns that the model is for. A treatment takes its own column out of a
-/// rule's several, and a table function offers all that the table has.
+/// Returns the indices of the call's columns that the model applies to. A table function offers all columns of its
+/// table, and the model's are found by name. A treatment narrows a rule's `stored` model to the treated column.
 fn choose(stored: &mut v2::Model, spec: &CallSpec) -> Result<Vec<usize>, String> {
     let index_or_insert = |own: &v2::Column| find_name(&own.name, spec.columns.iter().map(|given| &given.name));
     if let (true, Body::Rule(columns)) = (spec.function.is_treatment(), &mut stored.body) {
@@ -197,7 +198,7 @@ fn choose(stored: &mut v2::Model, spec: &CallSpec) -> Result<Vec<usize>, String>
     stored.columns.iter().map(|own| index_or_insert(own).ok_or_else(|| absent(own))).collect()
 }
 
-/// Whether there are as many names, and each that is among `own` is in its own place.
+/// Returns whether the lists are equally long, and each `given` name that is in `own` has the same position there.
 fn are_in_place(own: &[&String], given: &[&String]) -> bool {
     let is_in_place = |(index, name): (usize, &&String)| {
         find_name(name, own.iter().copied()).is_none_or(|found| own[found] == own[index])
@@ -205,7 +206,8 @@ fn are_in_place(own: &[&String], given: &[&String]) -> bool {
     own.len() == given.len() && given.iter().enumerate().all(is_in_place)
 }
 
-/// Columns may have other names than in the fit, but a name that the model knows must be in its place.
+/// Checks the call's columns against the model's. They may have other names than in the fit, but a name that the model
+/// knows must be at the same position, and the type families must match.
 fn check_columns(stored: &v2::Model, spec: &CallSpec) -> Result<(), String> {
     let pairs = || stored.columns.iter().zip(&spec.columns);
     let own: Vec<&String> = stored.columns.iter().map(|column| &column.name).collect();

@@ -1,4 +1,4 @@
-//! From a fit to the structs of `format`, and from those to a `LoadedModel` that transforms batches.
+//! Converting a fit to the structs of `format`, and those structs to a `LoadedModel` that transforms batches.
 
 pub mod keys;
 pub mod load;

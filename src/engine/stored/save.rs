@@ -1,4 +1,4 @@
-//! Putting what a fit has learned into the structs of the stored format, and taking a detector out of them again.
+//! Converting fitted rules and detectors to and from the structs of the stored format.
 
 use std::sync::Arc;
 
@@ -18,13 +18,13 @@ use crate::format::{Storable, stored_as, v2};
 use crate::methods::method::MethodKind;
 use crate::methods::multivariate::explain::Explainer;
 
-/// This is what one cell of an Arrow array can hold.
+/// The largest size of a model, which is the most that one value of an Arrow binary array can hold.
 const MAX_MODEL_BYTES: usize = i32::MAX as usize;
 
 stored_as!(TailAndLimits => v2::TailAndLimits { watched => tails, limits => limits });
 stored_as!(Centers => v2::Centers { median => median, mean => mean });
 
-/// What a rule has learned of one column.
+/// The fitted rules of one column, for all of its groups.
 #[derive(Default)]
 pub struct StoredColumnFit {
     pub groups: Vec<FittedRule>,
@@ -61,7 +61,7 @@ impl StoredColumnFit {
     }
 }
 
-/// The word for the types that a stored column applies to.
+/// Returns the name of a column's type family. A stored column applies to any type of the same family.
 pub fn type_family(column: &ColumnType) -> &'static str {
     use arrow::datatypes::DataType;
     match column.plain() {
@@ -96,7 +96,7 @@ impl GroupModel {
         })
     }
 
-    /// Gives `None` unless `stored` is a valid model of the method and for the columns of `spec`.
+    /// Returns `None` unless `stored` is a valid model for the method and the columns of `spec`.
     pub fn from_stored(stored: &v2::DetectorGroup, spec: &CallSpec) -> Option<Self> {
         let (MethodKind::Detector { load, .. }, width) = (spec.settings.method?.kind, spec.columns.len()) else {
             return None;
@@ -120,7 +120,7 @@ impl GroupModel {
     }
 }
 
-/// Encodes a model. Its groups are put in the order of their keys, so that the bytes do not depend on that of the rows.
+/// Encodes a model. Its groups are sorted by key, so that the bytes do not depend on the order of the rows.
 pub fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2::Body) -> Result<Vec<u8>> {
     let keys = groups.iter().flat_map(|groups| &groups.keys).zip(&spec.keys);
     let mut keys: Vec<v2::Key> = keys.map(|(values, name)| stored_key(name, values)).collect::<Result<_>>()?;
@@ -149,7 +149,7 @@ pub fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2::Body)
     Ok(bytes)
 }
 
-/// Refuses a model that has no fit at all for one of its columns, since it would pass every row.
+/// Rejects a model that has no fit at all for one of its columns, since it would flag nothing.
 pub fn refuse_if_empty(spec: &CallSpec, body: &v2::Body) -> Result<()> {
     let unfitted = match body {
         v2::Body::Rule(columns) => columns

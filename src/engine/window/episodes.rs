@@ -9,7 +9,7 @@ use datafusion::common::Result;
 
 use crate::common::types::cast;
 
-/// From 1 up in each of `groups`. NULL for the other rows.
+/// Numbers the runs of consecutive flagged rows, starting from 1 in each of `groups`. Other rows get NULL.
 pub fn episodes(flags: &ArrayRef, groups: impl Iterator<Item = Range<usize>>) -> Result<Int64Array> {
     let flags = cast(flags, &DataType::Boolean)?;
     let (values, mut numbers) = (flags.as_boolean().values(), vec![0; flags.len()]);

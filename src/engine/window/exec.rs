@@ -1,4 +1,4 @@
-//! Calls over a frame: their rows are kept, put in order, and judged one by one on all threads.
+//! Executing calls over a window frame. The rows are buffered, sorted, and then evaluated in parallel.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -26,20 +26,21 @@ use crate::engine::transform::call::{by_column, transform_of};
 use crate::engine::transform::column::{Rows, Transform};
 use crate::engine::univariate::request::ColumnFit;
 
-/// So that their fits are still in the cache when they are applied.
+/// The number of rows in a step. It is small enough that their fits are still in the CPU cache when they are applied.
 const ROWS_PER_STEP: usize = 4096;
 
-/// One partition's batches: all their arrays, and their rows' numbers in each grouping.
+/// One partition's batches, each with all its arrays and its rows' group indices in each grouping.
 pub type Batches = Vec<(Vec<ArrayRef>, GroupIndices)>;
 
 struct Batch<'a> {
-    /// As `Rows::gathered_at`.
+    /// The partition and the offset of the batch's first row in it, as in `Rows::gathered_at`.
     at: (usize, usize),
-    /// Of at least one row.
+    /// The batch's arrays, which have at least one row.
     arrays: &'a [ArrayRef],
     numbers: &'a GroupIndices,
 }
 
+/// A call that is evaluated over a window frame.
 #[derive(Debug)]
 pub struct FramedCall {
     pub spec: CallSpec,
@@ -50,12 +51,13 @@ pub struct FramedCall {
 }
 
 impl FramedCall {
-    /// Roughly the bytes that a row needs during the fit: copies of its cells, its place and its result.
+    /// Estimates the bytes that a row needs during the fit: copies of its values, its sorted position and its result.
     pub fn bytes_per_row(&self) -> usize {
         24 * (self.arguments.columns.len() + self.frame.order.len()) + 16
     }
 
-    /// Files and their parts can arrive in any order. By their first keys, the rows of one series need no sort.
+    /// Lists all batches, ordered by their first sort key if the call has no groups. Files and their parts can arrive
+    /// in any order, and this often saves sorting the rows of a single series.
     fn in_order<'a>(&self, partitions: &'a [Batches]) -> Result<Vec<Batch<'a>>> {
         let mut all = Vec::new();
         for (partition, batches) in partitions.iter().enumerate() {
@@ -155,7 +157,7 @@ struct Series<'a> {
 }
 
 impl Series<'_> {
-    /// An array for each step.
+    /// Computes the results in sorted order, as one array for each step of `ROWS_PER_STEP` rows.
     fn results(
         &self,
         filter: Option<&ArrayRef>,
@@ -178,7 +180,7 @@ impl Series<'_> {
                 downcast_native!(native_type, T => Box::new(RollingColumn::<T>::new(request, rule.map(|rule| rule as _), array, filter)?)),
             );
         }
-        // A thread begins by sorting its first frame, so with long frames each gets one stretch.
+        // Each task begins by sorting its first frame, so longer frames get longer tasks, up to one for each thread.
         let mut last_frame = Vec::new();
         self.frames_of(count.saturating_sub(1)..count, &mut last_frame);
         let a_thread = steps.len().div_ceil(rayon::current_num_threads()).max(1);
@@ -220,11 +222,11 @@ impl Series<'_> {
     }
 }
 
-/// Every row's result, handed out in the order of the input.
+/// A `Transform` that returns each row's precomputed result, in the order of the input.
 struct PrecomputedOutput {
     steps: Vec<ArrayRef>,
     places: Option<arrow::array::UInt32Array>,
-    /// Each batch's first row, by where it was gathered.
+    /// The index of each batch's first row before sorting, keyed by the batch's `Rows::gathered_at`.
     starts: HashMap<(usize, usize), usize>,
 }
 
@@ -240,7 +242,8 @@ impl Transform for PrecomputedOutput {
                 joined(&self.steps[steps])?.slice(first % ROWS_PER_STEP, length)
             }
             Some(places) => {
-                // Only the steps that are used, or each batch would cost as much as there are steps.
+                // Only the steps that this batch uses are passed on, or its cost would grow with the number of all
+                // steps.
                 let (mut used, mut numbers) = (Vec::new(), vec![usize::MAX; self.steps.len()]);
                 let cells = places.values()[first..first + length].iter().map(|&index| {
                     let step = index as usize / ROWS_PER_STEP;

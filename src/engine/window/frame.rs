@@ -1,4 +1,4 @@
-//! Which rows of a series each row is judged against.
+//! Window frames, which select the rows of a series that each row is compared with.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,33 +19,33 @@ use crate::catalog::functions::Function;
 use crate::common::types::{ColumnType, NativeType, cast, downcast_native};
 use crate::methods::options::number;
 
-/// `ORDER BY` and the frame of an `OVER` clause.
+/// The `ORDER BY` keys and the frame of an `OVER` clause.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Frame {
-    /// Each key's place among the arrays of a batch.
+    /// The index of each key among the arrays of a batch, and its sort options.
     pub order: Vec<(usize, SortOptions)>,
     units: WindowFrameUnits,
-    /// The start and the end. `None` is unbounded.
+    /// The offsets of the frame's start and end. `None` means unbounded.
     reaches: [Option<Reach>; 2],
 }
 
-/// How far a bound lies after its row, in the order of the series.
+/// The signed offset of a frame bound from the current row, in the order of the series.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Reach {
-    /// Rows, groups of peers, or the least steps of the key.
+    /// A number of rows, of peer groups, or of the key's smallest units.
     Steps(i128),
     Float(f64),
-    /// With months, whose length varies.
+    /// An interval that includes months, whose length varies.
     Calendar(IntervalMonthDayNano),
 }
 
 impl Frame {
-    /// All rows of a group.
+    /// Creates an unbounded frame, which covers all rows of a group.
     pub fn ordered(order: Vec<(usize, SortOptions)>) -> Self {
         Self { order, units: WindowFrameUnits::Rows, reaches: [None; 2] }
     }
 
-    /// `key` is the type of the first key.
+    /// Validates and converts a DataFusion window frame. `key` is the type of the first sort key.
     pub fn new(
         function: &Function,
         frame: &WindowFrame,
@@ -54,7 +54,7 @@ impl Frame {
     ) -> Result<Self> {
         let bounds = [&frame.start_bound, &frame.end_bound];
         let is_current = |bound: &&WindowFrameBound| bound.is_unbounded() || **bound == WindowFrameBound::CurrentRow;
-        // Without a distance, a range needs only to know which rows are peers.
+        // A RANGE frame without an offset only needs to know which rows are peers, as a GROUPS frame does.
         let units = if frame.units == WindowFrameUnits::Range && bounds.iter().all(is_current) {
             WindowFrameUnits::Groups
         } else {
@@ -88,12 +88,13 @@ impl Frame {
         Ok(Self { order, units, reaches: [reach(0)?, reach(1)?] })
     }
 
-    /// Whether rows with equal keys can have different frames.
+    /// Returns whether rows with equal keys can have different frames.
     pub fn counts_rows(&self) -> bool {
         self.units == WindowFrameUnits::Rows && !self.order.is_empty()
     }
 
-    /// `ranks` are equal where the keys are. Both they and `key`, the first key, are in the order of the series.
+    /// Binds the frame to sorted rows. `ranks` must be equal where the keys are, and `key` returns the first sort key.
+    /// Both must be in the order of the series.
     pub fn along(&self, ranks: impl Iterator<Item = i64>, key: impl FnOnce() -> Result<ArrayRef>) -> Result<Frames> {
         let mut frames =
             Frames { reaches: self.reaches, points: Vec::new(), on_calendar: Default::default(), direction: 1 };
@@ -157,7 +158,7 @@ impl Reach {
     }
 }
 
-/// Months are counted in UTC, where every time of day exists.
+/// Adds `interval` to each of `times`. Months are counted in UTC, where every time of day exists.
 fn later(times: &ArrayRef, interval: IntervalMonthDayNano) -> Result<ArrayRef> {
     let plain = ColumnType::new(times.data_type()).map_or(DataType::Null, |column| column.plain().clone());
     let (times, unit) = match plain {
@@ -169,7 +170,7 @@ fn later(times: &ArrayRef, interval: IntervalMonthDayNano) -> Result<ArrayRef> {
     if matches!(plain, DataType::Timestamp(..)) { Ok(moved) } else { cast(&moved, &DataType::Date32) }
 }
 
-/// Whole numbers in the order of the doubles, with every NaN last and -0 equal to 0.
+/// Maps a float to an integer that sorts the same way, with every NaN last and -0 equal to 0.
 #[inline(always)]
 pub fn ordinal(float: f64) -> i64 {
     flipped(if float.is_nan() { f64::NAN.abs() } else { float + 0.0 }.to_bits() as i64)
@@ -180,7 +181,7 @@ fn flipped(bits: i64) -> i64 {
     bits ^ ((bits >> 63) & i64::MAX)
 }
 
-/// The keys as whole numbers that rise along the series. NULL lies beyond the reach of all others.
+/// Maps the keys to integers that rise along the series. NULL maps to an extreme that no offset can reach.
 fn points(key: &ArrayRef, options: SortOptions) -> Result<Vec<i128>> {
     let column = ColumnType::new(key.data_type()).filter(|column| !column.is_float());
     let mut points: Vec<i128> = match column {
@@ -204,10 +205,10 @@ fn points(key: &ArrayRef, options: SortOptions) -> Result<Vec<i128>> {
     Ok(points)
 }
 
-/// A frame on the rows of one series.
+/// A `Frame` bound to sorted rows, from which each row's range of rows can be computed.
 pub struct Frames {
     reaches: [Option<Reach>; 2],
-    /// Empty where rows are counted.
+    /// The coordinate of each row, to which offsets are added. It is empty for a ROWS frame.
     points: Vec<i128>,
     on_calendar: [Vec<i128>; 2],
     direction: i128,

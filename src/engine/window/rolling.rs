@@ -1,4 +1,4 @@
-//! One request along a series: each row is a group of its own, fitted on its frame.
+//! Running one `ColumnFit` along a series. Each row is treated as a group of its own, which is fitted on its frame.
 
 use std::ops::Range;
 
@@ -23,33 +23,35 @@ use crate::engine::univariate::request::{ColumnFit, FitOutput};
 use crate::methods::options::EXCLUDE_CURRENT;
 use crate::methods::univariate::rule::{Fit, RollingRule};
 
-/// With frames so long that a screen would add up more values than this for each row, fitting each is quicker.
+/// The most values that the z-score prefilter may sum for each row. With longer frames, fitting each row is faster.
 const MAX_SCREENED_PER_ROW: usize = 16;
 
-/// Given consecutive rows and their frames, fits the request on each.
+/// A function that takes consecutive rows and their frames, and fits the request on each frame.
 pub type Roll<'a> = Box<dyn FnMut(Range<usize>, &[Range<usize>]) -> Result<FittedColumn> + 'a>;
 
+/// The interface of a `RollingColumn`, without its native type.
 pub trait Rolling: Sync {
-    /// For one thread.
+    /// Creates a fitting function with its own sliding state, for use by one thread.
     fn start(&self) -> Roll<'_>;
 
-    /// Counts those of `rows` whose frames have too few values to judge them by.
+    /// Adds to `counts` those of `rows` whose frames have too few values to score or to flag them.
     fn count_small_frames(&self, rows: Range<usize>, frames: &[Range<usize>], counts: &CallCounts);
 }
 
+/// One column in the order of the series, prepared for fitting a request on each row's frame.
 pub struct RollingColumn<'a, T: NativeNumeric> {
     request: &'a ColumnFit,
-    /// `None` for a statistic.
+    /// The rule, or `None` if the request computes a statistic.
     rule: Option<&'static dyn RollingRule<T>>,
-    /// Of a rule for which running sums suffice, if they can hold the values.
+    /// The z-score limit, if running sums suffice for the rule and can hold the values.
     reach: Option<ZscoreLimit>,
     excludes_current: bool,
-    /// The values that are finite and within the known limits.
+    /// The interval of values that are finite and within the known limits.
     possible: Interval<T>,
     cells: PrimitiveValues<T>,
     /// The values that fits learn from.
     usable: ScalarBuffer<T>,
-    /// How many of those stand before each row. Empty if all rows have one.
+    /// The number of usable values before each row. It is empty if every row's value is usable.
     before: Vec<u32>,
     is_moderate: bool,
     /// The fewest values in a frame with which an outlier can be found.
@@ -57,7 +59,7 @@ pub struct RollingColumn<'a, T: NativeNumeric> {
 }
 
 impl<'a, T: NativeNumeric> RollingColumn<'a, T> {
-    /// Both are in the order of the series.
+    /// Prepares a column. `array` and `filter` must be in the order of the series.
     pub fn new(
         request: &'a ColumnFit,
         rule: Option<&'static dyn RollingRule<T>>,
@@ -96,7 +98,7 @@ impl<'a, T: NativeNumeric> RollingColumn<'a, T> {
         self.request.sides.watched == [true; 2]
     }
 
-    /// Among the usable values.
+    /// Converts a row index to an index into `usable`.
     #[inline(always)]
     fn place(&self, row: usize) -> usize {
         self.before.get(row).map_or(row, |&before| before as usize)
@@ -108,7 +110,8 @@ impl<'a, T: NativeNumeric> RollingColumn<'a, T> {
         Window { places: self.place(frame.start)..self.place(frame.end), without: is_left_out.then(|| self.place(row)) }
     }
 
-    /// For some `frames`, where the rule has one and it saves time.
+    /// Builds the z-score prefilter for `frames`. Returns `None` for other rules, for outputs that need a fit for every
+    /// row, or if the frames are too wide for it to save time.
     fn screen(&self, frames: &[Range<usize>]) -> Option<ZscorePrefilter<'_, T>> {
         let reach = self.reach.filter(|_| self.request.task.touches_only_outliers())?;
         let all = frames.iter().cloned().reduce(|all, frame| all.start.min(frame.start)..all.end.max(frame.end))?;
@@ -118,7 +121,7 @@ impl<'a, T: NativeNumeric> RollingColumn<'a, T> {
             .then(|| ZscorePrefilter::new(&self.usable, places, reach))
     }
 
-    /// All of `rows` but those that are sure to be left as they are.
+    /// Returns all of `rows` except those that the prefilter shows to be unaffected.
     fn suspects(&self, rows: Range<usize>, frames: &[Range<usize>]) -> Vec<Candidate> {
         let Some(screen) = self.screen(frames) else {
             return (0..rows.len()).map(|number| Candidate { number, is_flagged: false }).collect();
@@ -139,15 +142,15 @@ impl<'a, T: NativeNumeric> RollingColumn<'a, T> {
 }
 
 struct Candidate {
-    /// Among the rows of its stretch.
+    /// The offset of the row in its `RowRange`.
     number: usize,
-    /// Whether its result is known without a fit.
+    /// Whether the row is known to be an outlier without a fit.
     is_flagged: bool,
 }
 
 impl<T: NativeNumeric> Rolling for RollingColumn<'_, T> {
     fn count_small_frames(&self, rows: Range<usize>, frames: &[Range<usize>], counts: &CallCounts) {
-        // A reason's score and bounds would count the rows of its flag again.
+        // The score and bounds of a reason are skipped, because its flag already counts the same rows.
         let is_counted = self.request.task.touches_only_outliers()
             || (matches!(self.request.task, FitOutput::Score { .. }) && !self.request.is_of_reason);
         let enough = self.fewest_to_flag as usize + usize::from(self.excludes_current);
@@ -191,7 +194,7 @@ struct RowRange<'a, 'b, T: NativeNumeric> {
 }
 
 impl<T: NativeNumeric> RowRange<'_, '_, T> {
-    /// Z-scores need no fences, whose exact arithmetic would take most of the time.
+    /// Fits only what z-scores need. It skips the fences, whose exact arithmetic would take most of the time.
     fn deviations(self, ddof: u64) -> GroupParams<T> {
         let Self { column, stats, rows, frames } = self;
         let (fewest, mut table) = (column.request.fewest_values(), GroupParams::default());

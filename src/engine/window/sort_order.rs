@@ -1,4 +1,4 @@
-//! Putting rows in the order of a series: group by group, and by their keys within each.
+//! Sorting rows into the order of a series: by group, and by their `ORDER BY` keys within each group.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,14 +17,15 @@ use rayon::prelude::*;
 use super::frame::ordinal;
 use crate::common::types::{cast, plain_type};
 
+/// The permutation that sorts the input rows, and the boundaries of the groups in that order.
 pub struct SortOrder {
-    /// The input's row at each place. `None` if they came in order.
+    /// The index of the input row at each sorted position. It is `None` if the input was already in order.
     rows: Option<UInt32Array>,
-    /// Where each group ends.
+    /// The sorted position at which each group ends, exclusively.
     ends: Vec<usize>,
 }
 
-/// For each row, a number that orders it as its `keys` do. Empty without keys.
+/// Returns a number for each row that sorts as the row's `keys` do. The result is empty if there are no keys.
 pub fn ranks(keys: &[(ArrayRef, SortOptions)]) -> Result<ScalarBuffer<i64>> {
     let direct = match keys {
         [] => return Ok(Vec::new().into()),
@@ -78,8 +79,8 @@ fn comparable(keys: &[(ArrayRef, SortOptions)]) -> Result<Rows> {
 }
 
 impl SortOrder {
-    /// `groups` has each row's group, and how many there are. Rows of equal rank are ordered by `ties`, so that
-    /// the order of the input cannot matter.
+    /// Sorts `count` rows. `groups` holds each row's group index and the number of groups. Rows of equal rank are
+    /// ordered by `ties`, so that the result does not depend on the order of the input.
     pub fn new(count: usize, ranks: &[i64], groups: Option<(&[u32], usize)>, ties: &[ArrayRef]) -> Result<Self> {
         let follows = |rank: i64, next: i64| (rank < next) | ((rank == next) & ties.is_empty());
         let later = ranks.get(1..).unwrap_or_default();
@@ -126,7 +127,7 @@ impl SortOrder {
         self.rows.as_ref().map_or(Ok(Arc::clone(array)), |rows| Ok(take(array, rows, None)?))
     }
 
-    /// The place of each of the input's rows, unless that is its own.
+    /// Returns the sorted position of each input row, or `None` if the input was already in order.
     pub fn places(&self) -> Option<UInt32Array> {
         let rows = self.rows.as_ref()?.values();
         let mut places = vec![0; rows.len()];
@@ -134,7 +135,7 @@ impl SortOrder {
         Some(places.into())
     }
 
-    /// The groups that have some of `places`.
+    /// Returns the range of sorted positions of each group that overlaps `places`.
     pub fn groups(&self, places: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         let first = self.ends.partition_point(|&end| end <= places.start);
         let groups = (first..self.ends.len())

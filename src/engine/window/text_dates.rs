@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 
 use crate::common::types::cast;
 
-/// This many values, spread over the key, decide what it holds.
+/// The number of evenly spaced values that are sampled to decide whether a key holds dates.
 const SAMPLE_SIZE: usize = 1000;
 
 const MONTHS: [&str; 12] = [
@@ -23,14 +23,14 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// The month, from 1, that a name or its first three or more letters stand for.
+/// Returns the month, counted from 1, that a name or its first three or more letters stand for.
 pub fn month_number(name: &[u8]) -> Option<u32> {
     let is_meant =
         |month: &&str| month.as_bytes().get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
     MONTHS.iter().position(is_meant).filter(|_| name.len() >= 3).map(|index| index as u32 + 1)
 }
 
-/// The refusal of a window whose order is `what`.
+/// Returns the error message for a window that is ordered by dates as text. `what` describes the key.
 pub fn ordered_by_text_dates(what: &str) -> String {
     format!(
         "the window is ordered by {what}, which looks like dates but sorts as text, so the rows would not be in the \
@@ -39,7 +39,7 @@ pub fn ordered_by_text_dates(what: &str) -> String {
     )
 }
 
-/// One of the key's values, if most of them are dates in a spelling that does not sort by time.
+/// Returns a value of the key whose format does not sort by time, if there is one and most sampled values are dates.
 pub fn misordered_date(key: &ArrayRef) -> Option<String> {
     key.data_type().is_string().then_some(())?;
     let rows = (0..key.len() as u32).step_by(key.len().div_ceil(SAMPLE_SIZE).max(1));
@@ -51,7 +51,7 @@ pub fn misordered_date(key: &ArrayRef) -> Option<String> {
     misordered.filter(|_| 2 * dates.len() > texts.len()).map(|(text, _)| text.to_string())
 }
 
-/// Whether a date's spelling puts it in the order of time, as `2024-01-05` does. `None` if the text is no date.
+/// Returns whether a date's format sorts by time, as `2024-01-05` does, or `None` if the text is not a date.
 fn sorts_by_time(text: &str) -> Option<bool> {
     let text = text.trim();
     let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
