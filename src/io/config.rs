@@ -2,8 +2,8 @@
 
 use datafusion::prelude::SessionConfig;
 
-/// Scans are a tenth faster than with DataFusion's 8,192. Just under a power of two, since the
-/// allocator rounds a column of exactly 256 KiB up by a quarter.
+/// The rows per batch. Scans are a tenth faster than with DataFusion's 8,192. It is just under a power of two, since
+/// the allocator rounds a column of exactly 256 KiB up by a quarter.
 const BATCH_SIZE: usize = 32_704;
 
 pub fn default_config() -> SessionConfig {

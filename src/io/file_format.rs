@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+/// A file format that can be read and written.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FileKind {
     Parquet,
@@ -13,6 +14,7 @@ pub enum FileKind {
     Xlsx,
 }
 
+/// A codec that compresses a whole text file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compression {
     Gzip,
@@ -59,7 +61,7 @@ impl FileKind {
         }
     }
 
-    /// The same for all kinds that one reader takes.
+    /// Returns one representative for all formats that share a reader, such as `Csv` for `Tsv`.
     pub fn family(self) -> Self {
         match self {
             Self::Tsv => Self::Csv,
@@ -115,7 +117,7 @@ pub fn table_name(path: &Path) -> String {
     stem.unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// With a leading `~` as the home folder, since no shell sees a path inside SQL.
+/// Expands a leading `~` to the home folder, since no shell sees a path inside SQL.
 pub fn in_home(path: &Path) -> PathBuf {
     path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
 }

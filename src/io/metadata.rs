@@ -27,11 +27,12 @@ const KEYS_OF_ONE_FILE: [&str; 10] = [
     "dremio.",
 ];
 
+/// The metadata of one column that its Arrow type does not express.
 #[derive(Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct ColumnMetadata {
-    /// The Arrow type for which the rest holds. A cast keeps a field's metadata.
+    /// The Arrow type to which the other fields apply. It is recorded because a cast keeps a field's metadata.
     data_type: String,
-    /// For each Parquet leaf, unless none has an annotation.
+    /// The annotation of each Parquet leaf. It is empty if no leaf has one.
     pub annotations: Vec<Option<Annotation>>,
     pub is_variant: bool,
     pub categories: Option<Categories>,
@@ -167,7 +168,7 @@ pub fn differ_in_meaning(a: &Field, b: &Field) -> bool {
             || extension(a).zip(extension(b)).is_some_and(|(a, b)| a != b))
 }
 
-/// The schema for a file: with the entries of GeoParquet and pandas made anew for its columns, and without ours.
+/// Returns the schema to write, with the GeoParquet and pandas metadata rebuilt and this crate's own removed.
 pub fn restored(schema: &Schema) -> Schema {
     let columns: Vec<ColumnMetadata> = schema.fields().iter().map(|field| ColumnMetadata::of(field)).collect();
     let mut metadata = FileMetadata::new(schema.metadata().clone()).rest;

@@ -1,7 +1,7 @@
 //! Reading files as people save them, and writing files that lose nothing.
 //!
-//! `read` opens a path as a table, and `write` sends a plan's rows to a `Target`. `metadata` carries what a file says of its
-//! columns from the one to the other.
+//! `read` opens a path as a table, and `write` sends a plan's rows to a `Target`. `metadata` carries a file's column
+//! metadata from the reader to the writer.
 
 pub mod config;
 pub mod file_format;

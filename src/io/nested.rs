@@ -44,7 +44,8 @@ pub fn map_leaf_types(field: &FieldRef, map: &mut dyn FnMut(&DataType) -> DataTy
     Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
-/// The array as the type `wanted`, which has the same nesting. `convert` gets each leaf whose type must change.
+/// Converts the array to the type `wanted`, which has the same nesting. `convert` gets each leaf whose type must
+/// change.
 pub fn convert_leaves(
     array: &ArrayRef,
     wanted: &DataType,
@@ -74,7 +75,7 @@ pub fn leaf_arrays(array: &ArrayRef) -> Vec<ArrayRef> {
 /// How Parquet stores a leaf.
 pub struct ParquetLeaf {
     pub physical: PhysicalType,
-    /// In bytes, if the physical type is `FIXED_LEN_BYTE_ARRAY`.
+    /// The length in bytes, if the physical type is `FIXED_LEN_BYTE_ARRAY`.
     pub length: i32,
     pub logical: Option<LogicalType>,
     pub converted: ConvertedType,

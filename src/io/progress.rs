@@ -1,4 +1,4 @@
-//! What a session tells while it works: notices, and how far it has come.
+//! The notices and the progress that a session reports while it works.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -10,6 +10,7 @@ use crate::common::helpers::locked;
 
 type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
+/// The holder of a session's notice listener, current progress and cancellation token.
 #[derive(Default)]
 pub struct ProgressReporter {
     listener: Mutex<Option<Listener>>,
@@ -58,14 +59,14 @@ impl ProgressReporter {
         listener.inspect(|listener| listener(notice));
     }
 
-    /// Returns the count of the bytes that are done. The stage lasts as long as that.
+    /// Starts the reading stage and returns its counter of bytes read. The stage ends when the counter is dropped.
     pub fn start_reading(&self, total: u64) -> Arc<AtomicU64> {
         let done = Arc::default();
         *locked(&self.stage) = Some(Stage::Reading { done: Arc::downgrade(&done), total });
         done
     }
 
-    /// The stage lasts as long as the plan.
+    /// Starts the running stage, which ends when the plan is dropped.
     pub fn start_running(&self, plan: &Arc<dyn ExecutionPlan>) {
         *locked(&self.stage) = Some(Stage::Running(Arc::downgrade(plan)));
     }
@@ -87,7 +88,7 @@ impl ProgressReporter {
     }
 }
 
-/// How many rows the plan's leaves have given, and of how many.
+/// Returns how many rows the plan's leaves have produced, and their expected total.
 fn rows_scanned(plan: &dyn ExecutionPlan) -> Option<(u64, u64)> {
     if plan.children().is_empty() {
         let total = *StatisticsContext::new().compute(plan, &StatisticsArgs::new()).ok()?.num_rows.get_value()?;

@@ -25,14 +25,14 @@ use crate::common::helpers::locked;
 #[derive(Debug, Default)]
 pub struct DirectFiles {
     files: LocalFileSystem,
-    /// Those that somebody holds, so that the threads that share a row group read and keep it once.
+    /// The chunks that are in use, so that the threads that share a row group read and hold it only once.
     chunks: Mutex<HashMap<Place, Weak<Chunk>>>,
 }
 
-/// Some bytes of a file, as it was at its last change and with its size then.
+/// A byte range of a file, with the modification time and size that identify the file's version.
 type Place = (Path, SystemTime, u64, Range<u64>);
 
-/// Empty until somebody has read it.
+/// The bytes of a column chunk, or `None` until a thread has read them.
 type Chunk = Mutex<Option<Bytes>>;
 
 struct Held {
@@ -70,7 +70,7 @@ impl DirectFiles {
             }
             io::Result::Ok(chunk.clone().unwrap_or_default())
         };
-        // First those that no other thread is at.
+        // Read the chunks that no other thread has locked first.
         for (chunk, range) in &chunks {
             chunk.try_lock().ok().map(|mut chunk| fill(&mut chunk, range)).transpose()?;
         }

@@ -12,7 +12,7 @@ use super::listing::FileEntry;
 
 const MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xff; 4];
-/// Zstandard shrinks nothing more than this.
+/// An upper bound on the compression ratio of Zstandard.
 const MAX_SHRINKING: u64 = 1 << 16;
 
 pub fn batches(file: &FileEntry, columns: Option<Vec<usize>>) -> Result<Box<dyn RecordBatchReader>> {

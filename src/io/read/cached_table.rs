@@ -38,14 +38,15 @@ pub struct Chunk {
     pub columns: Vec<SpillableArray>,
 }
 
-/// A file's rows, and for each of its columns the place in the table.
+/// A file's chunks, and the index in the table of each of its columns.
 pub type Placed = (Vec<Chunk>, Vec<usize>);
 
+/// A table whose parsed columns are cached in memory or in spill files.
 #[derive(Clone, Debug)]
 pub struct CachedTable {
     schema: SchemaRef,
     pieces: Arc<[Chunk]>,
-    /// The pieces' columns that `schema` describes.
+    /// The indices of the chunks' columns that `schema` describes.
     columns: Vec<usize>,
     partitions: usize,
     metrics: ExecutionPlanMetricsSet,
@@ -77,7 +78,7 @@ impl CachedTable {
         })
     }
 
-    /// From files that a library reads as batches.
+    /// Builds the table from files that a library reads as record batches.
     pub fn of_batches<B: Iterator<Item = Result<RecordBatch>>>(
         reader: &Reader,
         open: impl Fn(usize, &FileEntry) -> Result<(SchemaRef, B)> + Sync,

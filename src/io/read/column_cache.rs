@@ -12,6 +12,7 @@ use crate::exec::budget::limit_of;
 
 const MAX_BYTES_IN_MEMORY: usize = 64 << 20;
 
+/// The store for parsed columns, which spills them to disk once its memory budget is used up.
 pub struct ColumnCache {
     spill_writer: SpillWriter,
     pool: Arc<dyn MemoryPool>,

@@ -1,4 +1,4 @@
-//! Parquet and Arrow files, which are scanned where they lie.
+//! Parquet and Arrow files, which are scanned in place.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ struct Columnar {
     kind: FileKind,
     schema: TableSchema,
     files: Vec<(FileEntry, Vec<ScalarValue>)>,
-    /// For each file, if they are Parquet.
+    /// The row groups of each file, if the files are Parquet.
     row_groups: Option<Vec<RowGroups>>,
     has_far_times: bool,
 }
@@ -57,7 +57,7 @@ impl Source<'_> {
         }
     }
 
-    /// Of all columns, or of `only` one.
+    /// Reads all columns, or just the column `only`.
     fn batches(&self, only: Option<usize>) -> Result<Box<dyn RecordBatchReader>> {
         match self {
             Self::Parquet(file) => file.batches(only.as_ref().map(std::slice::from_ref)),
@@ -65,7 +65,7 @@ impl Source<'_> {
         }
     }
 
-    /// With what the file says of each column attached to its field.
+    /// Returns the schema, with the file's metadata about each column attached to its field.
     fn schema(&self) -> Result<SchemaRef> {
         let schema =
             self.parquet().map_or_else(|| self.batches(None).map(|all| all.schema()), |file| Ok(file.schema()))?;
@@ -74,7 +74,8 @@ impl Source<'_> {
             let categories = if metadata.has_categories(field) { self.categories(index, field)? } else { None };
             let mut column = metadata.of_column(field, categories);
             self.parquet().map(|file| file.annotate(index, field, &mut column)).transpose()?;
-            // DataFusion loses the mark in some places and then finds that its schemas differ. The metadata has it.
+            // DataFusion sometimes loses the ordered flag and then finds that its schemas differ, so only the metadata
+            // records it.
             Ok(column.attached_to(&Arc::new(field.as_ref().clone().with_dict_is_ordered(false))))
         });
         let fields = fields.collect::<Result<Fields>>()?;

@@ -29,7 +29,7 @@ pub fn deduplicate_names(names: &[&str]) -> Vec<String> {
     names.iter().enumerate().map(unique).collect()
 }
 
-/// All names in the order in which they first appear, and for each file the place of each of its columns.
+/// Returns all names in order of first appearance, and for each file the table index of each of its columns.
 pub fn matched_by_name(reader: &Reader, names: &[Vec<String>]) -> (Vec<String>, Vec<Vec<usize>>) {
     let (mut all, mut places) = (Vec::new(), HashMap::new());
     let mut index = |name: &String| {
@@ -47,9 +47,9 @@ pub fn matched_by_name(reader: &Reader, names: &[Vec<String>]) -> (Vec<String>, 
     (all, of_files)
 }
 
-/// The same for typed files. Each column gets a type that holds the values of all.
+/// Matches the columns of typed files by name. Each column gets a type that holds the values of all files.
 ///
-/// `read` gives a file's column, by their numbers. It is called only where that type might round the values.
+/// `read` takes a file index and a column index. It is called only where the common type might round the values.
 pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
     reader: &Reader,
     schemas: &[SchemaRef],
@@ -112,7 +112,7 @@ fn may_round(own: &DataType, common: &DataType) -> bool {
     }
 }
 
-/// Whether doubles hold all the numbers that `may_round` finds. Of a decimal, the digits must read back.
+/// Returns whether doubles hold all the numbers that `may_round` finds. A decimal must read back with the same digits.
 fn is_exact(array: &ArrayRef, common: &DataType) -> Result<bool> {
     let array = plain(array)?;
     Ok(match common {
@@ -200,7 +200,7 @@ pub fn file_columns(reader: &Reader, schema: &Schema) -> Result<(Fields, Vec<Vec
     Ok((fields.into(), values))
 }
 
-/// The values of a key in the names of folders: whole numbers or dates if that is how those would be written.
+/// Converts the values of a partition key to integers, dates, Booleans or doubles, if those print as the same text.
 fn typed_keys(keys: &[Option<&str>]) -> ArrayRef {
     let text: ArrayRef = Arc::new(StringArray::from(keys.to_vec()));
     let typed =

@@ -15,7 +15,8 @@ use super::reader::Reader;
 use super::text::{Text, first_fault};
 
 const ROWS_PER_BATCH: usize = 8192;
-/// Beyond it, the keys are data, and a column for each would take the square of their number in memory.
+/// The maximum number of keys in an object. More keys than this are data, and a column for each would take quadratic
+/// memory.
 const MAX_KEYS: usize = 10_000;
 
 pub fn open(reader: &Reader) -> Result<CachedTable> {
@@ -50,7 +51,7 @@ fn batches<'a>(
         .build_decoder()?;
     let mut objects = objects(Text::open(reader, file)?, |number| format!("\"{number}\""));
     let mut next = move || {
-        // Through text, since the decoder's way for values loses the largest integers.
+        // Objects are passed as text, since the decoder loses the largest integers when it is given values.
         for object in objects.by_ref().take(ROWS_PER_BATCH) {
             decoder.decode(object?.to_string().as_bytes())?;
         }
@@ -59,12 +60,12 @@ fn batches<'a>(
     Ok((schema, std::iter::from_fn(move || next().transpose())))
 }
 
-/// What holds all the values that were seen in one place.
+/// The inferred type that holds all the values seen at one JSON path.
 #[derive(Default)]
 enum Shape {
     #[default]
     Null,
-    /// Which sorts of single values there were.
+    /// A bit set of the kinds of scalar that were seen.
     Single(u8),
     List(Box<Self>),
     Object(Vec<(String, Self)>),
@@ -149,7 +150,7 @@ impl Shape {
     }
 }
 
-/// What the first reading sees in place of a number that the JSON parser would refuse or round.
+/// Returns what the inference pass sees in place of a number that the JSON parser would refuse or round.
 fn stand_in(number: &str) -> String {
     match number.trim_start_matches('-') {
         "NaN" | "Infinity" => "0.5".into(),
@@ -158,7 +159,8 @@ fn stand_in(number: &str) -> String {
     }
 }
 
-/// Replaces Python's `NaN` and `Infinity`, and the integers beyond 64 bits, outside of strings. `None` if there are none.
+/// Replaces Python's `NaN` and `Infinity`, and integers beyond 64 bits, outside of strings. Returns `None` if there are
+/// none.
 fn with_numbers_replaced(line: &[u8], replace: Replace) -> Option<Vec<u8>> {
     let (mut replaced, mut copied, mut next) = (Vec::new(), 0, 0);
     while next < line.len() {
@@ -200,7 +202,7 @@ fn objects(text: Text<'_>, replace: Replace) -> impl Iterator<Item = Result<Valu
     })
 }
 
-/// Passes text on line by line, as far as it is text.
+/// A reader that passes text on line by line, and fails at the first invalid bytes.
 struct Checked<R> {
     lines: R,
     line: Cursor<Vec<u8>>,

@@ -13,16 +13,17 @@ use walkdir::WalkDir;
 use crate::exec::checked_scan::inode_of;
 use crate::io::file_format::{EXTENSIONS, FileKind, NULL_KEY, is_pattern};
 
+/// One file of a table, as it was when it was listed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileEntry {
     /// Where the bytes are.
     pub path: PathBuf,
-    /// As messages give it.
+    /// The name that messages use.
     pub name: PathBuf,
     pub size: u64,
     pub modified: SystemTime,
     pub inode: u64,
-    /// From folders such as `year=2024`.
+    /// The partition keys and values from folders such as `year=2024`.
     pub keys: Vec<(String, Option<String>)>,
 }
 
@@ -168,7 +169,7 @@ fn data_files(folder: &Path, wanted: Option<FileKind>) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Such as `.DS_Store`, `_SUCCESS`, and Excel's lock file `~$book.xlsx`.
+/// Returns whether a file is hidden, as `.DS_Store`, `_SUCCESS` and Excel's lock file `~$book.xlsx` are.
 pub fn is_hidden(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.') || name.starts_with("~$") || (name.starts_with('_') && !name.contains('='))

@@ -1,6 +1,6 @@
 //! Files, folders and patterns as tables.
 //!
-//! `listing` finds the files, and a `Reader` opens them by their format. Parquet and Arrow files are scanned where they lie.
+//! `listing` finds the files, and a `Reader` opens them by their format. Parquet and Arrow files are scanned in place.
 //! CSV, JSON and workbooks are parsed once into a `CachedTable`.
 
 pub mod arrow_file;

@@ -9,9 +9,10 @@ use crate::methods::options::listed;
 /// An option's value: a constant or a name as text, or a list of those.
 pub type Typed = Vec<String>;
 
+/// The options that control how a table's files are read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReadOptions {
-    /// Without one, the files' names say.
+    /// The file format. If it is `None`, the file names decide.
     pub kind: Option<FileKind>,
     pub compression: Option<Compression>,
     pub encoding: Option<&'static Encoding>,
@@ -92,7 +93,7 @@ impl ReadOptions {
         Ok(options)
     }
 
-    /// Fails with what is allowed.
+    /// Sets one option. The error describes the values that are allowed.
     fn set(&mut self, name: &str, values: &[String]) -> Result<(), &'static str> {
         let one = if let [one] = values { Ok(one.as_str()) } else { Err("one value") };
         let truth = || one?.to_lowercase().parse::<bool>().map_err(|_| "true or false");

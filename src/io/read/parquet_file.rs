@@ -25,10 +25,12 @@ use super::split_scan::{RowGroup, RowGroups};
 use crate::io::metadata::{Annotation, ColumnMetadata};
 use crate::io::nested::{ParquetLeaf, convert_leaves, leaf_arrays, map_leaf_types, map_parquet_leaves};
 
-/// Of rows, or of one column's bytes. Far above any real one, and low enough for their sums not to overflow.
+/// The limit on a row group's rows, and on one column's bytes. It is far above any real value, and low enough for their
+/// sums not to overflow.
 const MAX_PER_ROW_GROUP: usize = 1 << 40;
 const BATCH_SIZE: usize = 8192;
 
+/// An opened Parquet file with its footer.
 pub struct ParquetFile {
     file: FileEntry,
     footer: ArrowReaderMetadata,
@@ -78,7 +80,7 @@ impl ParquetFile {
         Arc::clone(&self.schema)
     }
 
-    /// Of all columns, or of `only` some.
+    /// Reads all columns, or just those in `only`.
     pub fn batches(&self, only: Option<&[usize]>) -> Result<Box<dyn RecordBatchReader>> {
         let all: Vec<usize> = (0..self.schema.fields().len()).collect();
         let columns = only.unwrap_or(&all);
@@ -142,7 +144,8 @@ impl ParquetFile {
             annotations.push(Annotation::of(leaf));
             None
         })?;
-        // Far times are written as microseconds, since most readers would wrap them around as 96 bits.
+        // Timestamps outside the nanosecond range are written as microseconds, since most readers would wrap them
+        // around as 96 bits.
         let mut leaves = annotations.iter_mut();
         map_leaf_types(field, &mut |leaf| {
             let is_fine = matches!(leaf, DataType::Timestamp(TimeUnit::Nanosecond, _));
@@ -157,7 +160,7 @@ impl ParquetFile {
     }
 }
 
-/// The footer as the library must see it. `None` if that is how it is.
+/// Returns a footer that the `parquet` crate reads correctly, or `None` if this one needs no correction.
 ///
 /// Some writers leave the file's number of rows at 0, or give 0 as the offset of a dictionary that is absent or comes
 /// first. And the library drops either the months or the days of an interval, so those are read as their bytes.

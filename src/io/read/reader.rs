@@ -43,7 +43,7 @@ pub struct TextColumn {
 pub struct Opened {
     pub table: Arc<dyn TableProvider>,
     pub text_columns: Vec<TextColumn>,
-    /// The keys that all the files have alike. They are not in the table's schema, where DataFusion would compare them.
+    /// The metadata that all the files share. It is not in the table's schema, where DataFusion would compare it.
     pub file_metadata: HashMap<String, String>,
 }
 
@@ -65,7 +65,7 @@ impl Reader {
         Self { files, options, cache: ColumnCache::new(runtime), cancellation, reporter, bytes_read }
     }
 
-    /// What `work` makes of each file and its number, in parallel. An error names its file.
+    /// Applies `work` to each file and its index, in parallel. An error names its file.
     pub fn each_file<'a, T: Send>(&'a self, work: impl Fn(usize, &'a FileEntry) -> Result<T> + Sync) -> Result<Vec<T>> {
         let blamed = |(number, file)| self.with_context(file, unless_damaged(|| work(number, file)));
         self.files.par_iter().enumerate().map(blamed).collect()
@@ -75,7 +75,7 @@ impl Reader {
         self.reporter.tell(&format!("{}: {}.", file.name.display(), self.with_own_function(notice.to_string())));
     }
 
-    /// A sheet is read as CSV, whose advice names `read_csv`.
+    /// Makes advice name `read_xlsx` for a worksheet, which is parsed as CSV and so gets advice that names `read_csv`.
     pub fn with_own_function(&self, advice: String) -> String {
         if self.options.kind == Some(FileKind::Xlsx) {
             advice.replace("read_csv(path", "read_xlsx(path")

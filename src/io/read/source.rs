@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::options::ReadOptions;
 use crate::io::file_format::{STANDARD_INPUT, in_home};
 
+/// A path together with its read options.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
     pub path: PathBuf,

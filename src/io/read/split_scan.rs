@@ -22,10 +22,11 @@ use crate::exec::config::OutlierOptions;
 
 pub const SHARE_ROWS: &str = "share_rows_evenly";
 
-/// What a scan's file must carry to be shared.
+/// The row groups of a file. A scan can be split only if its files carry them as an extension.
 #[derive(Clone, Debug)]
 pub struct RowGroups(pub Arc<[RowGroup]>);
 
+/// The size of one Parquet row group.
 #[derive(Clone, Copy, Debug)]
 pub struct RowGroup {
     pub rows: usize,
@@ -38,6 +39,7 @@ impl RowGroups {
     }
 }
 
+/// The physical optimizer rule that splits the rows of a Parquet scan evenly between its partitions.
 #[derive(Debug)]
 pub struct ShareRows;
 
@@ -69,7 +71,8 @@ pub fn files_of(scan: &FileScanConfig) -> impl Iterator<Item = &PartitionedFile>
     scan.file_groups.iter().flat_map(FileGroup::iter).filter(starts_file)
 }
 
-/// Everyone who shares a row group needs all its bytes. Even if each read a copy, those would fit in `most_bytes`.
+/// Splits the scan evenly. Each partition that reads part of a row group needs all its bytes, so row groups are split
+/// only if a copy for each partition would fit in `most_bytes`.
 fn shared(scan: &FileScanConfig, most_bytes: usize) -> Option<FileScanConfig> {
     let partitions = scan.file_groups.len();
     (partitions > 1 && scan.limit.is_none() && scan.output_ordering.is_empty()).then_some(())?;
@@ -90,7 +93,7 @@ fn shared(scan: &FileScanConfig, most_bytes: usize) -> Option<FileScanConfig> {
     Some(scan)
 }
 
-/// The rows at which the shares begin, and then the last one's end. `None` if there are no rows.
+/// Returns the first row of each partition, followed by the end of the last. Returns `None` if there are no rows.
 fn borders(groups: &[RowGroup], shares: usize, most_bytes: usize) -> Option<Vec<usize>> {
     let ends: Vec<usize> = running_totals(groups.iter().map(|group| group.rows)).collect();
     let rows = *ends.last().filter(|&&rows| rows > 0)?;

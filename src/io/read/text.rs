@@ -12,6 +12,7 @@ use super::listing::FileEntry;
 use super::reader::Reader;
 use crate::io::file_format::Compression;
 
+/// A file's decompressed contents as a stream of UTF-8.
 pub struct Text<'a> {
     pub bytes: Box<dyn Read + Send + 'a>,
     /// The encoding, unless UTF-8. The decoder puts U+FFFD for bytes that do not fit it.
@@ -35,7 +36,7 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Where `bytes` stop being text, and what to say of that.
+/// Returns the offset of the first invalid bytes, and a message about them.
 pub fn first_fault(bytes: &[u8], decoded_from: Option<&'static Encoding>) -> Option<(usize, String)> {
     if let Some(encoding) = decoded_from {
         let index = memchr::memmem::find(bytes, "\u{fffd}".as_bytes())?;
@@ -50,7 +51,7 @@ pub fn first_fault(bytes: &[u8], decoded_from: Option<&'static Encoding>) -> Opt
     })
 }
 
-/// Shows progress, and ends when the query is dropped.
+/// A file reader that counts bytes for the progress report, and stops when the query is cancelled.
 struct Counted<'a> {
     file: File,
     reader: &'a Reader,

@@ -12,6 +12,7 @@ use crate::common::types::{cast, plain_type};
 use crate::io::metadata::{ColumnMetadata, restored};
 use crate::io::nested::{convert_leaves, map_leaf_types};
 
+/// The writer of one Arrow IPC file.
 pub struct ArrowWriter<W: Write> {
     pub file: FileWriter<W>,
     /// The dictionary of each column whose categories are known. Other dictionaries are written as their values.

@@ -15,10 +15,11 @@ const PREFIX: &str = ".outliers-draft-";
 /// A write holds its lock only while it links and renames files.
 const MAX_WAIT_FOR_LOCK: Duration = Duration::from_secs(60);
 
+/// A temporary file or folder that replaces its target atomically when it is published.
 pub struct AtomicOutput {
     pub path: PathBuf,
     pub target: PathBuf,
-    /// Held until the process ends, however it ends.
+    /// The lock that marks the output as in use. It is released when the process ends, however it ends.
     _lock: File,
     folder: TempDir,
 }
@@ -66,7 +67,7 @@ impl AtomicOutput {
         self.folder.path().join(number.to_string())
     }
 
-    /// Puts all files on disk, with the permissions of those that they replace.
+    /// Flushes all files to disk, and gives them the permissions of those that they replace.
     pub fn sync(&self) -> io::Result<()> {
         for entry in WalkDir::new(&self.path) {
             let entry = entry?;
@@ -120,7 +121,7 @@ fn exchange(_: &Path, _: &Path) -> io::Result<()> {
     Err(io::Error::other("this system cannot replace a folder in one step. Remove it, or name another"))
 }
 
-/// The drafts of killed processes. One that cannot be removed does no harm.
+/// Removes the temporary outputs of killed processes. One that cannot be removed does no harm.
 fn remove_abandoned(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(PREFIX)

@@ -47,14 +47,15 @@ use parquet::splice::Splice;
 pub use print::print;
 use target::Target;
 
-/// For a Parquet file most of whose columns can be copied, a plan of just the others.
+/// A way to write a Parquet file by copying columns from its input, with a plan that computes only the others.
 pub struct Shortcut {
     splice: Splice,
     pub plan: Arc<dyn ExecutionPlan>,
 }
 
 impl Shortcut {
-    /// `plan` is that of `rows`. Whoever sets options for Parquet gets them in all columns.
+    /// Looks for columns to copy. `plan` is the physical plan of `rows`. Nothing is copied if the user set Parquet
+    /// options, since those must apply to all columns.
     pub async fn find(rows: DataFrame, plan: &Arc<dyn ExecutionPlan>, target: &Target) -> Result<Option<Self>> {
         if target.kind != FileKind::Parquet || !target.partition_by.is_empty() {
             return Ok(None);

@@ -20,6 +20,7 @@ use super::text::TextWriter;
 use super::xlsx::XlsxWriter;
 use crate::io::file_format::FileKind;
 
+/// An output file that is being written.
 pub struct Output {
     path: PathBuf,
     writer: Writer,
@@ -33,7 +34,7 @@ enum Writer {
 }
 
 impl Output {
-    /// Unless it `is_first`, it is to be appended to another.
+    /// Creates the file. If `is_first` is false, it will later be appended to another file.
     pub fn new(
         path: PathBuf,
         target: &Target,
@@ -83,7 +84,7 @@ impl Output {
         splice.write(writer, computed).await
     }
 
-    /// Lets go of the file, and of the memory of what is not yet in it.
+    /// Writes out the buffered rows and closes the file until the next write.
     pub async fn pause(&mut self) -> Result<()> {
         match &mut self.writer {
             Writer::Text(writer) => writer.drain(0).await.and_then(|()| Ok(writer.out.flush()?)),
@@ -93,7 +94,7 @@ impl Output {
         }
     }
 
-    /// Ends the file, after the rows of the `later` ones, which are paused.
+    /// Appends the rows of the `later` outputs, which must be paused, and finishes the file.
     pub async fn finish(mut self, later: Vec<Self>) -> Result<()> {
         self.pause().await?;
         if let Writer::Text(writer) = &mut self.writer {

@@ -18,12 +18,12 @@ use crate::io::progress::ProgressReporter;
 /// How [`Session::print`](crate::Session::print) writes rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
-    /// In aligned columns, with control characters spelled out.
+    /// Aligned columns, with control characters spelled out.
     Table {
-        /// Further rows are only counted.
+        /// The maximum number of rows to print. Further rows are only counted.
         most_rows: usize,
     },
-    /// With a header, and an apostrophe before text that a spreadsheet would run as a formula.
+    /// CSV with a header, and an apostrophe before text that a spreadsheet would run as a formula.
     Csv,
     /// One array of objects.
     Json,

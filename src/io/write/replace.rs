@@ -99,11 +99,11 @@ fn partition_of(part: &Path) -> &Path {
     part.parent().unwrap_or(Path::new(""))
 }
 
-/// What a merge has done.
+/// The result of merging a new folder with the existing one.
 pub struct Merged {
-    /// If old rows stay beside new ones, a file of each, within the draft.
+    /// One old and one new file within the new folder, if old rows stay beside new ones.
     pub old_and_new: Option<[PathBuf; 2]>,
-    /// For the user, unless the folder had no data before.
+    /// A summary for the user, unless the folder had no data before.
     pub summary: Option<String>,
 }
 

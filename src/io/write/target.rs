@@ -26,13 +26,13 @@ pub struct Target {
     pub(super) partition_by: Vec<String>,
     pub(super) keeps_keys: bool,
     pub(super) csv: WriterBuilder,
-    /// `None` if CSV is to have the exact text.
+    /// The guard that escapes formulas, or `None` if CSV is to have the exact text.
     pub(super) formulas: Option<FormulaGuard>,
-    /// The keys of the input's files.
+    /// The key-value metadata of the input files.
     pub(super) file_metadata: HashMap<String, String>,
-    /// Without any, the session's.
+    /// The Parquet options. If they are `None`, the session's are used.
     pub(super) parquet: Option<Box<TableParquetOptions>>,
-    /// Whether `COPY` named any of those, even with its default value.
+    /// Whether `COPY` named any Parquet option, even with its default value.
     pub(super) has_parquet_options: bool,
 }
 

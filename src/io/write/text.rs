@@ -20,6 +20,7 @@ use crate::common::message::visible;
 use crate::common::threads::finished;
 use crate::io::file_format::Compression;
 
+/// The text format in which rows are written.
 #[derive(Clone, Debug)]
 pub enum Syntax {
     Delimited(Box<arrow::csv::WriterBuilder>, Option<FormulaGuard>),
@@ -28,9 +29,10 @@ pub enum Syntax {
     Markdown,
 }
 
-/// Without a level, the codec's usual one is used.
+/// A codec and its compression level. Without a level, the codec's default is used.
 type CodecAndLevel = (Compression, Option<u32>);
 
+/// A writer of rows in a text format.
 pub struct TextWriter<W> {
     pub out: W,
     syntax: Syntax,
@@ -68,7 +70,7 @@ impl<W: Write> TextWriter<W> {
             .push_back(SpawnedTask::spawn(async move { compressed(syntax.format(&batch, is_first)?, compression) }));
     }
 
-    /// Until no more than `most` batches are pending.
+    /// Writes finished batches until no more than `most` are pending.
     pub async fn drain(&mut self, most: usize) -> Result<()> {
         while self.pending.len() > most
             && let Some(task) = self.pending.pop_front()
@@ -91,7 +93,7 @@ impl<W: Write> TextWriter<W> {
     }
 }
 
-/// Both formats allow one file to be several compressed pieces.
+/// Compresses one piece of text. Both gzip and Zstandard allow a file to consist of several compressed pieces.
 fn compressed(text: Vec<u8>, compression: Option<CodecAndLevel>) -> Result<Vec<u8>> {
     Ok(match compression {
         None => text,

@@ -20,6 +20,7 @@ const MILLISECONDS_PER_DAY: f64 = 86_400_000.0;
 const DAY_OF_1970: f64 = 25_569.0;
 const SURE_DAYS: std::ops::Range<f64> = 61.0..2_958_466.0;
 
+/// The writer of a workbook with one worksheet.
 pub struct XlsxWriter<W> {
     workbook: Workbook,
     out: W,
@@ -80,7 +81,7 @@ struct Cells<'a> {
     array: &'a ArrayRef,
     nulls: Option<arrow::buffer::NullBuffer>,
     text: ArrayFormatter<'a>,
-    /// For each row the number that Excel holds unchanged, if there is one.
+    /// The number that Excel holds unchanged for each row, if there is one.
     numbers: Vec<Option<f64>>,
     format: Option<Format>,
 }

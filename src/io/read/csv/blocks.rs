@@ -8,22 +8,24 @@ use encoding_rs::Encoding;
 use super::cells::{Dialect, ParseError, count_line_ends, is_line_end};
 use crate::io::read::text::{Text, first_fault};
 
-/// Small enough to stay in the cache while each column is read from it.
+/// The size of a block, which is small enough to stay in the CPU cache while each column is read from it.
 const BLOCK_BYTES: usize = 1 << 20;
 /// A wide file needs more for a block to hold many rows.
 const BYTES_PER_COLUMN: usize = 4 << 10;
-/// The last block has at least so much of the file's end, in which notes are looked for.
+/// The last block holds at least this many bytes of the file's end, which are searched for footnotes.
 pub const TAIL_BYTES: usize = 8 << 10;
 const MAX_BYTES_PER_ROW: usize = 64 << 20;
 
+/// A reader that splits a file's text into blocks.
 pub struct Blocks<'a> {
     text: Text<'a>,
-    /// Read, and not yet handed out.
+    /// The bytes that have been read but not yet returned in a block.
     rest: Vec<u8>,
     line: u64,
     is_finished: bool,
 }
 
+/// A run of whole rows of a file, as text.
 pub struct Block {
     pub bytes: Vec<u8>,
     pub first_line: u64,

@@ -23,6 +23,7 @@ use super::{dates, numbers};
 use crate::io::file_format::FileKind;
 use crate::io::read::options::ReadOptions;
 
+/// A type that CSV cells can be parsed as.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {
     /// No cell has a value.
@@ -41,7 +42,7 @@ pub enum Type {
     Truth,
 }
 
-/// In the order of preference.
+/// The types to try, in order of preference.
 const TYPES: [Type; 10] = [
     Type::Whole,
     Type::Huge,
@@ -56,7 +57,7 @@ const TYPES: [Type; 10] = [
 ];
 
 impl Type {
-    /// The type that holds the values of both.
+    /// Returns the type that holds the values of both, if there is one.
     pub fn join(self, other: Self) -> Option<Self> {
         let holds = |wide, narrow| match (wide, narrow) {
             (_, Self::Empty) | (Self::Long | Self::Huge | Self::Real, Self::Whole) | (Self::Huge, Self::Long) => true,
@@ -94,7 +95,7 @@ pub struct Cells<'a> {
     pub bytes: &'a [u8],
     pub cells: &'a [Cell],
     pub options: &'a ReadOptions,
-    /// Between commas, nobody writes `1.234` for a thousand.
+    /// Whether the delimiter is a comma. In such a file, nobody writes `1.234` for a thousand.
     pub are_between_commas: bool,
 }
 
@@ -124,7 +125,7 @@ impl<'a> Cells<'a> {
         text.is_empty() || (self.options.null_values.is_none() && is_marker(text))
     }
 
-    /// As the first type that fits every cell. There must be one that is present.
+    /// Parses the cells as the first type that fits them all. At least one cell must have a value.
     pub fn read(self, style: Locale) -> Option<(Type, ArrayRef)> {
         // A cell that fails one type tends to fail the next, and costs nothing to try first.
         let mut doubtful = vec![self.present().next()?.0];
@@ -162,7 +163,7 @@ impl<'a> Cells<'a> {
         others.chain([first]).filter_map(|text| self.moment(text, style)?.offset).collect()
     }
 
-    /// Fails with the first cell that does not fit.
+    /// Parses the cells as `wanted`, or fails with the first cell that does not fit.
     pub fn read_as(self, wanted: Type, style: Locale) -> Result<ArrayRef, Cell> {
         let marks = match self.options.decimal {
             Some(b',') => Locale::Continental,
@@ -181,7 +182,7 @@ impl<'a> Cells<'a> {
             self.present().find(is_doubtful).map_or(Ok(()), |(cell, _)| Err(cell))?;
         }
         match wanted {
-            // As in `20240131`, with a format that says so.
+            // Digits such as `20240131` are dates, not numbers, if they match the given date format.
             Type::Whole | Type::Long | Type::Huge | Type::Real
                 if self.options.date_format.is_some() && self.present().all(|(_, cell)| is_date(cell)) =>
             {
@@ -246,7 +247,7 @@ impl<'a> Cells<'a> {
         Ok((values, self.nulls(missing)))
     }
 
-    /// Only an empty cell is NULL.
+    /// Returns the cells as text. Only an empty cell is NULL.
     pub fn text(self) -> Result<ArrayRef> {
         let offsets = OffsetBuffer::from_lengths(self.cells.iter().map(|cell| (cell.end - cell.start) as usize));
         let mut bytes = Vec::with_capacity(offsets[self.cells.len()] as usize);
@@ -264,7 +265,7 @@ impl<'a> Cells<'a> {
     }
 }
 
-/// `None` if no number of this type is `marker`.
+/// Replaces the numbers that equal `marker` with NULL. Returns `None` if no number of this type can equal it.
 fn without(numbers: &ArrayRef, marker: &str) -> Option<ArrayRef> {
     let is_exact = numbers.data_type().is_floating() || numbers::huge(marker.as_bytes(), Locale::Plain).is_some();
     let is_number = is_exact && numbers::is_number(marker.as_bytes(), Locale::English);

@@ -3,13 +3,14 @@
 use datafusion_outliers_kernels::numeric::scan::bitmap;
 use memchr::{memchr_iter, memchr2, memrchr2};
 
+/// The delimiter and quoting rules of a CSV file.
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     pub delimiter: u8,
     pub quote: Option<u8>,
     /// What stands before a quote inside quotes, if not another quote.
     pub escape: Option<u8>,
-    /// Whether a run of delimiters is one, and those around a row are none.
+    /// Whether consecutive delimiters count as one, and those at either end of a row are ignored.
     pub is_aligned: bool,
 }
 
@@ -31,6 +32,7 @@ impl Cell {
     }
 }
 
+/// The cells of one row, as offsets into `bytes`.
 pub struct Row<'a> {
     pub bytes: &'a [u8],
     pub cells: &'a [Cell],
@@ -38,7 +40,7 @@ pub struct Row<'a> {
     pub end: usize,
 }
 
-/// Where the text cannot be read, and why. It completes "line 7 ...".
+/// The byte offset at which the text cannot be parsed, and a reason that completes "line 7 ...".
 pub type ParseError = (usize, String);
 
 pub fn is_line_end(byte: u8) -> bool {
@@ -50,7 +52,7 @@ pub fn count_line_ends(bytes: &[u8]) -> u64 {
     (memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
 }
 
-/// Where the line after the one at `start` begins.
+/// Returns the offset of the line after the one at `start`.
 pub fn next_line(bytes: &[u8], start: usize) -> usize {
     memchr2(b'\n', b'\r', &bytes[start..])
         .map_or(bytes.len(), |end| start + end + if bytes[start + end..].starts_with(b"\r\n") { 2 } else { 1 })
@@ -152,7 +154,7 @@ impl Dialect {
         Ok(())
     }
 
-    /// The cell that the quote at `opening` begins, and the place of the mark that ends it.
+    /// Returns the cell that the quote at `opening` begins, and the offset of the delimiter or line end after it.
     fn quoted(self, bytes: &mut [u8], opening: usize) -> Result<(Cell, usize), ParseError> {
         const REMEDY: &str = "If quotes are plain text here, use read_csv(path, quote = '')";
         let Some((closing, has_escapes)) = self.closing(bytes, opening) else {

@@ -1,4 +1,4 @@
-//! From a block's bytes to the cells of each column.
+//! Splits a block's bytes into the cells of each column.
 
 use datafusion::common::Result;
 
@@ -21,7 +21,7 @@ impl Block {
         Some(self.line_at(note.start))
     }
 
-    /// The cells of each column without the rows that are empty, and how many of those stand above another.
+    /// Returns the cells of each column, skipping empty rows, and the number of empty rows that precede a row of data.
     pub fn columns(&mut self, layout: &Layout, options: &ReadOptions) -> Result<(Vec<Vec<Cell>>, usize)> {
         self.check_text()?;
         let width = layout.names.len();

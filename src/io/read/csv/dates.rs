@@ -5,6 +5,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use super::locale::Locale;
 use crate::engine::window::text_dates::month_number;
 
+/// A parsed date, with an optional time of day and UTC offset.
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub date: NaiveDate,
@@ -14,7 +15,7 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// Since 1970, in units of which a second has `per_second`. `None` if they cannot hold it exactly.
+    /// Returns the time since 1970 in units of 1 / `per_second` seconds, or `None` if those cannot hold it exactly.
     #[inline(always)]
     pub fn ticks(self, per_second: i64) -> Option<i64> {
         let time = self.time.unwrap_or(NaiveTime::MIN);
@@ -139,7 +140,7 @@ pub fn moment(cell: &[u8], style: Locale) -> Option<Moment> {
     plain_moment(cell, style).or_else(|| with_unbroken_spaces(cell, style))
 }
 
-/// Web pages have them, and browsers write a narrow one before "PM".
+/// Parses a date with no-break spaces. Web pages have them, and browsers write a narrow one before "PM".
 #[cold]
 fn with_unbroken_spaces(cell: &[u8], style: Locale) -> Option<Moment> {
     let text = str::from_utf8(cell).ok().filter(|text| !text.is_ascii())?;
@@ -160,7 +161,7 @@ fn plain_moment(cell: &[u8], style: Locale) -> Option<Moment> {
     rest.0.is_empty().then_some(moment)
 }
 
-/// In a format of `strftime`.
+/// Parses the cell with a `strftime` format.
 pub fn formatted(cell: &[u8], format: &str) -> Option<Moment> {
     let text = str::from_utf8(cell).ok()?;
     let at = |local: NaiveDateTime, offset| Moment { date: local.date(), time: Some(local.time()), offset };
@@ -173,7 +174,7 @@ pub fn formatted(cell: &[u8], format: &str) -> Option<Moment> {
     timed.ok().or_else(|| Some(Moment { date: day()?, time: None, offset: None }))
 }
 
-/// Microseconds since midnight. It needs seconds, since `12:30` may be minutes or a score.
+/// Parses a time as microseconds since midnight. Seconds are required, since `12:30` may be minutes or a score.
 pub fn time_of_day(cell: &[u8]) -> Option<i64> {
     let mut rest = Rest(cell);
     let time = rest.time().filter(|_| rest.0.is_empty() && cell.iter().filter(|&&byte| byte == b':').count() == 2)?;

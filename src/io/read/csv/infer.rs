@@ -1,4 +1,4 @@
-//! What each block makes of a column, and the one type that follows for the whole table.
+//! Type inference: the evidence that each block gives about a column, and the type that follows for the whole table.
 
 use std::collections::BTreeSet;
 
@@ -12,13 +12,14 @@ use super::numbers::{is_amount, is_identifier, is_number};
 use crate::common::spill::SpillableArray;
 use crate::io::read::column_cache::ColumnCache;
 
-/// `None` is text.
+/// A column's type and locale. `None` means text.
 pub type InferredType = Option<(Type, Locale)>;
 
 /// How many of a block's cells are looked at to tell whether a text column was meant to be numbers.
 const SAMPLE_CELLS: usize = 32;
 const MAX_CHARACTERS_QUOTED: usize = 60;
 
+/// A cell's text and location, for quoting in a message.
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
 pub struct Quoted {
     pub file: usize,
@@ -26,16 +27,17 @@ pub struct Quoted {
     pub text: String,
 }
 
+/// The evidence that a column's cells give about its type and locale.
 #[derive(Clone, Debug)]
 pub struct TypeEvidence {
-    /// In each marked style, the type that fits.
+    /// The type that fits in each locale of `Locale::MARKED`.
     types: [Option<Type>; 2],
     is_plain: bool,
-    /// In each marked style, the first cell that is no number.
+    /// The first cell that is not a number in each locale of `Locale::MARKED`.
     others: [Option<Quoted>; 2],
-    /// A cell that both styles read, and differently.
+    /// A cell that both locales parse, but to different values.
     ambiguous: Option<Quoted>,
-    /// How many more of the cells glanced at were numbers than were not.
+    /// The number of sampled cells that were numbers, minus the number that were not.
     numbers_ahead: i64,
     pub has_cells: bool,
     /// The currency or percent sign that was taken off the numbers.
@@ -97,7 +99,7 @@ impl Column {
         })
     }
 
-    /// Whether a cast makes the wanted values of what is kept. Otherwise the cells must be read again.
+    /// Returns whether a cast turns the cached array into the wanted values. Otherwise the cells must be parsed again.
     pub fn serves(&self, wanted: InferredType) -> bool {
         match (self.reading, wanted) {
             (Some((_, style)), Some((_, wanted))) => style == Locale::Plain || style == wanted,
@@ -119,7 +121,7 @@ impl TypeEvidence {
         offsets: BTreeSet::new(),
     };
 
-    /// Takes in the verdict on later rows.
+    /// Merges in the evidence from later rows.
     pub fn add(&mut self, later: &Self) {
         let is_empty = |verdict: &Self| verdict.types[0] == Some(Type::Empty);
         if is_empty(self) {
@@ -138,7 +140,7 @@ impl TypeEvidence {
         self.numbers_ahead += later.numbers_ahead;
     }
 
-    /// The style that this column's numbers prove.
+    /// Returns the locale of this column's numbers, if only one locale can parse them.
     pub fn proof(&self) -> Option<Locale> {
         match self.types {
             [Some(found), None] if found.is_number() => Some(Locale::English),
@@ -147,7 +149,7 @@ impl TypeEvidence {
         }
     }
 
-    /// `proved` has the styles that other columns prove.
+    /// Decides the column's type and locale. `proved` holds the locales that other columns have established.
     pub fn reading(&self, proved: &[Locale], has_semicolons: bool) -> InferredType {
         let style = match self.types {
             // A column of nothing but `NA` may be Namibia.
@@ -175,7 +177,8 @@ impl TypeEvidence {
         self.ambiguous.is_some() && matches!(self.types, [Some(found), Some(_)] if !found.is_number())
     }
 
-    /// For a text column: the cell to blame, the rest of the sentence, and whether its user would be surprised.
+    /// Explains why a column is text. Returns the offending cell, the rest of the message, and whether the user would
+    /// be surprised.
     pub fn why_text(&self) -> Option<(&Quoted, String, bool)> {
         if let ([Some(found), Some(_)], Some(cell)) = (self.types, &self.ambiguous) {
             let remedy = if found.is_number() {
@@ -185,7 +188,7 @@ impl TypeEvidence {
             };
             return Some((cell, remedy.into(), true));
         }
-        // The style that got further is the one that was meant.
+        // The locale that parsed more rows before it failed is the one that was meant.
         let [Some(english), Some(continental)] = &self.others else { return None };
         let cell = if english < continental { continental } else { english };
         Some(if is_identifier(cell.text.as_bytes()) {

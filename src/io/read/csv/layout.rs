@@ -17,6 +17,7 @@ use crate::io::read::reader::Reader;
 
 const MAX_COLUMNS: usize = 100_000;
 
+/// The dialect, column names and position of the table in a CSV file.
 pub struct Layout {
     pub dialect: Dialect,
     pub shape: Shape,
@@ -31,7 +32,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// `None` for a file without any cell.
+    /// Detects the layout from the start of the file. Returns `None` for a file without any cell.
     pub fn find(reader: &Reader, file: &FileEntry, head: &Block) -> Result<Option<Self>> {
         let options = &reader.options;
         if head.bytes.iter().take(64).filter(|&&byte| byte == 0).count() > 1 {
@@ -141,7 +142,7 @@ fn has_row_names(header: &Sampled, below: &[Sampled], delimiter: u8) -> bool {
         && below.iter().any(|row| row.reach() > header.cells.len())
 }
 
-/// The delimiter that makes the best table of `text`. The library decides between those that do equally well.
+/// Returns the delimiter that makes the best table of `text`. `Sniffer` breaks ties.
 fn delimiter(text: &[u8], kind: Option<FileKind>, sample: impl Fn(u8) -> Sample) -> u8 {
     let (mut tables, usual) = (Vec::new(), if kind == Some(FileKind::Tsv) { b'\t' } else { b',' });
     for &delimiter in b",;\t| ".iter().filter(|&&delimiter| memchr::memchr(delimiter, text).is_some()) {

@@ -3,7 +3,7 @@
 /// What `1,234` and `03/04/2024` mean.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Locale {
-    /// Only cells that mean the same in both others.
+    /// Accepts only cells that mean the same in both other locales.
     Plain,
     /// A decimal point, and the month first.
     English,
@@ -14,7 +14,7 @@ pub enum Locale {
 impl Locale {
     pub const MARKED: [Self; 2] = [Self::English, Self::Continental];
 
-    /// For decimals, and for thousands.
+    /// Returns the decimal mark and the thousands separator.
     #[inline(always)]
     pub fn marks(self) -> (Option<u8>, Option<u8>) {
         match self {
@@ -25,7 +25,7 @@ impl Locale {
     }
 }
 
-/// What stands for a missing value among numbers or dates.
+/// Returns whether the cell stands for a missing value among numbers or dates.
 pub fn is_marker(cell: &[u8]) -> bool {
     const MARKERS: [&str; 28] = [
         "", "na", "n/a", "n.a.", "<na>", "#na", "#n/a", "#n/a n/a", "null", "(null)", "\\n", "none", "nil", "nat", "-",

@@ -105,7 +105,7 @@ pub fn open(reader: &Reader) -> Result<Opened> {
     Ok(Opened::new(Arc::new(CachedTable::new(reader, schema, pieces.zip(places))?), text_columns))
 }
 
-/// A column of the table. Tells what its type does not show of the text.
+/// Builds a column's field, and sends a notice about anything in the text that its type does not show.
 fn field(reader: &Reader, name: &str, verdict: &TypeEvidence, reading: InferredType) -> Field {
     let tell = |notice: String| reader.tell(&reader.files[0], format_args!("the column {name} {notice}"));
     if let Some(unit) = verdict.unit.filter(|_| reading.is_some()) {
@@ -132,7 +132,7 @@ fn start(reader: &Reader, file: usize) -> Result<(Blocks<'_>, Block)> {
     Ok((blocks, head))
 }
 
-/// What `work` makes of each block, in their order. Of several faults, the first is the error.
+/// Applies `work` to each block and returns the results in order. If several blocks fail, the first error is returned.
 fn each_block<T: Send>(
     mut blocks: Blocks,
     layout: &Layout,
@@ -156,7 +156,7 @@ fn each_block<T: Send>(
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
-/// `None` if it has no cell.
+/// Parses one file. Returns `None` if it has no cell.
 fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
     let (options, (blocks, head)) = (&reader.options, start(reader, file)?);
     let Some(layout) = Layout::find(reader, &reader.files[file], &head)? else { return Ok(None) };
@@ -186,7 +186,7 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
             let columns = (0..columns.len()).map(column).collect::<Result<_>>()?;
             Ok::<_, DataFusionError>(Part { block: number, first_row: rows.start, rows: rows.len(), columns, suspect })
         };
-        // Set apart, a row of totals leaves the types of the others alone.
+        // A possible row of totals gets a part of its own, so that it does not affect the types of the other rows.
         let (mut parts, mut next) = (Vec::new(), 0);
         for (row, suspect) in totals::suspects(&block, &columns, options.totals) {
             parts.extend([part(next..row, None)?, part(row..row + 1, Some(suspect))?]);
@@ -207,7 +207,7 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
 }
 
 impl File {
-    /// Without the unnamed and empty columns that delimiters at the ends of the lines make.
+    /// Returns the column names, without the unnamed and empty columns that trailing delimiters make.
     fn names(&self) -> Vec<String> {
         let is_real = |&index: &usize| {
             !self.layout.is_unnamed[index] || self.parts.iter().any(|part| part.columns[index].verdict.has_cells)
@@ -215,7 +215,7 @@ impl File {
         self.layout.names[..(0..self.layout.names.len()).rfind(is_real).map_or(0, |last| last + 1)].to_vec()
     }
 
-    /// Parses those cells again that were kept as something from which the `wanted` values cannot be made.
+    /// Parses those cells again whose cached arrays cannot be cast to the `wanted` types.
     fn settle(&mut self, reader: &Reader, file: usize, wanted: &[InferredType]) -> Result<()> {
         let is_settled = |part: &Part| part.columns.iter().zip(wanted).all(|(column, &wanted)| column.serves(wanted));
         if self.parts.iter().all(is_settled) {

@@ -9,7 +9,7 @@ const UNITS: [&str; 12] = ["$", "%", "€", "£", "¥", "₹", "₩", "₽", "�
 /// Doubles hold every whole number up to this one.
 pub const MAX_EXACT: u64 = 1 << 53;
 
-/// Leading zeros would be lost in a number, and so would the plus of a telephone number.
+/// Returns whether the cell has leading zeros or the plus of a telephone number, which a number would lose.
 #[inline(always)]
 pub fn is_identifier(cell: &[u8]) -> bool {
     match cell {
@@ -27,7 +27,7 @@ pub fn whole(cell: &[u8], style: Locale) -> Option<i64> {
     }
 }
 
-/// Of up to 38 digits.
+/// Parses an integer of up to 38 digits.
 pub fn huge(cell: &[u8], style: Locale) -> Option<i128> {
     bare(cell, style, |digits| lexical_core::parse(digits).ok())
         .filter(|number: &i128| number.unsigned_abs() < 10u128.pow(38))
@@ -48,7 +48,8 @@ pub fn real(cell: &[u8], style: Locale) -> Option<f64> {
     }
 }
 
-/// The sign, the digits and the places of the commonest numbers: up to 15 digits, and a `mark` among them unless 0.
+/// Parses the commonest numbers into sign, digits and decimal places. They have up to 15 digits, and may contain the
+/// decimal `mark` unless that is 0.
 #[inline(always)]
 fn short(cell: &[u8], mark: u8) -> Option<(bool, i64, usize)> {
     let is_negative = cell.first() == Some(&b'-');
@@ -83,13 +84,13 @@ pub fn unit(cell: &[u8]) -> Option<(&'static str, Range<usize>)> {
     })
 }
 
-/// Whether the cell is a number in either style, with a unit or without.
+/// Returns whether the cell is a number in either locale, with or without a unit.
 pub fn is_amount(cell: &[u8]) -> bool {
     let number = unit(cell).map_or(cell, |(_, rest)| &cell[rest]);
     Locale::MARKED.into_iter().any(|style| is_number(number, style))
 }
 
-/// `None` where the double would have other digits than a whole number, or is out of range.
+/// Parses a double. Returns `None` if that would round an integer, or if the number is out of range.
 #[inline(always)]
 fn double(text: &[u8]) -> Option<f64> {
     let number: f64 = lexical_core::parse(text).ok()?;

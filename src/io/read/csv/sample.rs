@@ -18,7 +18,7 @@ pub struct Sampled {
     pub end: usize,
 }
 
-/// The rows up to the first fault, which may only be where the head was cut.
+/// The rows up to the first parse error, and that error, which may only mean that the sample ends within a row.
 pub type Sample = (Vec<Sampled>, Option<ParseError>);
 
 impl Sampled {
@@ -26,7 +26,7 @@ impl Sampled {
         self.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty())
     }
 
-    /// The cells that are not missing, with their places.
+    /// Returns the cells that are not missing, with their column indices.
     pub fn present(&self) -> impl Iterator<Item = (usize, &str)> {
         self.cells.iter().map(String::as_str).enumerate().filter(|(_, cell)| !is_marker(cell.as_bytes()))
     }

@@ -5,19 +5,20 @@ use super::sample::{Sampled, is_date, is_number};
 type IsKind = fn(&str) -> bool;
 const KINDS: [IsKind; 2] = [is_number, is_date];
 
+/// The typical width and column contents of a table's rows, which tell them from titles and footnotes.
 #[derive(Default)]
 pub struct Shape {
     pub width: usize,
     may_be_short: bool,
-    /// How many cells a typical row fills, and how far those reach.
+    /// The number of cells that a typical row fills. `reach` is its length without trailing empty cells.
     filled: usize,
     reach: usize,
-    /// For each column that mostly holds numbers or dates, the test for those.
+    /// The test for numbers or for dates, for each column that mostly holds one of them.
     kinds: Vec<Option<IsKind>>,
 }
 
 impl Shape {
-    /// If rows `may_be_short`, as those of a sheet are, their width tells nothing.
+    /// Finds the shape of the rows. If they `may_be_short`, as those of a worksheet are, their width is ignored.
     pub fn of(rows: &[Sampled], may_be_short: bool) -> Self {
         let width = |row: &Sampled| (if may_be_short { 0 } else { row.cells.len() }, row.is_comment);
         let runs = rows.chunk_by(|above, below| width(above) == width(below));

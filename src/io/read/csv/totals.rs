@@ -13,7 +13,7 @@ use crate::common::types::cast;
 
 const LABELS: &str = "total,totals,grand total,subtotal,sum,average,mean,summe,gesamt,gesamtergebnis,insgesamt,\
                       total général,somme,totale,totaal,suma,итого,合计,总计,合計";
-/// So many rows of notes may follow the totals.
+/// The maximum number of rows of notes that may follow the totals.
 const MAX_NOTES: usize = 10;
 
 /// A block's rows, or some of them.
@@ -33,14 +33,15 @@ pub struct Suspect {
 
 #[derive(PartialEq)]
 enum Sign {
-    /// The user has said that the last row does.
+    /// The user has said that the last row holds totals.
     Declared,
     Label(String),
-    /// Such as `All`, `Total sales`, or an empty first cell. It counts only with sums that agree.
+    /// A weak sign, such as `All`, `Total sales` or an empty first cell. It counts only if the sums agree.
     Hint,
 }
 
-/// The suspects among a block's first row and its last with numbers. Any block may turn out to be the file's last.
+/// Returns which of a block's first row and its last row with numbers may hold totals. Any block may turn out to be the
+/// file's last.
 pub fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) -> Vec<(usize, Suspect)> {
     let (rows, text) = (columns[0].len(), |cell: &Cell| cell.of(&block.bytes).trim_ascii());
     let has_numbers = |&row: &usize| columns.iter().any(|column| is_amount(text(&column[row])));
@@ -104,7 +105,7 @@ pub fn leave_out(parts: &mut Vec<Part>) -> Result<Option<u64>> {
     Ok(None)
 }
 
-/// For each number but 0 in the row that is `parts[own]`, whether the rest of its column adds up to it.
+/// Returns, for each nonzero number in the row `parts[own]`, whether the rest of its column adds up to it.
 fn agreement(parts: &[Part], own: usize) -> Result<Vec<bool>> {
     let total = |part: &Part, index: usize| -> Result<f64> {
         let values = part.columns[index].kept.load(part.rows)?;

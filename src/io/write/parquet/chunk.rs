@@ -25,12 +25,13 @@ use crate::common::types::{cast, joined};
 
 const LONGEST_STATISTIC: usize = 64;
 
+/// The encoder of one column chunk.
 pub struct Chunk {
     column: ColumnDescPtr,
     data_type: DataType,
     codec: Compression,
     pub dictionary: Option<Dictionary>,
-    /// Each with its number of rows.
+    /// The compressed pages, each with its number of rows.
     pages: Vec<(CompressedPage, usize)>,
     pub bytes: usize,
     nulls: usize,
@@ -41,7 +42,7 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// `None` for what is left to the library.
+    /// Returns `None` for a column that is left to the `parquet` crate.
     pub fn new(column: ColumnDescPtr, data_type: &DataType, codec: Compression, has_dictionary: bool) -> Option<Self> {
         let has_type = match data_type {
             DataType::Int32 | DataType::Int64 | DataType::Float32 | DataType::Float64 => true,
@@ -66,7 +67,7 @@ impl Chunk {
         })
     }
 
-    /// For text whose dictionary begins with `categories`, which is where readers take their order from.
+    /// Creates a text chunk whose dictionary begins with `categories`, since readers take their order from there.
     pub fn of_categories(column: ColumnDescPtr, codec: Compression, categories: &[String]) -> Option<Self> {
         let mut chunk = Self::new(column, &DataType::Utf8, codec, true)?;
         chunk.dictionary.as_mut()?.numbers(&StringArray::from_iter_values(categories));
@@ -78,7 +79,7 @@ impl Chunk {
         if self.dictionary.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN }
     }
 
-    /// As one page.
+    /// Encodes the array as one page.
     pub fn write(&mut self, array: &ArrayRef) -> Result<()> {
         let (mut page, nulls) = (Vec::new(), array.nulls().filter(|nulls| nulls.null_count() > 0));
         if self.column.max_def_level() > 0 {
@@ -126,7 +127,7 @@ impl Chunk {
         Ok(bytes.into())
     }
 
-    /// The chunk's bytes, and what the footer says of them.
+    /// Returns the chunk's bytes and its metadata for the footer.
     pub fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
         let mut out = TrackedWrite::new(Vec::with_capacity(self.bytes + (64 << 10)));
         let mut about = ColumnChunkMetaData::builder(self.column.clone()).set_statistics(self.statistics()?);
@@ -169,7 +170,8 @@ impl Chunk {
         })?;
         let nulls = Some(self.nulls as u64);
         let wholes = || [0, 1].map(|end| ends.as_primitive::<Int64Type>().iter().nth(end).flatten());
-        // Without them, no reader skips a NaN that its filter would keep. A zero may be of either sign.
+        // The bounds are omitted if one is NaN, so no reader skips a NaN that its filter would keep. A zero may have
+        // either sign.
         let floats = || match ends.as_primitive::<Float64Type>().iter().flatten().collect::<Vec<_>>()[..] {
             [least, most] if least <= most => [Some(if least == 0.0 { -0.0 } else { least }), Some(most + 0.0)],
             _ => [None; 2],

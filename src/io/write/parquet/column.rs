@@ -20,6 +20,7 @@ use super::schema::StoredColumn;
 use crate::common::types::cast;
 use crate::io::nested::{ParquetLeaf, map_parquet_leaves};
 
+/// The encoder of one column in the open row group.
 pub struct Column {
     stored: StoredColumn,
     leaves: Vec<ColumnDescPtr>,
@@ -28,7 +29,7 @@ pub struct Column {
 
 enum Encoder {
     Own(Box<Chunk>),
-    /// One for each leaf.
+    /// The `parquet` crate's writers, one for each leaf.
     Library(Vec<ArrowColumnWriter>),
 }
 
@@ -93,7 +94,7 @@ impl Column {
         self.stored.categories.is_none() && chunk.dictionary.as_ref().is_some_and(|dictionary| dictionary.is_full())
     }
 
-    /// Either all chunks of a file are `indexed`, or none.
+    /// Appends the column's chunks to the row group. `indexed` must be the same for all chunks of a file.
     pub fn append_to<W: Write + Send>(self, group: &mut SerializedRowGroupWriter<W>, indexed: bool) -> Result<()> {
         let settle = |closed: &mut ColumnCloseResult| {
             if !indexed {
@@ -118,7 +119,7 @@ impl Column {
     }
 }
 
-/// `None` for what is left to the library.
+/// Returns this crate's encoder for the column, or `None` if it is left to the `parquet` crate.
 fn own_chunk(
     stored: &StoredColumn,
     leaves: &[ColumnDescPtr],

@@ -13,15 +13,16 @@ const MAX_ENTRIES: usize = 1 << 17;
 const MAX_BYTES: usize = 2 << 20;
 const EMPTY: u32 = u32::MAX;
 
+/// A hash table that assigns each distinct value its index in the dictionary page.
 pub struct Dictionary {
     /// Each entry's key and number. The key is a number's bits, a short text itself, or a long one's hash.
     slots: Vec<(u64, u32)>,
     count: u32,
-    /// Drawn at random, so that no column's values can be bound to collide.
+    /// The hash multiplier. It is random, so that no set of values always collides.
     factor: u64,
     /// The entries as their page has them.
     pub page: Vec<u8>,
-    /// Where each text's length stands there.
+    /// The offset in `page` of each string's length prefix.
     starts: Vec<usize>,
 }
 
@@ -50,7 +51,7 @@ impl Dictionary {
         self.len() > MAX_ENTRIES || self.page.len() > MAX_BYTES
     }
 
-    /// Of an array without NULLs.
+    /// Returns the dictionary index of each value, adding those that are new. The array must have no NULLs.
     pub fn numbers(&mut self, values: &dyn Array) -> Vec<u32> {
         let mut number = |bits: i64, width: usize| {
             self.find(bits as u64, |_, _| true).unwrap_or_else(|| {
@@ -70,7 +71,7 @@ impl Dictionary {
         }
     }
 
-    /// Of the text that is the first `length` of `bytes`.
+    /// Returns the dictionary index of the string in the first `length` of `bytes`.
     #[inline(always)]
     fn number_text(&mut self, bytes: &[u8], length: usize) -> u32 {
         // Reading on past a text's end and masking is far quicker than copying a length that varies.

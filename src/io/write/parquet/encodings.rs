@@ -11,7 +11,7 @@ use datafusion::common::hash_utils::{RandomState, create_hashes};
 const SAMPLE: usize = 8192;
 const SMALLEST_SAMPLE: usize = 1024;
 
-/// Judged by the first rows of a row group.
+/// Returns whether dictionary encoding suits the column, judging by the first rows of a row group.
 pub fn suits_dictionary(column: &ArrayRef) -> Result<bool> {
     let sample = &column.slice(0, column.len().min(SAMPLE));
     let present = sample.len() - sample.logical_null_count();

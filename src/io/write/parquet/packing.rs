@@ -33,7 +33,7 @@ fn pack(values: &[u32], count: usize, width: u32, out: &mut Vec<u8>) {
     out.truncate(start + length);
 }
 
-/// Which of `rows` have a value.
+/// Appends the definition levels, which say which of the `rows` have a value.
 pub fn levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
     let mut run = Vec::new();
     match nulls {
@@ -50,7 +50,7 @@ pub fn levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
     out.extend(run);
 }
 
-/// Places in a dictionary of `entries`. Runs are left to the compression.
+/// Appends bit-packed indices into a dictionary of `entries` values. Runs are left to the compression.
 pub fn places(places: &[u32], entries: usize, out: &mut Vec<u8>) {
     let width = entries.max(2).next_power_of_two().ilog2();
     out.push(width as u8);

@@ -109,7 +109,7 @@ fn check_column_options(
     Ok(())
 }
 
-/// By the table of encodings in the Parquet specification.
+/// Returns whether the Parquet specification allows this encoding for the physical type.
 fn can_encode(encoding: Encoding, physical: Type) -> bool {
     match encoding {
         Encoding::PLAIN => true,

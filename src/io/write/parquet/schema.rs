@@ -22,16 +22,18 @@ const TWELVE_BYTES: DataType = DataType::FixedSizeBinary(12);
 const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 
+/// The Arrow and Parquet schemas with which a file is written.
 pub struct StoredSchema {
-    /// What Arrow's readers are told, with the file's metadata.
+    /// The schema that is stored for Arrow readers, with the file's metadata.
     pub arrow: Schema,
     pub parquet: SchemaDescriptor,
     pub columns: Vec<StoredColumn>,
 }
 
+/// The Arrow and Parquet types with which one column is written.
 #[derive(Clone)]
 pub struct StoredColumn {
-    /// As the encoder gets it, which is with intervals and 96-bit timestamps as their bytes.
+    /// The field as the encoder gets it, with intervals and 96-bit timestamps as raw bytes.
     pub field: FieldRef,
     pub parquet: TypePtr,
     pub categories: Option<Arc<Categories>>,

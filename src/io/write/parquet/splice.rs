@@ -24,16 +24,17 @@ use crate::io::write::lineage::Lineage;
 /// Smaller row groups are worth joining, which takes decoding them.
 const MIN_ROWS_PER_GROUP: i64 = 50_000;
 
+/// A plan for copying column chunks from the input files and encoding only the computed columns.
 pub struct Splice {
     sources: Vec<Source>,
-    /// The places of the columns that must be computed.
+    /// The indices of the columns that must be computed.
     pub computed: Vec<usize>,
 }
 
 struct Source {
     version: FileVersion,
     footer: ArrowReaderMetadata,
-    /// For each column to be written, the file's leaf that is stored just as it would be.
+    /// The index of the leaf to copy for each output column, if the file stores it just as it would be written.
     leaves: Vec<Option<usize>>,
 }
 
@@ -82,7 +83,8 @@ fn is_worth_copying(chunk: &ColumnChunkMetaData) -> bool {
         && !is_mixed_text
 }
 
-/// In pages of version 2, fastparquet fails on NULLs among integers, and misreads categories. A writer uses one version for all of a column.
+/// Detects version 2 pages that fastparquet cannot read: it fails on NULLs among integers, and misreads categories. A
+/// writer uses one version for all of a column.
 fn has_misread_pages<'a>(
     file: &Arc<File>,
     data_type: &DataType,
@@ -101,7 +103,7 @@ fn has_misread_pages<'a>(
 }
 
 impl Splice {
-    /// `None` where it is better to encode all columns.
+    /// Returns `None` if it is better to encode all columns.
     pub fn new(lineage: &Lineage, schema: &Schema) -> Option<Self> {
         let width = schema.fields().len();
         schema.fields().iter().all(|field| !field.data_type().is_nested()).then_some(())?;

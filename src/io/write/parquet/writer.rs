@@ -24,23 +24,24 @@ use crate::common::spill::size_of_arrays;
 use crate::common::threads::finished;
 use crate::io::write::reopening_file::ReopeningFile;
 
-/// Of encoded pages, which are held until their row group is complete.
+/// The limit on a row group's encoded pages, which are held in memory until it is complete.
 pub const MAX_BYTES_PER_GROUP: usize = 128 << 20;
 pub const ROWS_PER_PAGE: std::ops::Range<usize> = 4096..1 << 15;
 pub const MIN_CELLS_PER_TASK: usize = 1 << 14;
 
+/// The writer of one Parquet file.
 pub struct ParquetWriter {
     pub file: SerializedFileWriter<ReopeningFile>,
     /// Whether each row group chooses its encodings, since the user has named none.
     chooses_encodings: bool,
     stored: Vec<StoredColumn>,
-    /// The places of the columns that batches bring, which are all unless the file is spliced.
+    /// The indices of the columns that batches supply, which are all of them unless the file is spliced.
     pub encoded: Vec<usize>,
-    /// Those of the open row group.
+    /// The column encoders of the open row group.
     pub columns: Vec<Column>,
     /// Which columns have outgrown a dictionary.
     has_many_values: Vec<bool>,
-    /// Too few rows for a page.
+    /// Buffered batches that have too few rows for a page so far.
     waiting: Vec<RecordBatch>,
     rows: usize,
     most_rows: usize,
