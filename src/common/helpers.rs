@@ -1,8 +1,8 @@
-//! What every layer needs, and the standard library lacks.
+//! Small helpers that the standard library lacks.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// The place of the first item that `is_same`, after adding `item` if there is none.
+/// Returns the index of the first item that `is_same` matches with `item`, after appending `item` if there is none.
 pub fn index_or_insert<T>(items: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) -> bool) -> usize {
     items.iter().position(|known| is_same(known, &item)).unwrap_or_else(|| {
         items.push(item);
@@ -10,7 +10,7 @@ pub fn index_or_insert<T>(items: &mut Vec<T>, item: T, is_same: impl Fn(&T, &T) 
     })
 }
 
-/// For state that a panic elsewhere cannot leave half changed.
+/// Locks a mutex and ignores poisoning. Use it only for state that a panic cannot leave half changed.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,8 +1,8 @@
-//! Errors and users' text, as they are shown.
+//! Formats errors and users' text for display.
 
 use datafusion::common::DataFusionError;
 
-/// An error's cause, without the names of the planner's rules and stages that passed it on.
+/// Returns an error's cause, without the names of the planner's rules and stages that passed it on.
 pub fn message(error: &DataFusionError) -> String {
     match error.find_root() {
         DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
@@ -16,7 +16,7 @@ pub fn message(error: &DataFusionError) -> String {
     }
 }
 
-/// Spells out the control characters that could drive a terminal, or turn the text around.
+/// Escapes the control characters that could drive a terminal or change the direction of the text.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::helpers::locked;
 
-/// A line names this many columns, and counts the others.
+/// The number of columns that a line names. Any others are only counted.
 #[cfg(feature = "files")]
 const MAX_COLUMNS_LISTED: usize = 8;
 
@@ -27,9 +27,9 @@ pub enum Finding {
     ZscoreCannotPass,
     /// The stored model judged the row by its fit of all groups together.
     PooledFit,
-    /// The fences meet, so every value but one is flagged.
+    /// The lower and upper fences are equal, so every value but one is flagged.
     FencesMeet,
-    /// The fences meet, so only the known limits were applied.
+    /// The lower and upper fences are equal, so only the `min` and `max` limits were applied.
     LeftAlone,
     /// The cell is an outlier, but was not treated because it looks like a marker for a missing value.
     MarkerKept,
@@ -41,11 +41,12 @@ pub enum Finding {
 #[derive(Debug, Default)]
 pub struct CallCounts(Mutex<Counts>);
 
+/// The row count and the findings of one call.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
     /// How many rows the call was applied to.
     rows: u64,
-    /// How many rows had each finding, by what it is about: a column, or for a marker `column: value`.
+    /// The number of rows for each finding and subject. A subject is a column, or `column: value` for a marker.
     findings: BTreeMap<(Finding, String), u64>,
 }
 
@@ -75,7 +76,7 @@ impl CallCounts {
 
 #[cfg(feature = "files")]
 impl Counts {
-    /// Whether the call met rows, and had no fit that could have flagged any of them.
+    /// Returns whether the call saw rows, but had no fit that could have flagged any of them.
     pub fn judged_nothing(&self) -> bool {
         use Finding::*;
         let mut default_output = BTreeMap::<&str, u64>::new();
@@ -88,10 +89,10 @@ impl Counts {
     }
 }
 
-/// Gives the lines that tell of the counts of a query's calls.
+/// Returns the notices for the counts of a query's calls, one line for each kind of finding.
 #[cfg(feature = "files")]
 pub fn describe(calls: &[Counts]) -> Vec<String> {
-    // A flag, its score and its reason find the same, which is said once.
+    // A flag, its score and its reason have the same findings, which are reported once.
     let mut by_finding = BTreeMap::<Finding, Vec<(&str, u64, u64)>>::new();
     for call in calls {
         for ((finding, subject), &rows) in &call.findings {
@@ -104,7 +105,7 @@ pub fn describe(calls: &[Counts]) -> Vec<String> {
     by_finding.into_iter().filter_map(|(finding, entries)| line(finding, &entries)).collect()
 }
 
-/// Each entry has a subject, the rows with the finding, and all rows of its call.
+/// Formats one notice. Each entry holds a subject, the number of rows with the finding, and its call's row count.
 #[cfg(feature = "files")]
 fn line(finding: Finding, entries: &[(&str, u64, u64)]) -> Option<String> {
     let list = |item: &dyn Fn(&str, u64, u64) -> String| {
@@ -138,7 +139,7 @@ fn line(finding: Finding, entries: &[(&str, u64, u64)]) -> Option<String> {
                 markers.join(", ")
             ));
         }
-        // The notice of the columns that were used has said so.
+        // The notice that lists the chosen columns already reports this.
         Finding::NoColumn => return None,
         Finding::TooFewRows => "Unscored, with too few values to learn from",
         Finding::UnseenGroup => "Unscored, in groups that the model never saw",

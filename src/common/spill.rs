@@ -1,4 +1,4 @@
-//! Columns kept in temporary files.
+//! Spills columns to temporary files.
 
 use std::fmt;
 use std::fs::File;
@@ -38,7 +38,7 @@ impl fmt::Debug for OpenSpillFile {
     }
 }
 
-/// One column of some rows.
+/// One column of a batch: a repeated constant, an array in memory, or a byte range of a spill file.
 #[derive(Clone, Debug)]
 pub enum SpillableArray {
     Repeated(ScalarValue),
@@ -51,7 +51,7 @@ impl SpillWriter {
         Self { disk_manager: Arc::clone(&runtime.disk_manager), spilled_bytes, idle: Mutex::default() }
     }
 
-    /// Gives one with files of its own, which go as soon as its own columns do.
+    /// Returns a writer with separate files, which are deleted as soon as that writer and its arrays are dropped.
     pub fn another(&self) -> Self {
         Self {
             disk_manager: Arc::clone(&self.disk_manager),
@@ -106,7 +106,7 @@ impl SpillWriter {
         let counted = self.disk_manager.create_tmp_file("spilling the rows of a fit")?;
         let Some(path) = counted.path() else { return exec_err!("the session's temporary files are not local") };
         let handles = Mutex::new((counted.open_writer()? as _, File::open(path)?));
-        // Without a name, nobody else can open the file, and it cannot be left behind.
+        // Once the file is unlinked, nobody else can open it, and it cannot be left behind.
         if cfg!(unix) {
             std::fs::remove_file(path)?;
         }
@@ -134,9 +134,9 @@ impl SpillableArray {
     }
 }
 
-/// Arrays of one length, in Arrow's stream format.
+/// Serialises arrays of equal length in Arrow's IPC stream format.
 pub fn to_bytes(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
-    // A slice of views would take all its batch's text along.
+    // View arrays are compacted, because a slice would otherwise carry the data buffers of its whole batch.
     let own = |array: &ArrayRef| match (array.as_string_view_opt(), array.as_binary_view_opt()) {
         (Some(texts), _) => Arc::new(texts.gc()) as ArrayRef,
         (_, Some(bytes)) => Arc::new(bytes.gc()),
@@ -156,7 +156,7 @@ pub fn from_bytes(bytes: Vec<u8>) -> Result<Vec<ArrayRef>> {
     batch.map(|batch| batch.into_parts().1).ok_or_else(|| exec_datafusion_err!("spilled rows were cut short"))
 }
 
-/// Without what they only share with larger ones.
+/// Returns the bytes of the arrays, counting only the sliced part of a buffer that they share with larger arrays.
 pub fn size_of_arrays(arrays: &[ArrayRef]) -> Result<usize> {
     Ok(arrays.iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?)
 }

@@ -1,4 +1,4 @@
-//! Work on other threads.
+//! The thread pools that run work outside the async runtime.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::{Arc, Mutex};
@@ -9,7 +9,7 @@ use rayon::ThreadPool;
 
 use super::helpers::locked;
 
-/// The pool with so many threads that all queries of this process share. Work on it must never wait for other threads.
+/// Returns the pool of this size that all queries of the process share. Work on it must never wait for other threads.
 pub fn shared_pool(threads: usize) -> Result<Arc<ThreadPool>> {
     static POOLS: Mutex<BTreeMap<usize, Arc<ThreadPool>>> = Mutex::new(BTreeMap::new());
     Ok(match locked(&POOLS).entry(threads) {
@@ -18,14 +18,14 @@ pub fn shared_pool(threads: usize) -> Result<Arc<ThreadPool>> {
     })
 }
 
-/// A new pool, for work that waits for a scan, a pipe or a cluster. On the shared pool, that could hold up the very
-/// work that it waits for.
+/// Creates a pool for work that waits for a scan, a pipe or a cluster. On the shared pool, such work could hold up the
+/// very work that it waits for.
 pub fn blocking_pool(threads: usize) -> Result<Arc<ThreadPool>> {
     let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "outliers-kernel".into());
     builder.build().map(Arc::new).map_err(external)
 }
 
-/// Keeps long work off the threads of the async runtime.
+/// Runs `work` on `pool`, which keeps long work off the threads of the async runtime.
 pub async fn on_pool<T: Send + 'static>(
     pool: Arc<ThreadPool>,
     work: impl FnOnce() -> Result<T> + Send + 'static,

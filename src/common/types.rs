@@ -1,4 +1,4 @@
-//! Which Arrow types are measured, and how each maps to a machine type and back.
+//! The Arrow types that can be fitted, and how each maps to a native type and back.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::methods::options::number;
 use crate::methods::univariate::noise::Precision;
 use crate::methods::univariate::statistics::Unit;
 
-/// The machine type that a column is computed in.
+/// The native type that a column is computed in.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NativeType {
     F16,
@@ -27,7 +27,7 @@ pub enum NativeType {
     I256,
 }
 
-/// Evaluates `$body` with `$type` standing for the machine type of `$native_type`.
+/// Evaluates `$body` with `$type` standing for the Rust type of `$native_type`.
 macro_rules! downcast_native {
     ($native_type:expr, $type:ident => $body:expr) => {{
         use $crate::common::types::NativeType;
@@ -65,24 +65,26 @@ macro_rules! downcast_native {
 }
 pub(crate) use downcast_native;
 
+/// A column's Arrow type, together with the types that its values are computed in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ColumnType {
     declared: DataType,
-    /// `declared` without a dictionary.
+    /// The declared type without dictionary or run-end encoding.
     plain: DataType,
-    /// `plain`, unless no lane has its layout or a quicker one holds its values.
+    /// The type used for computing. It is `plain`, unless no native type has that layout or a faster one holds its
+    /// values.
     computed: DataType,
     pub native_type: NativeType,
 }
 
-/// Values in their lane, with the array's NULLs.
+/// A column's values in their native type, with the array's null buffer.
 pub struct PrimitiveValues<T: NativeNumeric> {
     pub values: ScalarBuffer<T>,
     pub nulls: Option<NullBuffer>,
 }
 
 impl ColumnType {
-    /// `None` if values of this type have no distances between them.
+    /// Returns `None` if values of this type have no distances between them.
     pub fn new(declared: &DataType) -> Option<Self> {
         use DataType::*;
         let plain = plain_type(declared).clone();
@@ -136,7 +138,8 @@ impl ColumnType {
         decimal_shape(&self.computed).map_or(0, |(_, scale)| scale.into())
     }
 
-    /// Copies nothing unless the column has another width than its lane, or a dictionary.
+    /// Returns the array's native values. Nothing is copied unless the column is encoded or differs in width from its
+    /// native type.
     pub fn cells<T: NativeNumeric>(&self, array: &ArrayRef) -> Result<PrimitiveValues<T>> {
         let plain = cast(array, &self.plain)?;
         if let Some(wide) = plain.as_primitive_opt::<Decimal128Type>().filter(|_| self.native_type == NativeType::I64) {
@@ -155,7 +158,7 @@ impl ColumnType {
         Ok(cells)
     }
 
-    /// The inverse of `cells`.
+    /// Converts native values back to an array of the declared type. It is the inverse of `cells`.
     pub fn array<T: NativeNumeric>(&self, cells: PrimitiveValues<T>) -> Result<ArrayRef> {
         if self.plain == DataType::Null {
             return Ok(arrow::array::new_null_array(&self.declared, cells.values.len()));
@@ -163,7 +166,7 @@ impl ColumnType {
         cast(&cast(&cells.into_array(&self.computed)?, &self.plain)?, &self.declared)
     }
 
-    /// Whether an expression of type `other` can stand in for this column's values.
+    /// Returns whether an expression of type `other` can stand in for this column's values.
     pub fn accepts(&self, other: &DataType) -> bool {
         use DataType::*;
         match (&self.plain, plain_type(other)) {
@@ -175,7 +178,7 @@ impl ColumnType {
         }
     }
 
-    /// An array of an accepted type as this column's values, rounded to the nearest.
+    /// Converts an array of an accepted type to this column's native values, rounding to the nearest.
     pub fn convert<T: NativeNumeric>(&self, array: &ArrayRef) -> Result<PrimitiveValues<T>> {
         let mut array = plain(array)?;
         if self.plain.is_integer() && !array.data_type().is_integer() {
@@ -191,7 +194,7 @@ impl ColumnType {
         }
     }
 
-    /// Where a constant lies on this column's axis, if it is of a fitting kind.
+    /// Converts a constant to this column's scale. Returns `None` if its type does not suit the column.
     pub fn point(&self, value: &ScalarValue) -> Option<Scalar> {
         if self.is_temporal() {
             if !self.accepts(&value.data_type()) && value.try_as_str().is_none() {
@@ -217,7 +220,7 @@ impl ColumnType {
         }
     }
 
-    /// From the least to the greatest finite value of the declared type.
+    /// Returns the bounds from the least to the greatest finite value of the declared type.
     pub fn range(&self) -> Bounds {
         let whole = |least: i128, greatest: i128| (i256::from_i128(least), i256::from_i128(greatest));
         let bits = self.plain.primitive_width().unwrap_or(0) * 8;
@@ -234,7 +237,7 @@ impl ColumnType {
         Bounds { lower: Scalar::whole(least), upper: Scalar::whole(greatest) }
     }
 
-    /// The type of a bound or a statistic: DOUBLE, but for times and the distances between them.
+    /// Returns the type of a bound or a statistic. It is DOUBLE, except for times and the distances between them.
     pub fn measure_type(&self, unit: Unit) -> DataType {
         use DataType::*;
         match (&self.plain, unit) {
@@ -245,7 +248,7 @@ impl ColumnType {
         }
     }
 
-    /// Bounds or statistics as an array of `measure_type`. A time that its type cannot hold is NULL.
+    /// Converts bounds or statistics to an array of `measure_type`. A time that its type cannot hold becomes NULL.
     pub fn measures(&self, measures: &[Option<Scalar>], unit: Unit, rounding: Rounding) -> Result<ArrayRef> {
         let Some(temporal) = Self::new(&self.measure_type(unit)).filter(Self::is_temporal) else {
             let scale = if unit == Unit::Ratio { 0 } else { self.scale() };
@@ -269,7 +272,7 @@ impl ColumnType {
 }
 
 impl<T: NativeNumeric> PrimitiveValues<T> {
-    /// For the lane of 64 bits. Arrow's cast takes several times as long.
+    /// Narrows 128-bit decimals to 64 bits. Arrow's cast takes several times as long.
     fn narrowed(wide: &Decimal128Array) -> Result<Self> {
         let mut lost = 0;
         let narrow = wide.values().iter().map(|&value| {
@@ -312,7 +315,7 @@ pub fn plain_type(data_type: &DataType) -> &DataType {
     }
 }
 
-/// Without a dictionary or runs.
+/// Decodes a dictionary or run-end encoded array.
 pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
     cast(array, plain_type(array.data_type()))
 }
@@ -328,12 +331,12 @@ fn decimal_shape(data_type: &DataType) -> Option<(u8, i8)> {
     }
 }
 
-/// At least one array, end to end.
+/// Concatenates the arrays, of which there must be at least one.
 pub fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(arrow::compute::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }
 
-/// Fails where Arrow's default would turn a value into NULL.
+/// Casts an array, and fails where Arrow's default cast would turn a value into NULL.
 pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if array.data_type() == to {
         return Ok(Arc::clone(array));

@@ -1,4 +1,4 @@
-//! Checking a call once more when its parameters are bound and its types are final.
+//! Checks a call again once its parameters are bound and its types are final, and converts it for the engine.
 
 use std::sync::Arc;
 
@@ -22,7 +22,8 @@ use crate::engine::spec::{CallSpec, Column};
 use crate::engine::window::frame::Frame;
 use crate::methods::options::{EXCLUDE_CURRENT, MODEL, Setting, WITH};
 
-/// `place` says where the array of the argument with that number will stand. It is not called for constants.
+/// Converts a call into the engine's `CallSpec` and `Arguments`. `place` maps an argument's position to the index of
+/// its array in a batch. It is not called for constant options.
 pub fn bind(
     shape: &CallSignature,
     types: &[DataType],
@@ -72,7 +73,7 @@ pub fn bind(
     Ok((spec, arguments))
 }
 
-/// The same for arguments that are expressions over rows with `schema`.
+/// Runs [`bind`] on arguments that are physical expressions over `schema`.
 pub fn bind_exprs(
     shape: &CallSignature,
     exprs: &[Arc<dyn PhysicalExpr>],
@@ -103,23 +104,24 @@ fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -
     }
 }
 
-/// A call whose arguments are constants or arrays, so that it needs no plan any more.
+/// A call whose arguments are resolved to constants or array indices, so that it no longer depends on a plan.
 #[derive(Clone, Debug)]
 pub struct BoundCall {
     pub shape: CallSignature,
     pub slots: Vec<Slot>,
 }
 
+/// One argument of a [`BoundCall`].
 #[derive(Clone, Debug)]
 pub struct Slot {
     pub data_type: DataType,
     pub constant: Option<ScalarValue>,
-    /// Among the arrays of a batch.
+    /// The index of the argument's array among the arrays of a batch, if it has one.
     pub place: Option<usize>,
 }
 
 impl BoundCall {
-    /// `place` says where an expression's array will stand.
+    /// Binds a call to `input`. `place` returns the index that an expression's array will have in a batch.
     pub fn new(
         shape: &CallSignature,
         exprs: &[Arc<dyn PhysicalExpr>],

@@ -1,4 +1,4 @@
-//! How much of the memory pool a fit may use.
+//! The share of the memory pool that a fit may use.
 
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
@@ -7,12 +7,12 @@ pub fn limit_of(pool: &dyn MemoryPool) -> usize {
     if let MemoryLimit::Finite(bytes) = pool.memory_limit() { bytes } else { usize::MAX }
 }
 
-/// The most that fits take of a pool's limit. The operators around them need the rest.
+/// Returns how many bytes of a pool's limit fits may take. The operators around them need the rest.
 pub fn share_of(limit: usize) -> usize {
     limit / 4 * 3
 }
 
-/// What is left of that share.
+/// Returns the bytes of that share that are not yet reserved.
 pub fn room_in(pool: &dyn MemoryPool) -> usize {
     share_of(limit_of(pool)).saturating_sub(pool.reserved())
 }

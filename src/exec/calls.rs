@@ -11,9 +11,9 @@ use crate::engine::fit_plan::plan::FitPlan;
 #[derive(Clone, Debug)]
 pub struct Calls {
     pub fit_plan: Arc<FitPlan>,
-    /// The arrays that the job takes from each batch.
+    /// The expressions that are evaluated on each batch to give the fit plan its input arrays.
     pub exprs: Vec<Arc<dyn PhysicalExpr>>,
-    /// What the job was made from.
+    /// The calls that `fit_plan` was built from.
     pub bound: Vec<BoundCall>,
     /// Whether each partition may leave out all but one row of each group, since only aggregates follow.
     pub gives_one_row_per_group: bool,

@@ -46,7 +46,7 @@ pub fn check_all_scans(plan: Plan) -> Result<Plan> {
     plan.transform_up(check).data()
 }
 
-/// Does the same for just the scans that a fit reads, which leaves an application's other plans as they are.
+/// Checks only the scans below an `OutlierExec`, which leaves an application's other plans as they are.
 pub fn check_scans_of_fits(plan: Plan) -> Result<Plan> {
     let check = |node: Plan| match node.is::<OutlierExec>() {
         true => Ok(Transformed::new(check_all_scans(node)?, true, TreeNodeRecursion::Jump)),
@@ -84,7 +84,7 @@ impl FileVersion {
         if is_unchanged { Ok(()) } else { changed(&self.path) }
     }
 
-    /// Passes on what was read, unless the file has changed. A reader that failed or panicked gets the file's name.
+    /// Returns what was read, unless the file has changed. A reader's error or panic is reported with the file's name.
     fn checked<T>(&self, outcome: std::thread::Result<Result<T>>) -> Result<T> {
         self.check()?;
         outcome.unwrap_or_else(|panic| Err(damaged(&*panic))).map_err(|error| match error.find_root() {
@@ -101,7 +101,7 @@ impl FileVersion {
     }
 }
 
-/// A scan also computes the query's expressions, whose errors are not the file's fault.
+/// Returns whether the file is to blame. A scan also evaluates the query's expressions, which can fail too.
 fn is_of_file(error: &arrow::error::ArrowError) -> bool {
     use arrow::error::ArrowError::*;
     matches!(

@@ -24,11 +24,12 @@ impl ConfigExtension for OutlierOptions {
     const PREFIX: &'static str = "outliers";
 }
 
+/// How rows reach the transform after the fit: buffered and replayed, or scanned again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lowering {
     Auto,
     Replay,
-    /// Wherever the input gives the same rows twice.
+    /// Reads the input twice whenever it is known to give the same rows both times.
     Rescan,
 }
 
@@ -71,5 +72,5 @@ impl ConfigField for Lowering {
 
 type Listen = dyn Fn(&[String]) + Send + Sync;
 
-/// Is told which columns a table function chose.
+/// A callback that receives the names of the columns that a table function chose.
 pub struct ColumnListener(pub Box<Listen>);

@@ -1,4 +1,4 @@
-//! Reading the input and fitting a job on it: in memory if that has room, and otherwise in passes.
+//! Reads the input and runs a fit plan on it: in memory if there is room, and otherwise in several passes.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -29,26 +29,27 @@ use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::multipass::local::{Batches, Local};
 use crate::engine::multipass::pass::MemoryBudget;
 
+/// A finished fit, with the buffered batches and the thread pool that the transform step uses.
 pub struct CompletedFit {
     pub fitted: FittedPlan,
-    /// Whether the fit has numbered and scored the very rows of the replay.
+    /// Whether the fit ran in memory, so that its group indices and scores match the replayed rows.
     pub knows_rows: bool,
     pub replay: Arc<Replay>,
     pub pool: Arc<ThreadPool>,
     _of_fitted: MemoryReservation,
 }
 
-/// The first reading of the input. Unless it `replays`, the input's columns are the calls' expressions already.
+/// The first read of the input. If `replays` is false, the input's columns are already the calls' expressions.
 struct FirstRead {
     calls: Arc<Calls>,
     input: Arc<dyn ExecutionPlan>,
     replays: bool,
     context: Arc<TaskContext>,
     replay: Arc<Replay>,
-    /// Set once the job's own values have outgrown the memory.
+    /// Whether the values collected for the fit do not fit in memory.
     overflowed: AtomicBool,
     metrics: FitMetrics,
-    /// What all partitions have reserved for their gathered values.
+    /// The bytes that all partitions have reserved for their collected values.
     reserved: AtomicUsize,
 }
 
@@ -130,7 +131,7 @@ impl FirstRead {
         self.overflowed.load(Ordering::Relaxed)
     }
 
-    /// Returns how many rows were read, and what was gathered of them unless that overflowed.
+    /// Reads one partition. Returns its row count and its accumulator, which may have been dropped on overflow.
     async fn gather(
         self: Arc<Self>,
         partition: usize,
@@ -146,7 +147,7 @@ impl FirstRead {
                 accumulator = None;
                 reservation.free();
                 match (is_held, self.replays) {
-                    // Only to say how much would be needed.
+                    // The remaining rows are counted only so that the error can say how much memory is needed.
                     (true, _) => continue,
                     (false, false) => break,
                     (false, true) => {}
@@ -168,7 +169,7 @@ impl FirstRead {
             let before = reservation.size();
             let fits = |accumulator: &PartitionAccumulator| {
                 let size = accumulator.size(self.replays && !replay.is_spilled());
-                // What cannot go on in passes may take the whole pool.
+                // A fit that cannot fall back to several passes may take the whole pool.
                 (is_held || size.saturating_sub(reservation.size()) <= room_in(memory))
                     && reservation.try_resize(size).is_ok()
             };
@@ -214,7 +215,8 @@ impl FirstRead {
     }
 }
 
-/// For a thread outside the runtime, which then does the work of the scan itself.
+/// Turns a stream into a blocking iterator. It is for threads outside the runtime, which then drive the scan
+/// themselves.
 pub fn blocking_iter(mut batches: SendableRecordBatchStream, runtime: Handle) -> Batches<'static> {
     Box::new(std::iter::from_fn(move || runtime.block_on(batches.next())).map(|batch| Ok(batch?.into_parts().1)))
 }

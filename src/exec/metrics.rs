@@ -1,4 +1,4 @@
-//! What `EXPLAIN ANALYZE` shows of a fit.
+//! The metrics that `EXPLAIN ANALYZE` shows for a fit.
 
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, Gauge, MetricBuilder, Time};
 
@@ -10,7 +10,7 @@ pub struct FitMetrics {
     /// How often the fit has read its input.
     pub passes: Count,
     pub spilled_bytes: Count,
-    /// The most bytes that the fit and the kept batches had reserved.
+    /// The peak number of bytes reserved by the fit and the buffered batches.
     pub peak_mem_used: Gauge,
 }
 

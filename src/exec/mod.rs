@@ -1,8 +1,8 @@
 //! The physical operator.
 //!
-//! `OutlierExec` is the place to start reading. Its partitions join one `SharedFit`, which runs `fit` and then transforms
-//! their rows. Those come either from a second scan (`rescan`) or from the kept batches (`replay`). `bind` turns a call's
-//! `CallSignature` and physical expressions into what the engine takes.
+//! `OutlierExec` is the place to start reading. Its partitions join one `SharedFit`, which runs `fit` and then
+//! transforms their rows. The rows come either from a second scan (`rescan`) or from buffered batches (`replay`).
+//! `bind` turns a call's `CallSignature` and physical expressions into the engine's inputs.
 
 pub mod bind;
 pub mod budget;

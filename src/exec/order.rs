@@ -1,4 +1,4 @@
-//! Rows in the order of their input, though partitions are computed at once.
+//! Streams a plan's rows in partition order, while the partitions are computed concurrently.
 
 use std::sync::Arc;
 
@@ -8,10 +8,10 @@ use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchSt
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::{StreamExt, stream};
 
-/// How far a partition runs ahead while it waits for its turn.
+/// The number of batches that a partition may buffer while it waits for its turn.
 const BATCHES_AHEAD: usize = 8;
 
-/// All partitions start at once, and are drained one after another.
+/// Starts all partitions at once, and drains them one after another.
 pub fn in_order(plan: &Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
     let started: Vec<_> = execute_stream_partitioned(Arc::clone(plan), context)?.into_iter().map(ahead).collect();
     Ok(Box::pin(RecordBatchStreamAdapter::new(plan.schema(), stream::iter(started).flatten())))

@@ -28,7 +28,7 @@ use crate::common::helpers::locked;
 ///                 fit_input (a narrow scan)          input
 ///                           │                          │
 ///   1. gather     each partition's values              │  (without fit_input, the batches of step 1
-///                           │                          │   are kept, and come back here)
+///                           │                          │   are buffered, and come back here)
 ///   2. fit        one fit for all partitions           │
 ///                           │                          │
 ///   3. transform            └──────────► each batch gains a column for each call
@@ -40,17 +40,17 @@ use crate::common::helpers::locked;
 ///    reads its input again for each pass.
 /// 3. Each partition then streams its rows through the fitted transforms.
 ///
-/// With a `fit_input`, which `EXPLAIN` shows as `lowering=rescan`, no row is kept. Without one, `lowering=replay`, the
-/// input's batches wait in memory or in spill files until the fit is done.
+/// With a `fit_input`, which `EXPLAIN` shows as `lowering=rescan`, no row is buffered. Without one
+/// (`lowering=replay`), the input's batches wait in memory or in spill files until the fit is done.
 #[derive(Debug)]
 pub struct OutlierExec {
     pub calls: Arc<Calls>,
     input: Arc<dyn ExecutionPlan>,
-    /// With it, the fit reads this plan and `input` streams. Without, `input` is read once and kept.
+    /// The plan that the fit reads, so that `input` can stream. If it is `None`, `input` is read once and buffered.
     fit_input: Option<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    /// The run that some partitions have joined, and those that have yet to.
+    /// The fit that some partitions have joined, and for each partition whether it has yet to join.
     joining: Mutex<Option<(SharedFit, Vec<bool>)>>,
 }
 
@@ -75,7 +75,7 @@ impl OutlierExec {
         })
     }
 
-    /// All partitions share one fit. The operator lets go of it when the last has joined, so that
+    /// Returns the fit that all partitions share. The operator releases it when the last partition has joined, so that
     /// dropping the streams cancels it and frees its memory.
     fn join(&self, partition: usize, context: &Arc<TaskContext>) -> SharedFit {
         let mut joining = locked(&self.joining);
@@ -124,7 +124,7 @@ impl ExecutionPlan for OutlierExec {
         [true].into_iter().chain(self.fit_input.is_some().then_some(false)).collect()
     }
 
-    /// Dealing batches out in turn would lose their order, to spread work that is already light.
+    /// Declines round-robin repartitioning, which would lose the order of batches to spread work that is already light.
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false; self.children().len()]
     }

@@ -14,9 +14,10 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::windows::WindowUDFExpr;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
+/// A shared physical plan.
 pub type Plan = Arc<dyn ExecutionPlan>;
 
-/// What an operator with one input and no expressions has to define. [`UnaryExec`] adds the rest.
+/// The behaviour of an operator with one input and no expressions. [`UnaryExec`] adds the rest.
 pub trait UnaryOperator: Clone + fmt::Debug + Send + Sync + 'static {
     const NAME: &'static str;
 
@@ -28,6 +29,7 @@ pub trait UnaryOperator: Clone + fmt::Debug + Send + Sync + 'static {
     fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream>;
 }
 
+/// The `ExecutionPlan` that runs a [`UnaryOperator`].
 #[derive(Debug)]
 pub struct UnaryExec<O> {
     pub operator: O,
@@ -60,7 +62,7 @@ impl<O: UnaryOperator> ExecutionPlan for UnaryExec<O> {
         vec![&self.input]
     }
 
-    /// Dealing batches out in turn would lose their order.
+    /// Declines round-robin repartitioning, which would lose the order of batches.
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false]
     }
@@ -111,7 +113,7 @@ pub fn physical_rule(
     Arc::new(PhysicalRule(name, rewrite))
 }
 
-/// The window function of `expr`, if it is an `F`.
+/// Returns the window function of `expr`, if it is an `F`.
 pub fn window_udf<F: WindowUDFImpl>(expr: &Arc<dyn WindowExpr>) -> Option<&F> {
     let function = expr.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr();
     function.as_any().downcast_ref::<WindowUDFExpr>()?.fun().inner().downcast_ref()

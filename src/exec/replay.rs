@@ -1,4 +1,4 @@
-//! The input's batches, kept so that it is read only once: in memory while there is room, and then on disk.
+//! Buffers the input's batches so that it is read only once: in memory while there is room, and then on disk.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -13,6 +13,7 @@ use crate::common::spill::{SpillWriter, SpillableArray, size_of_arrays};
 use crate::engine::fit_plan::arguments::GroupIndices;
 use crate::engine::multipass::local::Batches;
 
+/// The buffered batches of every input partition.
 pub struct Replay {
     partitions: Vec<Mutex<Vec<Batch>>>,
     is_spilled: AtomicBool,
@@ -23,15 +24,17 @@ pub struct Replay {
 #[derive(Clone)]
 struct Batch {
     rows: usize,
-    /// The input's columns, then the other arrays, then the numbers.
+    /// The input's columns, then the other evaluated arrays, then the group indices.
     all: Vec<SpillableArray>,
     columns: usize,
-    /// The places of the values that were fitted. Evaluating `random()` again would give others.
+    /// The indices in `all` of the arrays that were fitted. They are stored because evaluating `random()` again would
+    /// give other values.
     arrays: Vec<usize>,
     groupings: usize,
     size: usize,
 }
 
+/// A batch read back from a [`Replay`]: the input's columns, the fit's input arrays and the rows' group indices.
 pub struct Replayed {
     pub columns: Vec<ArrayRef>,
     pub arrays: Vec<ArrayRef>,
@@ -49,7 +52,7 @@ impl Replay {
         }
     }
 
-    /// The bytes of the batches that are in memory.
+    /// Returns the bytes of the batches that are in memory.
     pub fn size(&self) -> usize {
         self.reservation.size()
     }
@@ -58,7 +61,7 @@ impl Replay {
         self.is_spilled.load(Ordering::Relaxed)
     }
 
-    /// `has_room` says whether so many more bytes may be reserved.
+    /// Buffers a batch, on disk if necessary. `has_room` says whether that many more bytes may be reserved.
     pub fn keep(
         &self,
         partition: usize,
@@ -93,13 +96,13 @@ impl Replay {
         Ok(())
     }
 
-    /// Only the arrays that were fitted, as often as need be.
+    /// Reads only the fit's input arrays, with one iterator for each partition. It can be called repeatedly.
     pub fn read_arrays(&self) -> Vec<Batches<'static>> {
         let load = |batch: Batch| batch.arrays.iter().map(|&index| batch.all[index].load(batch.rows)).collect();
         self.partitions.iter().map(|batches| Box::new(locked(batches).clone().into_iter().map(load)) as _).collect()
     }
 
-    /// A partition's batches, once. Each gives its memory back as it leaves.
+    /// Removes and yields a partition's batches. Each batch releases its reservation as it is yielded.
     pub fn take(&self, partition: usize) -> impl Iterator<Item = Result<Replayed>> + use<> {
         let batches = std::mem::take(&mut *locked(&self.partitions[partition]));
         let reservation = self.reservation.split(batches.iter().map(|batch| batch.size).sum());
@@ -118,7 +121,7 @@ impl Replay {
 }
 
 impl Batch {
-    /// Returns the bytes that it had.
+    /// Writes the batch to disk, and returns the bytes that it held in memory.
     fn spill(&mut self, spill_writer: &SpillWriter) -> Result<usize> {
         for kept in &mut self.all {
             *kept = spill_writer.write(&kept.load(self.rows)?)?;

@@ -1,4 +1,4 @@
-//! Choosing between keeping the input and reading it twice, and building the first, narrow scan.
+//! Chooses between buffering the input and reading it twice, and builds the narrow scan that the fit reads.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,12 +24,12 @@ use super::config::{Lowering, OutlierOptions};
 type Plan = Arc<dyn ExecutionPlan>;
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
-/// Up to here, keeping narrow rows is faster than reading them again. It ends sooner with groups,
-/// whose keys would be kept too, and for aggregates, whose second reading ends early.
+/// The row count up to which buffering narrow rows is faster than reading them again. The lower limit below applies to
+/// groups, whose keys would be buffered too, and to aggregates, whose second read ends early.
 const MAX_ROWS_KEPT: usize = 50_000_000;
 const MAX_GROUPED_ROWS_KEPT: usize = 4_000_000;
 
-/// A plan whose columns are the calls' expressions, if the input is to be read twice.
+/// Returns a plan whose columns are the calls' expressions, or `None` if the input is to be buffered and replayed.
 pub fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Result<Option<Plan>> {
     let (fit_plan, lowering) = (&calls.fit_plan, options.lowering);
     if fit_plan.learns_nothing() && lowering != Lowering::Replay {
@@ -67,7 +67,8 @@ pub fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Re
     if wanted { narrowed(input, calls.exprs.clone(), lowering) } else { Ok(None) }
 }
 
-/// As far as statistics say. What a filter lets through they only guess, so that counts with all its input.
+/// Returns the most rows that `plan` can give according to its statistics. A filter counts with all of its input rows,
+/// because its selectivity is only a guess.
 pub fn most_rows(plan: &dyn ExecutionPlan) -> Result<Option<usize>> {
     match plan.children()[..] {
         [input] if plan.is::<FilterExec>() || plan.is::<ProjectionExec>() => most_rows(input.as_ref()),
@@ -75,8 +76,8 @@ pub fn most_rows(plan: &dyn ExecutionPlan) -> Result<Option<usize>> {
     }
 }
 
-/// A separate plan for `exprs` over the rows of `plan` that reads only the columns it needs.
-/// `None` unless `plan` is known to give the same rows each time.
+/// Builds a separate plan that evaluates `exprs` over the rows of `plan`, and reads only the columns that it needs.
+/// Returns `None` unless `plan` is known to give the same rows each time.
 fn narrowed(plan: &Plan, exprs: Exprs, lowering: Lowering) -> Result<Option<Plan>> {
     if exprs.iter().any(is_volatile) {
         return Ok(None);
@@ -85,7 +86,7 @@ fn narrowed(plan: &Plan, exprs: Exprs, lowering: Lowering) -> Result<Option<Plan
         if !can_scan_again(scan, lowering) {
             return Ok(None);
         }
-        // A new operator, since one shares its queue of files among all who execute it.
+        // The scan needs a new operator, because all executions of one operator share its queue of files.
         let scan = Arc::new(DataSourceExec::new(Arc::clone(scan.data_source())));
         let (columns, of_columns) = over_needed_columns(exprs.clone(), plan)?;
         if let Some(whole) = scan.try_swapping_with_projection(&project(exprs, scan.clone())?)? {
@@ -115,10 +116,12 @@ fn narrowed(plan: &Plan, exprs: Exprs, lowering: Lowering) -> Result<Option<Plan
     Ok(Some(Arc::new(project(exprs, Arc::new(filter))?)))
 }
 
-/// A source that takes this for a state gives the same rows each time, and single columns of them cheaply.
+/// A probe for `DataSource::with_new_state`. A source that accepts it promises to give the same rows on each scan, and
+/// to read single columns cheaply.
 pub struct ScanAgain;
 
-/// Of DataFusion's formats only Parquet is cheap enough to read twice unasked: the others parse every column.
+/// Returns whether the source may be read twice. Among DataFusion's formats, only Parquet qualifies unless a rescan is
+/// forced, because the others parse every column.
 fn can_scan_again(scan: &DataSourceExec, lowering: Lowering) -> bool {
     let source = scan.data_source();
     let is_forced = lowering == Lowering::Rescan;
@@ -131,7 +134,7 @@ fn can_scan_again(scan: &DataSourceExec, lowering: Lowering) -> bool {
         }
 }
 
-/// The columns of `input` that `exprs` use, and `exprs` over a projection of just those.
+/// Returns the columns of `input` that `exprs` use, and `exprs` rewritten over a projection of only those columns.
 fn over_needed_columns(exprs: Exprs, input: &Plan) -> Result<(Exprs, Exprs)> {
     let (needed, schema) = (Vec::from_iter(columns_of(&exprs)), input.schema());
     let columns = needed.iter().map(|&index| Arc::new(Column::new(schema.field(index).name(), index)) as _).collect();

@@ -21,9 +21,10 @@ use super::replay::Replayed;
 use crate::common::threads::on_pool;
 use crate::engine::fit_plan::fitted::{FirstRowPerGroup, GroupedBatch};
 
-/// The input's columns, and the same rows for the job.
+/// The input's columns, and the same rows as the fitted plan takes them.
 type Batch = (Vec<ArrayRef>, GroupedBatch);
 
+/// A handle to the one fit that all partitions of an execution await.
 #[derive(Clone, Debug)]
 pub struct SharedFit {
     calls: Arc<Calls>,
@@ -34,7 +35,7 @@ pub struct SharedFit {
 }
 
 impl SharedFit {
-    /// Nothing is read until a partition's results are polled.
+    /// Prepares the fit. Nothing is read until a partition's results are polled.
     pub fn new(
         calls: Arc<Calls>,
         input: Arc<dyn ExecutionPlan>,
@@ -101,7 +102,7 @@ impl SharedFit {
     }
 }
 
-/// The first row of each group. Reading ends once every group has had one.
+/// Keeps only the first row of each group, and stops reading once every group has been seen.
 fn one_row_per_group(
     batches: BoxStream<'static, Result<Batch>>,
     firsts: FirstRowPerGroup,

@@ -1,4 +1,4 @@
-//! The roles of a call's arguments, and the names that a call and its arguments go by.
+//! The roles of a call's arguments, and the display names of a call and its arguments.
 
 use arrow::compute::SortOptions;
 use datafusion::common::Result;
@@ -10,12 +10,13 @@ use crate::catalog::functions::Function;
 use crate::catalog::settings::{ArgValue, Settings};
 use crate::methods::options::{MODEL, as_typed};
 
+/// The part that an argument plays in a call.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Role {
-    /// With its name as the user wrote it, but without tables and casts.
+    /// A value column, with its name as the user wrote it, but without table qualifiers and casts.
     Column(String),
     Option(String),
-    /// One expression of `by` or `PARTITION BY`, named likewise.
+    /// One expression of `by` or `PARTITION BY`, named in the same way as a column.
     Key(String),
     Filter,
     /// One expression of `ORDER BY` inside `OVER`.
@@ -28,16 +29,16 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CallSignature {
     pub function: &'static Function,
-    /// Empty for the function as it is registered, before a call's arguments are read.
+    /// The role of each argument. It is empty for the registered function, before a call's arguments are parsed.
     pub roles: Vec<Role>,
-    /// The column that a lowered call fills, which tells it from an equal call: DataFusion would
-    /// take two equal window functions for a common subexpression, and then fail to plan them.
+    /// The name of the column that a lowered call fills. It distinguishes equal calls, because DataFusion would treat
+    /// two equal window functions as a common subexpression, and then fail to plan them.
     pub column: String,
-    /// For a table function that was not told its columns.
+    /// Whether the call belongs to a table function that selects its columns automatically.
     pub chooses_columns: bool,
     /// Whether `model` is the same for all rows, as a subquery's or a parameter's is. Then it must not be NULL.
     pub has_fixed_model: bool,
-    /// Unless it has all rows of a group.
+    /// The window frame. It is `None` if the call sees all rows of a group.
     pub frame: Option<WindowFrame>,
 }
 
@@ -57,7 +58,7 @@ impl CallSignature {
         self.roles.iter().filter_map(|role| if let Role::Key(name) = role { Some(name.as_str()) } else { None })
     }
 
-    /// `given` tells the value of the argument with that number.
+    /// Validates the call's options. `given` returns the value of the argument at a position.
     pub fn settings(&self, given: impl Fn(usize) -> Result<ArgValue>) -> Result<Settings> {
         let (mut options, mut columns) = (Vec::new(), 0);
         for (number, role) in self.roles.iter().enumerate() {
@@ -78,7 +79,7 @@ impl CallSignature {
         self.roles.iter().any(|role| matches!(role, Role::Option(name) if name == MODEL.name))
     }
 
-    /// The call as it could be typed, which is also its column's name.
+    /// Formats the call as it could be typed, which is also the name of its column.
     pub fn describe(&self, arguments: &[Expr]) -> String {
         let (mut parts, mut keys, mut order, mut filter) = (Vec::new(), Vec::new(), Vec::new(), None);
         for (index, argument) in arguments.iter().enumerate() {

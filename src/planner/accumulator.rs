@@ -16,10 +16,11 @@ use crate::engine::fit_plan::plan::FitPlan;
 use crate::exec::bind::bind_exprs;
 use crate::exec::signature::CallSignature;
 
+/// An accumulator that buffers all rows of a group, and fits them when it is evaluated.
 #[derive(Debug)]
 pub struct BufferingAccumulator {
     fit_plan: Arc<FitPlan>,
-    /// For each argument that is no option, its number and its arrays, the first of them empty.
+    /// The position and the buffered arrays of each argument that is not an option. The first array is always empty.
     kept: Vec<(usize, Vec<ArrayRef>)>,
     size: usize,
 }
@@ -37,7 +38,7 @@ impl BufferingAccumulator {
     }
 
     fn keep(&mut self, index: usize, array: &ArrayRef) {
-        // A copy, since a slice would keep the batch of all groups alive.
+        // The array is copied, because a slice would keep the batch of all groups alive.
         let array = make_array(copy_array_data(&array.to_data()));
         self.size += array.get_array_memory_size();
         self.kept[index].1.push(array);

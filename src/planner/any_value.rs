@@ -17,7 +17,8 @@ pub fn pick(value: Expr) -> Expr {
     AggregateUDF::from(AnyValue).call(vec![value])
 }
 
-/// Unlike `first_value`, it has a vectorised form for many groups that needs no `ORDER BY`.
+/// An aggregate that returns any row's value. Unlike `first_value`, it has a vectorised form for many groups that needs
+/// no `ORDER BY`.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct AnyValue;
 
@@ -86,7 +87,7 @@ impl Accumulator for One {
 
 struct OneOfEach {
     field: FieldRef,
-    /// End to end, a value for each group so far.
+    /// Arrays that, when concatenated, hold one value for each group seen so far.
     picked: Vec<ArrayRef>,
     groups: usize,
     size: usize,

@@ -1,4 +1,4 @@
-//! A call of one of our functions: read from an expression, checked, and made into one again.
+//! Parses a call of an outlier function from an expression, checks it, and turns it back into an expression.
 
 use std::sync::Arc;
 
@@ -20,6 +20,7 @@ use crate::methods::options::{EXCLUDE_CURRENT, MODEL};
 
 const MAX_COLUMNS: usize = 10_000;
 
+/// A call in a logical plan: its signature, and one expression for each role in the signature.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub shape: CallSignature,
@@ -27,7 +28,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// From named columns and named options, among which `by` and `filter` may be.
+    /// Builds and checks a call from named columns and named options, which may include `by` and `filter`.
     pub fn new(
         function: &'static Function,
         columns: impl IntoIterator<Item = (String, Expr)>,
@@ -75,7 +76,7 @@ impl Call {
         Ok(call)
     }
 
-    /// Reads the arguments as they were typed, where `name = value` is an option and no comparison.
+    /// Parses the arguments as they were typed, where `name = value` is an option and not a comparison.
     pub fn parse(function: &'static Function, typed: Vec<Expr>) -> Result<Self> {
         let mut typed = typed.into_iter().peekable();
         let most_columns = if function.takes_several_columns() { usize::MAX } else { 1 };
@@ -129,7 +130,7 @@ impl Call {
         self
     }
 
-    /// Fits each row on its frame.
+    /// Adds a window frame, so that each row is fitted on its own frame. A frame of all rows changes nothing.
     pub fn over(mut self, order: Vec<SortExpr>, frame: WindowFrame) -> Result<Self> {
         let function = self.shape.function;
         if is_whole(&frame) {
@@ -149,7 +150,7 @@ impl Call {
         Ok(self)
     }
 
-    /// The call of an aggregate function, if that is one of ours.
+    /// Returns the call of an aggregate function, if it is an outlier function.
     pub fn of_udaf(udaf: &AggregateUDF, arguments: &[Expr]) -> Result<Option<Self>> {
         match Aggregate::shape_of(udaf) {
             None => Ok(None),
@@ -158,7 +159,7 @@ impl Call {
         }
     }
 
-    /// The same for an aggregate expression, without its `FILTER`.
+    /// Returns the call in an aggregate expression, without its `FILTER`.
     pub fn of_aggregate(aggregate: &AggregateFunction) -> Result<Option<Self>> {
         let AggregateFunction { func, params } = aggregate;
         let Some(call) = Self::of_udaf(func, &params.args)? else { return Ok(None) };
@@ -170,7 +171,7 @@ impl Call {
         Ok(Some(call))
     }
 
-    /// The same for a window function, without its `PARTITION BY` and `FILTER`.
+    /// Returns the call in a window function, without its `PARTITION BY` and `FILTER`.
     pub fn of_window(window: &WindowFunction) -> Result<Option<Self>> {
         let WindowFunction { fun: WindowFunctionDefinition::AggregateUDF(udaf), params } = window else {
             return Ok(None);
@@ -187,7 +188,7 @@ impl Call {
         Ok(Some(call))
     }
 
-    /// The call that gives a value for each row, if `expr` is one.
+    /// Returns the call in `expr`, if it is one that gives a value for each row.
     pub fn of_row_expr(expr: &Expr) -> Result<Option<Self>> {
         Ok(match expr {
             Expr::ScalarFunction(scalar) => PlaceholderUdf::shape_of(&scalar.func)
@@ -215,7 +216,7 @@ impl Call {
         self.shape.function.refuse(problem)
     }
 
-    /// Where the call's own filter, or a `FILTER` clause, would be ignored.
+    /// Rejects the call if its `filter` option or a `FILTER` clause would be ignored.
     fn refuse_filter(&self, has_clause: bool) -> Result<()> {
         let has_own = self.shape.roles.contains(&Role::Filter);
         if has_clause && has_own {
@@ -236,7 +237,7 @@ impl Call {
         Arc::new(Aggregate::new(self.shape.clone()).into())
     }
 
-    /// As a scalar or an aggregate expression, whichever the function is.
+    /// Converts the call to a scalar or an aggregate expression, according to the kind of function.
     pub fn into_expr(mut self) -> Result<Expr> {
         let function = self.shape.function;
         if !function.is_aggregate() {
@@ -261,7 +262,7 @@ impl Call {
         )))
     }
 
-    /// A marker for the lowering rule, or with a stored model the function itself.
+    /// Converts the call to a `PlaceholderUdf` for the lowering rule, or to a `ModelUdf` if it has a stored model.
     pub fn into_scalar(self) -> Expr {
         let udf: ScalarUDF = if self.shape.has_model() {
             ModelUdf::new(self.shape).into()

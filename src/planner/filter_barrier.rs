@@ -12,7 +12,7 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::lower::is_fit;
 
-/// DataFusion's filter pushdown, which is not run on a filter that has reached a fit.
+/// A wrapper around DataFusion's filter pushdown that skips any filter directly above a fit.
 #[derive(Debug)]
 pub struct FilterBarrier(pub Arc<dyn OptimizerRule + Send + Sync>);
 

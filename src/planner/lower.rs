@@ -20,8 +20,8 @@ use crate::catalog::functions::Output;
 use crate::common::helpers::index_or_insert;
 use crate::exec::signature::{CallSignature, Role, is_whole};
 
-/// An analyzer rule, and also the first optimizer rule, since `PREPARE` optimizes without analyzing.
-/// Running it again changes nothing.
+/// The lowering rule. It is an analyzer rule, and also the first optimizer rule, since `PREPARE` optimizes without
+/// analyzing. Running it again changes nothing.
 #[derive(Debug)]
 pub struct LowerCalls;
 
@@ -51,7 +51,7 @@ fn lower(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if first_call(&plan)?.is_none() {
         return Ok(Transformed::no(plan));
     }
-    // From the top, so that each clause still finds the nodes that the SQL planner put below it.
+    // The traversal is top-down, so that each clause still finds the nodes that the SQL planner put below it.
     let mut lowering = Lowering::default();
     plan.transform_down_with_subqueries(|node| lowering.node(node))?
         .transform_data(|plan| plan.transform_up_with_subqueries(share_passes))
@@ -139,7 +139,7 @@ fn attach(input: LogicalPlan, mut calls: Vec<(Call, String)>) -> Result<LogicalP
     fit_on(fit_before_filter(input, before_filter)?, calls)
 }
 
-/// `plan` is a filter, or window nodes over one.
+/// Fits the calls below the filter in `plan`, which is a filter or window nodes over one.
 fn fit_before_filter(plan: LogicalPlan, mut calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
     match plan {
         _ if calls.is_empty() => Ok(plan),
@@ -163,14 +163,14 @@ fn fit_on(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan>
     Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(input))?))
 }
 
-/// The same, under a projection. DataFusion takes window nodes that touch for independent, and
+/// Runs `attach`, and adds a projection on top. DataFusion assumes that adjacent window nodes are independent, and
 /// would move their common subexpressions below both.
 fn attach_for_window(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
     let fitted = attach(input, calls)?;
     project(fitted.schema().columns(), fitted)
 }
 
-/// The same, on the rows before `QUALIFY`.
+/// Runs `attach` on the rows before `QUALIFY`.
 fn attach_for_select(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
     match input {
         LogicalPlan::Filter(filter) if matches!(*filter.input, LogicalPlan::Window(_)) => {
@@ -181,7 +181,7 @@ fn attach_for_select(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<L
     }
 }
 
-/// The same, on the rows before `DISTINCT` and `QUALIFY`, though the calls name the output of `SELECT`.
+/// Runs `attach` on the rows before `DISTINCT` and `QUALIFY`, although the calls refer to the output of `SELECT`.
 fn attach_for_order_by(input: LogicalPlan, calls: Vec<(Call, String)>) -> Result<LogicalPlan> {
     match input {
         // A call's result follows from the selected columns, so it makes no more rows distinct.
@@ -246,8 +246,8 @@ fn rewrite_keeping_names(
     })
 }
 
-/// Turns `mad(x) ... GROUP BY g` into any row's `mad(x, by = g)`, so that aggregates share the
-/// row functions' operator and passes. Those that stay use an accumulator.
+/// Turns `mad(x) ... GROUP BY g` into any row's `mad(x, by = g)`, so that aggregates share the row functions' operator
+/// and passes. Aggregates that cannot be rewritten use `BufferingAccumulator`.
 fn aggregates_as_row_calls(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Aggregate(aggregate) = &node else { return Ok(Transformed::no(node)) };
     let keys: Vec<Expr> = aggregate.group_expr.iter().map(|key| key.clone().unalias()).collect();
@@ -321,7 +321,7 @@ fn share_passes(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     }
 }
 
-/// Whether this is a window node that lowering made.
+/// Returns whether this is a window node that lowering made.
 pub fn is_fit(plan: &LogicalPlan) -> bool {
     matches!(plan, LogicalPlan::Window(window) if window.window_expr.iter().all(is_lowered))
 }
@@ -355,7 +355,7 @@ fn shape_of(expr: &Expr) -> Option<&CallSignature> {
     }
 }
 
-/// A call in this node's own expressions.
+/// Returns the first call in this node's own expressions.
 fn own_call(node: &LogicalPlan) -> Result<Option<CallSignature>> {
     let mut found = None;
     node.apply_expressions(|expr| {
@@ -367,7 +367,7 @@ fn own_call(node: &LogicalPlan) -> Result<Option<CallSignature>> {
     Ok(found)
 }
 
-/// A call anywhere in the plan.
+/// Returns the first call anywhere in the plan.
 fn first_call(plan: &LogicalPlan) -> Result<Option<CallSignature>> {
     let mut found = None;
     plan.apply_with_subqueries(|node| {
@@ -412,7 +412,7 @@ fn refuse_correlated(fit: &LogicalPlan) -> Result<()> {
     }
 }
 
-/// Whether the rows of `plan` depend on a row of an enclosing query.
+/// Returns whether the rows of `plan` depend on a row of an enclosing query.
 fn is_correlated(plan: &LogicalPlan) -> bool {
     !plan.all_out_ref_exprs().is_empty()
 }

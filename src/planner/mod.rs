@@ -1,4 +1,4 @@
-//! From a call in a query to the operator that fits and applies it.
+//! Turns a call in a query into the operator that fits and applies it.
 //!
 //! Logical plans hold only DataFusion's own nodes: every call becomes a window function without
 //! partitions, whose arguments carry its groups and filter. So they are optimised, prepared and

@@ -26,12 +26,13 @@ use crate::engine::transform::call::{count_results, default_output};
 use crate::exec::bind::bind;
 use crate::exec::signature::CallSignature;
 
-/// Decoded models are forgotten when their bytes come to more than this.
+/// The cache of decoded models is cleared when their serialised sizes add up to more than this.
 const MAX_CACHED_BYTES: usize = 1 << 28;
 
+/// The scalar function that applies a stored model, and caches the models that it has decoded.
 pub struct ModelUdf {
     pub shape: CallSignature,
-    /// What this call has counted in one query. Without it, nothing is counted.
+    /// The findings that this call has counted in one query. If it is `None`, nothing is counted.
     pub counts: Option<Arc<CallCounts>>,
     cache: Arc<Mutex<Cache>>,
 }
@@ -61,7 +62,7 @@ impl ModelUdf {
         Self { shape, counts: None, cache: Arc::default() }
     }
 
-    /// A copy for one query, which counts its findings and shares the decoded models.
+    /// Returns a copy for one query, which counts its own findings and shares the decoded models.
     #[cfg(feature = "files")]
     pub fn counting(&self) -> Self {
         Self { shape: self.shape.clone(), counts: Some(Arc::default()), cache: Arc::clone(&self.cache) }
@@ -74,7 +75,7 @@ impl ModelUdf {
         key_types: Vec<DataType>,
         pool: &ThreadPool,
     ) -> Result<Arc<Cached>> {
-        // Held while decoding, so that other partitions wait for the result and do not decode too.
+        // The lock is held while decoding, so that other partitions wait for the result and do not decode too.
         let mut cache = locked(&self.cache);
         let is_same =
             |cached: &&Arc<Cached>| cached.bytes == bytes && cached.spec == *spec && cached.key_types == key_types;
@@ -102,7 +103,7 @@ struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    /// The results of `rows`, or of all, under one model.
+    /// Applies one model to the given `rows`, or to all rows if that is `None`.
     fn results(&self, model: Option<&[u8]>, rows: Option<&UInt64Array>) -> Result<ArrayRef> {
         let array = |&index: &usize| match (&self.call.args[index], rows) {
             (ColumnarValue::Array(all), Some(rows)) => Ok(take(all, rows, None)?),
@@ -132,7 +133,7 @@ impl Batch<'_> {
         if cached.restored.is_detector { self.pool.install(apply) } else { apply() }
     }
 
-    /// For a column of models, as a join gives.
+    /// Applies each row's own model, for a column of models such as a join gives.
     fn results_by_row(&self, models: &ArrayRef) -> Result<ArrayRef> {
         let models = cast(&plain(models)?, &DataType::BinaryView)?;
         let (mut distinct, mut known, mut places) =
@@ -169,7 +170,7 @@ impl ScalarUDFImpl for ModelUdf {
     }
 
     fn signature(&self) -> &Signature {
-        // DataFusion may evaluate any other function twice for a row, which would count that row twice.
+        // DataFusion may evaluate a non-volatile function twice for a row, which would count that row twice.
         static COUNTING: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Volatile));
         if self.counts.is_some() { &COUNTING } else { &UNCOERCED }
     }

@@ -1,5 +1,5 @@
-//! Named windows, written out. DataFusion silently drops `OVER w` outside the `SELECT` list, and the `w` of
-//! `OVER (w ORDER BY ts)` everywhere.
+//! Expands named windows into their definitions. DataFusion silently drops `OVER w` outside the `SELECT` list, and the
+//! `w` of `OVER (w ORDER BY ts)` everywhere.
 
 use std::ops::ControlFlow;
 
@@ -10,13 +10,13 @@ use datafusion::sql::sqlparser::ast::{
     WindowType,
 };
 
-/// The name that DataFusion takes an identifier for.
+/// Normalises an identifier as DataFusion does, by lowercasing it unless it is quoted.
 pub fn normalised(name: &Ident) -> String {
     if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
 }
 
-/// Writes out the windows of subqueries in `FROM`. In an application's own session they are the only queries whose
-/// syntax an extension gets to see.
+/// A planner that expands the named windows of subqueries in `FROM`. In an application's own session, they are the only
+/// queries whose syntax an extension gets to see.
 #[derive(Debug)]
 pub struct SubqueryWindowPlanner;
 
@@ -29,7 +29,7 @@ impl RelationPlanner for SubqueryWindowPlanner {
     }
 }
 
-/// The windows of the queries that enclose the visited node.
+/// A visitor that expands named windows. It holds the definitions of the queries that enclose the visited node.
 #[derive(Default)]
 pub struct WriteOutWindows(Vec<Vec<NamedWindowDefinition>>);
 
@@ -75,7 +75,7 @@ impl VisitorMut for WriteOutWindows {
     }
 }
 
-/// A window can build only on those before it, so this ends.
+/// Resolves a window's name. The recursion ends because a window can build only on those defined before it.
 fn named(name: &Ident, known: &[NamedWindowDefinition]) -> Result<WindowSpec> {
     let Some(index) = known.iter().position(|window| normalised(&window.0) == normalised(name)) else {
         return plan_err!("there is no window {name}. Define it first, as in WINDOW {name} AS (ORDER BY ts)");

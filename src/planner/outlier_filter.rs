@@ -1,4 +1,4 @@
-//! Finding the calls by which a `WHERE` clause keeps the outliers.
+//! Finds the calls by which a `WHERE` clause selects the outliers.
 //!
 //! In `SELECT outlier_reason(x) FROM t WHERE is_outlier(x)`, a fit on the rows that pass would compare the outliers
 //! with one another, and contradict the flag that chose them. So such a call learns from the rows before the filter.
@@ -23,8 +23,8 @@ impl OutlierFilter {
         Ok(filter)
     }
 
-    /// If `call` is a flag, a score or a reason on a column that this filter judges, gives the call that learns from
-    /// the same rows as the filter's does.
+    /// Returns `call` adjusted to learn from the same rows as the filter's call, if it is a flag, a score, a reason or
+    /// a cluster on a column that this filter tests.
     pub fn on_same_rows(&self, call: &Call) -> Option<Call> {
         let function = call.shape.function;
         let describes_outliers = matches!(
@@ -47,7 +47,7 @@ impl OutlierFilter {
         Some(call)
     }
 
-    /// Rows pass where `condition` has the value `passes`.
+    /// Collects the calls in `condition`, given that rows pass where it has the value `passes`.
     fn add_condition(&mut self, condition: &Expr, passes: bool) -> Result<()> {
         match condition {
             Expr::Not(inner) | Expr::IsFalse(inner) | Expr::IsNotTrue(inner) => self.add_condition(inner, !passes),
@@ -89,7 +89,7 @@ impl OutlierFilter {
         }
     }
 
-    /// Rows pass where `value op other` holds.
+    /// Collects the calls in `value`, given that rows pass where `value op other` holds.
     fn add_comparison(&mut self, value: &Expr, op: Operator, other: &Expr) -> Result<()> {
         use Operator::*;
         let (value, is_absolute) = unwrapped(value);
@@ -126,7 +126,8 @@ impl OutlierFilter {
     }
 }
 
-/// Looks through what keeps the order of a score's values or of their sizes, and says whether `abs` was among it.
+/// Strips casts and functions that preserve the order of scores or of their magnitudes. Also returns whether `abs` was
+/// among them.
 fn unwrapped(value: &Expr) -> (&Expr, bool) {
     match value {
         Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => unwrapped(expr),
@@ -139,7 +140,7 @@ fn unwrapped(value: &Expr) -> (&Expr, bool) {
     }
 }
 
-/// The value of a numeric literal. A negated parameter counts as -1, since only its sign is needed.
+/// Returns the value of a numeric literal. A negated parameter counts as -1, since only its sign is needed.
 fn constant(expr: &Expr) -> Option<f64> {
     match expr {
         Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => constant(expr),

@@ -1,4 +1,4 @@
-//! The physical rule that puts our operator in place of a window operator over our functions.
+//! The physical rule that replaces a window operator over outlier functions with `OutlierExec`.
 
 use std::sync::Arc;
 
@@ -25,7 +25,8 @@ use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::rescan::scan_for_fit;
 use crate::exec::signature::CallSignature;
 
-/// Must run before the rules that would sort or merge the window operator's input.
+/// The rule that inserts `OutlierExec`. It must run before the rules that would sort or merge the window operator's
+/// input.
 #[derive(Debug)]
 pub struct SubstituteFits;
 
@@ -56,7 +57,7 @@ impl PhysicalOptimizerRule for SubstituteFits {
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// In place of `node`, with its columns and its input.
+/// Builds the `OutlierExec` that replaces `node`, with the same schema and input.
 fn operator(calls: Calls, node: &Plan, options: &OutlierOptions) -> Result<Transformed<Plan>> {
     let input = Arc::clone(node.children()[0]);
     let fit_input = scan_for_fit(&input, &calls, options)?;
@@ -68,7 +69,7 @@ fn only_any_values(aggregate: &AggregateExec) -> bool {
     !all.is_empty() && all.iter().all(|each| each.fun().inner().is::<AnyValue>())
 }
 
-/// The input of picks, which need any one row of each group.
+/// Lets the fit below `AnyValue` aggregates emit only one row of each group, which is all that they need.
 fn one_row_per_group(input: Plan, options: &OutlierOptions) -> Result<Transformed<Plan>> {
     match input.downcast_ref::<OutlierExec>().map(|fit| fit.calls.as_ref()) {
         Some(calls) if calls.fit_plan.has_only_aggregates() => {

@@ -1,4 +1,4 @@
-//! Options and lists, as they come out of the SQL planner.
+//! Helpers for options and lists, in the form that the SQL planner gives them.
 
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, lit};
 
@@ -6,12 +6,12 @@ use crate::catalog::functions::Function;
 use crate::exec::signature::name_of;
 use crate::methods::options::listed;
 
-/// Several values as one option's.
+/// Packs several values into the value of one option.
 pub fn list_of(items: Vec<Expr>) -> Expr {
     datafusion::functions::core::expr_fn::r#struct(items)
 }
 
-/// The items of `(a, b)` or `[a, b]`, or else the value itself.
+/// Returns the items of `(a, b)` or `[a, b]`, or else the value itself.
 pub fn items_of(value: Expr) -> Vec<Expr> {
     match value {
         Expr::ScalarFunction(list) if matches!(list.name(), "struct" | "make_array") => list.args,
@@ -19,20 +19,20 @@ pub fn items_of(value: Expr) -> Vec<Expr> {
     }
 }
 
-/// Named values as one option's, as in `{age: [999]}`.
+/// Packs named values into the value of one option, as in `{age: [999]}`.
 pub fn dictionary_of(entries: impl IntoIterator<Item = (String, Expr)>) -> Expr {
     let arguments = entries.into_iter().flat_map(|(name, value)| [lit(name), value]);
     datafusion::functions::core::expr_fn::named_struct(arguments.collect())
 }
 
-/// The inverse of `dictionary_of`. Gives `None` for any other value.
+/// Unpacks a value made by `dictionary_of`. Returns `None` for any other value.
 pub fn entries_of(value: &Expr) -> Option<Vec<(String, Expr)>> {
     let Expr::ScalarFunction(dictionary) = value else { return None };
     let entry = |[name, value]: &[Expr; 2]| Some((name.as_literal()?.try_as_str()??.into(), value.clone()));
     (dictionary.name() == "named_struct").then(|| dictionary.args.as_chunks().0.iter().map(entry).collect())?
 }
 
-/// The `k` of `k = 3`, whether or not a column has that name.
+/// Returns the `k` of `k = 3`, whether or not a column has that name.
 pub fn option_name(argument: &Expr) -> Option<String> {
     match argument {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, .. }) => match left.as_ref() {
@@ -43,7 +43,7 @@ pub fn option_name(argument: &Expr) -> Option<String> {
     }
 }
 
-/// The `by` of `by = g > 1`, which parses as `(by = g) > 1`.
+/// Returns the `by` of `by = g > 1`, which parses as `(by = g) > 1`.
 pub fn cut_option_name(argument: &Expr) -> Option<String> {
     let first = match argument {
         Expr::BinaryExpr(BinaryExpr { left: first, .. }) | Expr::IsNull(first) | Expr::IsNotNull(first) => first,

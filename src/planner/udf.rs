@@ -1,4 +1,4 @@
-//! How a call stands in a DataFusion expression.
+//! The user-defined functions that represent a call in a DataFusion expression.
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -19,13 +19,13 @@ use crate::engine::spec::Column;
 use crate::exec::signature::{CallSignature, Role, describe_filter, describe_over};
 use crate::methods::options::{MODEL, WITH, holds_models};
 
-/// Arguments are never coerced: each type is computed as it is.
+/// A signature that never coerces arguments, so that each column is computed in its own type.
 pub static UNCOERCED: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
 
-/// The section that the functions' documentation stands in, which tells them from a session's others.
+/// The documentation section of the outlier functions, which distinguishes them from a session's other functions.
 pub const DOC_SECTION: DocSection = DocSection { include: true, label: "Outlier Functions", description: None };
 
-/// Checks the arguments' types, and gives the result's.
+/// Checks the arguments' types, and returns the field of the result.
 pub fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<FieldRef> {
     let function = shape.function;
     let Some(first) = fields.first() else { return function.refuse("needs a column") };
@@ -66,7 +66,7 @@ fn not_lowered<T>(function: &Function) -> Result<T> {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct PlaceholderUdf {
     shape: CallSignature,
-    /// In SQL, the call may have had a named window that DataFusion dropped.
+    /// Whether the call was written in SQL, where it may have had a named window that DataFusion dropped.
     is_from_sql: bool,
 }
 
@@ -114,8 +114,8 @@ impl ScalarUDFImpl for PlaceholderUdf {
     }
 }
 
-/// Any of our functions as an aggregate or window function. All are registered in this form: a
-/// scalar function of the same name would win, and silently drop `OVER` and `FILTER`.
+/// An outlier function as an aggregate or window function. All are registered in this form, because a scalar function
+/// of the same name would take precedence, and silently drop `OVER` and `FILTER`.
 #[derive(Debug)]
 pub struct Aggregate {
     shape: CallSignature,

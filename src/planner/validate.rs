@@ -1,4 +1,4 @@
-//! Checks of a plan as it was written, before the optimizer removes what is not read and coerces what is.
+//! Checks a plan as it was written, before unused expressions are removed and types are coerced.
 
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ impl AnalyzerRule for Validate {
     }
 }
 
-/// Refuses what would otherwise run with another meaning than it was written with.
+/// Rejects a plan that would otherwise run with a different meaning from the one written.
 pub fn validate(plan: &LogicalPlan) -> Result<()> {
     let check_node = |node: &LogicalPlan| {
         refuse_table_without_columns(node)?;
@@ -63,7 +63,7 @@ pub fn validate(plan: &LogicalPlan) -> Result<()> {
     plan.apply_with_subqueries(check_node).map(drop)
 }
 
-/// Checks the options against the columns' types, which a call that is optimized away would never get to.
+/// Checks the options against the columns' types now, because a call that is optimized away is never checked later.
 pub fn check_options(call: &Call, input: &DFSchemaRef) -> Result<()> {
     let types: Result<Vec<DataType>> = call.arguments.iter().map(|argument| argument.get_type(input)).collect();
     // A parameter has no type yet. The call is checked again when it has its value.
@@ -81,7 +81,7 @@ pub fn check_options(call: &Call, input: &DFSchemaRef) -> Result<()> {
     if call.shape.has_model() { Ok(()) } else { FitPlan::default().add(spec, arguments) }
 }
 
-/// DataFusion would read `RANGE 3 PRECEDING` on a time as three months.
+/// Rejects a `RANGE` offset without a unit on a time key. DataFusion would read `RANGE 3 PRECEDING` as three months.
 fn refuse_range_without_unit(window: &WindowFunctionParams, input: &DFSchema) -> Result<()> {
     let frame = &window.window_frame;
     let is_temporal = |key: &Expr| key.get_type(input).is_ok_and(|data_type| plain_type(&data_type).is_temporal());
@@ -104,7 +104,7 @@ fn refuse_range_without_unit(window: &WindowFunctionParams, input: &DFSchema) ->
     Ok(())
 }
 
-/// In `QUALIFY`, DataFusion plans `f(x) OVER w` as if it were `f(x)`.
+/// Rejects a call without a window in `QUALIFY`, where DataFusion plans `f(x) OVER w` as if it were `f(x)`.
 fn refuse_lost_window(expr: &Expr) -> Result<()> {
     match expr {
         Expr::ScalarFunction(scalar) if let Some(shape) = PlaceholderUdf::written_in_sql(&scalar.func) => shape.function.refuse(

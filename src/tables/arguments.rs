@@ -17,16 +17,17 @@ use crate::methods::options::{MODEL, OptionSpec, Setting, as_typed, listed, numb
 use crate::methods::univariate::column_selection::excluded_by_name;
 use crate::planner::syntax::{entries_of, items_of};
 
+/// The parsed arguments of a table function.
 pub struct Arguments {
     pub function: &'static TableFunction,
-    /// The places of the columns that are looked at, ascending unless the user listed them.
+    /// The indices of the columns that are examined. They ascend unless the user listed them.
     pub columns: Vec<usize>,
     /// Whether the fit, or a stored model, is yet to choose among them.
     pub chooses_columns: bool,
-    /// For some columns' indices, the values of their types that `missing` turns into NULL.
+    /// The values that `missing` turns into NULL, by column index, each in its column's type.
     pub missing: HashMap<usize, Vec<ScalarValue>>,
     pub prefix: String,
-    /// `None` drops rows.
+    /// The treatment of outlying cells. If it is `None`, `clean_outliers` drops their rows.
     pub treatment: Option<Output>,
     pub audit: bool,
     pub details: bool,
@@ -95,7 +96,7 @@ impl Arguments {
         let is_candidate = |field: &Field| {
             let is_numeric = plain_type(field.data_type()).is_numeric();
             match (function.name == SUMMARY.name, has_model) {
-                // It lists them all, and its note says which the others leave out.
+                // The summary lists all numeric columns, and its note says which the other functions leave out.
                 (true, _) => is_numeric,
                 (_, true) => ColumnType::new(field.data_type()).is_some(),
                 _ => is_numeric && !is_key(field) && excluded_by_name(field.name()).is_none(),
@@ -209,7 +210,7 @@ impl Reader<'_> {
         self.value(option)?.map(|value| self.indices(option, items_of(value.clone()))).transpose()
     }
 
-    /// A name matches exactly, or else the one column that differs from it only in case.
+    /// Resolves names to column indices. A name matches exactly, or else the one column that differs only in case.
     fn indices(&self, option: &OptionSpec, names: impl IntoIterator<Item = Expr>) -> Result<Vec<usize>> {
         let (schema, mut places) = (self.input.schema(), Vec::new());
         for item in names {
@@ -241,7 +242,7 @@ impl Reader<'_> {
     }
 }
 
-/// `None` if no value of the type equals the marker.
+/// Casts a missing-value marker to `data_type`. Returns `None` if no value of that type equals the marker.
 fn as_value_of(marker: &ScalarValue, data_type: &DataType) -> Option<ScalarValue> {
     let plain = plain_type(data_type);
     let value = marker.cast_to(plain).ok().filter(|_| plain.is_numeric() == marker.data_type().is_numeric())?;

@@ -22,7 +22,7 @@ use crate::planner::call::Call;
 use crate::planner::validate::check_options;
 use arguments::Arguments;
 
-/// `options` are as they were typed, each a name and its value.
+/// Builds the logical plan of a table function. `options` holds each option's name and value as they were typed.
 pub fn plan(function: &'static TableFunction, input: LogicalPlan, options: Vec<(String, Expr)>) -> Result<LogicalPlan> {
     let arguments = Arguments::read(function, &input, options)?;
     let table = Table { input, arguments };
@@ -75,7 +75,7 @@ impl Table {
         LogicalPlanBuilder::from(self.input).project(with_treated)?.project(exprs)?.build()
     }
 
-    /// One aggregate gives all rows as a list, which is then unnested.
+    /// Plans the summary as one aggregate that returns all its rows as a list, which is then unnested.
     fn summarise(self) -> Result<LogicalPlan> {
         const ROWS: &str = "__summary";
         let call = self.over_all(SUMMARY.call(Output::Summary))?;
@@ -103,7 +103,7 @@ impl Table {
             .build()
     }
 
-    /// Without input the aggregate is NULL, but each column is still to be listed.
+    /// Computes the summary of an empty input. The aggregate is then NULL, but each column must still be listed.
     fn summary_of_no_rows(&self) -> Result<ScalarValue> {
         let (function, fields) =
             (SUMMARY.call(Output::Summary), || self.arguments.columns.iter().map(|&index| self.field(index)));
@@ -136,7 +136,7 @@ impl Table {
         self.input.schema().field(index)
     }
 
-    /// A column with its markers turned into NULL.
+    /// Returns a column with its missing-value markers turned into NULL.
     fn value(&self, index: usize) -> Result<Expr> {
         let (column, data_type) = (Expr::Column(self.column(index)), self.field(index).data_type());
         let markers: Vec<Expr> = self.arguments.missing.get(&index).into_iter().flatten().cloned().map(lit).collect();
@@ -146,7 +146,7 @@ impl Table {
         when(column.clone().in_list(markers, false), lit(ScalarValue::try_from(data_type)?)).otherwise(column)
     }
 
-    /// Every column under its own name, the chosen ones after `change`.
+    /// Returns every input column under its own name, with `change` applied to the selected ones.
     fn outputs(&self, change: impl Fn(usize, Expr) -> Result<Expr>) -> Result<Vec<Expr>> {
         let output = |index: usize| {
             let Column { relation, name, .. } = self.column(index);
