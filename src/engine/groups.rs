@@ -1,4 +1,4 @@
-//! Numbering the groups of `by`: in each partition on its own, then across partitions.
+//! Assigns an index to each group of `by`, first within each partition and then across partitions.
 
 use std::sync::{Arc, Mutex};
 
@@ -20,7 +20,7 @@ use crate::common::types::{cast, plain};
 const ABSENT: u32 = u32::MAX;
 
 const SMALL_KEYS: std::ops::Range<i64> = 0..1 << 21;
-/// More would not stay in the cache.
+/// The most groups for which short strings are looked up directly. A larger map would not stay in the CPU cache.
 const MAX_SHORT_TEXTS: usize = 1 << 14;
 
 /// Gives equal keys equal numbers, from 0 up. Keys are equal as in `GROUP BY`, so NULL is a group.
@@ -79,7 +79,7 @@ impl GroupInterner {
         })
     }
 
-    /// Hashes the keys that are NULL or have no number yet, and has `note` keep the number of each of the latter.
+    /// Hashes the keys that are NULL or have no index yet, and calls `note` to remember the index of each non-NULL one.
     fn number_rest(
         &mut self,
         key: &ArrayRef,
@@ -126,10 +126,11 @@ impl GroupInterner {
     }
 }
 
-/// A text of up to 31 bytes, and its length. `None` also near the end of the array's bytes.
+/// Packs a string of up to 31 bytes and its length into two integers. Returns `None` for a longer string, or if fewer
+/// than 32 bytes remain in the array's buffer.
 #[inline(always)]
 fn packed(texts: &StringArray, row: usize) -> Option<(u128, u128)> {
-    /// A window on these keeps the first bytes of a text, and clears the rest.
+    /// A 32-byte slice of these masks keeps the first bytes of a string and clears the rest.
     static MASKS: [[u8; 32]; 2] = [[u8::MAX; 32], [0; 32]];
     let (start, length) = (texts.value_offsets()[row] as usize, texts.value_length(row) as usize);
     let bytes: &[u8; 32] = texts.value_data()[start..].first_chunk().filter(|_| length < 32)?;
@@ -143,7 +144,7 @@ fn packed(texts: &StringArray, row: usize) -> Option<(u128, u128)> {
 pub struct Groups {
     pub keys: Vec<ArrayRef>,
     pub count: usize,
-    /// For each partition, the group that each of its own numbers stands for.
+    /// The global index of each local group index, for each partition.
     pub of_partition: Vec<ScalarBuffer<u32>>,
 }
 
@@ -155,17 +156,17 @@ impl Groups {
         Ok(Self { count: all.len(), keys: all.into_keys()?, of_partition })
     }
 
-    /// The inverse of `of_partition[partition]`.
+    /// Returns the inverse of `of_partition[partition]`, with `ABSENT` for the groups that the partition lacks.
     pub fn numbers_in(&self, partition: usize) -> Vec<u32> {
         inverse(&self.of_partition[partition], self.count)
     }
 }
 
-/// Finds the groups of rows that were not numbered during the fit, for any number of threads.
+/// Finds the groups of rows that were not indexed during the fit. Any number of threads can use it at once.
 pub struct GroupLookup {
-    /// Each group's.
+    /// The key columns, with one row for each group.
     keys: Vec<ArrayRef>,
-    /// One for each thread that has been here at once.
+    /// The lookups that are not in use. The pool grows to one for each concurrent thread.
     idle: Mutex<Vec<Lookup>>,
 }
 
@@ -198,7 +199,7 @@ impl GroupLookup {
         self.with_lookup(|lookup| Ok(lookup.groups.len() < self.keys[0].len()))
     }
 
-    /// A key that the fit never saw gets the group after the last.
+    /// Returns each row's group. A key that the fit never saw gets the index after the last group.
     pub fn groups(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         let unseen = self.keys[0].len() as u32;
         self.with_lookup(|Lookup { interner, groups }| {
@@ -211,7 +212,7 @@ impl GroupLookup {
     }
 }
 
-/// A key without its dictionary, and with one zero and one NaN, so that equal keys have equal bytes.
+/// Decodes a dictionary key and normalises zeros and NaNs, so that equal keys have equal bytes.
 pub fn comparable_key(key: &ArrayRef) -> Result<ArrayRef> {
     let plain = plain(key)?;
     if !plain.data_type().is_floating() {

@@ -1,9 +1,9 @@
 //! Fitting and transforming Arrow arrays, with no query plan and no runtime.
 //!
-//! A `CallSpec` is one call with its types and options. The `FitPlan` in [`fit_plan`] arranges all calls over one input and
-//! is the place to start reading. It fits rules through [`univariate`], detectors through [`multivariate`], and calls with a
-//! frame through [`window`]. [`multipass`] does the same for rows that are not in memory. Each of them ends in a `Transform`
-//! from [`transform`], and [`stored`] turns a fit into a model's bytes and back.
+//! A `CallSpec` is one call with its types and options. The `FitPlan` in [`fit_plan`] arranges all calls over one input
+//! and is the place to start reading. It fits rules through [`univariate`], detectors through [`multivariate`], and
+//! calls with a window frame through [`window`]. [`multipass`] does the same for rows that are not in memory. Each of
+//! them ends in a `Transform` from [`transform`], and [`stored`] turns a fit into a model's bytes and back.
 
 pub mod fit_plan;
 pub mod groups;

@@ -6,7 +6,8 @@ use super::spec::Column;
 use super::univariate::summary::row_field;
 use crate::catalog::functions::{FitTarget, Function, Output};
 
-/// No option's value changes it. `first` is the field of the first column, and `with` that of a replacement.
+/// Returns the field of a call's result, which does not depend on the value of any option. `first` is the field of the
+/// first column, and `with` is that of the replacement value.
 pub fn result_field(
     function: &Function,
     column: &Column,
@@ -21,7 +22,7 @@ pub fn result_field(
         (Output::Score | Output::SignedScore | Output::Statistic, _) => named(DataType::Float64, true),
         (Output::Reason, _) => named(DataType::Utf8, true),
         (Output::Cluster | Output::Episode, _) => named(DataType::Int64, true),
-        // As a view, a model that a join repeats on every row is still held once.
+        // A view type holds the model's bytes only once, even if a join repeats the model on every row.
         (Output::Model, _) => named(DataType::BinaryView, true),
         (Output::Bounds, _) => named(DataType::Struct(column.bounds_fields()), true),
         (Output::Summary, _) => named(DataType::List(row_field(keys.iter().copied())), true),

@@ -12,11 +12,12 @@ use crate::common::types::ColumnType;
 use crate::methods::options::listed;
 use crate::methods::univariate::statistics::Unit;
 
+/// One call of a function, with its options and the names and types of its columns.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallSpec {
     pub function: &'static Function,
     pub settings: Settings,
-    /// At least one, but for episodes.
+    /// The input columns. There is at least one, except in a call that numbers episodes.
     pub columns: Vec<Column>,
     /// The names of the `by` keys.
     pub keys: Vec<String>,
@@ -25,7 +26,7 @@ pub struct CallSpec {
 }
 
 impl CallSpec {
-    /// The columns' names, as a notice gives them.
+    /// Returns the columns' names as a list in prose, for use in a notice.
     pub fn column_names(&self) -> String {
         listed(self.columns.iter().map(|column| &column.name), "and")
     }
@@ -35,9 +36,10 @@ impl CallSpec {
     }
 }
 
+/// The name and type of one input column of a call.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
-    /// Without its table, as reasons and stored models give it.
+    /// The name without a table qualifier, as it appears in reasons and stored models.
     pub name: String,
     pub kind: ColumnType,
 }

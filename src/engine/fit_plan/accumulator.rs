@@ -1,4 +1,4 @@
-//! What a job keeps of one partition's batches.
+//! Collects what a fit plan needs from the batches of one partition.
 
 use std::sync::Arc;
 
@@ -14,20 +14,20 @@ use crate::engine::multivariate::fit::FeatureBuffer;
 use crate::engine::univariate::accumulator::ColumnAccumulator;
 use crate::engine::window::exec::Batches;
 
-/// The first round, over one partition.
+/// The state of the first pass over one partition.
 pub struct PartitionAccumulator {
     fit_plan: Arc<FitPlan>,
     only: Option<GroupingId>,
     pub(in crate::engine) interners: Vec<GroupInterner>,
     pub(in crate::engine) rule_inputs: Vec<ColumnAccumulator>,
     pub(in crate::engine) detector_inputs: Vec<FeatureBuffer>,
-    /// For calls over frames.
+    /// The input batches, which are buffered only if a call has a window frame.
     pub(super) batches: Batches,
     rows: usize,
 }
 
 impl FitPlan {
-    /// For everything, or for the fits of `only` one grouping.
+    /// Creates an accumulator for all fits, or only for those of the grouping `only` if it is given.
     pub fn accumulator_of(self: &Arc<Self>, only: Option<GroupingId>) -> Result<PartitionAccumulator> {
         Ok(PartitionAccumulator {
             only,
@@ -87,7 +87,8 @@ impl PartitionAccumulator {
         Ok(numbers)
     }
 
-    /// The bytes that this partition's fit will need, beside those of kept batches if any.
+    /// Returns the bytes that this partition's fit will need. If `batches_are_kept`, the memory that is shared with the
+    /// buffered batches is not counted.
     pub fn size(&self, batches_are_kept: bool) -> usize {
         let rule_inputs = self
             .rule_inputs

@@ -11,7 +11,7 @@ use super::ids::GroupingId;
 use crate::common::types::cast;
 use crate::engine::window::frame::Frame;
 
-/// For each grouping, the number that a gatherer gave each row of a batch.
+/// The partition-local group index of each row of a batch, for each grouping.
 pub type GroupIndices = Vec<ScalarBuffer<u32>>;
 
 /// The index of the array of each argument of one call.

@@ -24,7 +24,8 @@ use crate::engine::univariate::group_params::{FittedColumn, GroupParams};
 use crate::engine::window::exec::Batches;
 
 impl FitPlan {
-    /// The one result of the first call, which is an aggregate, over at least one batch.
+    /// Fits the first call, which must be an aggregate, and returns its single result. There must be at least one
+    /// batch.
     pub fn aggregate(self: &Arc<Self>, batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>) -> Result<ArrayRef> {
         let (mut accumulator, cancellation, mut any_row) =
             (self.accumulator_of(None)?, CancellationToken::default(), Vec::new());
@@ -37,8 +38,8 @@ impl FitPlan {
         Ok(fitted.apply(&fitted.group_new(any_row)?, &cancellation)?.swap_remove(0))
     }
 
-    /// Runs the remaining rounds on the threads of the current Rayon pool. With `replays`, the
-    /// result can be applied only to the gathered batches.
+    /// Runs the remaining passes on the threads of the current Rayon pool. If `replays` is set, the result can be
+    /// applied only to the batches that were accumulated.
     pub fn fit(
         self: &Arc<Self>,
         mut partitions: Vec<PartitionAccumulator>,
@@ -123,7 +124,7 @@ impl FitPlan {
     }
 }
 
-/// Takes `count` items from each partition, and puts the like ones together.
+/// Takes `count` items from each partition and transposes them, so that list `i` has item `i` of every partition.
 fn across<T>(
     partitions: &mut [PartitionAccumulator],
     count: usize,

@@ -1,4 +1,4 @@
-//! A job that has been fitted, and its results for a batch.
+//! A plan that has been fitted, and how it is applied to a batch.
 
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use crate::engine::groups::{GroupLookup, Groups, translate};
 use crate::engine::transform::call::count_results;
 use crate::engine::transform::column::{Rows, Transform};
 
+/// The result of fitting a `FitPlan`: the groups that were found, and one transform for each call.
 pub struct FittedPlan {
     pub(in crate::engine) fit_plan: Arc<FitPlan>,
     pub(in crate::engine) groups: Vec<Groups>,
@@ -31,9 +32,9 @@ pub struct GroupedBatch {
     gathered_at: Option<(usize, usize)>,
 }
 
-/// Which groups one partition has had a row of.
+/// Tracks which groups have appeared in one partition, in order to pick the first row of each.
 pub struct FirstRowPerGroup {
-    /// For each grouping that results differ by.
+    /// Whether each group has appeared, for each grouping on which the results depend.
     seen: Vec<(GroupingId, Vec<bool>)>,
     unseen: usize,
     has_any_row: bool,
@@ -44,7 +45,7 @@ impl FirstRowPerGroup {
         self.has_any_row && self.unseen == 0
     }
 
-    /// The rows that are the first of some group, with the same rows of `columns`.
+    /// Returns the rows of `columns` and of `batch` that are the first of some group.
     pub fn among(&mut self, columns: &[ArrayRef], batch: &GroupedBatch) -> Result<(Vec<ArrayRef>, GroupedBatch)> {
         let mut rows =
             Vec::from_iter((self.seen.is_empty() && !self.has_any_row && !batch.arrays[0].is_empty()).then_some(0));
@@ -65,7 +66,7 @@ impl FirstRowPerGroup {
 }
 
 impl PlannedCall {
-    /// A model or a summary holds all its groups.
+    /// Returns the grouping on which the results depend. A model or a summary has none, as it holds all its groups.
     fn applied_grouping(&self) -> Option<GroupingId> {
         self.source.grouping.filter(|_| !matches!(self.spec.function.output, Output::Model | Output::Summary))
     }
@@ -79,7 +80,8 @@ impl FittedPlan {
         FirstRowPerGroup { unseen: seen.iter().map(|(_, seen)| seen.len()).sum(), seen, has_any_row: false }
     }
 
-    /// For a batch that the gatherer of `partition` has numbered, after `first_row` others.
+    /// Attaches global group indices to a batch that the accumulator of `partition` has seen. `numbers` are its local
+    /// group indices, and `first_row` is the number of rows before it in the partition.
     pub fn group_gathered(
         &self,
         arrays: Vec<ArrayRef>,
@@ -95,7 +97,7 @@ impl FittedPlan {
         GroupedBatch { arrays, groups: groups.collect(), gathered_at: Some((partition, first_row)) }
     }
 
-    /// For any batch.
+    /// Looks up the groups of any batch by its keys, whether or not the fit has seen it.
     pub fn group_new(&self, arrays: Vec<ArrayRef>) -> Result<GroupedBatch> {
         let groups = self
             .lookups
@@ -105,7 +107,7 @@ impl FittedPlan {
         Ok(GroupedBatch { groups: groups.collect::<Result<_>>()?, arrays, gathered_at: None })
     }
 
-    /// Each call's results.
+    /// Returns one array of results for each call.
     pub fn apply(&self, batch: &GroupedBatch, cancellation: &CancellationToken) -> Result<Vec<ArrayRef>> {
         let apply = |(call, transform): (&PlannedCall, &dyn Transform)| {
             let columns = call.source.columns(&batch.arrays);

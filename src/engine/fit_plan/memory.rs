@@ -1,4 +1,4 @@
-//! How much memory a job needs, and what to say when there is not that much.
+//! Estimates the memory that a fit plan needs, and builds the errors for when the limit is too low.
 
 use datafusion::common::{DataFusionError, Result, human_readable_size};
 
@@ -12,14 +12,14 @@ use crate::methods::options::listed;
 use crate::methods::univariate::rule::Needs;
 
 impl FitPlan {
-    /// Roughly, for a fit in memory.
+    /// Estimates the bytes that an in-memory fit needs for each row.
     pub fn bytes_per_row(&self) -> usize {
         let kept = self.rule_inputs.iter().filter(|input| input.collect_spec.keeps_values);
         kept.map(|input| input.collect_spec.width() + usize::from(input.source.grouping.is_some())).sum::<usize>()
             + self.working_bytes_per_row()
     }
 
-    /// What the fit needs beside the values of the piles.
+    /// Estimates the bytes that the fit needs for each row, apart from the values in the column accumulators.
     pub(super) fn working_bytes_per_row(&self) -> usize {
         let sorted = self
             .rule_inputs
@@ -34,7 +34,7 @@ impl FitPlan {
             .sum()
     }
 
-    /// Roughly, for what is learned of it.
+    /// Estimates the bytes of fitted state for each group.
     pub(super) fn bytes_per_group(&self) -> usize {
         let requests =
             self.rule_inputs.iter().filter(|input| input.source.grouping.is_some()).flat_map(|input| &input.requests);
@@ -47,7 +47,7 @@ impl FitPlan {
         requests.map(|request| of_task(request.task)).sum()
     }
 
-    /// The first call that needs all its rows in memory at once, and what of it does.
+    /// Returns the name of the first function that needs all its rows in memory at once, and the part of it that does.
     pub fn requires_in_memory(&self) -> Option<(&str, String)> {
         let reason = |call: &PlannedCall| {
             let method = call.spec.settings.method.filter(|method| method.holds_rows());
@@ -92,7 +92,7 @@ impl FitPlan {
 }
 
 impl FittedPlan {
-    /// Roughly, with a lookup of the groups for each partition.
+    /// Estimates the size in bytes, including one group lookup for each partition.
     pub fn size(&self, partitions: usize) -> usize {
         let of_keys =
             |keys: &[arrow::array::ArrayRef]| keys.iter().map(|key| key.get_array_memory_size()).sum::<usize>();

@@ -1,7 +1,7 @@
 //! All calls over one input, from their plan to their results.
 //!
-//! `FitPlan` describes the work, a `PartitionAccumulator` collects what it needs of one partition, and `FittedPlan`
-//! transforms batches. The account of the algorithm is on `FitPlan`.
+//! `FitPlan` describes the work, a `PartitionAccumulator` collects what it needs from one partition, and `FittedPlan`
+//! transforms batches. The documentation of `FitPlan` explains the algorithm.
 
 pub mod accumulator;
 pub mod arguments;

@@ -16,8 +16,9 @@ use crate::engine::window::exec::FramedCall;
 
 /// All calls over one input, arranged so that they share their work.
 ///
-/// [`add`](Self::add) breaks a call into one [`ColumnFit`] for each column and each thing that it needs of that column.
-/// Calls that are fitted on the same values then share an input, and those with the same `by` share a grouping:
+/// [`add`](Self::add) breaks a call into requests: one [`ColumnFit`] for each column and each output that it needs of
+/// that column. Calls that are fitted on the same values then share an input, and those with the same `by` share a
+/// grouping:
 ///
 /// ```text
 /// calls                          inputs                                  groupings
@@ -29,10 +30,11 @@ use crate::engine::window::exec::FramedCall;
 ///
 /// A plan is then run in three steps:
 ///
-/// 1. Each partition feeds its batches to a `Gatherer`, which numbers the groups and collects each input's values.
-/// 2. `fit` merges the partitions' groups and fits every input. If the values do not fit in memory, `fit_multipass` takes
-///    the place of the first two steps, and reads the input once for each pass.
-/// 3. The resulting `Fitted` holds one transform for each call, which turns a batch into that call's column.
+/// 1. Each partition feeds its batches to a `PartitionAccumulator`, which indexes the groups and collects each input's
+///    values.
+/// 2. `fit` merges the partitions' groups and fits every input. If the values do not fit in memory, `fit_multipass`
+///    replaces the first two steps, and reads the input once for each pass.
+/// 3. The resulting `FittedPlan` holds one transform for each call, which turns a batch into that call's column.
 #[derive(Debug, Default)]
 pub struct FitPlan {
     pub groupings: Vec<Grouping>,
@@ -55,7 +57,7 @@ pub struct RuleInput {
 #[derive(Debug, PartialEq)]
 pub struct DetectorInput {
     pub source: InputColumns,
-    /// Whether only those of the columns are used that turn out to be measurements.
+    /// Whether to use only the columns that turn out to be measurements.
     pub chooses_columns: bool,
 }
 
@@ -67,9 +69,9 @@ pub struct PlannedCall {
     pub replacement: Option<usize>,
     /// The input and the index within it of each of the call's requests.
     pub requests: Vec<(RuleInputId, usize)>,
-    /// Is set if the method is a detector.
+    /// The detector's input, if the method is a detector.
     pub detector_input: Option<DetectorInputId>,
-    /// A call over a window frame has this in place of inputs.
+    /// The plan of a call over a window frame, which has no rule inputs or detector input.
     pub framed: Option<FramedCall>,
     pub counts: Arc<CallCounts>,
 }
@@ -121,7 +123,7 @@ impl FitPlan {
         (id, input.requests.len() - 1)
     }
 
-    /// Each of a call's requests, with the input that serves it.
+    /// Returns each of a call's requests, with the input that serves it.
     pub fn requests_of<'a>(&'a self, call: &'a PlannedCall) -> impl Iterator<Item = (&'a RuleInput, &'a ColumnFit)> {
         call.requests.iter().map(|&(id, index)| (&self.rule_inputs[id], &self.rule_inputs[id].requests[index]))
     }
@@ -142,7 +144,7 @@ impl FitPlan {
         !self.has_detectors() && !self.has_frames() && requests.all(ColumnFit::is_data_independent)
     }
 
-    /// What each call counts while it is applied.
+    /// Returns the counters that each call updates while it is applied.
     #[cfg(feature = "files")]
     pub fn counts(&self) -> impl Iterator<Item = Arc<CallCounts>> {
         self.calls.iter().map(|call| Arc::clone(&call.counts))
@@ -152,17 +154,17 @@ impl FitPlan {
         !self.groupings.is_empty()
     }
 
-    /// Detectors score their rows while they fit, and applying them can take long.
+    /// Whether any call uses a detector. Detectors score their rows while they fit, and applying them can be slow.
     pub fn has_detectors(&self) -> bool {
         !self.detector_inputs.is_empty()
     }
 
-    /// Their results belong to the rows that were gathered, so those must be kept.
+    /// Whether any call has a window frame. Its results belong to the accumulated rows, so those must be buffered.
     pub fn has_frames(&self) -> bool {
         self.calls.iter().any(|call| call.framed.is_some())
     }
 
-    /// The calls of a detector input, on the `chosen` of its columns.
+    /// Returns the calls of a detector input, narrowed to its `chosen` columns.
     pub fn specs_of(&self, detector_input: DetectorInputId, chosen: &[usize]) -> Vec<CallSpec> {
         self.calls
             .iter()

@@ -1,4 +1,4 @@
-//! One call of a job, and how its fitted parts come together.
+//! Builds the transform of one call from its fitted columns.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::engine::univariate::request::ColumnFit;
 use crate::engine::univariate::summary::Summary;
 use crate::format::v2;
 
-/// Puts the results of a call's requests together, column by column.
+/// Merges the results of a call's requests into one `FittedColumn` for each column.
 pub fn by_column<'a>(
     spec: &CallSpec,
     results: impl Iterator<Item = (&'a ColumnFit, FittedColumn)>,
@@ -29,12 +29,12 @@ pub fn by_column<'a>(
     columns
 }
 
-/// The indices of the columns that are used.
+/// Returns the indices of the columns that were not excluded.
 pub fn chosen(columns: &[FittedColumn]) -> Vec<usize> {
     (0..columns.len()).filter(|&column| columns[column].excluded_reason.is_none()).collect()
 }
 
-/// Builds what gives a call's results. With `allows_empty_model`, a model that has learned nothing is no error.
+/// Builds the transform of a call. A model that has learned nothing is an error unless `allows_empty_model` is set.
 pub fn transform_of(
     spec: &CallSpec,
     columns: Vec<FittedColumn>,
@@ -67,7 +67,7 @@ pub fn transform_of(
     Ok(Box::new(Projected { output: spec.function.output, chosen, inner }))
 }
 
-/// Shows `inner` only some of a call's columns.
+/// A transform that passes only the `chosen` columns of a call to `inner`.
 pub struct Projected {
     pub output: Output,
     pub chosen: Vec<usize>,
@@ -87,7 +87,7 @@ impl Transform for Projected {
     }
 }
 
-/// A row function's result where there is nothing to judge by.
+/// Returns the result of a row function when there is no fit to apply: false, NULL or the unchanged input.
 pub fn default_output(output: Output, first: &ArrayRef) -> ArrayRef {
     match output {
         Output::Flag => Arc::new(BooleanArray::new(arrow::buffer::BooleanBuffer::new_unset(first.len()), None)),

@@ -1,4 +1,4 @@
-//! Turning a batch into a rule's results for one column, by a table with an entry for each group.
+//! The transforms that apply a fitted rule to one column of a batch, using parameters stored for each group.
 
 use std::hint::select_unpredictable;
 use std::sync::Arc;
@@ -20,24 +20,24 @@ use crate::common::notices::{CallCounts, Finding};
 use crate::common::types::{ColumnType, PrimitiveValues};
 use crate::methods::univariate::rule::Scale;
 
-/// One batch's arguments of a call.
+/// The arguments of a call, evaluated for one batch.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
     pub columns: &'a [ArrayRef],
     pub replacements: Option<&'a ArrayRef>,
     /// Each row's group. Without groups, all rows are in group 0.
     pub groups: Option<&'a [u32]>,
-    /// If the fit saw these very rows: their partition, and how many came before them there.
+    /// The partition of these rows and the number of rows before them in it, if the fit was made on these very rows.
     pub gathered_at: Option<(usize, usize)>,
-    /// The cells that a treatment must leave alone.
+    /// The cells that hold a marker for a missing value, which a treatment must leave unchanged.
     pub markers: Option<&'a BooleanBuffer>,
-    /// Where findings are counted, unless nobody will hear of them.
+    /// The counters for findings, or `None` if they will not be reported.
     pub counts: Option<&'a CallCounts>,
     pub cancellation: &'a CancellationToken,
 }
 
 impl<'a> Rows<'a> {
-    /// All in one group, and with nothing counted.
+    /// Creates rows that are all in one group and whose findings are not counted.
     pub fn new(columns: &'a [ArrayRef], cancellation: &'a CancellationToken) -> Self {
         Self { columns, replacements: None, groups: None, gathered_at: None, markers: None, counts: None, cancellation }
     }
@@ -59,6 +59,7 @@ impl<'a> Rows<'a> {
     }
 }
 
+/// A fitted call, or a part of one, that computes one result for each row of a batch.
 pub trait Transform: Send + Sync {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef>;
 }
@@ -68,13 +69,14 @@ pub fn to_bits(mut words: Vec<u64>, length: usize) -> BooleanBuffer {
     BooleanBuffer::new(Buffer::from_vec(words), 0, length)
 }
 
-/// NaN becomes NULL too.
+/// Builds an array of scores that is NULL where `nulls` says so and where the score is NaN.
 pub fn score_array(scores: Vec<f64>, nulls: Option<&NullBuffer>) -> ArrayRef {
     let scored = NullBuffer::new(to_bits(bitmap(&scores, |score| !score.is_nan()), scores.len()));
     let nulls = NullBuffer::union(nulls, Some(&scored)).filter(|nulls| nulls.null_count() > 0);
     Arc::new(Float64Array::new(scores.into(), nulls))
 }
 
+/// A transform that flags the values outside their group's interval of inliers.
 pub struct Flag<T> {
     pub column: ColumnType,
     pub inliers: Vec<Interval<T>>,
@@ -101,10 +103,10 @@ impl<T: NativeNumeric> Transform for Flag<T> {
     }
 }
 
-/// A `Scale` in a machine type. A factor of NaN marks a group without a fit.
+/// A `Scale` converted to the column's native type. A factor of NaN marks a group without a fit.
 #[derive(Clone, Copy)]
 pub struct Scoring<T> {
-    /// Each end of the span that scores 0, as the nearest value and what that leaves out.
+    /// The ends of the range that scores 0, each as the nearest native value and the remainder.
     ends: [(T, f64); 2],
     factor: f64,
     spreads: [f64; 2],
@@ -118,7 +120,7 @@ impl<T: NativeNumeric> Scoring<T> {
         Self { ends: [lower, if zero.upper == zero.lower { lower } else { T::split(zero.upper) }], factor, spreads }
     }
 
-    /// In deviations from the mean, on both sides.
+    /// Creates a scoring that counts standard deviations from the mean, on both sides.
     #[inline(always)]
     pub fn of_spread(Spread { origin, to_mean, deviation }: Spread<T>) -> Self {
         Self { ends: [(origin, to_mean); 2], factor: 1.0, spreads: [deviation; 2] }
@@ -136,7 +138,7 @@ impl<T: NativeNumeric> Scoring<T> {
         select_unpredictable((below < 0.0) | (above > 0.0), self.factor * gap / spread, inside)
     }
 
-    /// For a value whose distance from the end on `side` may be beyond the largest double.
+    /// Scores a value whose distance from the end on `side` may overflow a double.
     fn far_score(self, value: T, side: usize) -> f64 {
         let half = |value: T| value.minus(T::default()) / 2.0;
         let gap = half(value) - half(self.ends[side].0);
@@ -144,6 +146,7 @@ impl<T: NativeNumeric> Scoring<T> {
     }
 }
 
+/// A transform that scores each value with the `Scoring` of its group.
 pub struct Score<T> {
     pub column: ColumnType,
     pub scorings: Vec<Scoring<T>>,
@@ -179,10 +182,10 @@ impl<T: NativeNumeric> Transform for Score<T> {
     }
 }
 
-/// Counts the rows of groups that the user should hear of, and then applies `inner`.
+/// A transform that counts the rows of the groups that have a finding to report, and then applies `inner`.
 pub struct WithFindings {
     pub column: String,
-    /// An entry for each group.
+    /// The finding of each group, if it has one.
     pub findings: Vec<Option<Finding>>,
     pub inner: Box<dyn Transform>,
 }
@@ -194,11 +197,12 @@ impl Transform for WithFindings {
     }
 }
 
+/// A transform that caps outliers, imputes them or replaces them with NULL.
 pub struct Treat<T> {
     pub flag: Flag<T>,
     /// The column's name, if the changed cells are to be counted.
     pub counted_as: Option<String>,
-    /// `None` turns outliers into NULL.
+    /// The replacements for each group's low and high outliers. If this is `None`, outliers become NULL.
     pub substitutes: Option<Vec<[T; 2]>>,
 }
 
@@ -236,7 +240,7 @@ impl<T: NativeNumeric> Transform for Treat<T> {
         };
         let (mut values, mut nulls) = (cells.values.to_vec(), cells.nulls);
         if let Some(replacements) = rows.replacements {
-            // Only those that are used are converted, so the others need not fit the type.
+            // Only the replacements that are used are converted, so the others need not fit the column's type.
             let used = column
                 .convert::<T>(&filter(replacements, &BooleanArray::new(outliers.clone(), None))?)
                 .map_err(|cause| {

@@ -1,4 +1,4 @@
-//! The words of `outlier_reason`.
+//! Formats the text that `outlier_reason` returns.
 
 use std::cmp::Ordering;
 
@@ -13,12 +13,12 @@ use crate::engine::spec::Column;
 const FENCE_DIGITS: usize = 6;
 const EXPECTED_DIGITS: usize = 4;
 
-/// A column's values or bounds, to be shown.
+/// Formats the values or the bounds of one column.
 pub struct ValueFormatter<'a> {
     column: &'a Column,
     texts: ArrayFormatter<'a>,
     positions: Float64Array,
-    /// The last position that was rounded, what it came to, and that as text. Most rows share their fence.
+    /// The last value that was rounded, the rounded value, and its text. They are cached as most rows share a fence.
     last: Option<(f64, f64, String)>,
 }
 
@@ -32,7 +32,7 @@ impl<'a> ValueFormatter<'a> {
         Ok(Self { column, texts: ArrayFormatter::try_new(array, &FormatOptions::default())?, positions, last: None })
     }
 
-    /// Only for comparing. NaN for NULL.
+    /// Returns the row's value as a double, which is meant only for comparisons. NULL becomes NaN.
     pub fn position(&self, row: usize) -> f64 {
         if self.positions.is_valid(row) { self.positions.value(row) } else { f64::NAN }
     }
@@ -43,7 +43,8 @@ impl<'a> ValueFormatter<'a> {
         Ok(())
     }
 
-    /// With at least `digits` significant digits, and enough to stay on its side of `value`.
+    /// Writes the row's value with at least `digits` significant digits, and with enough of them that it stays on the
+    /// same side of `value`.
     fn write_rounded(&mut self, row: usize, digits: usize, value: f64, text: &mut String) -> Result<()> {
         let position = self.position(row);
         if self.column.kind.is_temporal() || position == value {
@@ -67,7 +68,7 @@ impl<'a> ValueFormatter<'a> {
         Ok(())
     }
 
-    /// The column's name, the row's value, and `words`.
+    /// Starts a reason with the column's name, the row's value and `words`.
     fn begin(&self, row: usize, words: &str) -> Result<String> {
         let mut text = String::with_capacity(self.column.name.len() + 64);
         text.extend([&self.column.name, " "]);
@@ -75,7 +76,7 @@ impl<'a> ValueFormatter<'a> {
         Ok(text + words)
     }
 
-    /// "fare_amount 350 above 22.25".
+    /// Returns a reason such as "fare_amount 350 above 22.25".
     pub fn beyond(&self, row: usize, is_low: bool, fences: &mut ValueFormatter) -> Result<String> {
         if self.position(row).is_infinite() {
             return self.infinite(row);
@@ -85,7 +86,7 @@ impl<'a> ValueFormatter<'a> {
         Ok(text)
     }
 
-    /// "fare_amount 350 above the expected 11.2". `expected` has one value.
+    /// Returns a reason such as "fare_amount 350 above the expected 11.2". `expected` holds a single value.
     pub fn unlike(&self, row: usize, expected: &ArrayRef) -> Result<String> {
         let mut expected = ValueFormatter::new(self.column, expected)?;
         let mut text = match self.position(row).partial_cmp(&expected.position(0)) {

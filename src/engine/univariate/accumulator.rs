@@ -1,4 +1,4 @@
-//! The values that one partition gives to a fit, and the fit of all partitions' values together.
+//! Collects a column's values in each partition, and fits rules on the values of all partitions together.
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, ScalarBuffer};
@@ -23,7 +23,7 @@ use crate::engine::groups::Groups;
 use crate::engine::transform::column::to_bits;
 use crate::methods::univariate::rule::Needs;
 
-/// Which values calls learn from, and what they need of them.
+/// Describes which values of a column are used for fitting, and what must be collected from them.
 #[derive(Clone, Debug)]
 pub struct CollectSpec {
     pub column: ColumnType,
@@ -31,7 +31,7 @@ pub struct CollectSpec {
     pub keeps_values: bool,
     pub folds_moments: bool,
     counts_left_out: bool,
-    /// What sorting takes for each value, where a whole column must be sorted.
+    /// The bytes that sorting needs for each value, or 0 if the column need not be sorted.
     pub sorting_bytes: usize,
 }
 
@@ -84,7 +84,7 @@ impl CollectSpec {
     }
 }
 
-/// The first round's state. Buffers hold values of the column's lane.
+/// The state of the first pass over one column of one partition. Its buffers hold values of the column's native type.
 #[derive(Default)]
 pub struct ColumnAccumulator {
     count: u64,
@@ -92,14 +92,14 @@ pub struct ColumnAccumulator {
     sampler: Sampler,
     sample: MutableBuffer,
     chunks: Vec<Buffer>,
-    /// For each chunk of a grouped fit, the partition's own number for each value's group.
+    /// The partition-local group index of each value in `chunks`, if the fit is grouped.
     numbers: Vec<ScalarBuffer<u32>>,
     /// Earlier chunks of a grouped fit, sorted by group.
     runs: Vec<(Buffer, Starts)>,
     unsorted: usize,
-    /// By the partition's own numbers.
+    /// The counts of excluded cells, indexed by partition-local group.
     left_out: Vec<ExcludedCounts>,
-    /// Bytes of the values that are copies, and of those that share a batch's memory.
+    /// The bytes of the values that were copied. `shared` counts those that share a batch's memory.
     pub copied: usize,
     pub shared: usize,
 }
@@ -110,7 +110,7 @@ const RUN_VALUES: usize = 1 << 18;
 const RUN_VALUES_PER_GROUP: usize = 8;
 
 impl ColumnAccumulator {
-    /// Takes the `usable` values. `groups` has each row's group, and how many there are so far.
+    /// Adds the values that `usable` selects. `groups` holds each row's group and the number of groups so far.
     pub fn add<T: NativeNumeric>(
         &mut self,
         collect_spec: &CollectSpec,
@@ -164,7 +164,8 @@ impl ColumnAccumulator {
     }
 }
 
-/// Which values a fit learns from, unless all: those that are present, finite, within the limits and let through.
+/// Returns a mask of the values to fit on: those that are not NULL, are finite, lie within the limits and pass the
+/// filter. Returns `None` if a quick check shows that all values qualify.
 pub fn usable<T: NativeNumeric>(
     cells: &PrimitiveValues<T>,
     limits: Bounds,
@@ -189,7 +190,7 @@ pub fn picked<T: ArrowNativeType>(values: &[T], taken: &BooleanBuffer) -> Scalar
     picked.into()
 }
 
-/// Fits all `requests` on the same values, sharing each round.
+/// Fits all `requests` on an ungrouped column. They share each pass over the values.
 pub fn fit_whole<T: NativeNumeric>(
     collect_spec: &CollectSpec,
     accumulators: &[ColumnAccumulator],
@@ -231,7 +232,7 @@ pub fn fit_groups<T: NativeNumeric, L: GroupSink>(
         })
         .collect();
     let start = || (blank::<L>(requests), SliceStats::<T>::default());
-    // Short stretches, since the first groups to be numbered tend to be the largest.
+    // Each task takes only a few groups, since the groups with the lowest indices tend to be the largest.
     let stretch = (groups.count / (64 * rayon::current_num_threads())).max(1);
     let stretches =
         (0..groups.count).into_par_iter().with_max_len(stretch).try_fold(start, |(mut tables, mut held), group| {
@@ -265,7 +266,7 @@ pub fn finish<T: NativeNumeric>(tables: Vec<GroupParams<T>>, requests: &[ColumnF
 }
 
 impl ExcludedCounts {
-    /// Of one group in all partitions, given each one's own number for it.
+    /// Sums one group's counts over all partitions. `number_in` gives the group's local index in a partition.
     fn total(accumulators: &[ColumnAccumulator], number_in: impl Fn(usize) -> u32) -> Self {
         let parts = accumulators
             .iter()

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::request::ColumnFit;
 use crate::methods::univariate::describe::Description;
 
-/// The cells of a group that no fit sees.
+/// The counts of a group's cells that are excluded from the fit.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ExcludedCounts {
     pub missing: u64,
-    /// Infinite, or beyond a known limit.
+    /// The number of values that are negative infinity or below the known minimum. `above` counts the other end.
     pub below: u64,
     pub above: u64,
 }
@@ -22,14 +22,14 @@ impl ExcludedCounts {
     }
 }
 
-/// One group of one column: what it holds, or what a rule makes of it.
+/// The summary of one group of one column: either its descriptive statistics or a rule's results for it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ColumnSummary {
     pub left_out: ExcludedCounts,
     pub description: Option<Description>,
     pub bounds: Option<Bounds>,
     pub fences_meet: bool,
-    /// Outliers below the inliers, and above.
+    /// The numbers of outliers below and above the inliers.
     pub outliers: [u64; 2],
     pub mean_of_inliers: Option<Scalar>,
 }
@@ -44,7 +44,7 @@ impl ColumnSummary {
         let inliers = request.inliers(&learned);
         let (below, moments) = (stats.count_in(Bounds::below(inliers.lower)), stats.moments(inliers));
         let (below, moments) = (below?, moments?);
-        // What the fit left out is infinite or beyond a limit, and an outlier if that side has a bound.
+        // An excluded value is infinite or beyond a limit, so it is an outlier if that side has a finite bound.
         let beyond = |bound: Scalar, count: u64| if bound.float().is_finite() { count } else { 0 };
         Ok(Self {
             bounds: request.bounds(&learned),

@@ -1,4 +1,4 @@
-//! What a request keeps of each group, in the form that its output reads fastest.
+//! The fitted parameters of each group, stored in the form that the transform reads fastest.
 
 use std::iter::repeat_n;
 use std::sync::Arc;
@@ -22,24 +22,24 @@ use crate::methods::univariate::describe::markers;
 use crate::methods::univariate::rule::Fit;
 use crate::methods::univariate::statistics::Unit;
 
-/// A request's task fills some of these, each with an entry for every group.
+/// The parameters of one `ColumnFit`. Its `task` decides which vectors are filled, each with an entry for every group.
 pub struct GroupParams<T> {
     everything: Interval<T>,
     inliers: Vec<Interval<T>>,
-    /// What replaces the values below the inliers, and those above.
+    /// The replacements for the values below the inliers and for those above them.
     substitutes: Vec<[T; 2]>,
     scorings: Vec<Scoring<T>>,
     bounds: Vec<Option<Bounds>>,
     statistics: Vec<Option<Scalar>>,
     findings: Vec<Option<Finding>>,
-    /// What needs no conversion goes straight here.
+    /// The results that need no conversion to the native type.
     fitted: FittedColumn,
 }
 
-/// What the requests of one call have made of one of its columns.
+/// The results of all of one call's requests for one of its columns.
 #[derive(Default)]
 pub struct FittedColumn {
-    /// One for each request that gives a result for each row, in the order of the requests.
+    /// One transform for each request that gives a result for each row, in the order of the requests.
     pub transforms: Vec<Box<dyn Transform>>,
     pub sides: Option<TailAndLimits>,
     /// The fits for a stored model, and the markers.
@@ -47,7 +47,7 @@ pub struct FittedColumn {
     /// The two halves of a summary, each with an entry for every group.
     pub described: Vec<ColumnSummary>,
     pub judged: Vec<ColumnSummary>,
-    /// Why the column is no measurement.
+    /// The reason why the column is not a measurement, if it was excluded.
     pub excluded_reason: Option<String>,
 }
 
@@ -66,7 +66,7 @@ impl FittedColumn {
         self.excluded_reason = self.excluded_reason.take().or(later.excluded_reason);
     }
 
-    /// Gives the appliers, made to leave the column's markers alone.
+    /// Returns the transforms, wrapped so that they leave the column's missing-value markers unchanged.
     pub fn into_transforms(self, column: &ColumnType) -> Vec<Box<dyn Transform>> {
         let limits = self.sides.map_or(Bounds::ALL, |sides| sides.limits);
         self.transforms.into_iter().map(|transform| self.learned.markers.protect(column, limits, transform)).collect()
@@ -88,7 +88,7 @@ impl<T: NativeNumeric> Default for GroupParams<T> {
     }
 }
 
-/// What a request has learned of one group.
+/// The result of one request for one group.
 #[derive(Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each group, and a box would allocate for each")]
 pub enum GroupResult {
@@ -112,7 +112,8 @@ impl GroupResult {
     }
 }
 
-/// Lets every request ask, even after one is pending, so that their questions share a round.
+/// Returns the result of each request. It evaluates all of them even if one is still pending, so that the statistics
+/// that they need are computed in the same pass.
 pub fn outcomes(
     requests: &[ColumnFit],
     stats: &mut dyn ColumnStats,
@@ -121,7 +122,7 @@ pub fn outcomes(
     requests.iter().map(|request| GroupResult::of(request, stats, left_out)).collect::<Vec<_>>().into_iter().collect()
 }
 
-/// Takes a request's outcome for one group after another.
+/// A collector of one request's results, which receives the groups in order.
 pub trait GroupSink: Default + Send {
     fn add(&mut self, request: &ColumnFit, outcome: &GroupResult);
 
@@ -162,7 +163,7 @@ impl<T: NativeNumeric> GroupParams<T> {
         self.scorings.push(scoring);
     }
 
-    /// For a flag or a treatment: groups in which nothing is an outlier.
+    /// Adds `groups` groups in which nothing is an outlier. The request must be a flag or a treatment.
     #[inline(always)]
     pub fn add_untouched(&mut self, request: &ColumnFit, groups: usize) {
         self.inliers.extend(repeat_n(self.everything, groups));
@@ -171,18 +172,18 @@ impl<T: NativeNumeric> GroupParams<T> {
         }
     }
 
-    /// For a flag: a group in which everything is an outlier.
+    /// Adds a group in which every value is an outlier. The request must be a flag.
     pub fn add_flagged(&mut self) {
         self.inliers.push(Interval::EMPTY);
     }
 
-    /// Adds a group whose rows are counted under `finding` when they are judged.
+    /// Adds a group whose rows are counted under `finding` when the transform is applied to them.
     pub fn add_with_finding(&mut self, request: &ColumnFit, learned: &FittedRule, finding: Option<Finding>) {
         self.add_group(request, Some(learned));
         self.findings.push(finding);
     }
 
-    /// Without `learned`, a group in which nothing is scored, flagged or treated.
+    /// Adds a group. If `learned` is `None`, nothing in it is scored, flagged or treated.
     pub fn add_group(&mut self, request: &ColumnFit, learned: Option<&FittedRule>) {
         let counts = |fit: &Fit| !(request.skips_flat_groups && request.has_no_spread(fit));
         let learned = learned.map(|learned| FittedRule { fit: learned.fit.filter(counts), ..*learned });
@@ -197,7 +198,7 @@ impl<T: NativeNumeric> GroupParams<T> {
             FitOutput::Cap | FitOutput::Null | FitOutput::Impute => {
                 let untouched = Treatment { kept: Bounds::ALL, fill: None };
                 let Treatment { kept, fill } = learned.map_or(untouched, |learned| request.treatment::<T>(learned));
-                // The mean of whole numbers that are kept rounds to one that is kept.
+                // The mean of integer inliers rounds to an integer that is an inlier too.
                 let (kept, fill) = (Interval::<T>::of(kept), fill.map(|fill| T::rounded(fill, Rounding::Nearest)));
                 self.inliers.push(kept);
                 self.substitutes.push(fill.map_or([kept.lower, kept.upper], |fill| [fill; 2]));
@@ -212,7 +213,7 @@ impl<T: NativeNumeric> GroupParams<T> {
         }
     }
 
-    /// Adds a group after the last, for the keys that the fit never saw.
+    /// Builds the fitted column, after adding one last group for the keys that the fit never saw.
     pub fn finish(mut self, request: &ColumnFit) -> Result<FittedColumn> {
         self.add_group(request, None);
         let (column, task) = (request.column.kind.clone(), request.task);
@@ -244,7 +245,7 @@ impl<T: NativeNumeric> GroupParams<T> {
                 Box::new(PerGroup(column.measures(&self.statistics, unit, Rounding::Nearest)?))
             }
         };
-        // Bounds show by themselves that there is no fit.
+        // Bounds need no finding, because they show by themselves that there is no fit.
         if task != FitOutput::Bounds && self.findings.iter().any(Option::is_some) {
             transform = Box::new(WithFindings {
                 column: request.column.name.clone(),

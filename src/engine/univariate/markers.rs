@@ -1,4 +1,5 @@
-//! Keeping a table function from capping or imputing a marker for "missing", which would turn it into a reading.
+//! Keeps table functions from capping or imputing a marker, which is a sentinel value such as -999 that stands for
+//! "missing". Treating it would make it look like a real measurement.
 
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
@@ -15,9 +16,9 @@ pub type MarkerValues = [Option<Scalar>; 2];
 /// The markers of one column.
 #[derive(Clone, Default)]
 pub struct ColumnMarkers {
-    /// An entry for each group, or a single one without `by`.
+    /// The markers of each group. There is a single entry if the call has no `by`.
     pub by_group: Vec<MarkerValues>,
-    /// Those of all groups together. A marker can be too rare in a small group to be found there.
+    /// The markers of all groups together. A marker can be too rare in a small group to be found there.
     pub pooled: MarkerValues,
 }
 
@@ -36,7 +37,8 @@ impl ColumnMarkers {
     }
 }
 
-/// An interval holds just the marker. It is empty where there is none, or the column's type cannot hold it.
+/// Returns an interval that holds only the marker, for each of the two markers. It is empty if there is no marker, if
+/// the marker is beyond `limits`, or if the column's type cannot hold it.
 fn intervals<T: NativeNumeric>(markers: &MarkerValues, limits: Bounds) -> [Interval<T>; 2] {
     let is_allowed = |value: &Scalar| limits.lower <= *value && *value <= limits.upper;
     markers.map(|marker| {

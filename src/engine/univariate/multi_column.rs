@@ -1,4 +1,4 @@
-//! A rule's result for a call, put together from its outputs for each column.
+//! Splits a call of a rule into requests for each column, and combines their outputs into the call's result.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use crate::engine::spec::CallSpec;
 use crate::engine::transform::column::{Rows, Transform, score_array};
 use crate::engine::transform::reason::ValueFormatter;
 
-/// The requests that make up a call. `stored` gives a model's sides.
+/// Returns the requests that make up a call. `stored` gives a column's tail and limits if they come from a stored
+/// model.
 pub fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAndLimits>) -> Result<Vec<ColumnFit>> {
     let mut tasks = match spec.function.output {
         _ if spec.settings.method.is_some_and(|method| !method.is_rule()) => vec![],
@@ -47,9 +48,10 @@ pub fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAndLimits>
     Ok(requests)
 }
 
+/// A transform that combines a rule's results for a call's columns: any flag, the highest score, or one reason.
 pub struct MultiColumn {
     pub spec: CallSpec,
-    /// In the order of `requests`.
+    /// The transforms of all columns, in the order that `requests` gives.
     pub parts: Vec<Box<dyn Transform>>,
 }
 
@@ -65,7 +67,7 @@ impl Transform for MultiColumn {
     }
 }
 
-/// NULL only where both scores are.
+/// Returns the larger of each row's two scores. The result is NULL only where both are.
 fn largest(scores: ArrayRef, others: &ArrayRef) -> ArrayRef {
     let [mut scores, others] = [&scores, others].map(|array| {
         let mut values = array.as_primitive::<Float64Type>().values().to_vec();
@@ -77,13 +79,13 @@ fn largest(scores: ArrayRef, others: &ArrayRef) -> ArrayRef {
 }
 
 impl MultiColumn {
-    /// For each column, the result of its `task`-th part.
+    /// Applies the transform at index `task` of each column, and returns one result for each column.
     fn results(&self, rows: &Rows, task: usize) -> Result<Vec<ArrayRef>> {
         let parts = self.parts.iter().skip(task).step_by(self.parts.len() / rows.columns.len());
         parts.zip(rows.columns.chunks(1)).map(|(part, columns)| part.apply(&Rows { columns, ..*rows })).collect()
     }
 
-    /// Names the flagged column with the highest score.
+    /// Returns a reason for each flagged row, which names the flagged column with the highest absolute score.
     fn reasons(&self, all: &Rows, flagged: &BooleanArray) -> Result<ArrayRef> {
         let columns: Vec<ArrayRef> = all.columns.iter().map(|all| filter(all, flagged)).collect::<Result<_, _>>()?;
         let groups = all.groups.map(|groups| picked(groups, flagged.values()));
@@ -104,7 +106,7 @@ impl MultiColumn {
             flagged.values().set_indices().zip(worst.into_iter().flatten()).enumerate()
         {
             let [values, lower, upper] = &mut shown[index];
-            // Where doubles cannot tell the value from its fence, the score has the side.
+            // If the value and its fence are equal as doubles, the sign of the score gives the side.
             let (value, fence) = (values.position(row), lower.position(row));
             let is_low = value < fence || (value == fence && score < 0.0);
             reasons.append_nulls(among_all - reasons.len());

@@ -1,4 +1,4 @@
-//! One output of a rule for one column: what it learns from a group of values, and makes of that.
+//! Fits a rule on one group of one column, and derives inliers, bounds, scales and treatments from the fit.
 
 use datafusion::common::Result;
 use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
@@ -18,6 +18,7 @@ use crate::methods::univariate::noise::beyond_noise;
 use crate::methods::univariate::rule::{Fit, Needs, Scale};
 use crate::methods::univariate::statistics::Statistic;
 
+/// A request for one output of one column, with the settings that are needed to fit it.
 #[derive(Clone, Debug)]
 pub struct ColumnFit {
     pub task: FitOutput,
@@ -25,9 +26,9 @@ pub struct ColumnFit {
     pub skips_flat_groups: bool,
     /// Whether it is fitted on all groups together, even though the call has `by`.
     pub is_pooled: bool,
-    /// Whether the rows that are judged are just those that were learned from, which bounds their z-scores.
+    /// Whether the fit is applied to exactly the rows that it was made on, which bounds their z-scores.
     pub judges_own_rows: bool,
-    /// Whether it is part of a table function, which says how many cells it changed.
+    /// Whether it is part of a table function, which reports how many cells it changed.
     pub is_of_table: bool,
     /// Whether it is one of the three requests that make up a reason.
     pub is_of_reason: bool,
@@ -39,6 +40,7 @@ pub struct ColumnFit {
     pub settings: Settings,
 }
 
+/// The kind of output that a `ColumnFit` asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FitOutput {
     Flag,
@@ -50,14 +52,15 @@ pub enum FitOutput {
     Impute,
     Bounds,
     Statistic,
-    /// All that a stored model needs.
+    /// Everything that a stored model needs.
     Learn,
     /// Whether the whole column is a measurement.
     Choose,
     /// Which values look like markers for a missing one.
     Markers,
-    /// The two halves of a summary: of all values, and of the rule's verdicts.
+    /// The descriptive statistics of a summary.
     Describe,
+    /// The rule's results in a summary, such as its bounds and outlier counts.
     Judge,
 }
 
@@ -67,25 +70,26 @@ impl FitOutput {
     }
 }
 
-/// What the user said of a column's ends.
+/// The `tail`, `min` and `max` options of one column.
 #[derive(Clone, Copy, Debug)]
 pub struct TailAndLimits {
-    /// Whether the lower fence counts, and the upper.
+    /// Whether the lower fence and the upper fence apply.
     pub watched: [bool; 2],
-    /// The known limits, or infinities.
+    /// The known limits, which are infinite where none was given.
     pub limits: Bounds,
 }
 
-/// All that a rule keeps of one group of one column.
+/// The fitted state of a rule for one group of one column.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct FittedRule {
     pub fit: Option<Fit>,
-    /// Of the inliers, and of all values within the known limits. Only those that were asked for.
+    /// The centers of the inliers and of all values within the known limits. Only the required ones are computed.
     pub centers: [Centers; 2],
-    /// How many values were learned from. Models of format version 1 do not say.
+    /// The number of values that were fitted on. Models of format version 1 do not store it.
     pub rows: Option<u64>,
 }
 
+/// The median and the mean of some values, which imputation uses as replacements.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Centers {
     pub median: Option<Scalar>,
@@ -95,12 +99,12 @@ pub struct Centers {
 /// What a treatment does to one group.
 pub struct Treatment {
     pub kept: Bounds,
-    /// Replaces the other values. Without it they are clipped to `kept`.
+    /// The replacement for the values outside `kept`. If it is `None`, they are clipped to `kept`.
     pub fill: Option<Scalar>,
 }
 
 impl ColumnFit {
-    /// With the tail and the limits that the call gives, or else with those of a stored model.
+    /// Creates a request. It takes the tail and the limits from `stored` if that is given, and otherwise from the call.
     pub fn new(spec: &CallSpec, column_index: usize, task: FitOutput, stored: Option<TailAndLimits>) -> Result<Self> {
         let (CallSpec { function, settings, .. }, column) = (spec, &spec.columns[column_index]);
         let limit = |option: &OptionSpec, open: Scalar| match settings.given(option) {
@@ -242,7 +246,7 @@ impl ColumnFit {
             .transpose()
     }
 
-    /// Open on a side that is not watched.
+    /// Makes the bounds infinite on a side that the `tail` option turns off.
     #[inline(always)]
     fn watched(&self, span: Bounds) -> Bounds {
         let [lower, upper] = self.sides.watched;
@@ -252,13 +256,13 @@ impl ColumnFit {
         }
     }
 
-    /// Fences with the tail and the known limits applied.
+    /// Applies the tail and the known limits to `fences`.
     #[inline(always)]
     fn sided(&self, fences: Bounds) -> Bounds {
         self.watched(fences).within(self.sides.limits)
     }
 
-    /// The values that are not flagged.
+    /// Returns the bounds of the values that are not flagged.
     #[inline(always)]
     pub fn inliers(&self, learned: &FittedRule) -> Bounds {
         match learned.fit {
@@ -270,7 +274,7 @@ impl ColumnFit {
         }
     }
 
-    /// `None` if there is neither a fit nor a known limit.
+    /// Returns the bounds to report, or `None` if there is neither a fit nor a known limit.
     pub fn bounds(&self, learned: &FittedRule) -> Option<Bounds> {
         learned
             .fit
@@ -298,7 +302,7 @@ impl ColumnFit {
         kept.lower < kept.upper && !self.has_no_spread(fit)
     }
 
-    /// What the user should hear of the rows that are judged by `learned`.
+    /// Returns the finding to report for the rows to which `learned` is applied, if there is one.
     pub fn finding<T: NativeNumeric>(&self, learned: &FittedRule) -> Option<Finding> {
         let Some(fit) = &learned.fit else { return Some(Finding::TooFewRows) };
         match self.task {
@@ -318,8 +322,8 @@ impl ColumnFit {
         self.judges_own_rows && self.task.touches_only_outliers() && self.settings.zscore_cannot_pass(count)
     }
 
-    /// Where the fences would flatten the group, or leave nothing to impute from, only the known
-    /// limits apply.
+    /// Returns how to treat a group. Only the known limits apply if the fences would flatten the group to one value, or
+    /// leave nothing to impute from.
     pub fn treatment<T: NativeNumeric>(&self, learned: &FittedRule) -> Treatment {
         // An infinity cannot be clipped to a fence that is infinite too.
         let reach = if self.task == FitOutput::Cap { Bounds::ALL } else { Bounds::FINITE };
@@ -335,7 +339,7 @@ impl ColumnFit {
 }
 
 impl FittedRule {
-    /// On another column's axis, given how its points and its distances change.
+    /// Converts the rule to another column's units. `point` converts a value, and `stretch` multiplies a distance.
     pub fn moved(self, point: impl Fn(Scalar) -> Scalar + Copy, stretch: f64) -> Self {
         let scale = |scale: Scale| Scale {
             zero: scale.zero.map(point),

@@ -31,7 +31,7 @@ struct Row<'a> {
 }
 
 impl Row<'_> {
-    /// Infinities count, and missing cells do not.
+    /// Returns the number of values, including infinities but not missing cells.
     fn count(&self) -> u64 {
         let ColumnSummary { left_out, description, .. } = self.described;
         description.map_or(0, |description| description.moments.count) + left_out.below + left_out.above
@@ -84,13 +84,14 @@ const CELLS: [(&str, Cell); 23] = [
     ("too_few_values", Cell::Truth(|row| row.too_few_for_zscore().is_some())),
 ];
 
-/// The columns after `note` say the same for programs, and are given only `with_details`.
+/// Returns the names of the summary's columns. Those after `note` repeat it in machine-readable form, and are included
+/// only if `with_details` is set.
 pub fn cell_names(with_details: bool) -> impl Iterator<Item = &'static str> {
     let after_note = CELLS.iter().take_while(|(name, _)| *name != "note").count() + 1;
     CELLS.iter().take(if with_details { CELLS.len() } else { after_note }).map(|(name, _)| *name)
 }
 
-/// The keys, named by their numbers, and then the cells.
+/// Returns the fields of a summary row: the keys, named by their indices, and then those of `CELLS`.
 fn fields<'a>(key_types: impl Iterator<Item = &'a DataType>) -> Fields {
     let keys = key_types.enumerate().map(|(number, key)| Field::new(number.to_string(), plain_type(key).clone(), true));
     let cells = CELLS.iter().map(|(name, cell)| match cell {
@@ -102,7 +103,7 @@ fn fields<'a>(key_types: impl Iterator<Item = &'a DataType>) -> Fields {
     keys.chain(cells).collect()
 }
 
-/// An item of the list that the summary is until the plan unnests it.
+/// Returns the field of one summary row. The summary is a list of such rows until the query plan unnests it.
 pub fn row_field<'a>(key_types: impl Iterator<Item = &'a DataType>) -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(fields(key_types)), true))
 }
@@ -123,7 +124,7 @@ impl<'a> Row<'a> {
         self.described.description.into_iter().flat_map(|description| description.markers).flatten()
     }
 
-    /// The number of values, if it is too small for any z-score to pass.
+    /// Returns the number of values if it is too small for any z-score to exceed the threshold.
     fn too_few_for_zscore(&self) -> Option<u64> {
         Some(self.described.description?.moments.count).filter(|&count| self.spec.settings.zscore_cannot_pass(count))
     }
@@ -151,7 +152,7 @@ impl<'a> Row<'a> {
 pub struct Summary(StructArray);
 
 impl Summary {
-    /// Column by column, and within each in the order of the groups' keys.
+    /// Builds the summary, with its rows ordered by column and then by the groups' keys.
     pub fn new(spec: &CallSpec, groups: Option<&Groups>, columns: &[FittedColumn]) -> Result<Self> {
         let keys = groups.iter().flat_map(|groups| &groups.keys).map(plain).collect::<Result<Vec<_>>>()?;
         let sort_keys: Vec<_> =
