@@ -1,4 +1,4 @@
-//! Applying a finished fit, as a scalar function that any stage of a job can compute.
+//! Applies a finished fit as a scalar function, which any stage of a Ballista job can compute.
 
 use std::sync::{Arc, OnceLock};
 
@@ -26,7 +26,7 @@ use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::Plan;
 use crate::planner::udf::UNCOERCED;
 
-/// A plan that gives what `fit` would: the input's columns, and then each call's results.
+/// Returns a plan with the same output as `fit`: the input's columns, and then each call's results.
 pub fn applied(input: Plan, fit: &OutlierExec, serialized_calls: SerializedCalls, record: &FitState) -> Result<Plan> {
     let (schema, exprs) = (fit.schema(), &fit.calls.exprs);
     let (own, results) = schema.fields().split_at(input.schema().fields().len());
@@ -58,19 +58,20 @@ fn column(name: &str, index: usize) -> Expr {
     Arc::new(Column::new(name, index))
 }
 
+/// A finished fit in serialised form, from which an executor rebuilds the transform.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Learned {
     serialized_calls: SerializedCalls,
     record: ByteBuf,
-    /// An empty array for each call's results.
+    /// An empty array for each call, which carries the type of its results.
     types: ByteBuf,
 }
 
-/// Gives a struct of the calls' results.
+/// A scalar function that applies a finished fit, and returns a struct with a field for each call's results.
 pub struct Applier {
     pub learned: Learned,
     pub fit_plan: Arc<FitPlan>,
-    /// Built on first use, which the scheduler never makes.
+    /// The fitted transforms. They are built on first use, so the scheduler never builds them.
     fitted: OnceLock<SharedResult<FittedPlan>>,
 }
 

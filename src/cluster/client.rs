@@ -1,4 +1,4 @@
-//! Sending a plan to the scheduler.
+//! Sends a plan to the scheduler.
 
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ use crate::exec::physical::Plan;
 
 pub const MAX_MESSAGE_BYTES: u32 = 1 << 29;
 
+/// The address of a Ballista scheduler, and the context of the query whose plans are sent to it.
 #[derive(Clone)]
 pub struct Client {
     pub scheduler: String,
@@ -25,7 +26,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// The partitions come in the order that their tasks ended in.
+    /// Runs `plan` as one Ballista job. The partitions arrive in the order in which their tasks ended.
     pub fn run(&self, plan: Plan) -> BoxStream<'static, Result<RecordBatch>> {
         let (Self { scheduler, context }, own, sent) = (self.clone(), self.scheduler.clone(), Arc::clone(&plan));
         let batches = async move {
@@ -36,7 +37,7 @@ impl Client {
         };
         let with_cluster = move |error: DataFusionError| blamed(&own, &error);
         let failed = with_cluster.clone();
-        // The job has ended before its first row comes, so this is the time to see whether its files stayed the same.
+        // The job has ended before its first row arrives, so this is the time to check that its files did not change.
         let checked = batches.map(move |batches| check_files(&sent).and(batches.map_err(failed)));
         checked.map_ok(|batches| batches.map_err(with_cluster)).try_flatten_stream().boxed()
     }

@@ -1,4 +1,4 @@
-//! Our operators and functions as bytes, beside Ballista's.
+//! Serialises this crate's operators and functions, and leaves the others to Ballista's codec.
 
 use std::sync::Arc;
 
@@ -20,11 +20,11 @@ use crate::functions::Log1p;
 use crate::planner::any_value::AnyValue;
 use crate::planner::model_udf::ModelUdf;
 
-/// No Protocol Buffers message, such as Ballista's, starts with a zero.
+/// The first byte of this crate's messages. No Protocol Buffers message, such as Ballista's, starts with a zero.
 const OURS: u8 = 0;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Ballista's own codec, and all that the outlier functions add to a plan.
+/// Returns a codec that handles Ballista's own nodes and everything that the outlier functions add to a plan.
 pub fn codec() -> Arc<dyn PhysicalExtensionCodec> {
     Arc::new(Codec::default())
 }
@@ -96,7 +96,7 @@ impl PhysicalExtensionCodec for Codec {
             Some(Sent::ModelUdf { shape, .. }) => ModelUdf::new(shape.shape()?).counting().into(),
             _ if name == GroupKey.name() => GroupKey.into(),
             _ if name == Log1p::default().name() => Log1p::default().into(),
-            // Executors know no functions of lists.
+            // Executors do not register DataFusion's array functions, so they are looked up here.
             _ => {
                 let of_lists = all_default_nested_functions().into_iter().find(|function| function.name() == name);
                 return of_lists.map_or_else(|| self.0.try_decode_udf(name, bytes), Ok);

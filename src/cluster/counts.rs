@@ -1,7 +1,7 @@
-//! Bringing back what calls count on the executors, so that a cluster gives the same notices as one machine.
+//! Brings back what calls count on the executors, so that a cluster gives the same notices as one machine.
 //!
-//! A job can return nothing but rows. So its plan gets one more column, which is NULL except in a last row that holds
-//! the counts and no data.
+//! A Ballista job can return nothing but rows. So its plan gets one more column, which is NULL except in a last row
+//! that holds the counts and no data.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use crate::exec::physical::{Plan, UnaryOperator};
 use crate::planner::model_udf::ModelUdf;
 use crate::session::for_each_function;
 
-/// The counts of a plan's calls, in an order that is the same on the client and on an executor.
+/// Returns the counters of a plan's calls, in an order that is the same on the client and on an executor.
 pub fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
     let mut counts = Vec::new();
     plan.apply(|node| {
@@ -37,7 +37,7 @@ pub fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
     Ok(counts)
 }
 
-/// The executors' side.
+/// The operator that appends the row of counts to each partition on an executor.
 #[derive(Clone, Debug)]
 pub struct SendCounts;
 
@@ -76,7 +76,7 @@ impl UnaryOperator for SendCounts {
     }
 }
 
-/// The client's side. Adds the counts in a batch to `calls`, and gives its rows of data.
+/// Adds the counts in a batch to `calls` on the client, and returns the batch's rows of data.
 pub fn receive_counts(mut batch: RecordBatch, calls: &[Arc<CallCounts>]) -> Result<RecordBatch> {
     let sent = batch.remove_column(batch.num_columns() - 1);
     for bytes in sent.as_binary::<i32>().iter().flatten() {

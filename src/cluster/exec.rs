@@ -33,8 +33,8 @@ pub fn distribute(plan: Plan, scheduler: &str) -> Result<Plan> {
     plan.transform_down(send).data()
 }
 
-/// Has the partitions and the order of its plan. Each partition is a job of its own, since Ballista does not say which
-/// partition a result is of.
+/// An operator that runs its plan on the cluster, and keeps that plan's partitions and order. Each partition is a
+/// Ballista job of its own, since Ballista does not say which partition a result belongs to.
 #[derive(Debug)]
 struct ClusterExec {
     plan: Plan,
@@ -99,7 +99,7 @@ impl ExecutionPlan for ClusterExec {
     }
 }
 
-/// Plans lose the metadata of computed fields on their way.
+/// Restores `schema` on a batch, because serialising a plan loses the metadata of computed fields.
 fn with_schema(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let (_, columns, rows) = batch.into_parts();
     let columns = columns.iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));

@@ -1,7 +1,7 @@
-//! The same queries on an [Apache Ballista](https://datafusion.apache.org/ballista) cluster.
+//! Runs the same queries on an [Apache Ballista](https://datafusion.apache.org/ballista) cluster.
 //!
-//! The client plans a query and steers its fits. Each pass of a fit is one Ballista job, whose tasks answer with
-//! small states. The query itself is then a last job, which carries what was learned to where the rows are.
+//! The client plans a query and drives its fits. Each pass of a fit is one Ballista job, whose tasks return small
+//! partial states. The query itself is then a last job, which carries the fitted parameters to where the rows are.
 //!
 //! Only scans of Parquet and Arrow files are sent, with the filters, fits, sorts and partial aggregates above them. The
 //! client runs the rest of a query, such as its joins, on the rows that come back.
@@ -37,7 +37,6 @@ pub use servers::{ExecutorOptions, run_executor, run_scheduler};
 
 const DISTRIBUTE: &str = "run_on_cluster";
 
-/// A plan holds its fits and its models.
 /// Adds the outlier functions to a session, and makes its queries run on the scheduler at `HOST:PORT`.
 ///
 /// Executors must see the tables' files at the same paths. Files that a query writes are written by the client.
@@ -46,16 +45,16 @@ pub fn use_cluster(ctx: &SessionContext, scheduler: &str) -> Result<()> {
     let state = ctx.state_ref();
     let mut state = state.write();
     let mut config = state.config().clone().with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES as usize);
-    // No task outlives a pass, so none can keep rows.
+    // No task outlives a pass, so none can buffer rows for the next one.
     config.options_mut().set("outliers.lowering", "rescan")?;
     // These filters link operators that would now run on different machines.
     config.options_mut().set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
-    // A plan that deals its batches out in turn cannot be split by partitions.
+    // A plan that distributes its batches round-robin cannot be split by partitions.
     config.options_mut().optimizer.enable_round_robin_repartition = false;
     config.options_mut().execution.enable_file_stream_work_stealing = false;
     config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = true;
     let mut rules = state.physical_optimizers().to_vec();
-    // A plan that is sent loses its selections of rows.
+    // Serialising a plan loses its scans' row selections, so the rule that makes them is removed.
     rules.retain(|rule| ![DISTRIBUTE, SHARE_ROWS].contains(&rule.name()));
     let index = rules.iter().position(|rule| [KEEP_ORDER, CHECK_SCANS].contains(&rule.name())).unwrap_or(rules.len());
     let scheduler = scheduler.to_string();

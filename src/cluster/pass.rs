@@ -1,4 +1,4 @@
-//! One pass of a fit, as a job of the cluster.
+//! Runs one pass of a fit as a Ballista job.
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -31,17 +31,19 @@ use crate::exec::fit::blocking_iter;
 use crate::exec::physical::Plan;
 use crate::planner::udf::UNCOERCED;
 
-/// What each partition is asked.
+/// The work that each partition does in a pass, and the calls that it is done for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PassTask(pub SerializedCalls, pub Work);
 
+/// The kind of a pass: folding the rows into partial states for a serialised request, or fitting whole groups.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Work {
     Fold(ByteBuf),
     ByGroup { grouping: GroupingId, chosen: Vec<Vec<usize>> },
 }
 
-/// Equal keys with other bits, such as 0 and -0, must go to the same task.
+/// A function that normalises a group key before hash partitioning. Equal keys with different bits, such as 0 and -0,
+/// must go to the same task.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct GroupKey;
 
@@ -63,7 +65,7 @@ impl ScalarUDFImpl for GroupKey {
     }
 }
 
-/// The executors' side. Each partition gives its answer as bytes.
+/// The operator that runs a pass on the executors. Each partition returns its result as bytes.
 #[derive(Debug)]
 pub struct PassExec {
     input: Plan,

@@ -1,4 +1,4 @@
-//! Which plans can be sent to a cluster.
+//! Decides which plans can be sent to a cluster.
 //!
 //! Serialising a plan drops parts of some operators, such as a window's `FILTER`, and Ballista's scheduler rewrites
 //! others, such as joins and unions. So only what is listed here is sent: a scan under a chain of operators that each
@@ -37,10 +37,10 @@ use crate::planner::any_value::AnyValue;
 use crate::planner::model_udf::ModelUdf;
 use crate::session::RowGroups;
 
-/// Whether executors give for `plan` what this machine would, partition by partition.
+/// Returns whether executors give the same rows for `plan` as this machine would, partition by partition.
 pub fn is_portable(plan: &Plan) -> Result<bool> {
     let partitions = |node: &Plan| node.output_partitioning().partition_count();
-    // A limit travels as 32 bits.
+    // A limit is serialised in 32 bits.
     if plan.fetch().is_some_and(|rows| u32::try_from(rows).is_err()) || partitions(plan) == 0 {
         return Ok(false);
     }
@@ -63,7 +63,7 @@ pub fn is_portable(plan: &Plan) -> Result<bool> {
             && has_portable_exprs(plan)?);
     }
     if let Some(sort) = plan.downcast_ref::<SortExec>() {
-        // Its other expression is a filter that only saves work.
+        // Only the keys matter. A sort's other expression is a dynamic filter that only saves work.
         return Ok(sort.expr().iter().all(|key| is_portable_expr(&key.expr)));
     }
     let is_listed = match plan.downcast_ref::<AggregateExec>() {
@@ -118,7 +118,7 @@ fn is_portable_expr(expr: &Expr) -> bool {
     } else if let Some(function) = expr.downcast_ref::<ScalarFunctionExpr>() {
         is_portable_function(function.fun())
     } else if expr.is::<ScalarSubqueryExpr>() {
-        // It travels as its value, which is not known yet. Of all values only half floats change on the way.
+        // A subquery is sent as its value, which is not known yet. Only half floats are changed by serialisation.
         expr.data_type(&arrow::datatypes::Schema::empty())
             .is_ok_and(|data_type| !data_type.to_string().contains("Float16"))
     } else {
@@ -140,7 +140,8 @@ fn is_portable_value(value: &ScalarValue) -> bool {
     sent.and_then(|sent| ScalarValue::try_from(&sent).ok()).is_some_and(|received| received == *value)
 }
 
-/// A function travels by its name, so it must equal the executors' own. One that holds a time zone does not.
+/// Returns whether executors have the same function. A function is sent by name, so it must equal the executors' own.
+/// One that holds a time zone does not.
 fn is_portable_function(function: &ScalarUDF) -> bool {
     static KNOWN: LazyLock<Vec<std::sync::Arc<ScalarUDF>>> = LazyLock::new(|| {
         [functions::all_default_functions(), functions_nested::all_default_nested_functions()].concat()

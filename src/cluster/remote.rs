@@ -1,4 +1,4 @@
-//! The client's side of a fit on a cluster, which sends each pass as a job.
+//! The client's side of a fit on a cluster, which sends each pass as a Ballista job.
 
 use std::sync::Arc;
 
@@ -22,7 +22,8 @@ use crate::engine::multipass::wire::decoded;
 use crate::exec::physical::Plan;
 use crate::exec::rescan::project;
 
-/// The client's side. The columns of `input` are the job's arrays.
+/// An implementation of `Passes` that runs each pass on the cluster. The columns of `input` are the fit plan's input
+/// arrays.
 pub struct Remote {
     pub fit_plan: Arc<FitPlan>,
     pub serialized_calls: SerializedCalls,
@@ -60,7 +61,7 @@ impl Passes for Remote {
             let (key, options) = (vec![Arc::clone(&exprs[index])], Arc::clone(config.options()));
             exprs.push(Arc::new(ScalarFunctionExpr::try_new(Arc::new(GroupKey.into()), key, &schema, options)?));
         }
-        // As columns, since Ballista reads a shuffle's keys without our codec.
+        // The keys become columns, since Ballista decodes a shuffle's keys without this crate's codec.
         let keyed = project(exprs, Arc::clone(&self.input))?;
         let keys = (schema.fields().len()..keyed.expr().len()).map(|index| column(&keyed.expr()[index].alias, index));
         let partitioning = Partitioning::Hash(keys.collect(), config.target_partitions());

@@ -1,4 +1,4 @@
-//! Making a plan ready for executors: its fits are done in passes, and replaced by functions that apply them.
+//! Makes a plan ready for executors: its fits are run in passes, and replaced by functions that apply them.
 
 use std::sync::Arc;
 

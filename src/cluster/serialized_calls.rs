@@ -1,4 +1,4 @@
-//! Calls in a form that can travel, from which each machine builds the same job.
+//! Serialises calls, so that each machine can build the same fit plan from them.
 
 use std::sync::Arc;
 
@@ -15,19 +15,20 @@ use crate::engine::multipass::wire::unreadable;
 use crate::exec::bind::{BoundCall, Slot, fit_plan_of};
 use crate::exec::signature::{CallSignature, Role};
 
+/// The bound calls of one fit, in a form that can be sent to executors.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SerializedCalls(Vec<SentCall>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct SentCall {
     shape: SentShape,
-    /// For each argument an array of its type, with the constant if it is one.
+    /// An array for each argument, which has the argument's type and holds its value if it is a constant.
     values: ByteBuf,
-    /// And whether each is a constant.
+    /// Each argument's index among the input arrays, if it has one, and whether it is a constant.
     places: Vec<(Option<usize>, bool)>,
 }
 
-/// Frames do not run on a cluster.
+/// A serialisable `CallSignature`. It has no window frame, since frames do not run on a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SentShape {
     function: usize,

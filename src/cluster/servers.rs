@@ -1,4 +1,4 @@
-//! Ballista's scheduler and executor, set up for our plans.
+//! Starts Ballista's scheduler and executor, set up for plans with outlier functions.
 
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use super::client::MAX_MESSAGE_BYTES;
 use super::codec;
 
 const HEARTBEAT_SECONDS: u64 = 2;
-/// After so long a silence, an executor's tasks go to the others.
+/// The seconds without a heartbeat after which an executor's tasks go to the others.
 const SILENT_SECONDS: u64 = 15;
 
 fn config() -> SessionConfig {
@@ -27,8 +27,8 @@ fn listen(address: SocketAddrV4) -> Result<TcpListener> {
     TcpListener::bind(address).map_err(|error| exec_datafusion_err!("cannot listen on {address}: {error}"))
 }
 
-/// Serves until the future is dropped, with no authentication. `listening` is told the address, whose port 0
-/// has become a free one.
+/// Runs a scheduler, with no authentication, until the future is dropped. `listening` is called with the bound address,
+/// in which port 0 has been replaced by a free port.
 pub async fn run_scheduler(address: SocketAddrV4, listening: impl FnOnce(SocketAddrV4)) -> Result<()> {
     let listener = listen(address)?;
     listener.set_nonblocking(true)?;
@@ -56,19 +56,20 @@ pub async fn run_scheduler(address: SocketAddrV4, listening: impl FnOnce(SocketA
     start_grpc_service_with_listener(listener, scheduler).await.map_err(stopped)
 }
 
-/// How an executor is started.
+/// The options for starting an executor.
 pub struct ExecutorOptions {
-    /// As `HOST:PORT`.
+    /// The scheduler's address, as `HOST:PORT`.
     pub scheduler: String,
-    /// Where results are fetched. Port 0 takes a free one, and so does the port for tasks.
+    /// The address from which results are fetched. Port 0 takes a free port. The port for tasks is always a free one.
     pub address: SocketAddrV4,
     /// How many tasks run at once.
     pub threads: usize,
-    /// Shared among the tasks. By default a safe share of the machine's or container's.
+    /// The memory in bytes that the tasks share. The default is a safe fraction of the machine's or container's memory.
     pub memory_limit: Option<usize>,
 }
 
-/// Serves until Ctrl-C or a signal to terminate, with no authentication. Results wait in a private temporary folder.
+/// Runs an executor, with no authentication, until Ctrl-C or a signal to terminate. Results wait in a private temporary
+/// folder.
 pub async fn run_executor(options: ExecutorOptions) -> Result<()> {
     let ExecutorOptions { scheduler, address, threads, memory_limit } = options;
     let parts = scheduler.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));

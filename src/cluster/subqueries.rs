@@ -1,6 +1,7 @@
-//! Scalar subqueries, such as a model's. The client runs them first, and the plan then travels with their values.
+//! Handles scalar subqueries, such as one that gives a model. The client runs them first, and sends the plan with their
+//! values.
 //!
-//! Ballista would have them planned as joins, which copy the value for each row and take several rows for one.
+//! Ballista would plan them as joins, which copy the value for each row and accept a subquery with several rows.
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 
 use crate::exec::physical::Plan;
 
+/// A shared physical expression.
 pub type Expr = Arc<dyn PhysicalExpr>;
 
 /// A plan as it is sent, with constants in place of its subqueries.

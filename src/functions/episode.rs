@@ -1,4 +1,4 @@
-//! Numbers the runs of flagged rows, so that `GROUP BY` can gather each.
+//! Numbers the runs of flagged rows, so that `GROUP BY` can aggregate each run.
 
 use std::sync::{Arc, LazyLock};
 
@@ -32,6 +32,7 @@ use crate::planner::udf::DOC_SECTION;
 
 const NAME: &str = "episode";
 
+/// The window function `episode`, which numbers each run of consecutive true rows in a partition, starting at 1.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Episode(Signature);
 
@@ -74,8 +75,8 @@ impl PartitionEvaluator for Episode {
     }
 }
 
-/// Gives episodes to the operator of the frames. That finds rows that are in order already, where DataFusion would
-/// sort and merge them, and it keeps the order of the input.
+/// A rule that runs `episode` windows in `OutlierExec`, the operator for window frames. That operator detects rows that
+/// are in order already, where DataFusion would sort and merge them, and it keeps the order of the input.
 #[derive(Debug)]
 pub struct SubstituteEpisodes;
 

@@ -14,12 +14,13 @@ use datafusion::logical_expr::{
 use crate::common::types::{ColumnType, cast};
 use crate::engine::spec::wrong_type;
 
+/// The scalar function `log1p`, which computes ln(1 + x).
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Log1p(Signature);
 
 impl Default for Log1p {
     fn default() -> Self {
-        // Any type gets as far as the check that can name the column.
+        // The signature accepts any type, so that the later type check can name the column in its error.
         let types = vec![TypeSignature::Exact(vec![DataType::Float64]), TypeSignature::Any(1)];
         Self(Signature::one_of(types, Volatility::Immutable))
     }

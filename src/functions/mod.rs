@@ -1,4 +1,4 @@
-//! What SQL sees, and its installation in a session.
+//! The SQL functions and planners, and their registration in a session.
 
 mod episode;
 mod log1p;
@@ -111,7 +111,7 @@ fn extend(state: &SessionState) -> Result<SessionState> {
     ];
     let checks = [physical_rule(CHECK_SCANS, |plan, _| check_scans_of_fits(plan))];
     let physical = [&substitutes[..], state.physical_optimizers(), &checks].concat();
-    // An application's own planner of samples comes before ours.
+    // An application's own planner for `TABLESAMPLE` comes before this crate's.
     let ours: [Arc<dyn RelationPlanner>; 2] = [Arc::new(SubqueryWindowPlanner), Arc::new(table_planner::TablePlanner)];
     let relation_planners = [&ours[..], state.relation_planners(), &[Arc::new(sample::SamplePlanner) as _]].concat();
     let mut extended = SessionStateBuilder::new_from_existing(state.clone())
@@ -136,8 +136,8 @@ fn extend(state: &SessionState) -> Result<SessionState> {
     Ok(extended)
 }
 
-/// Calls `listener` with the names of the columns that `detect_outliers` or `clean_outliers` took for
-/// measurements, each time that a later query of this session has chosen them.
+/// Calls `listener` with the names of the columns that `detect_outliers` or `clean_outliers` selected as measurements,
+/// each time that a later query of this session selects them.
 pub fn on_columns_chosen(ctx: &SessionContext, listener: impl Fn(&[String]) + Send + Sync + 'static) {
     ctx.state_ref().write().config_mut().set_extension(Arc::new(ColumnListener(Box::new(listener))));
 }

@@ -1,4 +1,4 @@
-//! `TABLESAMPLE`, which DataFusion parses and then ignores.
+//! Implements `TABLESAMPLE`, which DataFusion parses and then ignores.
 //!
 //! Each row gets a draw between 0 and 1 that is a hash of the seed and the row's position in the table. So the same
 //! table gives the same sample with any number of threads, and equal rows are drawn independently.

@@ -1,6 +1,6 @@
 //! Reads a call's options as soon as the SQL planner has its arguments.
 //!
-//! Any later, `k = 3` would be checked as a comparison with a column `k`.
+//! At any later stage, `k = 3` would be checked as a comparison with a column `k`.
 
 use datafusion::common::Result;
 use datafusion::logical_expr::ScalarUDF;
@@ -10,6 +10,7 @@ use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregate
 use crate::planner::call::Call;
 use crate::planner::udf::PlaceholderUdf;
 
+/// An `ExprPlanner` that recognises outlier calls among aggregate and window expressions, and parses their options.
 #[derive(Debug)]
 pub struct SqlPlanner;
 

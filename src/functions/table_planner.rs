@@ -1,5 +1,5 @@
-//! Plans `detect_outliers(t, ...)` and its siblings from their raw arguments, which DataFusion's own
-//! table functions never see: a table is no value.
+//! Plans `detect_outliers(t, ...)` and the other table functions from their syntax trees. DataFusion's own table
+//! functions receive only values, and a table is not a value.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use crate::catalog::tables::TABLE_FUNCTIONS;
 use crate::planner::syntax::{dictionary_of, list_of};
 use crate::tables;
 
+/// A `RelationPlanner` for calls of the outlier table functions.
 #[derive(Debug)]
 pub struct TablePlanner;
 
@@ -26,7 +27,7 @@ impl RelationPlanner for TablePlanner {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
         let called = match &relation {
-            // With a sample, the planner of samples comes back here for the call alone.
+            // If the call has a sample clause, `SamplePlanner` removes it and plans the bare call through here.
             TableFactor::Table { name, args: Some(arguments), alias, sample: None, .. } => {
                 let is_called = |function: &&TableFunction| function.name.eq_ignore_ascii_case(&name.to_string());
                 TABLE_FUNCTIONS.into_iter().find(is_called).map(|function| (function, &arguments.args, alias))
@@ -52,7 +53,7 @@ impl RelationPlanner for TablePlanner {
     }
 }
 
-/// `name = value` or `name => value`.
+/// Returns the name and value of an argument that is written as `name = value` or `name => value`.
 pub fn option(argument: &FunctionArg) -> Option<(&Ident, &ast::Expr)> {
     match argument {
         FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
@@ -69,7 +70,7 @@ pub fn option(argument: &FunctionArg) -> Option<(&Ident, &ast::Expr)> {
     }
 }
 
-/// The items of a list are planned one by one, since they need not have a common type.
+/// Plans an option's value. The items of a list are planned one by one, since they need not have a common type.
 fn planned(value: &ast::Expr, input: &LogicalPlan, context: &mut dyn RelationPlannerContext) -> Result<Expr> {
     match value {
         ast::Expr::Array(ast::Array { elem: items, .. }) | ast::Expr::Tuple(items) => {
@@ -136,7 +137,8 @@ fn input(
     })
 }
 
-/// Registered under each table function's name, it finds the table with the given parts of a name.
+/// A table function that looks up a table from the parts of its name. It is registered under the name of each outlier
+/// table function.
 #[derive(Debug)]
 pub struct TableFinder;
 
@@ -153,7 +155,7 @@ impl TableFunctionImpl for TableFinder {
         let name = reference.resolve(&defaults.default_catalog, &defaults.default_schema);
         let schema =
             arguments.session().catalog_list().catalog(&name.catalog).and_then(|catalog| catalog.schema(&name.schema));
-        // Planning cannot wait. Blocking here could stall the very runtime that a remote catalog needs.
+        // Planning is synchronous, and blocking here could stall the very runtime that a remote catalog needs.
         match schema.map_or(Some(Ok(None)), |schema| schema.table(&name.table).now_or_never()) {
             Some(found) => found?.ok_or_else(|| plan_datafusion_err!("table '{name}' not found")),
             None => plan_err!(

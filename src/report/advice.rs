@@ -1,4 +1,4 @@
-//! What a column's figures suggest doing.
+//! Derives advice from a column's statistics.
 
 use serde::Serialize;
 
@@ -7,11 +7,12 @@ use super::number::count;
 use super::source::{Source, quoted};
 use super::summary::{Marker, Summary, SummaryRow};
 
+/// One suggestion about a column.
 #[derive(Serialize)]
 pub struct Advice {
     pub title: String,
     pub text: String,
-    /// The column's summary with the advice taken.
+    /// A query for the column's summary with the advice applied.
     sql: Option<String>,
 }
 
@@ -21,7 +22,8 @@ enum Skew {
     Right,
 }
 
-/// One wild value is enough for a high skewness, so the quartiles must lean too, and by more than chance.
+/// Returns the direction of a column's skew, if it has one. One extreme value is enough for a high skewness, so the
+/// quartiles must be asymmetric too, and by more than chance.
 fn skew(summary: &Summary) -> Option<Skew> {
     let (five, skewness) = (summary.five_numbers()?, summary.skewness?);
     let lean = ((five.q3 - five.median) - (five.median - five.q1)) / summary.spread()?;
@@ -29,7 +31,7 @@ fn skew(summary: &Summary) -> Option<Skew> {
     is_skewed.then_some(if lean > 0.0 { Skew::Right } else { Skew::Left })
 }
 
-/// Whether the column is like prices or distances: skewed to the right, and hardly ever negative.
+/// Returns whether the column is like prices or distances: skewed to the right, and hardly ever negative.
 pub fn is_an_amount(summary: &Summary, histogram: &Histogram) -> bool {
     skew(summary) == Some(Skew::Right) && histogram.negatives() < summary.count / 100 + 1
 }
@@ -47,7 +49,7 @@ pub fn about(source: &Source<'_>, column: &SummaryRow, histogram: &Histogram, is
     };
     let (lowest, median) = (summary.figure(five.min), summary.figure(five.median));
 
-    // A marker distorts every figure that other advice would rest on.
+    // A sentinel for missing values distorts every statistic that other advice would rest on.
     if let Some(Marker { value, repeats }) = column.marker() {
         let title = format!("{} looks like a marker for “missing”", summary.figure(value));
         let text = format!(

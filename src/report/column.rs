@@ -1,4 +1,4 @@
-//! What both forms of the report say about each numeric column.
+//! Collects what both the text and the HTML report say about each numeric column.
 
 use datafusion::common::Result;
 use serde::Serialize;
@@ -10,11 +10,12 @@ use super::source::{Source, list_option};
 use super::summary::{Marker, Summary, SummaryRow};
 use super::{advice, groups, histogram};
 
+/// The statistics, plot data and advice for one numeric column.
 #[derive(Serialize)]
 pub struct Column {
     pub name: String,
     pub summary: Summary,
-    /// Why it is no measurement.
+    /// The reason why the column does not count as a measurement, if there is one.
     pub left_out: Option<String>,
     #[serde(skip)]
     pub marker: Option<Marker>,
@@ -23,7 +24,7 @@ pub struct Column {
     pub advice: Vec<Advice>,
 }
 
-/// The measurements and then the others, each by their share of outliers.
+/// Returns the measurements and then the other numeric columns, each by descending fraction of outliers.
 pub async fn gather(source: &Source<'_>) -> Result<Vec<Column>> {
     let options = format!("{}{}", list_option("columns", &source.named), source.method_option());
     let mut rows: Vec<SummaryRow> =
@@ -59,7 +60,7 @@ fn left_out(source: &Source<'_>, row: &SummaryRow) -> Option<String> {
     row.left_out.clone()
 }
 
-/// They come first, so each keeps its place.
+/// Returns the columns that are measurements. They come first, so each has the same index as in `columns`.
 pub fn measurements(columns: &[Column]) -> &[Column] {
     &columns[..columns.partition_point(|column| column.left_out.is_none())]
 }

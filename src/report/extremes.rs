@@ -8,13 +8,14 @@ use super::column::Column;
 use super::histogram::Bar;
 use super::source::{Source, as_double, as_short_text, joined, literal, quoted};
 
-/// A marker such as -200 would fill the list with one reason.
+/// The most rows shown with the same reason. A sentinel such as -200 would otherwise fill the list.
 const MAX_ALIKE: usize = 3;
 const MAX_ROWS: u64 = 15;
 const MAX_CELLS: usize = 24;
-/// The worst columns lead each row, and leave room for those that say which row it is.
+/// How many of the worst columns lead each row. The limit leaves room for the columns that identify the row.
 const LEADING_CELLS: usize = 8;
 
+/// The table of the most extreme rows, and a query that lists all flagged rows.
 #[derive(Serialize)]
 pub struct Extremes {
     names: Vec<String>,
@@ -58,7 +59,7 @@ pub async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Ex
     Ok(Some(Extremes { names, rows, sql }))
 }
 
-/// SQL that holds for at least the furthest outliers on either side, as many as are shown.
+/// Returns a SQL condition that holds for at least the `MAX_ROWS` furthest outliers on each side.
 fn is_in_a_tail(column: &Column) -> String {
     let (lower, upper) = column.summary.fences();
     let mut bars: Vec<&Bar> = column.histogram.iter().flat_map(|histogram| &histogram.bars).collect();

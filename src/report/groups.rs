@@ -8,15 +8,17 @@ use super::summary::{Summary, SummaryRow};
 
 const MAX_GROUPS: usize = 12;
 
+/// A column's summary by the report's `by` keys.
 #[derive(Default, Serialize)]
 pub struct Groups {
-    /// Of all groups, shown or not.
+    /// The number of all groups, whether they are shown or not.
     pub count: u64,
     pub outliers: u64,
-    /// In the order of their keys.
+    /// The largest groups, in the order of their keys.
     pub largest: Vec<Group>,
 }
 
+/// The summary of a column within one group.
 #[derive(Serialize)]
 pub struct Group {
     pub label: String,
@@ -33,7 +35,7 @@ struct GroupRow {
     summary: Summary,
 }
 
-/// One for each column, or none at all without keys.
+/// Returns the groups of each column, or an empty list if the report has no `by` keys.
 pub async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<Groups>> {
     let mut all = Vec::new();
     if source.by.is_empty() {

@@ -1,4 +1,5 @@
-//! Even bins over the bulk of a column, and ever wider ones beyond it, so that no far value flattens the picture.
+//! Histograms with equal bins over the bulk of a column and ever wider bins beyond it, so that no distant value
+//! flattens the plot.
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
@@ -11,17 +12,17 @@ use super::summary::{FiveNumbers, SummaryRow};
 const REACH: f64 = 5.0;
 const MIN_BINS: f64 = 16.0;
 const MAX_BINS: f64 = 120.0;
-/// Between these, the arithmetic of bins can neither overflow nor underflow.
+/// Between `SMALLEST` and `LARGEST`, the arithmetic of bins can neither overflow nor underflow.
 const SMALLEST: f64 = 1e-300;
 const LARGEST: f64 = 1e300;
 
-/// The bulk is the bins from 0 up to `bins`.
+/// The histogram of a column. The bins `0..bins` have equal width and cover the bulk, and the others cover the tails.
 #[derive(Serialize)]
 pub struct Histogram {
     pub start: f64,
     pub width: f64,
     pub bins: i64,
-    /// In the order of their bins.
+    /// The bars, in the order of their bins.
     pub bars: Vec<Bar>,
 }
 
@@ -48,7 +49,7 @@ struct Bounds {
     upper: Option<f64>,
 }
 
-/// One for each column, or `None` where it has no finite value.
+/// Returns a histogram for each column, or `None` for a column that has no finite value.
 pub async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<Option<Histogram>>> {
     let mut histograms: Vec<Option<Histogram>> = Vec::new();
     let mut queries: Vec<String> = Vec::new();
@@ -99,7 +100,8 @@ impl Histogram {
         Self { start, width, bins, bars: Vec::new() }
     }
 
-    /// The rows are counted in even bins, which is fast, and only then are the far bins merged, four to a doubling.
+    /// Returns the SQL for the bars. The rows are counted in equal bins, which is fast, and only then are the distant
+    /// bins merged, into four for each doubling of the distance.
     fn query(&self, source: &Source<'_>, number: usize, column: &SummaryRow) -> String {
         let (start, width, bins) = (literal(self.start), literal(self.width), self.bins);
         // A cast is faster than floor. The excess over 1 keeps 0.3 out of the bin that ends at 0.1 * 3.
@@ -140,13 +142,13 @@ impl Histogram {
         self.bars.iter().filter(|bar| (0..self.bins).contains(&bar.bin))
     }
 
-    /// A few too many, where a bin holds both signs.
+    /// Returns the number of negative values. It is a little too high if a bin holds both signs.
     pub fn negatives(&self) -> u64 {
         self.bars.iter().filter(|bar| bar.low < 0.0).map(|bar| bar.count).sum()
     }
 }
 
-/// To 1, 2 or 5 times a power of ten.
+/// Rounds up to 1, 2 or 5 times a power of ten.
 fn round_up(value: f64) -> f64 {
     let power = 10_f64.powf(value.log10().floor());
     [power, 2.0 * power, 5.0 * power].into_iter().find(|&round| round >= value).unwrap_or(10.0 * power)

@@ -1,6 +1,6 @@
-//! `outliers report`: what SQL says about a table's outliers, as text or as a page.
+//! Implements `outliers report`, which summarises a table's outliers with SQL queries, as text or as an HTML page.
 
-// Each module imports only from those above it in this list.
+// The modules do not import each other in a cycle.
 mod advice;
 mod column;
 mod extremes;
@@ -27,7 +27,7 @@ pub use rows::ReportRows;
 pub use source::ReportOptions;
 use source::Source;
 
-/// The numeric columns of a table, measurements first and the worst of them at the top.
+/// A report on the numeric columns of a table. Measurements come first, by descending fraction of outliers.
 pub struct Report<'a> {
     source: Source<'a>,
     columns: Vec<Column>,
@@ -41,17 +41,18 @@ impl<'a> Report<'a> {
         Ok(Self { source, columns })
     }
 
-    /// For a terminal that is `width` cells wide, and at least 30.
+    /// Renders the report for a terminal that is `width` cells wide. A width below 30 counts as 30.
     pub fn to_text(&self, width: usize, colour: bool) -> String {
         text::render(&self.source, &self.columns, width, colour)
     }
 
-    /// One page that works offline. It shows more than the text does, and so reads the rows again.
+    /// Renders the report as one HTML page that works offline. It shows more than the text does, and so reads the rows
+    /// again.
     pub async fn to_html(&self) -> Result<String> {
         page::render(&self.source, &self.columns).await
     }
 
-    /// Writes that page, all or nothing.
+    /// Writes the HTML page to `path`, all or nothing.
     pub async fn save_html(&self, path: &Path) -> Result<()> {
         write_bytes(path, self.to_html().await?.as_bytes())
     }

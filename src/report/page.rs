@@ -31,7 +31,7 @@ struct Data<'a> {
     method: &'a str,
     by: &'a [String],
     columns: &'a [Column],
-    /// These two have a list for each measurement.
+    /// This field and `treatments` have a list for each measurement.
     rules: Vec<Vec<RuleCount>>,
     treatments: Vec<Vec<Treatment>>,
     clean_sql: Option<String>,
@@ -58,7 +58,7 @@ pub async fn render(source: &Source<'_>, columns: &[Column]) -> Result<String> {
     let json = serde_json::to_string(&data).map_err(|error| DataFusionError::External(Box::new(error)))?;
     // With no `<` in it, no cell can end the script's element.
     let json = json.replace('<', "\\u003c");
-    // The second of these is MathJax, which would read dollars in labels as formulas.
+    // The second of these scripts is MathJax. It is left out, since it would read dollars in labels as formulas.
     let libraries = Plot::offline_js_sources();
     let plotly = libraries.split_inclusive("</script>").next().unwrap_or("");
     let head = format!(

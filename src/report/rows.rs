@@ -1,4 +1,4 @@
-//! Which rows a report is about.
+//! Specifies which rows a report is about.
 
 use std::path::Path;
 
@@ -9,27 +9,28 @@ use crate::session::Statement;
 /// A file, a table or a query to report on.
 #[derive(Clone, Debug)]
 pub struct ReportRows {
-    /// What can follow `FROM`. The SQL that the page offers repeats it.
+    /// The SQL that follows `FROM`. The queries that the page offers repeat it.
     pub(super) sql: String,
     pub(super) title: String,
-    /// A query is run once and its rows kept, since it may be slow or give others each time.
+    /// Whether the rows come from a query. A query is run once and its rows are saved, since it may be slow or give
+    /// different rows each time.
     pub(super) is_query: bool,
 }
 
 impl ReportRows {
-    /// A file, a folder or a pattern.
+    /// Reports on a file, a folder or a glob pattern.
     pub fn of_path(path: &Path) -> Self {
         let title = path.to_string_lossy().into_owned();
         let name = path.file_name().map_or(title.clone(), |name| name.to_string_lossy().into_owned());
         Self { sql: path_literal(path), title: if path.is_file() { name } else { title }, is_query: false }
     }
 
-    /// A table's name as SQL would have it, in double quotes if it needs them.
+    /// Reports on a table. `name` is written as in SQL, in double quotes if it needs them.
     pub fn of_table(name: &str) -> Self {
         Self { sql: name.into(), title: name.into(), is_query: false }
     }
 
-    /// One query, with values for its variables.
+    /// Reports on one query, with values for its variables.
     pub fn of_query(sql: &str, variables: &[(String, String)]) -> Result<Self> {
         match Statement::parse_all(sql, variables)?.as_slice() {
             [statement] if let Some(query) = statement.query_text() => {
@@ -39,7 +40,7 @@ impl ReportRows {
         }
     }
 
-    /// What the heading calls the rows.
+    /// Sets the name that the report's heading gives the rows.
     pub fn with_title(self, title: &str) -> Self {
         Self { title: title.into(), ..self }
     }

@@ -1,4 +1,5 @@
-//! Pairs of columns: the rows that a forest flags, a sample of the rest, and a line through that sample.
+//! Scatter plots of pairs of columns. Each shows the rows that an isolation forest flags, a sample of the rest, and a
+//! line fitted to that sample.
 
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
@@ -14,17 +15,18 @@ const MAX_FLAGGED: usize = 1_000;
 const SAMPLE: usize = 2_000;
 /// About this many rows are drawn, so that the sample fills even where most of them are alike.
 const DRAWN: u64 = 50_000;
-/// A prime.
+/// The modulus of the row hash, which is a prime.
 const LOTS: u64 = 1_000_003;
-/// What is left of a pair's claim each time that one of its columns is shown in another.
+/// The factor by which a pair's score shrinks each time that one of its columns is shown in another pair.
 const REPEAT_DISCOUNT: f64 = 0.7;
 
 /// A value for each column.
 type Point = Vec<Option<f64>>;
 
+/// The points of the scatter plots, and the pairs of columns to plot.
 #[derive(Serialize)]
 pub struct Scatter {
-    /// Places among the report's columns.
+    /// The indices of the plotted columns among the report's columns.
     columns: Vec<usize>,
     sample: Vec<Point>,
     flagged: Vec<Point>,
@@ -33,7 +35,7 @@ pub struct Scatter {
     sql: String,
 }
 
-/// `x` and `y` are places in a point.
+/// The two columns of one plot. `x` and `y` are indices into a `Point`.
 #[derive(Serialize)]
 struct Pair {
     x: usize,
@@ -61,7 +63,7 @@ pub async fn gather(source: &Source<'_>, all: &[Column]) -> Result<Option<Scatte
     let mut places: Vec<usize> = (0..measured).filter(varies).take(MAX_COLUMNS).collect();
     let leading = places.len().max(1);
     if places.len() < 2 {
-        // A lone measurement is set against coordinates and counts. Row numbers and keys seldom have outliers.
+        // A lone measurement is plotted against coordinates and counts. Row numbers and keys seldom have outliers.
         places.extend((measured..all.len()).filter(|index| varies(index) && all[*index].summary.outliers > 0));
         places.truncate(MAX_COLUMNS);
     }
@@ -84,7 +86,8 @@ pub async fn gather(source: &Source<'_>, all: &[Column]) -> Result<Option<Scatte
     Ok(Some(Scatter { columns: places, sample, flagged, flagged_rows, pairs, sql }))
 }
 
-/// A row's lot is a hash of its values, so the sample does not depend on the order of the rows.
+/// Returns the SQL for the flagged rows and the sample. Rows are sampled by a hash of their values, so the sample does
+/// not depend on their order.
 fn query(source: &Source<'_>, columns: &[&Column]) -> String {
     let mut terms = vec!["coalesce(seconds, 0e0) * 314159.265".to_string()];
     for (number, summary) in columns.iter().map(|column| &column.summary).enumerate() {
@@ -112,7 +115,7 @@ fn query(source: &Source<'_>, columns: &[&Column]) -> String {
     )
 }
 
-/// The most correlated, with some variety. Each has one of the `leading` columns going up.
+/// Chooses the most correlated pairs, with some variety. Each has one of the first `leading` columns on its y axis.
 fn most_telling(columns: &[&Column], leading: usize, sample: &[Point]) -> Vec<Pair> {
     let inlier = |point: &Point, index: usize| {
         point.get(index).copied().flatten().filter(|&value| columns[index].summary.accepts(value))
@@ -141,7 +144,7 @@ fn most_telling(columns: &[&Column], leading: usize, sample: &[Point]) -> Vec<Pa
 }
 
 impl Trend {
-    /// By least squares.
+    /// Fits a line by least squares.
     fn through(points: &[(f64, f64)]) -> Option<Self> {
         let count = points.len() as f64;
         let mean_x = points.iter().map(|point| point.0).sum::<f64>() / count;

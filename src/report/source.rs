@@ -1,4 +1,4 @@
-//! The rows that a report is about, and the way to ask SQL about them.
+//! The rows that a report is about, and helpers for querying them with SQL.
 
 use arrow::datatypes::DataType;
 use arrow::json::ArrayWriter;
@@ -13,12 +13,12 @@ use crate::common::names::resolve_name;
 use crate::common::types::plain_type;
 use crate::session::{Session, Target, without_notices};
 
-/// What to report. A name matches exactly, or else the one column that differs from it only in case.
+/// The options of a report. A column name matches exactly, or else the one column that differs from it only in case.
 #[derive(Clone, Debug, Default)]
 pub struct ReportOptions {
-    /// By default, every numeric column.
+    /// The columns to report on. The default is every numeric column.
     pub columns: Vec<String>,
-    /// A rule for one column. By default `iqr`.
+    /// The name of a univariate rule. The default is `iqr`.
     pub method: Option<String>,
     /// The columns whose groups get a box plot each.
     pub by: Vec<String>,
@@ -26,21 +26,24 @@ pub struct ReportOptions {
 
 pub const RULES: [&str; 6] = ["iqr", "mad", "zscore", "percentile", "adjbox", "esd"];
 const DEFAULT_METHOD: &str = "iqr";
-/// A fit holds its columns in memory, so long ones are asked about a few at a time.
+/// The most values that one query should fit on. A fit holds its columns in memory, so long columns are queried a few
+/// at a time.
 const VALUES_PER_QUERY: u64 = 10_000_000;
-/// Planning takes longer than in proportion to the columns.
+/// The most columns in one query. Planning time grows faster than the number of columns.
 const COLUMNS_PER_QUERY: u64 = 32;
 const LONGEST_CELL: usize = 200;
 
+/// The rows of a report, with their schema and the resolved options.
 pub struct Source<'a> {
     session: &'a Session,
-    /// What follows `FROM` in our queries, and in those that the page offers.
+    /// The SQL that follows `FROM` in the report's own queries.
     pub sql: String,
+    /// The SQL that follows `FROM` in the queries that the page offers to the user.
     pub offered: String,
     _kept: Option<TempDir>,
     pub title: String,
     pub row_count: u64,
-    /// A dictionary has the type of its values here.
+    /// The name and type of each column. A dictionary column has the type of its values here.
     pub fields: Vec<(String, DataType)>,
     pub method: String,
     /// The columns that the user named, as the table spells them.
@@ -89,7 +92,7 @@ impl<'a> Source<'a> {
         Ok(source)
     }
 
-    /// NaN and the infinities arrive as NULL does.
+    /// Runs `sql` and deserialises its rows through JSON. NaN and the infinities arrive as NULL does.
     pub async fn query<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>> {
         let batches = without_notices(self.session.sql(sql).await?)?.collect().await?;
         let mut writer = ArrayWriter::new(Vec::<u8>::new());
@@ -100,7 +103,7 @@ impl<'a> Source<'a> {
         serde_json::from_slice(&writer.into_inner()).map_err(|error| DataFusionError::External(Box::new(error)))
     }
 
-    /// Of an aggregate over all rows.
+    /// Returns the value of an aggregate over all rows.
     pub async fn value<T: DeserializeOwned>(&self, aggregate: &str) -> Result<Option<T>> {
         match self.query::<Single<T>>(&format!("SELECT {aggregate} AS value FROM {}", self.sql)).await?.pop() {
             Some(single) => Ok(single.value),
@@ -116,7 +119,8 @@ impl<'a> Source<'a> {
         self.fields.iter().find(|(other, _)| other == name).map(|(_, data_type)| data_type)
     }
 
-    /// To follow other arguments. Table functions and treatments need none for the default.
+    /// Returns the `method` option as SQL to append to other arguments. It is empty for the default method, which table
+    /// functions and treatments use anyway.
     pub fn method_option(&self) -> String {
         if self.method == DEFAULT_METHOD { String::new() } else { self.explicit_method_option() }
     }
@@ -146,17 +150,17 @@ pub fn joined(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
-/// "x0, x1, x2". A query that renames the user's columns so cannot clash with them.
+/// Returns a list such as "x0, x1, x2". A query that renames the user's columns this way cannot clash with their names.
 pub fn numbered(prefix: &str, count: usize) -> String {
     joined((0..count).map(|number| format!("{prefix}{number}")))
 }
 
-/// "a AS x0, b AS x1".
+/// Returns a list such as "a AS x0, b AS x1".
 pub fn renamed(prefix: &str, expressions: impl IntoIterator<Item = String>) -> String {
     joined(expressions.into_iter().enumerate().map(|(number, expression)| format!("{expression} AS {prefix}{number}")))
 }
 
-/// ", columns = [a, b]", or nothing if there are no names.
+/// Returns an option such as ", columns = [a, b]", or an empty string if there are no names.
 pub fn list_option(option: &str, names: &[String]) -> String {
     if names.is_empty() {
         return String::new();
@@ -172,12 +176,12 @@ pub fn as_short_text(expression: &str) -> String {
     format!("left(TRY_CAST({expression} AS VARCHAR), {LONGEST_CELL})")
 }
 
-/// The nearest finite double.
+/// Returns a SQL literal for the finite double that is nearest to `value`.
 pub fn literal(value: f64) -> String {
     format!("({:e})", value.clamp(f64::MIN, f64::MAX))
 }
 
-/// False for NaN and the infinities, whatever the ends.
+/// Returns a SQL `BETWEEN` condition. It is false for NaN and the infinities, whatever the bounds are.
 pub fn between(expression: &str, lower: f64, upper: f64) -> String {
     format!("({expression} BETWEEN {} AND {})", literal(lower), literal(upper))
 }

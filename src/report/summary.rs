@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::number::number;
 use super::source::between;
 
-/// A statistic is `None` where it is undefined or not finite.
+/// The statistics of a column or a group. A statistic is `None` where it is undefined or not finite.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Summary {
     pub count: u64,
@@ -27,6 +27,7 @@ pub struct Summary {
     pub mean_without_outliers: Option<f64>,
 }
 
+/// The five-number summary that a box plot shows.
 #[derive(Clone, Copy)]
 pub struct FiveNumbers {
     pub min: f64,
@@ -37,12 +38,12 @@ pub struct FiveNumbers {
 }
 
 impl Summary {
-    /// `None` without a finite value.
+    /// Returns the five-number summary, or `None` if the column has no finite value.
     pub fn five_numbers(&self) -> Option<FiveNumbers> {
         Some(FiveNumbers { min: self.min?, q1: self.q1?, median: self.median?, q3: self.q3?, max: self.max? })
     }
 
-    /// The interquartile range, unless it is 0.
+    /// Returns the interquartile range, or `None` if it is 0 or undefined.
     pub fn spread(&self) -> Option<f64> {
         Some(self.q3? - self.q1?).filter(|&spread| spread > 0.0)
     }
@@ -61,23 +62,25 @@ impl Summary {
         (lower..=upper).contains(&value)
     }
 
-    /// The same as SQL, for a double, so that no query need fit the fences again.
+    /// Returns the test of `accepts` as SQL for a double, so that no query has to fit the fences again.
     pub fn accepts_sql(&self, expression: &str) -> String {
         let (lower, upper) = self.fences();
         between(expression, lower, upper)
     }
 
-    /// With digits enough to tell the column's values apart, as for latitudes.
+    /// Formats `value` with enough digits to tell the column's values apart, which matters for latitudes, for example.
     pub fn figure(&self, value: f64) -> String {
         let shared = self.median.zip(self.spread()).map_or(0.0, |(median, spread)| (median.abs() / spread).log10());
         number(value, 4 + (shared as usize).min(11))
     }
 }
 
+/// One row of the output of `outlier_summary`.
 #[derive(Deserialize)]
 pub struct SummaryRow {
     pub column_name: String,
-    /// Why the column is no measurement. This and the next three are given only with `details = true`.
+    /// The reason why the column does not count as a measurement. This field and the next three are filled only with
+    /// `details = true`.
     pub left_out: Option<String>,
     marker: Option<f64>,
     #[serde(default)]

@@ -60,7 +60,8 @@ impl Screen {
         }
     }
 
-    /// The groups' boxes share the column's scale, between their labels and their counts of outliers.
+    /// Draws a column's histogram and box plots. The groups' boxes share the column's scale, and lie between their
+    /// labels and their counts of outliers.
     fn plots(&mut self, column: &Column, histogram: &Histogram, by: &[String]) {
         let groups: &[Group] = match &column.groups {
             Some(groups) => &groups.largest,
@@ -170,7 +171,7 @@ fn cut(text: &str, width: usize) -> String {
     kept
 }
 
-/// At spaces, and within a word that is longer than a line.
+/// Wraps `text` at spaces, and within any word that is longer than a line.
 fn wrapped(text: &str, width: usize) -> Vec<String> {
     let (mut lines, mut line) = (Vec::new(), String::new());
     for word in text.split(' ') {

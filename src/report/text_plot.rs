@@ -7,9 +7,10 @@ const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇',
 const EIGHTHS: usize = 8;
 const HISTOGRAM_LINES: usize = 2;
 const WIDEST_BAR: usize = 4;
-/// The cells at each end, for a mark that values lie beyond.
+/// The number of cells at each end of a line that are reserved for marking values beyond the plot.
 pub const MARGIN: usize = 2;
 
+/// One character of a plot, and whether it shows outliers.
 #[derive(Clone, Copy)]
 pub struct Cell {
     pub glyph: char,
@@ -18,7 +19,8 @@ pub struct Cell {
 
 const BLANK: Cell = Cell { glyph: ' ', is_outlier: false };
 
-/// The bulk of a column, laid over the cells of a line. Bins are merged or widened whole, so no false ripple shows.
+/// The layout of a column's bulk over the cells of a line. Bins are merged or widened by whole factors, so the plot
+/// shows no false ripple.
 pub struct Strip<'a> {
     histogram: &'a Histogram,
     bins_a_bar: usize,
@@ -27,7 +29,7 @@ pub struct Strip<'a> {
 }
 
 impl<'a> Strip<'a> {
-    /// `room` includes the margins.
+    /// Lays the histogram out over `room` cells, which include the margins.
     pub fn new(histogram: &'a Histogram, room: usize) -> Self {
         let (bins, room) = (histogram.bins.max(1) as usize, room.saturating_sub(2 * MARGIN).max(1));
         let bins_a_bar = bins.div_ceil(room);
@@ -35,12 +37,12 @@ impl<'a> Strip<'a> {
         Self { histogram, bins_a_bar, cells_a_bar: (room / bars).clamp(1, WIDEST_BAR), bars }
     }
 
-    /// Without the margins.
+    /// Returns the width of the plot in cells, without the margins.
     pub fn cells(&self) -> usize {
         self.bars * self.cells_a_bar
     }
 
-    /// The lowest and highest value between the margins.
+    /// Returns the lowest and the highest value between the margins.
     pub fn ends(&self) -> Option<(f64, f64)> {
         Some((
             self.histogram.bulk().map(|bar| bar.low).reduce(f64::min)?,
@@ -52,7 +54,7 @@ impl<'a> Strip<'a> {
         vec![BLANK; self.cells() + 2 * MARGIN]
     }
 
-    /// The first or the last of a line, for a value beyond the bulk.
+    /// Returns the index of the cell for `value`. A value beyond the bulk gets the first or the last cell of the line.
     fn cell_of(&self, value: f64) -> usize {
         let bins = (value - self.histogram.start) / self.histogram.width + 1e-9;
         if bins < 0.0 {
@@ -64,7 +66,7 @@ impl<'a> Strip<'a> {
         }
     }
 
-    /// From the top down.
+    /// Returns the lines of the histogram, from the top down.
     pub fn histogram(&self) -> Vec<Vec<Cell>> {
         let (mut totals, mut outliers) = (vec![0_u64; self.bars], vec![0_u64; self.bars]);
         for bar in self.histogram.bulk() {
@@ -87,7 +89,7 @@ impl<'a> Strip<'a> {
         lines
     }
 
-    /// The whiskers end at the fences. Those of `values` that lie beyond them are marked.
+    /// Draws a box plot whose whiskers reach at most to the fences, and marks the `values` that lie beyond the fences.
     pub fn box_plot(&self, summary: &Summary, values: &[f64]) -> Vec<Cell> {
         let mut line = self.blank_line();
         let Some(five) = summary.five_numbers() else { return line };

@@ -1,4 +1,4 @@
-//! The worst measurements over the table's first column of times.
+//! Plots the measurements with the most outliers against the table's first date or timestamp column.
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
@@ -23,18 +23,19 @@ const STEPS: [(u32, &str); 9] = [
     (365 * DAY, "365 days"),
 ];
 
+/// The data of the time plot, aggregated into periods of equal length.
 #[derive(Serialize)]
 pub struct Timeline {
     name: String,
-    /// In seconds, and in words.
+    /// The length of a period in seconds. `period` gives it in words.
     step: u32,
     period: &'static str,
-    /// Places among the report's columns.
+    /// The indices of the plotted columns among the report's columns.
     columns: Vec<usize>,
     periods: Vec<Period>,
 }
 
-/// Each list has an item for each column.
+/// The aggregates of one period. Each list has an item for each plotted column.
 #[derive(Deserialize, Serialize)]
 struct Period {
     start: f64,
@@ -45,7 +46,7 @@ struct Period {
     outliers: Vec<u64>,
 }
 
-/// The name of the first column of times, and SQL for its seconds since 1970.
+/// Returns the name of the first date or timestamp column, and SQL for its seconds since 1970.
 pub fn clock(source: &Source<'_>) -> Option<(String, String)> {
     let (name, _) = source
         .fields
@@ -84,7 +85,8 @@ pub async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Ti
     Ok(Some(Timeline { name, step, period, columns: shown.iter().map(|&(index, _)| index).collect(), periods }))
 }
 
-/// Without the stray times, such as 1970, that would squeeze all others into one period.
+/// Returns the first and last time to plot. It leaves out stray times, such as 1970, that would squeeze all others into
+/// one period.
 async fn span(source: &Source<'_>, seconds: &str) -> Result<Option<(f64, f64)>> {
     let sql =
         format!("SELECT * FROM outlier_summary((SELECT {seconds} AS x FROM {}), columns = [x], k = 5)", source.sql);

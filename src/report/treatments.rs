@@ -1,4 +1,4 @@
-//! What every rule flags in a measurement, and what every treatment makes of it.
+//! Compares how many values each rule flags in a measurement, and what each treatment does to it.
 
 use datafusion::common::Result;
 use serde::Serialize;
@@ -8,16 +8,18 @@ use super::column::Column;
 use super::source::{RULES, Source, joined, list_option, numbered, quoted, renamed};
 use super::summary::{Summary, SummaryRow};
 
-/// With more values than this, a table goes without the slow rules and winsorizing.
+/// The number of values above which the report skips the slow rules and winsorizing.
 const LARGE: u64 = 10_000_000;
 const SLOW_RULES: [&str; 2] = ["adjbox", "esd"];
 
+/// The number of values that one rule flags in a column.
 #[derive(Serialize)]
 pub struct RuleCount {
     method: &'static str,
     flagged: u64,
 }
 
+/// One way to treat a column, such as capping, and the column's summary afterwards.
 #[derive(Serialize)]
 pub struct Treatment {
     kind: &'static str,
@@ -32,7 +34,7 @@ fn is_small(source: &Source<'_>, columns: &[Column]) -> bool {
     source.row_count.saturating_mul(columns.len() as u64) <= LARGE
 }
 
-/// A list for each column.
+/// Returns, for each column, how many values each rule flags.
 pub async fn rule_counts(source: &Source<'_>, columns: &[Column]) -> Result<Vec<Vec<RuleCount>>> {
     let is_affordable =
         |rule: &&'static str| is_small(source, columns) || !SLOW_RULES.contains(rule) || source.method == *rule;
@@ -51,7 +53,7 @@ pub async fn rule_counts(source: &Source<'_>, columns: &[Column]) -> Result<Vec<
     Ok(all)
 }
 
-/// A list for each column.
+/// Returns, for each column, the treatments that suit it and their effects.
 pub async fn treatments(source: &Source<'_>, columns: &[Column]) -> Result<Vec<Vec<Treatment>>> {
     let mut all: Vec<Vec<Treatment>> =
         columns.iter().map(|column| suitable(source, column, is_small(source, columns))).collect();
@@ -105,7 +107,7 @@ fn suitable(source: &Source<'_>, column: &Column, is_small: bool) -> Vec<Treatme
     all
 }
 
-/// Caps all of these measurements, once their markers are NULL.
+/// Returns a query that sets the sentinels of these measurements to NULL, and then caps their outliers.
 pub fn clean_sql(source: &Source<'_>, columns: &[Column]) -> Option<String> {
     let entry = |column: &Column| Some(format!("{}: [{}]", quoted(&column.name), column.marker?.value));
     let markers = joined(columns.iter().filter_map(entry));

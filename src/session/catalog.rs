@@ -25,7 +25,8 @@ use crate::io::read::listing::{FileEntry, list};
 use crate::io::read::reader::{Opened, Reader, TextColumn, cannot_read};
 use crate::io::read::source::Source;
 
-/// Beside one for each named table. Each can hold parsed rows, so a long session must let go of some.
+/// How many opened tables are cached, in addition to one for each named table. Each can hold parsed rows, so a long
+/// session must evict some.
 const MAX_OPENED: usize = 16;
 
 #[derive(Clone)]
@@ -40,9 +41,10 @@ struct Kept {
     opened: Arc<Opened>,
 }
 
+/// The session's default schema, which holds registered tables and opens tables of files on demand.
 pub struct Catalog {
     entries: Mutex<BTreeMap<String, Entry>>,
-    /// The most recently used last.
+    /// The cache of opened tables, with the most recently used last.
     opened: Mutex<Vec<Kept>>,
     pipes: Mutex<BTreeMap<PathBuf, Arc<NamedTempFile>>>,
     reporter: Arc<ProgressReporter>,
@@ -62,7 +64,7 @@ impl Catalog {
         }
     }
 
-    /// Fails if there is nothing to read.
+    /// Adds a named table of files. Fails if there is nothing to read, or if the name is taken.
     pub fn add(&self, name: &str, source: Source) -> Result<()> {
         if !source.is_pipe() {
             list(&source.path, source.options.kind).map_err(|error| cannot_read(&source.path, &error))?;
@@ -81,12 +83,12 @@ impl Catalog {
         locked(&self.entries).insert(name.into(), Entry::Files { source, is_listed: false });
     }
 
-    /// Of the most recently used tables first.
+    /// Returns the text columns of the opened tables, starting with the most recently used table.
     pub fn text_columns(&self) -> Vec<TextColumn> {
         locked(&self.opened).iter().rev().flat_map(|kept| kept.opened.text_columns.clone()).collect()
     }
 
-    /// The columns of the listed tables, as far as they are known without parsing a file.
+    /// Returns the column names of the listed tables, as far as they are known without parsing a large file.
     pub async fn known_columns(&self) -> Vec<String> {
         let mut tables: Vec<_> = locked(&self.opened).iter().map(|kept| Arc::clone(&kept.opened.table)).collect();
         let entries: Vec<Entry> = locked(&self.entries).values().cloned().collect();
@@ -114,7 +116,8 @@ impl Catalog {
         self.find(name).map(|(found, _)| found)
     }
 
-    /// A name without quotes arrives in lower case. Paths match only exactly.
+    /// Looks up a table. Listed names also match in another case, because an unquoted name arrives in lower case. Paths
+    /// match only exactly.
     fn find(&self, name: &str) -> Option<(String, Entry)> {
         let entries = locked(&self.entries);
         let names = entries.iter().filter(|(known, entry)| *known == name || entry.is_listed()).map(|(known, _)| known);
@@ -157,7 +160,7 @@ impl Catalog {
         Ok(table)
     }
 
-    /// A pipe has no name to tell its format by, so its first bytes do.
+    /// Copies a pipe to a temporary file, once. A pipe has no file extension, so its first bytes decide the format.
     async fn copy_of_pipe(&self, source: &mut Source) -> Result<(Vec<FileEntry>, FileKind)> {
         let known = locked(&self.pipes).get(&source.path).cloned();
         let copy = match known {

@@ -1,4 +1,4 @@
-//! Every function that a session knows, with what there is to say of it.
+//! Lists every function that a session knows, with its documentation.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::io::read::options::ReadOptions;
 use crate::planner::udf::DOC_SECTION;
 
 impl Session {
-    /// All functions by their names, table functions too. Ours are those in [`DOC_SECTION`].
+    /// Returns all functions by name, including table functions. This crate's functions are those in [`DOC_SECTION`].
     pub fn functions(&self) -> BTreeMap<String, Option<Documentation>> {
         let state = self.context.state();
         let mut all: BTreeMap<_, _> = state.table_functions().keys().map(|name| (name.clone(), None)).collect();

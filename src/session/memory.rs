@@ -1,4 +1,4 @@
-//! How much memory a session may use.
+//! Decides how much memory a session may use.
 
 use std::sync::Arc;
 
@@ -7,10 +7,12 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use sysinfo::{MemoryRefreshKind, System};
 
-/// The rest is for what no operator reserves, such as the batches on their way, and for other programs.
+/// The fraction of memory that operators may reserve. The rest is for what no operator reserves, such as batches in
+/// flight, and for other programs.
 const SAFE_SHARE: f64 = 0.6;
 
-/// A safe share of what the machine has, or the container if that is less. `None` where the system does not say.
+/// Returns a safe fraction of the machine's memory, or of the container's if that is less. Returns `None` if the system
+/// does not report its memory.
 pub fn usual_memory_limit() -> Option<usize> {
     let mut system = System::new();
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
@@ -21,7 +23,8 @@ pub fn usual_memory_limit() -> Option<usize> {
     )
 }
 
-/// The limits of the control groups that this process is in, as under systemd, which the library does not read.
+/// Returns the memory limits of this process's control groups, such as those that systemd sets. `sysinfo` does not read
+/// them.
 fn of_own_groups() -> Vec<u64> {
     let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let own = groups

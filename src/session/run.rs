@@ -1,4 +1,4 @@
-//! Running statements, and sending their rows to a stream, a printer or a file.
+//! Runs statements, and sends their rows to a stream, a printer or a file.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ use crate::io::write;
 use crate::io::write::print::Format;
 use crate::io::write::target::Target;
 
-/// What running a statement gives.
+/// The result of running a statement.
 pub enum Outcome {
     /// A query, which has yet to be executed.
     Rows(Box<DataFrame>),
@@ -29,7 +29,7 @@ pub enum Outcome {
     Written {
         /// The file or folder.
         path: PathBuf,
-        /// How many rows it has.
+        /// The number of rows written.
         rows: u64,
     },
     /// Any other statement, which has taken effect.
@@ -37,7 +37,7 @@ pub enum Outcome {
 }
 
 impl Session {
-    /// Runs the statements of `sql`, and returns the rows of the last. Those of a `COPY` are its `count`.
+    /// Runs the statements of `sql`, and returns the rows of the last. A `COPY` returns one row with its `count`.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
         let mut last = None;
         for statement in Statement::parse_all(sql, &[])? {
@@ -74,20 +74,21 @@ impl Session {
         if changes_something { rows.collect().await.map(|_| Outcome::Done) } else { Ok(Outcome::Rows(Box::new(rows))) }
     }
 
-    /// The rows in the order of their input, unless the query sorts, joins or aggregates.
+    /// Streams the rows in the order of their input, unless the query sorts, joins or aggregates.
     pub async fn stream(&self, rows: DataFrame) -> Result<SendableRecordBatchStream> {
         let (plan, context) = self.start(rows).await?;
         in_order(&plan, context)
     }
 
-    /// Writes the rows as text, in that same order. Returns how many there were.
+    /// Writes the rows as text, in the same order as [`Session::stream`]. Returns the number of rows.
     pub async fn print(&self, rows: DataFrame, format: Format, out: &mut (dyn Write + Send)) -> Result<u64> {
         let (plan, context) = self.start(rows).await?;
         let threads = context.session_config().target_partitions();
         write::print(in_order(&plan, context)?, format, threads, out, &self.reporter).await
     }
 
-    /// Writes the rows in that same order, all or nothing. Returns how many there were.
+    /// Writes the rows to `target`, all or nothing, in the same order as [`Session::stream`]. Returns the number of
+    /// rows.
     pub async fn write(&self, rows: DataFrame, target: &Target) -> Result<u64> {
         let (plan, context) = self.start(rows.clone()).await?;
         let target = &target.with_file_metadata(file_metadata_of(rows.logical_plan()));

@@ -1,4 +1,4 @@
-//! A table of files, which refuses to be scanned once its path stands for other files.
+//! A table of files that refuses to be scanned once the files at its path have changed.
 //!
 //! A view or a prepared statement holds the table that it was made with. Without this check, it would give the old
 //! rows of a CSV file that was replaced, and miss the files that were added to a folder.
@@ -17,6 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use crate::io::read::listing::{FileEntry, list};
 use crate::io::read::source::Source;
 
+/// A table together with the list of files that it was opened from, which each scan checks again.
 #[derive(Debug)]
 pub struct Snapshot {
     pub table: Arc<dyn TableProvider>,
@@ -25,7 +26,7 @@ pub struct Snapshot {
     pub files: Vec<FileEntry>,
 }
 
-/// The keys, such as a licence, that all the files from which a query takes its rows have alike.
+/// Returns the metadata entries, such as a licence, that are the same in all files from which a query takes its rows.
 pub fn file_metadata_of(plan: &LogicalPlan) -> HashMap<String, String> {
     if let LogicalPlan::TableScan(scan) = plan {
         let table = source_as_provider(&scan.source).ok();
@@ -57,7 +58,7 @@ impl TableProvider for Snapshot {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        // Text that was parsed outlives its file, and any other scan fails by itself if the file is gone.
+        // A missing file is no error here: parsed text outlives its file, and any other scan fails by itself.
         if list(&self.source.path, self.source.options.kind).is_ok_and(|(files, _)| files != self.files) {
             return exec_err!(
                 "{} has changed since the view or statement that reads it was made. Make that again",

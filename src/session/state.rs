@@ -46,22 +46,23 @@ pub struct Session {
 }
 
 impl Session {
-    /// With a thread for each core.
+    /// Creates a session with a thread for each core.
     pub fn new() -> Result<Self> {
         Self::with_config(Self::config(), None)
     }
 
-    /// The settings of [`Session::new`].
+    /// Returns the settings that [`Session::new`] uses.
     pub fn config() -> SessionConfig {
         default_config()
     }
 
-    /// The few settings that would reorder rows or change their types are overridden. Beyond `memory_limit` bytes,
-    /// work goes on in passes or on disk. By default that is 60% of what the machine or its container has.
+    /// Creates a session from `config`, overriding the few settings that would reorder rows or change their types.
+    /// Beyond `memory_limit` bytes, work continues in several passes or on disk. The default limit is 60% of the memory
+    /// of the machine or its container.
     pub fn with_config(mut config: SessionConfig, memory_limit: Option<usize>) -> Result<Self> {
         let partitions = config.target_partitions();
         let options = config.options_mut();
-        // Both would deal rows out to partitions in an order that cannot be restored.
+        // Both settings would distribute rows to partitions in an order that cannot be restored.
         options.execution.enable_file_stream_work_stealing = false;
         options.optimizer.enable_round_robin_repartition = false;
         options.execution.parquet.schema_force_view_types = false;
@@ -117,7 +118,8 @@ impl Session {
         Ok(Self { context, catalog, reporter })
     }
 
-    /// The DataFusion session within, which has the same tables. Its own `COPY` and `write_parquet` are not safe.
+    /// Returns the underlying DataFusion session, which has the same tables. Its own `COPY` and `write_parquet` lack
+    /// the safeguards of [`Session::write`].
     pub fn context(&self) -> &SessionContext {
         &self.context
     }
@@ -138,12 +140,12 @@ impl Session {
         self.reporter.cancel();
     }
 
-    /// How far the latest reading or query has come.
+    /// Returns the progress of the latest file read or query.
     pub fn progress(&self) -> Progress {
         self.reporter.progress()
     }
 
-    /// The names of the tables' columns, but for those of large text files that no query has read yet.
+    /// Returns the names of the tables' columns, except those of large text files that no query has read yet.
     pub async fn column_names(&self) -> Vec<String> {
         self.catalog.known_columns().await
     }

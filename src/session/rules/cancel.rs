@@ -1,7 +1,7 @@
-//! Making joins stop when their query is cancelled.
+//! Makes joins stop when their query is cancelled.
 //!
 //! A task ends only when it yields, and DataFusion's operators yield when they read a table. A join can work for hours
-//! on rows that it has read already. So its output and its condition each look at a cancellation flag.
+//! on rows that it has read already. So its output and its condition each check a cancellation token.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -59,12 +59,13 @@ impl UnaryOperator for Cancellable {
         let cancellation = self.0.clone();
         let batches =
             input.execute(partition, context)?.map(move |batch| cancellation.check().map_err(Into::into).and(batch));
-        // Yielding lets a query end whose future was dropped, which raises no flag.
+        // Yielding lets a query end when its future is dropped, which does not cancel the token.
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches))))
     }
 }
 
-/// A join's condition. One that nearly no pair meets is evaluated for a long time without any output.
+/// A join condition that checks for cancellation. A condition that almost no pair of rows meets is evaluated for a long
+/// time without any output.
 #[derive(Debug)]
 struct CancellableExpr {
     inner: Arc<dyn PhysicalExpr>,

@@ -1,4 +1,4 @@
-//! Merging partitions in their order.
+//! Merges partitions in partition order.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use crate::exec::physical::{Plan, UnaryExec, UnaryOperator};
 
 pub const KEEP_ORDER: &str = "keep_input_order";
 
-/// DataFusion merges partitions in whatever order their batches come, so `LIMIT 5` could give any five rows.
+/// Replaces each `CoalescePartitionsExec` with an ordered merge. DataFusion merges batches in the order of their
+/// arrival, so `LIMIT 5` could return any five rows.
 pub fn keep_order(plan: Plan) -> Result<Plan> {
     let replace = |node: Plan| {
         let Some(merge) = node.downcast_ref::<CoalescePartitionsExec>() else { return Ok(Transformed::no(node)) };

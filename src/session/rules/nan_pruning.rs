@@ -59,7 +59,7 @@ fn without_float_statistics(predicate: Predicate, schema: &Schema) -> Result<Tra
     })
 }
 
-/// The column and the operator, if `expr` compares a column with a number other than NaN.
+/// Returns the column's name and the operator, if `expr` compares a column with a float other than NaN.
 fn comparison(expr: &Predicate) -> Option<(String, Operator)> {
     let binary = expr.downcast_ref::<BinaryExpr>()?;
     let is_number = match binary.right().downcast_ref::<Literal>()?.value() {

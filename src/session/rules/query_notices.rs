@@ -1,4 +1,4 @@
-//! Telling what a query's calls have counted, once the query has run to its end.
+//! Reports what a query's outlier calls have counted, once the query has run to its end.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -24,7 +24,8 @@ use crate::exec::physical::{Plan, UnaryExec, UnaryOperator};
 use crate::io::progress::ProgressReporter;
 use crate::planner::model_udf::ModelUdf;
 
-/// Gives each call with a stored model counts of its own for this query, since a view's calls outlive any query.
+/// An analyzer rule that gives each call with a stored model fresh counters for this query, because the calls in a view
+/// outlive any one query.
 #[derive(Debug)]
 pub struct CountModelCalls;
 
@@ -47,7 +48,7 @@ impl AnalyzerRule for CountModelCalls {
     }
 }
 
-/// Puts a [`TellNotices`] on top of a plan that has calls.
+/// Puts a [`TellNotices`] on top of a plan that has outlier calls.
 pub fn with_notices(plan: Plan, config: &ConfigOptions, reporter: &Arc<ProgressReporter>) -> Result<Plan> {
     let mut calls = Vec::new();
     plan.apply(|node| {
@@ -74,7 +75,7 @@ pub fn for_each_function(node: &Plan, mut visit: impl FnMut(&ScalarFunctionExpr)
     })
 }
 
-/// For a query that the user did not write, and whose notices would only puzzle them.
+/// Turns notices off for a query that the user did not write, and whose notices would only puzzle them.
 #[cfg(feature = "report")]
 pub fn without_notices(rows: DataFrame) -> Result<DataFrame> {
     let (mut state, plan) = rows.into_parts();
@@ -82,7 +83,7 @@ pub fn without_notices(rows: DataFrame) -> Result<DataFrame> {
     Ok(DataFrame::new(state, plan))
 }
 
-/// Passes its input on, and tells the notices when the last partition has ended without an error.
+/// An operator that passes its input on, and reports the notices when the last partition has ended without an error.
 #[derive(Clone, Debug)]
 pub struct TellNotices {
     calls: Vec<Arc<CallCounts>>,

@@ -1,4 +1,4 @@
-//! Columns into which a query puts the rows of several, whose metadata may say different things.
+//! Checks the metadata of columns that combine the rows of several inputs, since the inputs' metadata may disagree.
 
 use std::sync::Arc;
 
@@ -54,7 +54,8 @@ fn align_recursive_term(query: LogicalPlan) -> Result<Transformed<LogicalPlan>> 
     query.with_new_exprs(Vec::new(), vec![first, recursive]).map(Transformed::yes)
 }
 
-/// Gives its argument. An alias can add metadata to a column, but only a function can take it away.
+/// A function that returns its argument without metadata. An alias can add metadata to a column, but only a function
+/// can remove it.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct WithoutMetadata;
 

@@ -1,7 +1,7 @@
-//! From SQL text to a logical plan.
+//! Turns SQL text into a logical plan.
 //!
-//! `Statement` parses a script and binds its variables. `prepare` then runs the other files' rewrites and checks over the
-//! syntax tree, and hands it to DataFusion's planner.
+//! `Statement` parses a script and binds its variables. `prepare` then runs the other modules' rewrites and checks over
+//! the syntax tree, and hands it to DataFusion's planner.
 
 pub mod mixed_columns;
 pub mod names;

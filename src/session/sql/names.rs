@@ -1,5 +1,5 @@
-//! Names without quotes match exactly, or else in any case. DataFusion would put them in lower case, so this
-//! finds the column that each means and puts that name in quotes.
+//! Resolves unquoted names, which match exactly or else in any case. DataFusion would put them in lower case, so this
+//! module finds the column that each name means and quotes its exact name.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -15,7 +15,7 @@ use super::syntax::{first_argument, is_table_function};
 use crate::common::names::resolve_name;
 use crate::planner::named_windows::normalised;
 
-/// Returns whether `name` is one of `names`.
+/// Returns whether `name` matches one of `names`, and rewrites it to that spelling if DataFusion would miss it.
 pub fn resolve<'a>(name: &mut Ident, names: impl IntoIterator<Item = &'a String>) -> bool {
     let found = resolve_name(&name.value, names).filter(|found| name.quote_style.is_none() || **found == name.value);
     if let Some(found) = found.filter(|found| **found != normalised(name)) {
@@ -24,22 +24,24 @@ pub fn resolve<'a>(name: &mut Ident, names: impl IntoIterator<Item = &'a String>
     found.is_some()
 }
 
-/// Columns under a name, which is empty where they have none.
+/// A relation's name, which is empty if it has none, and the names of its columns.
 type Relation = (String, Vec<String>);
 
+/// A visitor that rewrites the unquoted names in a statement to the exact names of the columns that they mean.
 #[derive(Default)]
 pub struct Binder {
-    /// The columns of the session's tables, by their names as the statement has them.
+    /// The columns of the session's tables, under the table names as the statement spells them.
     tables: Vec<(ObjectName, Vec<String>)>,
     ctes: Vec<Relation>,
-    /// Later ones hide earlier ones.
+    /// The relations in each open scope. Later scopes hide earlier ones.
     scopes: Vec<Vec<Relation>>,
-    /// For what no scope has, such as the columns of a recursive query within itself.
+    /// All aliases so far. They resolve names that are in no scope, such as a recursive query's columns within itself.
     aliases: Vec<String>,
     /// The fields of all structs in the tables.
     fields: Vec<String>,
+    /// The first two columns that are matched by name but differ in case.
     pub mismatch: Option<[String; 2]>,
-    /// How many queries the visitor is inside that were bound on entering them.
+    /// The number of enclosing queries that were bound on entry, and whose expressions the visitor therefore skips.
     depth: usize,
 }
 
@@ -50,7 +52,7 @@ impl Binder {
 
     pub fn add_table(&mut self, name: ObjectName, fields: &Fields) {
         let columns: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
-        // For UPDATE and DELETE, whose tables stand in no query.
+        // The outermost scope serves UPDATE and DELETE, whose tables are not part of a query.
         self.scopes[0].push((String::new(), columns.clone()));
         self.tables.push((name, columns));
         fields.iter().for_each(|field| self.add_fields(field.data_type()));
@@ -63,7 +65,7 @@ impl Binder {
         }
     }
 
-    /// Columns that are matched by name would silently stay apart if their cases differed.
+    /// Records two names that differ only in case, since columns that are matched by name would silently stay apart.
     fn check_cases(&mut self, left: &[String], right: &[String]) {
         let differs =
             |name: &String| Some([resolve_name(name, left).filter(|found| *found != name)?.clone(), name.clone()]);
@@ -81,13 +83,13 @@ impl Binder {
         }
     }
 
-    /// The columns of the relation that `qualifier` names.
+    /// Returns the columns of the relation that `qualifier` names.
     fn relation(&self, qualifier: &mut Ident) -> Option<&Vec<String>> {
         let scope = self.scopes.iter().rev().find(|scope| resolve(qualifier, scope.iter().map(|(name, _)| name)))?;
         scope.iter().find(|(name, _)| *name == normalised(qualifier)).map(|(_, columns)| columns)
     }
 
-    /// A new column keeps the case that it was given.
+    /// Records an alias and quotes it, so that the new column keeps the case that it was given.
     fn define(&mut self, alias: &mut Ident) -> String {
         alias.quote_style.get_or_insert('"');
         self.aliases.push(alias.value.clone());
@@ -116,7 +118,7 @@ impl Binder {
         outputs
     }
 
-    /// Leaves the scope of a `SELECT` open, for `ORDER BY`.
+    /// Binds a query's body and returns its output columns. The scope of a `SELECT` stays open for `ORDER BY`.
     fn body(&mut self, body: &mut SetExpr) -> Vec<String> {
         // A chain of unions leans left, and can be longer than the stack is deep.
         let (mut first, mut others) = (body, Vec::new());
@@ -184,7 +186,7 @@ impl Binder {
         outputs
     }
 
-    /// Adds the relations to the last scope.
+    /// Binds a table and its joins, and adds their relations to the innermost scope.
     fn joined(&mut self, joined: &mut TableWithJoins) {
         self.factor(&mut joined.relation);
         for join in &mut joined.joins {
@@ -210,7 +212,7 @@ impl Binder {
         }
     }
 
-    /// Gives the `keys` among a joined table's columns the cases that they have on the left.
+    /// Renames the join `keys` among a joined table's columns to the case that they have on the left side.
     fn match_cases(&mut self, relation: &mut TableFactor, columns: &mut [String], keys: &[String], left: &[String]) {
         let before = columns.to_vec();
         for key in keys.iter().filter_map(|key| resolve_name(key, left)) {
@@ -256,7 +258,7 @@ impl Binder {
         (last.clone(), cte.or_else(table).cloned().unwrap_or_default())
     }
 
-    /// The columns of a table function, but for those that are in lower case anyway.
+    /// Binds a table function's arguments and returns its columns, except the added ones that are in lower case anyway.
     fn call(&mut self, function: &ObjectName, arguments: &mut [FunctionArg]) -> Vec<String> {
         let first = first_argument(arguments).filter(|_| is_table_function(function));
         let taken = usize::from(first.is_some());
@@ -270,7 +272,7 @@ impl Binder {
             _ => Relation::default(),
         };
         let audited = input.1.iter().map(|name| format!("{name}_original"));
-        // Without repeats, or the list would double with each call that is nested in another.
+        // Duplicates are dropped, or the list would double with each call that is nested in another.
         let mut seen = HashSet::new();
         let columns = input.1.iter().cloned().chain(audited).filter(|name| seen.insert(name.clone())).collect();
         self.scopes.push(vec![input]);
@@ -296,7 +298,7 @@ fn parts_of(names: &mut [ObjectName]) -> impl Iterator<Item = &mut Ident> {
     })
 }
 
-/// The columns of a `*`.
+/// Returns the columns that a `*` expands to, and resolves the names in its `REPLACE`, `EXCLUDE` and `EXCEPT`.
 fn expanded(options: &mut WildcardAdditionalOptions, mut columns: Vec<String>) -> Vec<String> {
     for replaced in options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items) {
         // DataFusion takes these names as they were typed.
@@ -355,7 +357,8 @@ impl VisitorMut for Binder {
             _ if self.depth > 0 => {}
             Expr::Identifier(name) => self.column(name),
             Expr::CompoundIdentifier(parts) => {
-                // After the name of a relation, a column. Without one, a column and the fields of its struct.
+                // The part after a relation's name is a column. With no relation, the first part is the column. Any
+                // later parts are struct fields.
                 let qualified = (1..parts.len()).find_map(|index| Some((index, self.relation(&mut parts[index - 1])?)));
                 let index = qualified.map_or(0, |(index, _)| index);
                 if !qualified.is_some_and(|(_, columns)| resolve(&mut parts[index], columns)) {

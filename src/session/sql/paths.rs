@@ -17,6 +17,7 @@ use crate::io::read::options::{ReadOptions, Typed};
 use crate::io::read::source::Source;
 use crate::session::catalog::Catalog;
 
+/// A visitor that collects a statement's table names, and adds its paths and read calls to the catalog.
 pub struct FindTables<'a> {
     pub catalog: &'a Catalog,
     /// The names that may be tables.
@@ -39,7 +40,8 @@ impl FindTables<'_> {
         self.names.push(name.clone());
     }
 
-    /// If this is a call of `read_csv` or a sibling, the table that stands for it, and its file's name.
+    /// Registers a call of `read_csv` or a similar function as a table. Returns that table's name and an alias taken
+    /// from the file's name, or `None` for any other function.
     fn read_call(&mut self, function: &ObjectName, arguments: &mut [FunctionArg]) -> Result<Option<(Ident, String)>> {
         let function = function.to_string().to_lowercase();
         let Some((_, kind)) = READ_FUNCTIONS.into_iter().find(|(name, _)| *name == function) else { return Ok(None) };
@@ -69,7 +71,7 @@ impl FindTables<'_> {
         Ok(Some((Ident::with_quote('"', call), name)))
     }
 
-    /// The first argument of a table function.
+    /// Finds the table in the first argument of a table function.
     fn input(&mut self, arguments: &mut [FunctionArg]) -> Result<()> {
         let Some(first) = first_argument(arguments) else { return Ok(()) };
         if let Expr::Function(call) = first
@@ -121,7 +123,7 @@ impl VisitorMut for FindTables<'_> {
         self.call(factor).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 
-    /// `SHOW COLUMNS` compares the table's name with those that are listed.
+    /// Gives `SHOW COLUMNS` the table's exact name, because it compares that name with the listed ones.
     fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<DataFusionError> {
         if let Statement::ShowColumns { show_options, .. } = statement
             && let Some(name) = show_options.show_in.as_mut().and_then(|table| table.parent_name.as_mut())

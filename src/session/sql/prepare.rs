@@ -1,4 +1,4 @@
-//! From a parsed statement to a plan.
+//! Turns a parsed statement into a logical plan.
 
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -72,7 +72,8 @@ impl Session {
         reconcile_metadata(plan)
     }
 
-    /// `CREATE EXTERNAL TABLE` without columns asks for what `add_table` does. Returns whether this was one.
+    /// Handles a `CREATE EXTERNAL TABLE` without columns as `add_table` would. Returns whether it handled the
+    /// statement.
     pub(crate) fn add_external(&self, create: &CreateExternalTable) -> Result<bool> {
         let (Some(kind), [path], [name]) =
             (FileKind::named(&create.file_type), &create.locations[..], &create.name.0[..])
@@ -100,8 +101,8 @@ impl Session {
     }
 }
 
-/// Our own frames look at their keys' values. DataFusion's window functions do not, so for those this goes by what the
-/// CSV reader found.
+/// Refuses a window that is ordered by ambiguous dates stored as text. This crate's window frames inspect the values of
+/// their keys. DataFusion's window functions do not, so this check relies on what the CSV reader found.
 fn refuse_windows_over_text_dates(plan: &LogicalPlan, text_columns: &[TextColumn]) -> Result<()> {
     let check = |node: &LogicalPlan, key: &Expr| {
         let Some(key) = key.try_as_col() else { return Ok(()) };

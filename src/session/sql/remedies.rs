@@ -1,7 +1,7 @@
 //! Advice for planning errors.
 //!
-//! DataFusion gives these errors only as text, so this is where their words are matched. The command line's tests
-//! meet each of them, and so fail if an upgrade changes the words.
+//! DataFusion gives these errors only as text, so this module matches their wording. The command line's tests trigger
+//! each of them, and so fail if an upgrade changes the wording.
 
 use datafusion::common::DataFusionError;
 

@@ -1,4 +1,4 @@
-//! Spellings of our calls that DataFusion's planner refuses, rewritten into those that it takes.
+//! Rewrites the forms of outlier calls that DataFusion's planner refuses into forms that it accepts.
 
 use std::ops::ControlFlow;
 
@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 use crate::catalog::functions::Function;
 use crate::planner::udf::Aggregate;
 
+/// A visitor that rewrites the named arguments and tuples of outlier calls, and adds `OVER ()` to those in `QUALIFY`.
 pub struct NormalizeArgs<'a>(pub &'a SessionState);
 
 impl VisitorMut for NormalizeArgs<'_> {
@@ -85,7 +86,7 @@ fn respell(argument: &mut FunctionArg) {
         let (left, right) = (Box::new(Expr::Identifier(name.clone())), Box::new(value.clone()));
         *argument = FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp { left, op: BinaryOperator::Eq, right }));
     }
-    // It takes only a plain name at the start of `by = (g, h)`, but any expression in `by = [g, h]`.
+    // DataFusion takes only a plain name at the start of `by = (g, h)`, but any expression in `by = [g, h]`.
     if let FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp { right, .. })) = argument
         && let Expr::Tuple(keys) = right.as_mut()
     {

@@ -1,4 +1,4 @@
-//! A script as statements, with its variables bound.
+//! Splits a script into statements, and binds their variables.
 
 use datafusion::common::{DataFusionError, Result};
 use datafusion::sql::parser;
@@ -24,8 +24,8 @@ pub struct Statement {
 impl Statement {
     /// Parses all statements of `script`, so that none runs if any is mistyped.
     ///
-    /// Each `$name` becomes the one value that `variables` has for it, which may be a path: a number or a truth value
-    /// if it is written like one, and else text. It is never read as SQL.
+    /// Each `$name` becomes the one value that `variables` has for it, which may be a path. The value is a number or a
+    /// boolean if it is written like one, and otherwise text. It is never read as SQL.
     pub fn parse_all(script: &str, variables: &[(String, String)]) -> Result<Vec<Self>> {
         let tokens = tokens(script.trim_start_matches('\u{feff}'))?;
         let statements = tokens.split_inclusive(|token| token.token == Token::SemiColon);
@@ -56,7 +56,7 @@ impl Statement {
         statements.filter_map(parse).collect()
     }
 
-    /// Whether `text` ends with a semicolon that is in no quotes or comment, or has nothing to run.
+    /// Returns whether `text` ends with a semicolon outside quotes and comments, or has nothing to run.
     pub fn is_complete(text: &str) -> bool {
         match tokens(text) {
             Ok(tokens) => tokens
@@ -67,12 +67,13 @@ impl Statement {
         }
     }
 
-    /// Whether it is a `COPY`.
+    /// Returns whether the statement is a `COPY`.
     pub fn is_copy(&self) -> bool {
         matches!(self.parsed, parser::Statement::CopyTo(_))
     }
 
-    /// If it is a query, its SQL with the values of its variables, and without comments or a semicolon.
+    /// Returns a query's SQL with the values of its variables, and without comments or a semicolon. Returns `None` for
+    /// any other statement.
     pub fn query_text(&self) -> Option<String> {
         let spelled = |token: &TokenWithSpan| match &token.token {
             Token::SingleQuotedString(text) => format!("'{}'", text.replace('\'', "''")),
@@ -86,7 +87,7 @@ impl Statement {
         is_query.then(|| self.tokens.iter().map(spelled).collect::<String>().trim().into())
     }
 
-    /// The line of its script on which it begins.
+    /// Returns the line of the script on which the statement begins.
     pub fn line(&self) -> u64 {
         self.line
     }
@@ -96,7 +97,7 @@ fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?)
 }
 
-/// The tokens of a statement that begins with `first`, with values in place of variables.
+/// Returns a statement's tokens with values in place of variables. `first` is the statement's first keyword.
 fn bound(tokens: &[TokenWithSpan], first: Keyword, variables: &[(String, String)]) -> Result<Vec<TokenWithSpan>> {
     let (mut tokens, mut before) = (tokens.to_vec(), Keyword::NoKeyword);
     for token in tokens.iter_mut().filter(|token| !matches!(token.token, Token::Whitespace(_))) {

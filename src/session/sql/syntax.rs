@@ -1,4 +1,4 @@
-//! The parts of SQL's syntax tree that several rewrites look at.
+//! Helpers for the parts of the SQL syntax tree that several rewrites look at.
 
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, ObjectName, VisitMut, VisitorMut};

@@ -1,11 +1,11 @@
-//! What must be done to a statement's tokens, because the parser would fail on them or build too deep a tree.
+//! Checks and rewrites a statement's tokens where the parser would fail on them or build too deep a tree.
 
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
 
-/// Each level of a syntax tree takes stack space when it is planned, copied or dropped. SQLite and DuckDB have the same
-/// limit.
+/// The greatest depth of a syntax tree. Each level takes stack space when the tree is planned, copied or dropped.
+/// SQLite and DuckDB have the same limit.
 pub const MAX_DEPTH: usize = 1000;
 
 pub fn keyword_of(token: &TokenWithSpan) -> Keyword {
@@ -91,7 +91,7 @@ pub fn with_implicit_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let keyword_at = |index: usize| words.get(index).map_or(NoKeyword, |(_, token)| keyword_of(token));
     let may_hold_query = |first: usize| matches!(keyword_at(first), FROM | WITH | CREATE | INSERT | EXPLAIN | PREPARE);
 
-    /// What is known between one pair of parentheses.
+    /// The state of the scan within one pair of parentheses.
     enum State {
         /// A `FROM` would begin a query.
         BeforeQuery,

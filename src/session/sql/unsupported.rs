@@ -1,4 +1,4 @@
-//! Refusing the SQL that DataFusion's parser accepts and its planner then ignores or misreads.
+//! Refuses the SQL that DataFusion's parser accepts and its planner then ignores or misreads.
 
 use std::ops::ControlFlow;
 
@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::names::constraint_of;
 use super::syntax::visit;
 
-/// The name of a piece of syntax, and what to write in its place if there is something.
+/// The name of an unsupported piece of syntax, and advice on what to write instead, which may be empty.
 type Refusal = (&'static str, &'static str);
 
 /// Fails with the name of the first piece of `statement` that would not be honoured.
@@ -339,7 +339,7 @@ pub async fn refuse_unknown_replacements(statement: &mut parser::Statement, stat
     }
 }
 
-/// Says whether a statement can change any row, and refuses a `DELETE` or `UPDATE` whose condition would be lost.
+/// Returns `false` for a `DELETE` or `UPDATE` that can change no row, and refuses one whose condition would be lost.
 /// DataFusion looks for that condition only in filters, and changes every row if the optimizer has made it into a join
 /// or has seen that it never holds.
 pub fn can_change_rows(plan: &LogicalPlan, state: &SessionState) -> Result<bool> {
