@@ -95,13 +95,13 @@ impl Compression {
         }
     }
 
-    /// A file's name without the extension of its compression.
+    /// Returns a file's name without the extension of its compression.
     fn stripped(path: &Path) -> &Path {
         Self::of(path).and(path.file_stem()).map_or(path, Path::new)
     }
 }
 
-/// The name that a file, a folder or a pattern has as a table: `trips` for `data/trips.csv.gz` and for `trips/*.csv`.
+/// Returns the table name of a file, a folder or a pattern: `trips` for `data/trips.csv.gz` and for `trips/*.csv`.
 pub fn table_name(path: &Path) -> String {
     if path == STANDARD_INPUT {
         return "stdin".into();
@@ -128,5 +128,5 @@ pub fn is_pattern(path: &Path) -> bool {
     path.to_string_lossy().contains(['*', '?', '['])
 }
 
-/// What Hive, Spark and pyarrow name the folder of a key that is NULL.
+/// The folder name that Hive, Spark and pyarrow use for a partition key that is NULL.
 pub const NULL_KEY: &str = "__HIVE_DEFAULT_PARTITION__";

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 pub const COLUMN_METADATA_KEY: &str = "outliers:source";
 
-/// The starts of the keys with which writers describe themselves, or all the columns of their file.
+/// The prefixes of the keys with which writers describe themselves, or all the columns of their file.
 const KEYS_OF_ONE_FILE: [&str; 10] = [
     "ARROW:",
     "org.apache.spark.",
@@ -36,7 +36,7 @@ pub struct ColumnMetadata {
     pub annotations: Vec<Option<Annotation>>,
     pub is_variant: bool,
     pub categories: Option<Categories>,
-    /// The column's entry in the metadata of GeoParquet, and the version of that.
+    /// The column's entry in the GeoParquet metadata, and the GeoParquet version.
     geo: Option<(Value, Value)>,
     /// The column's entry in the metadata of pandas.
     pandas: Option<Value>,
@@ -54,7 +54,7 @@ pub enum Annotation {
     Geography { crs: Option<String>, edges: Option<String> },
 }
 
-/// The entries of a dictionary of text, in their order and with those that no row has.
+/// The values of a string dictionary in their order, including those that no row uses.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Categories {
     pub values: Vec<String>,

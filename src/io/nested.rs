@@ -21,7 +21,7 @@ fn children(data_type: &DataType) -> &[FieldRef] {
     }
 }
 
-/// The type with each field directly inside it replaced.
+/// Returns the type with each of its direct child fields replaced.
 pub fn map_children(data_type: &DataType, mut map: impl FnMut(&FieldRef) -> FieldRef) -> DataType {
     match data_type {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(map).collect()),
@@ -35,7 +35,7 @@ pub fn map_children(data_type: &DataType, mut map: impl FnMut(&FieldRef) -> Fiel
     }
 }
 
-/// The field with the type of each leaf replaced.
+/// Returns the field with the type of each leaf replaced.
 pub fn map_leaf_types(field: &FieldRef, map: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
     let data_type = match field.data_type() {
         leaf if children(leaf).is_empty() => map(leaf),
@@ -91,7 +91,7 @@ impl ParquetLeaf {
     };
 }
 
-/// The Parquet type with each leaf replaced for which `map` gives another. Names, repetitions and ids stay.
+/// Replaces each leaf of a Parquet type for which `map` returns a new one. Names, repetitions and ids are preserved.
 pub fn map_parquet_leaves(node: &TypePtr, map: &mut dyn FnMut(&Type) -> Option<ParquetLeaf>) -> Result<TypePtr> {
     let info = node.get_basic_info();
     if node.is_group() {

@@ -33,9 +33,9 @@ enum Stage {
 /// How far the work at hand has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress {
-    /// The share of the bytes of text files that has been parsed.
+    /// The fraction of the bytes of text files that has been parsed.
     Reading(f64),
-    /// The share of the rows of a query's tables that has been scanned.
+    /// The fraction of the rows of a query's tables that has been scanned.
     Running(f64),
     /// There is no work, or none whose size is known.
     Unknown,

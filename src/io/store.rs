@@ -20,8 +20,8 @@ use futures::stream::BoxStream;
 
 use crate::common::helpers::locked;
 
-/// The default store zeroes each buffer, and fills it on a further thread that competes for the
-/// same cores. Here a scan has nothing else to do while it waits, so it reads for itself.
+/// A local object store that reads on the calling thread. The default store zeroes each buffer, and fills it on another
+/// thread that competes for the same cores, although a scan has nothing else to do while it waits.
 #[derive(Debug, Default)]
 pub struct DirectFiles {
     files: LocalFileSystem,

@@ -1,4 +1,4 @@
-//! Arrow files and streams. Their reader believes every length in them, so those are checked first.
+//! Reads Arrow files and streams. Arrow's reader trusts every length in them, so those are checked first.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};

@@ -1,4 +1,4 @@
-//! Parsed columns, kept so that a text file is parsed once: some in memory, and the rest in temporary files.
+//! A cache of parsed columns, in memory or in temporary files, so that a text file is parsed only once.
 
 use std::sync::Arc;
 

@@ -30,7 +30,7 @@ use crate::common::types::cast;
 use crate::io::file_format::FileKind;
 use crate::io::metadata::FileMetadata;
 
-/// Categories travel in a field's metadata, which planning copies often.
+/// The limit on unordered categories. They are stored in a field's metadata, which planning copies often.
 const MAX_UNORDERED_CATEGORIES: usize = 10_000;
 
 #[derive(Debug)]

@@ -13,7 +13,7 @@ use super::reader::Reader;
 use crate::common::types::{cast, plain, plain_type};
 use crate::io::metadata::differ_in_meaning;
 
-/// `v, v` become `v, v_2`, and an empty third name becomes `unnamed_3`.
+/// Makes names unique: `v, v` become `v, v_2`, and an empty third name becomes `unnamed_3`.
 pub fn deduplicate_names(names: &[&str]) -> Vec<String> {
     let (given, mut used): (HashSet<&str>, _) = (names.iter().copied().collect(), HashSet::new());
     let mut last_numbers = HashMap::new();
@@ -171,8 +171,8 @@ fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
     }
 }
 
-/// The columns that have one value in each file, and each file's values: the keys of folders such as `year=2024` that
-/// are no column of the files, and then the file's name if it is asked for.
+/// Returns the columns that are constant within each file, and each file's values. They are the keys of folders such as
+/// `year=2024` that are not columns of the files, followed by the file's name if it was requested.
 pub fn file_columns(reader: &Reader, schema: &Schema) -> Result<(Fields, Vec<Vec<ScalarValue>>)> {
     let files = &reader.files;
     let (mut fields, mut values) = (Vec::<Field>::new(), vec![Vec::new(); files.len()]);

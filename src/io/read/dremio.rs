@@ -1,14 +1,15 @@
-//! Parquet footers from Dremio, which has a list of its own where the format later put a Bloom filter's length.
+//! Reads Parquet footers from Dremio, which writes a list of its own where the format later put a Bloom filter's
+//! length.
 //!
-//! Thrift's rule is to skip a field of an unexpected type, but the library reads it as a number and loses its way. So
-//! the field is given an id that means nothing, which takes a walk through Thrift's compact encoding.
+//! Thrift's rule is to skip a field of an unexpected type, but the `parquet` crate reads it as a number and misreads
+//! what follows. So the field is given an unused id, which takes a walk through Thrift's compact encoding.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 
 use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
 
-/// The ids of the fields that lead there: `row_groups`, `columns`, `meta_data` and `bloom_filter_length`.
+/// The ids of the nested fields that lead to the list: `row_groups`, `columns`, `meta_data` and `bloom_filter_length`.
 const PATH: [u64; 4] = [4, 1, 3, 15];
 const LIST: u8 = 9;
 const STRUCT: u8 = 12;
@@ -56,7 +57,7 @@ impl Walk {
     fn value(&mut self, kind: u8, depth: usize) -> Option<()> {
         match kind {
             _ if depth > MAX_DEPTH => None,
-            // A byte, or a Boolean in a list.
+            // These types are a byte, or a Boolean in a list.
             1..=3 => self.byte().map(drop),
             4..=6 => self.varint().map(drop),
             7 => (0..8).try_for_each(|_| self.byte().map(drop)),
@@ -71,7 +72,8 @@ impl Walk {
         }
     }
 
-    /// A field's header has the step from the previous id in its upper half, and the type in its lower.
+    /// Walks a struct's fields. A field's header has the difference from the previous id in its upper half, and the
+    /// type in its lower.
     fn fields(&mut self, depth: usize) -> Option<()> {
         let mut id = 0;
         while let header @ 1.. = self.byte()? {
@@ -96,7 +98,7 @@ mod tests {
 
     #[test]
     fn only_the_list_in_a_columns_field_15_is_renamed() {
-        // Row groups, columns, metadata, and there the fields 13 and 15, each a list of one number.
+        // The footer nests row groups, columns and metadata, whose fields 13 and 15 are each a list of one number.
         let footer = |field_15| [0x49, 0x1c, 0x19, 0x1c, 0x3c, 0xd9, 0x15, 2, field_15, 0x15, 2, 0, 0, 0, 0].to_vec();
         let mut walk = Walk { bytes: footer(0x29), next: 0, path: Vec::new() };
         assert_eq!((walk.value(STRUCT, 0), walk.bytes), (Some(()), footer(0xf9)));

@@ -74,7 +74,7 @@ enum Shape {
 const TRUTH: u8 = 1;
 const NEGATIVE: u8 = 2;
 const WHOLE: u8 = 4;
-/// Whole numbers that doubles would round, and those that need all 64 bits.
+/// Integers that doubles would round. `UNSIGNED` marks those that need all 64 bits.
 const LONG: u8 = 8;
 const UNSIGNED: u8 = 16;
 const REAL: u8 = 32;

@@ -16,7 +16,7 @@ use crate::io::file_format::{EXTENSIONS, FileKind, NULL_KEY, is_pattern};
 /// One file of a table, as it was when it was listed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileEntry {
-    /// Where the bytes are.
+    /// The path from which the bytes are read.
     pub path: PathBuf,
     /// The name that messages use.
     pub name: PathBuf,
@@ -45,7 +45,7 @@ impl FileEntry {
         })
     }
 
-    /// The file as a scan takes it. Its tag starts with the inode, as those of the local object store do.
+    /// Describes the file for a scan. Its ETag starts with the inode, as those of the local object store do.
     pub fn object_meta(&self) -> Result<ObjectMeta> {
         Ok(ObjectMeta {
             location: object_store::path::Path::from_absolute_path(&self.path).map_err(object_store::Error::from)?,
@@ -62,7 +62,7 @@ impl FileEntry {
     }
 }
 
-/// The files in the order of their names, and their format.
+/// Returns the files in the order of their names, and their format.
 pub fn list(path: &Path, wanted: Option<FileKind>) -> Result<(Vec<FileEntry>, FileKind)> {
     let unknown = || exec_datafusion_err!("its name ends in none of {EXTENSIONS}. Use read_csv or read_parquet");
     // A name with brackets is a pattern only if nothing has that very name.
@@ -117,7 +117,8 @@ pub fn list(path: &Path, wanted: Option<FileKind>) -> Result<(Vec<FileEntry>, Fi
     Ok((found.iter().map(|file| FileEntry::new(file, root)).collect::<Result<_>>()?, kind))
 }
 
-/// The older versions of such a table lie beside the current one, so reading every file would repeat rows.
+/// Refuses table formats such as Iceberg. Their older versions lie beside the current one, so reading every file would
+/// repeat rows.
 fn refuse_table_formats(files: &[PathBuf]) -> Result<()> {
     let is_iceberg_file = |entry: std::fs::DirEntry| {
         let name = entry.file_name().to_string_lossy().into_owned();
@@ -175,7 +176,7 @@ pub fn is_hidden(path: &Path) -> bool {
     name.starts_with('.') || name.starts_with("~$") || (name.starts_with('_') && !name.contains('='))
 }
 
-/// A key that puts `part-2` before `part-10`.
+/// Returns a sort key that puts `part-2` before `part-10`.
 fn with_numbers(name: &str) -> Vec<u8> {
     let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     let padding = |run: &[u8]| if run[0].is_ascii_digit() { 20usize.saturating_sub(run.len()) } else { 0 };

@@ -1,4 +1,4 @@
-//! Opening a table's files with the reader of their format.
+//! Opens a table's files with the reader for their format.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::exec::checked_scan::{changed, damaged};
 use crate::io::file_format::FileKind;
 
 impl Reader {
-    /// Fails if a file changes meanwhile, since one that is cut short can just seem to have fewer rows.
+    /// Opens the files. Fails if one changes meanwhile, since a truncated file can just seem to have fewer rows.
     pub fn open(self, kind: FileKind) -> Result<Opened> {
         let files = self.files.clone();
         let opened = catch_unwind(AssertUnwindSafe(|| self.read(kind)));

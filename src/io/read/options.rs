@@ -63,7 +63,7 @@ const OF_CELLS: &[Known] = &[
 ];
 
 impl ReadOptions {
-    /// Each option's name and meaning.
+    /// Returns the name and description of each option for this format.
     pub fn known(kind: FileKind) -> Vec<Known> {
         match kind.family() {
             FileKind::Csv => [OF_DIALECTS, OF_CELLS, OF_TEXT, OF_ALL].concat(),

@@ -1,4 +1,4 @@
-//! One Parquet file, with the corrections that the library needs to read all of its rows and values.
+//! One Parquet file, with the corrections that the `parquet` crate needs to read all of its rows and values.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ const BATCH_SIZE: usize = 8192;
 pub struct ParquetFile {
     file: FileEntry,
     footer: ArrowReaderMetadata,
-    /// The footer's schema, but with intervals where that has their bytes.
+    /// The footer's schema, but with interval types for the columns that are read as raw interval bytes.
     schema: SchemaRef,
     pub row_groups: RowGroups,
     /// Whether the footer differs from the file's, so that DataFusion's own scan would misread the file.
@@ -104,7 +104,7 @@ impl ParquetFile {
         Ok(Box::new(RecordBatchIterator::new(reader.map(move |batch| convert(batch?)), schema)))
     }
 
-    /// The same file with its 96-bit timestamps read as microseconds. `None` if it has none.
+    /// Returns the same file with its 96-bit timestamps read as microseconds, or `None` if it has none.
     pub fn in_microseconds(&self) -> Result<Option<Self>> {
         let coerced = |schema| {
             Int96Coercer::new(self.footer.parquet_schema(), schema, &TimeUnit::Microsecond).coerce().map(Arc::new)
@@ -117,7 +117,8 @@ impl ParquetFile {
         Ok(Some(Self { file: self.file.clone(), footer, schema, row_groups: self.row_groups.clone(), ..*self }))
     }
 
-    /// Spark's 96-bit timestamps are read as nanoseconds, which wrap around silently outside the years 1677 to 2262.
+    /// Returns whether a 96-bit timestamp, as Spark writes them, lies outside the years 1677 to 2262. They are read as
+    /// nanoseconds, which would wrap around silently.
     pub fn has_far_times(&self) -> Result<bool> {
         let Some(Self { footer, .. }) = self.in_microseconds()? else { return Ok(false) };
         let leaves = footer.parquet_schema().columns().iter().enumerate();

@@ -20,7 +20,7 @@ use crate::exec::checked_scan::damaged;
 use crate::io::file_format::FileKind;
 use crate::io::progress::ProgressReporter;
 
-/// One opening of one table's files, on the threads of the current Rayon pool.
+/// The state shared while one table's files are opened, on the threads of the current Rayon pool.
 pub struct Reader {
     pub files: Vec<FileEntry>,
     pub options: ReadOptions,

@@ -1,4 +1,4 @@
-//! An equal share of the rows for each partition of a Parquet scan.
+//! Gives each partition of a Parquet scan an equal number of rows.
 //!
 //! DataFusion deals out whole row groups, so a file with one is decoded by one thread, and one with three keeps two
 //! threads busy for the time of four.
@@ -65,7 +65,7 @@ impl PhysicalOptimizerRule for ShareRows {
     }
 }
 
-/// Each of the scan's files once, in order.
+/// Returns each of the scan's files once, in order.
 pub fn files_of(scan: &FileScanConfig) -> impl Iterator<Item = &PartitionedFile> {
     let starts_file = |part: &&PartitionedFile| part.range.as_ref().is_none_or(|range| range.start == 0);
     scan.file_groups.iter().flat_map(FileGroup::iter).filter(starts_file)

@@ -1,4 +1,4 @@
-//! A worksheet, as the CSV file that its values would make. Titles, headers and types are then found in one way.
+//! Converts a worksheet to CSV, so that titles, headers and types are detected in the same way for both.
 
 use std::io::{BufWriter, Write};
 
@@ -13,7 +13,7 @@ use crate::methods::options::listed;
 
 pub const DELIMITER: u8 = b',';
 
-/// The most that Excel allows.
+/// The most rows that Excel allows.
 const MAX_ROWS: u32 = 1 << 20;
 const MAX_COLUMNS: u32 = 1 << 14;
 
@@ -62,7 +62,8 @@ pub fn as_csv(reader: &Reader, file: &FileEntry) -> Result<NamedTempFile> {
     Ok(out.into_inner().map_err(|error| error.into_error())?)
 }
 
-/// A zip file's reader compares a part with its checksum only at its end, which the workbook's reader does not reach.
+/// Verifies the checksum of each zip entry. The zip reader does so only at an entry's end, which the workbook reader
+/// does not reach.
 fn check_checksums(file: &FileEntry) -> zip::result::ZipResult<()> {
     let mut parts = zip::ZipArchive::new(std::fs::File::open(&file.path)?)?;
     for number in 0..parts.len() {
@@ -71,8 +72,9 @@ fn check_checksums(file: &FileEntry) -> zip::result::ZipResult<()> {
     Ok(())
 }
 
-/// The library adds a day to those before March 1900, for the leap day that Excel wrongly counts. Excel has no days
-/// before 1900, and the programs that write them as negative numbers count no such day.
+/// Corrects dates before 1900. The workbook reader adds a day to those before March 1900, for the leap day that Excel
+/// wrongly counts. Excel has no days before 1900, and the programs that write them as negative numbers count no such
+/// day.
 fn without_leap_day(moment: NaiveDateTime) -> NaiveDateTime {
     let is_negative = (moment.year(), moment.ordinal()) < (1899, 365);
     moment.checked_sub_days(Days::new(is_negative.into())).unwrap_or(moment)

@@ -1,4 +1,4 @@
-//! A file or folder in the making, beside its target. One rename publishes it, and otherwise it is removed.
+//! A temporary file or folder beside its target. One rename publishes it, and otherwise it is removed.
 
 use std::fs::File;
 use std::io::Write;
@@ -62,7 +62,7 @@ impl AtomicOutput {
         Ok(Self { path, target, _lock: lock, folder })
     }
 
-    /// A path for a file that is not published.
+    /// Returns a path for a scratch file that is not published.
     pub fn scratch(&self, number: usize) -> PathBuf {
         self.folder.path().join(number.to_string())
     }
@@ -98,7 +98,7 @@ impl AtomicOutput {
         Ok(Some(parent))
     }
 
-    /// Takes the target's place in one step. Call `sync` first.
+    /// Replaces the target atomically. Call `sync` first.
     pub fn publish(self) -> io::Result<()> {
         if self.path.is_dir() && self.target.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             return exchange(&self.path, &self.target);

@@ -21,7 +21,7 @@ use crate::common::names::resolve_name;
 use crate::io::file_format::NULL_KEY;
 
 const MAX_PARTS: usize = 100_000;
-/// Rows wait until there are this many bytes of them, so that row groups are not tiny.
+/// Rows are buffered until there are this many bytes of them, so that row groups are not tiny.
 const MAX_BYTES_WAITING: usize = 128 << 20;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -87,7 +87,7 @@ pub async fn write(
 }
 
 impl Part {
-    /// Takes the part's file, after writing the rows that wait.
+    /// Writes the buffered rows, and returns the part's output file.
     async fn written(
         &mut self,
         folder: &Path,
@@ -95,7 +95,7 @@ impl Part {
         schema: &SchemaRef,
         context: &TaskContext,
     ) -> Result<Output> {
-        // Nothing else here waits, and an interrupt must get its turn.
+        // Nothing else here yields, and an interrupt must get a chance to run.
         tokio::task::yield_now().await;
         let mut output = match self.output.take() {
             Some(output) => output,

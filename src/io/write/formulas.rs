@@ -15,7 +15,7 @@ use crate::io::progress::ProgressReporter;
 pub struct FormulaGuard(Arc<AtomicU64>);
 
 impl FormulaGuard {
-    /// The names of the columns are counted only if the batch `has_header`.
+    /// Escapes the formulas in a batch. Column names are escaped and counted only if it `has_header`.
     pub fn escape(&self, batch: &RecordBatch, has_header: bool) -> Result<RecordBatch> {
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {

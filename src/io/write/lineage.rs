@@ -1,4 +1,4 @@
-//! Which of a plan's columns are those of Parquet files, untouched and row for row.
+//! Finds which of a plan's columns come from Parquet files unchanged, row for row.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Writing rows in their order, so that a failure leaves the old output whole.
+//! Writes rows in their order, in such a way that a failure leaves the old output intact.
 
 mod arrow_file;
 mod atomic_output;

@@ -1,4 +1,4 @@
-//! Dates beyond the years that Arrow can spell, such as those that stand for "never".
+//! Dates beyond the years that Arrow can format, such as those that stand for "never".
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::common::types::cast;
 const DAYS_PER_CYCLE: i64 = 146_097;
 const MAX_CYCLES_SPELLED: u64 = 600;
 
-/// The batch with each column that has such a date as text.
+/// Converts each column that has such a date to text.
 pub fn spelled_out(batch: &RecordBatch) -> Result<RecordBatch> {
     let mut batch = batch.clone();
     for index in 0..batch.num_columns() {

@@ -1,7 +1,7 @@
 //! What a write does with the files that are already in its folder.
 //!
-//! The new folder is complete in a draft before it takes the old one's place. Files that stay are hard-linked into that
-//! draft, so every mode is all or nothing.
+//! The new folder is completed in a temporary location before it replaces the old one. Files that stay are hard-linked
+//! into it, so every mode is all or nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -45,12 +45,12 @@ pub struct Contents {
     parts: Vec<PathBuf>,
     /// The file that a write of no rows leaves, so that the folder still has columns.
     placeholder: Option<PathBuf>,
-    /// Files that are no data, and empty folders. They always stay.
+    /// Files that are not data, and empty folders. They always stay.
     others: Vec<PathBuf>,
 }
 
 impl Contents {
-    /// Fails if the folder holds data that we did not write, which would be read with ours.
+    /// Lists the folder. Fails if it holds data from another writer, which would be read along with the new rows.
     pub fn of(folder: &Path) -> io::Result<Self> {
         let mut contents = Self::default();
         let is_partition = folder.file_name().is_some_and(|name| name.to_string_lossy().contains('='));
@@ -82,7 +82,7 @@ impl Contents {
     }
 }
 
-/// The number of keys and the sequence number in a part's name.
+/// Parses the number of keys and the sequence number from a part's name.
 fn numbers_of(part: &Path) -> Option<(usize, u64)> {
     let numbers = part.file_prefix()?.to_str()?.strip_prefix(PART_NAME)?;
     let (keys, sequence) = numbers.split_once('_').unwrap_or((numbers, "1"));
@@ -107,7 +107,7 @@ pub struct Merged {
     pub summary: Option<String>,
 }
 
-/// Adds to the `draft` all that stays of the `folder`.
+/// Adds everything that stays of the old `folder` to the new one at `draft`.
 pub fn merge(draft: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
     let (new, old) = (Contents::of(draft)?, Contents::of(folder)?);
     let (written, existing) = (new.partitions(), old.partitions());

@@ -77,12 +77,12 @@ impl Target {
         &self.path
     }
 
-    /// The target of one write, with a count of escaped formulas of its own.
+    /// Returns a copy for one write, with the given metadata and a fresh count of escaped formulas.
     pub(crate) fn with_file_metadata(&self, file_metadata: HashMap<String, String>) -> Self {
         Self { file_metadata, formulas: self.formulas.as_ref().map(|_| FormulaGuard::default()), ..self.clone() }
     }
 
-    /// Takes the options of DataFusion's `COPY`.
+    /// Builds the target from a `COPY` statement and its options.
     pub(crate) fn of_copy(copy: &CopyToStatement, state: &SessionState) -> Result<Self> {
         let path = Path::new(&copy.target);
         if copy.target.contains("://") || copy.target.is_empty() {

@@ -80,7 +80,8 @@ impl<W: Write> TextWriter<W> {
         Ok(())
     }
 
-    /// A result without rows gets its header only now, so a query that fails at once prints nothing.
+    /// Finishes the output. A result without rows gets its header only now, so a query that fails at once prints
+    /// nothing.
     pub async fn finish(&mut self) -> Result<()> {
         if !self.has_begun {
             self.start(RecordBatch::new_empty(Arc::clone(&self.schema)));
@@ -155,7 +156,8 @@ fn json<F: JsonFormat>(batch: &RecordBatch, text: &mut Vec<u8>) -> Result<()> {
     Ok(writer.finish()?)
 }
 
-/// Writes as text what JSON has no way to say. Arrow would turn NaN and infinities into null, and refuse such maps.
+/// An encoder that writes as text what JSON cannot express. Arrow would turn NaN and infinities into null, and refuse
+/// maps that JSON cannot hold.
 #[derive(Debug)]
 struct BeyondJson;
 
@@ -197,7 +199,7 @@ impl<F: FnMut(usize, &mut Vec<u8>)> Encoder for ByRow<F> {
     }
 }
 
-/// The batch with the `chosen` columns, and their names, as escaped text.
+/// Converts the `chosen` columns, and their names, to escaped text.
 pub fn as_text(
     batch: &RecordBatch,
     chosen: impl Fn(&Field) -> bool,

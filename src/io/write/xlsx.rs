@@ -123,7 +123,7 @@ impl<'a> Cells<'a> {
     }
 }
 
-/// Dates or times as Excel's days, where those hold them to the last digit.
+/// Converts dates or times to Excel's day numbers, where those hold them exactly.
 fn days(times: &ArrayRef) -> Result<Vec<Option<f64>>> {
     let milliseconds = arrow::compute::cast(times, &DataType::Timestamp(TimeUnit::Millisecond, None))?;
     let is_exact = arrow::compute::kernels::cmp::eq(&arrow::compute::cast(&milliseconds, times.data_type())?, times)?;

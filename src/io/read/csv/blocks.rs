@@ -10,7 +10,7 @@ use crate::io::read::text::{Text, first_fault};
 
 /// The size of a block, which is small enough to stay in the CPU cache while each column is read from it.
 const BLOCK_BYTES: usize = 1 << 20;
-/// A wide file needs more for a block to hold many rows.
+/// The block size per column, since a wide file needs larger blocks to hold many rows.
 const BYTES_PER_COLUMN: usize = 4 << 10;
 /// The last block holds at least this many bytes of the file's end, which are searched for footnotes.
 pub const TAIL_BYTES: usize = 8 << 10;
@@ -51,7 +51,7 @@ impl<'a> Blocks<'a> {
         Ok(())
     }
 
-    /// The file's start, with enough lines to find a header among them.
+    /// Returns the start of the file, with enough lines to find a header among them.
     pub fn head(&mut self, lines: u64) -> Result<Block> {
         while !self.is_finished && count_line_ends(&self.rest) < lines && self.rest.len() < MAX_BYTES_PER_ROW {
             self.read(self.rest.len().max(1 << 16))?;

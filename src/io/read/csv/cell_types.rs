@@ -29,7 +29,7 @@ pub enum Type {
     /// No cell has a value.
     Empty,
     Whole,
-    /// Whole numbers that doubles would round.
+    /// Integers that doubles would round.
     Long,
     Huge,
     Real,
@@ -104,7 +104,7 @@ impl<'a> Cells<'a> {
         Self { bytes: &block.bytes, cells, options, are_between_commas: layout.dialect.delimiter == b',' }
     }
 
-    /// Whether a sheet has these cells as text, and as numbers they would be written differently.
+    /// Returns whether a worksheet stores these cells as text, and they would print differently as numbers.
     pub fn are_sheet_text(self) -> bool {
         let is_quoted = |(cell, _): (Cell, &[u8])| self.bytes[..cell.start as usize].ends_with(b"\"");
         let would_change = |(_, text): (Cell, &[u8])| {
@@ -113,7 +113,7 @@ impl<'a> Cells<'a> {
         self.options.kind == Some(FileKind::Xlsx) && self.present().all(is_quoted) && self.present().any(would_change)
     }
 
-    /// The cells that are not missing, trimmed.
+    /// Returns the cells that are not missing, trimmed.
     pub fn present(self) -> impl Iterator<Item = (Cell, &'a [u8])> {
         self.cells
             .iter()
@@ -153,11 +153,11 @@ impl<'a> Cells<'a> {
         }
     }
 
-    /// The offsets from UTC that the times have, in seconds.
+    /// Returns the distinct UTC offsets of the timestamps, in seconds.
     pub fn offsets(self, style: Locale) -> BTreeSet<i32> {
         let mut texts = self.present().map(|(_, text)| text);
         let first = texts.next().unwrap_or_default();
-        // Times that end alike need no parsing.
+        // Timestamps that end like the first have its offset, and need no parsing.
         let ending = &first[first.iter().rposition(|&byte| !byte.is_ascii_digit() && byte != b':').unwrap_or(0)..];
         let others = texts.filter(|text| !text.ends_with(ending));
         others.chain([first]).filter_map(|text| self.moment(text, style)?.offset).collect()

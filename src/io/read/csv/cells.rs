@@ -1,4 +1,4 @@
-//! Cutting text into rows and cells.
+//! Splits text into rows and cells.
 
 use datafusion_outliers_kernels::numeric::scan::bitmap;
 use memchr::{memchr_iter, memchr2, memrchr2};
@@ -8,13 +8,13 @@ use memchr::{memchr_iter, memchr2, memrchr2};
 pub struct Dialect {
     pub delimiter: u8,
     pub quote: Option<u8>,
-    /// What stands before a quote inside quotes, if not another quote.
+    /// The character that escapes a quote inside quotes, if quotes are not simply doubled.
     pub escape: Option<u8>,
     /// Whether consecutive delimiters count as one, and those at either end of a row are ignored.
     pub is_aligned: bool,
 }
 
-/// A cell's bytes, without its quotes.
+/// The byte range of a cell, without its quotes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cell {
     pub start: u32,
@@ -59,13 +59,13 @@ pub fn next_line(bytes: &[u8], start: usize) -> usize {
 }
 
 impl Dialect {
-    /// A quote in the middle of a cell, as in `5" nail`, is text.
+    /// Returns whether the quote opens a quoted cell. One in the middle of a cell, as in `5" nail`, is text.
     fn opens(self, bytes: &[u8], quote: usize) -> bool {
         let before = bytes[..quote].iter().rfind(|&&byte| byte != b' ' || byte == self.delimiter);
         before.is_none_or(|&byte| byte == self.delimiter || is_line_end(byte))
     }
 
-    /// The quote that closes the one at `opening`, and whether there are escapes between them.
+    /// Finds the quote that closes the one at `opening`, and whether there are escapes between them.
     fn closing(self, bytes: &[u8], opening: usize) -> Option<(usize, bool)> {
         let (quote, mut next) = (bytes[opening], opening + 1);
         loop {
@@ -91,7 +91,7 @@ impl Dialect {
         to
     }
 
-    /// The length of the whole rows at the start of `bytes`, which more bytes follow.
+    /// Returns the length of the complete rows at the start of `bytes`, assuming that more bytes follow.
     pub fn whole_rows(self, bytes: &[u8]) -> Option<usize> {
         // The last byte may be the first half of a line end.
         let known = &bytes[..bytes.len().saturating_sub(1)];
@@ -109,7 +109,7 @@ impl Dialect {
         last_end.map(|end| next_line(bytes, end))
     }
 
-    /// Hands `take` each row that a line end completes, until it returns false. Escapes are dropped in place.
+    /// Calls `take` with each row that a line end completes, until it returns false. Escapes are dropped in place.
     pub fn split(
         self,
         bytes: &mut [u8],
@@ -141,7 +141,7 @@ impl Dialect {
                 }
                 start = index + 1;
                 if byte != delimiter {
-                    // The second half of a Windows line end is no row.
+                    // The second half of a Windows line end does not make a row.
                     let is_row = index > row_start || byte == b'\r' || !bytes[..index].ends_with(b"\r");
                     if is_row && !take(Row { bytes, cells: &cells, start: row_start, end: index })? {
                         return Ok(());

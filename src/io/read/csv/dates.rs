@@ -29,7 +29,7 @@ impl Moment {
 struct Rest<'a>(&'a [u8]);
 
 impl Rest<'_> {
-    /// The number at the start, and how many digits it has.
+    /// Consumes the leading number, and returns it with its count of digits.
     #[inline(always)]
     fn number(&mut self) -> (u32, usize) {
         let (mut number, mut digits) = (0, 0);
@@ -54,7 +54,7 @@ impl Rest<'_> {
         Some(first)
     }
 
-    /// Passes over `word` in any case, with a space before it or none.
+    /// Consumes `word`, ignoring case and any space before it.
     fn word(&mut self, word: &[u8]) -> bool {
         let found = self
             .0

@@ -45,7 +45,7 @@ pub struct TypeEvidence {
     pub offsets: BTreeSet<i32>,
 }
 
-/// One column of one block, kept as it was read there.
+/// One column of one block, cached as the type that was inferred for that block.
 pub struct Column {
     pub verdict: TypeEvidence,
     pub reading: InferredType,

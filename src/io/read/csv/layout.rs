@@ -27,7 +27,7 @@ pub struct Layout {
     pub named: usize,
     /// Whether a space follows each delimiter.
     pub is_padded: bool,
-    /// Where the first row of data begins.
+    /// The byte offset of the first row of data.
     pub body: usize,
 }
 

@@ -125,7 +125,7 @@ fn field(reader: &Reader, name: &str, verdict: &TypeEvidence, reading: InferredT
     Field::new(name, data_type, true)
 }
 
-/// The file's blocks, and its start.
+/// Opens a file, and returns its block reader and its first lines.
 fn start(reader: &Reader, file: usize) -> Result<(Blocks<'_>, Block)> {
     let mut blocks = Blocks::new(Text::open(reader, &reader.files[file])?);
     let head = blocks.head(reader.options.skip.unwrap_or(0).saturating_add(SAMPLE_ROWS as u64))?;

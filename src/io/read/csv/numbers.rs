@@ -72,7 +72,8 @@ pub fn is_number(cell: &[u8], style: Locale) -> bool {
     real(cell, style).is_some() || huge(cell, style).is_some()
 }
 
-/// The currency or the percent sign before or after a number, and where the rest of the cell is. A minus may precede.
+/// Returns the currency or percent sign before or after a number, and the range of the rest of the cell. A minus may
+/// precede.
 pub fn unit(cell: &[u8]) -> Option<(&'static str, Range<usize>)> {
     let minus = usize::from(cell.first() == Some(&b'-'));
     UNITS.into_iter().find_map(|unit| match cell[minus..].strip_prefix(unit.as_bytes()).filter(|_| unit != "%") {

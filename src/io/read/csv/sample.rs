@@ -31,7 +31,7 @@ impl Sampled {
         self.cells.iter().map(String::as_str).enumerate().filter(|(_, cell)| !is_marker(cell.as_bytes()))
     }
 
-    /// How many cells it has without the empty ones at its end.
+    /// Returns the number of cells, not counting trailing empty ones.
     pub fn reach(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
@@ -49,7 +49,7 @@ pub fn is_date(cell: &str) -> bool {
     Locale::MARKED.into_iter().any(|style| dates::moment(cell.as_bytes(), style).is_some())
 }
 
-/// Up to `most` rows from `start` on, not counting comments.
+/// Parses up to `most` rows from `start` on, not counting comments.
 pub fn sample(block: &Block, start: usize, most: usize, dialect: Dialect, skipped: &[u64]) -> Sample {
     let (mut rows, mut follows_a_gap, mut count) = (Vec::new(), false, 0);
     let outcome = dialect.split(&mut block.bytes[start..].to_vec(), |row| {

@@ -1,4 +1,4 @@
-//! Which lines are the table. It is the longest run of lines of one shape, and any line that might be its data.
+//! Finds the lines that form the table: the longest run of lines of one shape, and any line that might be its data.
 
 use super::sample::{Sampled, is_date, is_number};
 
@@ -42,12 +42,12 @@ impl Shape {
         self.kinds.iter().flatten().count()
     }
 
-    /// The row's cells in the columns of numbers and dates.
+    /// Returns the row's cells in the columns of numbers and dates.
     fn value_cells<'a>(&self, row: &'a Sampled) -> Vec<(usize, &'a str)> {
         row.present().filter(|&(index, _)| matches!(self.kinds.get(index), Some(Some(_)))).collect()
     }
 
-    /// Whether the row has a number or a date, even a spoilt one such as `<0.5` or `12 kg`.
+    /// Returns whether the row has a number or a date, even a malformed one such as `<0.5` or `12 kg`.
     fn has_value(row: &Sampled) -> bool {
         let is_spoilt = |cell: &str| {
             cell.trim_start_matches(|sign: char| !sign.is_alphanumeric()).starts_with(|first: char| first.is_numeric())
@@ -56,7 +56,8 @@ impl Shape {
         row.filled().any(|cell| is_number(cell) || is_date(cell) || is_spoilt(cell))
     }
 
-    /// How many of the rows stand above the table. Only a row that is surely its first may displace those above it.
+    /// Counts the title rows above the table. Rows count as titles only if the row below them is surely the table's
+    /// first.
     pub fn count_titles(&self, rows: &[Sampled]) -> usize {
         let is_full = |row: &Sampled| {
             (self.reach..=self.width).contains(&row.reach())
@@ -98,8 +99,8 @@ impl Shape {
         if is_title && !has_row && !has_table { first } else { 0 }
     }
 
-    /// A row is data if it has values of the same kind wherever the rows below it do, unless those are years or count
-    /// the columns.
+    /// Returns whether the row is a header. It is data if it has values of the same kind wherever the rows below it do,
+    /// unless those values are years or column numbers.
     pub fn is_header(&self, row: &Sampled, below: &[Sampled]) -> bool {
         let own = self.value_cells(row);
         if own.is_empty() || !own.iter().all(|&(index, cell)| self.kinds[index].is_some_and(|is_kind| is_kind(cell))) {
@@ -122,7 +123,7 @@ impl Shape {
             || (count_from(1) && has_label && own.len() > 2 && (own.len() > 6 || numbers.iter().all(stands_apart)))
     }
 
-    /// How many of the rows under a header hold units or further names: words where the table has values.
+    /// Counts the rows under a header that hold units or further names, which are words where the table has values.
     pub fn count_subheaders(&self, rows: &[Sampled]) -> usize {
         let has_words =
             |row: &&Sampled| !Self::has_value(row) && !self.value_cells(row).is_empty() && row.reach() <= self.width;
@@ -139,7 +140,7 @@ impl Shape {
         }
     }
 
-    /// The first of the notes with which a file's last `rows` end.
+    /// Returns the first of the footnotes at the end of `rows`, which are a file's last rows.
     pub fn first_note<'a>(&self, rows: &'a [Sampled]) -> Option<&'a Sampled> {
         let is_misshapen = |row: &Sampled| row.cells.len() != self.width && !self.may_be_short;
         let may_be_note = |row: &&Sampled| {

@@ -1,4 +1,4 @@
-//! A row that sums up the others, and would be the worst outlier of every column.
+//! Detects a row of totals, which would otherwise be the worst outlier of every column.
 
 use arrow::array::AsArray;
 use arrow::compute::sum;
@@ -46,7 +46,7 @@ pub fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) 
     let (rows, text) = (columns[0].len(), |cell: &Cell| cell.of(&block.bytes).trim_ascii());
     let has_numbers = |&row: &usize| columns.iter().any(|column| is_amount(text(&column[row])));
     let sign = |row: usize| {
-        // Where other rows have the same cell, it is a category.
+        // A label that other rows have too is a category, not a sign of totals.
         let is_alone =
             |column: &Vec<Cell>| column.iter().filter(|other| text(other) == text(&column[row])).nth(1).is_none();
         let of_cell = |(index, column): (usize, &Vec<Cell>)| {

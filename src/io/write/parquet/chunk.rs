@@ -1,7 +1,7 @@
-//! One column of one row group, of the types that most tables are made of.
+//! Encodes one column of one row group, for the most common types.
 //!
-//! The library encodes value by value, and this a page at a time, which makes a whole `COPY` about 1.4 times as
-//! fast. The pages' headers and the file's footer are still the library's.
+//! The `parquet` crate encodes value by value and this module a page at a time, which makes a whole `COPY` about 1.4
+//! times as fast. The page headers and the file's footer are still written by that crate.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -197,7 +197,7 @@ impl Chunk {
     }
 }
 
-/// The least and the greatest, as text, doubles or 64-bit integers. Either may be NaN or NULL.
+/// Returns the minimum and the maximum, as text, doubles or 64-bit integers. Either may be NaN or NULL.
 fn extremes(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(if let Some(texts) = values.as_string_opt::<i32>() {
         Arc::new(StringArray::from(vec![min_string(texts), max_string(texts)]))

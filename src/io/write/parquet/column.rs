@@ -1,4 +1,4 @@
-//! One of a table's columns in the open row group, encoded by us or by the library.
+//! One column of the open row group, encoded by this crate or by the `parquet` crate.
 
 use std::io;
 use std::io::Write;
@@ -34,7 +34,7 @@ enum Encoder {
 }
 
 impl Column {
-    /// `has_dictionary` is `None` where the user's properties decide.
+    /// Creates the encoder. `has_dictionary` is `None` if the user's properties decide.
     pub fn new(stored: &StoredColumn, properties: &WriterProperties, has_dictionary: Option<bool>) -> Result<Self> {
         let alone =
             Arc::new(Type::group_type_builder("schema").with_fields(vec![Arc::clone(&stored.parquet)]).build()?);
@@ -137,7 +137,7 @@ fn own_chunk(
     }
 }
 
-/// Says that a chunk's pages hold the type of `leaf`. Its statistics and indexes were of bytes, and are dropped.
+/// Relabels a chunk's pages as the type of `leaf`. Its statistics and indexes described raw bytes, so they are dropped.
 fn relabel(closed: &mut ColumnCloseResult, leaf: ColumnDescPtr) -> Result<()> {
     let old = &closed.metadata;
     closed.metadata = ColumnChunkMetaData::builder(leaf)

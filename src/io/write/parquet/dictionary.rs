@@ -1,4 +1,4 @@
-//! The different values of a column chunk, numbered as they come.
+//! The distinct values of a column chunk, numbered in order of first appearance.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use arrow::buffer::{Buffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::common::Result;
 
-/// Beyond these, a dictionary no longer fits the cache, nor what readers expect.
+/// Beyond these limits, a dictionary no longer fits the CPU cache, and is larger than readers expect.
 const MAX_ENTRIES: usize = 1 << 17;
 const MAX_BYTES: usize = 2 << 20;
 const EMPTY: u32 = u32::MAX;
@@ -20,13 +20,13 @@ pub struct Dictionary {
     count: u32,
     /// The hash multiplier. It is random, so that no set of values always collides.
     factor: u64,
-    /// The entries as their page has them.
+    /// The entries, encoded as the dictionary page.
     pub page: Vec<u8>,
     /// The offset in `page` of each string's length prefix.
     starts: Vec<usize>,
 }
 
-/// The values of a fixed-width array without NULLs, as integers of that width.
+/// Returns the values of a fixed-width array without NULLs, as integers of that width.
 pub fn bits_of<T: ArrowNativeType>(values: &dyn Array) -> ScalarBuffer<T> {
     let data = values.to_data();
     ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())

@@ -1,4 +1,4 @@
-//! Whether a dictionary suits a column. One of ids, times or continuous values would only cost time.
+//! Decides whether a dictionary suits a column. For ids, times or continuous values it would only cost time.
 //!
 //! The other choice is plain pages. Spark and fastparquet refuse or misread the newer encodings.
 
@@ -7,7 +7,7 @@ use arrow::compute::SortOptions;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 
-/// Nine tenths of this many values differ once a column has about 40,000 different ones.
+/// The sample size. Nine tenths of this many values are distinct once a column has about 40,000 distinct values.
 const SAMPLE: usize = 8192;
 const SMALLEST_SAMPLE: usize = 1024;
 

@@ -1,4 +1,4 @@
-//! From DataFusion's Parquet options to the writer's properties, refusing what the writer would ignore or panic on.
+//! Converts DataFusion's Parquet options to writer properties, refusing what the writer would ignore or panic on.
 
 use datafusion::common::config::{ParquetOptions, TableParquetOptions};
 use datafusion::common::{Result, plan_err};
@@ -86,7 +86,7 @@ pub fn writer_properties(options: &TableParquetOptions, stored: &StoredSchema) -
     Ok(properties)
 }
 
-/// The largest batch size up to `most` with which pages end exactly at `rows`.
+/// Returns the largest batch size up to `most` with which pages end exactly at `rows`.
 fn largest_divisor(rows: usize, most: usize) -> usize {
     (1..=most.min(rows).min(1 << 20)).rfind(|&size| rows.is_multiple_of(size)).unwrap_or(1)
 }

@@ -58,7 +58,7 @@ impl StoredSchema {
     }
 }
 
-/// A column that is selected twice, or a join of two tables, would repeat ids. Only the first field keeps its own.
+/// Removes repeated field ids, which come from a join or a column selected twice. Only the first field keeps its id.
 fn with_unique_ids(field: &FieldRef, seen: &mut HashSet<String>) -> FieldRef {
     let mut field = field.as_ref().clone();
     field.metadata_mut().retain(|key, id| key != PARQUET_FIELD_ID_META_KEY || seen.insert(id.clone()));
@@ -66,7 +66,8 @@ fn with_unique_ids(field: &FieldRef, seen: &mut HashSet<String>) -> FieldRef {
     Arc::new(field)
 }
 
-/// Parquet has no unit of seconds and no 64-bit dates, and other tools would see plain integers.
+/// Returns the type to store. Parquet has no unit of seconds and no 64-bit dates, and other tools would see plain
+/// integers.
 fn storable(leaf: &DataType) -> DataType {
     match leaf {
         DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
@@ -115,7 +116,7 @@ impl StoredColumn {
         Ok(Self { field, parquet, categories: metadata.categories.map(Arc::new) })
     }
 
-    /// The array as the encoder takes it. Fails if a value would change.
+    /// Converts the array to the type that the encoder takes. Fails if a value would change.
     pub fn convert(&self, array: &ArrayRef) -> Result<ArrayRef> {
         convert_leaves(array, self.field.data_type(), &convert_leaf)
             .map_err(|error| exec_datafusion_err!("the column {}: {}", self.field.name(), message(&error)))
@@ -175,7 +176,7 @@ fn interval_bytes(interval: IntervalMonthDayNano) -> Result<[u8; 12]> {
     }
 }
 
-/// The nanoseconds of the day, and then the Julian day.
+/// Encodes a 96-bit timestamp as the nanoseconds of the day, followed by the Julian day.
 fn int96_bytes(nanoseconds: i64) -> [u8; 12] {
     let day = nanoseconds.div_euclid(NANOSECONDS_PER_DAY) + JULIAN_DAY_OF_1970;
     twelve_bytes(nanoseconds.rem_euclid(NANOSECONDS_PER_DAY) as u128 | (day as u128) << 64)

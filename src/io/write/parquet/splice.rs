@@ -1,4 +1,4 @@
-//! A file that keeps its input's row groups: untouched columns are copied as they lie, and only the others encoded.
+//! Writes a file with its input's row groups: unchanged columns are copied byte for byte, and only the others encoded.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -128,7 +128,7 @@ impl Splice {
         (fits && (1..=width / 2).contains(&computed.len())).then_some(Self { sources, computed })
     }
 
-    /// `batches` have the computed columns of all rows, in order. Returns how many rows there were.
+    /// Writes the file and returns its row count. `batches` must hold the computed columns of all rows, in order.
     pub async fn write(&self, writer: &mut ParquetWriter, mut batches: SendableRecordBatchStream) -> Result<u64> {
         let changed = || exec_datafusion_err!("its input changed while it was read");
         let (mut batch, mut rows) = (RecordBatch::new_empty(batches.schema()), 0);

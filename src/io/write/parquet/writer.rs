@@ -45,7 +45,7 @@ pub struct ParquetWriter {
     waiting: Vec<RecordBatch>,
     rows: usize,
     most_rows: usize,
-    /// The limit of a row group, if the user gave one.
+    /// The maximum size of a row group in bytes, if the user gave one.
     max_bytes: Option<usize>,
     threads: usize,
 }
@@ -115,7 +115,7 @@ impl ParquetWriter {
         self.columns.iter().map(Column::bytes).sum()
     }
 
-    /// How many rows of `batch` the open row group is sure to have room for, going by their size before encoding. Gives
+    /// Returns how many rows of `batch` are sure to fit in the open row group, going by their size before encoding, or
     /// `None` if it is nearly full.
     fn rows_within_max_bytes(&self, batch: &RecordBatch) -> Result<Option<usize>> {
         let Some(max_bytes) = self.max_bytes else { return Ok(Some(batch.num_rows())) };
@@ -164,7 +164,7 @@ impl ParquetWriter {
         Ok(self.file.flush()?)
     }
 
-    /// Writes all rows so far. `append` and `finish` need that.
+    /// Writes all buffered rows and ends the row group. Call it before `append` or `finish`.
     pub async fn pause(&mut self) -> Result<()> {
         self.write_waiting().await?;
         self.end_row_group()
@@ -194,7 +194,7 @@ impl ParquetWriter {
     }
 }
 
-/// What a footer must say of a column chunk that is copied, without its page indexes.
+/// Returns the footer metadata for a copied column chunk, without its page indexes.
 pub fn copy_of(group: &RowGroupMetaData, leaf: usize, source: &File) -> Result<ColumnCloseResult> {
     let chunk = group.column(leaf);
     Ok(ColumnCloseResult {
