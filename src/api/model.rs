@@ -138,10 +138,10 @@ impl Model {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let write = || {
-            let mut draft = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-            draft.write_all(&self.bytes)?;
-            draft.as_file().sync_all()?;
-            draft.persist(path).map(drop).map_err(std::io::Error::from)
+            let mut staged = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+            staged.write_all(&self.bytes)?;
+            staged.as_file().sync_all()?;
+            staged.persist(path).map(drop).map_err(std::io::Error::from)
         };
         write().map_err(|error| exec_datafusion_err!("cannot write {}: {error}", path.display()))
     }

@@ -100,12 +100,13 @@ async fn answer(input: Plan, partition: usize, task: PassTask, context: Arc<Task
             SpillWriter::new(&context.runtime_env(), Default::default()),
             reservation_in(&context),
         );
-        let room = MemoryBudget {
+        let budget = MemoryBudget {
             bytes: room_in(context.memory_pool().as_ref()) / 2,
             reservation: &reservation,
             cancellation: &cancellation,
         };
-        let local = Local { fit_plan: &fit_plan, read: &read, rows: None, spill_writer: &spill_writer, room: &room };
+        let local =
+            Local { fit_plan: &fit_plan, read: &read, rows: None, spill_writer: &spill_writer, budget: &budget };
         match work {
             Work::Fold(pass) => local.fold(&pass),
             Work::ByGroup { grouping, chosen } => Ok(vec![encoded(&local.by_group(grouping, &chosen)?)?]),

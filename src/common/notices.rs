@@ -79,13 +79,13 @@ impl Counts {
     /// Returns whether the call saw rows, but had no fit that could have flagged any of them.
     pub fn judged_nothing(&self) -> bool {
         use Finding::*;
-        let mut default_output = BTreeMap::<&str, u64>::new();
+        let mut unjudged = BTreeMap::<&str, u64>::new();
         for ((finding, column), rows) in &self.findings {
             if matches!(finding, TooFewRows | UnseenGroup | NullModel | NoColumn | ZscoreCannotPass) {
-                *default_output.entry(column).or_default() += rows;
+                *unjudged.entry(column).or_default() += rows;
             }
         }
-        self.rows > 0 && default_output.into_values().any(|rows| rows >= self.rows)
+        self.rows > 0 && unjudged.into_values().any(|rows| rows >= self.rows)
     }
 }
 

@@ -34,7 +34,7 @@ pub struct OpenSpillFile {
 
 impl fmt::Debug for OpenSpillFile {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("SpoolFile").finish_non_exhaustive()
+        f.debug_struct("OpenSpillFile").finish_non_exhaustive()
     }
 }
 

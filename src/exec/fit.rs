@@ -202,16 +202,17 @@ impl FirstRead {
                 execute_stream_partitioned(reset_plan_states(Arc::clone(&self.input))?, Arc::clone(&self.context))?;
             Ok(partitions.into_iter().map(|batches| blocking_iter(batches, runtime.clone())).collect())
         };
-        let room = MemoryBudget { bytes: room_in(self.context.memory_pool().as_ref()) / 2, reservation, cancellation };
+        let budget =
+            MemoryBudget { bytes: room_in(self.context.memory_pool().as_ref()) / 2, reservation, cancellation };
         let fit_plan = &self.calls.fit_plan;
         let passes = Local {
             fit_plan,
             read: &read,
             rows: rows.map(|rows| rows as u64),
             spill_writer: &self.replay.spill_writer,
-            room: &room,
+            budget: &budget,
         };
-        fit_plan.fitted_from(&fit_plan.fit_multipass(&passes, &room)?)
+        fit_plan.fitted_from(&fit_plan.fit_multipass(&passes, &budget)?)
     }
 }
 

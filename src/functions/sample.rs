@@ -82,10 +82,11 @@ fn seed_of(sample: &TableSample) -> Result<u64> {
 fn sampled(input: LogicalPlan, size: Size, seed: u64) -> Result<LogicalPlan> {
     let columns: Vec<Expr> = input.schema().columns().into_iter().map(Expr::Column).collect();
     let [draw, position] = ["__sample_draw", "__sample_position"].map(|name| Expr::Column(Column::from_name(name)));
-    let interner = |numbers: RowNumbers, column: &Expr| {
+    let numbering = |numbers: RowNumbers, column: &Expr| {
         WindowUDF::from(numbers).call(Vec::new()).alias(column.schema_name().to_string())
     };
-    let (draws, positions) = (interner(RowNumbers::Draws { seed }, &draw), interner(RowNumbers::Positions, &position));
+    let (draws, positions) =
+        (numbering(RowNumbers::Draws { seed }, &draw), numbering(RowNumbers::Positions, &position));
     let plan = LogicalPlanBuilder::from(input);
     let plan = match size {
         Size::Share(share) => plan.window([draws])?.filter(draw.lt(lit(share)))?,

@@ -35,12 +35,12 @@ type Place = (Path, SystemTime, u64, Range<u64>);
 /// The bytes of a column chunk, or `None` until a thread has read them.
 type Chunk = Mutex<Option<Bytes>>;
 
-struct Held {
+struct InMemory {
     bytes: Bytes,
     _chunk: Arc<Chunk>,
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for InMemory {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -76,7 +76,7 @@ impl DirectFiles {
         }
         let held = |(chunk, range): (Arc<Chunk>, _)| {
             let bytes = fill(&mut locked(&chunk), range)?;
-            Ok(Bytes::from_owner(Held { bytes, _chunk: chunk }))
+            Ok(Bytes::from_owner(InMemory { bytes, _chunk: chunk }))
         };
         chunks.into_iter().map(held).collect()
     }

@@ -34,7 +34,7 @@ impl Method {
         matches!(
             self.kind,
             MethodKind::Rule { needs: rule::Needs::Sorted, .. }
-                | MethodKind::Detector { train: detector::Train::Held(_), .. }
+                | MethodKind::Detector { train: detector::Train::InMemory(_), .. }
         )
     }
 

@@ -43,7 +43,7 @@ impl Storable for NeighborIndex {
 
 stored_as!(Bounds => v2::Bounds { lower => lower, upper => upper });
 stored_as!(UniquePoints => detectors::Points { weights => weights, coordinates => coordinates, counts => counts });
-stored_as!(Covariance => detectors::Covariance { center => center, slopes => lower, variances => diagonal, rank => rank });
+stored_as!(Covariance => detectors::Covariance { center => center, lower_factor => lower, variances => diagonal, rank => rank });
 stored_as!(Forest => detectors::Forest { trees => trees, sample_size => sample_size; sweep });
 stored_as!(Tree => detectors::Tree { splits => splits, paths => path_lengths });
 stored_as!(Split => detectors::Split { column => column, threshold => threshold, first_right_leaf => first_right_leaf });

@@ -41,7 +41,7 @@ pub async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<G
     if source.by.is_empty() {
         return Ok(all);
     }
-    for some in columns.chunks(source.columns_a_query()) {
+    for some in columns.chunks(source.columns_per_query()) {
         let mut of_some: Vec<Groups> = some.iter().map(|_| Groups::default()).collect();
         for row in source.query::<GroupRow>(&query(source, some)).await? {
             if let Some(groups) = of_some.get_mut(row.number) {

@@ -64,7 +64,7 @@ pub async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<O
         queries.push(histogram.query(source, number, column));
         histograms.push(Some(histogram));
     }
-    for some in queries.chunks(source.columns_a_query()) {
+    for some in queries.chunks(source.columns_per_query()) {
         let sql = format!("{} ORDER BY number, bin, is_outlier", some.join(" UNION ALL "));
         for BarRow { number, bar } in source.query::<BarRow>(&sql).await? {
             if let Some(Some(histogram)) = histograms.get_mut(number) {

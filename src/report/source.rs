@@ -111,7 +111,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub fn columns_a_query(&self) -> usize {
+    pub fn columns_per_query(&self) -> usize {
         (VALUES_PER_QUERY / self.row_count.max(1)).clamp(1, COLUMNS_PER_QUERY) as usize
     }
 

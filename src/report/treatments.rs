@@ -40,7 +40,7 @@ pub async fn rule_counts(source: &Source<'_>, columns: &[Column]) -> Result<Vec<
         |rule: &&'static str| is_small(source, columns) || !SLOW_RULES.contains(rule) || source.method == *rule;
     let rules: Vec<&'static str> = RULES.into_iter().filter(is_affordable).collect();
     let mut all: Vec<Vec<RuleCount>> = Vec::new();
-    for some in columns.chunks(source.columns_a_query()) {
+    for some in columns.chunks(source.columns_per_query()) {
         let mut calls = Vec::new();
         for name in some.iter().map(|column| quoted(&column.name)) {
             calls.extend(rules.iter().map(|rule| format!("count(*) FILTER (WHERE is_outlier_{rule}({name}))")));
@@ -57,7 +57,7 @@ pub async fn rule_counts(source: &Source<'_>, columns: &[Column]) -> Result<Vec<
 pub async fn treatments(source: &Source<'_>, columns: &[Column]) -> Result<Vec<Vec<Treatment>>> {
     let mut all: Vec<Vec<Treatment>> =
         columns.iter().map(|column| suitable(source, column, is_small(source, columns))).collect();
-    for some in all.chunks_mut(source.columns_a_query()) {
+    for some in all.chunks_mut(source.columns_per_query()) {
         let expressions: Vec<String> = some.iter().flatten().map(|treatment| treatment.expression.clone()).collect();
         if expressions.is_empty() {
             continue;

@@ -92,9 +92,9 @@ impl Session {
     pub async fn write(&self, rows: DataFrame, target: &Target) -> Result<u64> {
         let (plan, context) = self.start(rows.clone()).await?;
         let target = &target.with_file_metadata(file_metadata_of(rows.logical_plan()));
-        let shortcut = write::Shortcut::find(rows, &plan, target).await?;
-        shortcut.iter().for_each(|shortcut| self.reporter.start_running(&shortcut.plan));
-        write::write(&plan, shortcut, context, target, &self.reporter).await
+        let passthrough = write::PassthroughPlan::find(rows, &plan, target).await?;
+        passthrough.iter().for_each(|passthrough| self.reporter.start_running(&passthrough.plan));
+        write::write(&plan, passthrough, context, target, &self.reporter).await
     }
 
     async fn start(&self, rows: DataFrame) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {

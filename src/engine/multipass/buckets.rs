@@ -90,8 +90,8 @@ impl Bucket {
 
 impl HashPartitioner<'_, '_> {
     pub fn fit(&self) -> Result<Vec<PartialFitState>> {
-        let Local { fit_plan, room, rows, .. } = self.local;
-        let a_bucket = (room.bytes / rayon::current_num_threads()).max(MIN_BYTES);
+        let Local { fit_plan, budget, rows, .. } = self.local;
+        let a_bucket = (budget.bytes / rayon::current_num_threads()).max(MIN_BYTES);
         let wanted = rows.map_or(16, |rows| 2 * rows as usize * fit_plan.bytes_per_row() / a_bucket);
         let (count, spill_writer) = (wanted.clamp(*BUCKETS.start(), *BUCKETS.end()), self.local.spill_writer.another());
         let dealt = self
@@ -160,25 +160,25 @@ impl HashPartitioner<'_, '_> {
     /// Fits the groups of a bucket in memory. Returns `None` if that needs more than `most` bytes, or more than the
     /// memory pool grants.
     fn in_memory(&self, bucket: &Bucket, most: usize) -> Result<Option<PartialFitState>> {
-        let Local { fit_plan, room, .. } = self.local;
+        let Local { fit_plan, budget, .. } = self.local;
         let (mut accumulator, reservation) =
-            (fit_plan.accumulator_of(Some(self.grouping))?, room.reservation.new_empty());
+            (fit_plan.accumulator_of(Some(self.grouping))?, budget.reservation.new_empty());
         for arrays in bucket.read(1).into_iter().flatten() {
-            room.cancellation.check()?;
+            budget.cancellation.check()?;
             accumulator.add(&arrays?)?;
             let size = accumulator.size(false);
             if (size > most || reservation.try_resize(size).is_err()) && size > MIN_BYTES {
                 return Ok(None);
             }
         }
-        let share = fit_plan.share_of(accumulator, self.grouping, self.chosen, room.cancellation)?;
+        let share = fit_plan.share_of(accumulator, self.grouping, self.chosen, budget.cancellation)?;
         drop(reservation);
-        room.reservation.try_grow(share.size()).or_else(|_| fit_plan.refuse_for_groups()).map(|()| Some(share))
+        budget.reservation.try_grow(share.size()).or_else(|_| fit_plan.refuse_for_groups()).map(|()| Some(share))
     }
 
     fn in_parts(&self, bucket: &Bucket) -> Result<Vec<PartialFitState>> {
         let read = || Ok(bucket.read(rayon::current_num_threads()));
-        let room = self.local.room;
+        let budget = self.local.budget;
         let local = Local { read: &read, rows: Some(bucket.rows), ..self.local };
         let (leader, lead) = bucket.leader;
         if lead < bucket.rows {
@@ -196,8 +196,8 @@ impl HashPartitioner<'_, '_> {
         let keys: Vec<ArrayRef> =
             local.fit_plan.groupings[self.grouping].keys(&first).iter().map(comparable_key).collect::<Result<_>>()?;
         let mut share = PartialFitState { keys: to_bytes(&keys)?.into(), ..PartialFitState::default() };
-        univariate::fit(local.fit_plan, Some(self.grouping), &local, room, &mut share)?;
-        multivariate::fit(local.fit_plan, Some(self.grouping), self.chosen, &local, room, &mut share)?;
+        univariate::fit(local.fit_plan, Some(self.grouping), &local, budget, &mut share)?;
+        multivariate::fit(local.fit_plan, Some(self.grouping), self.chosen, &local, budget, &mut share)?;
         Ok(vec![share])
     }
 }

@@ -12,12 +12,12 @@ use crate::engine::fit_plan::ids::GroupingId;
 use crate::engine::fit_plan::plan::FitPlan;
 
 impl FitPlan {
-    pub fn fit_multipass(&self, passes: &dyn Passes, room: &MemoryBudget) -> Result<FitState> {
+    pub fn fit_multipass(&self, passes: &dyn Passes, budget: &MemoryBudget) -> Result<FitState> {
         // Rules are fitted first, because their results can decide which columns the detectors use.
         let mut whole = PartialFitState::default();
-        univariate::fit(self, None, passes, room, &mut whole)?;
+        univariate::fit(self, None, passes, budget, &mut whole)?;
         let chosen = self.chosen_by(&whole)?;
-        multivariate::fit(self, None, &chosen, passes, room, &mut whole)?;
+        multivariate::fit(self, None, &chosen, passes, budget, &mut whole)?;
         let groups = GroupingId::enumerate(&self.groupings).map(|(grouping, _)| passes.by_group(grouping, &chosen));
         Ok(FitState { whole, groups: groups.collect::<Result<_>>()? })
     }
@@ -32,7 +32,7 @@ impl Passes for Local<'_> {
         let answer = |batches: Batches| match decoded(pass)? {
             Pass::Rules(steps) => univariate::answer(self.fit_plan, steps, batches),
             Pass::Detectors(pass_request) => {
-                multivariate::answer(self.fit_plan, &pass_request, batches, self.room.cancellation)
+                multivariate::answer(self.fit_plan, &pass_request, batches, self.budget.cancellation)
             }
         };
         self.partitions()?.into_par_iter().with_max_len(1).map(answer).collect()

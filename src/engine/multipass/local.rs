@@ -20,13 +20,13 @@ pub struct Local<'a> {
     pub read: &'a (dyn Fn() -> Result<Vec<Batches<'a>>> + Sync),
     pub rows: Option<u64>,
     pub spill_writer: &'a SpillWriter,
-    pub room: &'a MemoryBudget<'a>,
+    pub budget: &'a MemoryBudget<'a>,
 }
 
 impl<'a> Local<'a> {
     /// Starts a scan of all partitions. The iterators yield an error once the query is cancelled.
     pub fn partitions(&self) -> Result<Vec<Batches<'a>>> {
-        let cancellation = self.room.cancellation;
+        let cancellation = self.budget.cancellation;
         let checked = |batches: Batches<'a>| {
             Box::new(batches.map(|arrays| cancellation.check().map_or_else(|stopped| Err(stopped.into()), |()| arrays)))
                 as _

@@ -25,7 +25,7 @@ use crate::engine::multivariate::fit::fit_models;
 use crate::engine::multivariate::prepare::{ColumnExtent, Prepared, RawColumns, prepare};
 use crate::engine::multivariate::transform::{Detection, fill_missing};
 use crate::methods::decode_row_function;
-use crate::methods::multivariate::dataset::{Dataset, Portable, RowFunction, ScoreQuestion};
+use crate::methods::multivariate::dataset::{Dataset, Portable, RowFunction, ScoreStatistic};
 
 /// The settings that turn a batch into a `FeatureMatrix`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -86,7 +86,7 @@ impl PassRequest {
             (Self::Rows(search), Self::Rows(other)) => search.merge(other),
             (Self::Sums(sums), Self::Sums(more)) => add_to(sums, more),
             (Self::Scores(step), Self::Scores(other)) => step.merge(other),
-            _ => unreachable!("both are copies of one inquiry"),
+            _ => unreachable!("both are copies of one request"),
         }
         self
     }
@@ -129,15 +129,15 @@ pub fn fit(
     grouping: Option<GroupingId>,
     chosen: &[Vec<usize>],
     passes: &dyn Passes,
-    room: &MemoryBudget,
+    budget: &MemoryBudget,
     share: &mut PartialFitState,
 ) -> Result<()> {
     for (detector_input, chosen) in DetectorInputId::enumerate(chosen).filter(|(detector_input, chosen)| {
         fit_plan.detector_inputs[*detector_input].source.grouping == grouping && !chosen.is_empty()
     }) {
-        let (specs, reservation) = (fit_plan.specs_of(detector_input, chosen), room.reservation.new_empty());
+        let (specs, reservation) = (fit_plan.specs_of(detector_input, chosen), budget.reservation.new_empty());
         let a_column = bytes_of_passes(passes.rows().unwrap_or(0), size_of::<f64>());
-        let together = (room.bytes / a_column.max(1)).clamp(1, chosen.len());
+        let together = (budget.bytes / a_column.max(1)).clamp(1, chosen.len());
         if reservation.try_grow(together * a_column).is_err() && together * a_column > 1 << 22 {
             return fit_plan.refuse_for_memory(together * a_column);
         }
@@ -153,7 +153,7 @@ pub fn fit(
             together,
             count: 0,
             profiles: Vec::new(),
-            cancellation: room.cancellation,
+            cancellation: budget.cancellation,
             scores: RefCell::default(),
             error: RefCell::default(),
         };
@@ -253,7 +253,7 @@ impl Dataset for MultiPassDataset<'_> {
         Ok(Vec::new())
     }
 
-    fn about_scores(&self, _: &[f64], question: ScoreQuestion) -> Result<Bounds, Cancelled> {
+    fn about_scores(&self, _: &[f64], stat_request: ScoreStatistic) -> Result<Bounds, Cancelled> {
         let mut scores = self.scores.borrow_mut();
         let (probe, steps) = scores.as_mut().ok_or(Cancelled)?;
         let pass = |mut pending: Vec<(usize, PassState<f64>)>, steps: &mut [PassDriver<f64>]| {
@@ -264,7 +264,7 @@ impl Dataset for MultiPassDataset<'_> {
             steps[0].take(filled);
             Ok(())
         };
-        Ok(self.noted(run_passes(std::slice::from_mut(steps), |_, steps| Ok(steps.attempt(question)), pass))?[0])
+        Ok(self.noted(run_passes(std::slice::from_mut(steps), |_, steps| Ok(steps.attempt(stat_request)), pass))?[0])
     }
 }
 

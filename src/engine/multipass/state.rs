@@ -78,7 +78,7 @@ impl FitPlan {
         for (detector_input, call) in self.calls.iter().filter_map(|call| Some((call.detector_input?, call))) {
             for (&(input, index), (_, request)) in call.requests.iter().zip(self.requests_of(call)) {
                 if request.task == FitOutput::Choose
-                    && matches!(decoded(whole.outcomes_of(input, index)?)?, GroupResult::RuledOut(Some(_)))
+                    && matches!(decoded(whole.outcomes_of(input, index)?)?, GroupResult::Excluded(Some(_)))
                 {
                     chosen[detector_input].retain(|&column| column != request.column_index);
                 }

@@ -25,7 +25,7 @@ pub fn fit(
     fit_plan: &FitPlan,
     grouping: Option<GroupingId>,
     passes: &dyn Passes,
-    room: &MemoryBudget,
+    budget: &MemoryBudget,
     share: &mut PartialFitState,
 ) -> Result<()> {
     let own = RuleInputId::enumerate(&fit_plan.rule_inputs).filter(|(_, input)| input.source.grouping == grouping);
@@ -39,9 +39,9 @@ pub fn fit(
         }
     };
     while !waiting.is_empty() {
-        let fitting = running_totals(waiting.iter().map(need)).take_while(|&sum| sum <= room.bytes);
+        let fitting = running_totals(waiting.iter().map(need)).take_while(|&sum| sum <= budget.bytes);
         let wave: Vec<RuleInputId> = waiting.drain(..fitting.count().max(1)).collect();
-        let (reservation, bytes) = (room.reservation.new_empty(), wave.iter().map(need).sum());
+        let (reservation, bytes) = (budget.reservation.new_empty(), wave.iter().map(need).sum());
         if reservation.try_grow(bytes).is_err() && bytes > 1 << 22 {
             return fit_plan.refuse_for_memory(bytes);
         }

@@ -216,8 +216,8 @@ pub fn fit_models(
         };
         let Trained { detector, scores, default_threshold } = match train {
             Train::InPasses(train, _) => train(&settings, rows)?,
-            Train::Held(train) => {
-                train(&settings, held.unwrap_or_else(|| unreachable!("such a job is never fitted in passes")))?
+            Train::InMemory(train) => {
+                train(&settings, held.unwrap_or_else(|| unreachable!("such a method is never fitted in passes")))?
             }
         };
         let (detector, scores): (Arc<dyn Detector>, ScalarBuffer<f64>) = (detector.into(), scores.into());
@@ -234,7 +234,8 @@ pub fn fit_models(
             // A detector that is no longer needed is dropped, because those of many small groups would take far more
             // memory than their rows.
             let is_spent = are_all && matches!(output, Output::Score | Output::Flag);
-            if let Some(InMemoryDataset { points, .. }) = held.filter(|_| is_spent && matches!(cut, Threshold::Judged))
+            if let Some(InMemoryDataset { points, .. }) =
+                held.filter(|_| is_spent && matches!(cut, Threshold::ByDetector))
             {
                 (scores, cut) = (
                     detector.judge(points, &scores, cancellation)?.into_iter().map(f64::from).collect(),
@@ -273,6 +274,6 @@ fn cut(
             if is_inclusive { Threshold::AtLeast(score) } else { Threshold::Above(score) }
         }
         (_, _, DefaultThreshold::Above(score)) => Threshold::Above(score),
-        (_, _, DefaultThreshold::Judged) => Threshold::Judged,
+        (_, _, DefaultThreshold::ByDetector) => Threshold::ByDetector,
     })
 }

@@ -49,7 +49,7 @@ pub enum Threshold {
     Above(f64),
     AtLeast(f64),
     /// The detector decides for itself, in `Detector::judge`.
-    Judged,
+    ByDetector,
 }
 
 pub fn fill_missing(points: &mut FeatureMatrix, medians: &[f64]) {
@@ -187,15 +187,15 @@ impl Work<'_> {
             match self.model_of(row).map(|model| model.cut) {
                 Some(Threshold::Above(cut)) if score > cut => outliers.push(row),
                 Some(Threshold::AtLeast(cut)) if score >= cut => outliers.push(row),
-                Some(Threshold::Judged) => in_doubt.push(row),
+                Some(Threshold::ByDetector) => in_doubt.push(row),
                 _ => {}
             }
         }
         let cancellation = self.rows.cancellation;
-        let verdicts = self.by_model(in_doubt, |detector, points, rows| {
+        let all_evidence = self.by_model(in_doubt, |detector, points, rows| {
             detector.judge(points, &rows.iter().map(|&row| scores[row as usize]).collect::<Vec<_>>(), cancellation)
         })?;
-        outliers.extend(verdicts.into_iter().filter(|(_, is_outlier)| *is_outlier).map(|(row, _)| row as u32));
+        outliers.extend(all_evidence.into_iter().filter(|(_, is_outlier)| *is_outlier).map(|(row, _)| row as u32));
         Ok(outliers)
     }
 
@@ -217,7 +217,8 @@ impl Work<'_> {
             // The first column wins a tie, and a missing value is never given as the reason.
             let present =
                 expectations.into_iter().enumerate().rev().filter(|(index, _)| !all.columns[*index][row].is_nan());
-            if let Some((index, expected)) = present.max_by(|(_, a), (_, b)| a.surprise.total_cmp(&b.surprise)) {
+            if let Some((index, expected)) = present.max_by(|(_, a), (_, b)| a.contribution.total_cmp(&b.contribution))
+            {
                 let origin = self.model_of(row as u32).map_or(0.0, |model| model.origins[index]);
                 let expected = detection.spec.columns[index].kind.at_position(expected.value, origin)?;
                 reasons[row] = Some(shown[index].unlike(row, &expected)?);

@@ -178,9 +178,9 @@ fn rule_table<T: NativeNumeric>(
 /// Returns the indices of the call's columns that the model applies to. A table function offers all columns of its
 /// table, and the model's are found by name. A treatment narrows a rule's `stored` model to the treated column.
 fn choose(stored: &mut v2::Model, spec: &CallSpec) -> Result<Vec<usize>, String> {
-    let index_or_insert = |own: &v2::Column| find_name(&own.name, spec.columns.iter().map(|given| &given.name));
+    let index_in_call = |own: &v2::Column| find_name(&own.name, spec.columns.iter().map(|given| &given.name));
     if let (true, Body::Rule(columns)) = (spec.function.is_treatment(), &mut stored.body) {
-        let kept = stored.columns.iter().position(|own| index_or_insert(own).is_some());
+        let kept = stored.columns.iter().position(|own| index_in_call(own).is_some());
         if kept.is_some() || spec.chooses_columns {
             *columns = Vec::from_iter(kept.map(|kept| columns.swap_remove(kept)));
             stored.columns = Vec::from_iter(kept.map(|kept| stored.columns.swap_remove(kept)));
@@ -195,7 +195,7 @@ fn choose(stored: &mut v2::Model, spec: &CallSpec) -> Result<Vec<usize>, String>
             own.name
         )
     };
-    stored.columns.iter().map(|own| index_or_insert(own).ok_or_else(|| absent(own))).collect()
+    stored.columns.iter().map(|own| index_in_call(own).ok_or_else(|| absent(own))).collect()
 }
 
 /// Returns whether the lists are equally long, and each `given` name that is in `own` has the same position there.

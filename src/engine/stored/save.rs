@@ -89,7 +89,7 @@ impl GroupModel {
             threshold: match self.cut {
                 Threshold::Above(score) => v2::Threshold::Above(score),
                 Threshold::AtLeast(score) => v2::Threshold::AtLeast(score),
-                Threshold::Judged => v2::Threshold::Custom,
+                Threshold::ByDetector => v2::Threshold::Custom,
             },
             examples: examples.transpose().map_err(unwritable)?.unwrap_or_default(),
             detector: detector.transpose().map_err(unwritable)?.unwrap_or_default(),
@@ -114,7 +114,7 @@ impl GroupModel {
             cut: match stored.threshold {
                 v2::Threshold::Above(score) => Threshold::Above(score),
                 v2::Threshold::AtLeast(score) => Threshold::AtLeast(score),
-                v2::Threshold::Custom => Threshold::Judged,
+                v2::Threshold::Custom => Threshold::ByDetector,
             },
         })
     }

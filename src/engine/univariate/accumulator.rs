@@ -205,9 +205,10 @@ pub fn fit_whole<T: NativeNumeric>(
             .folds_moments
             .then(|| accumulators.iter().fold(Moments::default(), |all, accumulator| all.merge(accumulator.moments))),
     };
-    let outcomes = MultiPassStats::new(opening)
-        .settle(cancellation, |stats| outcomes(requests, stats, ExcludedCounts::total(accumulators, |_| 0)))?;
-    let mut tables: Vec<GroupParams<T>> = blank(requests);
+    let outcomes = MultiPassStats::new(opening).run_to_completion(cancellation, |stats| {
+        outcomes(requests, stats, ExcludedCounts::total(accumulators, |_| 0))
+    })?;
+    let mut tables: Vec<GroupParams<T>> = empty_sinks(requests);
     tables.iter_mut().zip(requests).zip(&outcomes).for_each(|((table, request), outcome)| table.add(request, outcome));
     finish(tables, requests)
 }
@@ -231,7 +232,7 @@ pub fn fit_groups<T: NativeNumeric, L: GroupSink>(
             accumulator.runs.iter().map(|(sorted, starts)| (sorted.typed_data(), starts, &numbers[..]))
         })
         .collect();
-    let start = || (blank::<L>(requests), SliceStats::<T>::default());
+    let start = || (empty_sinks::<L>(requests), SliceStats::<T>::default());
     // Each task takes only a few groups, since the groups with the lowest indices tend to be the largest.
     let stretch = (groups.count / (64 * rayon::current_num_threads())).max(1);
     let stretches =
@@ -250,14 +251,14 @@ pub fn fit_groups<T: NativeNumeric, L: GroupSink>(
         });
     let stretches: Vec<Vec<L>> =
         stretches.map(|stretch| stretch.map(|(tables, _)| tables)).collect::<Result<_, Cancelled>>()?;
-    let mut tables = blank::<L>(requests);
+    let mut tables = empty_sinks::<L>(requests);
     for stretch in stretches {
         tables.iter_mut().zip(stretch).for_each(|(table, later)| table.append(later));
     }
     Ok(tables)
 }
 
-fn blank<L: GroupSink>(requests: &[ColumnFit]) -> Vec<L> {
+fn empty_sinks<L: GroupSink>(requests: &[ColumnFit]) -> Vec<L> {
     requests.iter().map(|_| L::default()).collect()
 }
 

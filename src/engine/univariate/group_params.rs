@@ -94,19 +94,19 @@ impl<T: NativeNumeric> Default for GroupParams<T> {
 pub enum GroupResult {
     Learned(FittedRule),
     Statistic(Option<Scalar>),
-    Survey(ColumnSummary),
+    Summary(ColumnSummary),
     Markers(MarkerValues),
-    RuledOut(Option<String>),
+    Excluded(Option<String>),
 }
 
 impl GroupResult {
     pub fn of(request: &ColumnFit, stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
         Ok(match request.task {
             FitOutput::Statistic => Self::Statistic(request.compute(stats)?),
-            FitOutput::Choose => Self::RuledOut(excluded_by_values(stats, request.column.kind.precision())?),
+            FitOutput::Choose => Self::Excluded(excluded_by_values(stats, request.column.kind.precision())?),
             FitOutput::Markers => Self::Markers(markers(stats)?.map(|marker| Some(marker?.value))),
-            FitOutput::Describe => Self::Survey(ColumnSummary::describe(stats, left_out)?),
-            FitOutput::Judge => Self::Survey(ColumnSummary::judge(request, stats, left_out)?),
+            FitOutput::Describe => Self::Summary(ColumnSummary::describe(stats, left_out)?),
+            FitOutput::Judge => Self::Summary(ColumnSummary::judge(request, stats, left_out)?),
             _ => Self::Learned(request.learn(stats)?),
         })
     }
@@ -136,9 +136,11 @@ impl<T: NativeNumeric> GroupSink for GroupParams<T> {
             GroupResult::Markers(markers) if request.is_pooled => self.fitted.learned.markers.pooled = *markers,
             GroupResult::Markers(markers) => self.fitted.learned.markers.by_group.push(*markers),
             GroupResult::Statistic(statistic) => self.add_statistic(*statistic),
-            GroupResult::Survey(survey) if request.task == FitOutput::Describe => self.fitted.described.push(*survey),
-            GroupResult::Survey(survey) => self.fitted.judged.push(*survey),
-            GroupResult::RuledOut(reason) => self.fitted.excluded_reason.clone_from(reason),
+            GroupResult::Summary(column_summary) if request.task == FitOutput::Describe => {
+                self.fitted.described.push(*column_summary)
+            }
+            GroupResult::Summary(column_summary) => self.fitted.judged.push(*column_summary),
+            GroupResult::Excluded(reason) => self.fitted.excluded_reason.clone_from(reason),
         }
     }
 

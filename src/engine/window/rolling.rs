@@ -107,7 +107,10 @@ impl<'a, T: NativeNumeric> RollingColumn<'a, T> {
     #[inline(always)]
     fn window(&self, row: usize, frame: &Range<usize>) -> Window {
         let is_left_out = self.excludes_current && frame.contains(&row) && self.place(row + 1) > self.place(row);
-        Window { places: self.place(frame.start)..self.place(frame.end), without: is_left_out.then(|| self.place(row)) }
+        Window {
+            indices: self.place(frame.start)..self.place(frame.end),
+            without: is_left_out.then(|| self.place(row)),
+        }
     }
 
     /// Builds the z-score prefilter for `frames`. Returns `None` for other rules, for outputs that need a fit for every
@@ -115,10 +118,10 @@ impl<'a, T: NativeNumeric> RollingColumn<'a, T> {
     fn screen(&self, frames: &[Range<usize>]) -> Option<ZscorePrefilter<'_, T>> {
         let reach = self.reach.filter(|_| self.request.task.touches_only_outliers())?;
         let all = frames.iter().cloned().reduce(|all, frame| all.start.min(frame.start)..all.end.max(frame.end))?;
-        let places = self.place(all.start)..self.place(all.end);
+        let indices = self.place(all.start)..self.place(all.end);
         (1..=MAX_SCREENED_PER_ROW * frames.len())
-            .contains(&places.len())
-            .then(|| ZscorePrefilter::new(&self.usable, places, reach))
+            .contains(&indices.len())
+            .then(|| ZscorePrefilter::new(&self.usable, indices, reach))
     }
 
     /// Returns all of `rows` except those that the prefilter shows to be unaffected.

@@ -45,7 +45,7 @@ pub type Placed = (Vec<Chunk>, Vec<usize>);
 #[derive(Clone, Debug)]
 pub struct CachedTable {
     schema: SchemaRef,
-    pieces: Arc<[Chunk]>,
+    chunks: Arc<[Chunk]>,
     /// The indices of the chunks' columns that `schema` describes.
     columns: Vec<usize>,
     partitions: usize,
@@ -57,8 +57,8 @@ impl CachedTable {
     pub fn new(reader: &Reader, schema: Schema, files: impl IntoIterator<Item = Placed>) -> Result<Self> {
         let (keys, values) = file_columns(reader, &schema)?;
         let mut all = Vec::new();
-        for ((pieces, places), values) in files.into_iter().zip(values) {
-            for Chunk { rows, columns: own } in pieces.into_iter().filter(|piece| piece.rows > 0) {
+        for ((chunks, places), values) in files.into_iter().zip(values) {
+            for Chunk { rows, columns: own } in chunks.into_iter().filter(|chunk| chunk.rows > 0) {
                 let mut columns = vec![SpillableArray::NULLS; schema.fields().len()];
                 places.iter().zip(own).for_each(|(&index, kept)| columns[index] = kept);
                 columns.extend(values.iter().cloned().map(SpillableArray::Repeated));
@@ -71,7 +71,7 @@ impl CachedTable {
         Ok(Self {
             schema,
             _reservation,
-            pieces: all.into(),
+            chunks: all.into(),
             columns,
             partitions: 1,
             metrics: ExecutionPlanMetricsSet::new(),
@@ -95,12 +95,12 @@ impl CachedTable {
             let (schema, batches) = open(number, file)?;
             Ok((schema, batches.map(keep).collect::<Result<Vec<_>>>()?))
         };
-        let (schemas, pieces): (Vec<SchemaRef>, Vec<Vec<Chunk>>) = reader.each_file(read)?.into_iter().unzip();
+        let (schemas, chunks): (Vec<SchemaRef>, Vec<Vec<Chunk>>) = reader.each_file(read)?.into_iter().unzip();
         let load = |file: usize, column: usize| {
-            Ok(pieces[file].iter().map(move |piece| piece.columns[column].load(piece.rows)))
+            Ok(chunks[file].iter().map(move |chunk| chunk.columns[column].load(chunk.rows)))
         };
         let (schema, places) = merged(reader, &schemas, load)?;
-        Self::new(reader, schema, pieces.into_iter().zip(places))
+        Self::new(reader, schema, chunks.into_iter().zip(places))
     }
 
     fn with_columns(&self, places: impl Iterator<Item = usize>, schema: Schema) -> Self {
@@ -109,17 +109,17 @@ impl CachedTable {
     }
 
     fn share(&self, partition: usize) -> std::ops::Range<usize> {
-        let start = |partition| self.pieces.len() * partition / self.partitions;
+        let start = |partition| self.chunks.len() * partition / self.partitions;
         start(partition)..start(partition + 1)
     }
 
-    fn batch(&self, piece: &Chunk) -> Result<RecordBatch> {
+    fn batch(&self, chunk: &Chunk) -> Result<RecordBatch> {
         let columns = self.columns.iter().zip(self.schema.fields());
-        let arrays = columns.map(|(&index, field)| match piece.columns[index].load(piece.rows)? {
+        let arrays = columns.map(|(&index, field)| match chunk.columns[index].load(chunk.rows)? {
             same if same.data_type() == field.data_type() => Ok(same),
             other => cast_column(&other, field.data_type(), &DEFAULT_CAST_OPTIONS),
         });
-        let options = RecordBatchOptions::new().with_row_count(Some(piece.rows));
+        let options = RecordBatchOptions::new().with_row_count(Some(chunk.rows));
         Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), arrays.collect::<Result<_>>()?, &options)?)
     }
 }
@@ -142,7 +142,7 @@ impl TableProvider for CachedTable {
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let places = projection.cloned().unwrap_or_else(|| (0..self.columns.len()).collect());
-        let partitions = state.config().target_partitions().min(self.pieces.len()).max(1);
+        let partitions = state.config().target_partitions().min(self.chunks.len()).max(1);
         let scan = self.with_columns(places.iter().copied(), self.schema.project(&places)?);
         Ok(DataSourceExec::from_data_source(Self { partitions, ..scan }))
     }
@@ -151,7 +151,7 @@ impl TableProvider for CachedTable {
 impl DataSource for CachedTable {
     fn open(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (scan, metrics) = (self.clone(), BaselineMetrics::new(&self.metrics, partition));
-        let batches = self.share(partition).map(move |piece| scan.batch(&scan.pieces[piece]).record_output(&metrics));
+        let batches = self.share(partition).map(move |chunk| scan.batch(&scan.chunks[chunk]).record_output(&metrics));
         Ok(Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), futures::stream::iter(batches))))
     }
 
@@ -169,8 +169,8 @@ impl DataSource for CachedTable {
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
-        let pieces = partition.map_or(&self.pieces[..], |partition| &self.pieces[self.share(partition)]);
-        let rows = Precision::Exact(pieces.iter().map(|piece| piece.rows).sum());
+        let chunks = partition.map_or(&self.chunks[..], |partition| &self.chunks[self.share(partition)]);
+        let rows = Precision::Exact(chunks.iter().map(|chunk| chunk.rows).sum());
         Ok(Arc::new(Statistics::new_unknown(&self.schema).with_num_rows(rows)))
     }
 

@@ -31,7 +31,7 @@ pub fn lineage(plan: &Arc<dyn ExecutionPlan>) -> Option<Lineage> {
     }
     let Lineage { files, mut origins } = lineage(plan.children().first()?)?;
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
-        origins = projection.expr().iter().map(|item| origins[index_or_insert(&item.expr)?].clone()).collect();
+        origins = projection.expr().iter().map(|item| origins[column_index(&item.expr)?].clone()).collect();
     } else if plan.is::<OutlierExec>() || plan.is::<ScalarSubqueryExec>() || plan.is::<UnaryExec<TellNotices>>() {
         origins.resize(plan.schema().fields().len(), None);
     } else {
@@ -48,10 +48,10 @@ fn of_scan(scan: &FileScanConfig) -> Option<Lineage> {
     }
     // The columns that come from folders' names stand after the files' own.
     let own = scan.file_schema().fields();
-    let origins = source.projection()?.iter().map(|item| Some(own.get(index_or_insert(&item.expr)?)?.name().clone()));
+    let origins = source.projection()?.iter().map(|item| Some(own.get(column_index(&item.expr)?)?.name().clone()));
     Some(Lineage { files: files_of(scan).map(|file| file.object_meta.clone()).collect(), origins: origins.collect() })
 }
 
-fn index_or_insert(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {
+fn column_index(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {
     expr.downcast_ref::<Column>().map(Column::index)
 }

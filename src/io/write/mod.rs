@@ -48,12 +48,12 @@ pub use print::print;
 use target::Target;
 
 /// A way to write a Parquet file by copying columns from its input, with a plan that computes only the others.
-pub struct Shortcut {
+pub struct PassthroughPlan {
     splice: Splice,
     pub plan: Arc<dyn ExecutionPlan>,
 }
 
-impl Shortcut {
+impl PassthroughPlan {
     /// Looks for columns to copy. `plan` is the physical plan of `rows`. Nothing is copied if the user set Parquet
     /// options, since those must apply to all columns.
     pub async fn find(rows: DataFrame, plan: &Arc<dyn ExecutionPlan>, target: &Target) -> Result<Option<Self>> {
@@ -78,7 +78,7 @@ impl Shortcut {
 
 pub async fn write(
     plan: &Arc<dyn ExecutionPlan>,
-    shortcut: Option<Shortcut>,
+    passthrough: Option<PassthroughPlan>,
     context: Arc<TaskContext>,
     target: &Target,
     reporter: &ProgressReporter,
@@ -98,25 +98,25 @@ pub async fn write(
         );
     }
     let written = async {
-        let draft = AtomicOutput::beside(&target.path, target.is_folder)?;
-        let path = if target.is_folder { draft.path.join(folder::part_name(target)) } else { draft.path.clone() };
-        let rows = if let Some(Shortcut { splice, plan: narrow }) = shortcut {
+        let staged = AtomicOutput::beside(&target.path, target.is_folder)?;
+        let path = if target.is_folder { staged.path.join(folder::part_name(target)) } else { staged.path.clone() };
+        let rows = if let Some(PassthroughPlan { splice, plan: narrow }) = passthrough {
             let mut output = Output::new(path, target, plan.schema(), &context, true)?;
             let rows = output.splice(&splice, in_order(&narrow, Arc::clone(&context))?).await?;
             output.finish(Vec::new()).await.map(|()| rows)?
         } else if target.is_folder && !target.partition_by.is_empty() {
-            folder::write(in_order(plan, Arc::clone(&context))?, &draft.path, target, &context).await?
+            folder::write(in_order(plan, Arc::clone(&context))?, &staged.path, target, &context).await?
         } else {
-            write_file(plan, Arc::clone(&context), target, path, &draft).await?
+            write_file(plan, Arc::clone(&context), target, path, &staged).await?
         };
         if rows == 0 && target.is_folder && target.partition_by.is_empty() {
-            replace::renumber(&draft.path.join(folder::part_name(target)), 0)?;
+            replace::renumber(&staged.path.join(folder::part_name(target)), 0)?;
         }
-        draft.sync()?;
+        staged.sync()?;
         if target.is_folder {
-            publish_folder(draft, target, &context, reporter).await?
+            publish_folder(staged, target, &context, reporter).await?
         } else {
-            draft.publish()?
+            staged.publish()?
         }
         target.formulas.iter().for_each(|formulas| formulas.tell(reporter));
         Ok(rows)
@@ -127,17 +127,17 @@ pub async fn write(
 }
 
 async fn publish_folder(
-    draft: AtomicOutput,
+    staged: AtomicOutput,
     target: &Target,
     context: &TaskContext,
     reporter: &ProgressReporter,
 ) -> Result<()> {
-    let _lock = draft.lock_target().await?;
-    let merged = replace::merge(&draft.path, &draft.target, target.mode)?;
+    let _lock = staged.lock_target().await?;
+    let merged = replace::merge(&staged.path, &staged.target, target.mode)?;
     let columns = |path: &Path| {
         let (mut files, kind) = list(path, Some(target.kind))?;
         for file in &mut files {
-            file.name = file.name.strip_prefix(&draft.path).unwrap_or(&file.name).into();
+            file.name = file.name.strip_prefix(&staged.path).unwrap_or(&file.name).into();
         }
         let reader = Reader::new(
             files,
@@ -161,18 +161,18 @@ async fn publish_folder(
         }
         // A column that is text in the old files and a number in the new ones would make the whole folder unreadable.
         if !target.kind.is_text() {
-            columns(&draft.path)?;
+            columns(&staged.path)?;
         }
     }
-    draft.publish()?;
+    staged.publish()?;
     merged.summary.iter().for_each(|summary| reporter.tell(&format!("{}: {summary}.", target.path.display())));
     Ok(())
 }
 
 #[cfg(feature = "report")]
 pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
-    let written = AtomicOutput::beside(path, false).and_then(|draft| {
-        std::fs::write(&draft.path, bytes).and_then(|()| draft.sync()).and_then(|()| draft.publish())
+    let written = AtomicOutput::beside(path, false).and_then(|staged| {
+        std::fs::write(&staged.path, bytes).and_then(|()| staged.sync()).and_then(|()| staged.publish())
     });
     written.map_err(|error| exec_datafusion_err!("cannot write {}: {error}", path.display()))
 }
@@ -183,7 +183,7 @@ async fn write_file(
     context: Arc<TaskContext>,
     target: &Target,
     path: PathBuf,
-    draft: &AtomicOutput,
+    staged: &AtomicOutput,
 ) -> Result<u64> {
     let mut partitions = match Output::can_append(target) {
         true => execute_stream_partitioned(Arc::clone(plan), Arc::clone(&context))?,
@@ -194,7 +194,7 @@ async fn write_file(
     }
     let mut tasks = Vec::new();
     for (number, mut batches) in partitions.into_iter().enumerate() {
-        let path = if number == 0 { path.clone() } else { draft.scratch(number) };
+        let path = if number == 0 { path.clone() } else { staged.scratch(number) };
         let mut output = Output::new(path, target, plan.schema(), &context, number == 0)?;
         tasks.push(finished(SpawnedTask::spawn(async move {
             let mut rows = 0;

@@ -107,9 +107,9 @@ pub struct Merged {
     pub summary: Option<String>,
 }
 
-/// Adds everything that stays of the old `folder` to the new one at `draft`.
-pub fn merge(draft: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
-    let (new, old) = (Contents::of(draft)?, Contents::of(folder)?);
+/// Adds everything that stays of the old `folder` to the new one at `staged`.
+pub fn merge(staged: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
+    let (new, old) = (Contents::of(staged)?, Contents::of(folder)?);
     let (written, existing) = (new.partitions(), old.partitions());
     let untouched: Vec<&Path> = existing.difference(&written).copied().collect();
     let kept: Vec<&PathBuf> = match mode {
@@ -136,18 +136,18 @@ pub fn merge(draft: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
                 "it holds {old}, and the new rows have {new}. Cast the key to its old type"
             )));
         }
-        new.placeholder.iter().try_for_each(|placeholder| fs::remove_file(draft.join(placeholder)))?;
+        new.placeholder.iter().try_for_each(|placeholder| fs::remove_file(staged.join(placeholder)))?;
     }
     // A number above all others makes the appended rows the last of their partition.
     let sequence = kept.iter().filter_map(|part| Some(numbers_of(part)?.1)).max().unwrap_or(0).saturating_add(1);
     let mut first_new = None;
     for part in &new.parts {
         let is_further = mode == Mode::Append && existing.contains(partition_of(part));
-        let path = if is_further { renumber(&draft.join(part), sequence)? } else { draft.join(part) };
+        let path = if is_further { renumber(&staged.join(part), sequence)? } else { staged.join(part) };
         first_new.get_or_insert(path);
     }
     for path in kept.iter().copied().chain(&old.others) {
-        let (from, to) = (folder.join(path), draft.join(path));
+        let (from, to) = (folder.join(path), staged.join(path));
         to.parent().map(fs::create_dir_all).transpose()?;
         if from.symlink_metadata()?.is_dir() { fs::create_dir_all(to)? } else { fs::hard_link(from, to)? }
     }
@@ -162,7 +162,7 @@ pub fn merge(draft: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
     let changes = changes.iter().filter(|(_, partitions)| !partitions.is_empty());
     let summary: Vec<String> = changes.map(|(verb, partitions)| format!("{verb} {}", named(partitions))).collect();
     Ok(Merged {
-        old_and_new: kept.first().zip(first_new).map(|(old, new)| [draft.join(old), new]),
+        old_and_new: kept.first().zip(first_new).map(|(old, new)| [staged.join(old), new]),
         summary: (!existing.is_empty()).then(|| summary.join("; ")),
     })
 }

@@ -61,7 +61,7 @@ pub fn trained<R: RowScorer>(
         values.iter().fold([f64::MAX, f64::MIN], |[min, max], &value| [min.min(value), max.max(value)])
     });
     let detector = Box::new(KnnConfirmed { row_scorer, sample, far_distance, high_score, certain_score, ranges });
-    Ok(Trained { detector, scores, default_threshold: DefaultThreshold::Judged })
+    Ok(Trained { detector, scores, default_threshold: DefaultThreshold::ByDetector })
 }
 
 pub fn load<R: RowScorer>(bytes: &[u8], width: usize) -> Option<Box<dyn Detector>> {

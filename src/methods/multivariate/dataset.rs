@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// A function that computes a pair of statistics, such as two quantiles, from the training scores.
-pub type ScoreQuestion<'a> = &'a dyn Fn(&mut dyn ColumnStats) -> StatResult<Bounds>;
+pub type ScoreStatistic<'a> = &'a dyn Fn(&mut dyn ColumnStats) -> StatResult<Bounds>;
 
 /// The training rows of one group. There is at least one.
 pub trait Dataset {
@@ -25,7 +25,7 @@ pub trait Dataset {
     fn cancellation(&self) -> &CancellationToken;
 
     /// Returns the rows at the given positions in hash order, which is the only order that a method may sample in.
-    fn at(&self, places: &[usize]) -> Result<FeatureMatrix, Cancelled>;
+    fn at(&self, neighbor_index: &[usize]) -> Result<FeatureMatrix, Cancelled>;
 
     /// Returns the totals that `summand` computes over all rows.
     fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Cancelled>;
@@ -35,7 +35,7 @@ pub trait Dataset {
 
     /// Computes statistics of the scores. `scores` must be the latest result of `score`. Infinity counts as the largest
     /// double.
-    fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Bounds, Cancelled>;
+    fn about_scores(&self, scores: &[f64], stat_request: ScoreStatistic) -> Result<Bounds, Cancelled>;
 }
 
 impl dyn Dataset + '_ {

@@ -23,7 +23,7 @@ pub static METHOD: Method = Method {
     check: nothing_to_check,
     kind: MethodKind::Detector {
         score_is: "The distance to the nearest core row, as a multiple of eps: above 1 for noise.",
-        train: Train::Held(train),
+        train: Train::InMemory(train),
         load: |bytes, width| load_if(bytes, |dbscan: &Dbscan| dbscan.is_valid_for(width)),
     },
 };
@@ -49,7 +49,7 @@ static SCALE_UNLESS_EPS: OptionSpec =
 const PROBES: usize = 2048;
 
 struct Dbscan {
-    places: NeighborIndex,
+    neighbor_index: NeighborIndex,
     eps: f64,
     is_core: Vec<bool>,
     cores: OnceLock<Subset>,
@@ -61,8 +61,8 @@ fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained,
     let (given_eps, least, cancellation) =
         (settings.given_number(&EPS), settings.whole(&MIN_SAMPLES), training.cancellation);
     let scale = settings.choice(&SCALE_UNLESS_EPS).or(given_eps.map(|_| Scale::Raw));
-    let (places, of_row) = NeighborIndex::of(training.points, training.scaled(scale));
-    let knn = Knn { places, neighbours: (least - 1).max(1) as u32 };
+    let (neighbor_index, of_row) = NeighborIndex::of(training.points, training.scaled(scale));
+    let knn = Knn { neighbor_index, neighbours: (least - 1).max(1) as u32 };
     let eps = match given_eps {
         Some(eps) => eps.float,
         None => {
@@ -70,12 +70,13 @@ fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained,
             knn.far_distance(&knn.score(&probes, cancellation)?, training)?.max(f64::MIN_POSITIVE)
         }
     };
-    let is_core = dbscan::cores(&knn.places, eps, least, cancellation)?;
-    let dbscan = Dbscan { places: knn.places, eps, is_core, cores: OnceLock::new(), clusters: OnceLock::new() };
+    let is_core = dbscan::cores(&knn.neighbor_index, eps, least, cancellation)?;
+    let dbscan =
+        Dbscan { neighbor_index: knn.neighbor_index, eps, is_core, cores: OnceLock::new(), clusters: OnceLock::new() };
 
-    let outer = || (0..dbscan.places.len()).filter(|&index| !dbscan.is_core[index]);
-    let queries: Vec<f64> = outer().flat_map(|index| dbscan.places.at(index)).copied().collect();
-    let mut of_place = vec![0.0; dbscan.places.len()];
+    let outer = || (0..dbscan.neighbor_index.len()).filter(|&index| !dbscan.is_core[index]);
+    let queries: Vec<f64> = outer().flat_map(|index| dbscan.neighbor_index.at(index)).copied().collect();
+    let mut of_place = vec![0.0; dbscan.neighbor_index.len()];
     outer()
         .zip(dbscan.nearest_cores(&queries, cancellation)?)
         .for_each(|(index, core)| of_place[index] = dbscan.score_of(core));
@@ -85,7 +86,7 @@ fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained,
 
 impl Dbscan {
     fn is_valid_for(&self, width: usize) -> bool {
-        self.places.width() == width && self.is_core.len() == self.places.len() && self.eps > 0.0
+        self.neighbor_index.width() == width && self.is_core.len() == self.neighbor_index.len() && self.eps > 0.0
     }
 
     fn cores(&self) -> &Subset {
@@ -97,18 +98,18 @@ impl Dbscan {
         queries: &[f64],
         cancellation: &CancellationToken,
     ) -> Result<Vec<Option<Neighbour>>, Cancelled> {
-        dbscan::nearest_member(&self.places, self.cores(), queries, cancellation)
+        dbscan::nearest_member(&self.neighbor_index, self.cores(), queries, cancellation)
     }
 
     fn is_within_eps(&self, core: &Neighbour) -> bool {
-        core.squared <= self.places.squared(self.eps)
+        core.squared <= self.neighbor_index.squared(self.eps)
     }
 
     /// Returns the distance to the core point divided by `eps`. Squared distances decide what is noise, as in
     /// scikit-learn, so the rounded ratio is clamped to the side of 1 that agrees with them.
     fn score_of(&self, core: Option<Neighbour>) -> f64 {
         core.map_or(f64::INFINITY, |core| {
-            let ratio = self.places.distance(core.squared) / self.eps;
+            let ratio = self.neighbor_index.distance(core.squared) / self.eps;
             if self.is_within_eps(&core) { ratio.min(1.0) } else { ratio.max(1f64.next_up()) }
         })
     }
@@ -116,7 +117,7 @@ impl Dbscan {
 
 impl Detector for Dbscan {
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
-        let cores = self.places.for_rows(rows, |queries| self.nearest_cores(queries, cancellation))?;
+        let cores = self.neighbor_index.for_rows(rows, |queries| self.nearest_cores(queries, cancellation))?;
         Ok(cores.into_iter().map(|core| self.score_of(core)).collect())
     }
 
@@ -125,11 +126,11 @@ impl Detector for Dbscan {
         let clusters = match self.clusters.get() {
             Some(clusters) => clusters,
             None => {
-                let clusters = dbscan::clusters(&self.places, self.cores(), self.eps, cancellation)?;
+                let clusters = dbscan::clusters(&self.neighbor_index, self.cores(), self.eps, cancellation)?;
                 self.clusters.get_or_init(|| clusters)
             }
         };
-        let cores = self.places.for_rows(rows, |queries| self.nearest_cores(queries, cancellation))?;
+        let cores = self.neighbor_index.for_rows(rows, |queries| self.nearest_cores(queries, cancellation))?;
         Ok(cores
             .into_iter()
             .map(|core| core.filter(|core| self.is_within_eps(core)).map(|core| clusters[core.place as usize]))
@@ -141,4 +142,4 @@ impl Detector for Dbscan {
     }
 }
 
-stored_as!(Dbscan => detectors::Dbscan { places => points, eps => eps, is_core => is_core; cores, clusters });
+stored_as!(Dbscan => detectors::Dbscan { neighbor_index => points, eps => eps, is_core => is_core; cores, clusters });

@@ -8,7 +8,7 @@ use datafusion_outliers_kernels::numeric::scalar::Bounds;
 use datafusion_outliers_kernels::sampling::hash_order::HashOrder;
 use datafusion_outliers_kernels::stats::profile::{Profile, ask_scores};
 
-use super::dataset::{Dataset, Decoder, Portable, ScoreQuestion};
+use super::dataset::{Dataset, Decoder, Portable, ScoreStatistic};
 use crate::format::Storable;
 use crate::methods::choices::Scale;
 use crate::methods::options::{Allowed, OptionSpec, Setting};
@@ -24,7 +24,7 @@ pub trait Detector: Send + Sync {
         Ok(None)
     }
 
-    /// Decides whether each row is an outlier, given its score. This is used with `DefaultThreshold::Judged`.
+    /// Decides whether each row is an outlier, given its score. This is used with `DefaultThreshold::ByDetector`.
     fn judge(&self, rows: &FeatureMatrix, _scores: &[f64], _: &CancellationToken) -> Result<Vec<bool>, Cancelled> {
         Ok(vec![false; rows.len()])
     }
@@ -42,14 +42,14 @@ pub trait Detector: Send + Sync {
 pub struct Expectation {
     pub value: f64,
     /// The distance of the actual value from the expected one, in a unit that is comparable across columns.
-    pub surprise: f64,
+    pub contribution: f64,
 }
 
 /// The function that trains a detector, by how it reads the rows.
 #[derive(Clone, Copy, Debug)]
 pub enum Train {
     /// Needs all rows in memory.
-    Held(fn(&OptionValues, &InMemoryDataset) -> Result<Trained, Cancelled>),
+    InMemory(fn(&OptionValues, &InMemoryDataset) -> Result<Trained, Cancelled>),
     /// Reads the rows through a [`Dataset`]. The decoders deserialise the row functions that it sends to the workers.
     InPasses(fn(&OptionValues, &dyn Dataset) -> Result<Trained, Cancelled>, &'static [Decoder]),
 }
@@ -71,7 +71,7 @@ pub struct Trained {
 pub enum DefaultThreshold {
     Above(f64),
     /// `Detector::judge` decides, because the scores rank the rows but do not say whether any is an outlier.
-    Judged,
+    ByDetector,
 }
 
 /// The rows of one group in memory, with their column profiles and their hash order.
@@ -79,7 +79,7 @@ pub struct InMemoryDataset<'a> {
     pub points: &'a FeatureMatrix,
     pub profiles: Vec<Profile>,
     pub cancellation: &'a CancellationToken,
-    shuffle: OnceCell<HashOrder<'a>>,
+    hash_order: OnceCell<HashOrder<'a>>,
 }
 
 impl<'a> InMemoryDataset<'a> {
@@ -95,12 +95,12 @@ impl<'a> InMemoryDataset<'a> {
         profiles: Vec<Profile>,
         cancellation: &'a CancellationToken,
     ) -> Self {
-        Self { points, profiles, cancellation, shuffle: OnceCell::new() }
+        Self { points, profiles, cancellation, hash_order: OnceCell::new() }
     }
 
     /// Returns the hash order of the rows, which is the only order that a method may sample or sum in.
-    pub fn shuffle(&self) -> &HashOrder<'a> {
-        self.shuffle.get_or_init(|| HashOrder::new(self.points))
+    pub fn hash_order(&self) -> &HashOrder<'a> {
+        self.hash_order.get_or_init(|| HashOrder::new(self.points))
     }
 
     pub fn as_dataset(&self) -> &(dyn Dataset + 'a) {
@@ -131,8 +131,8 @@ impl Dataset for InMemoryDataset<'_> {
         self.cancellation
     }
 
-    fn at(&self, places: &[usize]) -> Result<FeatureMatrix, Cancelled> {
-        Ok(self.points.select(&self.shuffle().at(places)))
+    fn at(&self, neighbor_index: &[usize]) -> Result<FeatureMatrix, Cancelled> {
+        Ok(self.points.select(&self.hash_order().at(neighbor_index)))
     }
 
     fn sums(&self, summand: &dyn Portable) -> Result<Vec<f64>, Cancelled> {
@@ -143,8 +143,8 @@ impl Dataset for InMemoryDataset<'_> {
         probe.scores(self.points, self.cancellation)
     }
 
-    fn about_scores(&self, scores: &[f64], question: ScoreQuestion) -> Result<Bounds, Cancelled> {
-        ask_scores(scores, self.cancellation, question)
+    fn about_scores(&self, scores: &[f64], stat_request: ScoreStatistic) -> Result<Bounds, Cancelled> {
+        ask_scores(scores, self.cancellation, stat_request)
     }
 }
 
@@ -160,7 +160,7 @@ pub static THRESHOLD: OptionSpec = OptionSpec {
     name: "threshold",
     about: "Flags the scores above this",
     allowed: Allowed::Number { holds: |_| true, in_words: "a finite number" },
-    default: Setting::Absent("a cut that can find nothing"),
+    default: Setting::Absent("automatic, which may flag no row of clean data"),
 };
 
 pub static CONTAMINATION: OptionSpec = OptionSpec {

@@ -23,7 +23,7 @@ pub static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The sum over the columns of minus the logarithm of the row's tail probability.",
-        train: Train::Held(train),
+        train: Train::InMemory(train),
         load: auto_threshold::load::<Ecod>,
     },
 };
@@ -38,7 +38,7 @@ struct Column {
 
 /// Returns one column's term of the score, given how many training values are at most and at least the value.
 #[inline(always)]
-fn surprise(is_symmetric: bool, at_most: usize, at_least: usize, of_tail: impl Fn(usize) -> f64) -> f64 {
+fn contribution(is_symmetric: bool, at_most: usize, at_least: usize, of_tail: impl Fn(usize) -> f64) -> f64 {
     if is_symmetric { of_tail(at_most) + of_tail(at_least) } else { of_tail(at_most.min(at_least)) }
 }
 
@@ -61,7 +61,7 @@ fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancel
         let order =
             Order::by(keys, together.div_ceil(points.width()), |a, b| values[a as usize].order(&values[b as usize]));
         let (count, is_symmetric) = (values.len(), is_symmetric(values, profile));
-        let of_ties = |below: usize, at_most| surprise(is_symmetric, at_most, count - below, |tail| of_tails[tail]);
+        let of_ties = |below: usize, at_most| contribution(is_symmetric, at_most, count - below, |tail| of_tails[tail]);
         let mut sorted: Vec<f64> = (0..count).map(|below| of_ties(below, below + 1)).collect();
         order.ties.iter().for_each(|ties| sorted[ties.clone()].fill(of_ties(ties.start, ties.end)));
         // Swapping each value with its score term sorts the values and scatters the terms with one cache miss instead
@@ -70,15 +70,15 @@ fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancel
         sorted
             .iter_mut()
             .zip(&order.rows)
-            .for_each(|(surprise, &row)| std::mem::swap(surprise, &mut slots[row as usize]));
+            .for_each(|(contribution, &row)| std::mem::swap(contribution, &mut slots[row as usize]));
         Ok((Column { sorted, is_symmetric }, slots))
     };
     // One column per thread is fitted at a time. Their score terms are added in column order and then freed.
     let (mut columns, mut scores) = (Vec::new(), vec![0.0; points.len()]);
     for (values, profiles) in points.columns.chunks(together).zip(profiles.chunks(together)) {
         for fitted in values.par_iter().zip(profiles).map(fit).collect::<Vec<_>>() {
-            let (column, surprises) = fitted?;
-            scores.iter_mut().zip(surprises).for_each(|(score, surprise)| *score += surprise);
+            let (column, contributions) = fitted?;
+            scores.iter_mut().zip(contributions).for_each(|(score, contribution)| *score += contribution);
             columns.push(column);
         }
     }
@@ -93,7 +93,7 @@ impl RowScorer for Ecod {
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         let score = |row: usize| {
             cancellation.check()?;
-            let surprises = rows.row(row).zip(&self.0).map(|(value, column)| {
+            let contributions = rows.row(row).zip(&self.0).map(|(value, column)| {
                 let below = column.sorted.partition_point(|&other| other < value);
                 let ties = if column.sorted.get(below) == Some(&value) {
                     column.sorted[below..].partition_point(|&other| other <= value)
@@ -101,9 +101,9 @@ impl RowScorer for Ecod {
                     0
                 };
                 let count = column.sorted.len();
-                surprise(column.is_symmetric, below + ties, count - below, |tail| tail_surprise(tail, count))
+                contribution(column.is_symmetric, below + ties, count - below, |tail| tail_surprise(tail, count))
             });
-            Ok(surprises.fold(0.0, |score, surprise| score + surprise))
+            Ok(contributions.fold(0.0, |score, contribution| score + contribution))
         };
         (0..rows.len()).into_par_iter().with_min_len(1024).map(score).collect()
     }

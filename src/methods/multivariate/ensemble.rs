@@ -29,7 +29,7 @@ pub static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The largest of three distances, each in deviations above what is usual for it.",
-        train: Train::Held(train),
+        train: Train::InMemory(train),
         load: auto_threshold::load::<Ensemble>,
     },
 };
@@ -61,26 +61,26 @@ struct Members {
 
 /// The mean distance to the nearest rows of a sample.
 struct SampleKnn {
-    places: NeighborIndex,
+    neighbor_index: NeighborIndex,
     neighbours: u32,
 }
 
 impl SampleKnn {
     fn new(sample: &FeatureMatrix, weights: Vec<f64>, share: f64) -> Self {
         let neighbours = ((share * sample.len() as f64).ceil() as usize).max(3).min(sample.len() - 1);
-        Self { places: NeighborIndex::of(sample, weights).0, neighbours: neighbours as u32 }
+        Self { neighbor_index: NeighborIndex::of(sample, weights).0, neighbours: neighbours as u32 }
     }
 
     /// Returns each row's mean neighbour distance. The nearest neighbour is skipped, so that a row gains nothing from
     /// being in the sample.
     fn distances(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
-        let (places, neighbours) = (&self.places, self.neighbours as usize);
-        places.for_rows(rows, |queries| {
-            places.nearest(queries, neighbours + 1, cancellation, |_, nearest| {
-                let copies = |index: u32| places.locations.counts[index as usize] as usize;
+        let (neighbor_index, neighbours) = (&self.neighbor_index, self.neighbours as usize);
+        neighbor_index.for_rows(rows, |queries| {
+            neighbor_index.nearest(queries, neighbours + 1, cancellation, |_, nearest| {
+                let copies = |index: u32| neighbor_index.locations.counts[index as usize] as usize;
                 let each_row = nearest
                     .iter()
-                    .flat_map(|near| std::iter::repeat_n(places.distance(near.squared), copies(near.place)));
+                    .flat_map(|near| std::iter::repeat_n(neighbor_index.distance(near.squared), copies(near.place)));
                 each_row.skip(neighbours.min(1)).take(neighbours.max(1)).sum::<f64>() / neighbours.max(1) as f64
             })
         })
@@ -89,7 +89,7 @@ impl SampleKnn {
 
 fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancelled> {
     let InMemoryDataset { points, cancellation, .. } = *training;
-    let shuffled = points.select(&training.shuffle().order().rows);
+    let shuffled = points.select(&training.hash_order().order().rows);
     let clipped = FeatureMatrix {
         columns: shuffled.each_column(|_, values| clip(values, cancellation)).into_iter().collect::<Result<_, _>>()?,
     };
@@ -109,20 +109,20 @@ fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancel
     let frame =
         StandardScaler { origins, weights: inner.as_dataset().weights(|profile| unit(profile, profile.deviation)) };
     let varying = inner.profiles.iter().filter(|profile| profile.deviation > 0.0).count();
-    let (ellipsoid, local) = if varying > 0 && points.len() >= 3 * varying {
-        let ellipsoid = Covariance::fit(
+    let (covariance, local) = if varying > 0 && points.len() >= 3 * varying {
+        let covariance = Covariance::fit(
             &frame.standardise(&clipped),
             &(0..points.len() as u32).collect::<Vec<_>>(),
             1e-6,
             cancellation,
         )?;
-        let whitened = ellipsoid.whiten(&frame.standardise(&sample), cancellation)?;
-        (ellipsoid, Some(SampleKnn::new(&whitened, vec![1.0; points.width()], 0.01)))
+        let whitened = covariance.whiten(&frame.standardise(&sample), cancellation)?;
+        (covariance, Some(SampleKnn::new(&whitened, vec![1.0; points.width()], 0.01)))
     } else {
         (Covariance::sphere(points.width()), None)
     };
 
-    let members = Members { core, shape: Mahalanobis { frame, ellipsoid }, local };
+    let members = Members { core, shape: Mahalanobis { frame, covariance }, local };
     let mut usual: Vec<(f64, f64)> =
         members.distances(&sample, cancellation)?.iter().map(|distances| usual(distances)).collect();
     usual[0].0 += UNIVARIATE_PENALTY * usual[0].1;
@@ -170,7 +170,7 @@ impl Members {
         }
         let mut distances = vec![cells, self.core.distances(rows, cancellation)?];
         if let Some(local) = &self.local {
-            distances.push(local.distances(&self.shape.ellipsoid.whiten(&standard, cancellation)?, cancellation)?);
+            distances.push(local.distances(&self.shape.covariance.whiten(&standard, cancellation)?, cancellation)?);
         }
         Ok(distances)
     }
@@ -190,7 +190,7 @@ impl RowScorer for Ensemble {
 
     fn is_valid_for(&self, width: usize) -> bool {
         let Members { core, shape, local } = &self.members;
-        shape.is_valid_for(width) && local.iter().chain([core]).all(|company| company.places.width() == width)
+        shape.is_valid_for(width) && local.iter().chain([core]).all(|company| company.neighbor_index.width() == width)
     }
 
     fn expect(
@@ -204,4 +204,4 @@ impl RowScorer for Ensemble {
 
 stored_as!(Ensemble => detectors::Ensemble { members => members, usual => score_scales });
 stored_as!(Members => detectors::EnsembleMembers { core => core, shape => mahalanobis, local => whitened });
-stored_as!(SampleKnn => detectors::Knn { places => points, neighbours => neighbors });
+stored_as!(SampleKnn => detectors::Knn { neighbor_index => points, neighbours => neighbors });

@@ -36,17 +36,17 @@ impl Explainer {
         rows: &FeatureMatrix,
         cancellation: &CancellationToken,
     ) -> Result<Vec<Vec<Expectation>>, Cancelled> {
-        let Self(places) = self;
+        let Self(neighbor_index) = self;
         let expect = |query: &[f64], nearest: &[Neighbour]| {
             let mut values = Vec::with_capacity(nearest.len());
             let of_column = |(column, (own, weight)): (usize, (&f64, &f64))| {
                 values.clear();
-                values.extend(nearest.iter().map(|near| places.at(near.place as usize)[column]));
+                values.extend(nearest.iter().map(|near| neighbor_index.at(near.place as usize)[column]));
                 let value = high_median(&mut values);
-                Expectation { value, surprise: (own - value).abs() * weight }
+                Expectation { value, contribution: (own - value).abs() * weight }
             };
-            query.iter().zip(&places.locations.weights).enumerate().map(of_column).collect()
+            query.iter().zip(&neighbor_index.locations.weights).enumerate().map(of_column).collect()
         };
-        places.for_rows(rows, |queries| places.nearest(queries, COMPARED, cancellation, expect))
+        neighbor_index.for_rows(rows, |queries| neighbor_index.nearest(queries, COMPARED, cancellation, expect))
     }
 }

@@ -56,7 +56,7 @@ struct Histogram {
     min: f64,
     max: f64,
     /// The score of each bin. A last entry holds the score of a new value more than half a bin outside the range.
-    surprises: Vec<f64>,
+    contributions: Vec<f64>,
 }
 
 /// The number of values that are binned in one block.
@@ -66,19 +66,19 @@ impl Histogram {
     fn set_heights(&mut self, counts: &[f64], rows: usize, is_scaled: bool) {
         let tallest = counts.iter().copied().fold(0.0, f64::max);
         let width = if self.max > self.min { self.max - self.min } else { 1.0 } / (counts.len() - 1) as f64;
-        let surprise = |&count: &f64| match is_scaled {
+        let contribution = |&count: &f64| match is_scaled {
             // An empty bin counts as half a row.
             true => (tallest / count.max(0.5)).log2(),
             false => -(count / rows as f64 / width + DENSITY_FLOOR).min(f64::MAX).log2(),
         };
-        self.surprises = counts.iter().map(surprise).collect();
+        self.contributions = counts.iter().map(contribution).collect();
     }
 
     /// Finds the bin of each value, using NumPy's bin edges. A bin includes its lower edge.
     fn find_bars(&self, values: &[f64], bars: &mut Vec<u16>) {
         /// Adding this leaves a small integer in the low bits of a double, which vectorises where a cast does not.
         const SHIFT: f64 = (1u64 << 52) as f64;
-        let (min, max, bins) = (self.min, self.max, (self.surprises.len() - 1) as f64);
+        let (min, max, bins) = (self.min, self.max, (self.contributions.len() - 1) as f64);
         let (width, per_unit) = ((max - min) / bins, bins / (max - min));
         map_into(
             values,
@@ -98,7 +98,7 @@ impl Histogram {
 
 fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancelled> {
     let bars = settings.whole(&BINS) as usize + 1;
-    let blank = |profile: &Profile| Histogram { min: profile.min, max: profile.max, surprises: vec![0.0; bars] };
+    let blank = |profile: &Profile| Histogram { min: profile.min, max: profile.max, contributions: vec![0.0; bars] };
     let mut hbos = Hbos(rows.profiles().iter().map(blank).collect());
     let counts = rows.sums(&hbos)?;
     for (histogram, counts) in hbos.0.iter_mut().zip(counts.chunks(bars)) {
@@ -116,7 +116,7 @@ impl RowFunction for Hbos {
     /// Counts the rows in each bin, column by column.
     fn sums(&self, rows: &FeatureMatrix, _: &CancellationToken) -> Result<Vec<CompensatedSum>, Cancelled> {
         let count = |column: usize, values: &[f64]| {
-            let (mut counts, mut bars) = (vec![0u32; self.0[column].surprises.len()], Vec::new());
+            let (mut counts, mut bars) = (vec![0u32; self.0[column].contributions.len()], Vec::new());
             for block in values.chunks(BLOCK) {
                 self.0[column].find_bars(block, &mut bars);
                 bars.iter().for_each(|&bar| counts[usize::from(bar)] += 1);
@@ -133,7 +133,10 @@ impl RowScorer for Hbos {
         scores.par_chunks_mut(BLOCK).enumerate().try_for_each_init(Vec::new, |bars, (block, scores)| {
             for (histogram, values) in self.0.iter().zip(&rows.columns) {
                 histogram.find_bars(&values[block * BLOCK..][..scores.len()], bars);
-                scores.iter_mut().zip(&*bars).for_each(|(score, &bar)| *score += histogram.surprises[usize::from(bar)]);
+                scores
+                    .iter_mut()
+                    .zip(&*bars)
+                    .for_each(|(score, &bar)| *score += histogram.contributions[usize::from(bar)]);
             }
             cancellation.check()
         })?;
@@ -141,9 +144,9 @@ impl RowScorer for Hbos {
     }
 
     fn is_valid_for(&self, width: usize) -> bool {
-        self.0.len() == width && self.0.iter().all(|histogram| histogram.surprises.len() > 1)
+        self.0.len() == width && self.0.iter().all(|histogram| histogram.contributions.len() > 1)
     }
 }
 
 stored_as!(Hbos => detectors::Hbos { 0 => histograms });
-stored_as!(Histogram => detectors::Histogram { min => min, max => max, surprises => scores });
+stored_as!(Histogram => detectors::Histogram { min => min, max => max, contributions => scores });

@@ -62,7 +62,7 @@ fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancell
     let (trees, sample_size) = (settings.whole(&TREES), settings.whole(&SAMPLE_SIZE) as usize);
     let forest = Forest::grow(
         rows.count(),
-        |places| rows.at(places),
+        |neighbor_index| rows.at(neighbor_index),
         trees,
         sample_size,
         settings.whole(&SEED),

@@ -21,7 +21,7 @@ pub static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The distance to the last of the row's nearest neighbours.",
-        train: Train::Held(train),
+        train: Train::InMemory(train),
         load: |bytes, width| load_if(bytes, |knn: &Knn| knn.is_valid_for(width)),
     },
 };
@@ -32,7 +32,7 @@ pub const GAP: f64 = 1.25;
 
 /// A fitted k-nearest-neighbours detector.
 pub struct Knn {
-    pub places: NeighborIndex,
+    pub neighbor_index: NeighborIndex,
     pub neighbours: u32,
 }
 
@@ -51,21 +51,21 @@ impl Knn {
         neighbours: u32,
         cancellation: &CancellationToken,
     ) -> Result<(Self, Vec<f64>), Cancelled> {
-        let (places, of_row) = NeighborIndex::of(rows, weights);
-        let knn = Self { places, neighbours };
-        let of_place = knn.distances(knn.places.all(), cancellation)?;
+        let (neighbor_index, of_row) = NeighborIndex::of(rows, weights);
+        let knn = Self { neighbor_index, neighbours };
+        let of_place = knn.distances(knn.neighbor_index.all(), cancellation)?;
         Ok((knn, of_row.iter().map(|&index| of_place[index as usize]).collect()))
     }
 
     pub fn is_valid_for(&self, width: usize) -> bool {
-        self.places.width() == width && self.neighbours > 0
+        self.neighbor_index.width() == width && self.neighbours > 0
     }
 
     /// Returns the k-th neighbour distance of each query, given in row-major order. A query that equals a training
     /// point is treated as one of the rows at that point.
     fn distances(&self, queries: &[f64], cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
-        self.places.nearest(queries, self.neighbours as usize + 1, cancellation, |_, nearest| {
-            self.others(nearest).last().map_or(0.0, |last| self.places.distance(last.squared))
+        self.neighbor_index.nearest(queries, self.neighbours as usize + 1, cancellation, |_, nearest| {
+            self.others(nearest).last().map_or(0.0, |last| self.neighbor_index.distance(last.squared))
         })
     }
 
@@ -73,7 +73,8 @@ impl Knn {
     fn others<'a>(&'a self, nearest: &'a [Neighbour]) -> impl Iterator<Item = Neighbour> {
         let mut missing = self.neighbours;
         nearest.iter().enumerate().filter_map(move |(rank, &near)| {
-            let there = self.places.locations.counts[near.place as usize] - u32::from(rank == 0 && near.squared == 0.0);
+            let there =
+                self.neighbor_index.locations.counts[near.place as usize] - u32::from(rank == 0 && near.squared == 0.0);
             let taken = there.min(missing);
             missing -= taken;
             (taken > 0).then_some(near)
@@ -85,7 +86,7 @@ impl Knn {
         let spreads = training
             .profiles()
             .iter()
-            .zip(&self.places.locations.weights)
+            .zip(&self.neighbor_index.locations.weights)
             .map(|(profile, weight)| profile.spread * weight);
         let (norm, varying) = spreads
             .filter(|&spread| spread > 0.0)
@@ -96,7 +97,7 @@ impl Knn {
 
 impl Detector for Knn {
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
-        self.places.for_rows(rows, |queries| self.distances(queries, cancellation))
+        self.neighbor_index.for_rows(rows, |queries| self.distances(queries, cancellation))
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {
@@ -104,4 +105,4 @@ impl Detector for Knn {
     }
 }
 
-stored_as!(Knn => detectors::Knn { places => points, neighbours => neighbors });
+stored_as!(Knn => detectors::Knn { neighbor_index => points, neighbours => neighbors });

@@ -24,7 +24,7 @@ pub static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The local outlier factor: about 1 for a row that is as crowded as its neighbours.",
-        train: Train::Held(train),
+        train: Train::InMemory(train),
         load: |bytes, width| load_if(bytes, |lof: &Lof| lof.is_valid_for(width)),
     },
 };
@@ -34,7 +34,7 @@ const CUSTOMARY_CUT: f64 = 1.5;
 const LONGEST_LIST_KEPT: usize = 256;
 
 struct Lof {
-    places: NeighborIndex,
+    neighbor_index: NeighborIndex,
     neighbours: u32,
     /// The k-distance of each distinct point.
     k_distances: Vec<f64>,
@@ -43,18 +43,22 @@ struct Lof {
 }
 
 fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancelled> {
-    let (places, of_row) = NeighborIndex::of(training.points, training.scaled(settings.choice(&SCALE)));
-    let mut lof =
-        Lof { places, neighbours: neighbours(settings, training), k_distances: Vec::new(), mean_reaches: Vec::new() };
+    let (neighbor_index, of_row) = NeighborIndex::of(training.points, training.scaled(settings.choice(&SCALE)));
+    let mut lof = Lof {
+        neighbor_index,
+        neighbours: neighbours(settings, training),
+        k_distances: Vec::new(),
+        mean_reaches: Vec::new(),
+    };
     let search = |_: &[f64], nearest: &[Neighbour]| {
         let list: Option<Box<[u32]>> =
             (nearest.len() <= LONGEST_LIST_KEPT).then(|| nearest.iter().map(|near| near.place).collect());
-        (lof.places.distance(nearest[nearest.len() - 1].squared), list)
+        (lof.neighbor_index.distance(nearest[nearest.len() - 1].squared), list)
     };
     let lists: Vec<_>;
     (lof.k_distances, lists) = lof
-        .places
-        .nearest(lof.places.all(), lof.neighbours as usize + 1, training.cancellation, search)?
+        .neighbor_index
+        .nearest(lof.neighbor_index.all(), lof.neighbours as usize + 1, training.cancellation, search)?
         .into_iter()
         .unzip();
     lof.mean_reaches = lof.for_each_place(&lists, training.cancellation, Lof::mean_reach)?;
@@ -66,7 +70,7 @@ fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained,
 impl Lof {
     fn is_valid_for(&self, width: usize) -> bool {
         let per_place = [self.k_distances.len(), self.mean_reaches.len()];
-        self.places.width() == width && self.neighbours > 0 && per_place == [self.places.len(); 2]
+        self.neighbor_index.width() == width && self.neighbours > 0 && per_place == [self.neighbor_index.len(); 2]
     }
 
     fn for_each_place(
@@ -79,11 +83,11 @@ impl Lof {
         let tiles = answers
             .par_chunks_mut(LEAF)
             .zip(lists.par_chunks(LEAF))
-            .zip(self.places.all().par_chunks(LEAF * self.places.width()));
+            .zip(self.neighbor_index.all().par_chunks(LEAF * self.neighbor_index.width()));
         tiles.try_for_each_init(Vec::new, |nearest, ((answers, lists), tile)| {
             cancellation.check()?;
             if lists.contains(&None) {
-                answers.copy_from_slice(&self.places.nearest(
+                answers.copy_from_slice(&self.neighbor_index.nearest(
                     tile,
                     self.neighbours as usize + 1,
                     cancellation,
@@ -92,10 +96,10 @@ impl Lof {
                 return Ok(());
             }
             for ((slot, list), query) in
-                answers.iter_mut().zip(lists.iter().flatten()).zip(tile.chunks_exact(self.places.width()))
+                answers.iter_mut().zip(lists.iter().flatten()).zip(tile.chunks_exact(self.neighbor_index.width()))
             {
                 nearest.clear();
-                nearest.extend(list.iter().map(|&index| self.places.neighbour(query, index as usize)));
+                nearest.extend(list.iter().map(|&index| self.neighbor_index.neighbour(query, index as usize)));
                 *slot = answer(self, nearest);
             }
             Ok(())
@@ -109,14 +113,15 @@ impl Lof {
         let nearest = if is_known { nearest } else { with_ties(nearest, self.neighbours as usize) };
         let (mut sum, mut rows) = (0.0, 0.0);
         for (rank, near) in nearest.iter().enumerate() {
-            let count = f64::from(self.places.locations.counts[near.place as usize] - u32::from(is_known && rank == 0));
+            let count =
+                f64::from(self.neighbor_index.locations.counts[near.place as usize] - u32::from(is_known && rank == 0));
             (sum, rows) = (sum + count * term(near), rows + count);
         }
         sum / rows
     }
 
     fn mean_reach(&self, nearest: &[Neighbour]) -> f64 {
-        self.mean(nearest, |near| self.places.distance(near.squared).max(self.k_distances[near.place as usize]))
+        self.mean(nearest, |near| self.neighbor_index.distance(near.squared).max(self.k_distances[near.place as usize]))
     }
 
     fn factor(&self, nearest: &[Neighbour]) -> f64 {
@@ -133,8 +138,9 @@ impl Lof {
 
 impl Detector for Lof {
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
-        self.places.for_rows(rows, |queries| {
-            self.places.nearest(queries, self.neighbours as usize + 1, cancellation, |_, nearest| self.factor(nearest))
+        self.neighbor_index.for_rows(rows, |queries| {
+            self.neighbor_index
+                .nearest(queries, self.neighbours as usize + 1, cancellation, |_, nearest| self.factor(nearest))
         })
     }
 
@@ -144,7 +150,7 @@ impl Detector for Lof {
 }
 
 stored_as!(Lof => detectors::Lof {
-    places => points,
+    neighbor_index => points,
     neighbours => neighbors,
     k_distances => k_distances,
     mean_reaches => mean_reach_distances,

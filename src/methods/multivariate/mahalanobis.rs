@@ -48,7 +48,7 @@ const SAMPLE: usize = 25_000;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Mahalanobis {
     pub frame: StandardScaler,
-    pub ellipsoid: Covariance,
+    pub covariance: Covariance,
 }
 
 /// Standardises rows: each column minus its origin, times its weight.
@@ -126,13 +126,13 @@ fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancell
     // With too few rows a covariance puts them all equally far away, so the columns are treated as independent.
     let varying = rows.profiles().iter().filter(|profile| profile.spread > 0.0).count();
     let refit = |raw: &Covariance, limit| fit(Support(Some((raw.clone(), limit))));
-    let ellipsoid = match is_robust {
+    let covariance = match is_robust {
         true if count > 2 * width => Some(mcd::fit(&sample, settings.whole(&SEED), cancellation, refit)?),
         false if count > varying + 1 => fit(Support(None))?,
         _ => None,
     };
-    let detector = Mahalanobis { frame, ellipsoid: ellipsoid.unwrap_or_else(|| Covariance::sphere(width)) };
-    let normal_cut = mcd::chi_squared(detector.ellipsoid.rank, NORMAL_SHARE).sqrt();
+    let detector = Mahalanobis { frame, covariance: covariance.unwrap_or_else(|| Covariance::sphere(width)) };
+    let normal_cut = mcd::chi_squared(detector.covariance.rank, NORMAL_SHARE).sqrt();
     let scores = rows.score(&detector)?;
     // The chi-squared threshold flags too many rows of skewed data, so use the larger of it and Q3 + 3 IQR of the
     // scores.
@@ -144,14 +144,14 @@ impl Mahalanobis {
     pub fn is_valid_for(&self, width: usize) -> bool {
         let StandardScaler { origins, weights } = &self.frame;
         [origins, weights].iter().all(|values| values.len() == width && values.iter().all(|value| value.is_finite()))
-            && self.ellipsoid.is_valid_for(width)
+            && self.covariance.is_valid_for(width)
     }
 }
 
 impl Detector for Mahalanobis {
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         Ok(self
-            .ellipsoid
+            .covariance
             .squared_distances(&self.frame.standardise(rows), cancellation)?
             .into_iter()
             .map(f64::sqrt)
@@ -163,13 +163,15 @@ impl Detector for Mahalanobis {
         rows: &FeatureMatrix,
         cancellation: &CancellationToken,
     ) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
-        let of_row = |(row, surprises): (usize, Vec<(f64, f64)>)| {
-            let cells = rows.row(row).zip(surprises).zip(&self.frame.weights);
-            cells.map(|((own, (gap, surprise)), weight)| Expectation { value: own - gap / weight, surprise }).collect()
+        let of_row = |(row, contributions): (usize, Vec<(f64, f64)>)| {
+            let cells = rows.row(row).zip(contributions).zip(&self.frame.weights);
+            cells
+                .map(|((own, (gap, contribution)), weight)| Expectation { value: own - gap / weight, contribution })
+                .collect()
         };
         Ok(Some(
-            self.ellipsoid
-                .surprises(&self.frame.standardise(rows), cancellation)?
+            self.covariance
+                .contributions(&self.frame.standardise(rows), cancellation)?
                 .into_iter()
                 .enumerate()
                 .map(of_row)
@@ -182,5 +184,5 @@ impl Detector for Mahalanobis {
     }
 }
 
-stored_as!(Mahalanobis => detectors::Mahalanobis { frame => scaler, ellipsoid => covariance });
+stored_as!(Mahalanobis => detectors::Mahalanobis { frame => scaler, covariance => covariance });
 stored_as!(StandardScaler => detectors::Scaler { origins => origins, weights => weights });

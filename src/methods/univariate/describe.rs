@@ -57,7 +57,7 @@ fn skewness(stats: &mut dyn ColumnStats, moments: &Moments) -> StatResult<Option
     let count = moments.count as f64;
     match moments.deviation(1).filter(|_| count > 2.0) {
         Some(deviation) if deviation > 0.0 => {
-            Ok(Some(stats.cubes(moments.mean(), deviation)? * count / ((count - 1.0) * (count - 2.0))))
+            Ok(Some(stats.third_moment(moments.mean(), deviation)? * count / ((count - 1.0) * (count - 2.0))))
         }
         constant => Ok(constant),
     }

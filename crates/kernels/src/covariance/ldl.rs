@@ -17,7 +17,7 @@ const DEPENDENT: f64 = 1e-10;
 pub struct Covariance {
     pub center: Vec<f64>,
     /// The entries of `L` below its diagonal, row by row.
-    pub slopes: Vec<f64>,
+    pub lower_factor: Vec<f64>,
     /// The diagonal of `D`, which holds the variance of each residual.
     pub variances: Vec<f64>,
     /// The number of independent directions in which the rows vary.
@@ -29,7 +29,7 @@ impl Covariance {
     pub fn sphere(width: usize) -> Self {
         Self {
             center: vec![0.0; width],
-            slopes: vec![0.0; row_start(width)],
+            lower_factor: vec![0.0; row_start(width)],
             variances: vec![1.0; width],
             rank: width as u32,
         }
@@ -66,12 +66,12 @@ impl Covariance {
         for column in 0..width {
             cancellation.check()?;
             let products = &covariance[row_start(column + 1)..][..=column];
-            let (earlier, slopes) = fitted.slopes.split_at_mut(row_start(column));
+            let (earlier, lower_factor) = fitted.lower_factor.split_at_mut(row_start(column));
             for other in 0..column {
                 scaled[other] = products[other] - dot(&scaled[..other], &earlier[row_start(other)..][..other]);
-                slopes[other] = scaled[other] * inverses[other];
+                lower_factor[other] = scaled[other] * inverses[other];
             }
-            let left = products[column] + shrinkage - dot(&scaled[..column], &slopes[..column]);
+            let left = products[column] + shrinkage - dot(&scaled[..column], &lower_factor[..column]);
             let least = if products[column] > 0.0 { DEPENDENT * products[column] } else { DEPENDENT };
             fitted.variances[column] = left.max(least);
             if left > least { inverses[column] = 1.0 / left } else { flat.push(column) }
@@ -87,14 +87,14 @@ impl Covariance {
     }
 
     pub fn is_valid_for(&self, width: usize) -> bool {
-        (self.center.len(), self.variances.len(), self.slopes.len()) == (width, width, row_start(width))
+        (self.center.len(), self.variances.len(), self.lower_factor.len()) == (width, width, row_start(width))
     }
 
     pub fn ln_determinant(&self) -> f64 {
         self.variances.iter().map(|variance| variance.ln()).sum()
     }
 
-    pub fn inflate(&mut self, factor: f64) {
+    pub fn scale_by(&mut self, factor: f64) {
         self.variances.iter_mut().for_each(|variance| *variance *= factor);
     }
 
@@ -154,7 +154,7 @@ impl Covariance {
     /// Returns a pair for each row and column: the value's deviation from what is expected, and its contribution to the
     /// squared distance. The expected value is the prediction from the other columns if that would remove more than
     /// half of the squared distance, and otherwise the center.
-    pub fn surprises(
+    pub fn contributions(
         &self,
         points: &FeatureMatrix,
         cancellation: &CancellationToken,
@@ -181,14 +181,14 @@ impl Covariance {
 
     /// Multiplies `vector` by the inverse of the covariance.
     fn times_precision(&self, mut vector: Vec<f64>) -> Vec<f64> {
-        let slopes = |column: usize| &self.slopes[row_start(column)..][..column];
+        let lower_factor = |column: usize| &self.lower_factor[row_start(column)..][..column];
         for column in 0..vector.len() {
-            vector[column] -= dot(slopes(column), &vector[..column]);
+            vector[column] -= dot(lower_factor(column), &vector[..column]);
         }
         vector.iter_mut().zip(&self.variances).for_each(|(residual, variance)| *residual /= variance);
         for column in (0..vector.len()).rev() {
             let pull = vector[column];
-            vector.iter_mut().zip(slopes(column)).for_each(|(earlier, slope)| *earlier -= slope * pull);
+            vector.iter_mut().zip(lower_factor(column)).for_each(|(earlier, slope)| *earlier -= slope * pull);
         }
         vector
     }
@@ -223,7 +223,7 @@ impl Covariance {
         for (column, (values, center)) in points.columns.iter().zip(&self.center).enumerate() {
             let mut own = values[first..].first_chunk::<BLOCK>().copied().unwrap_or_else(|| padded(&values[first..]));
             own.iter_mut().for_each(|value| *value -= center);
-            for (earlier, &slope) in residuals.iter().zip(&self.slopes[row_start(column)..]) {
+            for (earlier, &slope) in residuals.iter().zip(&self.lower_factor[row_start(column)..]) {
                 own.iter_mut().zip(earlier).for_each(|(own, earlier)| *own -= slope * earlier);
             }
             residuals.push(own);

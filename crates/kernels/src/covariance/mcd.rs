@@ -62,9 +62,9 @@ pub fn fit(
     let mut raw = concentrate(points, &finalists[0], affordable_steps(count).clamp(2, MAX_STEPS), cancellation)?;
 
     let freedom = raw.rank.max(1);
-    raw.inflate(consistency(freedom, half(points) as f64 / count as f64));
+    raw.scale_by(consistency(freedom, half(points) as f64 / count as f64));
     let Some(mut reweighted) = refit(&raw, chi_squared(freedom, KEPT))? else { return Ok(raw) };
-    reweighted.inflate(consistency(freedom, KEPT));
+    reweighted.scale_by(consistency(freedom, KEPT));
     Ok(reweighted)
 }
 

@@ -40,7 +40,7 @@ impl Sum for CompensatedSum {
                 (sums[lane], carries[lane]) = (sum, carries[lane] + error);
             }
         }
-        (0..8).fold(Self::default(), |total, lane| total + Self { sum: sums[lane], carry: carries[lane] })
+        (0..8).fold(Self::default(), |total, lane| total + Self { sum: sums[lane], compensation: carries[lane] })
     }
 }
 

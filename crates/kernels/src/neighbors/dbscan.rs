@@ -52,22 +52,22 @@ impl Subset {
 
 /// A tile of queries and their search radius.
 struct Around<'a> {
-    places: &'a NeighborIndex,
+    points: &'a NeighborIndex,
     tile: &'a [f64],
     radius: f64,
     squared: f64,
 }
 
 impl<'a> Around<'a> {
-    fn new(places: &'a NeighborIndex, tile: &'a [f64], distance: f64) -> Self {
-        Self { places, tile, radius: places.radius(distance), squared: places.squared(distance) }
+    fn new(points: &'a NeighborIndex, tile: &'a [f64], distance: f64) -> Self {
+        Self { points, tile, radius: points.radius(distance), squared: points.squared(distance) }
     }
 
     #[inline(always)]
     fn within(&self, query: usize, leaf: usize, hits: u64) -> impl Iterator<Item = Neighbour> {
-        let query = &self.tile[query * self.places.width()..][..self.places.width()];
+        let query = &self.tile[query * self.points.width()..][..self.points.width()];
         set_bits(hits)
-            .map(move |lane| self.places.neighbour(query, leaf * LEAF + lane))
+            .map(move |lane| self.points.neighbour(query, leaf * LEAF + lane))
             .filter(|near| near.squared <= self.squared)
     }
 }
@@ -83,7 +83,7 @@ impl Visitor for Counting<'_> {
     }
 
     #[inline(always)]
-    fn see<F: TreeFloat>(
+    fn visit_leaf<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
@@ -94,7 +94,7 @@ impl Visitor for Counting<'_> {
     ) -> Option<Key> {
         let missing = &mut self.missing[query];
         for near in self.around.within(query, leaf, hits) {
-            *missing = missing.saturating_sub(self.around.places.locations.counts[near.place as usize].into());
+            *missing = missing.saturating_sub(self.around.points.locations.counts[near.place as usize].into());
             if *missing == 0 {
                 return None;
             }
@@ -105,19 +105,19 @@ impl Visitor for Counting<'_> {
 
 /// Returns whether each point is a core point: one with at least `least` rows within `distance`, its own included.
 pub fn cores(
-    places: &NeighborIndex,
+    points: &NeighborIndex,
     distance: f64,
     least: u64,
     cancellation: &CancellationToken,
 ) -> Result<Vec<bool>, Cancelled> {
-    places.each_tile(
-        places.all(),
+    points.each_tile(
+        points.all(),
         cancellation,
         || (),
         |(), tile, answers| {
-            let mut seeker = Counting { around: Around::new(places, tile, distance), missing: [least; LEAF] };
-            places.search(tile, &mut seeker);
-            answers.extend(seeker.missing[..tile.len() / places.width()].iter().map(|&missing| missing == 0));
+            let mut visitor = Counting { around: Around::new(points, tile, distance), missing: [least; LEAF] };
+            points.search(tile, &mut visitor);
+            answers.extend(visitor.missing[..tile.len() / points.width()].iter().map(|&missing| missing == 0));
         },
     )
 }
@@ -139,17 +139,18 @@ impl Visitor for NearestMember<'_> {
     }
 
     #[inline(always)]
-    fn see<F: TreeFloat>(
+    fn visit_leaf<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
         hits: u64,
         keys: &[Key; LEAF],
         reach: Key,
-        gauge: ErrorBound<F>,
+        error_bound: ErrorBound<F>,
     ) -> Option<Key> {
         let hits = hits & self.members.leaves[leaf];
-        let reach = set_bits(hits).map(|lane| keys[lane]).min().map_or(reach, |least| reach.min(gauge.reach_of(least)));
+        let reach =
+            set_bits(hits).map(|lane| keys[lane]).min().map_or(reach, |least| reach.min(error_bound.reach_of(least)));
         let found = self.around.within(query, leaf, hits & word(|lane| keys[lane] <= reach));
         self.best[query] = found.chain(self.best[query]).min_by_key(|near| (near.squared.to_bits(), near.place));
         Some(reach)
@@ -158,20 +159,20 @@ impl Visitor for NearestMember<'_> {
 
 /// Returns each query's nearest point among `members`, if there is any. Ties go to the lowest point index.
 pub fn nearest_member(
-    places: &NeighborIndex,
+    points: &NeighborIndex,
     members: &Subset,
     queries: &[f64],
     cancellation: &CancellationToken,
 ) -> Result<Vec<Option<Neighbour>>, Cancelled> {
-    places.each_tile(
+    points.each_tile(
         queries,
         cancellation,
         || (),
         |(), tile, answers| {
-            let mut seeker =
-                NearestMember { around: Around::new(places, tile, f64::INFINITY), members, best: [None; LEAF] };
-            places.search(tile, &mut seeker);
-            answers.extend(&seeker.best[..tile.len() / places.width()]);
+            let mut visitor =
+                NearestMember { around: Around::new(points, tile, f64::INFINITY), members, best: [None; LEAF] };
+            points.search(tile, &mut visitor);
+            answers.extend(&visitor.best[..tile.len() / points.width()]);
         },
     )
 }
@@ -193,7 +194,7 @@ impl Visitor for ClusterExpansion<'_> {
     }
 
     #[inline(always)]
-    fn see<F: TreeFloat>(
+    fn visit_leaf<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
@@ -216,15 +217,15 @@ impl Visitor for ClusterExpansion<'_> {
 ///
 /// A point is excluded from later searches once it is reached, so it is found only once however large the radius is.
 pub fn clusters(
-    places: &NeighborIndex,
+    points: &NeighborIndex,
     cores: &Subset,
     distance: f64,
     cancellation: &CancellationToken,
 ) -> Result<Vec<u32>, Cancelled> {
-    let (mut unreached, mut found, mut leasts) = (cores.clone(), vec![0; places.len()], Vec::new());
+    let (mut unreached, mut found, mut leasts) = (cores.clone(), vec![0; points.len()], Vec::new());
     let (mut reached, mut tile) = (Vec::new(), Vec::new());
-    let order = |a: &usize, b: &usize| places.at(*a).partial_cmp(places.at(*b)).unwrap_or(std::cmp::Ordering::Equal);
-    for start in 0..places.len() {
+    let order = |a: &usize, b: &usize| points.at(*a).partial_cmp(points.at(*b)).unwrap_or(std::cmp::Ordering::Equal);
+    for start in 0..points.len() {
         if !unreached.has(start) {
             continue;
         }
@@ -236,12 +237,12 @@ pub fn clusters(
             tile.clear();
             for index in reached.drain(reached.len().saturating_sub(LEAF)..).map(|index| index as usize) {
                 (found[index], least) = (leasts.len() as u32, std::cmp::min_by(least, index, order));
-                tile.extend(places.at(index));
+                tile.extend(points.at(index));
             }
-            places.search(
+            points.search(
                 &tile,
                 &mut ClusterExpansion {
-                    around: Around::new(places, &tile, distance),
+                    around: Around::new(points, &tile, distance),
                     unreached: &mut unreached,
                     reached: &mut reached,
                 },

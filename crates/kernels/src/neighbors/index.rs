@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::kdtree::{ErrorBound, Key, LEAF, Tree, TreeFloat, Visitor, arrange};
+use super::kdtree::{ErrorBound, Key, LEAF, Tree, TreeFloat, Visitor, build_order};
 use crate::cancel::{CancellationToken, Cancelled};
 use crate::features::{FARTHEST, FeatureMatrix};
 use crate::numeric::scan::{set_bits, word};
@@ -25,10 +25,10 @@ pub struct UniquePoints {
 pub struct NeighborIndex {
     pub locations: UniquePoints,
     /// A power of two that distances are multiplied by, so that their squares stay in range.
-    zoom: f64,
+    scale_down: f64,
     zoomed_weights: Vec<f64>,
     center: Vec<f64>,
-    /// The factor that converts distances scaled by `zoom` to the tree's units.
+    /// The factor that converts distances scaled by `scale_down` to the tree's units.
     unit: f64,
     index: Index,
 }
@@ -41,7 +41,7 @@ enum Index {
 /// A point that a search found. `place` is its index among the distinct points.
 #[derive(Clone, Copy, Debug)]
 pub struct Neighbour {
-    /// The squared distance, scaled by the index's `zoom` before squaring. It decides which neighbours are tied.
+    /// The squared distance, scaled by the index's `scale_down` before squaring. It decides which neighbours are tied.
     pub squared: f64,
     pub place: u32,
 }
@@ -64,7 +64,7 @@ impl NeighborIndex {
         let firsts = order.firsts();
         // The points are numbered in hash order, so that no choice in the tree depends on the order of the input.
         let distinct = points.select(&firsts);
-        let arranged = arrange(&distinct.columns, &weights);
+        let arranged = build_order(&distinct.columns, &weights);
         let (mut of_row, mut counts) = (vec![0; points.len()], vec![1; firsts.len()]);
         arranged.iter().zip(0..).for_each(|(&number, place)| of_row[firsts[number as usize] as usize] = place);
         for equal in order.ties.iter().map(|ties| &order.rows[ties.clone()]) {
@@ -101,13 +101,13 @@ impl NeighborIndex {
         let heaviest = locations.weights.iter().fold(0.0, |heaviest, weight| weight.max(heaviest));
         // The extent is scaled far up, to leave room below it for differences 1e270 times smaller.
         let exponent = if extent > 0.0 { 400.0 - extent.log2().ceil() } else { 0.0 };
-        let zoom = exponent.min(1000.0 - heaviest.log2().ceil()).clamp(-1000.0, 1000.0).exp2();
-        let zoomed_weights: Vec<f64> = locations.weights.iter().map(|weight| weight * zoom).collect();
+        let scale_down = exponent.min(1000.0 - heaviest.log2().ceil()).clamp(-1000.0, 1000.0).exp2();
+        let zoomed_weights: Vec<f64> = locations.weights.iter().map(|weight| weight * scale_down).collect();
 
         // Single precision is twice as fast, so it is used if it can tell the points of most leaves apart.
         let blurred = leaves.iter().filter(|&&(out, size)| size < out * 1e-4 || size < extent * 1e-28).count();
         let is_single = blurred <= leaves.len() / 100 && extent > 0.0 && extent.is_finite();
-        let unit = if is_single { 1e14 / (extent * zoom) } else { 1.0 };
+        let unit = if is_single { 1e14 / (extent * scale_down) } else { 1.0 };
         let coordinate = |place: usize, column: usize| {
             (coordinates[place * width + column] - center[column]) * zoomed_weights[column] * unit
         };
@@ -116,7 +116,7 @@ impl NeighborIndex {
         } else {
             Index::Double(Tree::new(count, zoomed_weights.clone(), |place, column| coordinates[place * width + column]))
         };
-        Self { locations, zoom, zoomed_weights, center, unit, index }
+        Self { locations, scale_down, zoomed_weights, center, unit, index }
     }
 
     pub fn len(&self) -> usize {
@@ -147,28 +147,28 @@ impl NeighborIndex {
     }
 
     pub fn distance(&self, squared: f64) -> f64 {
-        squared.sqrt() / self.zoom
+        squared.sqrt() / self.scale_down
     }
 
     pub fn squared(&self, distance: f64) -> f64 {
-        (distance * self.zoom).powi(2)
+        (distance * self.scale_down).powi(2)
     }
 
     /// Returns the radius with which a `Visitor` sees every point within `distance`.
     pub fn radius(&self, distance: f64) -> f64 {
-        distance * self.zoom * self.unit
+        distance * self.scale_down * self.unit
     }
 
     /// Runs the search for at most `LEAF` queries, given row-major.
-    pub fn search(&self, queries: &[f64], seeker: &mut impl Visitor) {
+    pub fn search(&self, queries: &[f64], visitor: &mut impl Visitor) {
         let width = self.width();
         let coordinate = |query: usize, column: usize| {
             (queries[query * width + column] - self.center[column]) * self.zoomed_weights[column] * self.unit
         };
         match &self.index {
-            Index::Single(tree) => tree.search(queries.len() / width, coordinate, seeker),
+            Index::Single(tree) => tree.search(queries.len() / width, coordinate, visitor),
             Index::Double(tree) => {
-                tree.search(queries.len() / width, |query, column| queries[query * width + column], seeker)
+                tree.search(queries.len() / width, |query, column| queries[query * width + column], visitor)
             }
         }
     }
@@ -180,7 +180,7 @@ impl NeighborIndex {
         rows: &FeatureMatrix,
         answer: impl FnOnce(&[f64]) -> Result<Vec<R>, Cancelled>,
     ) -> Result<Vec<R>, Cancelled> {
-        let arranged = arrange(&rows.columns, &self.locations.weights);
+        let arranged = build_order(&rows.columns, &self.locations.weights);
         let mut answers = vec![R::default(); rows.len()];
         arranged.iter().zip(answer(&rows.by_row(&arranged))?).for_each(|(&row, answer)| answers[row as usize] = answer);
         Ok(answers)
@@ -220,10 +220,10 @@ impl NeighborIndex {
     ) -> Result<Vec<R>, Cancelled> {
         let wanted = wanted.min(self.len());
         let scratch = || (Nearest { wanted, candidates: vec![Vec::new(); LEAF], limits: [0; LEAF] }, Vec::new());
-        self.each_tile(queries, cancellation, scratch, |(seeker, neighbours), tile, answers| {
-            seeker.limits.fill(wanted);
-            self.search(tile, seeker);
-            for (query, candidates) in tile.chunks_exact(self.width()).zip(&mut seeker.candidates) {
+        self.each_tile(queries, cancellation, scratch, |(visitor, neighbours), tile, answers| {
+            visitor.limits.fill(wanted);
+            self.search(tile, visitor);
+            for (query, candidates) in tile.chunks_exact(self.width()).zip(&mut visitor.candidates) {
                 // Sorting by the rounded keys first leaves the neighbours nearly in order, so the exact sort is one
                 // pass.
                 candidates.sort_unstable();
@@ -261,25 +261,25 @@ impl Visitor for Nearest {
     }
 
     #[inline(always)]
-    fn see<F: TreeFloat>(
+    fn visit_leaf<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
         mut hits: u64,
         keys: &[Key; LEAF],
         mut reach: Key,
-        gauge: ErrorBound<F>,
+        error_bound: ErrorBound<F>,
     ) -> Option<Key> {
         let candidates = &mut self.candidates[query];
         if hits.count_ones() as usize > self.wanted + 4 {
-            reach = reach.min(gauge.reach_of(bound_of_least(keys, reach, self.wanted)));
+            reach = reach.min(error_bound.reach_of(bound_of_least(keys, reach, self.wanted)));
             hits = word(|lane| keys[lane] <= reach);
             self.limits[query] = self.limits[query].max(self.wanted * 2);
         }
         candidates.extend(set_bits(hits).map(|lane| u64::from(keys[lane]) << 32 | (leaf * LEAF + lane) as u64));
         if candidates.len() >= self.limits[query] {
             let last = *candidates.select_nth_unstable(self.wanted - 1).1;
-            reach = reach.min(gauge.reach_of((last >> 32) as Key));
+            reach = reach.min(error_bound.reach_of((last >> 32) as Key));
             candidates.retain(|candidate| (candidate >> 32) as Key <= reach);
             self.limits[query] = candidates.len() + candidates.len() / 2 + 4;
         }

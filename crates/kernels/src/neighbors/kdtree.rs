@@ -109,14 +109,14 @@ pub trait Visitor {
 
     /// Visits a leaf. `hits` is a bitmask of its points that are within reach. Returns the query's new reach, or `None`
     /// to end its search.
-    fn see<F: TreeFloat>(
+    fn visit_leaf<F: TreeFloat>(
         &mut self,
         query: usize,
         leaf: usize,
         hits: u64,
         keys: &[Key; LEAF],
         reach: Key,
-        gauge: ErrorBound<F>,
+        error_bound: ErrorBound<F>,
     ) -> Option<Key>;
 }
 
@@ -139,7 +139,7 @@ pub struct Tree<F> {
 
 impl<F: TreeFloat> Tree<F> {
     /// Builds a tree over at least one point. `coordinate(point, column)` must give the points in the order of
-    /// `arrange`.
+    /// `build_order`.
     pub fn new(count: usize, weights: Vec<f64>, coordinate: impl Fn(usize, usize) -> f64 + Sync) -> Self {
         let (width, leaf_count) = (weights.len(), count.div_ceil(LEAF));
         let cell =
@@ -180,7 +180,7 @@ impl<F: TreeFloat> Tree<F> {
     }
 
     /// Searches for at most `LEAF` queries, which should lie close together.
-    pub fn search(&self, count: usize, coordinate: impl Fn(usize, usize) -> f64, seeker: &mut impl Visitor) {
+    pub fn search(&self, count: usize, coordinate: impl Fn(usize, usize) -> f64, visitor: &mut impl Visitor) {
         let mut tile = vec![[F::narrow(0.0); LEAF]; self.width];
         let gauges: [ErrorBound<F>; LEAF] = std::array::from_fn(|query| {
             let mut squares = 0.0;
@@ -196,10 +196,10 @@ impl<F: TreeFloat> Tree<F> {
                 + 2.0 * (self.width as f64 * F::SMALLEST_POSITIVE).sqrt();
             ErrorBound { factor, slack, precision: std::marker::PhantomData }
         });
-        let reaches = gauges.map(|gauge| gauge.reach(seeker.radius()));
+        let reaches = gauges.map(|error_bound| error_bound.reach(visitor.radius()));
         vectorised(
             #[inline(always)]
-            || self.descend(&tile, u64::MAX >> (LEAF - count), reaches, &gauges, seeker),
+            || self.descend(&tile, u64::MAX >> (LEAF - count), reaches, &gauges, visitor),
         );
     }
 
@@ -210,13 +210,13 @@ impl<F: TreeFloat> Tree<F> {
         mut searching: u64,
         mut reaches: [Key; LEAF],
         gauges: &[ErrorBound<F>; LEAF],
-        seeker: &mut impl Visitor,
+        visitor: &mut impl Visitor,
     ) {
         let endless = F::narrow(f64::INFINITY).key();
         let mut pending = vec![(0, self.leaves.len() / self.width, searching)];
         while let Some((first, end, queries)) = pending.pop() {
             let node = node_of(first, end);
-            if queries & searching == 0 || !seeker.admits(node) {
+            if queries & searching == 0 || !visitor.admits(node) {
                 continue;
             }
             let gaps = gaps(tile, &self.boxes[node * self.width..], &self.weights);
@@ -250,7 +250,7 @@ impl<F: TreeFloat> Tree<F> {
                     let reach = reaches[query];
                     let hits = word(|lane| keys[lane] <= reach);
                     if hits != 0 {
-                        match seeker.see(query, first, hits, keys, reach, gauges[query]) {
+                        match visitor.visit_leaf(query, first, hits, keys, reach, gauges[query]) {
                             Some(reach) => reaches[query] = reach,
                             None => searching &= !(1 << query),
                         }
@@ -299,14 +299,14 @@ fn distances<F: TreeFloat>(
 
 /// Orders the rows so that each node's points are contiguous. The rows are halved recursively along the column in which
 /// their weighted values vary most.
-pub fn arrange(columns: &[Vec<f64>], weights: &[f64]) -> Vec<u32> {
+pub fn build_order(columns: &[Vec<f64>], weights: &[f64]) -> Vec<u32> {
     let mut entries: Vec<u64> = (0..columns[0].len() as u64).collect();
-    halve(&mut entries, columns, weights);
+    split_node(&mut entries, columns, weights);
     entries.into_iter().map(|entry| entry as u32).collect()
 }
 
 /// Splits `entries` recursively. An entry's low 32 bits are its row index, and its high 32 bits hold a sort key.
-fn halve(entries: &mut [u64], columns: &[Vec<f64>], weights: &[f64]) {
+fn split_node(entries: &mut [u64], columns: &[Vec<f64>], weights: &[f64]) {
     const PROBES: usize = 24;
     if entries.len() <= LEAF {
         return;
@@ -326,9 +326,9 @@ fn halve(entries: &mut [u64], columns: &[Vec<f64>], weights: &[f64]) {
     entries.select_nth_unstable(middle);
     let (left, right) = entries.split_at_mut(middle);
     if in_parallel {
-        rayon::join(|| halve(left, columns, weights), || halve(right, columns, weights));
+        rayon::join(|| split_node(left, columns, weights), || split_node(right, columns, weights));
     } else {
-        halve(left, columns, weights);
-        halve(right, columns, weights);
+        split_node(left, columns, weights);
+        split_node(right, columns, weights);
     }
 }

@@ -19,10 +19,10 @@ pub struct Moments {
     pub min: Scalar,
     pub max: Scalar,
     /// The power of two that values are multiplied by, so that squares neither overflow nor vanish.
-    zoom: f64,
+    scale_down: f64,
     sum: Scalar,
     /// The rounding error of `sum`, if that is a float.
-    carry: f64,
+    compensation: f64,
     /// The sum of squared deviations from the mean.
     squares: f64,
 }
@@ -34,9 +34,9 @@ impl Default for Moments {
             count: 0,
             min: Scalar::INFINITY,
             max: Scalar::NEG_INFINITY,
-            zoom: 1.0,
+            scale_down: 1.0,
             sum: Scalar::ZERO,
-            carry: 0.0,
+            compensation: 0.0,
             squares: 0.0,
         }
     }
@@ -57,20 +57,20 @@ impl Moments {
         });
         let min = lows.into_iter().min_by(T::order).unwrap_or_default().real();
         let max = highs.into_iter().max_by(T::order).unwrap_or_default().real();
-        let zoom = zoom_for(min, max);
-        let (sum, carry) = T::sum(values, zoom);
-        let unspread = Self { count: values.len() as u64, min, max, zoom, sum, carry, squares: 0.0 };
+        let scale_down = zoom_for(min, max);
+        let (sum, compensation) = T::sum(values, scale_down);
+        let unspread = Self { count: values.len() as u64, min, max, scale_down, sum, compensation, squares: 0.0 };
         if min == max {
             return unspread;
         }
         let (mean, rest) = unspread.zoomed_mean();
-        let squares = if zoom == 1.0 {
+        let squares = if scale_down == 1.0 {
             let (center, left_out) = T::split(mean);
             let offset = left_out + rest;
             sum_of_squares(values, move |value| value.minus(center) - offset)
         } else {
             let mean = mean.float();
-            sum_of_squares(values, move |value| value.minus(T::default()) * zoom - mean - rest)
+            sum_of_squares(values, move |value| value.minus(T::default()) * scale_down - mean - rest)
         };
         Self { squares, ..unspread }
     }
@@ -81,18 +81,18 @@ impl Moments {
         if count == 0 {
             return Self::default();
         }
-        let zoom = zoom_for(value, value);
-        let (sum, carry) = match value {
+        let scale_down = zoom_for(value, value);
+        let (sum, compensation) = match value {
             Scalar::Float(float) => {
-                let product = float * zoom * count as f64;
-                (Scalar::Float(product), (float * zoom).mul_add(count as f64, -product))
+                let product = float * scale_down * count as f64;
+                (Scalar::Float(product), (float * scale_down).mul_add(count as f64, -product))
             }
             Scalar::Exact(_) => (
                 value.times(DecimalLiteral { float: count as f64, digits: i256::from_i128(count.into()), exponent: 0 }),
                 0.0,
             ),
         };
-        Self { count, min: value, max: value, zoom, sum, carry, squares: 0.0 }
+        Self { count, min: value, max: value, scale_down, sum, compensation, squares: 0.0 }
     }
 
     /// Combines the moments of two sets of values, by the update formula of Chan, Golub and LeVeque.
@@ -102,28 +102,28 @@ impl Moments {
             return if self.count == 0 { other } else { self };
         }
         let (min, max) = (self.min.min(other.min), self.max.max(other.max));
-        let zoom = zoom_for(min, max);
-        let (a, b) = (self.zoomed(zoom), other.zoomed(zoom));
+        let scale_down = zoom_for(min, max);
+        let (a, b) = (self.zoomed(scale_down), other.zoomed(scale_down));
         let ((a_mean, a_rest), (b_mean, b_rest)) = (a.zoomed_mean(), b.zoomed_mean());
         let gap = if min == max { 0.0 } else { (b_mean - a_mean).float() + (b_rest - a_rest) };
         let count = a.count + b.count;
         let between = gap * gap * (a.count as f64 * b.count as f64 / count as f64);
-        let (sum, carry) = match (a.sum, b.sum) {
+        let (sum, compensation) = match (a.sum, b.sum) {
             (Scalar::Float(a_sum), Scalar::Float(b_sum)) => {
-                let total =
-                    CompensatedSum { sum: a_sum, carry: a.carry } + CompensatedSum { sum: b_sum, carry: b.carry };
-                (Scalar::Float(total.sum), total.carry)
+                let total = CompensatedSum { sum: a_sum, compensation: a.compensation }
+                    + CompensatedSum { sum: b_sum, compensation: b.compensation };
+                (Scalar::Float(total.sum), total.compensation)
             }
-            (a_sum, b_sum) => (a_sum + b_sum, a.carry + b.carry),
+            (a_sum, b_sum) => (a_sum + b_sum, a.compensation + b.compensation),
         };
-        Self { count, min, max, zoom, sum, carry, squares: a.squares + b.squares + between }
+        Self { count, min, max, scale_down, sum, compensation, squares: a.squares + b.squares + between }
     }
 
     /// Returns the mean. There must be at least one value.
     #[inline]
     pub fn mean(&self) -> Scalar {
         let mean = match self.zoomed_mean() {
-            (Scalar::Float(mean), rest) => Scalar::Float((mean + rest) / self.zoom),
+            (Scalar::Float(mean), rest) => Scalar::Float((mean + rest) / self.scale_down),
             (exact, _) => exact,
         };
         mean.max(self.min).min(self.max)
@@ -132,30 +132,30 @@ impl Moments {
     /// Returns the standard deviation, or `None` if `ddof` leaves no degree of freedom.
     #[inline]
     pub fn deviation(&self, ddof: u64) -> Option<f64> {
-        Some((deviation(self.squares, self.count, ddof)? / self.zoom).min(f64::MAX))
+        Some((deviation(self.squares, self.count, ddof)? / self.scale_down).min(f64::MAX))
     }
 
-    /// Returns the mean multiplied by `zoom`, and its rounding error.
+    /// Returns the mean multiplied by `scale_down`, and its rounding error.
     #[inline]
     fn zoomed_mean(&self) -> (Scalar, f64) {
         let count = self.count.max(1);
         match (self.sum, self.sum.over(count)) {
             (Scalar::Float(sum), Scalar::Float(mean)) => {
-                (Scalar::Float(mean), ((-mean).mul_add(count as f64, sum) + self.carry) / count as f64)
+                (Scalar::Float(mean), ((-mean).mul_add(count as f64, sum) + self.compensation) / count as f64)
             }
             (_, exact) => (exact, 0.0),
         }
     }
 
     #[inline]
-    fn zoomed(self, zoom: f64) -> Self {
-        if zoom == self.zoom {
+    fn zoomed(self, scale_down: f64) -> Self {
+        if scale_down == self.scale_down {
             return self;
         }
         // This divides and then multiplies, because the ratio of two scale factors may not fit in a double.
-        let rezoom = |zoomed: f64| zoomed / self.zoom * zoom;
+        let rezoom = |zoomed: f64| zoomed / self.scale_down * scale_down;
         let sum = Scalar::Float(rezoom(self.sum.float()));
-        Self { zoom, sum, carry: rezoom(self.carry), squares: rezoom(rezoom(self.squares)), ..self }
+        Self { scale_down, sum, compensation: rezoom(self.compensation), squares: rezoom(rezoom(self.squares)), ..self }
     }
 }
 

@@ -32,8 +32,8 @@ pub trait NativeNumeric: ArrowNativeType {
     /// Returns `self - other`, rounded only after the subtraction.
     fn minus(self, other: Self) -> f64;
 
-    /// Returns the sum of the values, each multiplied by `zoom` (1 for exact types), and its rounding error.
-    fn sum(values: &[Self], zoom: f64) -> (Scalar, f64);
+    /// Returns the sum of the values, each multiplied by `scale_down` (1 for exact types), and its rounding error.
+    fn sum(values: &[Self], scale_down: f64) -> (Scalar, f64);
 
     /// A type that holds how far apart two values are.
     type Distance: NativeNumeric;
@@ -130,9 +130,9 @@ macro_rules! float_value {
             }
 
             #[inline]
-            fn sum(values: &[Self], zoom: f64) -> (Scalar, f64) {
-                let (sum, carry) = compensated_sum(values, move |value| f64::from(value) * zoom);
-                (Scalar::Float(sum), carry)
+            fn sum(values: &[Self], scale_down: f64) -> (Scalar, f64) {
+                let (sum, compensation) = compensated_sum(values, move |value| f64::from(value) * scale_down);
+                (Scalar::Float(sum), compensation)
             }
 
             type Distance = f64;
@@ -151,15 +151,15 @@ float_value!(f64, std::convert::identity);
 
 #[inline]
 fn compensated_sum<T: Copy>(values: &[T], term: impl Fn(T) -> f64 + Copy) -> (f64, f64) {
-    let (sums, carries) = fold_lanes(values, (0.0, 0.0), move |(sum, carry), value| {
+    let (sums, compensations) = fold_lanes(values, (0.0, 0.0), move |(sum, compensation), value| {
         let (sum, error) = two_sum(sum, term(value));
-        (sum, carry + error)
+        (sum, compensation + error)
     });
     let total = sums
         .into_iter()
-        .zip(carries)
-        .fold(CompensatedSum::default(), |total, (sum, carry)| total + CompensatedSum { sum, carry });
-    (total.sum, total.carry)
+        .zip(compensations)
+        .fold(CompensatedSum::default(), |total, (sum, compensation)| total + CompensatedSum { sum, compensation });
+    (total.sum, total.compensation)
 }
 
 macro_rules! exact_value {

@@ -9,20 +9,20 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct CompensatedSum {
     pub sum: f64,
-    pub carry: f64,
+    pub compensation: f64,
 }
 
 impl From<f64> for CompensatedSum {
     #[inline(always)]
     fn from(sum: f64) -> Self {
-        Self { sum, carry: 0.0 }
+        Self { sum, compensation: 0.0 }
     }
 }
 
 impl From<CompensatedSum> for f64 {
     #[inline]
     fn from(total: CompensatedSum) -> Self {
-        total.sum + total.carry
+        total.sum + total.compensation
     }
 }
 
@@ -32,7 +32,7 @@ impl Add for CompensatedSum {
     #[inline(always)]
     fn add(self, other: Self) -> Self {
         let (sum, error) = two_sum(self.sum, other.sum);
-        Self { sum, carry: self.carry + other.carry + error }
+        Self { sum, compensation: self.compensation + other.compensation + error }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The mean and standard deviation of a sliding frame, in amortised constant time per step.
 //!
 //! Nothing is ever subtracted, so a spike that has left the frame leaves no rounding error behind. The frame is split
-//! at a pivot, `seam`. The sums after the pivot grow value by value. The sums from every possible start to the pivot
+//! at a pivot, `pivot`. The sums after the pivot grow value by value. The sums from every possible start to the pivot
 //! are computed when the pivot is set, and a new pivot is set when the frame's start reaches it.
 
 use std::ops::Range;
@@ -44,7 +44,7 @@ impl Sums {
 /// The sums of a sliding frame, maintained by two-stack aggregation.
 #[derive(Default)]
 pub struct RollingMoments {
-    seam: usize,
+    pivot: usize,
     /// The sums from each start to the pivot, with the nearest start first.
     before: Vec<Sums>,
     after: Sums,
@@ -61,15 +61,15 @@ impl RollingMoments {
     /// Returns the origin and the sums of `frame`, which must not be empty.
     #[inline(always)]
     pub fn sums<T: NativeNumeric>(&mut self, values: &[T], frame: Range<usize>) -> (T, Sums) {
-        if frame.start >= self.seam || self.seam - frame.start > self.before.len() || frame.end < self.end {
+        if frame.start >= self.pivot || self.pivot - frame.start > self.before.len() || frame.end < self.end {
             self.set_seam(&values[..frame.end], frame.start);
         }
-        let origin = values[self.seam - 1];
+        let origin = values[self.pivot - 1];
         while self.end < frame.end {
             self.after = self.after.with(values[self.end].minus(origin));
             self.end += 1;
         }
-        (origin, self.before[self.seam - 1 - frame.start].merge(self.after))
+        (origin, self.before[self.pivot - 1 - frame.start].merge(self.after))
     }
 
     fn set_seam<T: NativeNumeric>(&mut self, values: &[T], start: usize) {
@@ -79,6 +79,6 @@ impl RollingMoments {
             sums = sums.with(value.minus(origin));
             sums
         }));
-        (self.seam, self.end, self.after) = (values.len(), values.len(), Sums::default());
+        (self.pivot, self.end, self.after) = (values.len(), values.len(), Sums::default());
     }
 }

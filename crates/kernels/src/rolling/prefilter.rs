@@ -42,12 +42,12 @@ pub struct ZscorePrefilter<'a, T> {
 }
 
 impl<'a, T: NativeNumeric> ZscorePrefilter<'a, T> {
-    /// Builds a filter for windows within the index range `places`. The range must not be empty, and its values must
+    /// Builds a filter for windows within the index range `indices`. The range must not be empty, and its values must
     /// satisfy `RollingMoments::can_hold`.
-    pub fn new(series: &'a [T], places: Range<usize>, reach: ZscoreLimit) -> Self {
-        let (origin, mut totals) = (series[places.start], vec![[0.0; 2]; places.len() + 1]);
+    pub fn new(series: &'a [T], indices: Range<usize>, reach: ZscoreLimit) -> Self {
+        let (origin, mut totals) = (series[indices.start], vec![[0.0; 2]; indices.len() + 1]);
         let (mut sum, mut squares) = (0.0, 0.0);
-        for (total, value) in totals[1..].iter_mut().zip(&series[places.clone()]) {
+        for (total, value) in totals[1..].iter_mut().zip(&series[indices.clone()]) {
             let distance = value.minus(origin);
             (sum, squares) = (sum + distance, squares + distance * distance);
             *total = [sum, squares];
@@ -58,7 +58,7 @@ impl<'a, T: NativeNumeric> ZscorePrefilter<'a, T> {
         Self {
             series,
             origin,
-            first: places.start,
+            first: indices.start,
             totals,
             squared_reach: reach.deviations * reach.deviations,
             ddof: reach.ddof as f64,
@@ -71,7 +71,7 @@ impl<'a, T: NativeNumeric> ZscorePrefilter<'a, T> {
     /// Returns whether `value` is beyond the limit from the window's mean, or `None` if rounding leaves that in doubt.
     #[inline(always)]
     pub fn is_beyond(&self, value: T, window: &Window) -> Option<bool> {
-        let [start, end] = [window.places.start, window.places.end].map(|index| self.totals[index - self.first]);
+        let [start, end] = [window.indices.start, window.indices.end].map(|index| self.totals[index - self.first]);
         let left_out = window.without.map_or(0.0, |index| self.series[index].minus(self.origin));
         let (sum, squares) = (end[0] - start[0] - left_out, end[1] - start[1] - left_out * left_out);
         let count = window.len() as i64 as f64;
@@ -97,17 +97,20 @@ mod tests {
     fn settled(series: &[i64], leaves_out_own: bool) -> usize {
         let screen = ZscorePrefilter::new(series, 0..series.len(), ZscoreLimit { deviations: 2.0, ddof: 1 });
         let is_settled = |&row: &usize| {
-            let places = row.saturating_sub(4)..series.len().min(row + 5);
-            let window = Window { places: places.clone(), without: leaves_out_own.then_some(row) };
+            let indices = row.saturating_sub(4)..series.len().min(row + 5);
+            let window = Window { indices: indices.clone(), without: leaves_out_own.then_some(row) };
             let gaps = || {
-                let others = places.clone().filter(|&index| Some(index) != window.without);
+                let others = indices.clone().filter(|&index| Some(index) != window.without);
                 others.map(|index| i128::from(series[index] - series[row]))
             };
             let (count, sum) = (gaps().count() as i128, gaps().sum::<i128>());
             let spread = count * gaps().map(|gap| gap * gap).sum::<i128>() - sum * sum;
-            let verdict = screen.is_beyond(series[row], &window);
-            assert!(verdict.is_none_or(|verdict| verdict == (sum * sum * (count - 1) > 4 * count * spread)), "{row}");
-            verdict.is_some()
+            let evidence = screen.is_beyond(series[row], &window);
+            assert!(
+                evidence.is_none_or(|evidence| evidence == (sum * sum * (count - 1) > 4 * count * spread)),
+                "{row}"
+            );
+            evidence.is_some()
         };
         (0..series.len()).filter(is_settled).count()
     }

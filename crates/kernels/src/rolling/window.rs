@@ -14,15 +14,15 @@ use crate::stats::slice::{Center, SliceStats};
 /// A range of indices into a series, optionally with one index left out.
 #[derive(Clone, Default, PartialEq)]
 pub struct Window {
-    pub places: Range<usize>,
-    /// The index that is left out, which must lie in `places`.
+    pub indices: Range<usize>,
+    /// The index that is left out, which must lie in `indices`.
     pub without: Option<usize>,
 }
 
 impl Window {
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.places.end - self.places.start - usize::from(self.without.is_some())
+        self.indices.end - self.indices.start - usize::from(self.without.is_some())
     }
 }
 
@@ -64,7 +64,7 @@ impl<'a, T: NativeNumeric> WindowStats<'a, T> {
     /// too extreme for `RollingMoments`, or if `ddof` leaves no degree of freedom.
     #[inline(always)]
     pub fn spread(&mut self, ddof: u64) -> Option<Spread<T>> {
-        let (count, Range { start, end }) = (self.count(), self.window.places.clone());
+        let (count, Range { start, end }) = (self.count(), self.window.indices.clone());
         let [first, second] = self.running.as_mut()?;
         let (origin, sums) = match self.window.without {
             None => first.sums(self.series, start..end),
@@ -81,11 +81,11 @@ impl<'a, T: NativeNumeric> WindowStats<'a, T> {
 
     #[inline(always)]
     fn tree(&mut self) -> &mut OrderStatisticTree<T> {
-        let (old, new) = (&self.in_tree.places, &self.window.places);
+        let (old, new) = (&self.in_tree.indices, &self.window.indices);
         let is_whole = self.in_tree.without.is_none() && self.window.without.is_none();
         if is_whole && (new.start, new.end) == (old.start + 1, old.end + 1) && !old.is_empty() {
             self.tree.replace(self.series[old.start], self.series[old.end]);
-            self.in_tree.places = new.clone();
+            self.in_tree.indices = new.clone();
         } else if self.in_tree != self.window {
             self.move_tree();
         }
@@ -94,7 +94,7 @@ impl<'a, T: NativeNumeric> WindowStats<'a, T> {
 
     fn move_tree(&mut self) {
         let (old, new) = (std::mem::replace(&mut self.in_tree, self.window.clone()), &self.window);
-        let (from, to) = (&old.places, &new.places);
+        let (from, to) = (&old.indices, &new.indices);
         if from.start.abs_diff(to.start) + from.end.abs_diff(to.end) > to.len() {
             let mut values = self.values();
             values.sort_unstable_by(T::order);
@@ -111,7 +111,7 @@ impl<'a, T: NativeNumeric> WindowStats<'a, T> {
 
     fn values(&self) -> Vec<T> {
         self.window
-            .places
+            .indices
             .clone()
             .filter(|&index| Some(index) != self.window.without)
             .map(|index| self.series[index])
@@ -184,8 +184,8 @@ impl<T: NativeNumeric> ColumnStats for WindowStats<'_, T> {
         SliceStats::new(self.values()).distinct(most)
     }
 
-    fn cubes(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
-        SliceStats::new(self.values()).cubes(center, spread)
+    fn third_moment(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
+        SliceStats::new(self.values()).third_moment(center, spread)
     }
 
     fn medcouple(&mut self, median: Scalar) -> StatResult<f64> {

@@ -91,12 +91,12 @@ mod tests {
     #[test]
     fn a_few_places_hold_the_rows_that_a_full_sort_puts_there() {
         let points = FeatureMatrix { columns: vec![(0..5000).map(|row| f64::from(row % 700).max(200.0)).collect()] };
-        let shuffle = HashOrder::new(&points);
+        let hash_order = HashOrder::new(&points);
         let mut sorted: Vec<u32> = (0..5000).collect();
-        sorted.sort_by_key(|&row| shuffle.hashes[row as usize]);
+        sorted.sort_by_key(|&row| hash_order.hashes[row as usize]);
         let places = [4999, 0, 17, 17, 2500];
         assert_eq!(
-            points.select(&shuffle.at(&places)).columns,
+            points.select(&hash_order.at(&places)).columns,
             points.select(&places.map(|index| sorted[index])).columns
         );
     }

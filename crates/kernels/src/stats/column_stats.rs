@@ -70,7 +70,7 @@ pub trait ColumnStats {
     fn distinct(&mut self, most: usize) -> StatResult<Option<usize>>;
 
     /// Returns the sum of `((value - center) / spread)^3` over all values.
-    fn cubes(&mut self, center: Scalar, spread: f64) -> StatResult<f64>;
+    fn third_moment(&mut self, center: Scalar, spread: f64) -> StatResult<f64>;
 
     /// Returns the medcouple, a robust measure of skewness. This holds a copy of every value in memory.
     fn medcouple(&mut self, median: Scalar) -> StatResult<f64>;

@@ -64,7 +64,7 @@ pub struct PartialStates<T: NativeNumeric> {
 impl<T: NativeNumeric> PartialStates<T> {
     pub fn add(&mut self, values: &[T]) {
         for block in values.chunks(4096) {
-            self.each.iter_mut().for_each(|tally| tally.add(block, &mut self.scratch));
+            self.each.iter_mut().for_each(|partial_state| partial_state.add(block, &mut self.scratch));
         }
     }
 
@@ -86,13 +86,13 @@ struct Answers {
 ///
 /// 1. It starts from a `FirstPass`, which gives the count, a sample and possibly the moments.
 /// 2. A request returns its cached result if there is one. Otherwise it is recorded and returns `Pending`.
-/// 3. `blank` creates an empty partial state for each pending request. Requests for ranks use the sample to bracket the
+/// 3. `empty_state` creates an empty partial state for each pending request. Requests for ranks use the sample to bracket the
 ///    values that they need.
 /// 4. A pass adds every chunk to a copy of those states and merges the copies.
 /// 5. `take` caches the results, and the fit runs again from step 2. If a bracket missed its rank, the request is
 ///    repeated with brackets eight times as wide.
 ///
-/// `settle` runs this loop over chunks in memory. With a `PassDriver`, the caller performs step 4.
+/// `run_to_completion` runs this loop over chunks in memory. With a `PassDriver`, the caller performs step 4.
 pub struct MultiPassStats<'a, T> {
     opening: FirstPass<'a, T>,
     open: Vec<StatRequest>,
@@ -108,7 +108,7 @@ impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
     }
 
     /// Runs `fit` again after each pass, until none of its requests is pending.
-    pub fn settle<R>(
+    pub fn run_to_completion<R>(
         &mut self,
         cancellation: &CancellationToken,
         mut fit: impl FnMut(&mut dyn ColumnStats) -> StatResult<R>,
@@ -119,11 +119,14 @@ impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
     }
 
     fn round(&mut self, cancellation: &CancellationToken) -> Result<(), Cancelled> {
-        let (mut totals, chunks) = (self.blank(), &self.opening.chunks);
+        let (mut totals, chunks) = (self.empty_state(), &self.opening.chunks);
         let share = chunks.len().div_ceil(4 * rayon::current_num_threads()).max(1);
         let part = |chunks: &[&[T]]| {
-            let mut tallies = totals.clone();
-            chunks.iter().try_for_each(|chunk| cancellation.check().map(|()| tallies.add(chunk))).map(|()| tallies)
+            let mut partial_states = totals.clone();
+            chunks
+                .iter()
+                .try_for_each(|chunk| cancellation.check().map(|()| partial_states.add(chunk)))
+                .map(|()| partial_states)
         };
         let parts: Vec<PartialStates<T>> = chunks.par_chunks(share).map(part).collect::<Result<_, _>>()?;
         parts.into_iter().for_each(|part| totals.merge(part));
@@ -131,26 +134,26 @@ impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
         Ok(())
     }
 
-    pub fn blank(&self) -> PartialStates<T> {
+    pub fn empty_state(&self) -> PartialStates<T> {
         PartialStates {
-            each: self.open.par_iter().map(|question| self.tally(question)).collect(),
+            each: self.open.par_iter().map(|stat_request| self.partial_state(stat_request)).collect(),
             scratch: Default::default(),
         }
     }
 
-    /// Caches the results in `totals`, which are the states from `blank` after all values have been added.
+    /// Caches the results in `totals`, which are the states from `empty_state` after all values have been added.
     pub fn take(&mut self, totals: PartialStates<T>) {
-        for (question, total) in std::mem::take(&mut self.open).into_iter().zip(totals.each) {
-            if self.record(question, total).is_none() {
+        for (stat_request, total) in std::mem::take(&mut self.open).into_iter().zip(totals.each) {
+            if self.record(stat_request, total).is_none() {
                 // The fit will repeat the request, with wider brackets. Those that extend past the sample cannot miss.
                 self.reach *= 8.0;
             }
         }
     }
 
-    fn tally(&self, question: &StatRequest) -> PartialState<T> {
+    fn partial_state(&self, stat_request: &StatRequest) -> PartialState<T> {
         let FirstPass { count, sample, .. } = &self.opening;
-        match question {
+        match stat_request {
             StatRequest::Count(span) => PartialState::Count(Interval::of(*span), 0),
             StatRequest::Moments(span) => PartialState::Moments(Interval::of(*span), Box::default()),
             StatRequest::Ranked(ranks) => {
@@ -169,26 +172,26 @@ impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
     }
 
     /// Caches the result of a request. Returns `None` if the pass did not find it.
-    fn record(&mut self, question: StatRequest, total: PartialState<T>) -> Option<()> {
+    fn record(&mut self, stat_request: StatRequest, total: PartialState<T>) -> Option<()> {
         let answers = &mut self.answers;
         match total {
-            PartialState::Count(_, count) => answers.counts.push((question, count)),
-            PartialState::Distinct(_, seen) => answers.counts.push((question, seen.len() as u64)),
-            PartialState::Cubes(_, _, sum) => answers.floats.push((question, sum)),
-            PartialState::Moments(_, moments) => answers.moments.push((question, *moments)),
+            PartialState::Count(_, count) => answers.counts.push((stat_request, count)),
+            PartialState::Distinct(_, seen) => answers.counts.push((stat_request, seen.len() as u64)),
+            PartialState::Cubes(_, _, sum) => answers.floats.push((stat_request, sum)),
+            PartialState::Moments(_, moments) => answers.moments.push((stat_request, *moments)),
             PartialState::Ranked(brackets) => {
-                answers.values.push((question, brackets.finish()?.into_iter().map(T::real).collect()));
+                answers.values.push((stat_request, brackets.finish()?.into_iter().map(T::real).collect()));
             }
             PartialState::RankedDistances(center, brackets) => {
                 answers
                     .values
-                    .push((question, brackets.finish()?.into_iter().map(|found| center.real(found)).collect()));
+                    .push((stat_request, brackets.finish()?.into_iter().map(|found| center.real(found)).collect()));
             }
-            PartialState::Values(_, values) => match question {
+            PartialState::Values(_, values) => match stat_request {
                 StatRequest::Medcouple(median) => {
-                    answers.floats.push((question, SliceStats::new(values).medcouple(median).ok()?))
+                    answers.floats.push((stat_request, SliceStats::new(values).medcouple(median).ok()?))
                 }
-                _ => answers.values.push((question, SliceStats::new(values).sorted(Bounds::ALL).ok()?)),
+                _ => answers.values.push((stat_request, SliceStats::new(values).sorted(Bounds::ALL).ok()?)),
             },
         }
         Some(())
@@ -222,17 +225,17 @@ impl<T: NativeNumeric> PartialState<T> {
             (Self::Values(_, values), Self::Values(_, other)) => values.extend(other),
             (Self::Distinct(most, seen), Self::Distinct(_, other)) => gather_distinct(&other, seen, *most),
             (Self::Cubes(_, _, sum), Self::Cubes(_, _, other)) => *sum += other,
-            _ => unreachable!("both are clones of one tally"),
+            _ => unreachable!("both are clones of one partial state"),
         }
     }
 }
 
-fn ask<A: Clone>(known: &[(StatRequest, A)], open: &mut Vec<StatRequest>, question: StatRequest) -> StatResult<A> {
-    if let Some((_, answer)) = known.iter().find(|(asked, _)| *asked == question) {
+fn ask<A: Clone>(known: &[(StatRequest, A)], open: &mut Vec<StatRequest>, stat_request: StatRequest) -> StatResult<A> {
+    if let Some((_, answer)) = known.iter().find(|(asked, _)| *asked == stat_request) {
         return Ok(answer.clone());
     }
-    if !open.contains(&question) {
-        open.push(question);
+    if !open.contains(&stat_request) {
+        open.push(stat_request);
     }
     Err(Pending)
 }
@@ -273,7 +276,7 @@ impl<T: NativeNumeric> ColumnStats for MultiPassStats<'_, T> {
             .filter(|&distinct| distinct <= most))
     }
 
-    fn cubes(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
+    fn third_moment(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
         ask(&self.answers.floats, &mut self.open, StatRequest::Cubes(center, spread))
     }
 

@@ -8,12 +8,12 @@ use super::sample_select::Sampler;
 use crate::numeric::moments::Moments;
 use crate::numeric::native::NativeNumeric;
 
-/// The serialisable partial state of one pass. `Open` is the first pass, which counts the values and may collect a
-/// sample and the moments. `Round` is a later pass, which computes the pending requests.
+/// The serialisable partial state of one pass. `First` is the first pass, which counts the values and may collect a
+/// sample and the moments. `Later` is a later pass, which computes the pending requests.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub enum PassState<T: NativeNumeric> {
-    Open {
+    First {
         count: u64,
         #[serde(skip)]
         sampler: Sampler,
@@ -22,21 +22,21 @@ pub enum PassState<T: NativeNumeric> {
         draws_sample: bool,
         moments: Option<Box<Moments>>,
     },
-    Round(PartialStates<T>),
+    Later(PartialStates<T>),
 }
 
 impl<T: NativeNumeric> PassState<T> {
     /// Adds `values`, which must be finite.
     pub fn add(&mut self, values: &[T]) {
         match self {
-            Self::Open { count, sampler, sample, draws_sample, moments } => {
+            Self::First { count, sampler, sample, draws_sample, moments } => {
                 *count += values.len() as u64;
                 if *draws_sample {
                     sampler.draw(values, |value| sample.push(value));
                 }
                 moments.iter_mut().for_each(|moments| **moments = moments.merge(Moments::of(values)));
             }
-            Self::Round(tallies) => tallies.add(values),
+            Self::Later(partial_states) => partial_states.add(values),
         }
     }
 
@@ -44,15 +44,15 @@ impl<T: NativeNumeric> PassState<T> {
     pub fn merge(&mut self, other: Self) {
         match (self, other) {
             (
-                Self::Open { count, sample, moments, .. },
-                Self::Open { count: more, sample: drawn, moments: other, .. },
+                Self::First { count, sample, moments, .. },
+                Self::First { count: more, sample: drawn, moments: other, .. },
             ) => {
                 *count += more;
                 sample.extend(drawn);
                 moments.iter_mut().zip(other).for_each(|(moments, other)| **moments = moments.merge(*other));
             }
-            (Self::Round(tallies), Self::Round(other)) => tallies.merge(other),
-            _ => unreachable!("both are copies of one step"),
+            (Self::Later(partial_states), Self::Later(other)) => partial_states.merge(other),
+            _ => unreachable!("both are copies of one state"),
         }
     }
 }
@@ -80,8 +80,8 @@ impl<T: NativeNumeric> PassDriver<T> {
     /// attempt.
     pub fn attempt<R>(&mut self, fit: impl FnOnce(&mut dyn ColumnStats) -> StatResult<R>) -> Result<R, PassState<T>> {
         match &mut self.rounds {
-            Some(rounds) => fit(rounds).map_err(|_| PassState::Round(rounds.blank())),
-            None => Err(PassState::Open {
+            Some(rounds) => fit(rounds).map_err(|_| PassState::Later(rounds.empty_state())),
+            None => Err(PassState::First {
                 count: 0,
                 sampler: Sampler::default(),
                 sample: Vec::new(),
@@ -93,7 +93,7 @@ impl<T: NativeNumeric> PassDriver<T> {
 
     pub fn take(&mut self, filled: PassState<T>) {
         match filled {
-            PassState::Open { count, sample, moments, .. } => {
+            PassState::First { count, sample, moments, .. } => {
                 self.rounds = Some(MultiPassStats::new(FirstPass {
                     chunks: Vec::new(),
                     count,
@@ -101,9 +101,9 @@ impl<T: NativeNumeric> PassDriver<T> {
                     moments: moments.map(|moments| *moments),
                 }));
             }
-            PassState::Round(tallies) => {
+            PassState::Later(partial_states) => {
                 if let Some(rounds) = &mut self.rounds {
-                    rounds.take(tallies);
+                    rounds.take(partial_states);
                 }
             }
         }

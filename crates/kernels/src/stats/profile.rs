@@ -61,32 +61,32 @@ fn round_low_bits(sum: f64) -> f64 {
     if sum.is_normal() { f64::from_bits((sum.to_bits() + DROPPED / 2) & !(DROPPED - 1)).min(f64::MAX) } else { sum }
 }
 
-/// Runs `questions` on the statistics of `values`, which must be finite and are not reordered.
+/// Runs `stat_requests` on the statistics of `values`, which must be finite and are not reordered.
 pub fn ask<R>(
     values: &[f64],
     cancellation: &CancellationToken,
-    mut questions: impl FnMut(&mut dyn ColumnStats) -> StatResult<R>,
+    mut stat_requests: impl FnMut(&mut dyn ColumnStats) -> StatResult<R>,
 ) -> Result<R, Cancelled> {
     const CHUNK: usize = 1 << 15;
     if values.len() <= CHUNK {
-        return questions(&mut SliceStats::new(values.to_vec())).map_err(|_| Cancelled);
+        return stat_requests(&mut SliceStats::new(values.to_vec())).map_err(|_| Cancelled);
     }
     let mut sample = Vec::new();
     Sampler::default().draw(values, |value| sample.push(value));
     let opening =
         FirstPass { chunks: values.chunks(CHUNK).collect(), count: values.len() as u64, sample, moments: None };
-    MultiPassStats::new(opening).settle(cancellation, questions)
+    MultiPassStats::new(opening).run_to_completion(cancellation, stat_requests)
 }
 
 /// Works like `ask`, but on scores, where infinity counts as the largest double.
 pub fn ask_scores<R>(
     scores: &[f64],
     cancellation: &CancellationToken,
-    question: impl FnMut(&mut dyn ColumnStats) -> StatResult<R>,
+    stat_request: impl FnMut(&mut dyn ColumnStats) -> StatResult<R>,
 ) -> Result<R, Cancelled> {
     match any(scores, f64::is_infinite) {
-        false => ask(scores, cancellation, question),
-        true => ask(&scores.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>(), cancellation, question),
+        false => ask(scores, cancellation, stat_request),
+        true => ask(&scores.iter().map(|score| score.min(f64::MAX)).collect::<Vec<_>>(), cancellation, stat_request),
     }
 }
 

@@ -24,11 +24,11 @@ pub fn high_median<T: NativeNumeric>(values: &mut [T]) -> T {
     *values.select_nth_unstable_by(values.len() / 2, T::order).1
 }
 
-/// Returns the first index in `places` for which `holds` is true, or the end of the range if there is none. `holds`
+/// Returns the first index in `indices` for which `holds` is true, or the end of the range if there is none. `holds`
 /// must be true for all later indices too. The search is quick if the result is near `guess`.
 #[inline(always)]
-pub fn first_from(guess: usize, places: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut high) = (places.start, places.end);
+pub fn first_from(guess: usize, indices: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (indices.start, indices.end);
     let (mut probe, mut step) = (guess.min(high.saturating_sub(1)).max(low), 1);
     while low < high {
         if holds(probe) {
@@ -38,7 +38,7 @@ pub fn first_from(guess: usize, places: Range<usize>, holds: impl Fn(usize) -> b
             low = probe + 1;
             probe = (probe + step).min(low.midpoint(high));
         }
-        step = (2 * step).min(places.end);
+        step = (2 * step).min(indices.end);
     }
     low
 }

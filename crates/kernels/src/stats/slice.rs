@@ -63,7 +63,7 @@ impl<T: NativeNumeric> ColumnStats for SliceStats<T> {
         Ok(Some(self.scratch.len()).filter(|&distinct| distinct <= most))
     }
 
-    fn cubes(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
+    fn third_moment(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
         Ok(sum_of_cubes(&self.values, center, spread))
     }
 

@@ -15,7 +15,7 @@ use datafusion::common::Result;
 
 use super::blocks::Block;
 use super::cells::Cell;
-use super::dates::Moment;
+use super::dates::Timestamp;
 use super::layout::Layout;
 use super::locale::{Locale, is_marker};
 use super::numbers::MAX_EXACT;
@@ -28,63 +28,65 @@ use crate::io::read::options::ReadOptions;
 pub enum Type {
     /// No cell has a value.
     Empty,
-    Whole,
+    Int64,
     /// Integers that doubles would round.
-    Long,
-    Huge,
-    Real,
+    LargeInt64,
+    Decimal,
+    Float64,
     Date,
-    Moment {
+    Timestamp {
         is_zoned: bool,
         is_fine: bool,
     },
     Time,
-    Truth,
+    Boolean,
 }
 
 /// The types to try, in order of preference.
 const TYPES: [Type; 10] = [
-    Type::Whole,
-    Type::Huge,
-    Type::Real,
+    Type::Int64,
+    Type::Decimal,
+    Type::Float64,
     Type::Date,
-    Type::Moment { is_zoned: false, is_fine: false },
-    Type::Moment { is_zoned: true, is_fine: false },
-    Type::Moment { is_zoned: false, is_fine: true },
-    Type::Moment { is_zoned: true, is_fine: true },
+    Type::Timestamp { is_zoned: false, is_fine: false },
+    Type::Timestamp { is_zoned: true, is_fine: false },
+    Type::Timestamp { is_zoned: false, is_fine: true },
+    Type::Timestamp { is_zoned: true, is_fine: true },
     Type::Time,
-    Type::Truth,
+    Type::Boolean,
 ];
 
 impl Type {
     /// Returns the type that holds the values of both, if there is one.
     pub fn join(self, other: Self) -> Option<Self> {
         let holds = |wide, narrow| match (wide, narrow) {
-            (_, Self::Empty) | (Self::Long | Self::Huge | Self::Real, Self::Whole) | (Self::Huge, Self::Long) => true,
-            (Self::Moment { is_zoned: false, .. }, Self::Date) => true,
-            (Self::Moment { is_zoned, is_fine: true }, Self::Moment { is_zoned: other, .. }) => is_zoned == other,
+            (_, Self::Empty)
+            | (Self::LargeInt64 | Self::Decimal | Self::Float64, Self::Int64)
+            | (Self::Decimal, Self::LargeInt64) => true,
+            (Self::Timestamp { is_zoned: false, .. }, Self::Date) => true,
+            (Self::Timestamp { is_zoned, is_fine: true }, Self::Timestamp { is_zoned: other, .. }) => is_zoned == other,
             _ => wide == narrow,
         };
         if holds(self, other) { Some(self) } else { holds(other, self).then_some(other) }
     }
 
     pub fn is_number(self) -> bool {
-        matches!(self, Self::Whole | Self::Long | Self::Huge | Self::Real)
+        matches!(self, Self::Int64 | Self::LargeInt64 | Self::Decimal | Self::Float64)
     }
 
     pub fn data_type(self) -> DataType {
         match self {
             Self::Empty => DataType::Null,
-            Self::Whole | Self::Long => DataType::Int64,
-            Self::Huge => DataType::Decimal128(38, 0),
-            Self::Real => DataType::Float64,
+            Self::Int64 | Self::LargeInt64 => DataType::Int64,
+            Self::Decimal => DataType::Decimal128(38, 0),
+            Self::Float64 => DataType::Float64,
             Self::Date => DataType::Date32,
-            Self::Moment { is_zoned, is_fine } => DataType::Timestamp(
+            Self::Timestamp { is_zoned, is_fine } => DataType::Timestamp(
                 if is_fine { TimeUnit::Nanosecond } else { TimeUnit::Microsecond },
                 is_zoned.then(|| "UTC".into()),
             ),
             Self::Time => DataType::Time64(TimeUnit::Microsecond),
-            Self::Truth => DataType::Boolean,
+            Self::Boolean => DataType::Boolean,
         }
     }
 }
@@ -137,7 +139,7 @@ impl<'a> Cells<'a> {
                 Ok(array) => {
                     let wholes = array.as_primitive_opt::<Int64Type>().map_or(&[][..], |wholes| wholes.values());
                     let is_long = wholes.iter().fold(0, |bits, whole| bits | whole.unsigned_abs()) >= MAX_EXACT;
-                    return Some((if is_long { Type::Long } else { wanted }, array));
+                    return Some((if is_long { Type::LargeInt64 } else { wanted }, array));
                 }
                 Err(cell) => doubtful.push(cell),
             }
@@ -146,7 +148,7 @@ impl<'a> Cells<'a> {
     }
 
     #[inline(always)]
-    fn moment(self, cell: &[u8], style: Locale) -> Option<Moment> {
+    fn moment(self, cell: &[u8], style: Locale) -> Option<Timestamp> {
         match &self.options.date_format {
             Some(format) => dates::formatted(cell, format).or_else(|| dates::moment(cell, Locale::Plain)),
             None => dates::moment(cell, style),
@@ -171,7 +173,8 @@ impl<'a> Cells<'a> {
             None => style,
         };
         let moment = |cell: &[u8]| self.moment(cell, style);
-        let zoned = |cell: &[u8], is_zoned| moment(cell).filter(|moment: &Moment| moment.offset.is_some() == is_zoned);
+        let zoned =
+            |cell: &[u8], is_zoned| moment(cell).filter(|moment: &Timestamp| moment.offset.is_some() == is_zoned);
         let is_date =
             |cell| self.options.date_format.as_ref().is_some_and(|format| dates::formatted(cell, format).is_some());
         if wanted.is_number() && style == Locale::Continental && self.options.decimal.is_none() {
@@ -183,26 +186,26 @@ impl<'a> Cells<'a> {
         }
         match wanted {
             // Digits such as `20240131` are dates, not numbers, if they match the given date format.
-            Type::Whole | Type::Long | Type::Huge | Type::Real
+            Type::Int64 | Type::LargeInt64 | Type::Decimal | Type::Float64
                 if self.options.date_format.is_some() && self.present().all(|(_, cell)| is_date(cell)) =>
             {
                 Err(self.cells[0])
             }
             Type::Empty => Ok(arrow::array::new_null_array(&DataType::Null, self.cells.len())),
-            Type::Whole | Type::Long => self.primitives::<Int64Type>(wanted, |cell| numbers::whole(cell, marks)),
-            Type::Huge => self.primitives::<Decimal128Type>(wanted, |cell| numbers::huge(cell, marks)),
-            Type::Real => self.primitives::<Float64Type>(wanted, |cell| numbers::real(cell, marks)),
+            Type::Int64 | Type::LargeInt64 => self.primitives::<Int64Type>(wanted, |cell| numbers::whole(cell, marks)),
+            Type::Decimal => self.primitives::<Decimal128Type>(wanted, |cell| numbers::huge(cell, marks)),
+            Type::Float64 => self.primitives::<Float64Type>(wanted, |cell| numbers::real(cell, marks)),
             Type::Date => self.primitives::<Date32Type>(wanted, |cell| {
                 moment(cell).filter(|moment| moment.time.is_none()).map(|moment| moment.date.to_epoch_days())
             }),
-            Type::Moment { is_zoned, is_fine: false } => {
+            Type::Timestamp { is_zoned, is_fine: false } => {
                 self.primitives::<TimestampMicrosecondType>(wanted, |cell| zoned(cell, is_zoned)?.ticks(1_000_000))
             }
-            Type::Moment { is_zoned, is_fine: true } => {
+            Type::Timestamp { is_zoned, is_fine: true } => {
                 self.primitives::<TimestampNanosecondType>(wanted, |cell| zoned(cell, is_zoned)?.ticks(1_000_000_000))
             }
             Type::Time => self.primitives::<Time64MicrosecondType>(wanted, dates::time_of_day),
-            Type::Truth => {
+            Type::Boolean => {
                 let truth =
                     |cell: &[u8]| [&b"false"[..], b"true"].iter().position(|word| word.eq_ignore_ascii_case(cell));
                 let (truths, nulls) = self.values(|cell| truth(cell).map(|index| index == 1))?;

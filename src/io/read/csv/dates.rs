@@ -7,14 +7,14 @@ use crate::engine::window::text_dates::month_number;
 
 /// A parsed date, with an optional time of day and UTC offset.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct Timestamp {
     pub date: NaiveDate,
     pub time: Option<NaiveTime>,
     /// Seconds ahead of UTC.
     pub offset: Option<i32>,
 }
 
-impl Moment {
+impl Timestamp {
     /// Returns the time since 1970 in units of 1 / `per_second` seconds, or `None` if those cannot hold it exactly.
     #[inline(always)]
     pub fn ticks(self, per_second: i64) -> Option<i64> {
@@ -136,21 +136,21 @@ impl Rest<'_> {
 }
 
 #[inline(always)]
-pub fn moment(cell: &[u8], style: Locale) -> Option<Moment> {
+pub fn moment(cell: &[u8], style: Locale) -> Option<Timestamp> {
     plain_moment(cell, style).or_else(|| with_unbroken_spaces(cell, style))
 }
 
 /// Parses a date with no-break spaces. Web pages have them, and browsers write a narrow one before "PM".
 #[cold]
-fn with_unbroken_spaces(cell: &[u8], style: Locale) -> Option<Moment> {
+fn with_unbroken_spaces(cell: &[u8], style: Locale) -> Option<Timestamp> {
     let text = str::from_utf8(cell).ok().filter(|text| !text.is_ascii())?;
     plain_moment(text.replace(['\u{a0}', '\u{202f}'], " ").as_bytes(), style)
 }
 
 #[inline(always)]
-fn plain_moment(cell: &[u8], style: Locale) -> Option<Moment> {
+fn plain_moment(cell: &[u8], style: Locale) -> Option<Timestamp> {
     let mut rest = Rest(cell);
-    let mut moment = Moment { date: rest.date(style)?, time: None, offset: None };
+    let mut moment = Timestamp { date: rest.date(style)?, time: None, offset: None };
     if !rest.0.is_empty() {
         rest.one_of(b",");
         moment.time = Some(rest.one_of(b" T").and(rest.time())?);
@@ -162,21 +162,21 @@ fn plain_moment(cell: &[u8], style: Locale) -> Option<Moment> {
 }
 
 /// Parses the cell with a `strftime` format.
-pub fn formatted(cell: &[u8], format: &str) -> Option<Moment> {
+pub fn formatted(cell: &[u8], format: &str) -> Option<Timestamp> {
     let text = str::from_utf8(cell).ok()?;
-    let at = |local: NaiveDateTime, offset| Moment { date: local.date(), time: Some(local.time()), offset };
+    let at = |local: NaiveDateTime, offset| Timestamp { date: local.date(), time: Some(local.time()), offset };
     let zoned = DateTime::parse_from_str(text, format)
         .map(|zoned| at(zoned.naive_local(), Some(zoned.offset().local_minus_utc())));
     let timed = zoned.or_else(|_| NaiveDateTime::parse_from_str(text, format).map(|local| at(local, None)));
     // A format with an hour that makes no whole time must not drop it.
     let day =
         || NaiveDate::parse_from_str(text, format).ok().filter(|_| !format.contains("%H") && !format.contains("%I"));
-    timed.ok().or_else(|| Some(Moment { date: day()?, time: None, offset: None }))
+    timed.ok().or_else(|| Some(Timestamp { date: day()?, time: None, offset: None }))
 }
 
 /// Parses a time as microseconds since midnight. Seconds are required, since `12:30` may be minutes or a score.
 pub fn time_of_day(cell: &[u8]) -> Option<i64> {
     let mut rest = Rest(cell);
     let time = rest.time().filter(|_| rest.0.is_empty() && cell.iter().filter(|&&byte| byte == b':').count() == 2)?;
-    Moment { date: NaiveDate::default(), time: Some(time), offset: None }.ticks(1_000_000)
+    Timestamp { date: NaiveDate::default(), time: Some(time), offset: None }.ticks(1_000_000)
 }

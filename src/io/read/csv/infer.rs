@@ -47,7 +47,7 @@ pub struct TypeEvidence {
 
 /// One column of one block, cached as the type that was inferred for that block.
 pub struct Column {
-    pub verdict: TypeEvidence,
+    pub evidence: TypeEvidence,
     pub reading: InferredType,
     pub kept: SpillableArray,
 }
@@ -55,47 +55,47 @@ pub struct Column {
 impl Column {
     pub fn read(cells: Cells, block: &Block, file: usize, is_text: bool, cache: &ColumnCache) -> Result<Self> {
         let has_cells = cells.cells.iter().any(|cell| !cell.of(cells.bytes).is_empty());
-        let mut verdict = TypeEvidence { has_cells, ..TypeEvidence::EMPTY };
+        let mut evidence = TypeEvidence { has_cells, ..TypeEvidence::EMPTY };
         let quoted = |(cell, text): (Cell, &[u8])| Quoted {
             file,
             line: block.line_at(cell.start as usize),
             text: String::from_utf8_lossy(text).chars().take(MAX_CHARACTERS_QUOTED).collect(),
         };
         let found = if is_text || cells.are_sheet_text() {
-            verdict.types = [None; 2];
+            evidence.types = [None; 2];
             None
         } else if cells.present().next().is_none() {
-            return Ok(Self { verdict, reading: Some((Type::Empty, Locale::Plain)), kept: SpillableArray::NULLS });
+            return Ok(Self { evidence, reading: Some((Type::Empty, Locale::Plain)), kept: SpillableArray::NULLS });
         } else if let Some((found, array)) = cells.read(Locale::Plain) {
-            verdict.types = [Some(found); 2];
+            evidence.types = [Some(found); 2];
             Some((found, Locale::Plain, array))
         } else {
             let both = Locale::MARKED.map(|style| cells.read(style).map(|(found, array)| (found, style, array)));
-            (verdict.types, verdict.is_plain) = (both.each_ref().map(|read| Some(read.as_ref()?.0)), false);
+            (evidence.types, evidence.is_plain) = (both.each_ref().map(|read| Some(read.as_ref()?.0)), false);
             if both.iter().all(Option::is_some) {
                 let is_marked =
                     |(cell, _): &(Cell, &[u8])| Cells { cells: &[*cell], ..cells }.read(Locale::Plain).is_none();
-                verdict.ambiguous = cells.present().find(is_marked).map(quoted);
+                evidence.ambiguous = cells.present().find(is_marked).map(quoted);
             }
             both.into_iter().flatten().next()
         };
         for (index, style) in Locale::MARKED.into_iter().enumerate().filter(|_| !is_text) {
-            if !verdict.types[index].is_some_and(Type::is_number) {
+            if !evidence.types[index].is_some_and(Type::is_number) {
                 let style = match cells.options.decimal {
                     Some(mark) => Locale::MARKED[usize::from(mark == b',')],
                     None => style,
                 };
-                verdict.others[index] = cells.present().find(|(_, text)| !is_number(text, style)).map(quoted);
+                evidence.others[index] = cells.present().find(|(_, text)| !is_number(text, style)).map(quoted);
             }
         }
-        if let Some((Type::Moment { is_zoned: true, .. }, style, _)) = found {
-            verdict.offsets = cells.offsets(style);
+        if let Some((Type::Timestamp { is_zoned: true, .. }, style, _)) = found {
+            evidence.offsets = cells.offsets(style);
         }
         let vote = |(_, text)| if is_amount(text) { 1 } else { -1 };
-        verdict.numbers_ahead = cells.present().take(SAMPLE_CELLS).map(vote).sum();
+        evidence.numbers_ahead = cells.present().take(SAMPLE_CELLS).map(vote).sum();
         Ok(match found {
-            Some((found, style, array)) => Self { verdict, reading: Some((found, style)), kept: cache.keep(array)? },
-            None => Self { verdict, reading: None, kept: cache.keep(cells.text()?)? },
+            Some((found, style, array)) => Self { evidence, reading: Some((found, style)), kept: cache.keep(array)? },
+            None => Self { evidence, reading: None, kept: cache.keep(cells.text()?)? },
         })
     }
 
@@ -103,8 +103,8 @@ impl Column {
     pub fn serves(&self, wanted: InferredType) -> bool {
         match (self.reading, wanted) {
             (Some((_, style)), Some((_, wanted))) => style == Locale::Plain || style == wanted,
-            (Some(_), None) => !self.verdict.has_cells,
-            (None, _) => self.verdict.unit.is_none(),
+            (Some(_), None) => !self.evidence.has_cells,
+            (None, _) => self.evidence.unit.is_none(),
         }
     }
 }
@@ -123,7 +123,7 @@ impl TypeEvidence {
 
     /// Merges in the evidence from later rows.
     pub fn add(&mut self, later: &Self) {
-        let is_empty = |verdict: &Self| verdict.types[0] == Some(Type::Empty);
+        let is_empty = |evidence: &Self| evidence.types[0] == Some(Type::Empty);
         if is_empty(self) {
             self.unit = later.unit;
         } else if self.unit != later.unit && !is_empty(later) {
@@ -157,10 +157,10 @@ impl TypeEvidence {
             [Some(found), _] if self.is_plain => return Some((found, Locale::Plain)),
             [Some(english), Some(continental)] if english.is_number() => {
                 let has_points =
-                    english == Type::Real && self.ambiguous.as_ref().is_some_and(|cell| !cell.text.contains(','));
+                    english == Type::Float64 && self.ambiguous.as_ref().is_some_and(|cell| !cell.text.contains(','));
                 match proved {
                     [Locale::English] => Locale::English,
-                    [Locale::Continental] if has_semicolons || continental == Type::Real => Locale::Continental,
+                    [Locale::Continental] if has_semicolons || continental == Type::Float64 => Locale::Continental,
                     // Those who write `1.234` for a thousand do not separate cells by commas.
                     [] | [_, _] if has_points && !has_semicolons => Locale::English,
                     _ => return None,

@@ -57,18 +57,19 @@ pub fn open(reader: &Reader) -> Result<Opened> {
         );
     }
 
-    let mut verdicts = vec![TypeEvidence::EMPTY; names.len()];
+    let mut all_evidence = vec![TypeEvidence::EMPTY; names.len()];
     for (file, places) in files.iter().zip(&places) {
         for part in file.iter().flat_map(|file| &file.parts) {
-            part.columns.iter().zip(places).for_each(|(column, &index)| verdicts[index].add(&column.verdict));
+            part.columns.iter().zip(places).for_each(|(column, &index)| all_evidence[index].add(&column.evidence));
         }
     }
     let proved: Vec<Locale> = Locale::MARKED
         .into_iter()
-        .filter(|&style| verdicts.iter().any(|verdict| verdict.proof() == Some(style)))
+        .filter(|&style| all_evidence.iter().any(|evidence| evidence.proof() == Some(style)))
         .collect();
     let has_semicolons = files.iter().flatten().all(|file| file.layout.dialect.delimiter == b';');
-    let readings: Vec<InferredType> = verdicts.iter().map(|verdict| verdict.reading(&proved, has_semicolons)).collect();
+    let readings: Vec<InferredType> =
+        all_evidence.iter().map(|evidence| evidence.reading(&proved, has_semicolons)).collect();
     files.par_iter_mut().zip(&places).enumerate().try_for_each(|(number, (file, places))| {
         let wanted: Vec<InferredType> = places.iter().map(|&index| readings[index]).collect();
         reader.with_context(
@@ -78,44 +79,45 @@ pub fn open(reader: &Reader) -> Result<Opened> {
     })?;
 
     let mut text_columns = Vec::new();
-    for ((name, verdict), _) in names.iter().zip(&verdicts).zip(&readings).filter(|(_, reading)| reading.is_none()) {
-        if let Some((cell, rest, is_surprising)) = verdict.why_text() {
+    for ((name, evidence), _) in names.iter().zip(&all_evidence).zip(&readings).filter(|(_, reading)| reading.is_none())
+    {
+        if let Some((cell, rest, is_surprising)) = evidence.why_text() {
             let (file, line, text) = (&reader.files[cell.file], cell.line, &cell.text);
             if is_surprising {
                 reader.tell(file, format_args!("the column {name} is text. Line {line} has '{text}', {rest}"));
             }
             text_columns.push(TextColumn {
                 name: name.clone(),
-                has_ambiguous_dates: verdict.has_ambiguous_dates(),
+                has_ambiguous_dates: evidence.has_ambiguous_dates(),
                 because: reader
                     .with_own_function(format!("Line {line} of {} has '{text}', {rest}", file.name.display())),
             });
         }
     }
     let fields =
-        names.iter().zip(&verdicts).zip(&readings).map(|((name, own), &reading)| field(reader, name, own, reading));
+        names.iter().zip(&all_evidence).zip(&readings).map(|((name, own), &reading)| field(reader, name, own, reading));
     let schema = Schema::new(fields.collect::<Vec<_>>());
-    if reader.options.time_zone.is_some() && verdicts.iter().all(|verdict| verdict.offsets.is_empty()) {
+    if reader.options.time_zone.is_some() && all_evidence.iter().all(|evidence| evidence.offsets.is_empty()) {
         return reader
             .with_context(&reader.files[0], exec_err!("time_zone is for times with an offset, and it has none"));
     }
-    let piece =
+    let chunk =
         |part: Part| Chunk { rows: part.rows, columns: part.columns.into_iter().map(|column| column.kept).collect() };
-    let pieces = files.into_iter().map(|file| file.into_iter().flat_map(|file| file.parts).map(piece).collect());
-    Ok(Opened::new(Arc::new(CachedTable::new(reader, schema, pieces.zip(places))?), text_columns))
+    let chunks = files.into_iter().map(|file| file.into_iter().flat_map(|file| file.parts).map(chunk).collect());
+    Ok(Opened::new(Arc::new(CachedTable::new(reader, schema, chunks.zip(places))?), text_columns))
 }
 
 /// Builds a column's field, and sends a notice about anything in the text that its type does not show.
-fn field(reader: &Reader, name: &str, verdict: &TypeEvidence, reading: InferredType) -> Field {
+fn field(reader: &Reader, name: &str, evidence: &TypeEvidence, reading: InferredType) -> Field {
     let tell = |notice: String| reader.tell(&reader.files[0], format_args!("the column {name} {notice}"));
-    if let Some(unit) = verdict.unit.filter(|_| reading.is_some()) {
+    if let Some(unit) = evidence.unit.filter(|_| reading.is_some()) {
         tell(format!(
             "is read as numbers, without its {unit}. To keep the text, use read_csv(path, text_columns = [...])"
         ));
     }
     let mut data_type = reading.map_or(DataType::Utf8, |(found, _)| found.data_type());
     if let DataType::Timestamp(_, Some(zone)) = &mut data_type {
-        match (&reader.options.time_zone, &Vec::from_iter(&verdict.offsets)[..]) {
+        match (&reader.options.time_zone, &Vec::from_iter(&evidence.offsets)[..]) {
             (Some(given), _) => *zone = given.as_str().into(),
             (None, [0]) => {}
             (None, [offset]) => *zone = FixedOffset::east_opt(**offset).map_or("UTC".into(), |own| own.to_string().into()),
@@ -180,7 +182,7 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
             let column = |index: usize| {
                 let cells = Cells::new(&block, &columns[index][rows.clone()], &layout, options);
                 let mut column = Column::read(cells, &block, file, is_text[index], &reader.cache)?;
-                column.verdict.unit = units[index];
+                column.evidence.unit = units[index];
                 Ok(column)
             };
             let columns = (0..columns.len()).map(column).collect::<Result<_>>()?;
@@ -210,7 +212,7 @@ impl File {
     /// Returns the column names, without the unnamed and empty columns that trailing delimiters make.
     fn names(&self) -> Vec<String> {
         let is_real = |&index: &usize| {
-            !self.layout.is_unnamed[index] || self.parts.iter().any(|part| part.columns[index].verdict.has_cells)
+            !self.layout.is_unnamed[index] || self.parts.iter().any(|part| part.columns[index].evidence.has_cells)
         };
         self.layout.names[..(0..self.layout.names.len()).rfind(is_real).map_or(0, |last| last + 1)].to_vec()
     }
@@ -256,7 +258,7 @@ impl File {
         })?;
         for (part, index, kept) in redone.into_iter().flatten() {
             let column = &mut self.parts[part].columns[index];
-            (column.kept, column.reading, column.verdict.unit) = (kept, wanted[index], None);
+            (column.kept, column.reading, column.evidence.unit) = (kept, wanted[index], None);
         }
         if self.parts.iter().all(is_settled) { Ok(()) } else { Err(changed()) }
     }
