@@ -18,7 +18,7 @@ use crate::methods::univariate::{mad, percentile, zscore};
 
 /// The declaration of a SQL function: what it fits and which output it returns.
 #[derive(Debug)]
-pub struct Function {
+pub(crate) struct Function {
     pub name: String,
     pub about: String,
     pub subject: FitTarget,
@@ -29,7 +29,7 @@ pub struct Function {
 
 /// The declaration of a table function, such as `detect_outliers`.
 #[derive(Debug)]
-pub struct TableFunction {
+pub(crate) struct TableFunction {
     pub name: &'static str,
     pub about: &'static str,
     /// The options that it takes in addition to `method`, `by` and the method's own.
@@ -38,7 +38,7 @@ pub struct TableFunction {
     pub outputs: &'static [Output],
 }
 
-pub static METHOD: OptionSpec = OptionSpec {
+pub(crate) static METHOD: OptionSpec = OptionSpec {
     name: "method",
     about: "The method, whose own options may follow",
     allowed: Allowed::Method(|| METHODS.iter().map(|method| method.name).collect()),
@@ -47,7 +47,7 @@ pub static METHOD: OptionSpec = OptionSpec {
 
 /// The method or statistic that a function fits.
 #[derive(Clone, Copy, Debug)]
-pub enum FitTarget {
+pub(crate) enum FitTarget {
     Method(&'static Method),
     /// The method that the call's `method` option names.
     AnyMethod,
@@ -56,7 +56,7 @@ pub enum FitTarget {
 
 /// The kind of result that a function returns.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub enum Output {
+pub(crate) enum Output {
     Flag,
     /// A score that is higher for more unusual rows.
     Score,
@@ -74,7 +74,7 @@ pub enum Output {
     Episode,
 }
 
-pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
+pub(crate) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let of_methods = METHODS.iter().flat_map(|&method| {
         let (Method { name, outlier_is, .. }, subject) = (method, FitTarget::Method(method));
         let flag = |what| {
@@ -138,12 +138,12 @@ pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
 });
 
 impl Function {
-    pub fn new(name: impl Into<String>, subject: FitTarget, output: Output, about: impl Into<String>) -> Self {
+    pub(crate) fn new(name: impl Into<String>, subject: FitTarget, output: Output, about: impl Into<String>) -> Self {
         Self { name: name.into(), about: about.into(), subject, output, table: None }
     }
 
     /// Looks up a function by name, and panics if it is not in the catalogue.
-    pub fn named(name: &str) -> &'static Self {
+    pub(crate) fn named(name: &str) -> &'static Self {
         FUNCTIONS
             .iter()
             .find(|function| function.name == name)
@@ -151,26 +151,26 @@ impl Function {
     }
 
     /// Returns whether the function gives one result for a group of rows, and not one for each row.
-    pub fn is_aggregate(&self) -> bool {
+    pub(crate) fn is_aggregate(&self) -> bool {
         matches!(self.output, Output::Bounds | Output::Statistic | Output::Model | Output::Summary)
     }
 
-    pub fn is_treatment(&self) -> bool {
+    pub(crate) fn is_treatment(&self) -> bool {
         matches!(self.output, Output::Cap | Output::Null | Output::Impute)
     }
 
     /// Returns whether the function leaves alone likely sentinels for missing data, which capping or imputing would
     /// turn into plausible readings.
-    pub fn spares_markers(&self) -> bool {
+    pub(crate) fn spares_markers(&self) -> bool {
         self.table.is_some() && matches!(self.output, Output::Cap | Output::Impute)
     }
 
     /// Returns whether the rows that the function flags are removed.
-    pub fn drops_rows(&self) -> bool {
+    pub(crate) fn drops_rows(&self) -> bool {
         self.output == Output::Flag && self.table.is_some_and(|table| table.outputs.contains(&Output::Cap))
     }
 
-    pub fn takes_several_columns(&self) -> bool {
+    pub(crate) fn takes_several_columns(&self) -> bool {
         match self.subject {
             FitTarget::Method(method) => !method.is_rule(),
             FitTarget::AnyMethod => !self.is_treatment(),
@@ -178,16 +178,16 @@ impl Function {
         }
     }
 
-    pub fn takes_by(&self) -> bool {
+    pub(crate) fn takes_by(&self) -> bool {
         !self.is_aggregate() || matches!(self.output, Output::Model | Output::Summary)
     }
 
-    pub fn takes_model(&self) -> bool {
+    pub(crate) fn takes_model(&self) -> bool {
         !self.is_aggregate()
     }
 
     /// Returns whether the function accepts a window frame. `method` is `None` if it is not known yet.
-    pub fn takes_frames(&self, method: Option<&Method>) -> bool {
+    pub(crate) fn takes_frames(&self, method: Option<&Method>) -> bool {
         match self.subject {
             _ if self.table.is_some() || self.output == Output::Model => false,
             FitTarget::Statistic(statistic) => statistic.needs != Needs::Sorted,
@@ -195,7 +195,7 @@ impl Function {
         }
     }
 
-    pub fn check_frame(&self, method: Option<&Method>) -> Result<()> {
+    pub(crate) fn check_frame(&self, method: Option<&Method>) -> Result<()> {
         if self.takes_frames(method) {
             return Ok(());
         }
@@ -211,7 +211,7 @@ impl Function {
     }
 
     /// Refuses a method that cannot give this function's result.
-    pub fn check_method(&self, method: &Method) -> Result<()> {
+    pub(crate) fn check_method(&self, method: &Method) -> Result<()> {
         let remedy = match (self.output, self.table) {
             _ if method.is_rule() => return Ok(()),
             (Output::Summary, _) => "count the rows of detect_outliers",
@@ -228,7 +228,7 @@ impl Function {
     }
 
     /// Returns the options that may be given by position after the column.
-    pub fn positional(&self) -> Vec<&'static OptionSpec> {
+    pub(crate) fn positional(&self) -> Vec<&'static OptionSpec> {
         match self.subject {
             _ if self.takes_several_columns() => vec![],
             FitTarget::AnyMethod if self.output == Output::Impute => vec![&WITH],
@@ -245,7 +245,7 @@ impl Function {
     }
 
     /// Returns all options except `by`, including those of `method`.
-    pub fn options(&self, method: Option<&'static Method>) -> Vec<&'static OptionSpec> {
+    pub(crate) fn options(&self, method: Option<&'static Method>) -> Vec<&'static OptionSpec> {
         let mut all = self.positional();
         all.extend(matches!(self.subject, FitTarget::AnyMethod).then_some(&METHOD));
         all.extend(method.into_iter().flat_map(|method| self.own_options(method)));
@@ -263,12 +263,12 @@ impl Function {
     }
 
     /// Returns the options that apply whichever method a call names.
-    pub fn documented_options(&self) -> Vec<&'static OptionSpec> {
+    pub(crate) fn documented_options(&self) -> Vec<&'static OptionSpec> {
         self.options(if let FitTarget::Method(method) = self.subject { Some(method) } else { None })
     }
 
     /// Formats an example call with every option at its default.
-    pub fn syntax(&self) -> String {
+    pub(crate) fn syntax(&self) -> String {
         let options = self.documented_options().into_iter().map(|option| match &option.default {
             Setting::Absent(_) => format!(", {} = ...", option.name),
             default => format!(", {} = {default}", option.name),
@@ -283,12 +283,12 @@ impl Function {
     }
 
     /// Returns a planning error that starts with the function's name.
-    pub fn refuse<T>(&self, problem: impl Display) -> Result<T> {
+    pub(crate) fn refuse<T>(&self, problem: impl Display) -> Result<T> {
         refuse(&self.name, problem)
     }
 }
 
-pub fn refuse<T>(name: &str, problem: impl Display) -> Result<T> {
+pub(crate) fn refuse<T>(name: &str, problem: impl Display) -> Result<T> {
     Err(DataFusionError::Plan(format!("{name}: {problem}")))
 }
 

@@ -4,6 +4,6 @@
 //! A `TableFunction` is planned as calls of such functions. `Settings` holds the options of one call, checked against
 //! its function.
 
-pub mod functions;
-pub mod settings;
-pub mod tables;
+pub(crate) mod functions;
+pub(crate) mod settings;
+pub(crate) mod tables;

@@ -13,7 +13,7 @@ use crate::methods::values::OptionValues;
 use crate::methods::{METHODS, options};
 
 /// The argument of an option, as far as it is known during planning.
-pub enum ArgValue {
+pub(crate) enum ArgValue {
     Constant(ScalarValue),
     /// A value that differs from row to row, which only `with` and `model` allow.
     Varying,
@@ -23,7 +23,7 @@ pub enum ArgValue {
 
 /// The method and the validated options of one call.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Settings {
+pub(crate) struct Settings {
     /// The method. It is `None` for a statistic, or if a stored model or an unbound parameter will determine it.
     pub method: Option<&'static Method>,
     values: OptionValues,
@@ -39,7 +39,7 @@ impl Deref for Settings {
 
 impl Settings {
     /// Validates the options of a call, as far as their values are known.
-    pub fn new(function: &Function, columns: usize, given: &[(&str, ArgValue)]) -> Result<Self> {
+    pub(crate) fn new(function: &Function, columns: usize, given: &[(&str, ArgValue)]) -> Result<Self> {
         let value_of =
             |option: &OptionSpec| given.iter().find(|(name, _)| *name == option.name).map(|(_, value)| value);
         let has_model = value_of(&options::MODEL).is_some() && function.takes_model();
@@ -81,12 +81,12 @@ impl Settings {
     }
 
     /// Returns the name and value of each given option, as they would be written in SQL.
-    pub fn as_typed(&self) -> Vec<(String, String)> {
+    pub(crate) fn as_typed(&self) -> Vec<(String, String)> {
         self.values.0.iter().map(|(name, setting)| (name.to_string(), setting.to_string())).collect()
     }
 
     /// Returns the settings without the options that only decide what is flagged, so that calls can share a fit.
-    pub fn for_scores(&self) -> Self {
+    pub(crate) fn for_scores(&self) -> Self {
         let mut given = self.values.0.clone();
         given.retain(|(name, _)| !OptionSpec::is_threshold(name) && *name != METHOD.name);
         given.sort_by_key(|(name, _)| *name);
@@ -94,12 +94,12 @@ impl Settings {
     }
 
     /// Returns how far from the mean an inlier may lie, if the method is the z-score.
-    pub fn reach(&self) -> Option<ZscoreLimit> {
+    pub(crate) fn reach(&self) -> Option<ZscoreLimit> {
         Some(self.method?.framed()?.reach?(self))
     }
 
     /// Returns whether the method is the z-score and `count` values are too few for any to exceed its threshold.
-    pub fn zscore_cannot_pass(&self, count: u64) -> bool {
+    pub(crate) fn zscore_cannot_pass(&self, count: u64) -> bool {
         let count = count as f64;
         self.reach().is_some_and(|ZscoreLimit { deviations, ddof }| {
             ((count - 1.0) * (count - ddof as f64) / count).sqrt() <= deviations

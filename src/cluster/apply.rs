@@ -27,7 +27,12 @@ use crate::exec::physical::Plan;
 use crate::planner::udf::UNCOERCED;
 
 /// Returns a plan with the same output as `fit`: the input's columns, and then each call's results.
-pub fn applied(input: Plan, fit: &OutlierExec, serialized_calls: SerializedCalls, record: &FitState) -> Result<Plan> {
+pub(crate) fn applied(
+    input: Plan,
+    fit: &OutlierExec,
+    serialized_calls: SerializedCalls,
+    record: &FitState,
+) -> Result<Plan> {
     let (schema, exprs) = (fit.schema(), &fit.calls.exprs);
     let (own, results) = schema.fields().split_at(input.schema().fields().len());
     let own = || own.iter().enumerate().map(|(index, field)| (column(field.name(), index), field.name().clone()));
@@ -60,7 +65,7 @@ fn column(name: &str, index: usize) -> Expr {
 
 /// A finished fit in serialised form, from which an executor rebuilds the transform.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Learned {
+pub(crate) struct Learned {
     serialized_calls: SerializedCalls,
     record: ByteBuf,
     /// An empty array for each call, which carries the type of its results.
@@ -68,7 +73,7 @@ pub struct Learned {
 }
 
 /// A scalar function that applies a finished fit, and returns a struct with a field for each call's results.
-pub struct Applier {
+pub(crate) struct Applier {
     pub learned: Learned,
     pub fit_plan: Arc<FitPlan>,
     /// The fitted transforms. They are built on first use, so the scheduler never builds them.
@@ -76,7 +81,7 @@ pub struct Applier {
 }
 
 impl Applier {
-    pub fn new(learned: Learned) -> Result<Self> {
+    pub(crate) fn new(learned: Learned) -> Result<Self> {
         Ok(Self { fit_plan: learned.serialized_calls.fit_plan()?, learned, fitted: OnceLock::new() })
     }
 }

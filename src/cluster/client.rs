@@ -16,18 +16,18 @@ use crate::common::message::message;
 use crate::exec::checked_scan::{FileVersion, local_scan};
 use crate::exec::physical::Plan;
 
-pub const MAX_MESSAGE_BYTES: u32 = 1 << 29;
+pub(crate) const MAX_MESSAGE_BYTES: u32 = 1 << 29;
 
 /// The address of a Ballista scheduler, and the context of the query whose plans are sent to it.
 #[derive(Clone)]
-pub struct Client {
+pub(crate) struct Client {
     pub scheduler: String,
     pub context: Arc<TaskContext>,
 }
 
 impl Client {
     /// Runs `plan` as one Ballista job. The partitions arrive in the order in which their tasks ended.
-    pub fn run(&self, plan: Plan) -> BoxStream<'static, Result<RecordBatch>> {
+    pub(crate) fn run(&self, plan: Plan) -> BoxStream<'static, Result<RecordBatch>> {
         let (Self { scheduler, context }, own, sent) = (self.clone(), self.scheduler.clone(), Arc::clone(&plan));
         let batches = async move {
             let (url, config) = (format!("http://{scheduler}"), context.session_config().clone());

@@ -23,7 +23,7 @@ use crate::planner::model_udf::ModelUdf;
 use crate::session::for_each_function;
 
 /// Returns the counters of a plan's calls, in an order that is the same on the client and on an executor.
-pub fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
+pub(crate) fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
     let mut counts = Vec::new();
     plan.apply(|node| {
         for_each_function(node, |function| {
@@ -39,7 +39,7 @@ pub fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
 
 /// The operator that appends the row of counts to each partition on an executor.
 #[derive(Clone, Debug)]
-pub struct SendCounts;
+pub(crate) struct SendCounts;
 
 fn schema_with_counts(input: &Plan) -> SchemaRef {
     let nullable = |field: &Arc<Field>| field.as_ref().clone().with_nullable(true);
@@ -77,7 +77,7 @@ impl UnaryOperator for SendCounts {
 }
 
 /// Adds the counts in a batch to `calls` on the client, and returns the batch's rows of data.
-pub fn receive_counts(mut batch: RecordBatch, calls: &[Arc<CallCounts>]) -> Result<RecordBatch> {
+pub(crate) fn receive_counts(mut batch: RecordBatch, calls: &[Arc<CallCounts>]) -> Result<RecordBatch> {
     let sent = batch.remove_column(batch.num_columns() - 1);
     for bytes in sent.as_binary::<i32>().iter().flatten() {
         calls.iter().zip(decoded::<Vec<Counts>>(bytes)?).for_each(|(call, counts)| call.merge(counts));

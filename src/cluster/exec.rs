@@ -23,7 +23,7 @@ use crate::common::types::cast;
 use crate::exec::physical::{Plan, UnaryExec};
 
 /// Puts a [`ClusterExec`] in place of each largest part of `plan` that can be sent.
-pub fn distribute(plan: Plan, scheduler: &str) -> Result<Plan> {
+pub(crate) fn distribute(plan: Plan, scheduler: &str) -> Result<Plan> {
     let send = |plan: Plan| {
         Ok(match is_portable(&plan)? {
             true => Transformed::yes(Arc::new(ClusterExec::new(plan, scheduler.into())) as Plan),

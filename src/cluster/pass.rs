@@ -33,11 +33,11 @@ use crate::planner::udf::UNCOERCED;
 
 /// The work that each partition does in a pass, and the calls that it is done for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PassTask(pub SerializedCalls, pub Work);
+pub(crate) struct PassTask(pub SerializedCalls, pub Work);
 
 /// The kind of a pass: folding the rows into partial states for a serialised request, or fitting whole groups.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Work {
+pub(crate) enum Work {
     Fold(ByteBuf),
     ByGroup { grouping: GroupingId, chosen: Vec<Vec<usize>> },
 }
@@ -45,7 +45,7 @@ pub enum Work {
 /// A function that normalises a group key before hash partitioning. Equal keys with different bits, such as 0 and -0,
 /// must go to the same task.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct GroupKey;
+pub(crate) struct GroupKey;
 
 impl ScalarUDFImpl for GroupKey {
     fn name(&self) -> &str {
@@ -67,7 +67,7 @@ impl ScalarUDFImpl for GroupKey {
 
 /// The operator that runs a pass on the executors. Each partition returns its result as bytes.
 #[derive(Debug)]
-pub struct PassExec {
+pub(crate) struct PassExec {
     input: Plan,
     pub task: PassTask,
     properties: Arc<PlanProperties>,
@@ -77,7 +77,7 @@ static ANSWERS: LazyLock<Arc<Schema>> =
     LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("answer", DataType::LargeBinary, false)])));
 
 impl PassExec {
-    pub fn new(input: Plan, task: PassTask) -> Self {
+    pub(crate) fn new(input: Plan, task: PassTask) -> Self {
         let partitions = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let columns = EquivalenceProperties::new(Arc::clone(&ANSWERS));
         let properties = Arc::new(PlanProperties::new(columns, partitions, EmissionType::Final, Boundedness::Bounded));

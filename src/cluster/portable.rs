@@ -38,7 +38,7 @@ use crate::planner::model_udf::ModelUdf;
 use crate::session::RowGroups;
 
 /// Returns whether executors give the same rows for `plan` as this machine would, partition by partition.
-pub fn is_portable(plan: &Plan) -> Result<bool> {
+pub(crate) fn is_portable(plan: &Plan) -> Result<bool> {
     let partitions = |node: &Plan| node.output_partitioning().partition_count();
     // A limit is serialised in 32 bits.
     if plan.fetch().is_some_and(|rows| u32::try_from(rows).is_err()) || partitions(plan) == 0 {

@@ -24,7 +24,7 @@ use crate::exec::rescan::project;
 
 /// An implementation of `Passes` that runs each pass on the cluster. The columns of `input` are the fit plan's input
 /// arrays.
-pub struct Remote {
+pub(crate) struct Remote {
     pub fit_plan: Arc<FitPlan>,
     pub serialized_calls: SerializedCalls,
     pub input: Plan,

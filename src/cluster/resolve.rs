@@ -19,7 +19,7 @@ use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::Plan;
 use crate::exec::rescan::{most_rows, project};
 
-pub async fn resolve(plan: Plan, client: &Client) -> Result<Plan> {
+pub(crate) async fn resolve(plan: Plan, client: &Client) -> Result<Plan> {
     let Some(&input) = plan.children().first() else { return Ok(plan) };
     let input = Box::pin(resolve(Arc::clone(input), client)).await?;
     match plan.downcast_ref::<OutlierExec>() {

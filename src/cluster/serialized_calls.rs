@@ -17,7 +17,7 @@ use crate::exec::signature::{CallSignature, Role};
 
 /// The bound calls of one fit, in a form that can be sent to executors.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SerializedCalls(Vec<SentCall>);
+pub(crate) struct SerializedCalls(Vec<SentCall>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct SentCall {
@@ -30,7 +30,7 @@ struct SentCall {
 
 /// A serialisable `CallSignature`. It has no window frame, since frames do not run on a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SentShape {
+pub(crate) struct SentShape {
     function: usize,
     roles: Vec<Role>,
     column: String,
@@ -43,13 +43,13 @@ fn all_functions() -> impl Iterator<Item = &'static Function> {
 }
 
 impl SentShape {
-    pub fn of(shape: &CallSignature) -> Self {
+    pub(crate) fn of(shape: &CallSignature) -> Self {
         let function = all_functions().take_while(|other| !std::ptr::eq(*other, shape.function)).count();
         let CallSignature { roles, column, chooses_columns, has_fixed_model, .. } = shape.clone();
         Self { function, roles, column, chooses_columns, has_fixed_model }
     }
 
-    pub fn shape(self) -> Result<CallSignature> {
+    pub(crate) fn shape(self) -> Result<CallSignature> {
         let Self { function, roles, column, chooses_columns, has_fixed_model } = self;
         let function = all_functions().nth(function).ok_or_else(|| unreadable("a function is unknown"))?;
         Ok(CallSignature { function, roles, column, chooses_columns, has_fixed_model, frame: None })
@@ -57,7 +57,7 @@ impl SentShape {
 }
 
 impl SerializedCalls {
-    pub fn of(calls: &[BoundCall]) -> Result<Self> {
+    pub(crate) fn of(calls: &[BoundCall]) -> Result<Self> {
         let sent = |call: &BoundCall| {
             let value = |slot: &Slot| {
                 slot.constant.as_ref().map_or(Ok(new_null_array(&slot.data_type, 1)), ScalarValue::to_array)
@@ -69,7 +69,7 @@ impl SerializedCalls {
         calls.iter().map(sent).collect::<Result<_>>().map(Self)
     }
 
-    pub fn fit_plan(&self) -> Result<Arc<FitPlan>> {
+    pub(crate) fn fit_plan(&self) -> Result<Arc<FitPlan>> {
         let slot = |(value, (index, is_constant)): (ArrayRef, (_, bool))| {
             let constant = is_constant.then(|| ScalarValue::try_from_array(&value, 0)).transpose()?;
             Ok(Slot { data_type: value.data_type().clone(), constant, place: index })

@@ -23,11 +23,11 @@ use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 use crate::exec::physical::Plan;
 
 /// A shared physical expression.
-pub type Expr = Arc<dyn PhysicalExpr>;
+pub(crate) type Expr = Arc<dyn PhysicalExpr>;
 
 /// A plan as it is sent, with constants in place of its subqueries.
 #[derive(Clone, Debug)]
-pub struct WithValues(PhysicalPlanNode);
+pub(crate) struct WithValues(PhysicalPlanNode);
 
 impl AsExecutionPlan for WithValues {
     fn try_from_physical_plan(plan: Plan, codec: &dyn PhysicalExtensionCodec) -> Result<Self> {

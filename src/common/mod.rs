@@ -1,11 +1,11 @@
 //! What every layer uses: errors and notices, the matching of names, Arrow's types, spill files and thread pools.
 
 #[cfg(feature = "files")]
-pub mod error;
-pub mod helpers;
-pub mod message;
-pub mod names;
-pub mod notices;
-pub mod spill;
-pub mod threads;
-pub mod types;
+pub(crate) mod error;
+pub(crate) mod helpers;
+pub(crate) mod message;
+pub(crate) mod names;
+pub(crate) mod notices;
+pub(crate) mod spill;
+pub(crate) mod threads;
+pub(crate) mod types;

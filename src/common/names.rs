@@ -1,7 +1,7 @@
 //! The one rule by which a name that a user typed is matched to a column or a table.
 
 /// Returns the name that equals `typed`, or else the only name that differs from it just in case.
-pub fn resolve_name<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+pub(crate) fn resolve_name<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
     let is_alike = |name: &&String| {
         if typed.is_ascii() { name.eq_ignore_ascii_case(typed) } else { name.to_lowercase() == typed.to_lowercase() }
     };
@@ -11,7 +11,7 @@ pub fn resolve_name<'a>(typed: &str, names: impl IntoIterator<Item = &'a String>
 }
 
 /// Returns the index of the first name that equals the result of [`resolve_name`].
-pub fn find_name<'a>(typed: &str, mut names: impl Iterator<Item = &'a String> + Clone) -> Option<usize> {
+pub(crate) fn find_name<'a>(typed: &str, mut names: impl Iterator<Item = &'a String> + Clone) -> Option<usize> {
     let found = resolve_name(typed, names.clone())?;
     names.position(|name| name == found)
 }

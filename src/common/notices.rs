@@ -16,7 +16,7 @@ const MAX_COLUMNS_LISTED: usize = 8;
 
 /// Something that happened to a row, and that the user should hear of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Finding {
+pub(crate) enum Finding {
     /// The row's group or frame had too few values for a fit.
     TooFewRows,
     /// The stored model has neither a fit of the row's group nor a pooled one.
@@ -39,11 +39,11 @@ pub enum Finding {
 
 /// The counts of one call, which all its partitions add to.
 #[derive(Debug, Default)]
-pub struct CallCounts(Mutex<Counts>);
+pub(crate) struct CallCounts(Mutex<Counts>);
 
 /// The row count and the findings of one call.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Counts {
+pub(crate) struct Counts {
     /// How many rows the call was applied to.
     rows: u64,
     /// The number of rows for each finding and subject. A subject is a column, or `column: value` for a marker.
@@ -51,17 +51,17 @@ pub struct Counts {
 }
 
 impl CallCounts {
-    pub fn add_rows(&self, rows: usize) {
+    pub(crate) fn add_rows(&self, rows: usize) {
         locked(&self.0).rows += rows as u64;
     }
 
-    pub fn add(&self, finding: Finding, subject: &str, rows: usize) {
+    pub(crate) fn add(&self, finding: Finding, subject: &str, rows: usize) {
         *locked(&self.0).findings.entry((finding, subject.into())).or_default() += rows as u64;
     }
 
     /// Adds what another machine counted.
     #[cfg(feature = "cluster")]
-    pub fn merge(&self, other: Counts) {
+    pub(crate) fn merge(&self, other: Counts) {
         let mut own = locked(&self.0);
         own.rows += other.rows;
         other.findings.into_iter().for_each(|(key, rows)| *own.findings.entry(key).or_default() += rows);
@@ -69,7 +69,7 @@ impl CallCounts {
 
     /// Gives the counts so far, and starts again from zero.
     #[cfg(feature = "files")]
-    pub fn take(&self) -> Counts {
+    pub(crate) fn take(&self) -> Counts {
         std::mem::take(&mut locked(&self.0))
     }
 }
@@ -77,7 +77,7 @@ impl CallCounts {
 #[cfg(feature = "files")]
 impl Counts {
     /// Returns whether the call saw rows, but had no fit that could have flagged any of them.
-    pub fn judged_nothing(&self) -> bool {
+    pub(crate) fn judged_nothing(&self) -> bool {
         use Finding::*;
         let mut unjudged = BTreeMap::<&str, u64>::new();
         for ((finding, column), rows) in &self.findings {
@@ -91,7 +91,7 @@ impl Counts {
 
 /// Returns the notices for the counts of a query's calls, one line for each kind of finding.
 #[cfg(feature = "files")]
-pub fn describe(calls: &[Counts]) -> Vec<String> {
+pub(crate) fn describe(calls: &[Counts]) -> Vec<String> {
     // A flag, its score and its reason have the same findings, which are reported once.
     let mut by_finding = BTreeMap::<Finding, Vec<(&str, u64, u64)>>::new();
     for call in calls {

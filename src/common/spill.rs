@@ -19,7 +19,7 @@ use super::helpers::locked;
 use super::message::message;
 
 /// Writes arrays to the disk manager's files, so that they count against its quota.
-pub struct SpillWriter {
+pub(crate) struct SpillWriter {
     disk_manager: Arc<DiskManager>,
     spilled_bytes: Count,
     /// The files that no thread is writing to.
@@ -27,7 +27,7 @@ pub struct SpillWriter {
 }
 
 /// A spill file, which gives its space back to the quota when the last array in it is dropped.
-pub struct OpenSpillFile {
+pub(crate) struct OpenSpillFile {
     handles: Mutex<(Box<dyn Write + Send>, File)>,
     _counted: Option<Arc<dyn SpillFile>>,
 }
@@ -40,19 +40,19 @@ impl fmt::Debug for OpenSpillFile {
 
 /// One column of a batch: a repeated constant, an array in memory, or a byte range of a spill file.
 #[derive(Clone, Debug)]
-pub enum SpillableArray {
+pub(crate) enum SpillableArray {
     Repeated(ScalarValue),
     Memory(ArrayRef),
     Disk { file: Arc<OpenSpillFile>, start: u64, length: usize },
 }
 
 impl SpillWriter {
-    pub fn new(runtime: &RuntimeEnv, spilled_bytes: Count) -> Self {
+    pub(crate) fn new(runtime: &RuntimeEnv, spilled_bytes: Count) -> Self {
         Self { disk_manager: Arc::clone(&runtime.disk_manager), spilled_bytes, idle: Mutex::default() }
     }
 
     /// Returns a writer with separate files, which are deleted as soon as that writer and its arrays are dropped.
-    pub fn another(&self) -> Self {
+    pub(crate) fn another(&self) -> Self {
         Self {
             disk_manager: Arc::clone(&self.disk_manager),
             spilled_bytes: self.spilled_bytes.clone(),
@@ -60,7 +60,7 @@ impl SpillWriter {
         }
     }
 
-    pub fn write(&self, array: &ArrayRef) -> Result<SpillableArray> {
+    pub(crate) fn write(&self, array: &ArrayRef) -> Result<SpillableArray> {
         if !self.disk_manager.tmp_files_enabled() {
             return exec_err!("the rows do not fit in memory, and the session allows no temporary files");
         }
@@ -115,9 +115,9 @@ impl SpillWriter {
 }
 
 impl SpillableArray {
-    pub const NULLS: Self = Self::Repeated(ScalarValue::Null);
+    pub(crate) const NULLS: Self = Self::Repeated(ScalarValue::Null);
 
-    pub fn load(&self, rows: usize) -> Result<ArrayRef> {
+    pub(crate) fn load(&self, rows: usize) -> Result<ArrayRef> {
         match self {
             Self::Repeated(value) => value.to_array_of_size(rows),
             Self::Memory(array) => Ok(Arc::clone(array)),
@@ -135,7 +135,7 @@ impl SpillableArray {
 }
 
 /// Serialises arrays of equal length in Arrow's IPC stream format.
-pub fn to_bytes(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
+pub(crate) fn to_bytes(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
     // View arrays are compacted, because a slice would otherwise carry the data buffers of its whole batch.
     let own = |array: &ArrayRef| match (array.as_string_view_opt(), array.as_binary_view_opt()) {
         (Some(texts), _) => Arc::new(texts.gc()) as ArrayRef,
@@ -151,12 +151,12 @@ pub fn to_bytes(arrays: &[ArrayRef]) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-pub fn from_bytes(bytes: Vec<u8>) -> Result<Vec<ArrayRef>> {
+pub(crate) fn from_bytes(bytes: Vec<u8>) -> Result<Vec<ArrayRef>> {
     let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
     batch.map(|batch| batch.into_parts().1).ok_or_else(|| exec_datafusion_err!("spilled rows were cut short"))
 }
 
 /// Returns the bytes of the arrays, counting only the sliced part of a buffer that they share with larger arrays.
-pub fn size_of_arrays(arrays: &[ArrayRef]) -> Result<usize> {
+pub(crate) fn size_of_arrays(arrays: &[ArrayRef]) -> Result<usize> {
     Ok(arrays.iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?)
 }

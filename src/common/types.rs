@@ -17,7 +17,7 @@ use crate::methods::univariate::statistics::Unit;
 
 /// The native type that a column is computed in.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NativeType {
+pub(crate) enum NativeType {
     F16,
     F32,
     F64,
@@ -67,7 +67,7 @@ pub(crate) use downcast_native;
 
 /// A column's Arrow type, together with the types that its values are computed in.
 #[derive(Clone, Debug, PartialEq)]
-pub struct ColumnType {
+pub(crate) struct ColumnType {
     declared: DataType,
     /// The declared type without dictionary or run-end encoding.
     plain: DataType,
@@ -78,14 +78,14 @@ pub struct ColumnType {
 }
 
 /// A column's values in their native type, with the array's null buffer.
-pub struct PrimitiveValues<T: NativeNumeric> {
+pub(crate) struct PrimitiveValues<T: NativeNumeric> {
     pub values: ScalarBuffer<T>,
     pub nulls: Option<NullBuffer>,
 }
 
 impl ColumnType {
     /// Returns `None` if values of this type have no distances between them.
-    pub fn new(declared: &DataType) -> Option<Self> {
+    pub(crate) fn new(declared: &DataType) -> Option<Self> {
         use DataType::*;
         let plain = plain_type(declared).clone();
         let computed = match plain {
@@ -110,23 +110,23 @@ impl ColumnType {
         Some(Self { declared: declared.clone(), plain, computed, native_type })
     }
 
-    pub fn declared(&self) -> &DataType {
+    pub(crate) fn declared(&self) -> &DataType {
         &self.declared
     }
 
-    pub fn is_temporal(&self) -> bool {
+    pub(crate) fn is_temporal(&self) -> bool {
         self.plain.is_temporal()
     }
 
-    pub fn plain(&self) -> &DataType {
+    pub(crate) fn plain(&self) -> &DataType {
         &self.plain
     }
 
-    pub fn is_float(&self) -> bool {
+    pub(crate) fn is_float(&self) -> bool {
         self.computed.is_floating()
     }
 
-    pub fn precision(&self) -> Precision {
+    pub(crate) fn precision(&self) -> Precision {
         if matches!(self.native_type, NativeType::F16 | NativeType::F32) {
             Precision::Single
         } else {
@@ -134,13 +134,13 @@ impl ColumnType {
         }
     }
 
-    pub fn scale(&self) -> i32 {
+    pub(crate) fn scale(&self) -> i32 {
         decimal_shape(&self.computed).map_or(0, |(_, scale)| scale.into())
     }
 
     /// Returns the array's native values. Nothing is copied unless the column is encoded or differs in width from its
     /// native type.
-    pub fn cells<T: NativeNumeric>(&self, array: &ArrayRef) -> Result<PrimitiveValues<T>> {
+    pub(crate) fn cells<T: NativeNumeric>(&self, array: &ArrayRef) -> Result<PrimitiveValues<T>> {
         let plain = cast(array, &self.plain)?;
         if let Some(wide) = plain.as_primitive_opt::<Decimal128Type>().filter(|_| self.native_type == NativeType::I64) {
             return PrimitiveValues::narrowed(wide);
@@ -159,7 +159,7 @@ impl ColumnType {
     }
 
     /// Converts native values back to an array of the declared type. It is the inverse of `cells`.
-    pub fn array<T: NativeNumeric>(&self, cells: PrimitiveValues<T>) -> Result<ArrayRef> {
+    pub(crate) fn array<T: NativeNumeric>(&self, cells: PrimitiveValues<T>) -> Result<ArrayRef> {
         if self.plain == DataType::Null {
             return Ok(arrow::array::new_null_array(&self.declared, cells.values.len()));
         }
@@ -167,7 +167,7 @@ impl ColumnType {
     }
 
     /// Returns whether an expression of type `other` can stand in for this column's values.
-    pub fn accepts(&self, other: &DataType) -> bool {
+    pub(crate) fn accepts(&self, other: &DataType) -> bool {
         use DataType::*;
         match (&self.plain, plain_type(other)) {
             (_, Null)
@@ -179,7 +179,7 @@ impl ColumnType {
     }
 
     /// Converts an array of an accepted type to this column's native values, rounding to the nearest.
-    pub fn convert<T: NativeNumeric>(&self, array: &ArrayRef) -> Result<PrimitiveValues<T>> {
+    pub(crate) fn convert<T: NativeNumeric>(&self, array: &ArrayRef) -> Result<PrimitiveValues<T>> {
         let mut array = plain(array)?;
         if self.plain.is_integer() && !array.data_type().is_integer() {
             // A cast to an integer cuts the fraction off, where one to a decimal rounds it.
@@ -195,7 +195,7 @@ impl ColumnType {
     }
 
     /// Converts a constant to this column's scale. Returns `None` if its type does not suit the column.
-    pub fn point(&self, value: &ScalarValue) -> Option<Scalar> {
+    pub(crate) fn point(&self, value: &ScalarValue) -> Option<Scalar> {
         if self.is_temporal() {
             if !self.accepts(&value.data_type()) && value.try_as_str().is_none() {
                 return None;
@@ -212,7 +212,7 @@ impl ColumnType {
     }
 
     /// Rounds a limit as the column's own values were, so that a REAL 0.1 is within `max = 0.1`.
-    pub fn nearest_if_float(&self, limit: Scalar) -> Scalar {
+    pub(crate) fn nearest_if_float(&self, limit: Scalar) -> Scalar {
         if self.is_float() {
             downcast_native!(self.native_type, T => T::rounded(limit, Rounding::Nearest).real())
         } else {
@@ -221,7 +221,7 @@ impl ColumnType {
     }
 
     /// Returns the bounds from the least to the greatest finite value of the declared type.
-    pub fn range(&self) -> Bounds {
+    pub(crate) fn range(&self) -> Bounds {
         let whole = |least: i128, greatest: i128| (i256::from_i128(least), i256::from_i128(greatest));
         let bits = self.plain.primitive_width().unwrap_or(0) * 8;
         let (least, greatest) = match decimal_shape(&self.plain)
@@ -238,7 +238,7 @@ impl ColumnType {
     }
 
     /// Returns the type of a bound or a statistic. It is DOUBLE, except for times and the distances between them.
-    pub fn measure_type(&self, unit: Unit) -> DataType {
+    pub(crate) fn measure_type(&self, unit: Unit) -> DataType {
         use DataType::*;
         match (&self.plain, unit) {
             (temporal, Unit::Point) if temporal.is_temporal() => temporal.clone(),
@@ -249,7 +249,7 @@ impl ColumnType {
     }
 
     /// Converts bounds or statistics to an array of `measure_type`. A time that its type cannot hold becomes NULL.
-    pub fn measures(&self, measures: &[Option<Scalar>], unit: Unit, rounding: Rounding) -> Result<ArrayRef> {
+    pub(crate) fn measures(&self, measures: &[Option<Scalar>], unit: Unit, rounding: Rounding) -> Result<ArrayRef> {
         let Some(temporal) = Self::new(&self.measure_type(unit)).filter(Self::is_temporal) else {
             let scale = if unit == Unit::Ratio { 0 } else { self.scale() };
             return Ok(Arc::new(
@@ -291,7 +291,7 @@ impl<T: NativeNumeric> PrimitiveValues<T> {
         Ok(make_array(data.nulls(self.nulls).build()?))
     }
 
-    pub fn is_valid(&self, row: usize) -> bool {
+    pub(crate) fn is_valid(&self, row: usize) -> bool {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
     }
 
@@ -307,7 +307,7 @@ impl<T: NativeNumeric> PrimitiveValues<T> {
     }
 }
 
-pub fn plain_type(data_type: &DataType) -> &DataType {
+pub(crate) fn plain_type(data_type: &DataType) -> &DataType {
     match data_type {
         DataType::Dictionary(_, values) => plain_type(values),
         DataType::RunEndEncoded(_, values) => plain_type(values.data_type()),
@@ -316,7 +316,7 @@ pub fn plain_type(data_type: &DataType) -> &DataType {
 }
 
 /// Decodes a dictionary or run-end encoded array.
-pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn plain(array: &ArrayRef) -> Result<ArrayRef> {
     cast(array, plain_type(array.data_type()))
 }
 
@@ -332,12 +332,12 @@ fn decimal_shape(data_type: &DataType) -> Option<(u8, i8)> {
 }
 
 /// Concatenates the arrays, of which there must be at least one.
-pub fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
+pub(crate) fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(arrow::compute::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }
 
 /// Casts an array, and fails where Arrow's default cast would turn a value into NULL.
-pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if array.data_type() == to {
         return Ok(Arc::clone(array));
     }

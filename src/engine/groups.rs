@@ -24,7 +24,7 @@ const SMALL_KEYS: std::ops::Range<i64> = 0..1 << 21;
 const MAX_SHORT_TEXTS: usize = 1 << 14;
 
 /// Gives equal keys equal numbers, from 0 up. Keys are equal as in `GROUP BY`, so NULL is a group.
-pub struct GroupInterner {
+pub(crate) struct GroupInterner {
     types: Vec<DataType>,
     keys: Box<dyn GroupValues>,
     numbers: Vec<usize>,
@@ -33,7 +33,7 @@ pub struct GroupInterner {
 }
 
 impl GroupInterner {
-    pub fn new(types: &[DataType]) -> Result<Self> {
+    pub(crate) fn new(types: &[DataType]) -> Result<Self> {
         // Narrow dictionary keys could not number the groups of all batches together.
         let widened = |data_type: &DataType| match data_type {
             DataType::Dictionary(_, values) => DataType::Dictionary(Box::new(DataType::UInt32), values.clone()),
@@ -45,7 +45,7 @@ impl GroupInterner {
         Ok(Self { types, keys, numbers: Vec::new(), of_small_keys: Vec::new(), of_short_texts: HashMap::default() })
     }
 
-    pub fn number(&mut self, keys: &[ArrayRef]) -> Result<ScalarBuffer<u32>> {
+    pub(crate) fn number(&mut self, keys: &[ArrayRef]) -> Result<ScalarBuffer<u32>> {
         let keys: Vec<ArrayRef> =
             keys.iter().zip(&self.types).map(|(key, data_type)| cast(key, data_type)).collect::<Result<_>>()?;
         match &keys[..] {
@@ -110,11 +110,11 @@ impl GroupInterner {
         Ok(&self.numbers)
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.keys.len()
     }
 
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.keys.size() + size_of_val(self.of_small_keys.as_slice()) + self.of_short_texts.allocation_size()
     }
 
@@ -141,7 +141,7 @@ fn packed(texts: &StringArray, row: usize) -> Option<(u128, u128)> {
 }
 
 /// The groups of all partitions together.
-pub struct Groups {
+pub(crate) struct Groups {
     pub keys: Vec<ArrayRef>,
     pub count: usize,
     /// The global index of each local group index, for each partition.
@@ -149,7 +149,7 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn merge(types: &[DataType], partitions: Vec<GroupInterner>) -> Result<Self> {
+    pub(crate) fn merge(types: &[DataType], partitions: Vec<GroupInterner>) -> Result<Self> {
         let mut all = GroupInterner::new(types)?;
         let of_partition =
             partitions.into_iter().map(|partition| all.number(&partition.into_keys()?)).collect::<Result<_>>()?;
@@ -157,13 +157,13 @@ impl Groups {
     }
 
     /// Returns the inverse of `of_partition[partition]`, with `ABSENT` for the groups that the partition lacks.
-    pub fn numbers_in(&self, partition: usize) -> Vec<u32> {
+    pub(crate) fn numbers_in(&self, partition: usize) -> Vec<u32> {
         inverse(&self.of_partition[partition], self.count)
     }
 }
 
 /// Finds the groups of rows that were not indexed during the fit. Any number of threads can use it at once.
-pub struct GroupLookup {
+pub(crate) struct GroupLookup {
     /// The key columns, with one row for each group.
     keys: Vec<ArrayRef>,
     /// The lookups that are not in use. The pool grows to one for each concurrent thread.
@@ -176,7 +176,7 @@ struct Lookup {
 }
 
 impl GroupLookup {
-    pub fn new(keys: Vec<ArrayRef>) -> Self {
+    pub(crate) fn new(keys: Vec<ArrayRef>) -> Self {
         Self { keys, idle: Mutex::default() }
     }
 
@@ -195,12 +195,12 @@ impl GroupLookup {
         Ok(result)
     }
 
-    pub fn has_equal_keys(&self) -> Result<bool> {
+    pub(crate) fn has_equal_keys(&self) -> Result<bool> {
         self.with_lookup(|lookup| Ok(lookup.groups.len() < self.keys[0].len()))
     }
 
     /// Returns each row's group. A key that the fit never saw gets the index after the last group.
-    pub fn groups(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
+    pub(crate) fn groups(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         let unseen = self.keys[0].len() as u32;
         self.with_lookup(|Lookup { interner, groups }| {
             Ok(interner
@@ -213,7 +213,7 @@ impl GroupLookup {
 }
 
 /// Decodes a dictionary key and normalises zeros and NaNs, so that equal keys have equal bytes.
-pub fn comparable_key(key: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn comparable_key(key: &ArrayRef) -> Result<ArrayRef> {
     let plain = plain(key)?;
     if !plain.data_type().is_floating() {
         return Ok(plain);
@@ -225,7 +225,7 @@ pub fn comparable_key(key: &ArrayRef) -> Result<ArrayRef> {
     cast(&(Arc::new(doubles) as ArrayRef), plain.data_type())
 }
 
-pub fn translate(numbers: &[u32], groups: &[u32]) -> Vec<u32> {
+pub(crate) fn translate(numbers: &[u32], groups: &[u32]) -> Vec<u32> {
     numbers.iter().map(|&number| groups[number as usize]).collect()
 }
 

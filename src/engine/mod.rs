@@ -5,13 +5,13 @@
 //! calls with a window frame through [`window`]. [`multipass`] does the same for rows that are not in memory. Each of
 //! them ends in a `Transform` from [`transform`], and [`stored`] turns a fit into a model's bytes and back.
 
-pub mod fit_plan;
-pub mod groups;
-pub mod multipass;
-pub mod multivariate;
-pub mod result_type;
-pub mod spec;
-pub mod stored;
-pub mod transform;
-pub mod univariate;
-pub mod window;
+pub(crate) mod fit_plan;
+pub(crate) mod groups;
+pub(crate) mod multipass;
+pub(crate) mod multivariate;
+pub(crate) mod result_type;
+pub(crate) mod spec;
+pub(crate) mod stored;
+pub(crate) mod transform;
+pub(crate) mod univariate;
+pub(crate) mod window;

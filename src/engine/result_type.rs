@@ -8,7 +8,7 @@ use crate::catalog::functions::{FitTarget, Function, Output};
 
 /// Returns the field of a call's result, which does not depend on the value of any option. `first` is the field of the
 /// first column, and `with` is that of the replacement value.
-pub fn result_field(
+pub(crate) fn result_field(
     function: &Function,
     column: &Column,
     first: &Field,

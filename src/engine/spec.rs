@@ -14,7 +14,7 @@ use crate::methods::univariate::statistics::Unit;
 
 /// One call of a function, with its options and the names and types of its columns.
 #[derive(Clone, Debug, PartialEq)]
-pub struct CallSpec {
+pub(crate) struct CallSpec {
     pub function: &'static Function,
     pub settings: Settings,
     /// The input columns. There is at least one, except in a call that numbers episodes.
@@ -27,42 +27,42 @@ pub struct CallSpec {
 
 impl CallSpec {
     /// Returns the columns' names as a list in prose, for use in a notice.
-    pub fn column_names(&self) -> String {
+    pub(crate) fn column_names(&self) -> String {
         listed(self.columns.iter().map(|column| &column.name), "and")
     }
 
-    pub fn narrowed(&self, chosen: &[usize]) -> Self {
+    pub(crate) fn narrowed(&self, chosen: &[usize]) -> Self {
         Self { columns: chosen.iter().map(|&index| self.columns[index].clone()).collect(), ..self.clone() }
     }
 }
 
 /// The name and type of one input column of a call.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Column {
+pub(crate) struct Column {
     /// The name without a table qualifier, as it appears in reasons and stored models.
     pub name: String,
     pub kind: ColumnType,
 }
 
 impl Column {
-    pub fn new(function: &Function, name: &str, data_type: &DataType) -> Result<Self> {
+    pub(crate) fn new(function: &Function, name: &str, data_type: &DataType) -> Result<Self> {
         match ColumnType::new(data_type) {
             Some(kind) => Ok(Self { name: name.into(), kind }),
             None => function.refuse(wrong_type(name, data_type, "numbers, dates, times or durations")),
         }
     }
 
-    pub fn bounds_fields(&self) -> Fields {
+    pub(crate) fn bounds_fields(&self) -> Fields {
         ["lower", "upper"].map(|name| Arc::new(Field::new(name, self.kind.measure_type(Unit::Point), true))).into()
     }
 }
 
-pub fn is_text(name: &str) -> String {
+pub(crate) fn is_text(name: &str) -> String {
     format!("the column {name} is text, not numbers")
 }
 
 /// Says that a column does not hold what is `wanted`, and what to type instead.
-pub fn wrong_type(name: &str, data_type: &DataType, wanted: &str) -> String {
+pub(crate) fn wrong_type(name: &str, data_type: &DataType, wanted: &str) -> String {
     if data_type.is_string() || matches!(data_type, DataType::Dictionary(_, values) if values.is_string()) {
         let quoted = quote_identifier(name);
         return format!(

@@ -24,7 +24,7 @@ use crate::methods::options::{EXCLUDE_CURRENT, MODEL, Setting, WITH};
 
 /// Converts a call into the engine's `CallSpec` and `Arguments`. `place` maps an argument's position to the index of
 /// its array in a batch. It is not called for constant options.
-pub fn bind(
+pub(crate) fn bind(
     shape: &CallSignature,
     types: &[DataType],
     given: impl Fn(usize) -> Result<ArgValue>,
@@ -74,7 +74,7 @@ pub fn bind(
 }
 
 /// Runs [`bind`] on arguments that are physical expressions over `schema`.
-pub fn bind_exprs(
+pub(crate) fn bind_exprs(
     shape: &CallSignature,
     exprs: &[Arc<dyn PhysicalExpr>],
     schema: &Schema,
@@ -106,14 +106,14 @@ fn given(expr: &Arc<dyn PhysicalExpr>, input: Option<&Arc<dyn ExecutionPlan>>) -
 
 /// A call whose arguments are resolved to constants or array indices, so that it no longer depends on a plan.
 #[derive(Clone, Debug)]
-pub struct BoundCall {
+pub(crate) struct BoundCall {
     pub shape: CallSignature,
     pub slots: Vec<Slot>,
 }
 
 /// One argument of a [`BoundCall`].
 #[derive(Clone, Debug)]
-pub struct Slot {
+pub(crate) struct Slot {
     pub data_type: DataType,
     pub constant: Option<ScalarValue>,
     /// The index of the argument's array among the arrays of a batch, if it has one.
@@ -122,7 +122,7 @@ pub struct Slot {
 
 impl BoundCall {
     /// Binds a call to `input`. `place` returns the index that an expression's array will have in a batch.
-    pub fn new(
+    pub(crate) fn new(
         shape: &CallSignature,
         exprs: &[Arc<dyn PhysicalExpr>],
         input: &Arc<dyn ExecutionPlan>,
@@ -145,7 +145,7 @@ impl BoundCall {
     }
 }
 
-pub fn fit_plan_of(calls: &[BoundCall]) -> Result<Arc<FitPlan>> {
+pub(crate) fn fit_plan_of(calls: &[BoundCall]) -> Result<Arc<FitPlan>> {
     let mut fit_plan = FitPlan::default();
     for BoundCall { shape, slots } in calls {
         let types: Vec<DataType> = slots.iter().map(|slot| slot.data_type.clone()).collect();

@@ -9,7 +9,7 @@ use crate::engine::fit_plan::plan::FitPlan;
 
 /// The calls of one `OutlierExec`, bound to its input.
 #[derive(Clone, Debug)]
-pub struct Calls {
+pub(crate) struct Calls {
     pub fit_plan: Arc<FitPlan>,
     /// The expressions that are evaluated on each batch to give the fit plan its input arrays.
     pub exprs: Vec<Arc<dyn PhysicalExpr>>,

@@ -31,10 +31,10 @@ use futures::{FutureExt, StreamExt, stream};
 use super::outlier_exec::OutlierExec;
 use super::physical::Plan;
 
-pub const CHECK_SCANS: &str = "check_scanned_files";
+pub(crate) const CHECK_SCANS: &str = "check_scanned_files";
 
 /// Makes every scan of local files a checked one. No later rule may need to know the scans' formats.
-pub fn check_all_scans(plan: Plan) -> Result<Plan> {
+pub(crate) fn check_all_scans(plan: Plan) -> Result<Plan> {
     let check = |node: Plan| {
         let Some(scan) = local_scan(&node).filter(|scan| !scan.file_source().is::<CheckedSource>()) else {
             return Ok(Transformed::no(node));
@@ -47,7 +47,7 @@ pub fn check_all_scans(plan: Plan) -> Result<Plan> {
 }
 
 /// Checks only the scans below an `OutlierExec`, which leaves an application's other plans as they are.
-pub fn check_scans_of_fits(plan: Plan) -> Result<Plan> {
+pub(crate) fn check_scans_of_fits(plan: Plan) -> Result<Plan> {
     let check = |node: Plan| match node.is::<OutlierExec>() {
         true => Ok(Transformed::new(check_all_scans(node)?, true, TreeNodeRecursion::Jump)),
         false => Ok(Transformed::no(node)),
@@ -55,25 +55,25 @@ pub fn check_scans_of_fits(plan: Plan) -> Result<Plan> {
     plan.transform_down(check).data()
 }
 
-pub fn local_scan(node: &Plan) -> Option<&FileScanConfig> {
+pub(crate) fn local_scan(node: &Plan) -> Option<&FileScanConfig> {
     let scan: &FileScanConfig = node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()?;
     (scan.object_store_url == ObjectStoreUrl::local_filesystem()).then_some(scan)
 }
 
 /// A local file as it was when the plan was made.
 #[derive(Debug)]
-pub struct FileVersion {
+pub(crate) struct FileVersion {
     pub path: PathBuf,
     planned: ObjectMeta,
 }
 
 impl FileVersion {
-    pub fn of(planned: &ObjectMeta) -> Result<Self> {
+    pub(crate) fn of(planned: &ObjectMeta) -> Result<Self> {
         Ok(Self { path: LocalFileSystem::new().path_to_filesystem(&planned.location)?, planned: planned.clone() })
     }
 
     /// Fails if the file is gone, or is not the one that the plan was made for.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let is_unchanged = self.path.metadata().is_ok_and(|now| {
             // The local store's tag starts with the inode, which tells a replacement that has the same size and time.
             let inode = self.planned.e_tag.as_deref().and_then(|tag| tag.trim_matches('"').split('-').next());
@@ -110,17 +110,17 @@ fn is_of_file(error: &arrow::error::ArrowError) -> bool {
     )
 }
 
-pub fn changed<T>(path: &Path) -> Result<T> {
+pub(crate) fn changed<T>(path: &Path) -> Result<T> {
     exec_err!("{} changed while it was read. Run the query again", path.display())
 }
 
 /// The decoders of other libraries can panic on a damaged file. This is the error in place of such a panic.
-pub fn damaged(panic: &(dyn Any + Send)) -> DataFusionError {
+pub(crate) fn damaged(panic: &(dyn Any + Send)) -> DataFusionError {
     let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
     DataFusionError::External(format!("it is damaged ({})", cause.unwrap_or("its decoder gave up")).into())
 }
 
-pub fn inode_of(metadata: &std::fs::Metadata) -> u64 {
+pub(crate) fn inode_of(metadata: &std::fs::Metadata) -> u64 {
     #[cfg(unix)]
     return std::os::unix::fs::MetadataExt::ino(metadata);
     #[cfg(not(unix))]

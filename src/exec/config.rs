@@ -26,7 +26,7 @@ impl ConfigExtension for OutlierOptions {
 
 /// How rows reach the transform after the fit: buffered and replayed, or scanned again.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lowering {
+pub(crate) enum Lowering {
     Auto,
     Replay,
     /// Reads the input twice whenever it is known to give the same rows both times.
@@ -37,7 +37,7 @@ const NAMES: [(&str, Lowering); 3] =
     [("auto", Lowering::Auto), ("replay", Lowering::Replay), ("rescan", Lowering::Rescan)];
 
 impl OutlierOptions {
-    pub fn of(config: &ConfigOptions) -> Self {
+    pub(crate) fn of(config: &ConfigOptions) -> Self {
         config.extensions.get::<Self>().cloned().unwrap_or_default()
     }
 }
@@ -73,4 +73,4 @@ impl ConfigField for Lowering {
 type Listen = dyn Fn(&[String]) + Send + Sync;
 
 /// A callback that receives the names of the columns that a table function chose.
-pub struct ColumnListener(pub Box<Listen>);
+pub(crate) struct ColumnListener(pub Box<Listen>);

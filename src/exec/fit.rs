@@ -30,7 +30,7 @@ use crate::engine::multipass::local::{Batches, Local};
 use crate::engine::multipass::pass::MemoryBudget;
 
 /// A finished fit, with the buffered batches and the thread pool that the transform step uses.
-pub struct CompletedFit {
+pub(crate) struct CompletedFit {
     pub fitted: FittedPlan,
     /// Whether the fit ran in memory, so that its group indices and scores match the replayed rows.
     pub knows_rows: bool,
@@ -53,7 +53,7 @@ struct FirstRead {
     reserved: AtomicUsize,
 }
 
-pub async fn fit(
+pub(crate) async fn fit(
     calls: Arc<Calls>,
     input: Arc<dyn ExecutionPlan>,
     replays: bool,
@@ -118,7 +118,7 @@ pub async fn fit(
     Ok(CompletedFit { fitted, knows_rows, replay, pool, _of_fitted: reservation })
 }
 
-pub fn tell_chosen(fitted: &FittedPlan, context: &TaskContext) {
+pub(crate) fn tell_chosen(fitted: &FittedPlan, context: &TaskContext) {
     if let (Some(names), Some(listener)) =
         (&fitted.chosen_names, context.session_config().get_extension::<ColumnListener>())
     {
@@ -218,6 +218,6 @@ impl FirstRead {
 
 /// Turns a stream into a blocking iterator. It is for threads outside the runtime, which then drive the scan
 /// themselves.
-pub fn blocking_iter(mut batches: SendableRecordBatchStream, runtime: Handle) -> Batches<'static> {
+pub(crate) fn blocking_iter(mut batches: SendableRecordBatchStream, runtime: Handle) -> Batches<'static> {
     Box::new(std::iter::from_fn(move || runtime.block_on(batches.next())).map(|batch| Ok(batch?.into_parts().1)))
 }

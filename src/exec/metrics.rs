@@ -4,7 +4,7 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, Gauge, 
 
 /// The metrics of one execution's fit, which all partitions share.
 #[derive(Clone, Debug)]
-pub struct FitMetrics {
+pub(crate) struct FitMetrics {
     /// The time from the first read of the input until the fit is done.
     pub fit_time: Time,
     /// How often the fit has read its input.
@@ -15,7 +15,7 @@ pub struct FitMetrics {
 }
 
 impl FitMetrics {
-    pub fn new(metrics: &ExecutionPlanMetricsSet) -> Self {
+    pub(crate) fn new(metrics: &ExecutionPlanMetricsSet) -> Self {
         let builder = || MetricBuilder::new(metrics);
         Self {
             fit_time: builder().subset_time("fit_time", 0),

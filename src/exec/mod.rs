@@ -4,17 +4,17 @@
 //! transforms their rows. The rows come either from a second scan (`rescan`) or from buffered batches (`replay`).
 //! `bind` turns a call's `CallSignature` and physical expressions into the engine's inputs.
 
-pub mod bind;
-pub mod budget;
-pub mod calls;
-pub mod checked_scan;
-pub mod config;
-pub mod fit;
-pub mod metrics;
-pub mod order;
-pub mod outlier_exec;
-pub mod physical;
-pub mod replay;
-pub mod rescan;
-pub mod shared_fit;
-pub mod signature;
+pub(crate) mod bind;
+pub(crate) mod budget;
+pub(crate) mod calls;
+pub(crate) mod checked_scan;
+pub(crate) mod config;
+pub(crate) mod fit;
+pub(crate) mod metrics;
+pub(crate) mod order;
+pub(crate) mod outlier_exec;
+pub(crate) mod physical;
+pub(crate) mod replay;
+pub(crate) mod rescan;
+pub(crate) mod shared_fit;
+pub(crate) mod signature;

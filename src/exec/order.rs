@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 const BATCHES_AHEAD: usize = 8;
 
 /// Starts all partitions at once, and drains them one after another.
-pub fn in_order(plan: &Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+pub(crate) fn in_order(plan: &Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
     let started: Vec<_> = execute_stream_partitioned(Arc::clone(plan), context)?.into_iter().map(ahead).collect();
     Ok(Box::pin(RecordBatchStreamAdapter::new(plan.schema(), stream::iter(started).flatten())))
 }

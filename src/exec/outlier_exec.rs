@@ -43,7 +43,7 @@ use crate::common::helpers::locked;
 /// With a `fit_input`, which `EXPLAIN` shows as `lowering=rescan`, no row is buffered. Without one
 /// (`lowering=replay`), the input's batches wait in memory or in spill files until the fit is done.
 #[derive(Debug)]
-pub struct OutlierExec {
+pub(crate) struct OutlierExec {
     pub calls: Arc<Calls>,
     input: Arc<dyn ExecutionPlan>,
     /// The plan that the fit reads, so that `input` can stream. If it is `None`, `input` is read once and buffered.
@@ -55,7 +55,7 @@ pub struct OutlierExec {
 }
 
 impl OutlierExec {
-    pub fn new(
+    pub(crate) fn new(
         calls: Arc<Calls>,
         schema: SchemaRef,
         input: Arc<dyn ExecutionPlan>,

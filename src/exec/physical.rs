@@ -15,10 +15,10 @@ use datafusion::physical_plan::windows::WindowUDFExpr;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 /// A shared physical plan.
-pub type Plan = Arc<dyn ExecutionPlan>;
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
 /// The behaviour of an operator with one input and no expressions. [`UnaryExec`] adds the rest.
-pub trait UnaryOperator: Clone + fmt::Debug + Send + Sync + 'static {
+pub(crate) trait UnaryOperator: Clone + fmt::Debug + Send + Sync + 'static {
     const NAME: &'static str;
 
     /// By default the operator has the columns, partitions and order of its input.
@@ -31,14 +31,14 @@ pub trait UnaryOperator: Clone + fmt::Debug + Send + Sync + 'static {
 
 /// The `ExecutionPlan` that runs a [`UnaryOperator`].
 #[derive(Debug)]
-pub struct UnaryExec<O> {
+pub(crate) struct UnaryExec<O> {
     pub operator: O,
     input: Plan,
     properties: Arc<PlanProperties>,
 }
 
 impl<O: UnaryOperator> UnaryExec<O> {
-    pub fn plan(operator: O, input: Plan) -> Plan {
+    pub(crate) fn plan(operator: O, input: Plan) -> Plan {
         Arc::new(Self { properties: operator.properties(&input), operator, input })
     }
 }
@@ -106,7 +106,7 @@ impl<F: Fn(Plan, &ConfigOptions) -> Result<Plan> + 'static> PhysicalOptimizerRul
 }
 
 /// Makes a physical optimizer rule of a function.
-pub fn physical_rule(
+pub(crate) fn physical_rule(
     name: &'static str,
     rewrite: impl Fn(Plan, &ConfigOptions) -> Result<Plan> + Send + Sync + 'static,
 ) -> Arc<dyn PhysicalOptimizerRule + Send + Sync> {
@@ -114,7 +114,7 @@ pub fn physical_rule(
 }
 
 /// Returns the window function of `expr`, if it is an `F`.
-pub fn window_udf<F: WindowUDFImpl>(expr: &Arc<dyn WindowExpr>) -> Option<&F> {
+pub(crate) fn window_udf<F: WindowUDFImpl>(expr: &Arc<dyn WindowExpr>) -> Option<&F> {
     let function = expr.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr();
     function.as_any().downcast_ref::<WindowUDFExpr>()?.fun().inner().downcast_ref()
 }

@@ -14,7 +14,7 @@ use crate::engine::fit_plan::arguments::GroupIndices;
 use crate::engine::multipass::local::Batches;
 
 /// The buffered batches of every input partition.
-pub struct Replay {
+pub(crate) struct Replay {
     partitions: Vec<Mutex<Vec<Batch>>>,
     is_spilled: AtomicBool,
     reservation: MemoryReservation,
@@ -35,7 +35,7 @@ struct Batch {
 }
 
 /// A batch read back from a [`Replay`]: the input's columns, the fit's input arrays and the rows' group indices.
-pub struct Replayed {
+pub(crate) struct Replayed {
     pub columns: Vec<ArrayRef>,
     pub arrays: Vec<ArrayRef>,
     pub numbers: GroupIndices,
@@ -43,7 +43,7 @@ pub struct Replayed {
 }
 
 impl Replay {
-    pub fn new(partitions: usize, reservation: MemoryReservation, spill_writer: SpillWriter) -> Self {
+    pub(crate) fn new(partitions: usize, reservation: MemoryReservation, spill_writer: SpillWriter) -> Self {
         Self {
             partitions: (0..partitions).map(|_| Mutex::default()).collect(),
             is_spilled: false.into(),
@@ -53,16 +53,16 @@ impl Replay {
     }
 
     /// Returns the bytes of the batches that are in memory.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.reservation.size()
     }
 
-    pub fn is_spilled(&self) -> bool {
+    pub(crate) fn is_spilled(&self) -> bool {
         self.is_spilled.load(Ordering::Relaxed)
     }
 
     /// Buffers a batch, on disk if necessary. `has_room` says whether that many more bytes may be reserved.
-    pub fn keep(
+    pub(crate) fn keep(
         &self,
         partition: usize,
         batch: &RecordBatch,
@@ -86,7 +86,7 @@ impl Replay {
     }
 
     /// Moves all batches to disk, and later ones too.
-    pub fn spill(&self) -> Result<()> {
+    pub(crate) fn spill(&self) -> Result<()> {
         self.is_spilled.store(true, Ordering::Relaxed);
         for partition in self.partitions.iter().take_while(|_| self.reservation.size() > 0) {
             for batch in locked(partition).iter_mut().rev().filter(|batch| batch.size > 0) {
@@ -97,13 +97,13 @@ impl Replay {
     }
 
     /// Reads only the fit's input arrays, with one iterator for each partition. It can be called repeatedly.
-    pub fn read_arrays(&self) -> Vec<Batches<'static>> {
+    pub(crate) fn read_arrays(&self) -> Vec<Batches<'static>> {
         let load = |batch: Batch| batch.arrays.iter().map(|&index| batch.all[index].load(batch.rows)).collect();
         self.partitions.iter().map(|batches| Box::new(locked(batches).clone().into_iter().map(load)) as _).collect()
     }
 
     /// Removes and yields a partition's batches. Each batch releases its reservation as it is yielded.
-    pub fn take(&self, partition: usize) -> impl Iterator<Item = Result<Replayed>> + use<> {
+    pub(crate) fn take(&self, partition: usize) -> impl Iterator<Item = Result<Replayed>> + use<> {
         let batches = std::mem::take(&mut *locked(&self.partitions[partition]));
         let reservation = self.reservation.split(batches.iter().map(|batch| batch.size).sum());
         batches.into_iter().map(move |Batch { rows, all, columns, arrays, groupings, size }| {

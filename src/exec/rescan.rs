@@ -30,7 +30,7 @@ const MAX_ROWS_KEPT: usize = 50_000_000;
 const MAX_GROUPED_ROWS_KEPT: usize = 4_000_000;
 
 /// Returns a plan whose columns are the calls' expressions, or `None` if the input is to be buffered and replayed.
-pub fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Result<Option<Plan>> {
+pub(crate) fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Result<Option<Plan>> {
     let (fit_plan, lowering) = (&calls.fit_plan, options.lowering);
     if fit_plan.learns_nothing() && lowering != Lowering::Replay {
         return Ok(Some(Arc::new(project(calls.exprs.clone(), Arc::new(EmptyExec::new(input.schema())))?)));
@@ -69,7 +69,7 @@ pub fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Re
 
 /// Returns the most rows that `plan` can give according to its statistics. A filter counts with all of its input rows,
 /// because its selectivity is only a guess.
-pub fn most_rows(plan: &dyn ExecutionPlan) -> Result<Option<usize>> {
+pub(crate) fn most_rows(plan: &dyn ExecutionPlan) -> Result<Option<usize>> {
     match plan.children()[..] {
         [input] if plan.is::<FilterExec>() || plan.is::<ProjectionExec>() => most_rows(input.as_ref()),
         _ => Ok(StatisticsContext::new().compute(plan, &StatisticsArgs::new())?.num_rows.get_value().copied()),
@@ -118,7 +118,7 @@ fn narrowed(plan: &Plan, exprs: Exprs, lowering: Lowering) -> Result<Option<Plan
 
 /// A probe for `DataSource::with_new_state`. A source that accepts it promises to give the same rows on each scan, and
 /// to read single columns cheaply.
-pub struct ScanAgain;
+pub(crate) struct ScanAgain;
 
 /// Returns whether the source may be read twice. Among DataFusion's formats, only Parquet qualifies unless a rescan is
 /// forced, because the others parse every column.
@@ -156,7 +156,7 @@ fn with_columns_replaced(exprs: Exprs, replacement: impl Fn(&Column) -> Arc<dyn 
     exprs.into_iter().map(|expr| expr.transform_up(replace).data()).collect()
 }
 
-pub fn project(exprs: Exprs, input: Plan) -> Result<ProjectionExec> {
+pub(crate) fn project(exprs: Exprs, input: Plan) -> Result<ProjectionExec> {
     ProjectionExec::try_new(exprs.into_iter().enumerate().map(|(index, expr)| (expr, column_name(index))), input)
 }
 

@@ -26,7 +26,7 @@ type Batch = (Vec<ArrayRef>, GroupedBatch);
 
 /// A handle to the one fit that all partitions of an execution await.
 #[derive(Clone, Debug)]
-pub struct SharedFit {
+pub(crate) struct SharedFit {
     calls: Arc<Calls>,
     /// The input, if it is read after the fit.
     rescanned: Option<Arc<dyn ExecutionPlan>>,
@@ -36,7 +36,7 @@ pub struct SharedFit {
 
 impl SharedFit {
     /// Prepares the fit. Nothing is read until a partition's results are polled.
-    pub fn new(
+    pub(crate) fn new(
         calls: Arc<Calls>,
         input: Arc<dyn ExecutionPlan>,
         fit_input: Option<Arc<dyn ExecutionPlan>>,
@@ -49,7 +49,7 @@ impl SharedFit {
         Self { calls, rescanned, context, outcome: outcome.map_ok(Arc::new).map_err(Arc::new).boxed().shared() }
     }
 
-    pub fn results(
+    pub(crate) fn results(
         self,
         partition: usize,
         schema: SchemaRef,

@@ -12,7 +12,7 @@ use crate::methods::options::{MODEL, as_typed};
 
 /// The part that an argument plays in a call.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub enum Role {
+pub(crate) enum Role {
     /// A value column, with its name as the user wrote it, but without table qualifiers and casts.
     Column(String),
     Option(String),
@@ -27,7 +27,7 @@ pub enum Role {
 /// A function and the roles of its arguments. Their values stay in the plan as expressions, where
 /// DataFusion binds parameters and resolves columns.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct CallSignature {
+pub(crate) struct CallSignature {
     pub function: &'static Function,
     /// The role of each argument. It is empty for the registered function, before a call's arguments are parsed.
     pub roles: Vec<Role>,
@@ -43,7 +43,7 @@ pub struct CallSignature {
 }
 
 impl CallSignature {
-    pub fn unread(function: &'static Function) -> Self {
+    pub(crate) fn unread(function: &'static Function) -> Self {
         Self {
             function,
             roles: Vec::new(),
@@ -54,12 +54,12 @@ impl CallSignature {
         }
     }
 
-    pub fn key_names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn key_names(&self) -> impl Iterator<Item = &str> {
         self.roles.iter().filter_map(|role| if let Role::Key(name) = role { Some(name.as_str()) } else { None })
     }
 
     /// Validates the call's options. `given` returns the value of the argument at a position.
-    pub fn settings(&self, given: impl Fn(usize) -> Result<ArgValue>) -> Result<Settings> {
+    pub(crate) fn settings(&self, given: impl Fn(usize) -> Result<ArgValue>) -> Result<Settings> {
         let (mut options, mut columns) = (Vec::new(), 0);
         for (number, role) in self.roles.iter().enumerate() {
             match role {
@@ -75,12 +75,12 @@ impl CallSignature {
         Ok(settings)
     }
 
-    pub fn has_model(&self) -> bool {
+    pub(crate) fn has_model(&self) -> bool {
         self.roles.iter().any(|role| matches!(role, Role::Option(name) if name == MODEL.name))
     }
 
     /// Formats the call as it could be typed, which is also the name of its column.
-    pub fn describe(&self, arguments: &[Expr]) -> String {
+    pub(crate) fn describe(&self, arguments: &[Expr]) -> String {
         let (mut parts, mut keys, mut order, mut filter) = (Vec::new(), Vec::new(), Vec::new(), None);
         for (index, argument) in arguments.iter().enumerate() {
             match self.roles.get(index) {
@@ -103,11 +103,11 @@ impl CallSignature {
     }
 }
 
-pub fn is_whole(frame: &WindowFrame) -> bool {
+pub(crate) fn is_whole(frame: &WindowFrame) -> bool {
     frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded()
 }
 
-pub fn describe_over(keys: &[Expr], order: &[SortExpr], frame: &WindowFrame) -> String {
+pub(crate) fn describe_over(keys: &[Expr], order: &[SortExpr], frame: &WindowFrame) -> String {
     let sorted = |key: &SortExpr| {
         let nulls = if key.nulls_first != key.asc {
             ""
@@ -127,11 +127,11 @@ pub fn describe_over(keys: &[Expr], order: &[SortExpr], frame: &WindowFrame) -> 
     format!(" OVER ({})", clauses.into_iter().flatten().collect::<Vec<_>>().join(" "))
 }
 
-pub fn describe_filter(filter: Option<&Expr>) -> String {
+pub(crate) fn describe_filter(filter: Option<&Expr>) -> String {
     filter.map_or(String::new(), |filter| format!(" FILTER (WHERE {})", name_of(filter)))
 }
 
-pub fn name_of(expr: &Expr) -> String {
+pub(crate) fn name_of(expr: &Expr) -> String {
     // DataFusion leaves casts out of names, but here they change the result.
     let named = |node: Expr| match &node {
         Expr::Cast(cast) => {
@@ -148,7 +148,7 @@ pub fn name_of(expr: &Expr) -> String {
     }
 }
 
-pub fn column_name(column: &Expr) -> String {
+pub(crate) fn column_name(column: &Expr) -> String {
     match column {
         Expr::Column(column) => column.name.clone(),
         Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => column_name(expr),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// Distinct points, from which a neighbour index is built again.
 #[derive(Serialize, Deserialize)]
-pub struct Points {
+pub(crate) struct Points {
     /// What each column's differences are multiplied by.
     pub weights: Vec<f64>,
     /// Point after point.
@@ -17,13 +17,13 @@ pub struct Points {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Knn {
+pub(crate) struct Knn {
     pub points: Points,
     pub neighbors: u32,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Lof {
+pub(crate) struct Lof {
     pub points: Points,
     pub neighbors: u32,
     pub k_distances: Vec<f64>,
@@ -32,28 +32,28 @@ pub struct Lof {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Dbscan {
+pub(crate) struct Dbscan {
     pub points: Points,
     pub eps: f64,
     pub is_core: Vec<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Mahalanobis {
+pub(crate) struct Mahalanobis {
     pub scaler: Scaler,
     pub covariance: Covariance,
 }
 
 /// A standardised value is its distance from the origin, times the weight.
 #[derive(Serialize, Deserialize)]
-pub struct Scaler {
+pub(crate) struct Scaler {
     pub origins: Vec<f64>,
     pub weights: Vec<f64>,
 }
 
 /// A mean, and a covariance matrix that is factored as `L D L'`.
 #[derive(Serialize, Deserialize)]
-pub struct Covariance {
+pub(crate) struct Covariance {
     pub center: Vec<f64>,
     /// The rows of `L` below its diagonal, end to end.
     pub lower: Vec<f64>,
@@ -63,7 +63,7 @@ pub struct Covariance {
 
 /// A scorer, with a sample of rows that confirms whether a high score is an outlier.
 #[derive(Serialize, Deserialize)]
-pub struct KnnConfirmed<S> {
+pub(crate) struct KnnConfirmed<S> {
     pub scorer: S,
     pub sample: Knn,
     pub far_distance: f64,
@@ -74,13 +74,13 @@ pub struct KnnConfirmed<S> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Forest {
+pub(crate) struct Forest {
     pub trees: Vec<Tree>,
     pub sample_size: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Tree {
+pub(crate) struct Tree {
     /// In pre-order.
     pub splits: Vec<Split>,
     /// For each leaf from left to right, its depth plus the expected rest of the path.
@@ -88,30 +88,30 @@ pub struct Tree {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Split {
+pub(crate) struct Split {
     pub column: u32,
     pub threshold: f64,
     pub first_right_leaf: u32,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Ecod {
+pub(crate) struct Ecod {
     pub columns: Vec<EcodColumn>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct EcodColumn {
+pub(crate) struct EcodColumn {
     pub sorted: Vec<f64>,
     pub is_symmetric: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Hbos {
+pub(crate) struct Hbos {
     pub histograms: Vec<Histogram>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Histogram {
+pub(crate) struct Histogram {
     pub min: f64,
     pub max: f64,
     /// The score of each bin, and last that of a value outside all bins.
@@ -119,14 +119,14 @@ pub struct Histogram {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Ensemble {
+pub(crate) struct Ensemble {
     pub members: EnsembleMembers,
     /// For each member, the distance that scores 0 and the standard deviation of its distances.
     pub score_scales: Vec<(f64, f64)>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct EnsembleMembers {
+pub(crate) struct EnsembleMembers {
     pub core: Knn,
     pub mahalanobis: Mahalanobis,
     pub whitened: Option<Knn>,

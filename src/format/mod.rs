@@ -4,29 +4,30 @@
 //! [`detectors`] are released and must not change. [`v2`] is the version that is written. [`decode`] migrates older
 //! versions to it, and [`Storable`] converts between its structs and the working ones.
 
-pub mod detectors;
-pub mod storable;
-pub mod v1;
-pub mod v2;
+pub(crate) mod detectors;
+pub(crate) mod storable;
+pub(crate) mod v1;
+pub(crate) mod v2;
 
-pub use storable::Storable;
+pub(crate) use storable::Storable;
 use storable::decode_exactly;
 pub(crate) use storable::stored_as;
 
 const MAGIC: &[u8; 8] = b"OUTLIERS";
 const VERSION: u32 = 2;
 
-pub const DAMAGED: &str = "the model is damaged: its bytes were changed or cut short. Restore it, or fit it again";
+pub(crate) const DAMAGED: &str =
+    "the model is damaged: its bytes were changed or cut short. Restore it, or fit it again";
 
 /// Writes the model between a header and a checksum.
-pub fn encode(model: &v2::Model) -> postcard::Result<Vec<u8>> {
+pub(crate) fn encode(model: &v2::Model) -> postcard::Result<Vec<u8>> {
     let mut bytes = postcard::to_extend(model, [&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     Ok(bytes)
 }
 
 /// Reads a model of any version. The error says what is wrong with the bytes.
-pub fn decode(bytes: &[u8]) -> Result<v2::Model, String> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<v2::Model, String> {
     let rest = bytes.strip_prefix(MAGIC).ok_or("these bytes are no model. Give a result of fit_outliers")?;
     let (version, rest) = rest.split_first_chunk().ok_or(DAMAGED)?;
     let version = u32::from_le_bytes(*version);

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// A working type that has a counterpart in the stored format.
-pub trait Storable: Sized {
+pub(crate) trait Storable: Sized {
     type Stored: Serialize + DeserializeOwned;
 
     fn to_stored(&self) -> Self::Stored;
@@ -97,6 +97,6 @@ impl<T: Storable> Storable for [T; 2] {
 }
 
 /// Decodes one value, and gives `None` if any bytes are left over.
-pub fn decode_exactly<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+pub(crate) fn decode_exactly<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     postcard::take_from_bytes(bytes).ok().and_then(|(value, rest)| rest.is_empty().then_some(value))
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub struct Model {
+pub(crate) struct Model {
     pub method: String,
     /// The names and values that were given to the fit. They are for people: applying the model needs none of them.
     pub options: Vec<(String, String)>,
@@ -14,7 +14,7 @@ pub struct Model {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Column {
+pub(crate) struct Column {
     pub name: String,
     /// `numbers`, `dates`, `times`, `timestamps` or `durations`. The model applies to any type of the same family.
     pub family: String,
@@ -23,7 +23,7 @@ pub struct Column {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Key {
+pub(crate) struct Key {
     pub name: String,
     /// The Arrow type, as text.
     pub data_type: String,
@@ -32,7 +32,7 @@ pub struct Key {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Body {
+pub(crate) enum Body {
     /// An entry for each column.
     Rule(Vec<RuleColumn>),
     /// An entry for each group, which is `None` if the group had too few rows.
@@ -40,20 +40,20 @@ pub enum Body {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct RuleColumn {
+pub(crate) struct RuleColumn {
     pub tail_and_limits: TailAndLimits,
     pub groups: Vec<RuleGroup>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct TailAndLimits {
+pub(crate) struct TailAndLimits {
     /// Whether the lower fence counts, and whether the upper one does.
     pub tails: [bool; 2],
     pub limits: Bounds,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct RuleGroup {
+pub(crate) struct RuleGroup {
     /// `None` if the group had too few values.
     pub fit: Option<Fit>,
     /// Those of the inliers, and those of all values within the limits.
@@ -61,33 +61,33 @@ pub struct RuleGroup {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Fit {
+pub(crate) struct Fit {
     pub fences: Bounds,
     pub scale: Option<ScoreScale>,
 }
 
 /// A score is `factor` times a value's distance from `zero`, divided by the spread on that side.
 #[derive(Serialize, Deserialize)]
-pub struct ScoreScale {
+pub(crate) struct ScoreScale {
     pub zero: Bounds,
     pub factor: f64,
     pub spreads: [f64; 2],
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Centers {
+pub(crate) struct Centers {
     pub median: Option<Scalar>,
     pub mean: Option<Scalar>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Bounds {
+pub(crate) struct Bounds {
     pub lower: Scalar,
     pub upper: Scalar,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Scalar {
+pub(crate) enum Scalar {
     Float(f64),
     /// The halves of a 256-bit integer that counts 10^-18 of the column's smallest step.
     Exact {
@@ -97,7 +97,7 @@ pub enum Scalar {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct DetectorGroup {
+pub(crate) struct DetectorGroup {
     /// For each column, the value that is subtracted before it becomes a double.
     pub origins: Vec<f64>,
     /// For each column, the value that stands in for a missing cell.
@@ -113,7 +113,7 @@ pub struct DetectorGroup {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Threshold {
+pub(crate) enum Threshold {
     Above(f64),
     AtLeast(f64),
     /// The detector decides for each row.

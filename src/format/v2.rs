@@ -4,10 +4,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::v1;
-pub use super::v1::{Bounds, Centers, Column, DetectorGroup, Fit, Key, Scalar, ScoreScale, TailAndLimits, Threshold};
+pub(crate) use super::v1::{
+    Bounds, Centers, Column, DetectorGroup, Fit, Key, Scalar, ScoreScale, TailAndLimits, Threshold,
+};
 
 #[derive(Serialize, Deserialize)]
-pub struct Model {
+pub(crate) struct Model {
     pub method: String,
     pub options: Vec<(String, String)>,
     pub columns: Vec<Column>,
@@ -16,7 +18,7 @@ pub struct Model {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Body {
+pub(crate) enum Body {
     /// An entry for each column.
     Rule(Vec<RuleColumn>),
     /// An entry for each group, which is `None` if the group had too few rows.
@@ -24,7 +26,7 @@ pub enum Body {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct RuleColumn {
+pub(crate) struct RuleColumn {
     pub tail_and_limits: TailAndLimits,
     pub groups: Vec<RuleGroup>,
     /// The fit of all groups together, which judges unseen groups. It is `None` without keys, and after a migration.
@@ -32,7 +34,7 @@ pub struct RuleColumn {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct RuleGroup {
+pub(crate) struct RuleGroup {
     /// `None` if the group had too few values.
     pub fit: Option<Fit>,
     /// Those of the inliers, and those of all values within the limits.

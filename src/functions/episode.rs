@@ -34,7 +34,7 @@ const NAME: &str = "episode";
 
 /// The window function `episode`, which numbers each run of consecutive true rows in a partition, starting at 1.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Episode(Signature);
+pub(crate) struct Episode(Signature);
 
 impl Default for Episode {
     fn default() -> Self {
@@ -78,7 +78,7 @@ impl PartitionEvaluator for Episode {
 /// A rule that runs `episode` windows in `OutlierExec`, the operator for window frames. That operator detects rows that
 /// are in order already, where DataFusion would sort and merge them, and it keeps the order of the input.
 #[derive(Debug)]
-pub struct SubstituteEpisodes;
+pub(crate) struct SubstituteEpisodes;
 
 impl PhysicalOptimizerRule for SubstituteEpisodes {
     fn name(&self) -> &str {

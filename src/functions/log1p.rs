@@ -16,7 +16,7 @@ use crate::engine::spec::wrong_type;
 
 /// The scalar function `log1p`, which computes ln(1 + x).
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Log1p(Signature);
+pub(crate) struct Log1p(Signature);
 
 impl Default for Log1p {
     fn default() -> Self {

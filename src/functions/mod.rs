@@ -30,10 +30,10 @@ use crate::planner::named_windows::SubqueryWindowPlanner;
 use crate::planner::physical_rule::SubstituteFits;
 use crate::planner::udf::Aggregate;
 use crate::planner::validate::Validate;
-pub use episode::Episode;
-pub use log1p::Log1p;
+pub(crate) use episode::Episode;
+pub(crate) use log1p::Log1p;
 #[cfg(feature = "files")]
-pub use table_planner::option;
+pub(crate) use table_planner::option;
 
 /// Adds every outlier function to a session, with the planner rules that they need.
 ///

@@ -28,7 +28,7 @@ use crate::methods::options::number;
 
 /// Plans a relation that has a sample clause.
 #[derive(Debug)]
-pub struct SamplePlanner;
+pub(crate) struct SamplePlanner;
 
 impl RelationPlanner for SamplePlanner {
     fn plan_relation(
@@ -152,7 +152,7 @@ impl PartitionEvaluator for RowNumbers {
 }
 
 /// Replaces DataFusion's window operator, which would hold all rows and number them in the order of their arrival.
-pub fn substitute_samples(plan: Plan) -> Result<Plan> {
+pub(crate) fn substitute_samples(plan: Plan) -> Result<Plan> {
     let substitute = |node: Plan| {
         let Some(window) = node.downcast_ref::<WindowAggExec>() else { return Ok(Transformed::no(node)) };
         let columns = window.window_expr().iter().map(|expr| window_udf::<RowNumbers>(expr).copied()).collect();

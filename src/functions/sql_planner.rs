@@ -12,7 +12,7 @@ use crate::planner::udf::PlaceholderUdf;
 
 /// An `ExprPlanner` that recognises outlier calls among aggregate and window expressions, and parses their options.
 #[derive(Debug)]
-pub struct SqlPlanner;
+pub(crate) struct SqlPlanner;
 
 impl ExprPlanner for SqlPlanner {
     fn plan_aggregate(&self, raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {

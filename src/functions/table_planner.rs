@@ -18,7 +18,7 @@ use crate::tables;
 
 /// A `RelationPlanner` for calls of the outlier table functions.
 #[derive(Debug)]
-pub struct TablePlanner;
+pub(crate) struct TablePlanner;
 
 impl RelationPlanner for TablePlanner {
     fn plan_relation(
@@ -54,7 +54,7 @@ impl RelationPlanner for TablePlanner {
 }
 
 /// Returns the name and value of an argument that is written as `name = value` or `name => value`.
-pub fn option(argument: &FunctionArg) -> Option<(&Ident, &ast::Expr)> {
+pub(crate) fn option(argument: &FunctionArg) -> Option<(&Ident, &ast::Expr)> {
     match argument {
         FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
         | FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg: FunctionArgExpr::Expr(value), .. } => {
@@ -140,7 +140,7 @@ fn input(
 /// A table function that looks up a table from the parts of its name. It is registered under the name of each outlier
 /// table function.
 #[derive(Debug)]
-pub struct TableFinder;
+pub(crate) struct TableFinder;
 
 impl TableFunctionImpl for TableFinder {
     fn call_with_args(&self, arguments: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {

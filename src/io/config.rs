@@ -6,7 +6,7 @@ use datafusion::prelude::SessionConfig;
 /// the allocator rounds a column of exactly 256 KiB up by a quarter.
 const BATCH_SIZE: usize = 32_704;
 
-pub fn default_config() -> SessionConfig {
+pub(crate) fn default_config() -> SessionConfig {
     let mut config = SessionConfig::new().with_information_schema(true).with_batch_size(BATCH_SIZE);
     // Higher levels take much longer, and compress little better.
     config.options_mut().execution.parquet.compression = Some("zstd(1)".into());

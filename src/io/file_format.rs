@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// A file format that can be read and written.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FileKind {
+pub(crate) enum FileKind {
     Parquet,
     Arrow,
     Csv,
@@ -16,12 +16,12 @@ pub enum FileKind {
 
 /// A codec that compresses a whole text file.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Compression {
+pub(crate) enum Compression {
     Gzip,
     Zstd,
 }
 
-pub const READ_FUNCTIONS: [(&str, FileKind); 5] = [
+pub(crate) const READ_FUNCTIONS: [(&str, FileKind); 5] = [
     ("read_csv", FileKind::Csv),
     ("read_parquet", FileKind::Parquet),
     ("read_json", FileKind::Json),
@@ -29,10 +29,10 @@ pub const READ_FUNCTIONS: [(&str, FileKind); 5] = [
     ("read_xlsx", FileKind::Xlsx),
 ];
 
-pub const EXTENSIONS: &str = ".parquet, .csv, .tsv, .json, .ndjson, .jsonl, .arrow or .xlsx";
+pub(crate) const EXTENSIONS: &str = ".parquet, .csv, .tsv, .json, .ndjson, .jsonl, .arrow or .xlsx";
 
 impl FileKind {
-    pub fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         Some(match name.to_ascii_lowercase().as_str() {
             "parquet" | "pq" => Self::Parquet,
             "arrow" | "arrows" | "feather" | "ipc" => Self::Arrow,
@@ -45,11 +45,11 @@ impl FileKind {
         })
     }
 
-    pub fn of(path: &Path) -> Option<Self> {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
         Self::named(Compression::stripped(path).extension()?.to_str()?)
     }
 
-    pub fn extension(self) -> &'static str {
+    pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Parquet => "parquet",
             Self::Arrow => "arrow",
@@ -62,7 +62,7 @@ impl FileKind {
     }
 
     /// Returns one representative for all formats that share a reader, such as `Csv` for `Tsv`.
-    pub fn family(self) -> Self {
+    pub(crate) fn family(self) -> Self {
         match self {
             Self::Tsv => Self::Csv,
             Self::JsonLines => Self::Json,
@@ -70,13 +70,13 @@ impl FileKind {
         }
     }
 
-    pub fn is_text(self) -> bool {
+    pub(crate) fn is_text(self) -> bool {
         matches!(self.family(), Self::Csv | Self::Json)
     }
 }
 
 impl Compression {
-    pub fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         match name.to_ascii_lowercase().as_str() {
             "gz" | "gzip" => Some(Self::Gzip),
             "zst" | "zstd" => Some(Self::Zstd),
@@ -84,11 +84,11 @@ impl Compression {
         }
     }
 
-    pub fn of(path: &Path) -> Option<Self> {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
         Self::named(path.extension()?.to_str()?)
     }
 
-    pub fn extension(self) -> &'static str {
+    pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Gzip => "gz",
             Self::Zstd => "zst",
@@ -118,15 +118,15 @@ pub fn table_name(path: &Path) -> String {
 }
 
 /// Expands a leading `~` to the home folder, since no shell sees a path inside SQL.
-pub fn in_home(path: &Path) -> PathBuf {
+pub(crate) fn in_home(path: &Path) -> PathBuf {
     path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
 }
 
-pub const STANDARD_INPUT: &str = "-";
+pub(crate) const STANDARD_INPUT: &str = "-";
 
-pub fn is_pattern(path: &Path) -> bool {
+pub(crate) fn is_pattern(path: &Path) -> bool {
     path.to_string_lossy().contains(['*', '?', '['])
 }
 
 /// The folder name that Hive, Spark and pyarrow use for a partition key that is NULL.
-pub const NULL_KEY: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL_KEY: &str = "__HIVE_DEFAULT_PARTITION__";

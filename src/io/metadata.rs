@@ -11,7 +11,7 @@ use parquet::schema::types::Type;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub const COLUMN_METADATA_KEY: &str = "outliers:source";
+pub(crate) const COLUMN_METADATA_KEY: &str = "outliers:source";
 
 /// The prefixes of the keys with which writers describe themselves, or all the columns of their file.
 const KEYS_OF_ONE_FILE: [&str; 10] = [
@@ -29,7 +29,7 @@ const KEYS_OF_ONE_FILE: [&str; 10] = [
 
 /// The metadata of one column that its Arrow type does not express.
 #[derive(Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct ColumnMetadata {
+pub(crate) struct ColumnMetadata {
     /// The Arrow type to which the other fields apply. It is recorded because a cast keeps a field's metadata.
     data_type: String,
     /// The annotation of each Parquet leaf. It is empty if no leaf has one.
@@ -45,7 +45,7 @@ pub struct ColumnMetadata {
 
 /// A Parquet type that reads as the same Arrow type as a plainer one does.
 #[derive(Debug, Deserialize, PartialEq, Serialize)]
-pub enum Annotation {
+pub(crate) enum Annotation {
     Enum,
     Bson,
     UtcTime,
@@ -56,13 +56,13 @@ pub enum Annotation {
 
 /// The values of a string dictionary in their order, including those that no row uses.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Categories {
+pub(crate) struct Categories {
     pub values: Vec<String>,
     pub is_ordered: bool,
 }
 
 impl Annotation {
-    pub fn of(leaf: &Type) -> Option<Self> {
+    pub(crate) fn of(leaf: &Type) -> Option<Self> {
         Some(match leaf.get_basic_info().logical_type_ref() {
             _ if leaf.get_physical_type() == PhysicalType::INT96 => Self::Int96,
             Some(LogicalType::Enum) => Self::Enum,
@@ -79,7 +79,7 @@ impl Annotation {
 }
 
 /// The metadata of a whole file, as its reader takes it apart.
-pub struct FileMetadata {
+pub(crate) struct FileMetadata {
     geo: Value,
     pandas: Value,
     /// The entries that do not depend on the file's columns.
@@ -87,7 +87,7 @@ pub struct FileMetadata {
 }
 
 impl FileMetadata {
-    pub fn new(mut entries: HashMap<String, String>) -> Self {
+    pub(crate) fn new(mut entries: HashMap<String, String>) -> Self {
         let mut parsed =
             |key| entries.remove(key).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
         let (mut geo, pandas): (Value, Value) = (parsed("geo"), parsed("pandas"));
@@ -106,12 +106,12 @@ impl FileMetadata {
     }
 
     /// Whether the order of the column's dictionary means something.
-    pub fn has_categories(&self, field: &Field) -> bool {
+    pub(crate) fn has_categories(&self, field: &Field) -> bool {
         matches!(field.data_type(), DataType::Dictionary(_, values) if values.is_string())
             && (field.dict_is_ordered() == Some(true) || self.pandas_entry(field).is_some())
     }
 
-    pub fn of_column(&self, field: &Field, categories: Option<Vec<String>>) -> ColumnMetadata {
+    pub(crate) fn of_column(&self, field: &Field, categories: Option<Vec<String>>) -> ColumnMetadata {
         let index = self.pandas["index_columns"].as_array();
         let index_level = index.and_then(|names| names.iter().position(|name| name == field.name()));
         // Nullable types such as `Int64` and those of `pyarrow` are what pandas cannot tell from the Arrow type.
@@ -135,12 +135,12 @@ impl FileMetadata {
 }
 
 impl ColumnMetadata {
-    pub fn of(field: &Field) -> Self {
+    pub(crate) fn of(field: &Field) -> Self {
         let attached = field.metadata().get(COLUMN_METADATA_KEY).and_then(|text| serde_json::from_str(text).ok());
         attached.filter(|own: &Self| own.data_type == field.data_type().to_string()).unwrap_or_default()
     }
 
-    pub fn attached_to(mut self, field: &FieldRef) -> FieldRef {
+    pub(crate) fn attached_to(mut self, field: &FieldRef) -> FieldRef {
         if self == Self::default() {
             return FieldRef::clone(field);
         }
@@ -153,7 +153,7 @@ impl ColumnMetadata {
 
 /// Whether the same value would mean different things in the two columns, as in two coordinate systems or in periods
 /// of a month and of a day.
-pub fn differ_in_meaning(a: &Field, b: &Field) -> bool {
+pub(crate) fn differ_in_meaning(a: &Field, b: &Field) -> bool {
     let geometry = |field: &Field| {
         let ColumnMetadata { mut annotations, geo, .. } = ColumnMetadata::of(field);
         annotations.retain(|own| matches!(own, Some(Annotation::Geometry { .. } | Annotation::Geography { .. })));
@@ -169,7 +169,7 @@ pub fn differ_in_meaning(a: &Field, b: &Field) -> bool {
 }
 
 /// Returns the schema to write, with the GeoParquet and pandas metadata rebuilt and this crate's own removed.
-pub fn restored(schema: &Schema) -> Schema {
+pub(crate) fn restored(schema: &Schema) -> Schema {
     let columns: Vec<ColumnMetadata> = schema.fields().iter().map(|field| ColumnMetadata::of(field)).collect();
     let mut metadata = FileMetadata::new(schema.metadata().clone()).rest;
     metadata.extend(geo_entry(schema, &columns).map(|entry| ("geo".into(), entry.to_string())));

@@ -3,11 +3,11 @@
 //! `read` opens a path as a table, and `write` sends a plan's rows to a `Target`. `metadata` carries a file's column
 //! metadata from the reader to the writer.
 
-pub mod config;
-pub mod file_format;
-pub mod metadata;
-pub mod nested;
-pub mod progress;
-pub mod read;
-pub mod store;
-pub mod write;
+pub(crate) mod config;
+pub(crate) mod file_format;
+pub(crate) mod metadata;
+pub(crate) mod nested;
+pub(crate) mod progress;
+pub(crate) mod read;
+pub(crate) mod store;
+pub(crate) mod write;

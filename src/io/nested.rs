@@ -22,7 +22,7 @@ fn children(data_type: &DataType) -> &[FieldRef] {
 }
 
 /// Returns the type with each of its direct child fields replaced.
-pub fn map_children(data_type: &DataType, mut map: impl FnMut(&FieldRef) -> FieldRef) -> DataType {
+pub(crate) fn map_children(data_type: &DataType, mut map: impl FnMut(&FieldRef) -> FieldRef) -> DataType {
     match data_type {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(map).collect()),
         DataType::List(item) => DataType::List(map(item)),
@@ -36,7 +36,7 @@ pub fn map_children(data_type: &DataType, mut map: impl FnMut(&FieldRef) -> Fiel
 }
 
 /// Returns the field with the type of each leaf replaced.
-pub fn map_leaf_types(field: &FieldRef, map: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
+pub(crate) fn map_leaf_types(field: &FieldRef, map: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
     let data_type = match field.data_type() {
         leaf if children(leaf).is_empty() => map(leaf),
         nested => map_children(nested, |child| map_leaf_types(child, map)),
@@ -46,7 +46,7 @@ pub fn map_leaf_types(field: &FieldRef, map: &mut dyn FnMut(&DataType) -> DataTy
 
 /// Converts the array to the type `wanted`, which has the same nesting. `convert` gets each leaf whose type must
 /// change.
-pub fn convert_leaves(
+pub(crate) fn convert_leaves(
     array: &ArrayRef,
     wanted: &DataType,
     convert: &dyn Fn(&ArrayRef, &DataType) -> Result<ArrayRef>,
@@ -65,7 +65,7 @@ pub fn convert_leaves(
     Ok(make_array(data.into_builder().data_type(wanted.clone()).child_data(converted).build()?))
 }
 
-pub fn leaf_arrays(array: &ArrayRef) -> Vec<ArrayRef> {
+pub(crate) fn leaf_arrays(array: &ArrayRef) -> Vec<ArrayRef> {
     match children(array.data_type()) {
         [] => vec![Arc::clone(array)],
         _ => array.to_data().child_data().iter().flat_map(|child| leaf_arrays(&make_array(child.clone()))).collect(),
@@ -73,7 +73,7 @@ pub fn leaf_arrays(array: &ArrayRef) -> Vec<ArrayRef> {
 }
 
 /// How Parquet stores a leaf.
-pub struct ParquetLeaf {
+pub(crate) struct ParquetLeaf {
     pub physical: PhysicalType,
     /// The length in bytes, if the physical type is `FIXED_LEN_BYTE_ARRAY`.
     pub length: i32,
@@ -83,7 +83,7 @@ pub struct ParquetLeaf {
 
 impl ParquetLeaf {
     /// Intervals and 96-bit timestamps both have this size.
-    pub const TWELVE_BYTES: Self = Self {
+    pub(crate) const TWELVE_BYTES: Self = Self {
         physical: PhysicalType::FIXED_LEN_BYTE_ARRAY,
         length: 12,
         logical: None,
@@ -92,7 +92,7 @@ impl ParquetLeaf {
 }
 
 /// Replaces each leaf of a Parquet type for which `map` returns a new one. Names, repetitions and ids are preserved.
-pub fn map_parquet_leaves(node: &TypePtr, map: &mut dyn FnMut(&Type) -> Option<ParquetLeaf>) -> Result<TypePtr> {
+pub(crate) fn map_parquet_leaves(node: &TypePtr, map: &mut dyn FnMut(&Type) -> Option<ParquetLeaf>) -> Result<TypePtr> {
     let info = node.get_basic_info();
     if node.is_group() {
         let fields = node.get_fields().iter().map(|field| map_parquet_leaves(field, map)).collect::<Result<_>>()?;

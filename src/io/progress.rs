@@ -12,7 +12,7 @@ type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// The holder of a session's notice listener, current progress and cancellation token.
 #[derive(Default)]
-pub struct ProgressReporter {
+pub(crate) struct ProgressReporter {
     listener: Mutex<Option<Listener>>,
     stage: Mutex<Option<Stage>>,
     /// The cancellation flag of the queries that were planned since the last cancellation.
@@ -42,36 +42,36 @@ pub enum Progress {
 }
 
 impl ProgressReporter {
-    pub fn cancellation(&self) -> CancellationToken {
+    pub(crate) fn cancellation(&self) -> CancellationToken {
         locked(&self.cancellation).clone()
     }
 
-    pub fn cancel(&self) {
+    pub(crate) fn cancel(&self) {
         std::mem::take(&mut *locked(&self.cancellation)).raise();
     }
 
-    pub fn listen(&self, listener: Listener) {
+    pub(crate) fn listen(&self, listener: Listener) {
         *locked(&self.listener) = Some(listener);
     }
 
-    pub fn tell(&self, notice: &str) {
+    pub(crate) fn tell(&self, notice: &str) {
         let listener = locked(&self.listener).clone();
         listener.inspect(|listener| listener(notice));
     }
 
     /// Starts the reading stage and returns its counter of bytes read. The stage ends when the counter is dropped.
-    pub fn start_reading(&self, total: u64) -> Arc<AtomicU64> {
+    pub(crate) fn start_reading(&self, total: u64) -> Arc<AtomicU64> {
         let done = Arc::default();
         *locked(&self.stage) = Some(Stage::Reading { done: Arc::downgrade(&done), total });
         done
     }
 
     /// Starts the running stage, which ends when the plan is dropped.
-    pub fn start_running(&self, plan: &Arc<dyn ExecutionPlan>) {
+    pub(crate) fn start_running(&self, plan: &Arc<dyn ExecutionPlan>) {
         *locked(&self.stage) = Some(Stage::Running(Arc::downgrade(plan)));
     }
 
-    pub fn progress(&self) -> Progress {
+    pub(crate) fn progress(&self) -> Progress {
         let share = |done: u64, total: u64| (done < total).then(|| done as f64 / total as f64);
         let progress = match &*locked(&self.stage) {
             Some(Stage::Reading { done, total }) => {

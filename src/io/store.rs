@@ -23,7 +23,7 @@ use crate::common::helpers::locked;
 /// A local object store that reads on the calling thread. The default store zeroes each buffer, and fills it on another
 /// thread that competes for the same cores, although a scan has nothing else to do while it waits.
 #[derive(Debug, Default)]
-pub struct DirectFiles {
+pub(crate) struct DirectFiles {
     files: LocalFileSystem,
     /// The chunks that are in use, so that the threads that share a row group read and hold it only once.
     chunks: Mutex<HashMap<Place, Weak<Chunk>>>,

@@ -1,7 +1,7 @@
 //! Enums for the options whose value is one of a few words. The Rust API takes them, and the methods read them.
 
 /// A type whose values are written as words in SQL.
-pub trait Choice: Sized {
+pub(crate) trait Choice: Sized {
     fn from_word(word: &str) -> Option<Self>;
 }
 

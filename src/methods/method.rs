@@ -7,7 +7,7 @@ use super::values::OptionValues;
 
 /// The declaration of an outlier method: its name, its options and how it is fitted.
 #[derive(Debug)]
-pub struct Method {
+pub(crate) struct Method {
     /// The name in SQL, as in `method = 'iqr'` and `is_outlier_iqr`.
     pub name: &'static str,
     /// The text that completes "an outlier is a value ..." for a rule, and "a row ..." for a detector.
@@ -21,7 +21,7 @@ pub struct Method {
 
 /// Whether a method is a univariate rule or a multivariate detector, with the functions that fit it.
 #[derive(Clone, Copy, Debug)]
-pub enum MethodKind {
+pub(crate) enum MethodKind {
     /// Judges one column by fences.
     Rule { needs: rule::Needs, fit: rule::FitRule, framed: Option<rule::RollingFit> },
     /// Judges several columns together.
@@ -30,7 +30,7 @@ pub enum MethodKind {
 
 impl Method {
     /// Returns whether a fit needs all its rows in memory at once.
-    pub fn holds_rows(&self) -> bool {
+    pub(crate) fn holds_rows(&self) -> bool {
         matches!(
             self.kind,
             MethodKind::Rule { needs: rule::Needs::Sorted, .. }
@@ -38,15 +38,15 @@ impl Method {
         )
     }
 
-    pub fn framed(&self) -> Option<rule::RollingFit> {
+    pub(crate) fn framed(&self) -> Option<rule::RollingFit> {
         if let MethodKind::Rule { framed, .. } = self.kind { framed } else { None }
     }
 
-    pub fn takes_frames(&self) -> bool {
+    pub(crate) fn takes_frames(&self) -> bool {
         self.framed().is_some()
     }
 
-    pub fn is_rule(&self) -> bool {
+    pub(crate) fn is_rule(&self) -> bool {
         matches!(self.kind, MethodKind::Rule { .. })
     }
 }
@@ -57,6 +57,6 @@ impl PartialEq for Method {
     }
 }
 
-pub fn nothing_to_check(_: &OptionValues) -> Result<(), String> {
+pub(crate) fn nothing_to_check(_: &OptionValues) -> Result<(), String> {
     Ok(())
 }

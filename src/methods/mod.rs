@@ -2,19 +2,19 @@
 //!
 //! A new method is one file that defines a [`Method`], and one line in [`METHODS`].
 
-pub mod choices;
-pub mod method;
-pub mod multivariate;
-pub mod options;
-pub mod stored;
-pub mod univariate;
-pub mod values;
+pub(crate) mod choices;
+pub(crate) mod method;
+pub(crate) mod multivariate;
+pub(crate) mod options;
+pub(crate) mod stored;
+pub(crate) mod univariate;
+pub(crate) mod values;
 
 use method::{Method, MethodKind};
 use multivariate::{dataset, dbscan, detector, ecod, ensemble, hbos, iforest, knn, lof, mahalanobis};
 use univariate::{adjbox, esd, iqr, mad, percentile, range, zscore};
 
-pub static METHODS: &[&Method] = &[
+pub(crate) static METHODS: &[&Method] = &[
     &iqr::METHOD,
     &zscore::METHOD,
     &mad::METHOD,
@@ -33,18 +33,18 @@ pub static METHODS: &[&Method] = &[
 ];
 
 impl Method {
-    pub fn named(name: &str) -> Option<&'static Self> {
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
         METHODS.iter().copied().find(|method| method.name == name)
     }
 
     /// Returns the method that is used when a call has no `method` option.
-    pub fn default_for(columns: usize) -> &'static Self {
+    pub(crate) fn default_for(columns: usize) -> &'static Self {
         if columns > 1 { &ensemble::METHOD } else { &iqr::METHOD }
     }
 }
 
 /// Deserialises a row function that a detector's multi-pass fit has sent to the workers.
-pub fn decode_row_function(bytes: &[u8]) -> Option<Box<dyn dataset::RowFunction>> {
+pub(crate) fn decode_row_function(bytes: &[u8]) -> Option<Box<dyn dataset::RowFunction>> {
     METHODS.iter().find_map(|method| match method.kind {
         MethodKind::Detector { train: detector::Train::InPasses(_, decoders), .. } => {
             decoders.iter().find_map(|decode| decode(bytes))

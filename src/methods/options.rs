@@ -8,7 +8,7 @@ use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 
 /// The declaration of an option: its name, description, allowed values and default.
 #[derive(Debug)]
-pub struct OptionSpec {
+pub(crate) struct OptionSpec {
     pub name: &'static str,
     pub about: &'static str,
     pub allowed: Allowed,
@@ -17,7 +17,7 @@ pub struct OptionSpec {
 
 /// The values that an option accepts.
 #[derive(Clone, Copy, Debug)]
-pub enum Allowed {
+pub(crate) enum Allowed {
     Number {
         holds: fn(f64) -> bool,
         in_words: &'static str,
@@ -41,7 +41,7 @@ pub enum Allowed {
 
 /// A validated value of an option.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Setting {
+pub(crate) enum Setting {
     Number(DecimalLiteral),
     Word(&'static str),
     Limit(ScalarValue),
@@ -50,28 +50,28 @@ pub enum Setting {
     Absent(&'static str),
 }
 
-pub static TAIL: OptionSpec = OptionSpec {
+pub(crate) static TAIL: OptionSpec = OptionSpec {
     name: "tail",
     about: "Which fences count",
     allowed: Allowed::Word(&["both", "lower", "upper"]),
     default: Setting::Word("both"),
 };
 
-pub static MIN: OptionSpec = OptionSpec {
+pub(crate) static MIN: OptionSpec = OptionSpec {
     name: "min",
     about: "A known limit: lower values are outliers and are left out of the fit",
     allowed: Allowed::Limit,
     default: Setting::Absent("none"),
 };
 
-pub static MAX: OptionSpec = OptionSpec {
+pub(crate) static MAX: OptionSpec = OptionSpec {
     name: "max",
     about: "A known limit: higher values are outliers and are left out of the fit",
     allowed: Allowed::Limit,
     default: Setting::Absent("none"),
 };
 
-pub static MIN_ROWS: OptionSpec = OptionSpec {
+pub(crate) static MIN_ROWS: OptionSpec = OptionSpec {
     name: "min_rows",
     about: "The fewest values to fit on: the rows of a smaller group are unscored and unflagged",
     allowed: Allowed::Whole { least: 1, most: u64::MAX },
@@ -79,27 +79,27 @@ pub static MIN_ROWS: OptionSpec = OptionSpec {
 };
 
 /// The `min_rows` option as statistics take it, with a default of 1.
-pub static MIN_VALUES: OptionSpec = OptionSpec {
+pub(crate) static MIN_VALUES: OptionSpec = OptionSpec {
     about: "The fewest values to compute it from: with fewer it is NULL",
     default: Setting::number(1, 0),
     ..MIN_ROWS
 };
 
-pub static EXCLUDE_CURRENT: OptionSpec = OptionSpec {
+pub(crate) static EXCLUDE_CURRENT: OptionSpec = OptionSpec {
     name: "exclude_current",
     about: "Leaves each row out of its own fit",
     allowed: Allowed::Word(&["true", "false"]),
     default: Setting::Word("false"),
 };
 
-pub static MODEL: OptionSpec = OptionSpec {
+pub(crate) static MODEL: OptionSpec = OptionSpec {
     name: "model",
     about: "A result of fit_outliers, which is applied in place of a new fit",
     allowed: Allowed::Model,
     default: Setting::Absent("none"),
 };
 
-pub static WITH: OptionSpec = OptionSpec {
+pub(crate) static WITH: OptionSpec = OptionSpec {
     name: "with",
     about: "What replaces an outlier: the median or mean of the inliers, or an expression",
     allowed: Allowed::WordOrExpression(&["median", "mean"]),
@@ -108,13 +108,13 @@ pub static WITH: OptionSpec = OptionSpec {
 
 impl OptionSpec {
     /// Returns whether the named option only decides what is flagged, and changes no score.
-    pub fn is_threshold(name: &str) -> bool {
+    pub(crate) fn is_threshold(name: &str) -> bool {
         matches!(name, "threshold" | "contamination")
     }
 }
 
 impl Setting {
-    pub const fn number(digits: i32, places: u32) -> Self {
+    pub(crate) const fn number(digits: i32, places: u32) -> Self {
         Self::Number(DecimalLiteral::constant(digits, places))
     }
 }
@@ -132,16 +132,17 @@ impl fmt::Display for Setting {
 }
 
 impl Allowed {
-    pub const POSITIVE: Self = Self::Number { holds: |number| number > 0.0, in_words: "a finite number above 0" };
-    pub const NOT_NEGATIVE: Self =
+    pub(crate) const POSITIVE: Self =
+        Self::Number { holds: |number| number > 0.0, in_words: "a finite number above 0" };
+    pub(crate) const NOT_NEGATIVE: Self =
         Self::Number { holds: |number| number >= 0.0, in_words: "a finite number, 0 or more" };
-    pub const QUANTILE: Self = Self::Number {
+    pub(crate) const QUANTILE: Self = Self::Number {
         holds: |number| (0.0..=1.0).contains(&number),
         in_words: "a quantile from 0 to 1, such as 0.05 for the 5th percentile",
     };
 
     /// Converts a constant to a setting, or returns `None` if the value is not allowed.
-    pub fn admit(&self, value: &ScalarValue) -> Option<Setting> {
+    pub(crate) fn admit(&self, value: &ScalarValue) -> Option<Setting> {
         let word = || {
             let text = match value {
                 ScalarValue::Boolean(truth) => {
@@ -169,7 +170,7 @@ impl Allowed {
         }
     }
 
-    pub fn words(&self) -> Vec<&'static str> {
+    pub(crate) fn words(&self) -> Vec<&'static str> {
         match self {
             Self::Word(words) | Self::WordOrExpression(words) => words.to_vec(),
             Self::Method(names) => names(),
@@ -200,7 +201,7 @@ fn quoted(word: &str) -> String {
     if matches!(word, "true" | "false") { word.into() } else { format!("'{word}'") }
 }
 
-pub fn holds_models(data_type: &DataType) -> bool {
+pub(crate) fn holds_models(data_type: &DataType) -> bool {
     match data_type {
         DataType::Dictionary(_, values) => holds_models(values),
         _ => matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::Null),
@@ -208,7 +209,7 @@ pub fn holds_models(data_type: &DataType) -> bool {
 }
 
 /// Returns the finite number that a constant of any numeric type holds.
-pub fn number(value: &ScalarValue) -> Option<DecimalLiteral> {
+pub(crate) fn number(value: &ScalarValue) -> Option<DecimalLiteral> {
     match value {
         ScalarValue::Float64(float) => DecimalLiteral::from_float((*float)?),
         ScalarValue::Float32(float) => DecimalLiteral::from_float((*float)?),
@@ -232,7 +233,7 @@ pub fn number(value: &ScalarValue) -> Option<DecimalLiteral> {
 }
 
 /// Formats a constant as it would be written in SQL.
-pub fn as_typed(value: &ScalarValue) -> String {
+pub(crate) fn as_typed(value: &ScalarValue) -> String {
     match (value, value.try_as_str()) {
         (_, Some(Some(text))) => format!("'{}'", text.replace('\'', "''")),
         (ScalarValue::Float64(Some(float)), _) => format!("{float:?}"),
@@ -245,7 +246,7 @@ pub fn as_typed(value: &ScalarValue) -> String {
 }
 
 /// Joins items into a phrase such as "a, b or c".
-pub fn listed(items: impl IntoIterator<Item = impl ToString>, conjunction: &str) -> String {
+pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>, conjunction: &str) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     match items.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} {conjunction} {last}", rest.join(", ")),

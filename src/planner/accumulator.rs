@@ -18,7 +18,7 @@ use crate::exec::signature::CallSignature;
 
 /// An accumulator that buffers all rows of a group, and fits them when it is evaluated.
 #[derive(Debug)]
-pub struct BufferingAccumulator {
+pub(crate) struct BufferingAccumulator {
     fit_plan: Arc<FitPlan>,
     /// The position and the buffered arrays of each argument that is not an option. The first array is always empty.
     kept: Vec<(usize, Vec<ArrayRef>)>,
@@ -26,7 +26,7 @@ pub struct BufferingAccumulator {
 }
 
 impl BufferingAccumulator {
-    pub fn new(shape: &CallSignature, arguments: &AccumulatorArgs) -> Result<Self> {
+    pub(crate) fn new(shape: &CallSignature, arguments: &AccumulatorArgs) -> Result<Self> {
         let (mut fit_plan, mut kept) = (FitPlan::default(), Vec::new());
         let (spec, places) = bind_exprs(shape, arguments.exprs, arguments.schema, |number| {
             kept.push((number, vec![new_empty_array(arguments.expr_fields[number].data_type())]));

@@ -13,14 +13,14 @@ use datafusion::logical_expr::{
 
 use crate::common::types::joined;
 
-pub fn pick(value: Expr) -> Expr {
+pub(crate) fn pick(value: Expr) -> Expr {
     AggregateUDF::from(AnyValue).call(vec![value])
 }
 
 /// An aggregate that returns any row's value. Unlike `first_value`, it has a vectorised form for many groups that needs
 /// no `ORDER BY`.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct AnyValue;
+pub(crate) struct AnyValue;
 
 impl AggregateUDFImpl for AnyValue {
     fn name(&self) -> &str {

@@ -22,14 +22,14 @@ const MAX_COLUMNS: usize = 10_000;
 
 /// A call in a logical plan: its signature, and one expression for each role in the signature.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Call {
+pub(crate) struct Call {
     pub shape: CallSignature,
     pub arguments: Vec<Expr>,
 }
 
 impl Call {
     /// Builds and checks a call from named columns and named options, which may include `by` and `filter`.
-    pub fn new(
+    pub(crate) fn new(
         function: &'static Function,
         columns: impl IntoIterator<Item = (String, Expr)>,
         options: Vec<(String, Expr)>,
@@ -77,7 +77,7 @@ impl Call {
     }
 
     /// Parses the arguments as they were typed, where `name = value` is an option and not a comparison.
-    pub fn parse(function: &'static Function, typed: Vec<Expr>) -> Result<Self> {
+    pub(crate) fn parse(function: &'static Function, typed: Vec<Expr>) -> Result<Self> {
         let mut typed = typed.into_iter().peekable();
         let most_columns = if function.takes_several_columns() { usize::MAX } else { 1 };
         let is_column = |argument: &Expr| {
@@ -124,14 +124,14 @@ impl Call {
     }
 
     /// Adds the clauses that SQL keeps outside the parentheses.
-    pub fn with_clauses(mut self, keys: impl IntoIterator<Item = Expr>, filter: Option<Box<Expr>>) -> Self {
+    pub(crate) fn with_clauses(mut self, keys: impl IntoIterator<Item = Expr>, filter: Option<Box<Expr>>) -> Self {
         keys.into_iter().for_each(|key| self.push(Role::Key(column_name(&key)), key));
         filter.into_iter().for_each(|filter| self.push(Role::Filter, *filter));
         self
     }
 
     /// Adds a window frame, so that each row is fitted on its own frame. A frame of all rows changes nothing.
-    pub fn over(mut self, order: Vec<SortExpr>, frame: WindowFrame) -> Result<Self> {
+    pub(crate) fn over(mut self, order: Vec<SortExpr>, frame: WindowFrame) -> Result<Self> {
         let function = self.shape.function;
         if is_whole(&frame) {
             return Ok(self);
@@ -151,7 +151,7 @@ impl Call {
     }
 
     /// Returns the call of an aggregate function, if it is an outlier function.
-    pub fn of_udaf(udaf: &AggregateUDF, arguments: &[Expr]) -> Result<Option<Self>> {
+    pub(crate) fn of_udaf(udaf: &AggregateUDF, arguments: &[Expr]) -> Result<Option<Self>> {
         match Aggregate::shape_of(udaf) {
             None => Ok(None),
             Some(shape) if shape.roles.is_empty() => Self::parse(shape.function, arguments.to_vec()).map(Some),
@@ -160,7 +160,7 @@ impl Call {
     }
 
     /// Returns the call in an aggregate expression, without its `FILTER`.
-    pub fn of_aggregate(aggregate: &AggregateFunction) -> Result<Option<Self>> {
+    pub(crate) fn of_aggregate(aggregate: &AggregateFunction) -> Result<Option<Self>> {
         let AggregateFunction { func, params } = aggregate;
         let Some(call) = Self::of_udaf(func, &params.args)? else { return Ok(None) };
         if call.shape.function.is_aggregate() && call.shape.roles.contains(&Role::Option(EXCLUDE_CURRENT.name.into())) {
@@ -172,7 +172,7 @@ impl Call {
     }
 
     /// Returns the call in a window function, without its `PARTITION BY` and `FILTER`.
-    pub fn of_window(window: &WindowFunction) -> Result<Option<Self>> {
+    pub(crate) fn of_window(window: &WindowFunction) -> Result<Option<Self>> {
         let WindowFunction { fun: WindowFunctionDefinition::AggregateUDF(udaf), params } = window else {
             return Ok(None);
         };
@@ -189,7 +189,7 @@ impl Call {
     }
 
     /// Returns the call in `expr`, if it is one that gives a value for each row.
-    pub fn of_row_expr(expr: &Expr) -> Result<Option<Self>> {
+    pub(crate) fn of_row_expr(expr: &Expr) -> Result<Option<Self>> {
         Ok(match expr {
             Expr::ScalarFunction(scalar) => PlaceholderUdf::shape_of(&scalar.func)
                 .map(|shape| Self { shape: shape.clone(), arguments: scalar.args.clone() }),
@@ -233,12 +233,12 @@ impl Call {
         Ok(())
     }
 
-    pub fn udaf(&self) -> Arc<AggregateUDF> {
+    pub(crate) fn udaf(&self) -> Arc<AggregateUDF> {
         Arc::new(Aggregate::new(self.shape.clone()).into())
     }
 
     /// Converts the call to a scalar or an aggregate expression, according to the kind of function.
-    pub fn into_expr(mut self) -> Result<Expr> {
+    pub(crate) fn into_expr(mut self) -> Result<Expr> {
         let function = self.shape.function;
         if !function.is_aggregate() {
             return Ok(self.into_scalar());
@@ -263,7 +263,7 @@ impl Call {
     }
 
     /// Converts the call to a `PlaceholderUdf` for the lowering rule, or to a `ModelUdf` if it has a stored model.
-    pub fn into_scalar(self) -> Expr {
+    pub(crate) fn into_scalar(self) -> Expr {
         let udf: ScalarUDF = if self.shape.has_model() {
             ModelUdf::new(self.shape).into()
         } else {
@@ -272,7 +272,7 @@ impl Call {
         udf.call(self.arguments)
     }
 
-    pub fn into_window(mut self, column: &str) -> Result<Expr> {
+    pub(crate) fn into_window(mut self, column: &str) -> Result<Expr> {
         let is_unplannable = |node: &Expr| match node {
             Expr::ScalarSubquery(subquery) => Ok(!subquery.outer_ref_columns.is_empty()),
             _ => Ok(matches!(node, Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_))),
@@ -289,7 +289,7 @@ impl Call {
         Ok(Expr::from(WindowFunction::new(self.udaf(), self.arguments)).alias(column))
     }
 
-    pub fn arguments_with(&self, has_role: impl Fn(&Role) -> bool) -> impl Iterator<Item = &Expr> {
+    pub(crate) fn arguments_with(&self, has_role: impl Fn(&Role) -> bool) -> impl Iterator<Item = &Expr> {
         self.shape
             .roles
             .iter()
@@ -298,7 +298,7 @@ impl Call {
             .map(|(_, argument)| argument)
     }
 
-    pub fn is_volatile(&self) -> bool {
+    pub(crate) fn is_volatile(&self) -> bool {
         self.arguments.iter().any(Expr::is_volatile)
     }
 }
@@ -311,7 +311,7 @@ fn is_same_for_all_rows(value: &Expr) -> Result<bool> {
     Ok(!value.exists(varies)?)
 }
 
-pub fn given(value: &Expr) -> Result<ArgValue> {
+pub(crate) fn given(value: &Expr) -> Result<ArgValue> {
     let varies = |node: &Expr| {
         Ok(node.is_volatile_node()
             || matches!(

@@ -14,7 +14,7 @@ use super::lower::is_fit;
 
 /// A wrapper around DataFusion's filter pushdown that skips any filter directly above a fit.
 #[derive(Debug)]
-pub struct FilterBarrier(pub Arc<dyn OptimizerRule + Send + Sync>);
+pub(crate) struct FilterBarrier(pub Arc<dyn OptimizerRule + Send + Sync>);
 
 impl OptimizerRule for FilterBarrier {
     fn name(&self) -> &str {

@@ -23,9 +23,9 @@ use crate::exec::signature::{CallSignature, Role, is_whole};
 /// The lowering rule. It is an analyzer rule, and also the first optimizer rule, since `PREPARE` optimizes without
 /// analyzing. Running it again changes nothing.
 #[derive(Debug)]
-pub struct LowerCalls;
+pub(crate) struct LowerCalls;
 
-pub const RULE_NAME: &str = "lower_outlier_calls";
+pub(crate) const RULE_NAME: &str = "lower_outlier_calls";
 
 impl AnalyzerRule for LowerCalls {
     fn name(&self) -> &str {
@@ -322,7 +322,7 @@ fn share_passes(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 }
 
 /// Returns whether this is a window node that lowering made.
-pub fn is_fit(plan: &LogicalPlan) -> bool {
+pub(crate) fn is_fit(plan: &LogicalPlan) -> bool {
     matches!(plan, LogicalPlan::Window(window) if window.window_expr.iter().all(is_lowered))
 }
 

@@ -5,15 +5,15 @@
 //! stored in views like any other, and whichever query planner the session has can plan them. A
 //! physical rule then puts our operator in place of DataFusion's window operator.
 
-pub mod accumulator;
-pub mod any_value;
-pub mod call;
-pub mod filter_barrier;
-pub mod lower;
-pub mod model_udf;
-pub mod named_windows;
-pub mod outlier_filter;
-pub mod physical_rule;
-pub mod syntax;
-pub mod udf;
-pub mod validate;
+pub(crate) mod accumulator;
+pub(crate) mod any_value;
+pub(crate) mod call;
+pub(crate) mod filter_barrier;
+pub(crate) mod lower;
+pub(crate) mod model_udf;
+pub(crate) mod named_windows;
+pub(crate) mod outlier_filter;
+pub(crate) mod physical_rule;
+pub(crate) mod syntax;
+pub(crate) mod udf;
+pub(crate) mod validate;

@@ -30,7 +30,7 @@ use crate::exec::signature::CallSignature;
 const MAX_CACHED_BYTES: usize = 1 << 28;
 
 /// The scalar function that applies a stored model, and caches the models that it has decoded.
-pub struct ModelUdf {
+pub(crate) struct ModelUdf {
     pub shape: CallSignature,
     /// The findings that this call has counted in one query. If it is `None`, nothing is counted.
     pub counts: Option<Arc<CallCounts>>,
@@ -58,13 +58,13 @@ fn print(bytes: &[u8]) -> Fingerprint {
 }
 
 impl ModelUdf {
-    pub fn new(shape: CallSignature) -> Self {
+    pub(crate) fn new(shape: CallSignature) -> Self {
         Self { shape, counts: None, cache: Arc::default() }
     }
 
     /// Returns a copy for one query, which counts its own findings and shares the decoded models.
     #[cfg(feature = "files")]
-    pub fn counting(&self) -> Self {
+    pub(crate) fn counting(&self) -> Self {
         Self { shape: self.shape.clone(), counts: Some(Arc::default()), cache: Arc::clone(&self.cache) }
     }
 

@@ -11,14 +11,14 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 /// Normalises an identifier as DataFusion does, by lowercasing it unless it is quoted.
-pub fn normalised(name: &Ident) -> String {
+pub(crate) fn normalised(name: &Ident) -> String {
     if name.quote_style.is_some() { name.value.clone() } else { name.value.to_ascii_lowercase() }
 }
 
 /// A planner that expands the named windows of subqueries in `FROM`. In an application's own session, they are the only
 /// queries whose syntax an extension gets to see.
 #[derive(Debug)]
-pub struct SubqueryWindowPlanner;
+pub(crate) struct SubqueryWindowPlanner;
 
 impl RelationPlanner for SubqueryWindowPlanner {
     fn plan_relation(&self, mut relation: TableFactor, _: &mut dyn RelationPlannerContext) -> Result<RelationPlanning> {
@@ -31,7 +31,7 @@ impl RelationPlanner for SubqueryWindowPlanner {
 
 /// A visitor that expands named windows. It holds the definitions of the queries that enclose the visited node.
 #[derive(Default)]
-pub struct WriteOutWindows(Vec<Vec<NamedWindowDefinition>>);
+pub(crate) struct WriteOutWindows(Vec<Vec<NamedWindowDefinition>>);
 
 type Flow = ControlFlow<DataFusionError>;
 

@@ -14,10 +14,10 @@ use crate::exec::signature::Role;
 use crate::methods::options::number;
 
 /// The calls in a filter's predicate that let the outliers through.
-pub struct OutlierFilter(Vec<Call>);
+pub(crate) struct OutlierFilter(Vec<Call>);
 
 impl OutlierFilter {
-    pub fn of(predicate: &Expr) -> Result<Self> {
+    pub(crate) fn of(predicate: &Expr) -> Result<Self> {
         let mut filter = Self(Vec::new());
         filter.add_condition(predicate, true)?;
         Ok(filter)
@@ -25,7 +25,7 @@ impl OutlierFilter {
 
     /// Returns `call` adjusted to learn from the same rows as the filter's call, if it is a flag, a score, a reason or
     /// a cluster on a column that this filter tests.
-    pub fn on_same_rows(&self, call: &Call) -> Option<Call> {
+    pub(crate) fn on_same_rows(&self, call: &Call) -> Option<Call> {
         let function = call.shape.function;
         let describes_outliers = matches!(
             function.output,

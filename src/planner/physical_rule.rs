@@ -28,7 +28,7 @@ use crate::exec::signature::CallSignature;
 /// The rule that inserts `OutlierExec`. It must run before the rules that would sort or merge the window operator's
 /// input.
 #[derive(Debug)]
-pub struct SubstituteFits;
+pub(crate) struct SubstituteFits;
 
 impl PhysicalOptimizerRule for SubstituteFits {
     fn name(&self) -> &str {
@@ -97,6 +97,6 @@ fn bind(ours: &[(&CallSignature, &AggregateFunctionExpr)], input: &Arc<dyn Execu
     Ok(Calls { fit_plan: fit_plan_of(&bound)?, exprs, bound, gives_one_row_per_group: false })
 }
 
-pub fn index_of_expr(exprs: &mut Vec<Arc<dyn PhysicalExpr>>, expr: &Arc<dyn PhysicalExpr>) -> usize {
+pub(crate) fn index_of_expr(exprs: &mut Vec<Arc<dyn PhysicalExpr>>, expr: &Arc<dyn PhysicalExpr>) -> usize {
     index_or_insert(exprs, Arc::clone(expr), |a, b| a == b && !is_volatile(a))
 }

@@ -7,12 +7,12 @@ use crate::exec::signature::name_of;
 use crate::methods::options::listed;
 
 /// Packs several values into the value of one option.
-pub fn list_of(items: Vec<Expr>) -> Expr {
+pub(crate) fn list_of(items: Vec<Expr>) -> Expr {
     datafusion::functions::core::expr_fn::r#struct(items)
 }
 
 /// Returns the items of `(a, b)` or `[a, b]`, or else the value itself.
-pub fn items_of(value: Expr) -> Vec<Expr> {
+pub(crate) fn items_of(value: Expr) -> Vec<Expr> {
     match value {
         Expr::ScalarFunction(list) if matches!(list.name(), "struct" | "make_array") => list.args,
         one => vec![one],
@@ -20,20 +20,20 @@ pub fn items_of(value: Expr) -> Vec<Expr> {
 }
 
 /// Packs named values into the value of one option, as in `{age: [999]}`.
-pub fn dictionary_of(entries: impl IntoIterator<Item = (String, Expr)>) -> Expr {
+pub(crate) fn dictionary_of(entries: impl IntoIterator<Item = (String, Expr)>) -> Expr {
     let arguments = entries.into_iter().flat_map(|(name, value)| [lit(name), value]);
     datafusion::functions::core::expr_fn::named_struct(arguments.collect())
 }
 
 /// Unpacks a value made by `dictionary_of`. Returns `None` for any other value.
-pub fn entries_of(value: &Expr) -> Option<Vec<(String, Expr)>> {
+pub(crate) fn entries_of(value: &Expr) -> Option<Vec<(String, Expr)>> {
     let Expr::ScalarFunction(dictionary) = value else { return None };
     let entry = |[name, value]: &[Expr; 2]| Some((name.as_literal()?.try_as_str()??.into(), value.clone()));
     (dictionary.name() == "named_struct").then(|| dictionary.args.as_chunks().0.iter().map(entry).collect())?
 }
 
 /// Returns the `k` of `k = 3`, whether or not a column has that name.
-pub fn option_name(argument: &Expr) -> Option<String> {
+pub(crate) fn option_name(argument: &Expr) -> Option<String> {
     match argument {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, .. }) => match left.as_ref() {
             Expr::Column(column) | Expr::OuterReferenceColumn(_, column) => Some(column.name.to_lowercase()),
@@ -44,7 +44,7 @@ pub fn option_name(argument: &Expr) -> Option<String> {
 }
 
 /// Returns the `by` of `by = g > 1`, which parses as `(by = g) > 1`.
-pub fn cut_option_name(argument: &Expr) -> Option<String> {
+pub(crate) fn cut_option_name(argument: &Expr) -> Option<String> {
     let first = match argument {
         Expr::BinaryExpr(BinaryExpr { left: first, .. }) | Expr::IsNull(first) | Expr::IsNotNull(first) => first,
         Expr::InList(list) => &list.expr,
@@ -56,11 +56,11 @@ pub fn cut_option_name(argument: &Expr) -> Option<String> {
 }
 
 #[expect(deprecated, reason = "the SQL planner still gives f(*) as a wildcard")]
-pub fn is_wildcard(argument: &Expr) -> bool {
+pub(crate) fn is_wildcard(argument: &Expr) -> bool {
     matches!(argument, Expr::Wildcard { .. })
 }
 
-pub fn misplaced(function: &Function, argument: &Expr) -> String {
+pub(crate) fn misplaced(function: &Function, argument: &Expr) -> String {
     if let Some(name) = cut_option_name(argument) {
         return format!("put the value of {name} in parentheses, as in {name} = (g > 1)");
     }

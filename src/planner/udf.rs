@@ -20,13 +20,13 @@ use crate::exec::signature::{CallSignature, Role, describe_filter, describe_over
 use crate::methods::options::{MODEL, WITH, holds_models};
 
 /// A signature that never coerces arguments, so that each column is computed in its own type.
-pub static UNCOERCED: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+pub(crate) static UNCOERCED: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
 
 /// The documentation section of the outlier functions, which distinguishes them from a session's other functions.
 pub const DOC_SECTION: DocSection = DocSection { include: true, label: "Outlier Functions", description: None };
 
 /// Checks the arguments' types, and returns the field of the result.
-pub fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<FieldRef> {
+pub(crate) fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<FieldRef> {
     let function = shape.function;
     let Some(first) = fields.first() else { return function.refuse("needs a column") };
     let (mut with, mut keys) = (None, Vec::new());
@@ -48,7 +48,7 @@ pub fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<FieldRef> {
     Ok(Arc::new(result_field(function, &Column::new(function, first.name(), first.data_type())?, first, with, &keys)))
 }
 
-pub fn result_type(shape: &CallSignature, types: &[DataType]) -> Result<DataType> {
+pub(crate) fn result_type(shape: &CallSignature, types: &[DataType]) -> Result<DataType> {
     let fields: Vec<FieldRef> =
         types.iter().map(|data_type| Arc::new(Field::new("x", data_type.clone(), true))).collect();
     Ok(result(shape, &fields)?.data_type().clone())
@@ -64,26 +64,26 @@ fn not_lowered<T>(function: &Function) -> Result<T> {
 /// A row function without `OVER`. It looks like a scalar function, so SQL lets it stand in every
 /// clause, until the lowering rule replaces it.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct PlaceholderUdf {
+pub(crate) struct PlaceholderUdf {
     shape: CallSignature,
     /// Whether the call was written in SQL, where it may have had a named window that DataFusion dropped.
     is_from_sql: bool,
 }
 
 impl PlaceholderUdf {
-    pub fn new(shape: CallSignature) -> Self {
+    pub(crate) fn new(shape: CallSignature) -> Self {
         Self { shape, is_from_sql: false }
     }
 
-    pub fn from_sql(shape: CallSignature) -> Self {
+    pub(crate) fn from_sql(shape: CallSignature) -> Self {
         Self { shape, is_from_sql: true }
     }
 
-    pub fn shape_of(udf: &ScalarUDF) -> Option<&CallSignature> {
+    pub(crate) fn shape_of(udf: &ScalarUDF) -> Option<&CallSignature> {
         udf.inner().downcast_ref::<Self>().map(|marker| &marker.shape)
     }
 
-    pub fn written_in_sql(udf: &ScalarUDF) -> Option<&CallSignature> {
+    pub(crate) fn written_in_sql(udf: &ScalarUDF) -> Option<&CallSignature> {
         udf.inner().downcast_ref::<Self>().filter(|marker| marker.is_from_sql).map(|marker| &marker.shape)
     }
 }
@@ -117,18 +117,18 @@ impl ScalarUDFImpl for PlaceholderUdf {
 /// An outlier function as an aggregate or window function. All are registered in this form, because a scalar function
 /// of the same name would take precedence, and silently drop `OVER` and `FILTER`.
 #[derive(Debug)]
-pub struct Aggregate {
+pub(crate) struct Aggregate {
     shape: CallSignature,
     signature: Signature,
     documentation: OnceLock<Documentation>,
 }
 
 impl Aggregate {
-    pub fn new(shape: CallSignature) -> Self {
+    pub(crate) fn new(shape: CallSignature) -> Self {
         Self { shape, signature: UNCOERCED.clone(), documentation: OnceLock::new() }
     }
 
-    pub fn registered(function: &'static Function) -> Self {
+    pub(crate) fn registered(function: &'static Function) -> Self {
         let names = ["x"].into_iter().chain(function.positional().into_iter().map(|option| option.name));
         let signature = Signature {
             // SHOW FUNCTIONS lists only functions that have a signature with concrete types.
@@ -142,7 +142,7 @@ impl Aggregate {
         Self { signature, ..Self::new(CallSignature::unread(function)) }
     }
 
-    pub fn shape_of(udaf: &AggregateUDF) -> Option<&CallSignature> {
+    pub(crate) fn shape_of(udaf: &AggregateUDF) -> Option<&CallSignature> {
         udaf.inner().downcast_ref::<Self>().map(|aggregate| &aggregate.shape)
     }
 }

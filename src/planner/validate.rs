@@ -22,7 +22,7 @@ use crate::exec::bind::bind;
 
 /// The analyzer rule that runs [`validate`]. It must come before type coercion.
 #[derive(Debug)]
-pub struct Validate;
+pub(crate) struct Validate;
 
 impl AnalyzerRule for Validate {
     fn name(&self) -> &str {
@@ -35,7 +35,7 @@ impl AnalyzerRule for Validate {
 }
 
 /// Rejects a plan that would otherwise run with a different meaning from the one written.
-pub fn validate(plan: &LogicalPlan) -> Result<()> {
+pub(crate) fn validate(plan: &LogicalPlan) -> Result<()> {
     let check_node = |node: &LogicalPlan| {
         refuse_table_without_columns(node)?;
         let is_qualify = matches!(node, LogicalPlan::Filter(filter) if matches!(*filter.input, LogicalPlan::Window(_)));
@@ -64,7 +64,7 @@ pub fn validate(plan: &LogicalPlan) -> Result<()> {
 }
 
 /// Checks the options against the columns' types now, because a call that is optimized away is never checked later.
-pub fn check_options(call: &Call, input: &DFSchemaRef) -> Result<()> {
+pub(crate) fn check_options(call: &Call, input: &DFSchemaRef) -> Result<()> {
     let types: Result<Vec<DataType>> = call.arguments.iter().map(|argument| argument.get_type(input)).collect();
     // A parameter has no type yet. The call is checked again when it has its value.
     let Some(types) = types.ok().filter(|types| !types.contains(&DataType::Null)) else { return Ok(()) };
@@ -115,7 +115,7 @@ fn refuse_lost_window(expr: &Expr) -> Result<()> {
     }
 }
 
-pub const NO_COLUMNS: &str = "the query has no columns, so its rows cannot be stored. Begin it with SELECT *";
+pub(crate) const NO_COLUMNS: &str = "the query has no columns, so its rows cannot be stored. Begin it with SELECT *";
 
 fn refuse_table_without_columns(node: &LogicalPlan) -> Result<()> {
     let stored = match node {

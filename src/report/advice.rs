@@ -9,7 +9,7 @@ use super::summary::{Marker, Summary, SummaryRow};
 
 /// One suggestion about a column.
 #[derive(Serialize)]
-pub struct Advice {
+pub(crate) struct Advice {
     pub title: String,
     pub text: String,
     /// A query for the column's summary with the advice applied.
@@ -32,11 +32,16 @@ fn skew(summary: &Summary) -> Option<Skew> {
 }
 
 /// Returns whether the column is like prices or distances: skewed to the right, and hardly ever negative.
-pub fn is_an_amount(summary: &Summary, histogram: &Histogram) -> bool {
+pub(crate) fn is_an_amount(summary: &Summary, histogram: &Histogram) -> bool {
     skew(summary) == Some(Skew::Right) && histogram.negatives() < summary.count / 100 + 1
 }
 
-pub fn about(source: &Source<'_>, column: &SummaryRow, histogram: &Histogram, is_measurement: bool) -> Vec<Advice> {
+pub(crate) fn about(
+    source: &Source<'_>,
+    column: &SummaryRow,
+    histogram: &Histogram,
+    is_measurement: bool,
+) -> Vec<Advice> {
     let (summary, method) = (&column.summary, source.method_option());
     let Some(five) = summary.five_numbers() else { return Vec::new() };
     let advice = |title: &str, text: &str, options: Option<String>| Advice {

@@ -12,7 +12,7 @@ use super::{advice, groups, histogram};
 
 /// The statistics, plot data and advice for one numeric column.
 #[derive(Serialize)]
-pub struct Column {
+pub(crate) struct Column {
     pub name: String,
     pub summary: Summary,
     /// The reason why the column does not count as a measurement, if there is one.
@@ -25,7 +25,7 @@ pub struct Column {
 }
 
 /// Returns the measurements and then the other numeric columns, each by descending fraction of outliers.
-pub async fn gather(source: &Source<'_>) -> Result<Vec<Column>> {
+pub(crate) async fn gather(source: &Source<'_>) -> Result<Vec<Column>> {
     let options = format!("{}{}", list_option("columns", &source.named), source.method_option());
     let mut rows: Vec<SummaryRow> =
         source.query(&format!("SELECT * FROM outlier_summary({}, details = true{options})", source.sql)).await?;
@@ -61,6 +61,6 @@ fn left_out(source: &Source<'_>, row: &SummaryRow) -> Option<String> {
 }
 
 /// Returns the columns that are measurements. They come first, so each has the same index as in `columns`.
-pub fn measurements(columns: &[Column]) -> &[Column] {
+pub(crate) fn measurements(columns: &[Column]) -> &[Column] {
     &columns[..columns.partition_point(|column| column.left_out.is_none())]
 }

@@ -17,7 +17,7 @@ const LEADING_CELLS: usize = 8;
 
 /// The table of the most extreme rows, and a query that lists all flagged rows.
 #[derive(Serialize)]
-pub struct Extremes {
+pub(crate) struct Extremes {
     names: Vec<String>,
     rows: Vec<Row>,
     sql: String,
@@ -29,7 +29,7 @@ struct Row {
     cells: Vec<Option<String>>,
 }
 
-pub async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Extremes>> {
+pub(crate) async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Extremes>> {
     let affected: Vec<&Column> = columns.iter().filter(|column| column.summary.outliers > 0).collect();
     if affected.is_empty() {
         return Ok(None);
@@ -83,7 +83,7 @@ fn is_readable(data_type: &DataType) -> bool {
         || matches!(data_type, DataType::Boolean | DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
 }
 
-pub fn flagged_rows_sql(source: &Source<'_>, columns: &str, method_option: &str) -> String {
+pub(crate) fn flagged_rows_sql(source: &Source<'_>, columns: &str, method_option: &str) -> String {
     let is_taken = |prefix: &str| {
         let added = ["is_outlier", "outlier_score", "outlier_reason"];
         added.iter().any(|name| source.type_of(&format!("{prefix}{name}")).is_some())

@@ -10,7 +10,7 @@ const MAX_GROUPS: usize = 12;
 
 /// A column's summary by the report's `by` keys.
 #[derive(Default, Serialize)]
-pub struct Groups {
+pub(crate) struct Groups {
     /// The number of all groups, whether they are shown or not.
     pub count: u64,
     pub outliers: u64,
@@ -20,7 +20,7 @@ pub struct Groups {
 
 /// The summary of a column within one group.
 #[derive(Serialize)]
-pub struct Group {
+pub(crate) struct Group {
     pub label: String,
     pub summary: Summary,
 }
@@ -36,7 +36,7 @@ struct GroupRow {
 }
 
 /// Returns the groups of each column, or an empty list if the report has no `by` keys.
-pub async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<Groups>> {
+pub(crate) async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<Groups>> {
     let mut all = Vec::new();
     if source.by.is_empty() {
         return Ok(all);

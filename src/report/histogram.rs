@@ -18,7 +18,7 @@ const LARGEST: f64 = 1e300;
 
 /// The histogram of a column. The bins `0..bins` have equal width and cover the bulk, and the others cover the tails.
 #[derive(Serialize)]
-pub struct Histogram {
+pub(crate) struct Histogram {
     pub start: f64,
     pub width: f64,
     pub bins: i64,
@@ -28,7 +28,7 @@ pub struct Histogram {
 
 /// The inliers of a bin, or its outliers.
 #[derive(Deserialize, Serialize)]
-pub struct Bar {
+pub(crate) struct Bar {
     pub bin: i64,
     pub is_outlier: bool,
     pub count: u64,
@@ -50,7 +50,7 @@ struct Bounds {
 }
 
 /// Returns a histogram for each column, or `None` for a column that has no finite value.
-pub async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<Option<Histogram>>> {
+pub(crate) async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<Option<Histogram>>> {
     let mut histograms: Vec<Option<Histogram>> = Vec::new();
     let mut queries: Vec<String> = Vec::new();
     for (number, column) in columns.iter().enumerate() {
@@ -138,12 +138,12 @@ impl Histogram {
         }
     }
 
-    pub fn bulk(&self) -> impl Iterator<Item = &Bar> {
+    pub(crate) fn bulk(&self) -> impl Iterator<Item = &Bar> {
         self.bars.iter().filter(|bar| (0..self.bins).contains(&bar.bin))
     }
 
     /// Returns the number of negative values. It is a little too high if a bin holds both signs.
-    pub fn negatives(&self) -> u64 {
+    pub(crate) fn negatives(&self) -> u64 {
         self.bars.iter().filter(|bar| bar.low < 0.0).map(|bar| bar.count).sum()
     }
 }

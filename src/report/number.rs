@@ -1,21 +1,21 @@
 //! Formats numbers for people to read.
 
-pub fn count(value: u64) -> String {
+pub(crate) fn count(value: u64) -> String {
     with_commas(&value.to_string())
 }
 
 /// Formats a count with its noun, as in "1 row" or "2,000 rows".
-pub fn counted(value: u64, noun: &str) -> String {
+pub(crate) fn counted(value: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(value), if value == 1 { "" } else { "s" })
 }
 
-pub fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     if share < 0.001 { "<0.1%".to_string() } else { format!("{:.1}%", 100.0 * share) }
 }
 
 /// Formats `value` with `digits` significant digits, but keeps all digits before the decimal point. Very large and very
 /// small values use scientific notation.
-pub fn number(value: f64, digits: usize) -> String {
+pub(crate) fn number(value: f64, digits: usize) -> String {
     let size = value.abs();
     if size == 0.0 {
         return "0".to_string();

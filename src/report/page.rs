@@ -40,7 +40,7 @@ struct Data<'a> {
     timeline: Option<Timeline>,
 }
 
-pub async fn render(source: &Source<'_>, columns: &[Column]) -> Result<String> {
+pub(crate) async fn render(source: &Source<'_>, columns: &[Column]) -> Result<String> {
     let measured = measurements(columns);
     let data = Data {
         title: if source.sql == source.offered { &source.title } else { &source.offered },

@@ -46,6 +46,6 @@ impl ReportRows {
     }
 }
 
-pub fn path_literal(path: &Path) -> String {
+pub(crate) fn path_literal(path: &Path) -> String {
     format!("'{}'", path.to_string_lossy().replace('\'', "''"))
 }

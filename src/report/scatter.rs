@@ -25,7 +25,7 @@ type Point = Vec<Option<f64>>;
 
 /// The points of the scatter plots, and the pairs of columns to plot.
 #[derive(Serialize)]
-pub struct Scatter {
+pub(crate) struct Scatter {
     /// The indices of the plotted columns among the report's columns.
     columns: Vec<usize>,
     sample: Vec<Point>,
@@ -57,7 +57,7 @@ struct PointRow {
     cells: Point,
 }
 
-pub async fn gather(source: &Source<'_>, all: &[Column]) -> Result<Option<Scatter>> {
+pub(crate) async fn gather(source: &Source<'_>, all: &[Column]) -> Result<Option<Scatter>> {
     let varies = |&index: &usize| all[index].histogram.is_some() && all[index].summary.spread().is_some();
     let measured = measurements(all).len();
     let mut places: Vec<usize> = (0..measured).filter(varies).take(MAX_COLUMNS).collect();

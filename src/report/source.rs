@@ -24,7 +24,7 @@ pub struct ReportOptions {
     pub by: Vec<String>,
 }
 
-pub const RULES: [&str; 6] = ["iqr", "mad", "zscore", "percentile", "adjbox", "esd"];
+pub(crate) const RULES: [&str; 6] = ["iqr", "mad", "zscore", "percentile", "adjbox", "esd"];
 const DEFAULT_METHOD: &str = "iqr";
 /// The most values that one query should fit on. A fit holds its columns in memory, so long columns are queried a few
 /// at a time.
@@ -34,7 +34,7 @@ const COLUMNS_PER_QUERY: u64 = 32;
 const LONGEST_CELL: usize = 200;
 
 /// The rows of a report, with their schema and the resolved options.
-pub struct Source<'a> {
+pub(crate) struct Source<'a> {
     session: &'a Session,
     /// The SQL that follows `FROM` in the report's own queries.
     pub sql: String,
@@ -57,7 +57,7 @@ struct Single<T> {
 }
 
 impl<'a> Source<'a> {
-    pub async fn open(session: &'a Session, rows: &ReportRows, options: &ReportOptions) -> Result<Self> {
+    pub(crate) async fn open(session: &'a Session, rows: &ReportRows, options: &ReportOptions) -> Result<Self> {
         let ReportRows { sql: offered, title, is_query } = rows.clone();
         let (mut sql, kept) = (offered.clone(), is_query.then(tempfile::tempdir).transpose()?);
         if let Some(folder) = &kept {
@@ -93,7 +93,7 @@ impl<'a> Source<'a> {
     }
 
     /// Runs `sql` and deserialises its rows through JSON. NaN and the infinities arrive as NULL does.
-    pub async fn query<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>> {
+    pub(crate) async fn query<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>> {
         let batches = without_notices(self.session.sql(sql).await?)?.collect().await?;
         let mut writer = ArrayWriter::new(Vec::<u8>::new());
         for batch in &batches {
@@ -104,28 +104,28 @@ impl<'a> Source<'a> {
     }
 
     /// Returns the value of an aggregate over all rows.
-    pub async fn value<T: DeserializeOwned>(&self, aggregate: &str) -> Result<Option<T>> {
+    pub(crate) async fn value<T: DeserializeOwned>(&self, aggregate: &str) -> Result<Option<T>> {
         match self.query::<Single<T>>(&format!("SELECT {aggregate} AS value FROM {}", self.sql)).await?.pop() {
             Some(single) => Ok(single.value),
             None => exec_err!("{aggregate} gave no row"),
         }
     }
 
-    pub fn columns_per_query(&self) -> usize {
+    pub(crate) fn columns_per_query(&self) -> usize {
         (VALUES_PER_QUERY / self.row_count.max(1)).clamp(1, COLUMNS_PER_QUERY) as usize
     }
 
-    pub fn type_of(&self, name: &str) -> Option<&DataType> {
+    pub(crate) fn type_of(&self, name: &str) -> Option<&DataType> {
         self.fields.iter().find(|(other, _)| other == name).map(|(_, data_type)| data_type)
     }
 
     /// Returns the `method` option as SQL to append to other arguments. It is empty for the default method, which table
     /// functions and treatments use anyway.
-    pub fn method_option(&self) -> String {
+    pub(crate) fn method_option(&self) -> String {
         if self.method == DEFAULT_METHOD { String::new() } else { self.explicit_method_option() }
     }
 
-    pub fn explicit_method_option(&self) -> String {
+    pub(crate) fn explicit_method_option(&self) -> String {
         format!(", method = '{}'", self.method.replace('\'', "''"))
     }
 }
@@ -142,50 +142,50 @@ fn spelled(given: &[String], fields: &[(String, DataType)]) -> Result<Vec<String
     Ok(names)
 }
 
-pub fn quoted(name: &str) -> String {
+pub(crate) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-pub fn joined(items: impl IntoIterator<Item = String>) -> String {
+pub(crate) fn joined(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
 /// Returns a list such as "x0, x1, x2". A query that renames the user's columns this way cannot clash with their names.
-pub fn numbered(prefix: &str, count: usize) -> String {
+pub(crate) fn numbered(prefix: &str, count: usize) -> String {
     joined((0..count).map(|number| format!("{prefix}{number}")))
 }
 
 /// Returns a list such as "a AS x0, b AS x1".
-pub fn renamed(prefix: &str, expressions: impl IntoIterator<Item = String>) -> String {
+pub(crate) fn renamed(prefix: &str, expressions: impl IntoIterator<Item = String>) -> String {
     joined(expressions.into_iter().enumerate().map(|(number, expression)| format!("{expression} AS {prefix}{number}")))
 }
 
 /// Returns an option such as ", columns = [a, b]", or an empty string if there are no names.
-pub fn list_option(option: &str, names: &[String]) -> String {
+pub(crate) fn list_option(option: &str, names: &[String]) -> String {
     if names.is_empty() {
         return String::new();
     }
     format!(", {option} = [{}]", joined(names.iter().map(|name| quoted(name))))
 }
 
-pub fn as_double(name: &str) -> String {
+pub(crate) fn as_double(name: &str) -> String {
     format!("CAST({} AS DOUBLE)", quoted(name))
 }
 
-pub fn as_short_text(expression: &str) -> String {
+pub(crate) fn as_short_text(expression: &str) -> String {
     format!("left(TRY_CAST({expression} AS VARCHAR), {LONGEST_CELL})")
 }
 
 /// Returns a SQL literal for the finite double that is nearest to `value`.
-pub fn literal(value: f64) -> String {
+pub(crate) fn literal(value: f64) -> String {
     format!("({:e})", value.clamp(f64::MIN, f64::MAX))
 }
 
 /// Returns a SQL `BETWEEN` condition. It is false for NaN and the infinities, whatever the bounds are.
-pub fn between(expression: &str, lower: f64, upper: f64) -> String {
+pub(crate) fn between(expression: &str, lower: f64, upper: f64) -> String {
     format!("({expression} BETWEEN {} AND {})", literal(lower), literal(upper))
 }
 
-pub fn is_finite(expression: &str) -> String {
+pub(crate) fn is_finite(expression: &str) -> String {
     between(expression, f64::MIN, f64::MAX)
 }

@@ -7,7 +7,7 @@ use super::source::between;
 
 /// The statistics of a column or a group. A statistic is `None` where it is undefined or not finite.
 #[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Summary {
+pub(crate) struct Summary {
     pub count: u64,
     pub missing: u64,
     pub mean: Option<f64>,
@@ -29,7 +29,7 @@ pub struct Summary {
 
 /// The five-number summary that a box plot shows.
 #[derive(Clone, Copy)]
-pub struct FiveNumbers {
+pub(crate) struct FiveNumbers {
     pub min: f64,
     pub q1: f64,
     pub median: f64,
@@ -39,37 +39,37 @@ pub struct FiveNumbers {
 
 impl Summary {
     /// Returns the five-number summary, or `None` if the column has no finite value.
-    pub fn five_numbers(&self) -> Option<FiveNumbers> {
+    pub(crate) fn five_numbers(&self) -> Option<FiveNumbers> {
         Some(FiveNumbers { min: self.min?, q1: self.q1?, median: self.median?, q3: self.q3?, max: self.max? })
     }
 
     /// Returns the interquartile range, or `None` if it is 0 or undefined.
-    pub fn spread(&self) -> Option<f64> {
+    pub(crate) fn spread(&self) -> Option<f64> {
         Some(self.q3? - self.q1?).filter(|&spread| spread > 0.0)
     }
 
-    pub fn fences(&self) -> (f64, f64) {
+    pub(crate) fn fences(&self) -> (f64, f64) {
         (self.lower.unwrap_or(f64::NEG_INFINITY), self.upper.unwrap_or(f64::INFINITY))
     }
 
-    pub fn fences_meet(&self) -> bool {
+    pub(crate) fn fences_meet(&self) -> bool {
         let (lower, upper) = self.fences();
         lower >= upper
     }
 
-    pub fn accepts(&self, value: f64) -> bool {
+    pub(crate) fn accepts(&self, value: f64) -> bool {
         let (lower, upper) = self.fences();
         (lower..=upper).contains(&value)
     }
 
     /// Returns the test of `accepts` as SQL for a double, so that no query has to fit the fences again.
-    pub fn accepts_sql(&self, expression: &str) -> String {
+    pub(crate) fn accepts_sql(&self, expression: &str) -> String {
         let (lower, upper) = self.fences();
         between(expression, lower, upper)
     }
 
     /// Formats `value` with enough digits to tell the column's values apart, which matters for latitudes, for example.
-    pub fn figure(&self, value: f64) -> String {
+    pub(crate) fn figure(&self, value: f64) -> String {
         let shared = self.median.zip(self.spread()).map_or(0.0, |(median, spread)| (median.abs() / spread).log10());
         number(value, 4 + (shared as usize).min(11))
     }
@@ -77,7 +77,7 @@ impl Summary {
 
 /// One row of the output of `outlier_summary`.
 #[derive(Deserialize)]
-pub struct SummaryRow {
+pub(crate) struct SummaryRow {
     pub column_name: String,
     /// The reason why the column does not count as a measurement. This field and the next three are filled only with
     /// `details = true`.
@@ -93,13 +93,13 @@ pub struct SummaryRow {
 
 /// A value that seems to stand for "missing".
 #[derive(Clone, Copy)]
-pub struct Marker {
+pub(crate) struct Marker {
     pub value: f64,
     pub repeats: u64,
 }
 
 impl SummaryRow {
-    pub fn marker(&self) -> Option<Marker> {
+    pub(crate) fn marker(&self) -> Option<Marker> {
         self.marker.map(|value| Marker { value, repeats: self.marker_count })
     }
 }

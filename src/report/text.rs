@@ -25,7 +25,7 @@ const FAINT: &str = "2";
 const RED: &str = "31";
 const YELLOW: &str = "33";
 
-pub fn render(source: &Source<'_>, columns: &[Column], width: usize, colour: bool) -> String {
+pub(crate) fn render(source: &Source<'_>, columns: &[Column], width: usize, colour: bool) -> String {
     let mut screen = Screen { text: String::new(), width: width.max(NARROWEST), colour };
     let rows = counted(source.row_count, "row");
     screen.paragraph(0, BOLD, &format!("{}: {rows}, judged by the {} rule", source.title, source.method));

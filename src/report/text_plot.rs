@@ -8,11 +8,11 @@ const EIGHTHS: usize = 8;
 const HISTOGRAM_LINES: usize = 2;
 const WIDEST_BAR: usize = 4;
 /// The number of cells at each end of a line that are reserved for marking values beyond the plot.
-pub const MARGIN: usize = 2;
+pub(crate) const MARGIN: usize = 2;
 
 /// One character of a plot, and whether it shows outliers.
 #[derive(Clone, Copy)]
-pub struct Cell {
+pub(crate) struct Cell {
     pub glyph: char,
     pub is_outlier: bool,
 }
@@ -21,7 +21,7 @@ const BLANK: Cell = Cell { glyph: ' ', is_outlier: false };
 
 /// The layout of a column's bulk over the cells of a line. Bins are merged or widened by whole factors, so the plot
 /// shows no false ripple.
-pub struct Strip<'a> {
+pub(crate) struct Strip<'a> {
     histogram: &'a Histogram,
     bins_a_bar: usize,
     cells_a_bar: usize,
@@ -30,7 +30,7 @@ pub struct Strip<'a> {
 
 impl<'a> Strip<'a> {
     /// Lays the histogram out over `room` cells, which include the margins.
-    pub fn new(histogram: &'a Histogram, room: usize) -> Self {
+    pub(crate) fn new(histogram: &'a Histogram, room: usize) -> Self {
         let (bins, room) = (histogram.bins.max(1) as usize, room.saturating_sub(2 * MARGIN).max(1));
         let bins_a_bar = bins.div_ceil(room);
         let bars = bins.div_ceil(bins_a_bar);
@@ -38,12 +38,12 @@ impl<'a> Strip<'a> {
     }
 
     /// Returns the width of the plot in cells, without the margins.
-    pub fn cells(&self) -> usize {
+    pub(crate) fn cells(&self) -> usize {
         self.bars * self.cells_a_bar
     }
 
     /// Returns the lowest and the highest value between the margins.
-    pub fn ends(&self) -> Option<(f64, f64)> {
+    pub(crate) fn ends(&self) -> Option<(f64, f64)> {
         Some((
             self.histogram.bulk().map(|bar| bar.low).reduce(f64::min)?,
             self.histogram.bulk().map(|bar| bar.high).reduce(f64::max)?,
@@ -67,7 +67,7 @@ impl<'a> Strip<'a> {
     }
 
     /// Returns the lines of the histogram, from the top down.
-    pub fn histogram(&self) -> Vec<Vec<Cell>> {
+    pub(crate) fn histogram(&self) -> Vec<Vec<Cell>> {
         let (mut totals, mut outliers) = (vec![0_u64; self.bars], vec![0_u64; self.bars]);
         for bar in self.histogram.bulk() {
             let index = bar.bin as usize / self.bins_a_bar;
@@ -90,7 +90,7 @@ impl<'a> Strip<'a> {
     }
 
     /// Draws a box plot whose whiskers reach at most to the fences, and marks the `values` that lie beyond the fences.
-    pub fn box_plot(&self, summary: &Summary, values: &[f64]) -> Vec<Cell> {
+    pub(crate) fn box_plot(&self, summary: &Summary, values: &[f64]) -> Vec<Cell> {
         let mut line = self.blank_line();
         let Some(five) = summary.five_numbers() else { return line };
         let (lower, upper) = summary.fences();

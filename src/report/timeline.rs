@@ -25,7 +25,7 @@ const STEPS: [(u32, &str); 9] = [
 
 /// The data of the time plot, aggregated into periods of equal length.
 #[derive(Serialize)]
-pub struct Timeline {
+pub(crate) struct Timeline {
     name: String,
     /// The length of a period in seconds. `period` gives it in words.
     step: u32,
@@ -47,7 +47,7 @@ struct Period {
 }
 
 /// Returns the name of the first date or timestamp column, and SQL for its seconds since 1970.
-pub fn clock(source: &Source<'_>) -> Option<(String, String)> {
+pub(crate) fn clock(source: &Source<'_>) -> Option<(String, String)> {
     let (name, _) = source
         .fields
         .iter()
@@ -55,7 +55,7 @@ pub fn clock(source: &Source<'_>) -> Option<(String, String)> {
     Some((name.clone(), format!("CAST(date_part('epoch', {}) AS DOUBLE)", quoted(name))))
 }
 
-pub async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Timeline>> {
+pub(crate) async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Timeline>> {
     let shown: Vec<(usize, &Column)> =
         columns.iter().enumerate().filter(|(_, column)| column.histogram.is_some()).take(MAX_COLUMNS).collect();
     let Some((name, seconds)) = clock(source).filter(|_| !shown.is_empty()) else { return Ok(None) };

@@ -14,14 +14,14 @@ const SLOW_RULES: [&str; 2] = ["adjbox", "esd"];
 
 /// The number of values that one rule flags in a column.
 #[derive(Serialize)]
-pub struct RuleCount {
+pub(crate) struct RuleCount {
     method: &'static str,
     flagged: u64,
 }
 
 /// One way to treat a column, such as capping, and the column's summary afterwards.
 #[derive(Serialize)]
-pub struct Treatment {
+pub(crate) struct Treatment {
     kind: &'static str,
     #[serde(skip)]
     expression: String,
@@ -35,7 +35,7 @@ fn is_small(source: &Source<'_>, columns: &[Column]) -> bool {
 }
 
 /// Returns, for each column, how many values each rule flags.
-pub async fn rule_counts(source: &Source<'_>, columns: &[Column]) -> Result<Vec<Vec<RuleCount>>> {
+pub(crate) async fn rule_counts(source: &Source<'_>, columns: &[Column]) -> Result<Vec<Vec<RuleCount>>> {
     let is_affordable =
         |rule: &&'static str| is_small(source, columns) || !SLOW_RULES.contains(rule) || source.method == *rule;
     let rules: Vec<&'static str> = RULES.into_iter().filter(is_affordable).collect();
@@ -54,7 +54,7 @@ pub async fn rule_counts(source: &Source<'_>, columns: &[Column]) -> Result<Vec<
 }
 
 /// Returns, for each column, the treatments that suit it and their effects.
-pub async fn treatments(source: &Source<'_>, columns: &[Column]) -> Result<Vec<Vec<Treatment>>> {
+pub(crate) async fn treatments(source: &Source<'_>, columns: &[Column]) -> Result<Vec<Vec<Treatment>>> {
     let mut all: Vec<Vec<Treatment>> =
         columns.iter().map(|column| suitable(source, column, is_small(source, columns))).collect();
     for some in all.chunks_mut(source.columns_per_query()) {
@@ -108,7 +108,7 @@ fn suitable(source: &Source<'_>, column: &Column, is_small: bool) -> Vec<Treatme
 }
 
 /// Returns a query that sets the sentinels of these measurements to NULL, and then caps their outliers.
-pub fn clean_sql(source: &Source<'_>, columns: &[Column]) -> Option<String> {
+pub(crate) fn clean_sql(source: &Source<'_>, columns: &[Column]) -> Option<String> {
     let entry = |column: &Column| Some(format!("{}: [{}]", quoted(&column.name), column.marker?.value));
     let markers = joined(columns.iter().filter_map(entry));
     let sql = format!(

@@ -42,7 +42,7 @@ struct Kept {
 }
 
 /// The session's default schema, which holds registered tables and opens tables of files on demand.
-pub struct Catalog {
+pub(crate) struct Catalog {
     entries: Mutex<BTreeMap<String, Entry>>,
     /// The cache of opened tables, with the most recently used last.
     opened: Mutex<Vec<Kept>>,
@@ -53,7 +53,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(reporter: Arc<ProgressReporter>, runtime: Arc<RuntimeEnv>, threads: usize) -> Self {
+    pub(crate) fn new(reporter: Arc<ProgressReporter>, runtime: Arc<RuntimeEnv>, threads: usize) -> Self {
         Self {
             entries: Mutex::default(),
             opened: Mutex::default(),
@@ -65,7 +65,7 @@ impl Catalog {
     }
 
     /// Adds a named table of files. Fails if there is nothing to read, or if the name is taken.
-    pub fn add(&self, name: &str, source: Source) -> Result<()> {
+    pub(crate) fn add(&self, name: &str, source: Source) -> Result<()> {
         if !source.is_pipe() {
             list(&source.path, source.options.kind).map_err(|error| cannot_read(&source.path, &error))?;
         }
@@ -79,17 +79,17 @@ impl Catalog {
         Ok(())
     }
 
-    pub fn add_unlisted(&self, name: &str, source: Source) {
+    pub(crate) fn add_unlisted(&self, name: &str, source: Source) {
         locked(&self.entries).insert(name.into(), Entry::Files { source, is_listed: false });
     }
 
     /// Returns the text columns of the opened tables, starting with the most recently used table.
-    pub fn text_columns(&self) -> Vec<TextColumn> {
+    pub(crate) fn text_columns(&self) -> Vec<TextColumn> {
         locked(&self.opened).iter().rev().flat_map(|kept| kept.opened.text_columns.clone()).collect()
     }
 
     /// Returns the column names of the listed tables, as far as they are known without parsing a large file.
-    pub async fn known_columns(&self) -> Vec<String> {
+    pub(crate) async fn known_columns(&self) -> Vec<String> {
         let mut tables: Vec<_> = locked(&self.opened).iter().map(|kept| Arc::clone(&kept.opened.table)).collect();
         let entries: Vec<Entry> = locked(&self.entries).values().cloned().collect();
         for entry in entries {
@@ -112,7 +112,7 @@ impl Catalog {
             .collect()
     }
 
-    pub fn exact_name(&self, name: &str) -> Option<String> {
+    pub(crate) fn exact_name(&self, name: &str) -> Option<String> {
         self.find(name).map(|(found, _)| found)
     }
 

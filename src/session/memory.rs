@@ -13,7 +13,7 @@ const SAFE_SHARE: f64 = 0.6;
 
 /// Returns a safe fraction of the machine's memory, or of the container's if that is less. Returns `None` if the system
 /// does not report its memory.
-pub fn usual_memory_limit() -> Option<usize> {
+pub(crate) fn usual_memory_limit() -> Option<usize> {
     let mut system = System::new();
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     let of_container = (system.total_memory() > 0).then(|| system.cgroup_limits())?.map(|limits| limits.total_memory);
@@ -37,7 +37,7 @@ fn of_own_groups() -> Vec<u64> {
     .collect()
 }
 
-pub fn runtime(limit: Option<usize>) -> Result<Arc<RuntimeEnv>> {
+pub(crate) fn runtime(limit: Option<usize>) -> Result<Arc<RuntimeEnv>> {
     // Parsed text is spilled too, and may be far more than DataFusion's default quota.
     let mut builder = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
     if let Some(bytes) = limit.or_else(usual_memory_limit) {

@@ -19,7 +19,7 @@ use crate::io::read::source::Source;
 
 /// A table together with the list of files that it was opened from, which each scan checks again.
 #[derive(Debug)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     pub table: Arc<dyn TableProvider>,
     pub file_metadata: HashMap<String, String>,
     pub source: Source,
@@ -27,7 +27,7 @@ pub struct Snapshot {
 }
 
 /// Returns the metadata entries, such as a licence, that are the same in all files from which a query takes its rows.
-pub fn file_metadata_of(plan: &LogicalPlan) -> HashMap<String, String> {
+pub(crate) fn file_metadata_of(plan: &LogicalPlan) -> HashMap<String, String> {
     if let LogicalPlan::TableScan(scan) = plan {
         let table = source_as_provider(&scan.source).ok();
         let own =

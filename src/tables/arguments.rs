@@ -18,7 +18,7 @@ use crate::methods::univariate::column_selection::excluded_by_name;
 use crate::planner::syntax::{entries_of, items_of};
 
 /// The parsed arguments of a table function.
-pub struct Arguments {
+pub(crate) struct Arguments {
     pub function: &'static TableFunction,
     /// The indices of the columns that are examined. They ascend unless the user listed them.
     pub columns: Vec<usize>,
@@ -36,7 +36,11 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn read(function: &'static TableFunction, input: &LogicalPlan, options: Vec<(String, Expr)>) -> Result<Self> {
+    pub(crate) fn read(
+        function: &'static TableFunction,
+        input: &LogicalPlan,
+        options: Vec<(String, Expr)>,
+    ) -> Result<Self> {
         let is_own = |name: &str| function.options.iter().any(|option| option.name == name);
         let (own, mut for_the_method): (Vec<_>, Vec<_>) = options.into_iter().partition(|(name, _)| is_own(name));
         let reader = Reader { function, input, own };

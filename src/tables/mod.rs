@@ -23,7 +23,11 @@ use crate::planner::validate::check_options;
 use arguments::Arguments;
 
 /// Builds the logical plan of a table function. `options` holds each option's name and value as they were typed.
-pub fn plan(function: &'static TableFunction, input: LogicalPlan, options: Vec<(String, Expr)>) -> Result<LogicalPlan> {
+pub(crate) fn plan(
+    function: &'static TableFunction,
+    input: LogicalPlan,
+    options: Vec<(String, Expr)>,
+) -> Result<LogicalPlan> {
     let arguments = Arguments::read(function, &input, options)?;
     let table = Table { input, arguments };
     match function.name {

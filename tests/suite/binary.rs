@@ -9,25 +9,25 @@ use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use tempfile::TempDir;
 
-pub fn command(folder: &Path, arguments: &[&str]) -> Command {
+pub(crate) fn command(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_outliers"));
     command.current_dir(folder).args(arguments).env_remove("RUST_BACKTRACE");
     command
 }
 
-pub fn outliers(folder: &Path, arguments: &[&str]) -> Output {
+pub(crate) fn outliers(folder: &Path, arguments: &[&str]) -> Output {
     command(folder, arguments).output().unwrap()
 }
 
 /// What a successful run prints.
-pub fn printed(folder: &Path, arguments: &[&str]) -> String {
+pub(crate) fn printed(folder: &Path, arguments: &[&str]) -> String {
     let output = outliers(folder, arguments);
     assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
 /// What a failed run says.
-pub fn complaint(folder: &Path, arguments: &[&str]) -> String {
+pub(crate) fn complaint(folder: &Path, arguments: &[&str]) -> String {
     let output = outliers(folder, arguments);
     assert_eq!(output.status.code(), Some(1), "{arguments:?}: {}", String::from_utf8_lossy(&output.stdout));
     let said = String::from_utf8(output.stderr).unwrap();
@@ -36,11 +36,11 @@ pub fn complaint(folder: &Path, arguments: &[&str]) -> String {
 }
 
 /// A panic that the binary catches ends with status 1, as a refusal does.
-pub fn has_panicked(said: &str) -> bool {
+pub(crate) fn has_panicked(said: &str) -> bool {
     said.contains("internal error") || said.contains("panicked")
 }
 
-pub fn folder_with(files: &[(&str, &[u8])]) -> TempDir {
+pub(crate) fn folder_with(files: &[(&str, &[u8])]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
         let path = folder.path().join(name);
@@ -50,7 +50,7 @@ pub fn folder_with(files: &[(&str, &[u8])]) -> TempDir {
     folder
 }
 
-pub fn names_in(folder: &Path) -> Vec<String> {
+pub(crate) fn names_in(folder: &Path) -> Vec<String> {
     let mut names: Vec<_> =
         folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
@@ -58,7 +58,7 @@ pub fn names_in(folder: &Path) -> Vec<String> {
 }
 
 /// In row groups small enough for a scan to have several partitions.
-pub fn write_parquet(path: &Path, rows: &RecordBatch) {
+pub(crate) fn write_parquet(path: &Path, rows: &RecordBatch) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(50_000)).build();
     let mut writer = ArrowWriter::try_new(File::create(path).unwrap(), rows.schema(), Some(properties)).unwrap();

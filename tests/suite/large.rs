@@ -8,10 +8,10 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray}
 use crate::binary::{printed, write_parquet};
 use crate::support::{is_close, normal_rows};
 
-pub const ROWS: usize = 300_000;
+pub(crate) const ROWS: usize = 300_000;
 
 /// As `t.parquet`. One `zone` has most of the rows.
-pub fn write_table(folder: &Path) {
+pub(crate) fn write_table(folder: &Path) {
     let rows = normal_rows(ROWS, 2, 8);
     let floats = |of: &dyn Fn(usize, &[f64]) -> Option<f64>| -> ArrayRef {
         Arc::new(rows.iter().enumerate().map(|(id, row)| of(id, row)).collect::<Float64Array>())
@@ -32,7 +32,7 @@ pub fn write_table(folder: &Path) {
     write_parquet(&folder.join("t.parquet"), &RecordBatch::try_from_iter(columns).unwrap());
 }
 
-pub const RULES: [&str; 4] = [
+pub(crate) const RULES: [&str; 4] = [
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_iqr(x) OR is_outlier_mad(y) OR is_outlier_zscore(tied)",
     "SELECT iqr_bounds(x), mad(y), mad(tied), iqr(same), iqr(id), iqr(-id), percentile_bounds(y), trimmed_mean(y) \
      FROM t",
@@ -41,27 +41,27 @@ pub const RULES: [&str; 4] = [
     "SELECT id FROM t WHERE y > 0 AND is_outlier_mad(y, threshold = 3)",
 ];
 
-pub const GROUPS: [&str; 3] = [
+pub(crate) const GROUPS: [&str; 3] = [
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_iqr(x, by = shop)",
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_mad(y, by = zone) OR is_outlier_zscore(x, by = (zone, same))",
     "SELECT zone, mad(x), iqr(y) FROM t GROUP BY zone ORDER BY zone",
 ];
 
-pub const DETECTORS: [&str; 4] = [
+pub(crate) const DETECTORS: [&str; 4] = [
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_iforest(x, y, contamination = 0.01, trees = 10)",
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_iforest(x, y, trees = 10, by = zone)",
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_hbos(x, y)",
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_mahalanobis(tied, y)",
 ];
 
-pub const TABLES: [&str; 3] = [
+pub(crate) const TABLES: [&str; 3] = [
     "SELECT * FROM outlier_summary(t)",
     "SELECT id, x, y FROM clean_outliers(t, action = 'cap') WHERE id % 499 = 0",
     "SELECT count(*), sum(id) FROM detect_outliers(t, columns = [x, y]) WHERE is_outlier",
 ];
 
 /// `flags` must change nothing but the last digits of means and deviations.
-pub fn assert_same_answer(folder: &Path, table: &str, sql: &str, flags: &[&str]) {
+pub(crate) fn assert_same_answer(folder: &Path, table: &str, sql: &str, flags: &[&str]) {
     let plain = [table, "--threads", "2", "-c", sql];
     let (expected, found) = (printed(folder, &plain), printed(folder, &[&plain, flags].concat()));
     let words = |text: &str| text.split([',', '\n', ' ', '}']).map(String::from).collect::<Vec<_>>();

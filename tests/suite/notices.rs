@@ -7,7 +7,7 @@ use datafusion_outliers::Session;
 use crate::binary::{complaint, folder_with, outliers};
 
 /// The group `a` has 1, 2, 3, 4, 100, whose fences are -1 and 7. The group `b` has one row.
-pub const TABLES: &str = "
+pub(crate) const TABLES: &str = "
     CREATE TABLE t (g TEXT, x INT, flat INT) AS
     VALUES ('a', 1, 0), ('a', 2, 0), ('a', 3, 0), ('a', 4, 0), ('a', 100, 5), ('b', 3, 0);
     CREATE TABLE models AS SELECT fit_outliers(x, by = g) AS rule, fit_outliers(x, by = g, method = 'knn') AS detector
@@ -15,7 +15,7 @@ pub const TABLES: &str = "
 
 const UNSCORED: &str = "Unscored, with too few values to learn from: 1 of 6 rows of x.";
 
-pub const CASES: [(&str, &[&str]); 13] = [
+pub(crate) const CASES: [(&str, &[&str]); 13] = [
     ("SELECT is_outlier_iqr(x) FROM t", &[]),
     ("SELECT is_outlier(x, by = g), outlier_score(x, by = g), outlier_reason(x, by = g) FROM t", &[UNSCORED]),
     ("SELECT is_outlier_hbos(x, by = g) FROM t", &[UNSCORED]),
@@ -59,7 +59,7 @@ pub const CASES: [(&str, &[&str]); 13] = [
     ),
 ];
 
-pub fn listen(session: &Session) -> Arc<Mutex<Vec<String>>> {
+pub(crate) fn listen(session: &Session) -> Arc<Mutex<Vec<String>>> {
     let notices = Arc::new(Mutex::new(Vec::new()));
     let heard = Arc::clone(&notices);
     session.on_notice(move |notice| heard.lock().unwrap().push(notice.to_string()));

@@ -2,48 +2,48 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-pub fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
+pub(crate) fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     values
 }
 
 /// NumPy's default.
-pub fn quantile(sorted: &[f64], probability: f64) -> f64 {
+pub(crate) fn quantile(sorted: &[f64], probability: f64) -> f64 {
     let position = (sorted.len() - 1) as f64 * probability;
     let (below, above, t) = (sorted[position as usize], sorted[position.ceil() as usize], position.fract());
     if t < 0.5 { below + (above - below) * t } else { above - (above - below) * (1.0 - t) }
 }
 
-pub fn median(sorted: &[f64]) -> f64 {
+pub(crate) fn median(sorted: &[f64]) -> f64 {
     (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
 }
 
-pub fn mean(values: &[f64]) -> f64 {
+pub(crate) fn mean(values: &[f64]) -> f64 {
     values[0] + values.iter().map(|value| value - values[0]).sum::<f64>() / values.len() as f64
 }
 
-pub fn deviation(values: &[f64]) -> f64 {
+pub(crate) fn deviation(values: &[f64]) -> f64 {
     let mean = mean(values);
     (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt()
 }
 
-pub fn mad(values: &[f64]) -> f64 {
+pub(crate) fn mad(values: &[f64]) -> f64 {
     let center = median(values);
     median(&sorted(values.iter().map(|value| (value - center).abs())))
 }
 
-pub fn trimmed_mean(sorted: &[f64], proportion: f64) -> f64 {
+pub(crate) fn trimmed_mean(sorted: &[f64], proportion: f64) -> f64 {
     let cut = (proportion * sorted.len() as f64) as usize;
     mean(&sorted[cut..sorted.len() - cut])
 }
 
-pub fn winsorized_mean(sorted: &[f64], proportion: f64) -> f64 {
+pub(crate) fn winsorized_mean(sorted: &[f64], proportion: f64) -> f64 {
     let cut = (proportion * sorted.len() as f64) as usize;
     mean(&sorted.iter().map(|value| value.clamp(sorted[cut], sorted[sorted.len() - 1 - cut])).collect::<Vec<_>>())
 }
 
-pub fn medcouple(values: &[f64]) -> f64 {
+pub(crate) fn medcouple(values: &[f64]) -> f64 {
     let center = median(values);
     let lower: Vec<f64> = values.iter().rev().copied().filter(|&value| value <= center).collect();
     let upper: Vec<f64> = values.iter().copied().filter(|&value| value >= center).collect();
@@ -59,7 +59,7 @@ pub fn medcouple(values: &[f64]) -> f64 {
 }
 
 /// The fences of a rule at its defaults. `None` for ESD, which has `esd_outliers`.
-pub fn fences(method: &str, sorted: &[f64]) -> Option<(f64, f64)> {
+pub(crate) fn fences(method: &str, sorted: &[f64]) -> Option<(f64, f64)> {
     let (q1, q3) = (quantile(sorted, 0.25), quantile(sorted, 0.75));
     let around = |center: f64, radius: f64| (center - radius, center + radius);
     Some(match method {
@@ -84,7 +84,7 @@ pub fn fences(method: &str, sorted: &[f64]) -> Option<(f64, f64)> {
 }
 
 /// The values that Rosner's procedure rejects at the 5% level.
-pub fn esd_outliers(sorted: &[f64], most: usize) -> Vec<f64> {
+pub(crate) fn esd_outliers(sorted: &[f64], most: usize) -> Vec<f64> {
     let (mut left, mut removed, mut rejected) = (sorted.to_vec(), Vec::new(), 0);
     for _ in 0..most.min((sorted.len() - 1) / 2) {
         let (n, mean, deviation) = (left.len() as f64, mean(&left), deviation(&left));
@@ -103,7 +103,7 @@ fn squared_distance(a: &[f64], b: &[f64], weights: &[f64]) -> f64 {
 }
 
 /// The squared distances between all rows.
-pub fn distance_matrix(rows: &[Vec<f64>], is_scaled: bool) -> Vec<Vec<f64>> {
+pub(crate) fn distance_matrix(rows: &[Vec<f64>], is_scaled: bool) -> Vec<Vec<f64>> {
     let weight = |column: usize| {
         let values: Vec<f64> = rows.iter().map(|row| row[column]).collect();
         let population = deviation(&values) * ((rows.len() - 1) as f64 / rows.len() as f64).sqrt();
@@ -113,12 +113,12 @@ pub fn distance_matrix(rows: &[Vec<f64>], is_scaled: bool) -> Vec<Vec<f64>> {
     rows.iter().map(|a| rows.iter().map(|b| squared_distance(a, b, &weights)).collect()).collect()
 }
 
-pub fn knn(squares: &[Vec<f64>], neighbours: usize) -> Vec<f64> {
+pub(crate) fn knn(squares: &[Vec<f64>], neighbours: usize) -> Vec<f64> {
     squares.iter().map(|row| sorted(row.iter().copied())[neighbours.min(row.len() - 1)].sqrt()).collect()
 }
 
 /// With the k-distance over distinct locations, and all ties as neighbours.
-pub fn lof(squares: &[Vec<f64>], neighbours: usize) -> Vec<f64> {
+pub(crate) fn lof(squares: &[Vec<f64>], neighbours: usize) -> Vec<f64> {
     let all = || 0..squares.len();
     let is_first_there = |&row: &usize| !squares[row][..row].contains(&0.0);
     let locations: Vec<usize> = all().filter(is_first_there).collect();
@@ -138,7 +138,7 @@ pub fn lof(squares: &[Vec<f64>], neighbours: usize) -> Vec<f64> {
 }
 
 /// For each core row the least row of its cluster, and for each row the clusters that it may be in.
-pub fn dbscan(squares: &[Vec<f64>], eps: f64, min_samples: usize) -> (Vec<Option<usize>>, Vec<Vec<usize>>) {
+pub(crate) fn dbscan(squares: &[Vec<f64>], eps: f64, min_samples: usize) -> (Vec<Option<usize>>, Vec<Vec<usize>>) {
     let near = |row: usize| (0..squares.len()).filter(move |&other| squares[row][other] <= eps * eps);
     let mut clusters: Vec<Option<usize>> =
         (0..squares.len()).map(|row| (near(row).count() >= min_samples).then_some(row)).collect();
@@ -158,7 +158,7 @@ pub fn dbscan(squares: &[Vec<f64>], eps: f64, min_samples: usize) -> (Vec<Option
 
 /// The chance that a random outlier scores higher than a random inlier, in percent.
 #[cfg(feature = "cli")]
-pub fn roc_auc(scores_and_labels: &[(f64, bool)]) -> f64 {
+pub(crate) fn roc_auc(scores_and_labels: &[(f64, bool)]) -> f64 {
     let inliers = sorted(scores_and_labels.iter().filter(|(_, label)| !label).map(|(score, _)| *score));
     let beaten = |score: f64| {
         (inliers.partition_point(|&other| other < score) + inliers.partition_point(|&other| other <= score)) as f64

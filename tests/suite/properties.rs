@@ -13,7 +13,7 @@ use rand::{RngExt, SeedableRng};
 use crate::oracle;
 use crate::support::{Layout, floats, is_close, layouts, run, seeded};
 
-pub fn measurements() -> impl Strategy<Value = Option<f64>> {
+pub(crate) fn measurements() -> impl Strategy<Value = Option<f64>> {
     prop_oneof![
         12 => (-50.0..50.0f64).prop_map(Some),
         12 => (0..8).prop_map(|tied| Some(f64::from(tied) / 10.0)),

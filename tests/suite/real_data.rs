@@ -12,17 +12,17 @@ use crate::binary::{names_in, printed};
 use crate::oracle::{mean, roc_auc};
 use crate::support::is_close;
 
-pub fn folder() -> PathBuf {
+pub(crate) fn folder() -> PathBuf {
     std::env::var_os("OUTLIERS_DATA").expect("OUTLIERS_DATA names the folder of the data sets").into()
 }
 
 /// The numbers that `sql` gives for the file as the table `t`.
-pub fn numbers(file: &str, sql: &str) -> Vec<f64> {
+pub(crate) fn numbers(file: &str, sql: &str) -> Vec<f64> {
     let result = printed(&folder(), &[&format!("t={file}"), "-c", sql]);
     result.lines().skip(1).flat_map(|line| line.split(',')).map(|cell| cell.parse().unwrap()).collect()
 }
 
-pub fn counts(file: &str, conditions: &[&str]) -> Vec<usize> {
+pub(crate) fn counts(file: &str, conditions: &[&str]) -> Vec<usize> {
     let counts: Vec<String> =
         conditions.iter().map(|condition| format!("count(*) FILTER (WHERE {condition})")).collect();
     numbers(file, &format!("SELECT {} FROM t", counts.join(", "))).into_iter().map(|count| count as usize).collect()

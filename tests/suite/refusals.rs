@@ -10,7 +10,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use crate::binary::{complaint, folder_with, names_in, printed};
 
 /// The last statement's rows as CSV, or the error's message.
-pub async fn answer(session: &Session, sql: &str) -> Result<String, String> {
+pub(crate) async fn answer(session: &Session, sql: &str) -> Result<String, String> {
     let (rows, mut text) = (session.sql(sql).await.map_err(|error| message(&error))?, Vec::new());
     session.print(rows, Format::Csv, &mut text).await.map_err(|error| message(&error))?;
     Ok(String::from_utf8(text).unwrap())

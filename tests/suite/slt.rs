@@ -26,13 +26,13 @@ impl AsyncDB for Session {
     async fn shutdown(&mut self) {}
 }
 
-pub fn output(result: &RecordBatch) -> DBOutput<DefaultColumnType> {
+pub(crate) fn output(result: &RecordBatch) -> DBOutput<DefaultColumnType> {
     let columns: Vec<Vec<String>> = result.columns().iter().map(cells).collect();
     let rows = (0..result.num_rows()).map(|row| columns.iter().map(|column| column[row].clone()).collect());
     DBOutput::Rows { types: vec![DefaultColumnType::Any; columns.len()], rows: rows.collect() }
 }
 
-pub fn case_files() -> Vec<PathBuf> {
+pub(crate) fn case_files() -> Vec<PathBuf> {
     let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sql").read_dir().unwrap();
     let files: Vec<_> = files.map(|entry| entry.unwrap().path()).collect();
     assert!(!files.is_empty());

@@ -17,22 +17,22 @@ use rand::{RngExt, SeedableRng};
 
 /// A way of running a query that must not change its result.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub(crate) struct Layout {
     pub batch_size: usize,
     pub partitions: usize,
     pub lowering: &'static str,
 }
 
-pub const PLAIN: Layout = Layout { batch_size: 8192, partitions: 1, lowering: "auto" };
+pub(crate) const PLAIN: Layout = Layout { batch_size: 8192, partitions: 1, lowering: "auto" };
 
-pub const LAYOUTS: [Layout; 3] = [
+pub(crate) const LAYOUTS: [Layout; 3] = [
     PLAIN,
     Layout { batch_size: 2, partitions: 3, lowering: "replay" },
     Layout { batch_size: 3, partitions: 2, lowering: "rescan" },
 ];
 
 impl Layout {
-    pub fn session(self) -> SessionContext {
+    pub(crate) fn session(self) -> SessionContext {
         let config = SessionConfig::new()
             .with_information_schema(true)
             .with_batch_size(self.batch_size)
@@ -44,7 +44,7 @@ impl Layout {
     }
 
     /// A session with these columns as the table `t`, after a column `id` that numbers the rows.
-    pub fn with_table(self, columns: &[(&str, ArrayRef)]) -> SessionContext {
+    pub(crate) fn with_table(self, columns: &[(&str, ArrayRef)]) -> SessionContext {
         let rows = columns[0].1.len();
         let ids: ArrayRef = Arc::new(arrow::array::Int64Array::from_iter_values(0..rows as i64));
         let columns =
@@ -60,47 +60,47 @@ impl Layout {
     }
 }
 
-pub async fn try_query(ctx: &SessionContext, sql: &str) -> Result<RecordBatch> {
+pub(crate) async fn try_query(ctx: &SessionContext, sql: &str) -> Result<RecordBatch> {
     let result = ctx.sql(sql).await?;
     let planned = Arc::clone(result.schema().inner());
     let batches = result.collect().await?;
     Ok(concat_batches(&batches.first().map_or(planned, RecordBatch::schema), &batches)?)
 }
 
-pub async fn query(ctx: &SessionContext, sql: &str) -> RecordBatch {
+pub(crate) async fn query(ctx: &SessionContext, sql: &str) -> RecordBatch {
     try_query(ctx, sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"))
 }
 
-pub fn floats(column: &ArrayRef) -> Vec<Option<f64>> {
+pub(crate) fn floats(column: &ArrayRef) -> Vec<Option<f64>> {
     cast(column, &DataType::Float64).unwrap().as_primitive::<Float64Type>().iter().collect()
 }
 
-pub fn texts(column: &ArrayRef) -> Vec<String> {
+pub(crate) fn texts(column: &ArrayRef) -> Vec<String> {
     let formatter = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL")).unwrap();
     (0..column.len()).map(|row| formatter.value(row).to_string()).collect()
 }
 
 /// Within `tolerance` of the larger of 1 and the expected size.
-pub fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
+pub(crate) fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
     found == expected || (found - expected).abs() <= tolerance * expected.abs().max(1.0) && expected.is_finite()
 }
 
-pub fn layouts() -> impl Strategy<Value = Layout> {
+pub(crate) fn layouts() -> impl Strategy<Value = Layout> {
     let parts = (select(vec![1, 2, 7, 8192]), 1..5usize, select(vec!["replay", "rescan"]));
     parts.prop_map(|(batch_size, partitions, lowering)| Layout { batch_size, partitions, lowering })
 }
 
-pub fn seeded(cases: u32) -> Config {
+pub(crate) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() }
 }
 
 /// Runs `sql` on the table `t` of these columns, from a test that is not async.
-pub fn run(layout: Layout, columns: &[(&str, ArrayRef)], sql: &str) -> RecordBatch {
+pub(crate) fn run(layout: Layout, columns: &[(&str, ArrayRef)], sql: &str) -> RecordBatch {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(query(&layout.with_table(columns), sql))
 }
 
 /// The rows as the columns `x0`, `x1` and so on of `t`, whose list stands for `COLUMNS` in `sql`.
-pub fn run_on_rows(layout: Layout, rows: &[Vec<f64>], sql: &str) -> RecordBatch {
+pub(crate) fn run_on_rows(layout: Layout, rows: &[Vec<f64>], sql: &str) -> RecordBatch {
     let names: Vec<String> = (0..rows[0].len()).map(|column| format!("x{column}")).collect();
     let column =
         |place: usize| Arc::new(rows.iter().map(|row| row[place]).collect::<arrow::array::Float64Array>()) as ArrayRef;
@@ -109,22 +109,22 @@ pub fn run_on_rows(layout: Layout, rows: &[Vec<f64>], sql: &str) -> RecordBatch 
     run(layout, &columns, &sql.replace("COLUMNS", &names.join(", ")))
 }
 
-pub fn uniform_rows(count: usize, width: usize, seed: u64) -> Vec<Vec<f64>> {
+pub(crate) fn uniform_rows(count: usize, width: usize, seed: u64) -> Vec<Vec<f64>> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     (0..count).map(|_| (0..width).map(|_| random.random()).collect()).collect()
 }
 
-pub fn normal_rows(count: usize, width: usize, seed: u64) -> Vec<Vec<f64>> {
+pub(crate) fn normal_rows(count: usize, width: usize, seed: u64) -> Vec<Vec<f64>> {
     let box_muller = |pair: &[f64]| (-2.0 * (1.0 - pair[0]).ln()).sqrt() * (std::f64::consts::TAU * pair[1]).cos();
     uniform_rows(count, 2 * width, seed).iter().map(|row| row.chunks(2).map(box_muller).collect()).collect()
 }
 
-pub fn flagged(flags: &ArrayRef) -> Vec<usize> {
+pub(crate) fn flagged(flags: &ArrayRef) -> Vec<usize> {
     floats(flags).into_iter().enumerate().filter(|(_, flag)| *flag == Some(1.0)).map(|(row, _)| row).collect()
 }
 
 /// The methods of the catalogue that have a function with this suffix.
-pub fn methods_with(suffix: &str) -> Vec<String> {
+pub(crate) fn methods_with(suffix: &str) -> Vec<String> {
     let state = PLAIN.session().state();
     let has_flag = |name: &&str| state.aggregate_functions().contains_key(&format!("is_outlier_{name}"));
     let mut names: Vec<String> = state
@@ -140,7 +140,7 @@ pub fn methods_with(suffix: &str) -> Vec<String> {
 }
 
 /// Equal, but for the last digits that means and deviations may differ in.
-pub fn assert_alike(a: &ArrayRef, b: &ArrayRef, context: &str) {
+pub(crate) fn assert_alike(a: &ArrayRef, b: &ArrayRef, context: &str) {
     assert_eq!(a.len(), b.len(), "{context}");
     for (a, b) in texts(a).into_iter().zip(texts(b)) {
         let ratio = a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).map(|(a, b)| a / b);

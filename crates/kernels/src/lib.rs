@@ -6,6 +6,7 @@
 //! A rule for one column is written against the trait `ColumnStats` in [`stats`], over the numbers of [`numeric`].
 //! [`rolling`] implements the same trait for a sliding window. The detectors for several columns work on the matrix in
 //! [`features`], with [`neighbors`], [`covariance`], [`forest`] and [`sampling`].
+#![expect(clippy::len_without_is_empty, reason = "the callers count rows, and none asks whether there are any")]
 
 pub mod cancel;
 pub mod covariance;

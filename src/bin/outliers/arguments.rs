@@ -20,7 +20,7 @@ Examples:
 /// Detect and treat outliers with SQL, over Parquet and CSV files.
 #[derive(Parser)]
 #[command(name = "outliers", version, after_help = EXAMPLES, disable_help_subcommand = true)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     #[command(subcommand)]
     pub job: Option<Job>,
 
@@ -74,7 +74,7 @@ pub struct Arguments {
 }
 
 #[derive(Subcommand)]
-pub enum Job {
+pub(crate) enum Job {
     /// Show each numeric column's outliers, in the terminal or as a page
     Report(ReportArguments),
     #[cfg(feature = "cluster")]
@@ -83,7 +83,7 @@ pub enum Job {
 }
 
 #[derive(Args)]
-pub struct ReportArguments {
+pub(crate) struct ReportArguments {
     /// The file, folder or pattern, or the tables of a query
     #[arg(value_name = "FILE")]
     pub files: Vec<String>,
@@ -110,7 +110,7 @@ pub struct ReportArguments {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     Table,
     Csv,
     Json,
@@ -119,7 +119,7 @@ pub enum Format {
 }
 
 #[derive(Clone)]
-pub struct Table {
+pub(crate) struct Table {
     pub name: String,
     pub path: PathBuf,
 }
@@ -138,7 +138,7 @@ impl From<&str> for Table {
 
 impl Arguments {
     /// `None` for the shell, and for a job. Exits as bad usage if there is no SQL and can be no shell.
-    pub fn sql(&self) -> Result<Option<String>> {
+    pub(crate) fn sql(&self) -> Result<Option<String>> {
         if self.job.is_some() {
             let has_own =
                 self.command.is_some() || self.file.is_some() || self.output.is_some() || self.format.is_some();
@@ -169,16 +169,16 @@ impl Arguments {
     }
 
     /// A cluster has more cores than its client.
-    pub fn partitions(&self) -> usize {
+    pub(crate) fn partitions(&self) -> usize {
         if self.cluster.is_some() && self.threads.is_none() { self.threads().max(16) } else { self.threads() }
     }
 
-    pub fn threads(&self) -> usize {
+    pub(crate) fn threads(&self) -> usize {
         self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from)
     }
 }
 
-pub fn bad_usage(remedy: &str) -> ! {
+pub(crate) fn bad_usage(remedy: &str) -> ! {
     Arguments::command().error(ErrorKind::MissingRequiredArgument, remedy).exit()
 }
 

@@ -12,13 +12,13 @@ use crate::help::{COMMANDS, as_typed, table_names};
 const KEYWORDS: &str = "SELECT FROM WHERE GROUP HAVING QUALIFY ORDER LIMIT PARTITION BETWEEN PRECEDING FOLLOWING \
                         DISTINCT EXCLUDE DESCRIBE EXPLAIN CREATE TABLE VIEW COPY";
 
-pub struct Words {
+pub(crate) struct Words {
     tables: Vec<String>,
     all: Vec<String>,
 }
 
 impl Words {
-    pub async fn of(session: &Session) -> Self {
+    pub(crate) async fn of(session: &Session) -> Self {
         let tables = table_names(session);
         let mut all: Vec<String> = session.column_names().await.iter().map(|name| as_typed(name)).collect();
         all.extend(

@@ -6,7 +6,7 @@ use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::Documentation;
 use datafusion_outliers::{DOC_SECTION, Session};
 
-pub const COMMANDS: [(&str, &str); 6] = [
+pub(crate) const COMMANDS: [(&str, &str); 6] = [
     (".help [FUNCTION]", "This list, or what a function does and takes"),
     (".tables", "The names of the tables"),
     (".schema [TABLE]", "The columns and types of a table, a 'path' or all tables"),
@@ -17,14 +17,14 @@ pub const COMMANDS: [(&str, &str); 6] = [
 
 const WIDTH: usize = 100;
 
-pub fn table_names(session: &Session) -> Vec<String> {
+pub(crate) fn table_names(session: &Session) -> Vec<String> {
     let (context, options) = (session.context(), session.context().copied_config().options().catalog.clone());
     let schema = context.catalog(&options.default_catalog).and_then(|catalog| catalog.schema(&options.default_schema));
     schema.iter().flat_map(|schema| schema.table_names()).map(|name| as_typed(&name)).collect()
 }
 
 /// In quotes only where it needs them.
-pub fn as_typed(name: &str) -> String {
+pub(crate) fn as_typed(name: &str) -> String {
     if quote_identifier(&name.to_ascii_lowercase()).starts_with('"') {
         quote_identifier(name).into()
     } else {
@@ -32,7 +32,7 @@ pub fn as_typed(name: &str) -> String {
     }
 }
 
-pub fn overview(session: &Session) -> String {
+pub(crate) fn overview(session: &Session) -> String {
     let mut lines = vec![String::new()];
     for (name, _) in session
         .functions()
@@ -51,7 +51,7 @@ pub fn overview(session: &Session) -> String {
     )
 }
 
-pub fn of_function(session: &Session, name: &str) -> Result<String> {
+pub(crate) fn of_function(session: &Session, name: &str) -> Result<String> {
     let (name, functions) = (name.trim_end_matches(['(', ')']).to_lowercase(), session.functions());
     if let Some(Some(Documentation { syntax_example, description, arguments, .. })) = functions.get(&name) {
         return Ok(format!("{syntax_example}\n\n{description}\n\n{}", aligned(arguments.clone().unwrap_or_default())));
@@ -62,7 +62,7 @@ pub fn of_function(session: &Session, name: &str) -> Result<String> {
     }
 }
 
-pub fn columns(fields: &Fields) -> String {
+pub(crate) fn columns(fields: &Fields) -> String {
     aligned(fields.iter().map(|field| (as_typed(field.name()), field.data_type().to_string())).collect())
 }
 

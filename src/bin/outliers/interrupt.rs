@@ -12,12 +12,12 @@ use tokio::sync::watch;
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// Holds the number of the last signal.
-pub struct Interrupts(watch::Receiver<c_int>);
+pub(crate) struct Interrupts(watch::Receiver<c_int>);
 
 impl Interrupts {
     /// Listens on a thread of its own, since those of the runtime may all be busy. Unless it `is_shell`, the
     /// process ends soon after a signal in any case.
-    pub fn listen(session: Session, is_shell: bool) -> io::Result<Self> {
+    pub(crate) fn listen(session: Session, is_shell: bool) -> io::Result<Self> {
         let (sender, receiver) = watch::channel(SIGINT);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
         let mut signals = {
@@ -41,13 +41,13 @@ impl Interrupts {
     }
 
     /// Forgets the signals so far.
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         self.0.mark_unchanged();
     }
 
     /// Gives the signal's number as the error if one comes before the work has succeeded, or has come since the last
     /// reset.
-    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, c_int> {
+    pub(crate) async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, c_int> {
         let mut signals = self.0.clone();
         tokio::select! {
             biased;
@@ -57,13 +57,13 @@ impl Interrupts {
     }
 
     /// The signal that has come since the last reset, if any.
-    pub fn received(&self) -> Option<c_int> {
+    pub(crate) fn received(&self) -> Option<c_int> {
         self.0.has_changed().unwrap_or(false).then(|| *self.0.borrow())
     }
 }
 
 /// A shell stops its loop or script only if the command died of the signal. An exit status of 130 is not enough.
-pub fn die_of(signal: c_int) -> ! {
+pub(crate) fn die_of(signal: c_int) -> ! {
     // This returns only where the system cannot raise the signal.
     let _ = signal_hook::low_level::emulate_default_handler(signal);
     std::process::exit(128 + signal)

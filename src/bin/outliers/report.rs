@@ -13,7 +13,7 @@ use crate::terminal::remove_bar;
 
 const USUAL_WIDTH: usize = 100;
 
-pub async fn run(runner: &Runner<'_>, arguments: &ReportArguments) -> Result<(), Failure> {
+pub(crate) async fn run(runner: &Runner<'_>, arguments: &ReportArguments) -> Result<(), Failure> {
     let is_query = |text: &str| {
         text.contains(char::is_whitespace)
             && ["select", "with", "(", "from"].iter().any(|word| text.trim_start().to_lowercase().starts_with(word))
@@ -41,7 +41,12 @@ pub async fn run(runner: &Runner<'_>, arguments: &ReportArguments) -> Result<(),
     runner.watched(show(runner, &rows, &options, arguments.output.as_deref())).await
 }
 
-pub async fn show(runner: &Runner<'_>, rows: &ReportRows, options: &ReportOptions, page: Option<&Path>) -> Result<()> {
+pub(crate) async fn show(
+    runner: &Runner<'_>,
+    rows: &ReportRows,
+    options: &ReportOptions,
+    page: Option<&Path>,
+) -> Result<()> {
     let report = Report::of(&runner.session, rows, options).await?;
     if let Some(path) = page {
         return report.save_html(path).await.map(|()| runner.tell(format_args!("Wrote {}.", path.display())));

@@ -16,7 +16,7 @@ use crate::terminal::{Results, Watching, tell};
 
 const ROWS_ON_A_TERMINAL: usize = 40;
 
-pub enum Failure {
+pub(crate) enum Failure {
     Error(String),
     /// With the number of the signal.
     Interrupted(std::ffi::c_int),
@@ -44,7 +44,7 @@ impl<E: Into<DataFusionError>> From<E> for Failure {
     }
 }
 
-pub struct Runner<'a> {
+pub(crate) struct Runner<'a> {
     pub session: Session,
     pub arguments: &'a Arguments,
     pub interrupts: Interrupts,
@@ -52,21 +52,21 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(session: Session, arguments: &'a Arguments, is_shell: bool) -> Result<Self> {
+    pub(crate) fn new(session: Session, arguments: &'a Arguments, is_shell: bool) -> Result<Self> {
         if !arguments.quiet {
             session.on_notice(|notice| tell(notice));
         }
         Ok(Self { interrupts: Interrupts::listen(session.clone(), is_shell)?, session, arguments, is_shell })
     }
 
-    pub fn tell(&self, message: impl Display) {
+    pub(crate) fn tell(&self, message: impl Display) {
         if !self.arguments.quiet {
             tell(message);
         }
     }
 
     /// With a progress bar, until Ctrl-C.
-    pub async fn watched<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Failure> {
+    pub(crate) async fn watched<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Failure> {
         let _watching = (!self.arguments.quiet).then(|| Watching::start(&self.session));
         let outcome = self.interrupts.unless_interrupted(AssertUnwindSafe(work).catch_unwind()).await;
         let outcome = outcome.map_err(Failure::Interrupted)?.map_err(|panic| panicked(&*panic))?;
@@ -74,7 +74,7 @@ impl<'a> Runner<'a> {
         outcome.map_err(|error| self.interrupts.received().map_or_else(|| error.into(), Failure::Interrupted))
     }
 
-    pub async fn script(&self, sql: &str) -> Result<(), Failure> {
+    pub(crate) async fn script(&self, sql: &str) -> Result<(), Failure> {
         let statements = Statement::parse_all(sql, &self.arguments.variables)?;
         if statements.is_empty() && !self.is_shell {
             return Err(Failure::Error(

@@ -7,7 +7,7 @@ use datafusion::common::Result;
 use datafusion_outliers::cluster::{ExecutorOptions, run_executor, run_scheduler};
 
 #[derive(Subcommand)]
-pub enum Server {
+pub(crate) enum Server {
     /// Start a cluster's scheduler, which has no authentication
     Scheduler {
         /// 0 takes a free port
@@ -30,7 +30,7 @@ pub enum Server {
 }
 
 #[derive(Args)]
-pub struct Host {
+pub(crate) struct Host {
     /// The address to listen on, at which the other machines reach this one
     #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST, value_parser = own_address)]
     bind: Ipv4Addr,
@@ -41,7 +41,7 @@ fn own_address(text: &str) -> Result<Ipv4Addr, &'static str> {
     address.ok_or("give the one IPv4 address at which the other machines reach this one")
 }
 
-pub async fn run(server: &Server, threads: usize, memory_limit: Option<usize>) -> Result<()> {
+pub(crate) async fn run(server: &Server, threads: usize, memory_limit: Option<usize>) -> Result<()> {
     match server {
         Server::Scheduler { port, host } => {
             run_scheduler(SocketAddrV4::new(host.bind, *port), |address| println!("listening on {address}")).await

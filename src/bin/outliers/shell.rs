@@ -22,7 +22,7 @@ struct Shell<'a> {
     is_timed: bool,
 }
 
-pub async fn run(runner: Runner<'_>) -> Result<(), Failure> {
+pub(crate) async fn run(runner: Runner<'_>) -> Result<(), Failure> {
     let broken = |error: ReadlineError| exec_datafusion_err!("cannot use the terminal: {error}");
     let config =
         Config::builder().completion_type(CompletionType::List).auto_add_history(true).max_history_size(MAX_HISTORY);

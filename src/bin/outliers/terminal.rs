@@ -20,11 +20,11 @@ fn bar() -> MutexGuard<'static, Option<ProgressBar>> {
     BAR.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn remove_bar() {
+pub(crate) fn remove_bar() {
     bar().take().filter(|bar| bar.length().is_some()).inspect(|bar| bar.finish_and_clear());
 }
 
-pub fn tell(message: impl Display) {
+pub(crate) fn tell(message: impl Display) {
     // A message that nobody can read is no reason to stop.
     let write = || drop(writeln!(io::stderr(), "{}", visible(&message.to_string())));
     match bar().as_ref().filter(|bar| bar.length().is_some()) {
@@ -34,12 +34,12 @@ pub fn tell(message: impl Display) {
 }
 
 /// While this lives, work that takes over a second shows a bar.
-pub struct Watching {
+pub(crate) struct Watching {
     _ends_the_thread: mpsc::Sender<()>,
 }
 
 impl Watching {
-    pub fn start(session: &Session) -> Option<Self> {
+    pub(crate) fn start(session: &Session) -> Option<Self> {
         io::stderr().is_terminal().then_some(())?;
         let (sender, receiver) = mpsc::channel();
         let (session, start) = (session.clone(), Instant::now());
@@ -74,7 +74,7 @@ fn draw(bar: &ProgressBar, progress: Progress) {
 
 /// Standard output. On a terminal it spells out control characters, so each write must be whole text.
 #[derive(Default)]
-pub struct Results {
+pub(crate) struct Results {
     /// Whether whoever read the results has had enough.
     pub is_closed: bool,
 }

@@ -15,7 +15,7 @@ use crate::engine::univariate::accumulator::ColumnAccumulator;
 use crate::engine::window::exec::Batches;
 
 /// The state of the first pass over one partition.
-pub struct PartitionAccumulator {
+pub(crate) struct PartitionAccumulator {
     fit_plan: Arc<FitPlan>,
     only: Option<GroupingId>,
     pub(in crate::engine) interners: Vec<GroupInterner>,
@@ -28,7 +28,7 @@ pub struct PartitionAccumulator {
 
 impl FitPlan {
     /// Creates an accumulator for all fits, or only for those of the grouping `only` if it is given.
-    pub fn accumulator_of(self: &Arc<Self>, only: Option<GroupingId>) -> Result<PartitionAccumulator> {
+    pub(crate) fn accumulator_of(self: &Arc<Self>, only: Option<GroupingId>) -> Result<PartitionAccumulator> {
         Ok(PartitionAccumulator {
             only,
             fit_plan: Arc::clone(self),
@@ -46,7 +46,7 @@ impl FitPlan {
 }
 
 impl PartitionAccumulator {
-    pub fn add(&mut self, arrays: &[ArrayRef]) -> Result<GroupIndices> {
+    pub(crate) fn add(&mut self, arrays: &[ArrayRef]) -> Result<GroupIndices> {
         let is_wanted = |grouping: Option<GroupingId>| self.only.is_none() || self.only == grouping;
         let number = |(grouping, interner): (GroupingId, &mut GroupInterner)| {
             if is_wanted(Some(grouping)) {
@@ -89,7 +89,7 @@ impl PartitionAccumulator {
 
     /// Returns the bytes that this partition's fit will need. If `batches_are_kept`, the memory that is shared with the
     /// buffered batches is not counted.
-    pub fn size(&self, batches_are_kept: bool) -> usize {
+    pub(crate) fn size(&self, batches_are_kept: bool) -> usize {
         let rule_inputs = self
             .rule_inputs
             .iter()

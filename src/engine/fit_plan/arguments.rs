@@ -12,11 +12,11 @@ use crate::common::types::cast;
 use crate::engine::window::frame::Frame;
 
 /// The partition-local group index of each row of a batch, for each grouping.
-pub type GroupIndices = Vec<ScalarBuffer<u32>>;
+pub(crate) type GroupIndices = Vec<ScalarBuffer<u32>>;
 
 /// The index of the array of each argument of one call.
 #[derive(Clone, Debug, Default)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     pub columns: Vec<usize>,
     pub filter: Option<usize>,
     pub keys: Grouping,
@@ -27,38 +27,38 @@ pub struct Arguments {
 
 /// The `by` keys of one or more calls.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Grouping {
+pub(crate) struct Grouping {
     /// The index of each key's array.
     pub columns: Vec<usize>,
     pub types: Vec<DataType>,
 }
 
 impl Grouping {
-    pub fn push(&mut self, column: usize, data_type: DataType) {
+    pub(crate) fn push(&mut self, column: usize, data_type: DataType) {
         self.columns.push(column);
         self.types.push(data_type);
     }
 
     /// Picks the keys out of a batch's arrays.
-    pub fn keys(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
+    pub(crate) fn keys(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
         self.columns.iter().map(|&index| Arc::clone(&arrays[index])).collect()
     }
 }
 
 /// The values that one or more calls are fitted on.
 #[derive(Clone, Debug, PartialEq)]
-pub struct InputColumns {
+pub(crate) struct InputColumns {
     pub columns: Vec<usize>,
     pub filter: Option<usize>,
     pub grouping: Option<GroupingId>,
 }
 
 impl InputColumns {
-    pub fn columns(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
+    pub(crate) fn columns(&self, arrays: &[ArrayRef]) -> Vec<ArrayRef> {
         self.columns.iter().map(|&index| Arc::clone(&arrays[index])).collect()
     }
 
-    pub fn filter(&self, arrays: &[ArrayRef]) -> Result<Option<BooleanArray>> {
+    pub(crate) fn filter(&self, arrays: &[ArrayRef]) -> Result<Option<BooleanArray>> {
         self.filter.map(|index| Ok(cast(&arrays[index], &DataType::Boolean)?.as_boolean().clone())).transpose()
     }
 }

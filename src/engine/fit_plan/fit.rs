@@ -26,7 +26,10 @@ use crate::engine::window::exec::Batches;
 impl FitPlan {
     /// Fits the first call, which must be an aggregate, and returns its single result. There must be at least one
     /// batch.
-    pub fn aggregate(self: &Arc<Self>, batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>) -> Result<ArrayRef> {
+    pub(crate) fn aggregate(
+        self: &Arc<Self>,
+        batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>,
+    ) -> Result<ArrayRef> {
         let (mut accumulator, cancellation, mut any_row) =
             (self.accumulator_of(None)?, CancellationToken::default(), Vec::new());
         for arrays in batches {
@@ -40,7 +43,7 @@ impl FitPlan {
 
     /// Runs the remaining passes on the threads of the current Rayon pool. If `replays` is set, the result can be
     /// applied only to the batches that were accumulated.
-    pub fn fit(
+    pub(crate) fn fit(
         self: &Arc<Self>,
         mut partitions: Vec<PartitionAccumulator>,
         replays: bool,
@@ -79,7 +82,7 @@ impl FitPlan {
 
     /// Builds one transform for each call. `rules[i][j]` is the result of request `j` of rule input `i`. `detect` fits
     /// the calls of a detector input, once the rules have told which of its columns are measurements.
-    pub fn build_transforms(
+    pub(crate) fn build_transforms(
         self: &Arc<Self>,
         groups: Vec<Groups>,
         mut rules: Vec<Vec<FittedColumn>>,

@@ -16,7 +16,7 @@ use crate::engine::transform::call::count_results;
 use crate::engine::transform::column::{Rows, Transform};
 
 /// The result of fitting a `FitPlan`: the groups that were found, and one transform for each call.
-pub struct FittedPlan {
+pub(crate) struct FittedPlan {
     pub(in crate::engine) fit_plan: Arc<FitPlan>,
     pub(in crate::engine) groups: Vec<Groups>,
     pub(super) lookups: Vec<GroupLookup>,
@@ -26,14 +26,14 @@ pub struct FittedPlan {
 }
 
 /// A batch's arrays, with its rows' groups.
-pub struct GroupedBatch {
+pub(crate) struct GroupedBatch {
     arrays: Vec<ArrayRef>,
     groups: Vec<Vec<u32>>,
     gathered_at: Option<(usize, usize)>,
 }
 
 /// Tracks which groups have appeared in one partition, in order to pick the first row of each.
-pub struct FirstRowPerGroup {
+pub(crate) struct FirstRowPerGroup {
     /// Whether each group has appeared, for each grouping on which the results depend.
     seen: Vec<(GroupingId, Vec<bool>)>,
     unseen: usize,
@@ -41,12 +41,16 @@ pub struct FirstRowPerGroup {
 }
 
 impl FirstRowPerGroup {
-    pub fn are_complete(&self) -> bool {
+    pub(crate) fn are_complete(&self) -> bool {
         self.has_any_row && self.unseen == 0
     }
 
     /// Returns the rows of `columns` and of `batch` that are the first of some group.
-    pub fn among(&mut self, columns: &[ArrayRef], batch: &GroupedBatch) -> Result<(Vec<ArrayRef>, GroupedBatch)> {
+    pub(crate) fn among(
+        &mut self,
+        columns: &[ArrayRef],
+        batch: &GroupedBatch,
+    ) -> Result<(Vec<ArrayRef>, GroupedBatch)> {
         let mut rows =
             Vec::from_iter((self.seen.is_empty() && !self.has_any_row && !batch.arrays[0].is_empty()).then_some(0));
         for (grouping, seen) in &mut self.seen {
@@ -73,7 +77,7 @@ impl PlannedCall {
 }
 
 impl FittedPlan {
-    pub fn firsts(&self) -> FirstRowPerGroup {
+    pub(crate) fn firsts(&self) -> FirstRowPerGroup {
         let is_applied = |grouping| self.fit_plan.calls.iter().any(|call| call.applied_grouping() == Some(grouping));
         let applied = GroupingId::enumerate(&self.groups).filter(|&(grouping, _)| is_applied(grouping));
         let seen: Vec<_> = applied.map(|(grouping, groups)| (grouping, vec![false; groups.count])).collect();
@@ -82,7 +86,7 @@ impl FittedPlan {
 
     /// Attaches global group indices to a batch that the accumulator of `partition` has seen. `numbers` are its local
     /// group indices, and `first_row` is the number of rows before it in the partition.
-    pub fn group_gathered(
+    pub(crate) fn group_gathered(
         &self,
         arrays: Vec<ArrayRef>,
         numbers: &GroupIndices,
@@ -98,7 +102,7 @@ impl FittedPlan {
     }
 
     /// Looks up the groups of any batch by its keys, whether or not the fit has seen it.
-    pub fn group_new(&self, arrays: Vec<ArrayRef>) -> Result<GroupedBatch> {
+    pub(crate) fn group_new(&self, arrays: Vec<ArrayRef>) -> Result<GroupedBatch> {
         let groups = self
             .lookups
             .iter()
@@ -108,7 +112,7 @@ impl FittedPlan {
     }
 
     /// Returns one array of results for each call.
-    pub fn apply(&self, batch: &GroupedBatch, cancellation: &CancellationToken) -> Result<Vec<ArrayRef>> {
+    pub(crate) fn apply(&self, batch: &GroupedBatch, cancellation: &CancellationToken) -> Result<Vec<ArrayRef>> {
         let apply = |(call, transform): (&PlannedCall, &dyn Transform)| {
             let columns = call.source.columns(&batch.arrays);
             let results = transform.apply(&Rows {

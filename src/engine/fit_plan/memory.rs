@@ -13,7 +13,7 @@ use crate::methods::univariate::rule::Needs;
 
 impl FitPlan {
     /// Estimates the bytes that an in-memory fit needs for each row.
-    pub fn bytes_per_row(&self) -> usize {
+    pub(crate) fn bytes_per_row(&self) -> usize {
         let kept = self.rule_inputs.iter().filter(|input| input.collect_spec.keeps_values);
         kept.map(|input| input.collect_spec.width() + usize::from(input.source.grouping.is_some())).sum::<usize>()
             + self.working_bytes_per_row()
@@ -48,7 +48,7 @@ impl FitPlan {
     }
 
     /// Returns the name of the first function that needs all its rows in memory at once, and the part of it that does.
-    pub fn requires_in_memory(&self) -> Option<(&str, String)> {
+    pub(crate) fn requires_in_memory(&self) -> Option<(&str, String)> {
         let reason = |call: &PlannedCall| {
             let method = call.spec.settings.method.filter(|method| method.holds_rows());
             let sorts_all = |(input, request): (&RuleInput, &ColumnFit)| {
@@ -65,7 +65,7 @@ impl FitPlan {
         self.calls.iter().find_map(|call| Some((call.spec.function.name.as_str(), reason(call)?)))
     }
 
-    pub fn refuse_for_memory<T>(&self, bytes: usize) -> Result<T> {
+    pub(crate) fn refuse_for_memory<T>(&self, bytes: usize) -> Result<T> {
         let (needed, first) =
             (human_readable_size(bytes), self.calls.first().map_or("", |call| &call.spec.function.name));
         let streaming = METHODS.iter().filter(|method| !method.holds_rows()).map(|method| format!("'{}'", method.name));
@@ -82,7 +82,7 @@ impl FitPlan {
         }))
     }
 
-    pub fn refuse_for_groups<T>(&self) -> Result<T> {
+    pub(crate) fn refuse_for_groups<T>(&self) -> Result<T> {
         Err(DataFusionError::ResourcesExhausted(format!(
             "{}: what is learned of so many groups does not fit in the memory limit. Raise it, or \
              take fewer groups at a time",
@@ -93,7 +93,7 @@ impl FitPlan {
 
 impl FittedPlan {
     /// Estimates the size in bytes, including one group lookup for each partition.
-    pub fn size(&self, partitions: usize) -> usize {
+    pub(crate) fn size(&self, partitions: usize) -> usize {
         let of_keys =
             |keys: &[arrow::array::ArrayRef]| keys.iter().map(|key| key.get_array_memory_size()).sum::<usize>();
         let sizes = self.groups.iter().map(|groups| {

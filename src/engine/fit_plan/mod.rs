@@ -3,10 +3,10 @@
 //! `FitPlan` describes the work, a `PartitionAccumulator` collects what it needs from one partition, and `FittedPlan`
 //! transforms batches. The documentation of `FitPlan` explains the algorithm.
 
-pub mod accumulator;
-pub mod arguments;
-pub mod fit;
-pub mod fitted;
-pub mod ids;
-pub mod memory;
-pub mod plan;
+pub(crate) mod accumulator;
+pub(crate) mod arguments;
+pub(crate) mod fit;
+pub(crate) mod fitted;
+pub(crate) mod ids;
+pub(crate) mod memory;
+pub(crate) mod plan;

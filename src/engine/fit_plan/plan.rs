@@ -36,7 +36,7 @@ use crate::engine::window::exec::FramedCall;
 ///    replaces the first two steps, and reads the input once for each pass.
 /// 3. The resulting `FittedPlan` holds one transform for each call, which turns a batch into that call's column.
 #[derive(Debug, Default)]
-pub struct FitPlan {
+pub(crate) struct FitPlan {
     pub groupings: Vec<Grouping>,
     pub rule_inputs: Vec<RuleInput>,
     pub detector_inputs: Vec<DetectorInput>,
@@ -47,7 +47,7 @@ pub struct FitPlan {
 
 /// One column that rules are fitted on, with all that the calls ask of it.
 #[derive(Debug)]
-pub struct RuleInput {
+pub(crate) struct RuleInput {
     pub source: InputColumns,
     pub collect_spec: CollectSpec,
     pub requests: Vec<ColumnFit>,
@@ -55,7 +55,7 @@ pub struct RuleInput {
 
 /// The columns that one or more detectors are fitted on.
 #[derive(Debug, PartialEq)]
-pub struct DetectorInput {
+pub(crate) struct DetectorInput {
     pub source: InputColumns,
     /// Whether to use only the columns that turn out to be measurements.
     pub chooses_columns: bool,
@@ -63,7 +63,7 @@ pub struct DetectorInput {
 
 /// One call, and the inputs that serve it.
 #[derive(Debug)]
-pub struct PlannedCall {
+pub(crate) struct PlannedCall {
     pub spec: CallSpec,
     pub source: InputColumns,
     pub replacement: Option<usize>,
@@ -77,7 +77,7 @@ pub struct PlannedCall {
 }
 
 impl FitPlan {
-    pub fn add(&mut self, spec: CallSpec, arguments: Arguments) -> Result<()> {
+    pub(crate) fn add(&mut self, spec: CallSpec, arguments: Arguments) -> Result<()> {
         let Arguments { columns, filter, keys, replacement, frame, .. } = arguments.clone();
         let mut requests = requests(&spec, |_| None)?;
         requests.iter_mut().for_each(|request| request.judges_own_rows &= filter.is_none());
@@ -124,48 +124,51 @@ impl FitPlan {
     }
 
     /// Returns each of a call's requests, with the input that serves it.
-    pub fn requests_of<'a>(&'a self, call: &'a PlannedCall) -> impl Iterator<Item = (&'a RuleInput, &'a ColumnFit)> {
+    pub(crate) fn requests_of<'a>(
+        &'a self,
+        call: &'a PlannedCall,
+    ) -> impl Iterator<Item = (&'a RuleInput, &'a ColumnFit)> {
         call.requests.iter().map(|&(id, index)| (&self.rule_inputs[id], &self.rule_inputs[id].requests[index]))
     }
 
     /// Whether the fit keeps the batches' own arrays, so that keeping the batches costs nothing more.
-    pub fn shares_batches(&self) -> bool {
+    pub(crate) fn shares_batches(&self) -> bool {
         self.rule_inputs.iter().any(|input| input.collect_spec.keeps_values && input.source.grouping.is_none())
     }
 
     /// Whether every row of a group gets the same results.
-    pub fn has_only_aggregates(&self) -> bool {
+    pub(crate) fn has_only_aggregates(&self) -> bool {
         self.calls.iter().all(|call| call.spec.function.is_aggregate() && call.framed.is_none())
     }
 
     /// Whether the fit is the same for any rows, as with known limits.
-    pub fn learns_nothing(&self) -> bool {
+    pub(crate) fn learns_nothing(&self) -> bool {
         let mut requests = self.rule_inputs.iter().flat_map(|input| &input.requests);
         !self.has_detectors() && !self.has_frames() && requests.all(ColumnFit::is_data_independent)
     }
 
     /// Returns the counters that each call updates while it is applied.
     #[cfg(feature = "files")]
-    pub fn counts(&self) -> impl Iterator<Item = Arc<CallCounts>> {
+    pub(crate) fn counts(&self) -> impl Iterator<Item = Arc<CallCounts>> {
         self.calls.iter().map(|call| Arc::clone(&call.counts))
     }
 
-    pub fn has_groups(&self) -> bool {
+    pub(crate) fn has_groups(&self) -> bool {
         !self.groupings.is_empty()
     }
 
     /// Whether any call uses a detector. Detectors score their rows while they fit, and applying them can be slow.
-    pub fn has_detectors(&self) -> bool {
+    pub(crate) fn has_detectors(&self) -> bool {
         !self.detector_inputs.is_empty()
     }
 
     /// Whether any call has a window frame. Its results belong to the accumulated rows, so those must be buffered.
-    pub fn has_frames(&self) -> bool {
+    pub(crate) fn has_frames(&self) -> bool {
         self.calls.iter().any(|call| call.framed.is_some())
     }
 
     /// Returns the calls of a detector input, narrowed to its `chosen` columns.
-    pub fn specs_of(&self, detector_input: DetectorInputId, chosen: &[usize]) -> Vec<CallSpec> {
+    pub(crate) fn specs_of(&self, detector_input: DetectorInputId, chosen: &[usize]) -> Vec<CallSpec> {
         self.calls
             .iter()
             .filter(|call| call.detector_input == Some(detector_input))
@@ -174,7 +177,7 @@ impl FitPlan {
     }
 
     /// Whether the fits of a grouping need the array at `index`.
-    pub fn uses(&self, grouping: GroupingId, index: usize) -> bool {
+    pub(crate) fn uses(&self, grouping: GroupingId, index: usize) -> bool {
         let sources = self
             .rule_inputs
             .iter()

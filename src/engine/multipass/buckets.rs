@@ -24,7 +24,7 @@ const ROWS_PER_WRITE: usize = 8192;
 const MIN_BYTES: usize = 1 << 20;
 
 /// One level of the recursive partitioning of a grouping's rows into buckets.
-pub struct HashPartitioner<'a, 'b> {
+pub(crate) struct HashPartitioner<'a, 'b> {
     pub local: Local<'a>,
     pub grouping: GroupingId,
     pub chosen: &'b [Vec<usize>],
@@ -89,7 +89,7 @@ impl Bucket {
 }
 
 impl HashPartitioner<'_, '_> {
-    pub fn fit(&self) -> Result<Vec<PartialFitState>> {
+    pub(crate) fn fit(&self) -> Result<Vec<PartialFitState>> {
         let Local { fit_plan, budget, rows, .. } = self.local;
         let a_bucket = (budget.bytes / rayon::current_num_threads()).max(MIN_BYTES);
         let wanted = rows.map_or(16, |rows| 2 * rows as usize * fit_plan.bytes_per_row() / a_bucket);

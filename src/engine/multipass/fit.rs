@@ -12,7 +12,7 @@ use crate::engine::fit_plan::ids::GroupingId;
 use crate::engine::fit_plan::plan::FitPlan;
 
 impl FitPlan {
-    pub fn fit_multipass(&self, passes: &dyn Passes, budget: &MemoryBudget) -> Result<FitState> {
+    pub(crate) fn fit_multipass(&self, passes: &dyn Passes, budget: &MemoryBudget) -> Result<FitState> {
         // Rules are fitted first, because their results can decide which columns the detectors use.
         let mut whole = PartialFitState::default();
         univariate::fit(self, None, passes, budget, &mut whole)?;

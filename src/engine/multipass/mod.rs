@@ -5,11 +5,11 @@
 //! result is a `FitState`, which is small and can be sent to where it is applied. The `Passes` trait gives access to
 //! the rows. `Local` implements it on one machine, and `Remote` on a cluster.
 
-pub mod buckets;
-pub mod fit;
-pub mod local;
-pub mod multivariate;
-pub mod pass;
-pub mod state;
-pub mod univariate;
-pub mod wire;
+pub(crate) mod buckets;
+pub(crate) mod fit;
+pub(crate) mod local;
+pub(crate) mod multivariate;
+pub(crate) mod pass;
+pub(crate) mod state;
+pub(crate) mod univariate;
+pub(crate) mod wire;

@@ -93,7 +93,7 @@ impl PassRequest {
 }
 
 /// Answers a serialised `PassRequest` from one partition's batches.
-pub fn answer(
+pub(crate) fn answer(
     fit_plan: &FitPlan,
     request: &[u8],
     batches: impl Iterator<Item = Result<Vec<ArrayRef>>>,
@@ -124,7 +124,7 @@ pub fn answer(
 }
 
 /// Fits the detector inputs of `grouping` as if all rows were one group, and adds the models to `share`.
-pub fn fit(
+pub(crate) fn fit(
     fit_plan: &FitPlan,
     grouping: Option<GroupingId>,
     chosen: &[Vec<usize>],

@@ -11,7 +11,7 @@ use crate::engine::fit_plan::ids::{GroupingId, RuleInputId};
 
 /// A request to all partitions. It holds empty states, which each partition fills from its rows.
 #[derive(Serialize, Deserialize)]
-pub enum Pass {
+pub(crate) enum Pass {
     /// A state for each rule input that needs another pass.
     Rules(Vec<(RuleInputId, ByteBuf)>),
     /// A state for one detector input.
@@ -19,7 +19,7 @@ pub enum Pass {
 }
 
 /// A source of rows that can be scanned repeatedly, on this machine or on a cluster.
-pub trait Passes: Sync {
+pub(crate) trait Passes: Sync {
     /// Returns an upper bound on the number of rows, if one is known.
     fn rows(&self) -> Option<u64>;
 
@@ -31,7 +31,7 @@ pub trait Passes: Sync {
 }
 
 /// The memory that a fit may use, and the token that cancels it.
-pub struct MemoryBudget<'a> {
+pub(crate) struct MemoryBudget<'a> {
     pub bytes: usize,
     pub reservation: &'a MemoryReservation,
     pub cancellation: &'a CancellationToken,

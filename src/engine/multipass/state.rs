@@ -26,7 +26,7 @@ use crate::format::v2::DetectorGroup;
 
 /// The serialisable result of a multi-pass fit.
 #[derive(Serialize, Deserialize)]
-pub struct FitState {
+pub(crate) struct FitState {
     pub whole: PartialFitState,
     /// The partial states of each grouping. No group is in more than one of them.
     pub groups: Vec<Vec<PartialFitState>>,
@@ -34,7 +34,7 @@ pub struct FitState {
 
 /// The fits of the whole input, or of some of the groups of one grouping.
 #[derive(Default, Serialize, Deserialize)]
-pub struct PartialFitState {
+pub(crate) struct PartialFitState {
     pub keys: ByteBuf,
     /// The serialised `GroupResult`s of all groups, by rule input and then by request.
     pub outcomes: Vec<(RuleInputId, Vec<ByteBuf>)>,
@@ -43,7 +43,7 @@ pub struct PartialFitState {
 }
 
 impl PartialFitState {
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         let outcomes = self.outcomes.iter().flat_map(|(_, requests)| requests).map(|outcomes| outcomes.len());
         let models = self.models.iter().flat_map(|(_, calls)| calls).flatten().flatten();
         self.keys.len() + outcomes.chain(models.map(|model| model.detector.len() + model.examples.len())).sum::<usize>()
@@ -125,7 +125,7 @@ impl FitPlan {
     }
 
     /// Builds the transforms from a fitted state. They can be applied to any rows, not only to the training rows.
-    pub fn fitted_from(self: &Arc<Self>, record: &FitState) -> Result<FittedPlan> {
+    pub(crate) fn fitted_from(self: &Arc<Self>, record: &FitState) -> Result<FittedPlan> {
         let shares_of = |grouping: Option<GroupingId>| {
             grouping.map_or(std::slice::from_ref(&record.whole), |grouping| &record.groups[grouping])
         };

@@ -21,7 +21,7 @@ use crate::engine::univariate::group_params::{GroupResult, outcomes};
 use crate::engine::univariate::request::ColumnFit;
 
 /// Fits the rule inputs of `grouping` as if all rows were one group, and adds the results to `share`.
-pub fn fit(
+pub(crate) fn fit(
     fit_plan: &FitPlan,
     grouping: Option<GroupingId>,
     passes: &dyn Passes,
@@ -110,7 +110,7 @@ impl<T: NativeNumeric> ColumnDriver for TypedColumnDriver<'_, T> {
 }
 
 /// Fills the empty state of each rule input in `steps` from one partition's batches, and serialises the states.
-pub fn answer(
+pub(crate) fn answer(
     fit_plan: &FitPlan,
     steps: Vec<(RuleInputId, ByteBuf)>,
     batches: impl Iterator<Item = Result<Vec<ArrayRef>>>,

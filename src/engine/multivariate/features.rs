@@ -15,10 +15,10 @@ use crate::engine::spec::Column;
 use crate::methods::univariate::statistics::Unit;
 
 /// The magnitude from which `f64` can no longer represent every integer.
-pub const MAX_EXACT_F64: f64 = (1u64 << 53) as f64;
+pub(crate) const MAX_EXACT_F64: f64 = (1u64 << 53) as f64;
 
 /// The values of some rows as `f64`, with residuals that preserve large exact values. NaN marks a missing value.
-pub struct RawFeatures {
+pub(crate) struct RawFeatures {
     /// The unscaled values, such as a decimal's underlying integer or a timestamp's ticks, rounded to `f64`.
     pub steps: FeatureMatrix,
     /// The errors of that rounding. A column's vector is empty if none of its values is large enough to be rounded.
@@ -28,7 +28,7 @@ pub struct RawFeatures {
 
 impl RawFeatures {
     /// Converts `count` rows. `arrays` takes a column's index and yields the arrays that make up that column.
-    pub fn read<'a, A: Iterator<Item = &'a ArrayRef>>(
+    pub(crate) fn read<'a, A: Iterator<Item = &'a ArrayRef>>(
         columns: &[Column],
         count: usize,
         arrays: impl Fn(usize) -> A + Sync,
@@ -52,7 +52,7 @@ impl RawFeatures {
     }
 
     /// Returns the indices of the rows that have at least one value, and no infinite one.
-    pub fn usable_rows(&self) -> Vec<u32> {
+    pub(crate) fn usable_rows(&self) -> Vec<u32> {
         let count = self.steps.len();
         let is_clean = self.steps.each_column(|_, values| !any(values, |value| !value.is_finite()));
         if !is_clean.contains(&false) {
@@ -69,7 +69,7 @@ impl RawFeatures {
             .collect()
     }
 
-    pub fn select(&self, rows: &[u32]) -> Self {
+    pub(crate) fn select(&self, rows: &[u32]) -> Self {
         let of_rows =
             |residuals: &Vec<f64>| rows.iter().filter_map(|&row| residuals.get(row as usize)).copied().collect();
         Self {
@@ -80,13 +80,13 @@ impl RawFeatures {
     }
 
     /// Returns each value's offset from its column's origin, divided by the column's scale factor.
-    pub fn measured(mut self, origins: &[f64]) -> FeatureMatrix {
+    pub(crate) fn measured(mut self, origins: &[f64]) -> FeatureMatrix {
         self.measure_from(origins);
         self.steps
     }
 
     /// Does what `measured` does, in place.
-    pub fn measure_from(&mut self, origins: &[f64]) {
+    pub(crate) fn measure_from(&mut self, origins: &[f64]) {
         for (((values, residuals), &scale_factor), origin) in
             self.steps.columns.iter_mut().zip(&self.residuals).zip(&self.scale_factor).zip(origins)
         {
@@ -137,7 +137,7 @@ fn append<T: NativeNumeric>(
 impl ColumnType {
     /// Returns the number of decimal places of the unscaled values. They are relative to 1 for numbers, to a second for
     /// times, and to a day for dates.
-    pub fn places(&self) -> i32 {
+    pub(crate) fn places(&self) -> i32 {
         use DataType::*;
         match self.plain() {
             Timestamp(unit, _) | Duration(unit) | Time32(unit) | Time64(unit) => match unit {
@@ -152,7 +152,7 @@ impl ColumnType {
 
     /// Returns the origin that features are measured from. It is 0, unless the unscaled `median` is too large for `f64`
     /// to preserve differences. Then it is the median divided by the scale factor.
-    pub fn origin(&self, median: f64) -> f64 {
+    pub(crate) fn origin(&self, median: f64) -> f64 {
         if median.abs() >= MAX_EXACT_F64 { median / self.scale_factor() } else { 0.0 }
     }
 
@@ -161,7 +161,7 @@ impl ColumnType {
     }
 
     /// Inverts `RawFeatures::measured` for one value, and returns it as an array of the type that bounds have.
-    pub fn at_position(&self, position: f64, origin: f64) -> Result<ArrayRef> {
+    pub(crate) fn at_position(&self, position: f64, origin: f64) -> Result<ArrayRef> {
         self.measures(&[Some(Scalar::Float((origin + position) * self.scale_factor()))], Unit::Point, Rounding::Nearest)
     }
 }

@@ -31,7 +31,7 @@ use crate::methods::options::MIN_ROWS;
 
 /// The buffered batches of one partition's feature columns.
 #[derive(Default)]
-pub struct FeatureBuffer {
+pub(crate) struct FeatureBuffer {
     batches: Vec<Batch>,
     rows: usize,
 }
@@ -43,20 +43,25 @@ struct Batch {
 }
 
 impl FeatureBuffer {
-    pub fn add(&mut self, columns: Vec<ArrayRef>, filter: Option<BooleanArray>, numbers: Option<ScalarBuffer<u32>>) {
+    pub(crate) fn add(
+        &mut self,
+        columns: Vec<ArrayRef>,
+        filter: Option<BooleanArray>,
+        numbers: Option<ScalarBuffer<u32>>,
+    ) {
         self.rows += columns[0].len();
         self.batches.push(Batch { columns, filter, numbers });
     }
 }
 
 /// Estimates the bytes that a fit in memory needs for each row: its `f64` features, a method's copies, and its index.
-pub fn bytes_per_row(columns: usize) -> usize {
+pub(crate) fn bytes_per_row(columns: usize) -> usize {
     24 * columns + 48
 }
 
 /// Fits the calls in `specs`, which all use the `chosen` columns. Calls that differ only in their threshold or output
 /// share a detector. `replays` means that the results will be applied only to the buffered rows.
-pub fn fit(
+pub(crate) fn fit(
     buffers: Vec<FeatureBuffer>,
     chosen: &[usize],
     groups: Option<&Groups>,
@@ -139,7 +144,7 @@ pub fn fit(
 
 /// The model and the training scores of each call on one group, or `None` for a call that needs more rows. The vector
 /// is empty for a group without rows.
-pub type GroupFit = Vec<Option<(GroupModel, ScalarBuffer<f64>)>>;
+pub(crate) type GroupFit = Vec<Option<(GroupModel, ScalarBuffer<f64>)>>;
 
 /// Prepares and fits one group. `are_all` means that no other rows will be scored.
 fn fit_group(
@@ -198,7 +203,7 @@ impl RawColumns for InMemoryColumns<'_> {
 
 /// Trains the model of each call on prepared `rows`. `held` is the same dataset, if it is in memory. `are_all` means
 /// that no other rows will be scored.
-pub fn fit_models(
+pub(crate) fn fit_models(
     rows: &dyn Dataset,
     held: Option<&InMemoryDataset>,
     origins: &[f64],

@@ -7,20 +7,20 @@ use super::features::MAX_EXACT_F64;
 use crate::engine::spec::Column;
 
 /// The properties of a column that decide which steps of the preparation it needs.
-pub struct ColumnExtent {
+pub(crate) struct ColumnExtent {
     pub has_missing: bool,
     /// Whether some value is so large that `f64` cannot represent every integer around it.
     pub has_huge_values: bool,
 }
 
 impl ColumnExtent {
-    pub fn is_huge(value: f64) -> bool {
+    pub(crate) fn is_huge(value: f64) -> bool {
         value.abs() >= MAX_EXACT_F64
     }
 }
 
 /// The usable rows of one group, while they are being prepared for a detector. There is at least one row.
-pub trait RawColumns {
+pub(crate) trait RawColumns {
     type Error;
 
     /// Computes `statistic` on the non-missing values of each `wanted` column. The other columns get `None`.
@@ -38,7 +38,7 @@ pub trait RawColumns {
 }
 
 /// The origin and the profile of each prepared column.
-pub struct Prepared {
+pub(crate) struct Prepared {
     pub origins: Vec<f64>,
     pub profiles: Vec<Profile>,
 }
@@ -48,7 +48,7 @@ pub struct Prepared {
 /// 1. A column of exact numbers too large for `f64` is measured from its median, which preserves its differences.
 /// 2. Missing values are filled with their column's median.
 /// 3. Each column is profiled.
-pub fn prepare<R: RawColumns>(
+pub(crate) fn prepare<R: RawColumns>(
     rows: &mut R,
     columns: &[Column],
     extents: &[ColumnExtent],

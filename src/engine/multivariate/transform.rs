@@ -21,7 +21,7 @@ use crate::methods::multivariate::detector::Detector;
 use crate::methods::multivariate::explain::Explainer;
 
 /// The `Transform` of one call to a multivariate detector.
-pub struct Detection {
+pub(crate) struct Detection {
     pub spec: CallSpec,
     /// The model of each group, or `None` for a group with too few rows.
     pub models: Vec<Option<GroupModel>>,
@@ -31,7 +31,7 @@ pub struct Detection {
 
 /// The fitted detector of one group, with its preprocessing and its threshold.
 #[derive(Clone)]
-pub struct GroupModel {
+pub(crate) struct GroupModel {
     /// The origin that each column's values are measured from.
     pub origins: Arc<[f64]>,
     /// The median of each column, which replaces its missing values.
@@ -45,14 +45,14 @@ pub struct GroupModel {
 
 /// The test that decides from a row's score whether it is an outlier.
 #[derive(Clone, Copy)]
-pub enum Threshold {
+pub(crate) enum Threshold {
     Above(f64),
     AtLeast(f64),
     /// The detector decides for itself, in `Detector::judge`.
     ByDetector,
 }
 
-pub fn fill_missing(points: &mut FeatureMatrix, medians: &[f64]) {
+pub(crate) fn fill_missing(points: &mut FeatureMatrix, medians: &[f64]) {
     for (values, &median) in points.columns.iter_mut().zip(medians) {
         values.iter_mut().for_each(|value| *value = if value.is_nan() { median } else { *value });
     }

@@ -14,7 +14,7 @@ use crate::format::{DAMAGED, v2};
 use crate::methods::options::listed;
 
 /// Converts each group's key to text for storage, and checks that the text parses back.
-pub fn stored_key(name: &str, values: &ArrayRef) -> Result<v2::Key> {
+pub(crate) fn stored_key(name: &str, values: &ArrayRef) -> Result<v2::Key> {
     let values = plain(values)?;
     let as_text = cast(&values, &DataType::Utf8).ok().map(|texts| v2::Key {
         name: name.into(),
@@ -45,7 +45,7 @@ fn key_array(key: &v2::Key) -> Option<ArrayRef> {
 /// A CSV reader infers each file's types from its own values, so the store ID `12` can be a number in one file and text
 /// in the next, where it appears with `X9` or `01`. If only one side of a key is text, that text is parsed, and text
 /// that does not parse matches nothing.
-pub struct StoredGroups {
+pub(crate) struct StoredGroups {
     lookup: GroupLookup,
     /// The type that both sides of each key are converted to.
     types: Vec<DataType>,
@@ -54,7 +54,7 @@ pub struct StoredGroups {
 
 impl StoredGroups {
     /// Returns `None` for a model without keys. The error explains why the call's keys do not match the model's.
-    pub fn new(stored: &[v2::Key], names: &[String], given_types: &[DataType]) -> Result<Option<Self>, String> {
+    pub(crate) fn new(stored: &[v2::Key], names: &[String], given_types: &[DataType]) -> Result<Option<Self>, String> {
         check_names(stored, names)?;
         let keys: Vec<ArrayRef> = stored.iter().map(key_array).collect::<Option<_>>().ok_or(DAMAGED)?;
         let pairs = || keys.iter().map(|key| key.data_type()).zip(given_types.iter().map(plain_type));
@@ -76,7 +76,7 @@ impl StoredGroups {
     }
 
     /// Returns each row's group index. A row whose keys the fit never saw gets the index after the last group.
-    pub fn find(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
+    pub(crate) fn find(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
         self.lookup.groups(&converted(keys, &self.types, self.parses_text.then_some(|_| u32::MAX))?)
     }
 }

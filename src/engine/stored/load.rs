@@ -27,7 +27,7 @@ use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::listed;
 
 /// A stored model that has been decoded and checked against a call, and can transform batches.
-pub struct LoadedModel {
+pub(crate) struct LoadedModel {
     pub is_detector: bool,
     transform: Projected,
     /// The lookup of the stored groups, or `None` if the model has no `by` keys.
@@ -35,7 +35,7 @@ pub struct LoadedModel {
 }
 
 impl LoadedModel {
-    pub fn new(bytes: &[u8], spec: &CallSpec, key_types: &[DataType]) -> Result<Self> {
+    pub(crate) fn new(bytes: &[u8], spec: &CallSpec, key_types: &[DataType]) -> Result<Self> {
         let refusal = |problem: &str| DataFusionError::Execution(format!("{}: {problem}", spec.function.name));
         let mut stored = format::decode(bytes).map_err(|problem| refusal(&problem))?;
         let method = Method::named(&stored.method).ok_or_else(|| {
@@ -92,7 +92,7 @@ impl LoadedModel {
         Ok(Self { is_detector: !method.is_rule(), transform, groups })
     }
 
-    pub fn apply(
+    pub(crate) fn apply(
         &self,
         columns: &[ArrayRef],
         keys: &[ArrayRef],

@@ -26,7 +26,7 @@ stored_as!(Centers => v2::Centers { median => median, mean => mean });
 
 /// The fitted rules of one column, for all of its groups.
 #[derive(Default)]
-pub struct StoredColumnFit {
+pub(crate) struct StoredColumnFit {
     pub groups: Vec<FittedRule>,
     /// The fit of all groups together, if the call has `by`.
     pub pooled: Option<FittedRule>,
@@ -34,7 +34,7 @@ pub struct StoredColumnFit {
 }
 
 impl StoredColumnFit {
-    pub fn to_stored(&self, sides: TailAndLimits) -> v2::RuleColumn {
+    pub(crate) fn to_stored(&self, sides: TailAndLimits) -> v2::RuleColumn {
         let group = |learned: &FittedRule, markers: &MarkerValues| v2::RuleGroup {
             fit: learned.fit.to_stored(),
             centers: learned.centers.to_stored(),
@@ -48,7 +48,7 @@ impl StoredColumnFit {
         }
     }
 
-    pub fn from_stored(stored: v2::RuleColumn) -> Option<(TailAndLimits, Self)> {
+    pub(crate) fn from_stored(stored: v2::RuleColumn) -> Option<(TailAndLimits, Self)> {
         let group = |v2::RuleGroup { fit, centers, rows, markers }| {
             let learned =
                 FittedRule { fit: Storable::from_stored(fit)?, centers: Storable::from_stored(centers)?, rows };
@@ -62,7 +62,7 @@ impl StoredColumnFit {
 }
 
 /// Returns the name of a column's type family. A stored column applies to any type of the same family.
-pub fn type_family(column: &ColumnType) -> &'static str {
+pub(crate) fn type_family(column: &ColumnType) -> &'static str {
     use arrow::datatypes::DataType;
     match column.plain() {
         DataType::Date32 | DataType::Date64 => "dates",
@@ -74,7 +74,7 @@ pub fn type_family(column: &ColumnType) -> &'static str {
 }
 
 impl Detection {
-    pub fn into_stored(self) -> Result<Vec<Option<v2::DetectorGroup>>> {
+    pub(crate) fn into_stored(self) -> Result<Vec<Option<v2::DetectorGroup>>> {
         self.models.iter().map(|model| model.as_ref().map(GroupModel::to_stored).transpose()).collect()
     }
 }
@@ -97,7 +97,7 @@ impl GroupModel {
     }
 
     /// Returns `None` unless `stored` is a valid model for the method and the columns of `spec`.
-    pub fn from_stored(stored: &v2::DetectorGroup, spec: &CallSpec) -> Option<Self> {
+    pub(crate) fn from_stored(stored: &v2::DetectorGroup, spec: &CallSpec) -> Option<Self> {
         let (MethodKind::Detector { load, .. }, width) = (spec.settings.method?.kind, spec.columns.len()) else {
             return None;
         };
@@ -121,7 +121,7 @@ impl GroupModel {
 }
 
 /// Encodes a model. Its groups are sorted by key, so that the bytes do not depend on the order of the rows.
-pub fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2::Body) -> Result<Vec<u8>> {
+pub(crate) fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2::Body) -> Result<Vec<u8>> {
     let keys = groups.iter().flat_map(|groups| &groups.keys).zip(&spec.keys);
     let mut keys: Vec<v2::Key> = keys.map(|(values, name)| stored_key(name, values)).collect::<Result<_>>()?;
     let mut order: Vec<usize> = (0..groups.map_or(1, |groups| groups.count)).collect();
@@ -150,7 +150,7 @@ pub fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2::Body)
 }
 
 /// Rejects a model that has no fit at all for one of its columns, since it would flag nothing.
-pub fn refuse_if_empty(spec: &CallSpec, body: &v2::Body) -> Result<()> {
+pub(crate) fn refuse_if_empty(spec: &CallSpec, body: &v2::Body) -> Result<()> {
     let unfitted = match body {
         v2::Body::Rule(columns) => columns
             .iter()

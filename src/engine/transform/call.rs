@@ -20,7 +20,7 @@ use crate::engine::univariate::summary::Summary;
 use crate::format::v2;
 
 /// Merges the results of a call's requests into one `FittedColumn` for each column.
-pub fn by_column<'a>(
+pub(crate) fn by_column<'a>(
     spec: &CallSpec,
     results: impl Iterator<Item = (&'a ColumnFit, FittedColumn)>,
 ) -> Vec<FittedColumn> {
@@ -30,12 +30,12 @@ pub fn by_column<'a>(
 }
 
 /// Returns the indices of the columns that were not excluded.
-pub fn chosen(columns: &[FittedColumn]) -> Vec<usize> {
+pub(crate) fn chosen(columns: &[FittedColumn]) -> Vec<usize> {
     (0..columns.len()).filter(|&column| columns[column].excluded_reason.is_none()).collect()
 }
 
 /// Builds the transform of a call. A model that has learned nothing is an error unless `allows_empty_model` is set.
-pub fn transform_of(
+pub(crate) fn transform_of(
     spec: &CallSpec,
     columns: Vec<FittedColumn>,
     detection: Option<Detection>,
@@ -68,7 +68,7 @@ pub fn transform_of(
 }
 
 /// A transform that passes only the `chosen` columns of a call to `inner`.
-pub struct Projected {
+pub(crate) struct Projected {
     pub output: Output,
     pub chosen: Vec<usize>,
     pub inner: Box<dyn Transform>,
@@ -88,7 +88,7 @@ impl Transform for Projected {
 }
 
 /// Returns the result of a row function when there is no fit to apply: false, NULL or the unchanged input.
-pub fn default_output(output: Output, first: &ArrayRef) -> ArrayRef {
+pub(crate) fn default_output(output: Output, first: &ArrayRef) -> ArrayRef {
     match output {
         Output::Flag => Arc::new(BooleanArray::new(arrow::buffer::BooleanBuffer::new_unset(first.len()), None)),
         Output::Cap | Output::Null | Output::Impute => Arc::clone(first),
@@ -99,7 +99,7 @@ pub fn default_output(output: Output, first: &ArrayRef) -> ArrayRef {
 }
 
 /// Counts the rows that a call was applied to, and those that `clean_outliers` drops for its `results`.
-pub fn count_results(function: &Function, results: &ArrayRef, counts: &CallCounts) {
+pub(crate) fn count_results(function: &Function, results: &ArrayRef, counts: &CallCounts) {
     counts.add_rows(results.len());
     if function.drops_rows() {
         counts.add(Finding::Dropped, "", results.as_boolean().true_count());

@@ -22,7 +22,7 @@ use crate::methods::univariate::rule::Scale;
 
 /// The arguments of a call, evaluated for one batch.
 #[derive(Clone, Copy)]
-pub struct Rows<'a> {
+pub(crate) struct Rows<'a> {
     pub columns: &'a [ArrayRef],
     pub replacements: Option<&'a ArrayRef>,
     /// Each row's group. Without groups, all rows are in group 0.
@@ -38,12 +38,12 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     /// Creates rows that are all in one group and whose findings are not counted.
-    pub fn new(columns: &'a [ArrayRef], cancellation: &'a CancellationToken) -> Self {
+    pub(crate) fn new(columns: &'a [ArrayRef], cancellation: &'a CancellationToken) -> Self {
         Self { columns, replacements: None, groups: None, gathered_at: None, markers: None, counts: None, cancellation }
     }
 
     /// Counts each row under the finding that `of_group` gives for its group, if any.
-    pub fn count_findings(&self, subject: &str, of_group: impl Fn(usize) -> Option<Finding>) {
+    pub(crate) fn count_findings(&self, subject: &str, of_group: impl Fn(usize) -> Option<Finding>) {
         let Some(counts) = self.counts else { return };
         let mut found: Vec<(Finding, usize)> = Vec::new();
         match self.groups {
@@ -60,24 +60,24 @@ impl<'a> Rows<'a> {
 }
 
 /// A fitted call, or a part of one, that computes one result for each row of a batch.
-pub trait Transform: Send + Sync {
+pub(crate) trait Transform: Send + Sync {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef>;
 }
 
-pub fn to_bits(mut words: Vec<u64>, length: usize) -> BooleanBuffer {
+pub(crate) fn to_bits(mut words: Vec<u64>, length: usize) -> BooleanBuffer {
     words.iter_mut().for_each(|word| *word = word.to_le());
     BooleanBuffer::new(Buffer::from_vec(words), 0, length)
 }
 
 /// Builds an array of scores that is NULL where `nulls` says so and where the score is NaN.
-pub fn score_array(scores: Vec<f64>, nulls: Option<&NullBuffer>) -> ArrayRef {
+pub(crate) fn score_array(scores: Vec<f64>, nulls: Option<&NullBuffer>) -> ArrayRef {
     let scored = NullBuffer::new(to_bits(bitmap(&scores, |score| !score.is_nan()), scores.len()));
     let nulls = NullBuffer::union(nulls, Some(&scored)).filter(|nulls| nulls.null_count() > 0);
     Arc::new(Float64Array::new(scores.into(), nulls))
 }
 
 /// A transform that flags the values outside their group's interval of inliers.
-pub struct Flag<T> {
+pub(crate) struct Flag<T> {
     pub column: ColumnType,
     pub inliers: Vec<Interval<T>>,
 }
@@ -105,7 +105,7 @@ impl<T: NativeNumeric> Transform for Flag<T> {
 
 /// A `Scale` converted to the column's native type. A factor of NaN marks a group without a fit.
 #[derive(Clone, Copy)]
-pub struct Scoring<T> {
+pub(crate) struct Scoring<T> {
     /// The ends of the range that scores 0, each as the nearest native value and the remainder.
     ends: [(T, f64); 2],
     factor: f64,
@@ -114,7 +114,7 @@ pub struct Scoring<T> {
 
 impl<T: NativeNumeric> Scoring<T> {
     #[inline(always)]
-    pub fn new(scale: Option<Scale>) -> Self {
+    pub(crate) fn new(scale: Option<Scale>) -> Self {
         let Scale { zero, factor, spreads } = scale.unwrap_or(Scale::around(Scalar::ZERO, f64::NAN, 1.0));
         let lower = T::split(zero.lower);
         Self { ends: [lower, if zero.upper == zero.lower { lower } else { T::split(zero.upper) }], factor, spreads }
@@ -122,7 +122,7 @@ impl<T: NativeNumeric> Scoring<T> {
 
     /// Creates a scoring that counts standard deviations from the mean, on both sides.
     #[inline(always)]
-    pub fn of_spread(Spread { origin, to_mean, deviation }: Spread<T>) -> Self {
+    pub(crate) fn of_spread(Spread { origin, to_mean, deviation }: Spread<T>) -> Self {
         Self { ends: [(origin, to_mean); 2], factor: 1.0, spreads: [deviation; 2] }
     }
 
@@ -147,7 +147,7 @@ impl<T: NativeNumeric> Scoring<T> {
 }
 
 /// A transform that scores each value with the `Scoring` of its group.
-pub struct Score<T> {
+pub(crate) struct Score<T> {
     pub column: ColumnType,
     pub scorings: Vec<Scoring<T>>,
     pub is_signed: bool,
@@ -183,7 +183,7 @@ impl<T: NativeNumeric> Transform for Score<T> {
 }
 
 /// A transform that counts the rows of the groups that have a finding to report, and then applies `inner`.
-pub struct WithFindings {
+pub(crate) struct WithFindings {
     pub column: String,
     /// The finding of each group, if it has one.
     pub findings: Vec<Option<Finding>>,
@@ -198,7 +198,7 @@ impl Transform for WithFindings {
 }
 
 /// A transform that caps outliers, imputes them or replaces them with NULL.
-pub struct Treat<T> {
+pub(crate) struct Treat<T> {
     pub flag: Flag<T>,
     /// The column's name, if the changed cells are to be counted.
     pub counted_as: Option<String>,
@@ -268,7 +268,7 @@ impl<T: NativeNumeric> Transform for Treat<T> {
 }
 
 /// Gives every row its group's result.
-pub struct PerGroup(pub ArrayRef);
+pub(crate) struct PerGroup(pub ArrayRef);
 
 impl Transform for PerGroup {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {

@@ -3,6 +3,6 @@
 //! `Transform` is the trait of everything that does so. `column` has the transforms that apply a rule to one column,
 //! `call` combines them for a call, and `reason` formats the text of `outlier_reason`.
 
-pub mod call;
-pub mod column;
-pub mod reason;
+pub(crate) mod call;
+pub(crate) mod column;
+pub(crate) mod reason;

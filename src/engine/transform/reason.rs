@@ -14,7 +14,7 @@ const FENCE_DIGITS: usize = 6;
 const EXPECTED_DIGITS: usize = 4;
 
 /// Formats the values or the bounds of one column.
-pub struct ValueFormatter<'a> {
+pub(crate) struct ValueFormatter<'a> {
     column: &'a Column,
     texts: ArrayFormatter<'a>,
     positions: Float64Array,
@@ -23,7 +23,7 @@ pub struct ValueFormatter<'a> {
 }
 
 impl<'a> ValueFormatter<'a> {
-    pub fn new(column: &'a Column, array: &'a ArrayRef) -> Result<Self> {
+    pub(crate) fn new(column: &'a Column, array: &'a ArrayRef) -> Result<Self> {
         let steps = match column.kind.is_temporal() {
             true => &cast(&cast(array, column.kind.plain())?, &DataType::Int64)?,
             false => array,
@@ -33,7 +33,7 @@ impl<'a> ValueFormatter<'a> {
     }
 
     /// Returns the row's value as a double, which is meant only for comparisons. NULL becomes NaN.
-    pub fn position(&self, row: usize) -> f64 {
+    pub(crate) fn position(&self, row: usize) -> f64 {
         if self.positions.is_valid(row) { self.positions.value(row) } else { f64::NAN }
     }
 
@@ -77,7 +77,7 @@ impl<'a> ValueFormatter<'a> {
     }
 
     /// Returns a reason such as "fare_amount 350 above 22.25".
-    pub fn beyond(&self, row: usize, is_low: bool, fences: &mut ValueFormatter) -> Result<String> {
+    pub(crate) fn beyond(&self, row: usize, is_low: bool, fences: &mut ValueFormatter) -> Result<String> {
         if self.position(row).is_infinite() {
             return self.infinite(row);
         }
@@ -87,7 +87,7 @@ impl<'a> ValueFormatter<'a> {
     }
 
     /// Returns a reason such as "fare_amount 350 above the expected 11.2". `expected` holds a single value.
-    pub fn unlike(&self, row: usize, expected: &ArrayRef) -> Result<String> {
+    pub(crate) fn unlike(&self, row: usize, expected: &ArrayRef) -> Result<String> {
         let mut expected = ValueFormatter::new(self.column, expected)?;
         let mut text = match self.position(row).partial_cmp(&expected.position(0)) {
             Some(Ordering::Less) => self.begin(row, " below the expected ")?,
@@ -98,7 +98,7 @@ impl<'a> ValueFormatter<'a> {
         Ok(text)
     }
 
-    pub fn infinite(&self, row: usize) -> Result<String> {
+    pub(crate) fn infinite(&self, row: usize) -> Result<String> {
         self.begin(row, " is not finite")
     }
 }

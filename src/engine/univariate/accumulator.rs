@@ -25,7 +25,7 @@ use crate::methods::univariate::rule::Needs;
 
 /// Describes which values of a column are used for fitting, and what must be collected from them.
 #[derive(Clone, Debug)]
-pub struct CollectSpec {
+pub(crate) struct CollectSpec {
     pub column: ColumnType,
     pub limits: Bounds,
     pub keeps_values: bool,
@@ -36,7 +36,7 @@ pub struct CollectSpec {
 }
 
 impl CollectSpec {
-    pub fn new(request: &ColumnFit) -> Self {
+    pub(crate) fn new(request: &ColumnFit) -> Self {
         Self {
             column: request.column.kind.clone(),
             limits: request.sides.limits,
@@ -47,7 +47,7 @@ impl CollectSpec {
         }
     }
 
-    pub fn serve(&mut self, request: &ColumnFit, is_grouped: bool) {
+    pub(crate) fn serve(&mut self, request: &ColumnFit, is_grouped: bool) {
         let needs = request.needs();
         self.counts_left_out |= matches!(request.task, FitOutput::Describe | FitOutput::Judge);
         self.keeps_values |= matches!(needs, Needs::Values | Needs::Sorted) || (needs == Needs::Moments && is_grouped);
@@ -57,12 +57,12 @@ impl CollectSpec {
         }
     }
 
-    pub fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         downcast_native!(self.column.native_type, T => size_of::<T>())
     }
 
     /// Counts the cells that are not `taken`, by their rows' groups.
-    pub fn count_left_out<T: NativeNumeric>(
+    pub(crate) fn count_left_out<T: NativeNumeric>(
         &self,
         cells: &PrimitiveValues<T>,
         taken: &BooleanBuffer,
@@ -86,7 +86,7 @@ impl CollectSpec {
 
 /// The state of the first pass over one column of one partition. Its buffers hold values of the column's native type.
 #[derive(Default)]
-pub struct ColumnAccumulator {
+pub(crate) struct ColumnAccumulator {
     count: u64,
     moments: Moments,
     sampler: Sampler,
@@ -111,7 +111,7 @@ const RUN_VALUES_PER_GROUP: usize = 8;
 
 impl ColumnAccumulator {
     /// Adds the values that `usable` selects. `groups` holds each row's group and the number of groups so far.
-    pub fn add<T: NativeNumeric>(
+    pub(crate) fn add<T: NativeNumeric>(
         &mut self,
         collect_spec: &CollectSpec,
         array: &ArrayRef,
@@ -166,7 +166,7 @@ impl ColumnAccumulator {
 
 /// Returns a mask of the values to fit on: those that are not NULL, are finite, lie within the limits and pass the
 /// filter. Returns `None` if a quick check shows that all values qualify.
-pub fn usable<T: NativeNumeric>(
+pub(crate) fn usable<T: NativeNumeric>(
     cells: &PrimitiveValues<T>,
     limits: Bounds,
     filter: Option<&BooleanArray>,
@@ -184,14 +184,14 @@ pub fn usable<T: NativeNumeric>(
     Some(masks.into_iter().flatten().fold(within, |taken, mask| &taken & mask))
 }
 
-pub fn picked<T: ArrowNativeType>(values: &[T], taken: &BooleanBuffer) -> ScalarBuffer<T> {
+pub(crate) fn picked<T: ArrowNativeType>(values: &[T], taken: &BooleanBuffer) -> ScalarBuffer<T> {
     let mut picked = Vec::new();
     append_picked(values, &taken.bit_chunks().iter_padded().collect::<Vec<_>>(), &mut picked);
     picked.into()
 }
 
 /// Fits all `requests` on an ungrouped column. They share each pass over the values.
-pub fn fit_whole<T: NativeNumeric>(
+pub(crate) fn fit_whole<T: NativeNumeric>(
     collect_spec: &CollectSpec,
     accumulators: &[ColumnAccumulator],
     requests: &[ColumnFit],
@@ -214,7 +214,7 @@ pub fn fit_whole<T: NativeNumeric>(
 }
 
 /// Fits all `requests` on each group.
-pub fn fit_groups<T: NativeNumeric, L: GroupSink>(
+pub(crate) fn fit_groups<T: NativeNumeric, L: GroupSink>(
     mut accumulators: Vec<ColumnAccumulator>,
     groups: &Groups,
     requests: &[ColumnFit],
@@ -262,7 +262,10 @@ fn empty_sinks<L: GroupSink>(requests: &[ColumnFit]) -> Vec<L> {
     requests.iter().map(|_| L::default()).collect()
 }
 
-pub fn finish<T: NativeNumeric>(tables: Vec<GroupParams<T>>, requests: &[ColumnFit]) -> Result<Vec<FittedColumn>> {
+pub(crate) fn finish<T: NativeNumeric>(
+    tables: Vec<GroupParams<T>>,
+    requests: &[ColumnFit],
+) -> Result<Vec<FittedColumn>> {
     tables.into_par_iter().zip(requests).map(|(table, request)| table.finish(request)).collect()
 }
 

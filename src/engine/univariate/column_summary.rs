@@ -9,7 +9,7 @@ use crate::methods::univariate::describe::Description;
 
 /// The counts of a group's cells that are excluded from the fit.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct ExcludedCounts {
+pub(crate) struct ExcludedCounts {
     pub missing: u64,
     /// The number of values that are negative infinity or below the known minimum. `above` counts the other end.
     pub below: u64,
@@ -17,14 +17,14 @@ pub struct ExcludedCounts {
 }
 
 impl ExcludedCounts {
-    pub fn plus(self, other: Self) -> Self {
+    pub(crate) fn plus(self, other: Self) -> Self {
         Self { missing: self.missing + other.missing, below: self.below + other.below, above: self.above + other.above }
     }
 }
 
 /// The summary of one group of one column: either its descriptive statistics or a rule's results for it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct ColumnSummary {
+pub(crate) struct ColumnSummary {
     pub left_out: ExcludedCounts,
     pub description: Option<Description>,
     pub bounds: Option<Bounds>,
@@ -35,11 +35,15 @@ pub struct ColumnSummary {
 }
 
 impl ColumnSummary {
-    pub fn describe(stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
+    pub(crate) fn describe(stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
         Ok(Self { left_out, description: Description::of(stats)?, ..Self::default() })
     }
 
-    pub fn judge(request: &ColumnFit, stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
+    pub(crate) fn judge(
+        request: &ColumnFit,
+        stats: &mut dyn ColumnStats,
+        left_out: ExcludedCounts,
+    ) -> StatResult<Self> {
         let learned = request.learn(stats)?;
         let inliers = request.inliers(&learned);
         let (below, moments) = (stats.count_in(Bounds::below(inliers.lower)), stats.moments(inliers));

@@ -23,7 +23,7 @@ use crate::methods::univariate::rule::Fit;
 use crate::methods::univariate::statistics::Unit;
 
 /// The parameters of one `ColumnFit`. Its `task` decides which vectors are filled, each with an entry for every group.
-pub struct GroupParams<T> {
+pub(crate) struct GroupParams<T> {
     everything: Interval<T>,
     inliers: Vec<Interval<T>>,
     /// The replacements for the values below the inliers and for those above them.
@@ -38,7 +38,7 @@ pub struct GroupParams<T> {
 
 /// The results of all of one call's requests for one of its columns.
 #[derive(Default)]
-pub struct FittedColumn {
+pub(crate) struct FittedColumn {
     /// One transform for each request that gives a result for each row, in the order of the requests.
     pub transforms: Vec<Box<dyn Transform>>,
     pub sides: Option<TailAndLimits>,
@@ -53,7 +53,7 @@ pub struct FittedColumn {
 
 impl FittedColumn {
     /// Adds the results of later groups, or of another request.
-    pub fn append(&mut self, later: Self) {
+    pub(crate) fn append(&mut self, later: Self) {
         self.transforms.extend(later.transforms);
         self.sides = self.sides.or(later.sides);
         self.learned.groups.extend(later.learned.groups);
@@ -67,7 +67,7 @@ impl FittedColumn {
     }
 
     /// Returns the transforms, wrapped so that they leave the column's missing-value markers unchanged.
-    pub fn into_transforms(self, column: &ColumnType) -> Vec<Box<dyn Transform>> {
+    pub(crate) fn into_transforms(self, column: &ColumnType) -> Vec<Box<dyn Transform>> {
         let limits = self.sides.map_or(Bounds::ALL, |sides| sides.limits);
         self.transforms.into_iter().map(|transform| self.learned.markers.protect(column, limits, transform)).collect()
     }
@@ -91,7 +91,7 @@ impl<T: NativeNumeric> Default for GroupParams<T> {
 /// The result of one request for one group.
 #[derive(Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each group, and a box would allocate for each")]
-pub enum GroupResult {
+pub(crate) enum GroupResult {
     Learned(FittedRule),
     Statistic(Option<Scalar>),
     Summary(ColumnSummary),
@@ -100,7 +100,7 @@ pub enum GroupResult {
 }
 
 impl GroupResult {
-    pub fn of(request: &ColumnFit, stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
+    pub(crate) fn of(request: &ColumnFit, stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
         Ok(match request.task {
             FitOutput::Statistic => Self::Statistic(request.compute(stats)?),
             FitOutput::Choose => Self::Excluded(excluded_by_values(stats, request.column.kind.precision())?),
@@ -114,7 +114,7 @@ impl GroupResult {
 
 /// Returns the result of each request. It evaluates all of them even if one is still pending, so that the statistics
 /// that they need are computed in the same pass.
-pub fn outcomes(
+pub(crate) fn outcomes(
     requests: &[ColumnFit],
     stats: &mut dyn ColumnStats,
     left_out: ExcludedCounts,
@@ -123,7 +123,7 @@ pub fn outcomes(
 }
 
 /// A collector of one request's results, which receives the groups in order.
-pub trait GroupSink: Default + Send {
+pub(crate) trait GroupSink: Default + Send {
     fn add(&mut self, request: &ColumnFit, outcome: &GroupResult);
 
     fn append(&mut self, later: Self);
@@ -156,18 +156,18 @@ impl<T: NativeNumeric> GroupSink for GroupParams<T> {
 }
 
 impl<T: NativeNumeric> GroupParams<T> {
-    pub fn add_statistic(&mut self, statistic: Option<Scalar>) {
+    pub(crate) fn add_statistic(&mut self, statistic: Option<Scalar>) {
         self.statistics.push(statistic);
     }
 
     #[inline(always)]
-    pub fn add_scoring(&mut self, scoring: Scoring<T>) {
+    pub(crate) fn add_scoring(&mut self, scoring: Scoring<T>) {
         self.scorings.push(scoring);
     }
 
     /// Adds `groups` groups in which nothing is an outlier. The request must be a flag or a treatment.
     #[inline(always)]
-    pub fn add_untouched(&mut self, request: &ColumnFit, groups: usize) {
+    pub(crate) fn add_untouched(&mut self, request: &ColumnFit, groups: usize) {
         self.inliers.extend(repeat_n(self.everything, groups));
         if request.task != FitOutput::Flag {
             self.substitutes.extend(repeat_n([T::default(); 2], groups));
@@ -175,18 +175,18 @@ impl<T: NativeNumeric> GroupParams<T> {
     }
 
     /// Adds a group in which every value is an outlier. The request must be a flag.
-    pub fn add_flagged(&mut self) {
+    pub(crate) fn add_flagged(&mut self) {
         self.inliers.push(Interval::EMPTY);
     }
 
     /// Adds a group whose rows are counted under `finding` when the transform is applied to them.
-    pub fn add_with_finding(&mut self, request: &ColumnFit, learned: &FittedRule, finding: Option<Finding>) {
+    pub(crate) fn add_with_finding(&mut self, request: &ColumnFit, learned: &FittedRule, finding: Option<Finding>) {
         self.add_group(request, Some(learned));
         self.findings.push(finding);
     }
 
     /// Adds a group. If `learned` is `None`, nothing in it is scored, flagged or treated.
-    pub fn add_group(&mut self, request: &ColumnFit, learned: Option<&FittedRule>) {
+    pub(crate) fn add_group(&mut self, request: &ColumnFit, learned: Option<&FittedRule>) {
         let counts = |fit: &Fit| !(request.skips_flat_groups && request.has_no_spread(fit));
         let learned = learned.map(|learned| FittedRule { fit: learned.fit.filter(counts), ..*learned });
         let learned = learned.as_ref();
@@ -216,7 +216,7 @@ impl<T: NativeNumeric> GroupParams<T> {
     }
 
     /// Builds the fitted column, after adding one last group for the keys that the fit never saw.
-    pub fn finish(mut self, request: &ColumnFit) -> Result<FittedColumn> {
+    pub(crate) fn finish(mut self, request: &ColumnFit) -> Result<FittedColumn> {
         self.add_group(request, None);
         let (column, task) = (request.column.kind.clone(), request.task);
         let mut transform: Box<dyn Transform> = match task {

@@ -11,11 +11,11 @@ use crate::common::types::{ColumnType, downcast_native};
 use crate::engine::transform::column::{Rows, Transform};
 
 /// The lowest and the highest value of a group, each if it looks like a marker.
-pub type MarkerValues = [Option<Scalar>; 2];
+pub(crate) type MarkerValues = [Option<Scalar>; 2];
 
 /// The markers of one column.
 #[derive(Clone, Default)]
-pub struct ColumnMarkers {
+pub(crate) struct ColumnMarkers {
     /// The markers of each group. There is a single entry if the call has no `by`.
     pub by_group: Vec<MarkerValues>,
     /// The markers of all groups together. A marker can be too rare in a small group to be found there.
@@ -24,7 +24,12 @@ pub struct ColumnMarkers {
 
 impl ColumnMarkers {
     /// Makes `treatment` leave these markers as they are, unless they lie beyond the `limits` that the user gave.
-    pub fn protect(&self, column: &ColumnType, limits: Bounds, treatment: Box<dyn Transform>) -> Box<dyn Transform> {
+    pub(crate) fn protect(
+        &self,
+        column: &ColumnType,
+        limits: Bounds,
+        treatment: Box<dyn Transform>,
+    ) -> Box<dyn Transform> {
         if self.by_group.iter().chain([&self.pooled]).flatten().all(Option::is_none) {
             return treatment;
         }

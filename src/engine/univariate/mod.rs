@@ -5,10 +5,10 @@
 //! the form that the transform reads fastest. `FittedColumn` holds the results of all of a call's requests for one
 //! column.
 
-pub mod accumulator;
-pub mod column_summary;
-pub mod group_params;
-pub mod markers;
-pub mod multi_column;
-pub mod request;
-pub mod summary;
+pub(crate) mod accumulator;
+pub(crate) mod column_summary;
+pub(crate) mod group_params;
+pub(crate) mod markers;
+pub(crate) mod multi_column;
+pub(crate) mod request;
+pub(crate) mod summary;

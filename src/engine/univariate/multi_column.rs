@@ -16,7 +16,7 @@ use crate::engine::transform::reason::ValueFormatter;
 
 /// Returns the requests that make up a call. `stored` gives a column's tail and limits if they come from a stored
 /// model.
-pub fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAndLimits>) -> Result<Vec<ColumnFit>> {
+pub(crate) fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAndLimits>) -> Result<Vec<ColumnFit>> {
     let mut tasks = match spec.function.output {
         _ if spec.settings.method.is_some_and(|method| !method.is_rule()) => vec![],
         Output::Flag | Output::Cluster => vec![FitOutput::Flag],
@@ -49,7 +49,7 @@ pub fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAndLimits>
 }
 
 /// A transform that combines a rule's results for a call's columns: any flag, the highest score, or one reason.
-pub struct MultiColumn {
+pub(crate) struct MultiColumn {
     pub spec: CallSpec,
     /// The transforms of all columns, in the order that `requests` gives.
     pub parts: Vec<Box<dyn Transform>>,

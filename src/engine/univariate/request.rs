@@ -20,7 +20,7 @@ use crate::methods::univariate::statistics::Statistic;
 
 /// A request for one output of one column, with the settings that are needed to fit it.
 #[derive(Clone, Debug)]
-pub struct ColumnFit {
+pub(crate) struct ColumnFit {
     pub task: FitOutput,
     /// Whether only the known limits apply to a group whose fences meet.
     pub skips_flat_groups: bool,
@@ -42,7 +42,7 @@ pub struct ColumnFit {
 
 /// The kind of output that a `ColumnFit` asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FitOutput {
+pub(crate) enum FitOutput {
     Flag,
     Score {
         is_signed: bool,
@@ -65,14 +65,14 @@ pub enum FitOutput {
 }
 
 impl FitOutput {
-    pub fn touches_only_outliers(self) -> bool {
+    pub(crate) fn touches_only_outliers(self) -> bool {
         matches!(self, Self::Flag | Self::Cap | Self::Null | Self::Impute)
     }
 }
 
 /// The `tail`, `min` and `max` options of one column.
 #[derive(Clone, Copy, Debug)]
-pub struct TailAndLimits {
+pub(crate) struct TailAndLimits {
     /// Whether the lower fence and the upper fence apply.
     pub watched: [bool; 2],
     /// The known limits, which are infinite where none was given.
@@ -81,7 +81,7 @@ pub struct TailAndLimits {
 
 /// The fitted state of a rule for one group of one column.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct FittedRule {
+pub(crate) struct FittedRule {
     pub fit: Option<Fit>,
     /// The centers of the inliers and of all values within the known limits. Only the required ones are computed.
     pub centers: [Centers; 2],
@@ -91,13 +91,13 @@ pub struct FittedRule {
 
 /// The median and the mean of some values, which imputation uses as replacements.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Centers {
+pub(crate) struct Centers {
     pub median: Option<Scalar>,
     pub mean: Option<Scalar>,
 }
 
 /// What a treatment does to one group.
-pub struct Treatment {
+pub(crate) struct Treatment {
     pub kept: Bounds,
     /// The replacement for the values outside `kept`. If it is `None`, they are clipped to `kept`.
     pub fill: Option<Scalar>,
@@ -105,7 +105,12 @@ pub struct Treatment {
 
 impl ColumnFit {
     /// Creates a request. It takes the tail and the limits from `stored` if that is given, and otherwise from the call.
-    pub fn new(spec: &CallSpec, column_index: usize, task: FitOutput, stored: Option<TailAndLimits>) -> Result<Self> {
+    pub(crate) fn new(
+        spec: &CallSpec,
+        column_index: usize,
+        task: FitOutput,
+        stored: Option<TailAndLimits>,
+    ) -> Result<Self> {
         let (CallSpec { function, settings, .. }, column) = (spec, &spec.columns[column_index]);
         let limit = |option: &OptionSpec, open: Scalar| match settings.given(option) {
             Some(setting @ Setting::Limit(value)) => column.kind.point(value).map_or_else(
@@ -172,7 +177,7 @@ impl ColumnFit {
         })
     }
 
-    pub fn needs(&self) -> Needs {
+    pub(crate) fn needs(&self) -> Needs {
         match self.settings.method {
             _ if let Some(statistic) = self.statistic => statistic.needs,
             _ if matches!(self.task, FitOutput::Choose | FitOutput::Markers) => Needs::Values,
@@ -188,7 +193,7 @@ impl ColumnFit {
     }
 
     /// Whether no value affects the fit, as with known limits.
-    pub fn is_data_independent(&self) -> bool {
+    pub(crate) fn is_data_independent(&self) -> bool {
         self.needs() == Needs::Count
     }
 
@@ -197,14 +202,14 @@ impl ColumnFit {
         self.task == FitOutput::Learn || (self.task == FitOutput::Impute && self.settings.choice(&WITH) == Some(center))
     }
 
-    pub fn fewest_values(&self) -> u64 {
+    pub(crate) fn fewest_values(&self) -> u64 {
         match self.settings.method {
             Some(Method { kind: MethodKind::Rule { needs: Needs::Count, .. }, .. }) => 0,
             _ => self.settings.whole(if self.statistic.is_some() { &MIN_VALUES } else { &MIN_ROWS }),
         }
     }
 
-    pub fn learn(&self, stats: &mut dyn ColumnStats) -> StatResult<FittedRule> {
+    pub(crate) fn learn(&self, stats: &mut dyn ColumnStats) -> StatResult<FittedRule> {
         let fit = match self.settings.method {
             Some(Method { kind: MethodKind::Rule { fit, .. }, .. }) if stats.count() >= self.fewest_values() => {
                 fit(&self.settings, stats)?
@@ -215,7 +220,7 @@ impl ColumnFit {
     }
 
     #[inline(always)]
-    pub fn with_centers(&self, fit: Option<Fit>, stats: &mut dyn ColumnStats) -> StatResult<FittedRule> {
+    pub(crate) fn with_centers(&self, fit: Option<Fit>, stats: &mut dyn ColumnStats) -> StatResult<FittedRule> {
         if !matches!(self.task, FitOutput::Learn | FitOutput::Impute) {
             return Ok(FittedRule { fit, rows: Some(stats.count()), ..FittedRule::default() });
         }
@@ -239,7 +244,7 @@ impl ColumnFit {
         })
     }
 
-    pub fn compute(&self, stats: &mut dyn ColumnStats) -> StatResult<Option<Scalar>> {
+    pub(crate) fn compute(&self, stats: &mut dyn ColumnStats) -> StatResult<Option<Scalar>> {
         self.statistic
             .filter(|_| stats.count() >= self.fewest_values())
             .map(|statistic| (statistic.compute)(&self.settings, stats))
@@ -264,7 +269,7 @@ impl ColumnFit {
 
     /// Returns the bounds of the values that are not flagged.
     #[inline(always)]
-    pub fn inliers(&self, learned: &FittedRule) -> Bounds {
+    pub(crate) fn inliers(&self, learned: &FittedRule) -> Bounds {
         match learned.fit {
             Some(fit) if self.is_of_table && self.has_no_spread(&fit) => {
                 self.sided(beyond_noise(fit.fences).within(Bounds::FINITE))
@@ -275,7 +280,7 @@ impl ColumnFit {
     }
 
     /// Returns the bounds to report, or `None` if there is neither a fit nor a known limit.
-    pub fn bounds(&self, learned: &FittedRule) -> Option<Bounds> {
+    pub(crate) fn bounds(&self, learned: &FittedRule) -> Option<Bounds> {
         learned
             .fit
             .map(|fit| self.sided(fit.fences))
@@ -283,7 +288,7 @@ impl ColumnFit {
     }
 
     #[inline(always)]
-    pub fn scale(&self, Fit { fences, scale }: Fit) -> Scale {
+    pub(crate) fn scale(&self, Fit { fences, scale }: Fit) -> Scale {
         let scale = scale.unwrap_or_else(|| {
             let fences = fences.within(self.sides.limits);
             let width = Some((fences.upper - fences.lower).float()).filter(|width| width.is_finite());
@@ -292,7 +297,7 @@ impl ColumnFit {
         Scale { zero: self.watched(scale.zero), ..scale }
     }
 
-    pub fn has_no_spread(&self, fit: &Fit) -> bool {
+    pub(crate) fn has_no_spread(&self, fit: &Fit) -> bool {
         fit.has_no_spread(self.column.kind.precision())
     }
 
@@ -303,7 +308,7 @@ impl ColumnFit {
     }
 
     /// Returns the finding to report for the rows to which `learned` is applied, if there is one.
-    pub fn finding<T: NativeNumeric>(&self, learned: &FittedRule) -> Option<Finding> {
+    pub(crate) fn finding<T: NativeNumeric>(&self, learned: &FittedRule) -> Option<Finding> {
         let Some(fit) = &learned.fit else { return Some(Finding::TooFewRows) };
         match self.task {
             _ if !self.task.touches_only_outliers() || fit.fences == Bounds::ALL => None,
@@ -318,13 +323,13 @@ impl ColumnFit {
     }
 
     /// Whether this is a z-score's flag or treatment, which nothing among `count` values can trigger.
-    pub fn cannot_pass(&self, count: u64) -> bool {
+    pub(crate) fn cannot_pass(&self, count: u64) -> bool {
         self.judges_own_rows && self.task.touches_only_outliers() && self.settings.zscore_cannot_pass(count)
     }
 
     /// Returns how to treat a group. Only the known limits apply if the fences would flatten the group to one value, or
     /// leave nothing to impute from.
-    pub fn treatment<T: NativeNumeric>(&self, learned: &FittedRule) -> Treatment {
+    pub(crate) fn treatment<T: NativeNumeric>(&self, learned: &FittedRule) -> Treatment {
         // An infinity cannot be clipped to a fence that is infinite too.
         let reach = if self.task == FitOutput::Cap { Bounds::ALL } else { Bounds::FINITE };
         let fences = learned.fit.filter(|fit| self.has_room::<T>(fit)).map(|fit| self.sided(fit.fences.within(reach)));
@@ -340,7 +345,7 @@ impl ColumnFit {
 
 impl FittedRule {
     /// Converts the rule to another column's units. `point` converts a value, and `stretch` multiplies a distance.
-    pub fn moved(self, point: impl Fn(Scalar) -> Scalar + Copy, stretch: f64) -> Self {
+    pub(crate) fn moved(self, point: impl Fn(Scalar) -> Scalar + Copy, stretch: f64) -> Self {
         let scale = |scale: Scale| Scale {
             zero: scale.zero.map(point),
             spreads: scale.spreads.map(|spread| spread * stretch),

@@ -86,7 +86,7 @@ const CELLS: [(&str, Cell); 23] = [
 
 /// Returns the names of the summary's columns. Those after `note` repeat it in machine-readable form, and are included
 /// only if `with_details` is set.
-pub fn cell_names(with_details: bool) -> impl Iterator<Item = &'static str> {
+pub(crate) fn cell_names(with_details: bool) -> impl Iterator<Item = &'static str> {
     let after_note = CELLS.iter().take_while(|(name, _)| *name != "note").count() + 1;
     CELLS.iter().take(if with_details { CELLS.len() } else { after_note }).map(|(name, _)| *name)
 }
@@ -104,7 +104,7 @@ fn fields<'a>(key_types: impl Iterator<Item = &'a DataType>) -> Fields {
 }
 
 /// Returns the field of one summary row. The summary is a list of such rows until the query plan unnests it.
-pub fn row_field<'a>(key_types: impl Iterator<Item = &'a DataType>) -> FieldRef {
+pub(crate) fn row_field<'a>(key_types: impl Iterator<Item = &'a DataType>) -> FieldRef {
     Arc::new(Field::new_list_field(DataType::Struct(fields(key_types)), true))
 }
 
@@ -149,11 +149,11 @@ impl<'a> Row<'a> {
 }
 
 /// Gives the whole summary on the first row of each batch, and NULL on the others.
-pub struct Summary(StructArray);
+pub(crate) struct Summary(StructArray);
 
 impl Summary {
     /// Builds the summary, with its rows ordered by column and then by the groups' keys.
-    pub fn new(spec: &CallSpec, groups: Option<&Groups>, columns: &[FittedColumn]) -> Result<Self> {
+    pub(crate) fn new(spec: &CallSpec, groups: Option<&Groups>, columns: &[FittedColumn]) -> Result<Self> {
         let keys = groups.iter().flat_map(|groups| &groups.keys).map(plain).collect::<Result<Vec<_>>>()?;
         let sort_keys: Vec<_> =
             keys.iter().map(|key| arrow::compute::SortColumn { values: Arc::clone(key), options: None }).collect();

@@ -10,7 +10,7 @@ use datafusion::common::Result;
 use crate::common::types::cast;
 
 /// Numbers the runs of consecutive flagged rows, starting from 1 in each of `groups`. Other rows get NULL.
-pub fn episodes(flags: &ArrayRef, groups: impl Iterator<Item = Range<usize>>) -> Result<Int64Array> {
+pub(crate) fn episodes(flags: &ArrayRef, groups: impl Iterator<Item = Range<usize>>) -> Result<Int64Array> {
     let flags = cast(flags, &DataType::Boolean)?;
     let (values, mut numbers) = (flags.as_boolean().values(), vec![0; flags.len()]);
     let flagged = flags.nulls().map_or_else(|| values.clone(), |nulls| values & nulls.inner());

@@ -30,7 +30,7 @@ use crate::engine::univariate::request::ColumnFit;
 const ROWS_PER_STEP: usize = 4096;
 
 /// One partition's batches, each with all its arrays and its rows' group indices in each grouping.
-pub type Batches = Vec<(Vec<ArrayRef>, GroupIndices)>;
+pub(crate) type Batches = Vec<(Vec<ArrayRef>, GroupIndices)>;
 
 struct Batch<'a> {
     /// The partition and the offset of the batch's first row in it, as in `Rows::gathered_at`.
@@ -42,7 +42,7 @@ struct Batch<'a> {
 
 /// A call that is evaluated over a window frame.
 #[derive(Debug)]
-pub struct FramedCall {
+pub(crate) struct FramedCall {
     pub spec: CallSpec,
     pub arguments: Arguments,
     pub grouping: Option<GroupingId>,
@@ -52,7 +52,7 @@ pub struct FramedCall {
 
 impl FramedCall {
     /// Estimates the bytes that a row needs during the fit: copies of its values, its sorted position and its result.
-    pub fn bytes_per_row(&self) -> usize {
+    pub(crate) fn bytes_per_row(&self) -> usize {
         24 * (self.arguments.columns.len() + self.frame.order.len()) + 16
     }
 
@@ -78,7 +78,7 @@ impl FramedCall {
         Ok(ranked.into_iter().map(|(_, batch)| batch).collect())
     }
 
-    pub fn fit(
+    pub(crate) fn fit(
         &self,
         partitions: &[Batches],
         groups: &[Groups],

@@ -21,7 +21,7 @@ use crate::methods::options::number;
 
 /// The `ORDER BY` keys and the frame of an `OVER` clause.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Frame {
+pub(crate) struct Frame {
     /// The index of each key among the arrays of a batch, and its sort options.
     pub order: Vec<(usize, SortOptions)>,
     units: WindowFrameUnits,
@@ -41,12 +41,12 @@ enum Reach {
 
 impl Frame {
     /// Creates an unbounded frame, which covers all rows of a group.
-    pub fn ordered(order: Vec<(usize, SortOptions)>) -> Self {
+    pub(crate) fn ordered(order: Vec<(usize, SortOptions)>) -> Self {
         Self { order, units: WindowFrameUnits::Rows, reaches: [None; 2] }
     }
 
     /// Validates and converts a DataFusion window frame. `key` is the type of the first sort key.
-    pub fn new(
+    pub(crate) fn new(
         function: &Function,
         frame: &WindowFrame,
         order: Vec<(usize, SortOptions)>,
@@ -89,13 +89,17 @@ impl Frame {
     }
 
     /// Returns whether rows with equal keys can have different frames.
-    pub fn counts_rows(&self) -> bool {
+    pub(crate) fn counts_rows(&self) -> bool {
         self.units == WindowFrameUnits::Rows && !self.order.is_empty()
     }
 
     /// Binds the frame to sorted rows. `ranks` must be equal where the keys are, and `key` returns the first sort key.
     /// Both must be in the order of the series.
-    pub fn along(&self, ranks: impl Iterator<Item = i64>, key: impl FnOnce() -> Result<ArrayRef>) -> Result<Frames> {
+    pub(crate) fn along(
+        &self,
+        ranks: impl Iterator<Item = i64>,
+        key: impl FnOnce() -> Result<ArrayRef>,
+    ) -> Result<Frames> {
         let mut frames =
             Frames { reaches: self.reaches, points: Vec::new(), on_calendar: Default::default(), direction: 1 };
         match self.units {
@@ -172,7 +176,7 @@ fn later(times: &ArrayRef, interval: IntervalMonthDayNano) -> Result<ArrayRef> {
 
 /// Maps a float to an integer that sorts the same way, with every NaN last and -0 equal to 0.
 #[inline(always)]
-pub fn ordinal(float: f64) -> i64 {
+pub(crate) fn ordinal(float: f64) -> i64 {
     flipped(if float.is_nan() { f64::NAN.abs() } else { float + 0.0 }.to_bits() as i64)
 }
 
@@ -206,7 +210,7 @@ fn points(key: &ArrayRef, options: SortOptions) -> Result<Vec<i128>> {
 }
 
 /// A `Frame` bound to sorted rows, from which each row's range of rows can be computed.
-pub struct Frames {
+pub(crate) struct Frames {
     reaches: [Option<Reach>; 2],
     /// The coordinate of each row, to which offsets are added. It is empty for a ROWS frame.
     points: Vec<i128>,
@@ -216,7 +220,7 @@ pub struct Frames {
 
 impl Frames {
     /// Appends the frames of `rows`, which are all in `group`.
-    pub fn of(&self, rows: Range<usize>, group: Range<usize>, frames: &mut Vec<Range<usize>>) {
+    pub(crate) fn of(&self, rows: Range<usize>, group: Range<usize>, frames: &mut Vec<Range<usize>>) {
         if self.points.is_empty() {
             let length = group.len() as i128;
             let [start, end] = [(0, -length), (1, length)].map(|(side, unbounded)| match self.reaches[side] {

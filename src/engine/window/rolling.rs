@@ -27,10 +27,10 @@ use crate::methods::univariate::rule::{Fit, RollingRule};
 const MAX_SCREENED_PER_ROW: usize = 16;
 
 /// A function that takes consecutive rows and their frames, and fits the request on each frame.
-pub type Roll<'a> = Box<dyn FnMut(Range<usize>, &[Range<usize>]) -> Result<FittedColumn> + 'a>;
+pub(crate) type Roll<'a> = Box<dyn FnMut(Range<usize>, &[Range<usize>]) -> Result<FittedColumn> + 'a>;
 
 /// The interface of a `RollingColumn`, without its native type.
-pub trait Rolling: Sync {
+pub(crate) trait Rolling: Sync {
     /// Creates a fitting function with its own sliding state, for use by one thread.
     fn start(&self) -> Roll<'_>;
 
@@ -39,7 +39,7 @@ pub trait Rolling: Sync {
 }
 
 /// One column in the order of the series, prepared for fitting a request on each row's frame.
-pub struct RollingColumn<'a, T: NativeNumeric> {
+pub(crate) struct RollingColumn<'a, T: NativeNumeric> {
     request: &'a ColumnFit,
     /// The rule, or `None` if the request computes a statistic.
     rule: Option<&'static dyn RollingRule<T>>,
@@ -60,7 +60,7 @@ pub struct RollingColumn<'a, T: NativeNumeric> {
 
 impl<'a, T: NativeNumeric> RollingColumn<'a, T> {
     /// Prepares a column. `array` and `filter` must be in the order of the series.
-    pub fn new(
+    pub(crate) fn new(
         request: &'a ColumnFit,
         rule: Option<&'static dyn RollingRule<T>>,
         array: &ArrayRef,

@@ -18,7 +18,7 @@ use super::frame::ordinal;
 use crate::common::types::{cast, plain_type};
 
 /// The permutation that sorts the input rows, and the boundaries of the groups in that order.
-pub struct SortOrder {
+pub(crate) struct SortOrder {
     /// The index of the input row at each sorted position. It is `None` if the input was already in order.
     rows: Option<UInt32Array>,
     /// The sorted position at which each group ends, exclusively.
@@ -26,7 +26,7 @@ pub struct SortOrder {
 }
 
 /// Returns a number for each row that sorts as the row's `keys` do. The result is empty if there are no keys.
-pub fn ranks(keys: &[(ArrayRef, SortOptions)]) -> Result<ScalarBuffer<i64>> {
+pub(crate) fn ranks(keys: &[(ArrayRef, SortOptions)]) -> Result<ScalarBuffer<i64>> {
     let direct = match keys {
         [] => return Ok(Vec::new().into()),
         [(key, _)] if key.null_count() > 0 => None,
@@ -81,7 +81,7 @@ fn comparable(keys: &[(ArrayRef, SortOptions)]) -> Result<Rows> {
 impl SortOrder {
     /// Sorts `count` rows. `groups` holds each row's group index and the number of groups. Rows of equal rank are
     /// ordered by `ties`, so that the result does not depend on the order of the input.
-    pub fn new(count: usize, ranks: &[i64], groups: Option<(&[u32], usize)>, ties: &[ArrayRef]) -> Result<Self> {
+    pub(crate) fn new(count: usize, ranks: &[i64], groups: Option<(&[u32], usize)>, ties: &[ArrayRef]) -> Result<Self> {
         let follows = |rank: i64, next: i64| (rank < next) | ((rank == next) & ties.is_empty());
         let later = ranks.get(1..).unwrap_or_default();
         let all_follow = |(ranks, later): (&[i64], &[i64])| {
@@ -119,16 +119,16 @@ impl SortOrder {
         Ok(Self { rows: Some(rows.into()), ends })
     }
 
-    pub fn row_at(&self, index: usize) -> usize {
+    pub(crate) fn row_at(&self, index: usize) -> usize {
         self.rows.as_ref().map_or(index, |rows| rows.value(index) as usize)
     }
 
-    pub fn sorted(&self, array: &ArrayRef) -> Result<ArrayRef> {
+    pub(crate) fn sorted(&self, array: &ArrayRef) -> Result<ArrayRef> {
         self.rows.as_ref().map_or(Ok(Arc::clone(array)), |rows| Ok(take(array, rows, None)?))
     }
 
     /// Returns the sorted position of each input row, or `None` if the input was already in order.
-    pub fn places(&self) -> Option<UInt32Array> {
+    pub(crate) fn places(&self) -> Option<UInt32Array> {
         let rows = self.rows.as_ref()?.values();
         let mut places = vec![0; rows.len()];
         rows.iter().enumerate().for_each(|(index, &row)| places[row as usize] = index as u32);
@@ -136,7 +136,7 @@ impl SortOrder {
     }
 
     /// Returns the range of sorted positions of each group that overlaps `places`.
-    pub fn groups(&self, places: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn groups(&self, places: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         let first = self.ends.partition_point(|&end| end <= places.start);
         let groups = (first..self.ends.len())
             .map(|group| group.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[group]);

@@ -24,14 +24,14 @@ const MONTHS: [&str; 12] = [
 ];
 
 /// Returns the month, counted from 1, that a name or its first three or more letters stand for.
-pub fn month_number(name: &[u8]) -> Option<u32> {
+pub(crate) fn month_number(name: &[u8]) -> Option<u32> {
     let is_meant =
         |month: &&str| month.as_bytes().get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
     MONTHS.iter().position(is_meant).filter(|_| name.len() >= 3).map(|index| index as u32 + 1)
 }
 
 /// Returns the error message for a window that is ordered by dates as text. `what` describes the key.
-pub fn ordered_by_text_dates(what: &str) -> String {
+pub(crate) fn ordered_by_text_dates(what: &str) -> String {
     format!(
         "the window is ordered by {what}, which looks like dates but sorts as text, so the rows would not be in the \
          order of time. Read the column with date_format, as in read_csv('file.csv', date_format = '%m/%d/%Y'), or \
@@ -40,7 +40,7 @@ pub fn ordered_by_text_dates(what: &str) -> String {
 }
 
 /// Returns a value of the key whose format does not sort by time, if there is one and most sampled values are dates.
-pub fn misordered_date(key: &ArrayRef) -> Option<String> {
+pub(crate) fn misordered_date(key: &ArrayRef) -> Option<String> {
     key.data_type().is_string().then_some(())?;
     let rows = (0..key.len() as u32).step_by(key.len().div_ceil(SAMPLE_SIZE).max(1));
     let sample = arrow::compute::take(key, &arrow::array::UInt32Array::from_iter_values(rows), None).ok()?;

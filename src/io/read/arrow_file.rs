@@ -15,7 +15,7 @@ const CONTINUATION: [u8; 4] = [0xff; 4];
 /// An upper bound on the compression ratio of Zstandard.
 const MAX_SHRINKING: u64 = 1 << 16;
 
-pub fn batches(file: &FileEntry, columns: Option<Vec<usize>>) -> Result<Box<dyn RecordBatchReader>> {
+pub(crate) fn batches(file: &FileEntry, columns: Option<Vec<usize>>) -> Result<Box<dyn RecordBatchReader>> {
     let bytes = Bytes { file: File::open(&file.path)?, size: file.size };
     let is_file = bytes.at(0, 6).is_some_and(|start| start == MAGIC);
     let checked = if is_file { bytes.check_file() } else { bytes.check_stream() };

@@ -33,17 +33,17 @@ use crate::exec::rescan::ScanAgain;
 
 /// Consecutive rows of one file.
 #[derive(Clone, Debug)]
-pub struct Chunk {
+pub(crate) struct Chunk {
     pub rows: usize,
     pub columns: Vec<SpillableArray>,
 }
 
 /// A file's chunks, and the index in the table of each of its columns.
-pub type Placed = (Vec<Chunk>, Vec<usize>);
+pub(crate) type Placed = (Vec<Chunk>, Vec<usize>);
 
 /// A table whose parsed columns are cached in memory or in spill files.
 #[derive(Clone, Debug)]
-pub struct CachedTable {
+pub(crate) struct CachedTable {
     schema: SchemaRef,
     chunks: Arc<[Chunk]>,
     /// The indices of the chunks' columns that `schema` describes.
@@ -54,7 +54,7 @@ pub struct CachedTable {
 }
 
 impl CachedTable {
-    pub fn new(reader: &Reader, schema: Schema, files: impl IntoIterator<Item = Placed>) -> Result<Self> {
+    pub(crate) fn new(reader: &Reader, schema: Schema, files: impl IntoIterator<Item = Placed>) -> Result<Self> {
         let (keys, values) = file_columns(reader, &schema)?;
         let mut all = Vec::new();
         for ((chunks, places), values) in files.into_iter().zip(values) {
@@ -79,7 +79,7 @@ impl CachedTable {
     }
 
     /// Builds the table from files that a library reads as record batches.
-    pub fn of_batches<B: Iterator<Item = Result<RecordBatch>>>(
+    pub(crate) fn of_batches<B: Iterator<Item = Result<RecordBatch>>>(
         reader: &Reader,
         open: impl Fn(usize, &FileEntry) -> Result<(SchemaRef, B)> + Sync,
     ) -> Result<Self> {

@@ -13,14 +13,14 @@ use crate::exec::budget::limit_of;
 const MAX_BYTES_IN_MEMORY: usize = 64 << 20;
 
 /// The store for parsed columns, which spills them to disk once its memory budget is used up.
-pub struct ColumnCache {
+pub(crate) struct ColumnCache {
     spill_writer: SpillWriter,
     pool: Arc<dyn MemoryPool>,
     pub reservation: Arc<MemoryReservation>,
 }
 
 impl ColumnCache {
-    pub fn new(runtime: &RuntimeEnv) -> Self {
+    pub(crate) fn new(runtime: &RuntimeEnv) -> Self {
         let reservation = Arc::new(MemoryConsumer::new("parsed rows").register(&runtime.memory_pool));
         Self {
             spill_writer: SpillWriter::new(runtime, Default::default()),
@@ -29,7 +29,7 @@ impl ColumnCache {
         }
     }
 
-    pub fn keep(&self, array: ArrayRef) -> Result<SpillableArray> {
+    pub(crate) fn keep(&self, array: ArrayRef) -> Result<SpillableArray> {
         let size = array.get_array_memory_size();
         // A table outlives its query, so it must leave most of the pool to others.
         let has_room = self.reservation.size() + size <= MAX_BYTES_IN_MEMORY

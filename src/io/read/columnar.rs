@@ -98,7 +98,7 @@ impl Source<'_> {
     }
 }
 
-pub fn open(reader: &Reader, kind: FileKind) -> Result<Opened> {
+pub(crate) fn open(reader: &Reader, kind: FileKind) -> Result<Opened> {
     let mut sources = reader.each_file(|_, file| match kind {
         FileKind::Parquet => ParquetFile::open(file).map(Source::Parquet),
         _ => Ok(Source::Arrow(file)),

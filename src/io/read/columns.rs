@@ -14,7 +14,7 @@ use crate::common::types::{cast, plain, plain_type};
 use crate::io::metadata::differ_in_meaning;
 
 /// Makes names unique: `v, v` become `v, v_2`, and an empty third name becomes `unnamed_3`.
-pub fn deduplicate_names(names: &[&str]) -> Vec<String> {
+pub(crate) fn deduplicate_names(names: &[&str]) -> Vec<String> {
     let (given, mut used): (HashSet<&str>, _) = (names.iter().copied().collect(), HashSet::new());
     let mut last_numbers = HashMap::new();
     let unique = |(index, &name): (usize, &&str)| {
@@ -30,7 +30,7 @@ pub fn deduplicate_names(names: &[&str]) -> Vec<String> {
 }
 
 /// Returns all names in order of first appearance, and for each file the table index of each of its columns.
-pub fn matched_by_name(reader: &Reader, names: &[Vec<String>]) -> (Vec<String>, Vec<Vec<usize>>) {
+pub(crate) fn matched_by_name(reader: &Reader, names: &[Vec<String>]) -> (Vec<String>, Vec<Vec<usize>>) {
     let (mut all, mut places) = (Vec::new(), HashMap::new());
     let mut index = |name: &String| {
         *places.entry(name.clone()).or_insert_with(|| {
@@ -50,7 +50,7 @@ pub fn matched_by_name(reader: &Reader, names: &[Vec<String>]) -> (Vec<String>, 
 /// Matches the columns of typed files by name. Each column gets a type that holds the values of all files.
 ///
 /// `read` takes a file index and a column index. It is called only where the common type might round the values.
-pub fn merged<A: Iterator<Item = Result<ArrayRef>>>(
+pub(crate) fn merged<A: Iterator<Item = Result<ArrayRef>>>(
     reader: &Reader,
     schemas: &[SchemaRef],
     read: impl Fn(usize, usize) -> Result<A>,
@@ -173,7 +173,7 @@ fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
 
 /// Returns the columns that are constant within each file, and each file's values. They are the keys of folders such as
 /// `year=2024` that are not columns of the files, followed by the file's name if it was requested.
-pub fn file_columns(reader: &Reader, schema: &Schema) -> Result<(Fields, Vec<Vec<ScalarValue>>)> {
+pub(crate) fn file_columns(reader: &Reader, schema: &Schema) -> Result<(Fields, Vec<Vec<ScalarValue>>)> {
     let files = &reader.files;
     let (mut fields, mut values) = (Vec::<Field>::new(), vec![Vec::new(); files.len()]);
     for (key, _) in files.iter().flat_map(|file| &file.keys) {

@@ -16,7 +16,7 @@ const STRUCT: u8 = 12;
 const MAX_DEPTH: usize = 16;
 
 /// Reads the footer with that field skipped. Returns `None` if it is unreadable for another reason.
-pub fn read_footer(mut file: File) -> Option<ParquetMetaData> {
+pub(crate) fn read_footer(mut file: File) -> Option<ParquetMetaData> {
     let mut tail = [0; 8];
     let end = file.seek(SeekFrom::End(-8)).ok()?;
     file.read_exact(&mut tail).ok()?;

@@ -19,7 +19,7 @@ const ROWS_PER_BATCH: usize = 8192;
 /// memory.
 const MAX_KEYS: usize = 10_000;
 
-pub fn open(reader: &Reader) -> Result<CachedTable> {
+pub(crate) fn open(reader: &Reader) -> Result<CachedTable> {
     CachedTable::of_batches(reader, |_, file| batches(reader, file))
 }
 

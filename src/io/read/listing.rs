@@ -15,7 +15,7 @@ use crate::io::file_format::{EXTENSIONS, FileKind, NULL_KEY, is_pattern};
 
 /// One file of a table, as it was when it was listed.
 #[derive(Clone, Debug, PartialEq)]
-pub struct FileEntry {
+pub(crate) struct FileEntry {
     /// The path from which the bytes are read.
     pub path: PathBuf,
     /// The name that messages use.
@@ -28,7 +28,7 @@ pub struct FileEntry {
 }
 
 impl FileEntry {
-    pub fn new(path: &Path, root: &Path) -> Result<Self> {
+    pub(crate) fn new(path: &Path, root: &Path) -> Result<Self> {
         let about = path.metadata()?;
         let folders = path.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
         let decoded = |text| percent_decode_str(text).decode_utf8().map_or_else(|_| text.into(), String::from);
@@ -46,7 +46,7 @@ impl FileEntry {
     }
 
     /// Describes the file for a scan. Its ETag starts with the inode, as those of the local object store do.
-    pub fn object_meta(&self) -> Result<ObjectMeta> {
+    pub(crate) fn object_meta(&self) -> Result<ObjectMeta> {
         Ok(ObjectMeta {
             location: object_store::path::Path::from_absolute_path(&self.path).map_err(object_store::Error::from)?,
             last_modified: self.modified.into(),
@@ -56,14 +56,14 @@ impl FileEntry {
         })
     }
 
-    pub fn is_unchanged(&self) -> bool {
+    pub(crate) fn is_unchanged(&self) -> bool {
         let version = |now: std::fs::Metadata| Some((now.len(), now.modified().ok()?, inode_of(&now)));
         self.path.metadata().ok().and_then(version) == Some((self.size, self.modified, self.inode))
     }
 }
 
 /// Returns the files in the order of their names, and their format.
-pub fn list(path: &Path, wanted: Option<FileKind>) -> Result<(Vec<FileEntry>, FileKind)> {
+pub(crate) fn list(path: &Path, wanted: Option<FileKind>) -> Result<(Vec<FileEntry>, FileKind)> {
     let unknown = || exec_datafusion_err!("its name ends in none of {EXTENSIONS}. Use read_csv or read_parquet");
     // A name with brackets is a pattern only if nothing has that very name.
     let root = path.ancestors().find(|path| path.exists() || !is_pattern(path)).unwrap_or(path);
@@ -171,7 +171,7 @@ fn data_files(folder: &Path, wanted: Option<FileKind>) -> Result<Vec<PathBuf>> {
 }
 
 /// Returns whether a file is hidden, as `.DS_Store`, `_SUCCESS` and Excel's lock file `~$book.xlsx` are.
-pub fn is_hidden(path: &Path) -> bool {
+pub(crate) fn is_hidden(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.') || name.starts_with("~$") || (name.starts_with('_') && !name.contains('='))
 }

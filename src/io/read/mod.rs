@@ -3,20 +3,20 @@
 //! `listing` finds the files, and a `Reader` opens them by their format. Parquet and Arrow files are scanned in place.
 //! CSV, JSON and workbooks are parsed once into a `CachedTable`.
 
-pub mod arrow_file;
-pub mod cached_table;
-pub mod column_cache;
-pub mod columnar;
-pub mod columns;
-pub mod csv;
-pub mod dremio;
-pub mod json;
-pub mod listing;
-pub mod open;
-pub mod options;
-pub mod parquet_file;
-pub mod reader;
-pub mod source;
-pub mod split_scan;
-pub mod text;
-pub mod xlsx;
+pub(crate) mod arrow_file;
+pub(crate) mod cached_table;
+pub(crate) mod column_cache;
+pub(crate) mod columnar;
+pub(crate) mod columns;
+pub(crate) mod csv;
+pub(crate) mod dremio;
+pub(crate) mod json;
+pub(crate) mod listing;
+pub(crate) mod open;
+pub(crate) mod options;
+pub(crate) mod parquet_file;
+pub(crate) mod reader;
+pub(crate) mod source;
+pub(crate) mod split_scan;
+pub(crate) mod text;
+pub(crate) mod xlsx;

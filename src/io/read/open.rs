@@ -13,7 +13,7 @@ use crate::io::file_format::FileKind;
 
 impl Reader {
     /// Opens the files. Fails if one changes meanwhile, since a truncated file can just seem to have fewer rows.
-    pub fn open(self, kind: FileKind) -> Result<Opened> {
+    pub(crate) fn open(self, kind: FileKind) -> Result<Opened> {
         let files = self.files.clone();
         let opened = catch_unwind(AssertUnwindSafe(|| self.read(kind)));
         match files.iter().find(|file| !file.is_unchanged()) {

@@ -7,11 +7,11 @@ use crate::io::file_format::{Compression, FileKind};
 use crate::methods::options::listed;
 
 /// An option's value: a constant or a name as text, or a list of those.
-pub type Typed = Vec<String>;
+pub(crate) type Typed = Vec<String>;
 
 /// The options that control how a table's files are read.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct ReadOptions {
+pub(crate) struct ReadOptions {
     /// The file format. If it is `None`, the file names decide.
     pub kind: Option<FileKind>,
     pub compression: Option<Compression>,
@@ -64,7 +64,7 @@ const OF_CELLS: &[Known] = &[
 
 impl ReadOptions {
     /// Returns the name and description of each option for this format.
-    pub fn known(kind: FileKind) -> Vec<Known> {
+    pub(crate) fn known(kind: FileKind) -> Vec<Known> {
         match kind.family() {
             FileKind::Csv => [OF_DIALECTS, OF_CELLS, OF_TEXT, OF_ALL].concat(),
             FileKind::Json => [OF_TEXT, OF_ALL].concat(),
@@ -73,7 +73,7 @@ impl ReadOptions {
         }
     }
 
-    pub fn new(kind: FileKind, given: Vec<(String, Typed)>) -> Result<Self> {
+    pub(crate) fn new(kind: FileKind, given: Vec<(String, Typed)>) -> Result<Self> {
         let known: Vec<&str> = Self::known(kind).into_iter().map(|(name, _)| name).collect();
         let (mut options, function) = (Self { kind: Some(kind), ..Self::default() }, kind.extension());
         for (index, (name, value)) in given.iter().enumerate() {

@@ -31,7 +31,7 @@ const MAX_PER_ROW_GROUP: usize = 1 << 40;
 const BATCH_SIZE: usize = 8192;
 
 /// An opened Parquet file with its footer.
-pub struct ParquetFile {
+pub(crate) struct ParquetFile {
     file: FileEntry,
     footer: ArrowReaderMetadata,
     /// The footer's schema, but with interval types for the columns that are read as raw interval bytes.
@@ -42,7 +42,7 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn open(file: &FileEntry) -> Result<Self> {
+    pub(crate) fn open(file: &FileEntry) -> Result<Self> {
         let (stated, is_from_dremio) =
             match ArrowReaderMetadata::load(&File::open(&file.path)?, ArrowReaderOptions::new()) {
                 Ok(footer) => (footer, false),
@@ -76,12 +76,12 @@ impl ParquetFile {
         Ok(Self { file: file.clone(), footer, schema, row_groups, is_corrected })
     }
 
-    pub fn schema(&self) -> SchemaRef {
+    pub(crate) fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
 
     /// Reads all columns, or just those in `only`.
-    pub fn batches(&self, only: Option<&[usize]>) -> Result<Box<dyn RecordBatchReader>> {
+    pub(crate) fn batches(&self, only: Option<&[usize]>) -> Result<Box<dyn RecordBatchReader>> {
         let all: Vec<usize> = (0..self.schema.fields().len()).collect();
         let columns = only.unwrap_or(&all);
         let schema = Arc::new(self.schema.project(columns)?);
@@ -105,7 +105,7 @@ impl ParquetFile {
     }
 
     /// Returns the same file with its 96-bit timestamps read as microseconds, or `None` if it has none.
-    pub fn in_microseconds(&self) -> Result<Option<Self>> {
+    pub(crate) fn in_microseconds(&self) -> Result<Option<Self>> {
         let coerced = |schema| {
             Int96Coercer::new(self.footer.parquet_schema(), schema, &TimeUnit::Microsecond).coerce().map(Arc::new)
         };
@@ -119,7 +119,7 @@ impl ParquetFile {
 
     /// Returns whether a 96-bit timestamp, as Spark writes them, lies outside the years 1677 to 2262. They are read as
     /// nanoseconds, which would wrap around silently.
-    pub fn has_far_times(&self) -> Result<bool> {
+    pub(crate) fn has_far_times(&self) -> Result<bool> {
         let Some(Self { footer, .. }) = self.in_microseconds()? else { return Ok(false) };
         let leaves = footer.parquet_schema().columns().iter().enumerate();
         let wide = leaves.filter(|(_, leaf)| leaf.physical_type() == PhysicalType::INT96).map(|(index, _)| index);
@@ -138,7 +138,7 @@ impl ParquetFile {
     }
 
     /// Adds the Parquet types of a column that its Arrow type does not show.
-    pub fn annotate(&self, column: usize, field: &FieldRef, metadata: &mut ColumnMetadata) -> Result<()> {
+    pub(crate) fn annotate(&self, column: usize, field: &FieldRef, metadata: &mut ColumnMetadata) -> Result<()> {
         let stored = &self.footer.parquet_schema().root_schema().get_fields()[column];
         let mut annotations = Vec::new();
         map_parquet_leaves(stored, &mut |leaf| {

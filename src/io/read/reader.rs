@@ -21,7 +21,7 @@ use crate::io::file_format::FileKind;
 use crate::io::progress::ProgressReporter;
 
 /// The state shared while one table's files are opened, on the threads of the current Rayon pool.
-pub struct Reader {
+pub(crate) struct Reader {
     pub files: Vec<FileEntry>,
     pub options: ReadOptions,
     pub cache: ColumnCache,
@@ -32,7 +32,7 @@ pub struct Reader {
 
 /// Why a column is text, for the error of a function that needs numbers.
 #[derive(Clone, Debug)]
-pub struct TextColumn {
+pub(crate) struct TextColumn {
     pub name: String,
     pub because: String,
     /// Whether it holds dates whose day and month could be swapped.
@@ -40,7 +40,7 @@ pub struct TextColumn {
 }
 
 /// A table, and why some of its columns are text.
-pub struct Opened {
+pub(crate) struct Opened {
     pub table: Arc<dyn TableProvider>,
     pub text_columns: Vec<TextColumn>,
     /// The metadata that all the files share. It is not in the table's schema, where DataFusion would compare it.
@@ -48,13 +48,13 @@ pub struct Opened {
 }
 
 impl Opened {
-    pub fn new(table: Arc<dyn TableProvider>, text_columns: Vec<TextColumn>) -> Self {
+    pub(crate) fn new(table: Arc<dyn TableProvider>, text_columns: Vec<TextColumn>) -> Self {
         Self { table, text_columns, file_metadata: HashMap::new() }
     }
 }
 
 impl Reader {
-    pub fn new(
+    pub(crate) fn new(
         files: Vec<FileEntry>,
         options: ReadOptions,
         runtime: &RuntimeEnv,
@@ -66,17 +66,20 @@ impl Reader {
     }
 
     /// Applies `work` to each file and its index, in parallel. An error names its file.
-    pub fn each_file<'a, T: Send>(&'a self, work: impl Fn(usize, &'a FileEntry) -> Result<T> + Sync) -> Result<Vec<T>> {
+    pub(crate) fn each_file<'a, T: Send>(
+        &'a self,
+        work: impl Fn(usize, &'a FileEntry) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         let blamed = |(number, file)| self.with_context(file, unless_damaged(|| work(number, file)));
         self.files.par_iter().enumerate().map(blamed).collect()
     }
 
-    pub fn tell(&self, file: &FileEntry, notice: impl Display) {
+    pub(crate) fn tell(&self, file: &FileEntry, notice: impl Display) {
         self.reporter.tell(&format!("{}: {}.", file.name.display(), self.with_own_function(notice.to_string())));
     }
 
     /// Makes advice name `read_xlsx` for a worksheet, which is parsed as CSV and so gets advice that names `read_csv`.
-    pub fn with_own_function(&self, advice: String) -> String {
+    pub(crate) fn with_own_function(&self, advice: String) -> String {
         if self.options.kind == Some(FileKind::Xlsx) {
             advice.replace("read_csv(path", "read_xlsx(path")
         } else {
@@ -84,7 +87,7 @@ impl Reader {
         }
     }
 
-    pub fn with_context<T>(&self, file: &FileEntry, outcome: Result<T>) -> Result<T> {
+    pub(crate) fn with_context<T>(&self, file: &FileEntry, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| {
             cannot_read(&file.name, &DataFusionError::Execution(self.with_own_function(message(&error))))
         })
@@ -96,6 +99,6 @@ fn unless_damaged<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|panic| Err(damaged(&*panic)))
 }
 
-pub fn cannot_read(path: &std::path::Path, error: &DataFusionError) -> DataFusionError {
+pub(crate) fn cannot_read(path: &std::path::Path, error: &DataFusionError) -> DataFusionError {
     DataFusionError::Execution(format!("cannot read {}: {}", path.display(), message(error)))
 }

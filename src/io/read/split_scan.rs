@@ -20,28 +20,28 @@ use parquet::arrow::arrow_reader::RowSelection;
 
 use crate::exec::config::OutlierOptions;
 
-pub const SHARE_ROWS: &str = "share_rows_evenly";
+pub(crate) const SHARE_ROWS: &str = "share_rows_evenly";
 
 /// The row groups of a file. A scan can be split only if its files carry them as an extension.
 #[derive(Clone, Debug)]
-pub struct RowGroups(pub Arc<[RowGroup]>);
+pub(crate) struct RowGroups(pub Arc<[RowGroup]>);
 
 /// The size of one Parquet row group.
 #[derive(Clone, Copy, Debug)]
-pub struct RowGroup {
+pub(crate) struct RowGroup {
     pub rows: usize,
     pub bytes: usize,
 }
 
 impl RowGroups {
-    pub fn rows(&self) -> usize {
+    pub(crate) fn rows(&self) -> usize {
         self.0.iter().map(|group| group.rows).sum()
     }
 }
 
 /// The physical optimizer rule that splits the rows of a Parquet scan evenly between its partitions.
 #[derive(Debug)]
-pub struct ShareRows;
+pub(crate) struct ShareRows;
 
 impl PhysicalOptimizerRule for ShareRows {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, config: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
@@ -66,7 +66,7 @@ impl PhysicalOptimizerRule for ShareRows {
 }
 
 /// Returns each of the scan's files once, in order.
-pub fn files_of(scan: &FileScanConfig) -> impl Iterator<Item = &PartitionedFile> {
+pub(crate) fn files_of(scan: &FileScanConfig) -> impl Iterator<Item = &PartitionedFile> {
     let starts_file = |part: &&PartitionedFile| part.range.as_ref().is_none_or(|range| range.start == 0);
     scan.file_groups.iter().flat_map(FileGroup::iter).filter(starts_file)
 }

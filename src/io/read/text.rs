@@ -13,14 +13,14 @@ use super::reader::Reader;
 use crate::io::file_format::Compression;
 
 /// A file's decompressed contents as a stream of UTF-8.
-pub struct Text<'a> {
+pub(crate) struct Text<'a> {
     pub bytes: Box<dyn Read + Send + 'a>,
     /// The encoding, unless UTF-8. The decoder puts U+FFFD for bytes that do not fit it.
     pub decoded_from: Option<&'static Encoding>,
 }
 
 impl<'a> Text<'a> {
-    pub fn open(reader: &'a Reader, file: &FileEntry) -> io::Result<Self> {
+    pub(crate) fn open(reader: &'a Reader, file: &FileEntry) -> io::Result<Self> {
         let raw = Counted { file: File::open(&file.path)?, reader };
         let mut plain: BufReader<Box<dyn Read + Send>> =
             BufReader::new(match reader.options.compression.or(Compression::of(&file.name)) {
@@ -37,7 +37,7 @@ impl<'a> Text<'a> {
 }
 
 /// Returns the offset of the first invalid bytes, and a message about them.
-pub fn first_fault(bytes: &[u8], decoded_from: Option<&'static Encoding>) -> Option<(usize, String)> {
+pub(crate) fn first_fault(bytes: &[u8], decoded_from: Option<&'static Encoding>) -> Option<(usize, String)> {
     if let Some(encoding) = decoded_from {
         let index = memchr::memmem::find(bytes, "\u{fffd}".as_bytes())?;
         return Some((index, format!("has bytes that are not {}. Give another encoding", encoding.name())));

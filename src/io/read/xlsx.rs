@@ -11,13 +11,13 @@ use super::listing::FileEntry;
 use super::reader::Reader;
 use crate::methods::options::listed;
 
-pub const DELIMITER: u8 = b',';
+pub(crate) const DELIMITER: u8 = b',';
 
 /// The most rows that Excel allows.
 const MAX_ROWS: u32 = 1 << 20;
 const MAX_COLUMNS: u32 = 1 << 14;
 
-pub fn as_csv(reader: &Reader, file: &FileEntry) -> Result<NamedTempFile> {
+pub(crate) fn as_csv(reader: &Reader, file: &FileEntry) -> Result<NamedTempFile> {
     let damaged = |error: XlsxError| exec_datafusion_err!("it is no readable workbook ({error})");
     check_checksums(file).map_err(|error| exec_datafusion_err!("it is no readable workbook ({error})"))?;
     let mut book: Xlsx<_> = open_workbook(&file.path).map_err(damaged)?;

@@ -13,14 +13,14 @@ use crate::io::metadata::{ColumnMetadata, restored};
 use crate::io::nested::{convert_leaves, map_leaf_types};
 
 /// The writer of one Arrow IPC file.
-pub struct ArrowWriter<W: Write> {
+pub(crate) struct ArrowWriter<W: Write> {
     pub file: FileWriter<W>,
     /// The dictionary of each column whose categories are known. Other dictionaries are written as their values.
     dictionaries: Vec<Option<ArrayRef>>,
 }
 
 impl<W: Write> ArrowWriter<W> {
-    pub fn new(out: W, schema: &Schema) -> Result<Self> {
+    pub(crate) fn new(out: W, schema: &Schema) -> Result<Self> {
         let dictionary = |field: &FieldRef| {
             let values = StringArray::from(ColumnMetadata::of(field).categories?.values);
             arrow::compute::cast(&values, plain_type(field.data_type())).ok()
@@ -35,7 +35,7 @@ impl<W: Write> ArrowWriter<W> {
         Ok(Self { file: FileWriter::try_new(out, &schema)?, dictionaries })
     }
 
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub(crate) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let schema = Arc::clone(self.file.schema());
         let columns = batch.columns().iter().zip(schema.fields()).zip(&self.dictionaries);
         let columns = columns.map(|((array, field), dictionary)| match dictionary {

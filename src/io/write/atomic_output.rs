@@ -16,7 +16,7 @@ const PREFIX: &str = ".outliers-draft-";
 const MAX_WAIT_FOR_LOCK: Duration = Duration::from_secs(60);
 
 /// A temporary file or folder that replaces its target atomically when it is published.
-pub struct AtomicOutput {
+pub(crate) struct AtomicOutput {
     pub path: PathBuf,
     pub target: PathBuf,
     /// The lock that marks the output as in use. It is released when the process ends, however it ends.
@@ -25,7 +25,7 @@ pub struct AtomicOutput {
 }
 
 impl AtomicOutput {
-    pub fn beside(target: &Path, is_folder: bool) -> io::Result<Self> {
+    pub(crate) fn beside(target: &Path, is_folder: bool) -> io::Result<Self> {
         // Through a link, the file that it points to is replaced.
         let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;
         let existing =
@@ -63,12 +63,12 @@ impl AtomicOutput {
     }
 
     /// Returns a path for a scratch file that is not published.
-    pub fn scratch(&self, number: usize) -> PathBuf {
+    pub(crate) fn scratch(&self, number: usize) -> PathBuf {
         self.folder.path().join(number.to_string())
     }
 
     /// Flushes all files to disk, and gives them the permissions of those that they replace.
-    pub fn sync(&self) -> io::Result<()> {
+    pub(crate) fn sync(&self) -> io::Result<()> {
         for entry in WalkDir::new(&self.path) {
             let entry = entry?;
             if entry.file_type().is_file() {
@@ -84,7 +84,7 @@ impl AtomicOutput {
 
     /// Keeps other writes from changing the target while the result is held. Two appends at once would each keep only
     /// what the folder had before both. The lock is on the parent, since the target itself is exchanged.
-    pub async fn lock_target(&self) -> io::Result<Option<File>> {
+    pub(crate) async fn lock_target(&self) -> io::Result<Option<File>> {
         let parent = self.target.parent().ok_or(io::ErrorKind::InvalidFilename)?;
         fs::create_dir_all(parent)?;
         // Some systems can neither open nor lock a folder.
@@ -99,7 +99,7 @@ impl AtomicOutput {
     }
 
     /// Replaces the target atomically. Call `sync` first.
-    pub fn publish(self) -> io::Result<()> {
+    pub(crate) fn publish(self) -> io::Result<()> {
         if self.path.is_dir() && self.target.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             return exchange(&self.path, &self.target);
         }

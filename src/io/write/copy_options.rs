@@ -64,7 +64,7 @@ const PARQUET_QUALIFIED: [&str; 8] = [
     "metadata",
 ];
 
-pub fn option_text(value: &Value) -> String {
+pub(crate) fn option_text(value: &Value) -> String {
     value.clone().into_string().unwrap_or_else(|| value.to_string())
 }
 

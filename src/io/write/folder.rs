@@ -25,7 +25,7 @@ const MAX_PARTS: usize = 100_000;
 const MAX_BYTES_WAITING: usize = 128 << 20;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-pub fn part_name(target: &Target) -> String {
+pub(crate) fn part_name(target: &Target) -> String {
     let compression = target.compression.map(|compression| format!(".{}", compression.extension()));
     format!("{PART_NAME}{}.{}{}", target.partition_by.len(), target.kind.extension(), compression.unwrap_or_default())
 }
@@ -36,7 +36,7 @@ struct Part {
     waiting: Vec<RecordBatch>,
 }
 
-pub async fn write(
+pub(crate) async fn write(
     mut batches: SendableRecordBatchStream,
     folder: &Path,
     target: &Target,

@@ -12,11 +12,11 @@ use crate::io::progress::ProgressReporter;
 
 /// Puts an apostrophe before formulas, and counts them. Its clones share the count.
 #[derive(Clone, Debug, Default)]
-pub struct FormulaGuard(Arc<AtomicU64>);
+pub(crate) struct FormulaGuard(Arc<AtomicU64>);
 
 impl FormulaGuard {
     /// Escapes the formulas in a batch. Column names are escaped and counted only if it `has_header`.
-    pub fn escape(&self, batch: &RecordBatch, has_header: bool) -> Result<RecordBatch> {
+    pub(crate) fn escape(&self, batch: &RecordBatch, has_header: bool) -> Result<RecordBatch> {
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
             let column = self.escape_column(column)?;
@@ -47,7 +47,7 @@ impl FormulaGuard {
         format!("'{text}")
     }
 
-    pub fn tell(&self, reporter: &ProgressReporter) {
+    pub(crate) fn tell(&self, reporter: &ProgressReporter) {
         let cells = match self.0.load(Ordering::Relaxed) {
             0 => return,
             1 => "1 cell".into(),

@@ -18,14 +18,14 @@ use crate::io::read::split_scan::files_of;
 use crate::session::rules::query_notices::TellNotices;
 
 /// The Parquet files and columns that a plan's output comes from.
-pub struct Lineage {
+pub(crate) struct Lineage {
     pub files: Vec<ObjectMeta>,
     /// The name in the files of each of the plan's columns, or `None` if it is not taken from them unchanged.
     pub origins: Vec<Option<String>>,
 }
 
 /// Traces the plan's columns. Returns `None` unless the plan gives all rows of some files, in their order.
-pub fn lineage(plan: &Arc<dyn ExecutionPlan>) -> Option<Lineage> {
+pub(crate) fn lineage(plan: &Arc<dyn ExecutionPlan>) -> Option<Lineage> {
     if let Some(scan) = plan.downcast_ref::<DataSourceExec>() {
         return of_scan(scan.data_source().downcast_ref()?);
     }

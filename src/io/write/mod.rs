@@ -2,17 +2,17 @@
 
 mod arrow_file;
 mod atomic_output;
-pub mod copy_options;
+pub(crate) mod copy_options;
 mod folder;
 mod formulas;
 mod lineage;
 mod out_of_range_dates;
 mod output;
 mod parquet;
-pub mod print;
+pub(crate) mod print;
 mod reopening_file;
 mod replace;
-pub mod target;
+pub(crate) mod target;
 mod text;
 mod xlsx;
 
@@ -44,11 +44,11 @@ use atomic_output::AtomicOutput;
 use lineage::lineage;
 use output::Output;
 use parquet::splice::Splice;
-pub use print::print;
+pub(crate) use print::print;
 use target::Target;
 
 /// A way to write a Parquet file by copying columns from its input, with a plan that computes only the others.
-pub struct PassthroughPlan {
+pub(crate) struct PassthroughPlan {
     splice: Splice,
     pub plan: Arc<dyn ExecutionPlan>,
 }
@@ -56,7 +56,7 @@ pub struct PassthroughPlan {
 impl PassthroughPlan {
     /// Looks for columns to copy. `plan` is the physical plan of `rows`. Nothing is copied if the user set Parquet
     /// options, since those must apply to all columns.
-    pub async fn find(rows: DataFrame, plan: &Arc<dyn ExecutionPlan>, target: &Target) -> Result<Option<Self>> {
+    pub(crate) async fn find(rows: DataFrame, plan: &Arc<dyn ExecutionPlan>, target: &Target) -> Result<Option<Self>> {
         if target.kind != FileKind::Parquet || !target.partition_by.is_empty() {
             return Ok(None);
         }
@@ -76,7 +76,7 @@ impl PassthroughPlan {
     }
 }
 
-pub async fn write(
+pub(crate) async fn write(
     plan: &Arc<dyn ExecutionPlan>,
     passthrough: Option<PassthroughPlan>,
     context: Arc<TaskContext>,
@@ -170,7 +170,7 @@ async fn publish_folder(
 }
 
 #[cfg(feature = "report")]
-pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+pub(crate) fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     let written = AtomicOutput::beside(path, false).and_then(|staged| {
         std::fs::write(&staged.path, bytes).and_then(|()| staged.sync()).and_then(|()| staged.publish())
     });

@@ -14,7 +14,7 @@ const DAYS_PER_CYCLE: i64 = 146_097;
 const MAX_CYCLES_SPELLED: u64 = 600;
 
 /// Converts each column that has such a date to text.
-pub fn spelled_out(batch: &RecordBatch) -> Result<RecordBatch> {
+pub(crate) fn spelled_out(batch: &RecordBatch) -> Result<RecordBatch> {
     let mut batch = batch.clone();
     for index in 0..batch.num_columns() {
         if let Some(text) = as_text(batch.column(index))? {

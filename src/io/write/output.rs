@@ -21,7 +21,7 @@ use super::xlsx::XlsxWriter;
 use crate::io::file_format::FileKind;
 
 /// An output file that is being written.
-pub struct Output {
+pub(crate) struct Output {
     path: PathBuf,
     writer: Writer,
 }
@@ -35,7 +35,7 @@ enum Writer {
 
 impl Output {
     /// Creates the file. If `is_first` is false, it will later be appended to another file.
-    pub fn new(
+    pub(crate) fn new(
         path: PathBuf,
         target: &Target,
         schema: SchemaRef,
@@ -66,11 +66,11 @@ impl Output {
     }
 
     /// Whether files of this target can be written apart, and then appended to one another.
-    pub fn can_append(target: &Target) -> bool {
+    pub(crate) fn can_append(target: &Target) -> bool {
         !matches!(target.kind, FileKind::Arrow | FileKind::Json | FileKind::Xlsx)
     }
 
-    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+    pub(crate) async fn write(&mut self, batch: RecordBatch) -> Result<()> {
         match &mut self.writer {
             Writer::Text(writer) => writer.write(batch).await,
             Writer::Parquet(writer) => writer.write(batch).await,
@@ -79,13 +79,13 @@ impl Output {
         }
     }
 
-    pub async fn splice(&mut self, splice: &Splice, computed: SendableRecordBatchStream) -> Result<u64> {
+    pub(crate) async fn splice(&mut self, splice: &Splice, computed: SendableRecordBatchStream) -> Result<u64> {
         let Writer::Parquet(writer) = &mut self.writer else { return internal_err!("only Parquet is spliced") };
         splice.write(writer, computed).await
     }
 
     /// Writes out the buffered rows and closes the file until the next write.
-    pub async fn pause(&mut self) -> Result<()> {
+    pub(crate) async fn pause(&mut self) -> Result<()> {
         match &mut self.writer {
             Writer::Text(writer) => writer.drain(0).await.and_then(|()| Ok(writer.out.flush()?)),
             Writer::Parquet(writer) => writer.pause().await,
@@ -95,7 +95,7 @@ impl Output {
     }
 
     /// Appends the rows of the `later` outputs, which must be paused, and finishes the file.
-    pub async fn finish(mut self, later: Vec<Self>) -> Result<()> {
+    pub(crate) async fn finish(mut self, later: Vec<Self>) -> Result<()> {
         self.pause().await?;
         if let Writer::Text(writer) = &mut self.writer {
             writer.finish().await?;

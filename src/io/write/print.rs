@@ -33,7 +33,7 @@ pub enum Format {
     Markdown,
 }
 
-pub async fn print(
+pub(crate) async fn print(
     mut batches: SendableRecordBatchStream,
     format: Format,
     threads: usize,

@@ -6,13 +6,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 /// A file that is closed at each flush, since a folder can have more parts than a process may hold open.
-pub struct ReopeningFile {
+pub(crate) struct ReopeningFile {
     path: PathBuf,
     file: Option<io::BufWriter<File>>,
 }
 
 impl ReopeningFile {
-    pub fn new(path: PathBuf) -> Self {
+    pub(crate) fn new(path: PathBuf) -> Self {
         Self { path, file: None }
     }
 }

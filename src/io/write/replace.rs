@@ -13,12 +13,12 @@ use crate::io::file_format::FileKind;
 use crate::io::read::listing::is_hidden;
 
 /// The only files that are ever replaced have this name, then the number of keys, and if appended `_2`, `_3` and so on.
-pub const PART_NAME: &str = "outliers-part-";
+pub(crate) const PART_NAME: &str = "outliers-part-";
 const MAX_PARTITIONS_NAMED: usize = 5;
 
 /// The `mode` option of `COPY`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Mode {
+pub(crate) enum Mode {
     /// Replaces the folder, but fails if that would remove a partition.
     #[default]
     Overwrite,
@@ -29,7 +29,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    pub fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         Some(match name.to_ascii_lowercase().as_str() {
             "replace_all" => Self::ReplaceAll,
             "replace_partitions" => Self::ReplacePartitions,
@@ -41,7 +41,7 @@ impl Mode {
 
 /// A folder's files, by their paths within it.
 #[derive(Default)]
-pub struct Contents {
+pub(crate) struct Contents {
     parts: Vec<PathBuf>,
     /// The file that a write of no rows leaves, so that the folder still has columns.
     placeholder: Option<PathBuf>,
@@ -51,7 +51,7 @@ pub struct Contents {
 
 impl Contents {
     /// Lists the folder. Fails if it holds data from another writer, which would be read along with the new rows.
-    pub fn of(folder: &Path) -> io::Result<Self> {
+    pub(crate) fn of(folder: &Path) -> io::Result<Self> {
         let mut contents = Self::default();
         let is_partition = folder.file_name().is_some_and(|name| name.to_string_lossy().contains('='));
         for entry in WalkDir::new(folder).min_depth(1).into_iter().filter(|_| folder.exists()) {
@@ -90,7 +90,7 @@ fn numbers_of(part: &Path) -> Option<(usize, u64)> {
 }
 
 /// Gives a part a sequence number, which is 0 if it has no rows. Returns its new path.
-pub fn renumber(part: &Path, sequence: u64) -> io::Result<PathBuf> {
+pub(crate) fn renumber(part: &Path, sequence: u64) -> io::Result<PathBuf> {
     let name = part.file_name().unwrap_or_default().to_string_lossy().replacen('.', &format!("_{sequence}."), 1);
     fs::rename(part, part.with_file_name(&name)).map(|()| part.with_file_name(name))
 }
@@ -100,7 +100,7 @@ fn partition_of(part: &Path) -> &Path {
 }
 
 /// The result of merging a new folder with the existing one.
-pub struct Merged {
+pub(crate) struct Merged {
     /// One old and one new file within the new folder, if old rows stay beside new ones.
     pub old_and_new: Option<[PathBuf; 2]>,
     /// A summary for the user, unless the folder had no data before.
@@ -108,7 +108,7 @@ pub struct Merged {
 }
 
 /// Adds everything that stays of the old `folder` to the new one at `staged`.
-pub fn merge(staged: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
+pub(crate) fn merge(staged: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
     let (new, old) = (Contents::of(staged)?, Contents::of(folder)?);
     let (written, existing) = (new.partitions(), old.partitions());
     let untouched: Vec<&Path> = existing.difference(&written).copied().collect();

@@ -22,7 +22,7 @@ use crate::io::file_format::Compression;
 
 /// The text format in which rows are written.
 #[derive(Clone, Debug)]
-pub enum Syntax {
+pub(crate) enum Syntax {
     Delimited(Box<arrow::csv::WriterBuilder>, Option<FormulaGuard>),
     JsonArray,
     JsonLines,
@@ -33,7 +33,7 @@ pub enum Syntax {
 type CodecAndLevel = (Compression, Option<u32>);
 
 /// A writer of rows in a text format.
-pub struct TextWriter<W> {
+pub(crate) struct TextWriter<W> {
     pub out: W,
     syntax: Syntax,
     compression: Option<CodecAndLevel>,
@@ -45,7 +45,7 @@ pub struct TextWriter<W> {
 }
 
 impl<W: Write> TextWriter<W> {
-    pub fn new(
+    pub(crate) fn new(
         out: W,
         syntax: Syntax,
         compression: Option<CodecAndLevel>,
@@ -56,7 +56,7 @@ impl<W: Write> TextWriter<W> {
         Self { out, syntax, compression, schema, has_begun: !is_first, pending: VecDeque::new(), threads }
     }
 
-    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+    pub(crate) async fn write(&mut self, batch: RecordBatch) -> Result<()> {
         if batch.num_rows() > 0 {
             self.start(batch);
         }
@@ -71,7 +71,7 @@ impl<W: Write> TextWriter<W> {
     }
 
     /// Writes finished batches until no more than `most` are pending.
-    pub async fn drain(&mut self, most: usize) -> Result<()> {
+    pub(crate) async fn drain(&mut self, most: usize) -> Result<()> {
         while self.pending.len() > most
             && let Some(task) = self.pending.pop_front()
         {
@@ -82,7 +82,7 @@ impl<W: Write> TextWriter<W> {
 
     /// Finishes the output. A result without rows gets its header only now, so a query that fails at once prints
     /// nothing.
-    pub async fn finish(&mut self) -> Result<()> {
+    pub(crate) async fn finish(&mut self) -> Result<()> {
         if !self.has_begun {
             self.start(RecordBatch::new_empty(Arc::clone(&self.schema)));
         }
@@ -200,7 +200,7 @@ impl<F: FnMut(usize, &mut Vec<u8>)> Encoder for ByRow<F> {
 }
 
 /// Converts the `chosen` columns, and their names, to escaped text.
-pub fn as_text(
+pub(crate) fn as_text(
     batch: &RecordBatch,
     chosen: impl Fn(&Field) -> bool,
     escape: impl Fn(&str) -> String,

@@ -21,14 +21,14 @@ const DAY_OF_1970: f64 = 25_569.0;
 const SURE_DAYS: std::ops::Range<f64> = 61.0..2_958_466.0;
 
 /// The writer of a workbook with one worksheet.
-pub struct XlsxWriter<W> {
+pub(crate) struct XlsxWriter<W> {
     workbook: Workbook,
     out: W,
     rows: usize,
 }
 
 impl<W: Write + Send> XlsxWriter<W> {
-    pub fn new(out: W, schema: &Schema) -> Result<Self> {
+    pub(crate) fn new(out: W, schema: &Schema) -> Result<Self> {
         if schema.fields().len() > MAX_COLUMNS {
             return exec_err!("a worksheet holds 16,384 columns, and these are {}", schema.fields().len());
         }
@@ -44,7 +44,7 @@ impl<W: Write + Send> XlsxWriter<W> {
         Ok(Self { workbook, out, rows: 1 })
     }
 
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub(crate) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         if self.rows + batch.num_rows() > MAX_ROWS {
             return exec_err!("a worksheet holds 1,048,575 rows under its header. Write Parquet or CSV, or fewer rows");
         }
@@ -66,7 +66,7 @@ impl<W: Write + Send> XlsxWriter<W> {
         Ok(())
     }
 
-    pub fn finish(&mut self) -> Result<()> {
+    pub(crate) fn finish(&mut self) -> Result<()> {
         self.workbook.save_to_writer(&mut self.out).map_err(failure)?;
         Ok(self.out.flush()?)
     }

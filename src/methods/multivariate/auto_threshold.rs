@@ -21,7 +21,7 @@ const MIN_NEIGHBORS: usize = 10;
 const HIGH: DecimalLiteral = DecimalLiteral::constant(9, 1);
 
 /// A fitted model that scores rows but has no default threshold of its own.
-pub trait RowScorer: Storable + Send + Sync + 'static {
+pub(crate) trait RowScorer: Storable + Send + Sync + 'static {
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled>;
 
     fn is_valid_for(&self, width: usize) -> bool;
@@ -44,7 +44,7 @@ struct KnnConfirmed<R> {
 
 /// Pairs a scorer with the nearest-neighbour check. A candidate that scores above `certain_score` is flagged whatever
 /// its distance.
-pub fn trained<R: RowScorer>(
+pub(crate) fn trained<R: RowScorer>(
     row_scorer: R,
     scores: Vec<f64>,
     certain_score: f64,
@@ -64,7 +64,7 @@ pub fn trained<R: RowScorer>(
     Ok(Trained { detector, scores, default_threshold: DefaultThreshold::ByDetector })
 }
 
-pub fn load<R: RowScorer>(bytes: &[u8], width: usize) -> Option<Box<dyn Detector>> {
+pub(crate) fn load<R: RowScorer>(bytes: &[u8], width: usize) -> Option<Box<dyn Detector>> {
     load_if(bytes, |stored: &KnnConfirmed<R>| {
         stored.row_scorer.is_valid_for(width) && stored.sample.is_valid_for(width)
     })

@@ -14,10 +14,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// A function that computes a pair of statistics, such as two quantiles, from the training scores.
-pub type ScoreStatistic<'a> = &'a dyn Fn(&mut dyn ColumnStats) -> StatResult<Bounds>;
+pub(crate) type ScoreStatistic<'a> = &'a dyn Fn(&mut dyn ColumnStats) -> StatResult<Bounds>;
 
 /// The training rows of one group. There is at least one.
-pub trait Dataset {
+pub(crate) trait Dataset {
     fn count(&self) -> usize;
 
     fn profiles(&self) -> &[Profile];
@@ -40,21 +40,21 @@ pub trait Dataset {
 
 impl dyn Dataset + '_ {
     /// Samples at most `most` rows, evenly spaced in hash order.
-    pub fn sample(&self, most: usize) -> Result<FeatureMatrix, Cancelled> {
+    pub(crate) fn sample(&self, most: usize) -> Result<FeatureMatrix, Cancelled> {
         self.at(&spread(most, self.count()))
     }
 
-    pub fn quantile(&self, scores: &[f64], probability: DecimalLiteral) -> Result<f64, Cancelled> {
+    pub(crate) fn quantile(&self, scores: &[f64], probability: DecimalLiteral) -> Result<f64, Cancelled> {
         Ok(self.about_scores(scores, &|stats| stats.quantiles([probability; 2]))?.lower.float())
     }
 
-    pub fn far_fence(&self, scores: &[f64]) -> Result<f64, Cancelled> {
+    pub(crate) fn far_fence(&self, scores: &[f64]) -> Result<f64, Cancelled> {
         self.about_scores(scores, &|stats| stats.quantiles(QUARTILES))
             .map(datafusion_outliers_kernels::stats::profile::far_fence_of)
     }
 
     /// Returns the factor for each column that scales its `unit` to 1. The factor is 1 if the unit is not positive.
-    pub fn weights(&self, unit: impl Fn(&Profile) -> f64) -> Vec<f64> {
+    pub(crate) fn weights(&self, unit: impl Fn(&Profile) -> f64) -> Vec<f64> {
         let weight =
             |profile| Some(unit(profile)).filter(|&unit| unit > 0.0).map_or(1.0, |unit| (1.0 / unit).min(f64::MAX));
         self.profiles().iter().map(weight).collect()
@@ -62,7 +62,7 @@ impl dyn Dataset + '_ {
 }
 
 /// A function that a fit computes from the rows. It may be sent to the workers that hold them, and run on each batch.
-pub trait RowFunction: Sync {
+pub(crate) trait RowFunction: Sync {
     /// Returns a score for each row, for [`Dataset::score`].
     fn scores(&self, _rows: &FeatureMatrix, _: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         Ok(Vec::new())
@@ -75,7 +75,7 @@ pub trait RowFunction: Sync {
 }
 
 /// A [`RowFunction`] that can be turned into bytes, which is any that serde can serialise.
-pub trait Portable: RowFunction {
+pub(crate) trait Portable: RowFunction {
     fn to_bytes(&self) -> postcard::Result<Vec<u8>>;
 }
 
@@ -87,10 +87,10 @@ impl<F: RowFunction + Serialize> Portable for F {
 }
 
 /// A function that deserialises a [`Portable`], or returns `None` if the bytes are of another type.
-pub type Decoder = fn(&[u8]) -> Option<Box<dyn RowFunction>>;
+pub(crate) type Decoder = fn(&[u8]) -> Option<Box<dyn RowFunction>>;
 
 /// Deserialises an `F`. This is the [`Decoder`] for that type.
-pub fn decode<F: RowFunction + DeserializeOwned + 'static>(bytes: &[u8]) -> Option<Box<dyn RowFunction>> {
+pub(crate) fn decode<F: RowFunction + DeserializeOwned + 'static>(bytes: &[u8]) -> Option<Box<dyn RowFunction>> {
     let (_, rest) = postcard::take_from_bytes::<&str>(bytes).ok().filter(|(name, _)| *name == type_name::<F>())?;
     Some(Box::new(postcard::from_bytes::<F>(rest).ok()?))
 }

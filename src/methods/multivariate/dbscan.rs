@@ -16,7 +16,7 @@ use crate::methods::method::{Method, MethodKind, nothing_to_check};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "dbscan",
     outlier_is: "that DBSCAN leaves out of every cluster",
     options: &[&EPS, &MIN_SAMPLES, &SCALE_UNLESS_EPS],

@@ -15,7 +15,7 @@ use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
 /// A fitted multivariate method. Each result for a row depends on that row alone.
-pub trait Detector: Send + Sync {
+pub(crate) trait Detector: Send + Sync {
     /// Scores each row. A higher score is more unusual, and no score is NaN.
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled>;
 
@@ -39,7 +39,7 @@ pub trait Detector: Send + Sync {
 
 /// The value that one column of a row was expected to have, which is used to explain an outlier.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Expectation {
+pub(crate) struct Expectation {
     pub value: f64,
     /// The distance of the actual value from the expected one, in a unit that is comparable across columns.
     pub contribution: f64,
@@ -47,7 +47,7 @@ pub struct Expectation {
 
 /// The function that trains a detector, by how it reads the rows.
 #[derive(Clone, Copy, Debug)]
-pub enum Train {
+pub(crate) enum Train {
     /// Needs all rows in memory.
     InMemory(fn(&OptionValues, &InMemoryDataset) -> Result<Trained, Cancelled>),
     /// Reads the rows through a [`Dataset`]. The decoders deserialise the row functions that it sends to the workers.
@@ -56,10 +56,10 @@ pub enum Train {
 
 /// A function that deserialises a detector. It returns `None` unless the bytes hold a valid detector for the given
 /// number of columns.
-pub type Load = fn(&[u8], usize) -> Option<Box<dyn Detector>>;
+pub(crate) type Load = fn(&[u8], usize) -> Option<Box<dyn Detector>>;
 
 /// The result of training a detector.
-pub struct Trained {
+pub(crate) struct Trained {
     pub detector: Box<dyn Detector>,
     /// The scores of the training rows. This is empty if the rows are not in memory.
     pub scores: Vec<f64>,
@@ -68,14 +68,14 @@ pub struct Trained {
 
 /// How rows are flagged when neither `threshold` nor `contamination` is given. Clean data may have no flagged rows.
 #[derive(Clone, Copy)]
-pub enum DefaultThreshold {
+pub(crate) enum DefaultThreshold {
     Above(f64),
     /// `Detector::judge` decides, because the scores rank the rows but do not say whether any is an outlier.
     ByDetector,
 }
 
 /// The rows of one group in memory, with their column profiles and their hash order.
-pub struct InMemoryDataset<'a> {
+pub(crate) struct InMemoryDataset<'a> {
     pub points: &'a FeatureMatrix,
     pub profiles: Vec<Profile>,
     pub cancellation: &'a CancellationToken,
@@ -84,13 +84,13 @@ pub struct InMemoryDataset<'a> {
 
 impl<'a> InMemoryDataset<'a> {
     /// Profiles the columns of `points`, which must have at least one row.
-    pub fn new(points: &'a FeatureMatrix, cancellation: &'a CancellationToken) -> Result<Self, Cancelled> {
+    pub(crate) fn new(points: &'a FeatureMatrix, cancellation: &'a CancellationToken) -> Result<Self, Cancelled> {
         let profiles =
             points.each_column(|_, column| Profile::of(column, cancellation)).into_iter().collect::<Result<_, _>>()?;
         Ok(Self::with_profiles(points, profiles, cancellation))
     }
 
-    pub fn with_profiles(
+    pub(crate) fn with_profiles(
         points: &'a FeatureMatrix,
         profiles: Vec<Profile>,
         cancellation: &'a CancellationToken,
@@ -99,16 +99,16 @@ impl<'a> InMemoryDataset<'a> {
     }
 
     /// Returns the hash order of the rows, which is the only order that a method may sample or sum in.
-    pub fn hash_order(&self) -> &HashOrder<'a> {
+    pub(crate) fn hash_order(&self) -> &HashOrder<'a> {
         self.hash_order.get_or_init(|| HashOrder::new(self.points))
     }
 
-    pub fn as_dataset(&self) -> &(dyn Dataset + 'a) {
+    pub(crate) fn as_dataset(&self) -> &(dyn Dataset + 'a) {
         self
     }
 
     /// Returns the column weights for a value of the `scale` option.
-    pub fn scaled(&self, scale: Option<Scale>) -> Vec<f64> {
+    pub(crate) fn scaled(&self, scale: Option<Scale>) -> Vec<f64> {
         self.as_dataset().weights(|profile| match scale {
             Some(Scale::Raw) => 1.0,
             Some(Scale::Robust) if profile.iqr > 0.0 => profile.iqr,
@@ -149,21 +149,21 @@ impl Dataset for InMemoryDataset<'_> {
 }
 
 /// Deserialises a detector and returns it if it is valid. Methods implement `load` with this.
-pub fn load_if<D: Detector + Storable + 'static>(
+pub(crate) fn load_if<D: Detector + Storable + 'static>(
     bytes: &[u8],
     is_valid_for: impl Fn(&D) -> bool,
 ) -> Option<Box<dyn Detector>> {
     D::from_stored_bytes(bytes).filter(is_valid_for).map(|detector| Box::new(detector) as _)
 }
 
-pub static THRESHOLD: OptionSpec = OptionSpec {
+pub(crate) static THRESHOLD: OptionSpec = OptionSpec {
     name: "threshold",
     about: "Flags the scores above this",
     allowed: Allowed::Number { holds: |_| true, in_words: "a finite number" },
     default: Setting::Absent("automatic, which may flag no row of clean data"),
 };
 
-pub static CONTAMINATION: OptionSpec = OptionSpec {
+pub(crate) static CONTAMINATION: OptionSpec = OptionSpec {
     name: "contamination",
     about: "Flags this share of the rows, those with the highest scores",
     allowed: Allowed::Number {
@@ -173,14 +173,14 @@ pub static CONTAMINATION: OptionSpec = OptionSpec {
     default: Setting::Absent("none"),
 };
 
-pub static SCALE: OptionSpec = OptionSpec {
+pub(crate) static SCALE: OptionSpec = OptionSpec {
     name: "scale",
     about: "true standardises each column, 'robust' divides it by its interquartile range, and false keeps its units",
     allowed: Allowed::Word(&["true", "false", "robust"]),
     default: Setting::Word("true"),
 };
 
-pub static NEIGHBORS: OptionSpec = OptionSpec {
+pub(crate) static NEIGHBORS: OptionSpec = OptionSpec {
     name: "neighbors",
     about: "How many neighbours a row is compared with. By default half of the rows, where there are at most 20",
     allowed: Allowed::Whole { least: 1, most: 10_000 },
@@ -189,19 +189,19 @@ pub static NEIGHBORS: OptionSpec = OptionSpec {
 
 /// Returns the number of neighbours to use. The default drops to half of the rows in a small table, because every row
 /// would look alike with all other rows as its neighbours.
-pub fn neighbours(settings: &OptionValues, training: &InMemoryDataset) -> u32 {
+pub(crate) fn neighbours(settings: &OptionValues, training: &InMemoryDataset) -> u32 {
     let (wanted, rows) = (settings.whole(&NEIGHBORS) as usize, training.points.len());
     (if settings.given(&NEIGHBORS).is_none() && rows <= wanted { (rows / 2).max(1) } else { wanted }) as u32
 }
 
-pub static SEED: OptionSpec = OptionSpec {
+pub(crate) static SEED: OptionSpec = OptionSpec {
     name: "seed",
     about: "Decides the random choices",
     allowed: Allowed::Whole { least: 0, most: 1 << 53 },
     default: Setting::number(0, 0),
 };
 
-pub fn one_threshold_at_most(settings: &OptionValues) -> Result<(), String> {
+pub(crate) fn one_threshold_at_most(settings: &OptionValues) -> Result<(), String> {
     match settings.given(&THRESHOLD).and(settings.given(&CONTAMINATION)) {
         Some(_) => Err("threshold and contamination both say what is flagged. Give one of them".into()),
         None => Ok(()),

@@ -16,7 +16,7 @@ use crate::format::{detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "ecod",
     outlier_is: "far out in the tails of its columns",
     options: &[&THRESHOLD, &CONTAMINATION],

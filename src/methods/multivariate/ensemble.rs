@@ -22,7 +22,7 @@ use crate::format::{detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "ensemble",
     outlier_is: "far from the core of the data, off its correlations, or extreme in one column",
     options: &[&THRESHOLD, &CONTAMINATION],

@@ -18,10 +18,10 @@ const ORDINARY: DecimalLiteral = DecimalLiteral::constant(8, 1);
 const COMPARED: usize = 9;
 
 /// A neighbour index over the sampled rows that have ordinary scores.
-pub struct Explainer(pub NeighborIndex);
+pub(crate) struct Explainer(pub NeighborIndex);
 
 impl Explainer {
-    pub fn new(rows: &dyn Dataset, detector: &dyn Detector) -> Result<Self, Cancelled> {
+    pub(crate) fn new(rows: &dyn Dataset, detector: &dyn Detector) -> Result<Self, Cancelled> {
         let sample = rows.sample(SAMPLE)?;
         let scores = detector.score(&sample, rows.cancellation())?;
         let limit = quantile(&scores, ORDINARY, rows.cancellation())?;
@@ -31,7 +31,7 @@ impl Explainer {
     }
 
     /// Returns the expected value of each column of each row, which is the median over the nearest ordinary rows.
-    pub fn expect(
+    pub(crate) fn expect(
         &self,
         rows: &FeatureMatrix,
         cancellation: &CancellationToken,

@@ -17,7 +17,7 @@ use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "hbos",
     outlier_is: "in low bars of its columns' histograms",
     options: &[&BINS, &SCALE, &THRESHOLD, &CONTAMINATION],
@@ -49,7 +49,7 @@ const DENSITY_FLOOR: f64 = 0.1;
 
 /// A fitted HBOS model, with one histogram for each column.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Hbos(Vec<Histogram>);
+pub(crate) struct Hbos(Vec<Histogram>);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Histogram {

@@ -12,7 +12,7 @@ use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "iforest",
     outlier_is: "that an isolation forest sets apart in few cuts",
     options: &[&TREES, &SAMPLE_SIZE, &SEED, &THRESHOLD, &CONTAMINATION],

@@ -14,7 +14,7 @@ use crate::format::{Storable, detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "knn",
     outlier_is: "far from its nearest neighbours",
     options: &[&NEIGHBORS, &SCALE, &THRESHOLD, &CONTAMINATION],
@@ -28,10 +28,10 @@ pub static METHOD: Method = Method {
 
 /// The margin, in robust standard deviations, that an outlier's distance must have beyond the far fence (Q3 + 3 IQR) of
 /// the distances. The fence alone would flag the thin tails of normal data in few columns.
-pub const GAP: f64 = 1.25;
+pub(crate) const GAP: f64 = 1.25;
 
 /// A fitted k-nearest-neighbours detector.
-pub struct Knn {
+pub(crate) struct Knn {
     pub neighbor_index: NeighborIndex,
     pub neighbours: u32,
 }
@@ -45,7 +45,7 @@ fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained,
 
 impl Knn {
     /// Fits the detector, and also returns the score of each training row.
-    pub fn fit(
+    pub(crate) fn fit(
         rows: &FeatureMatrix,
         weights: Vec<f64>,
         neighbours: u32,
@@ -57,7 +57,7 @@ impl Knn {
         Ok((knn, of_row.iter().map(|&index| of_place[index as usize]).collect()))
     }
 
-    pub fn is_valid_for(&self, width: usize) -> bool {
+    pub(crate) fn is_valid_for(&self, width: usize) -> bool {
         self.neighbor_index.width() == width && self.neighbours > 0
     }
 
@@ -82,7 +82,7 @@ impl Knn {
     }
 
     /// Returns the distance beyond which a row is an outlier, given the distances of some training rows.
-    pub fn far_distance(&self, distances: &[f64], training: &dyn Dataset) -> Result<f64, Cancelled> {
+    pub(crate) fn far_distance(&self, distances: &[f64], training: &dyn Dataset) -> Result<f64, Cancelled> {
         let spreads = training
             .profiles()
             .iter()

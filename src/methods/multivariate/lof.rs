@@ -17,7 +17,7 @@ use crate::format::{Storable, detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "lof",
     outlier_is: "in a much thinner spot than its neighbours are (by default, a local outlier factor above 1.5)",
     options: &[&NEIGHBORS, &SCALE, &THRESHOLD, &CONTAMINATION],

@@ -17,7 +17,7 @@ use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "mahalanobis",
     outlier_is: "far from the center, allowing for how the columns vary together",
     options: &[&ROBUST, &SEED, &THRESHOLD, &CONTAMINATION],
@@ -46,20 +46,20 @@ const SAMPLE: usize = 25_000;
 
 /// A fitted Mahalanobis detector: a scaler, and the covariance of the scaled rows.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Mahalanobis {
+pub(crate) struct Mahalanobis {
     pub frame: StandardScaler,
     pub covariance: Covariance,
 }
 
 /// Standardises rows: each column minus its origin, times its weight.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct StandardScaler {
+pub(crate) struct StandardScaler {
     pub origins: Vec<f64>,
     pub weights: Vec<f64>,
 }
 
 impl StandardScaler {
-    pub fn standardise(&self, rows: &FeatureMatrix) -> FeatureMatrix {
+    pub(crate) fn standardise(&self, rows: &FeatureMatrix) -> FeatureMatrix {
         /// Values are clamped to this size, so that sums of their products do not overflow.
         const FARTHEST: f64 = 1e140;
         let standardise = |column: usize, values: &[f64]| {
@@ -72,7 +72,7 @@ impl StandardScaler {
 
 /// The row function that computes the sums for a covariance estimate, over the rows of a `Support`.
 #[derive(Serialize, Deserialize)]
-pub struct Scatter {
+pub(crate) struct Scatter {
     frame: StandardScaler,
     members: Support,
     origin: Vec<f64>,
@@ -141,7 +141,7 @@ fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancell
 }
 
 impl Mahalanobis {
-    pub fn is_valid_for(&self, width: usize) -> bool {
+    pub(crate) fn is_valid_for(&self, width: usize) -> bool {
         let StandardScaler { origins, weights } = &self.frame;
         [origins, weights].iter().all(|values| values.len() == width && values.iter().all(|value| value.is_finite()))
             && self.covariance.is_valid_for(width)

@@ -4,15 +4,15 @@
 //! samples, sums and quantiles of scores can be fitted in passes, as `hbos.rs` is. One that takes an `InMemoryDataset`
 //! needs all its rows at once, as `knn.rs` does.
 
-pub mod auto_threshold;
-pub mod dataset;
-pub mod dbscan;
-pub mod detector;
-pub mod ecod;
-pub mod ensemble;
-pub mod explain;
-pub mod hbos;
-pub mod iforest;
-pub mod knn;
-pub mod lof;
-pub mod mahalanobis;
+pub(crate) mod auto_threshold;
+pub(crate) mod dataset;
+pub(crate) mod dbscan;
+pub(crate) mod detector;
+pub(crate) mod ecod;
+pub(crate) mod ensemble;
+pub(crate) mod explain;
+pub(crate) mod hbos;
+pub(crate) mod iforest;
+pub(crate) mod knn;
+pub(crate) mod lof;
+pub(crate) mod mahalanobis;

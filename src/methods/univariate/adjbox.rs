@@ -8,7 +8,7 @@ use super::rule::{Fit, Needs, Scale};
 use crate::methods::method::{Method, MethodKind, nothing_to_check};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "adjbox",
     outlier_is: "beyond box plot fences that are moved by the medcouple, so that a skewed column keeps its long tail",
     options: &[&K],

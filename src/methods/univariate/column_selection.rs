@@ -10,7 +10,7 @@ const MAX_CATEGORIES: usize = 20;
 const ROWS_PER_CATEGORY: u64 = 10;
 
 /// Returns the reason why a column of this name is not a measurement, if there is one.
-pub fn excluded_by_name(name: &str) -> Option<String> {
+pub(crate) fn excluded_by_name(name: &str) -> Option<String> {
     let words = words(name);
     // pandas writes its index as `Unnamed: 0` or `__index_level_0__`.
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -41,7 +41,7 @@ fn words(name: &str) -> Vec<String> {
 }
 
 /// Returns the reason why a column with these values is not a measurement, if there is one.
-pub fn excluded_by_values(stats: &mut dyn ColumnStats, precision: Precision) -> StatResult<Option<String>> {
+pub(crate) fn excluded_by_values(stats: &mut dyn ColumnStats, precision: Precision) -> StatResult<Option<String>> {
     if stats.count() == 0 {
         return Ok(Some("it has no values".into()));
     }
@@ -54,11 +54,11 @@ pub fn excluded_by_values(stats: &mut dyn ColumnStats, precision: Precision) -> 
 }
 
 /// Returns the number of distinct values, if there are so few that they look like category codes.
-pub fn categories(stats: &mut dyn ColumnStats) -> StatResult<Option<usize>> {
+pub(crate) fn categories(stats: &mut dyn ColumnStats) -> StatResult<Option<usize>> {
     Ok(stats.distinct(MAX_CATEGORIES)?.filter(|&count| count == 2 || stats.count() >= ROWS_PER_CATEGORY * count as u64))
 }
 
-pub const FENCES_MEET: &str = "its fences meet";
+pub(crate) const FENCES_MEET: &str = "its fences meet";
 
 #[cfg(test)]
 mod tests {

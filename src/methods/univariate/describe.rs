@@ -9,7 +9,7 @@ use super::column_selection::categories;
 
 /// Descriptive statistics of a column's finite values, of which there is at least one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Description {
+pub(crate) struct Description {
     pub moments: Moments,
     pub quartiles: Bounds,
     pub median: Scalar,
@@ -19,18 +19,18 @@ pub struct Description {
 
 /// A value that looks like a sentinel for missing data, such as -999.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Marker {
+pub(crate) struct Marker {
     pub value: Scalar,
     pub repeats: u64,
 }
 
 /// The minimum and the maximum of a column, each present only if it looks like a sentinel.
-pub type Markers = [Option<Marker>; 2];
+pub(crate) type Markers = [Option<Marker>; 2];
 
 const MIN_REPEATS: u64 = 3;
 
 impl Description {
-    pub fn of(stats: &mut dyn ColumnStats) -> StatResult<Option<Self>> {
+    pub(crate) fn of(stats: &mut dyn ColumnStats) -> StatResult<Option<Self>> {
         if stats.count() == 0 {
             return Ok(None);
         }
@@ -42,7 +42,7 @@ impl Description {
 }
 
 /// Finds the sentinels of a column. A column of a few category codes has none, since each of its values repeats.
-pub fn markers(stats: &mut dyn ColumnStats) -> StatResult<Markers> {
+pub(crate) fn markers(stats: &mut dyn ColumnStats) -> StatResult<Markers> {
     if stats.count() < MIN_REPEATS {
         return Ok([None; 2]);
     }

@@ -13,7 +13,7 @@ use crate::methods::method::{Method, MethodKind, nothing_to_check};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "esd",
     outlier_is: "that the generalized ESD test rejects, taking the other values to be normally distributed",
     options: &[&ALPHA, &MAX_OUTLIERS],

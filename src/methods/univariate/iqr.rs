@@ -8,7 +8,7 @@ use crate::methods::method::{Method, MethodKind, nothing_to_check};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "iqr",
     outlier_is: "more than k interquartile ranges below the first quartile or above the third",
     options: &[&K],
@@ -20,7 +20,7 @@ pub static METHOD: Method = Method {
     },
 };
 
-pub static K: OptionSpec = OptionSpec {
+pub(crate) static K: OptionSpec = OptionSpec {
     name: "k",
     about: "How many interquartile ranges the fences stand from the quartiles",
     allowed: Allowed::NOT_NEGATIVE,
@@ -28,7 +28,7 @@ pub static K: OptionSpec = OptionSpec {
 };
 
 #[inline(always)]
-pub fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
+pub(crate) fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
     let quartiles @ Bounds { lower: q1, upper: q3 } = stats.quantiles(QUARTILES)?;
     let reach = (q3 - q1).times(settings.number(&K));
     let scale = Scale::beyond(quartiles, [(q3 - q1).float(); 2]);

@@ -8,7 +8,7 @@ use crate::methods::method::{Method, MethodKind, nothing_to_check};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "mad",
     outlier_is: "whose modified z-score, from the median and the median absolute deviation, is beyond threshold",
     options: &[&THRESHOLD],
@@ -31,7 +31,7 @@ static THRESHOLD: OptionSpec = OptionSpec {
 const NORMAL_MAD: f64 = 0.6744897501960817;
 
 #[inline(always)]
-pub fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
+pub(crate) fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
     let center = stats.median()?;
     let mad = stats.median_distance(center)?;
     let (factor, spread) = if mad.float() == 0.0 || is_rounding_noise(mad, center, Precision::Double) {

@@ -4,15 +4,15 @@
 //! the shortest example. `rule.rs` has what they share, and `statistics.rs` the robust aggregates, which are written in
 //! the same way.
 
-pub mod adjbox;
-pub mod column_selection;
-pub mod describe;
-pub mod esd;
-pub mod iqr;
-pub mod mad;
-pub mod noise;
-pub mod percentile;
-pub mod range;
-pub mod rule;
-pub mod statistics;
-pub mod zscore;
+pub(crate) mod adjbox;
+pub(crate) mod column_selection;
+pub(crate) mod describe;
+pub(crate) mod esd;
+pub(crate) mod iqr;
+pub(crate) mod mad;
+pub(crate) mod noise;
+pub(crate) mod percentile;
+pub(crate) mod range;
+pub(crate) mod rule;
+pub(crate) mod statistics;
+pub(crate) mod zscore;

@@ -7,7 +7,7 @@ use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
 
 /// The width of the floats that a column was computed in.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Precision {
+pub(crate) enum Precision {
     Single,
     Double,
 }
@@ -23,7 +23,7 @@ const MAX_NOISE_AT_ZERO: f64 = 1e-9;
 
 /// Returns the spread, widened if it is rounding noise so that no value stands out by noise alone.
 #[inline(always)]
-pub fn above_noise(spread: f64, center: Scalar) -> f64 {
+pub(crate) fn above_noise(spread: f64, center: Scalar) -> f64 {
     match is_rounding_noise(Scalar::Float(spread), center, Precision::Double) {
         true => spread.max(MAX_RELATIVE_NOISE * center.float().abs()),
         false => spread,
@@ -31,7 +31,7 @@ pub fn above_noise(spread: f64, center: Scalar) -> f64 {
 }
 
 /// Moves coinciding fences far enough apart that no value lies outside them by noise alone.
-pub fn beyond_noise(fences: Bounds) -> Bounds {
+pub(crate) fn beyond_noise(fences: Bounds) -> Bounds {
     let moved = |fence: Scalar, direction: f64| match fence {
         Scalar::Float(fence) if fence.is_finite() => {
             Scalar::Float(fence + direction * MAX_RELATIVE_NOISE * fence.abs())
@@ -43,7 +43,7 @@ pub fn beyond_noise(fences: Bounds) -> Bounds {
 
 /// Returns whether `spread`, among values near `center`, is above zero only because floats are rounded.
 #[inline(always)]
-pub fn is_rounding_noise(spread: Scalar, center: Scalar, precision: Precision) -> bool {
+pub(crate) fn is_rounding_noise(spread: Scalar, center: Scalar, precision: Precision) -> bool {
     let (Scalar::Float(spread), Scalar::Float(center)) = (spread, center) else { return false };
     if spread <= 0.0 || spread >= MAX_NOISE {
         return false;

@@ -8,7 +8,7 @@ use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "percentile",
     outlier_is: "below the lower quantile or above the upper one",
     options: &[&LOWER, &UPPER],
@@ -52,6 +52,6 @@ fn check(settings: &OptionValues) -> Result<(), String> {
 }
 
 #[inline(always)]
-pub fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
+pub(crate) fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
     Ok(Some(Fit::fences(stats.quantiles(quantiles(settings))?)))
 }

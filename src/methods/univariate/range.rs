@@ -7,7 +7,7 @@ use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::{MAX, MIN};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "range",
     outlier_is: "below min or above max",
     options: &[&MIN, &MAX],

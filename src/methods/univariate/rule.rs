@@ -16,11 +16,11 @@ use crate::format::{stored_as, v2};
 use crate::methods::values::OptionValues;
 
 /// A function that fits a rule. It is called with at least one value, and returns `None` if there are still too few.
-pub type FitRule = fn(&OptionValues, &mut dyn ColumnStats) -> StatResult<Option<Fit>>;
+pub(crate) type FitRule = fn(&OptionValues, &mut dyn ColumnStats) -> StatResult<Option<Fit>>;
 
 /// How a rule is fitted on a window frame. [`rolling!`] builds this from a rule's `fit` function.
 #[derive(Clone, Copy, Debug)]
-pub struct RollingFit {
+pub(crate) struct RollingFit {
     pub rule: &'static dyn AnyRollingRule,
     /// The z-score limit of a rule whose fences stand some standard deviations from the mean. It lets running sums
     /// decide most rows.
@@ -29,12 +29,12 @@ pub struct RollingFit {
 
 /// A rule's `fit`, compiled for frames of one native type. It runs for every row, so it must not read its statistics
 /// through `dyn`.
-pub trait RollingRule<T: NativeNumeric>: Sync {
+pub(crate) trait RollingRule<T: NativeNumeric>: Sync {
     fn fit(&self, settings: &OptionValues, frame: &mut WindowStats<T>) -> StatResult<Option<Fit>>;
 }
 
 /// A [`RollingRule`] for all native types.
-pub trait AnyRollingRule:
+pub(crate) trait AnyRollingRule:
     RollingRule<f16>
     + RollingRule<f32>
     + RollingRule<f64>
@@ -71,7 +71,7 @@ pub(crate) use rolling;
 
 /// What must be accumulated during the first pass over the input.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Needs {
+pub(crate) enum Needs {
     Count,
     /// The moments of all values, which take one pass and constant memory.
     Moments,
@@ -83,7 +83,7 @@ pub enum Needs {
 
 /// What a rule learns from a column, or from one group of it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Fit {
+pub(crate) struct Fit {
     /// The bounds within which values are inliers.
     pub fences: Bounds,
     /// How values are scored. If it is `None`, a score is the distance beyond the fences divided by their distance
@@ -93,7 +93,7 @@ pub struct Fit {
 
 /// Turns a value into a signed score: `factor` times its distance from `zero`, over the spread on that side.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Scale {
+pub(crate) struct Scale {
     pub zero: Bounds,
     pub factor: f64,
     pub spreads: [f64; 2],
@@ -101,19 +101,19 @@ pub struct Scale {
 
 impl Scale {
     #[inline(always)]
-    pub fn around(center: Scalar, factor: f64, spread: f64) -> Self {
+    pub(crate) fn around(center: Scalar, factor: f64, spread: f64) -> Self {
         Self { zero: Bounds { lower: center, upper: center }, factor, spreads: [spread.min(f64::MAX); 2] }
     }
 
     #[inline(always)]
-    pub fn beyond(zero: Bounds, spreads: [f64; 2]) -> Self {
+    pub(crate) fn beyond(zero: Bounds, spreads: [f64; 2]) -> Self {
         Self { zero, factor: 1.0, spreads: spreads.map(|spread| spread.min(f64::MAX)) }
     }
 }
 
 impl Fit {
     /// Whether the fences meet, or stand apart only by rounding noise.
-    pub fn has_no_spread(&self, precision: Precision) -> bool {
+    pub(crate) fn has_no_spread(&self, precision: Precision) -> bool {
         let (center, spread) = match self.scale {
             Some(Scale { zero, spreads, .. }) if zero.lower == zero.upper => (zero.lower, Scalar::Float(spreads[0])),
             Some(Scale { zero, .. }) => (zero.lower, zero.upper - zero.lower),
@@ -122,13 +122,13 @@ impl Fit {
         self.fences.lower >= self.fences.upper || is_rounding_noise(spread, center, precision)
     }
 
-    pub fn fences(fences: Bounds) -> Self {
+    pub(crate) fn fences(fences: Bounds) -> Self {
         Self { fences, scale: None }
     }
 
     /// Fences where the score `factor * (x - center) / spread` reaches `threshold`.
     #[inline(always)]
-    pub fn around(center: Scalar, factor: f64, spread: f64, threshold: f64) -> Self {
+    pub(crate) fn around(center: Scalar, factor: f64, spread: f64, threshold: f64) -> Self {
         Self {
             fences: Bounds::around(center, threshold * spread / factor),
             scale: Some(Scale::around(center, factor, spread)),

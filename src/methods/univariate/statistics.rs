@@ -10,7 +10,7 @@ use crate::methods::values::OptionValues;
 
 /// The declaration of a robust aggregate function.
 #[derive(Debug)]
-pub struct Statistic {
+pub(crate) struct Statistic {
     pub name: &'static str,
     pub about: &'static str,
     pub options: &'static [&'static OptionSpec],
@@ -22,13 +22,13 @@ pub struct Statistic {
 
 /// What a result measures, which decides its type for a column of times.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unit {
+pub(crate) enum Unit {
     Point,
     Distance,
     Ratio,
 }
 
-pub static STATISTICS: &[Statistic] = &[
+pub(crate) static STATISTICS: &[Statistic] = &[
     Statistic {
         name: "mad",
         about: "The median absolute deviation from the median, unscaled.",

@@ -8,7 +8,7 @@ use crate::methods::method::{Method, MethodKind, nothing_to_check};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
-pub static METHOD: Method = Method {
+pub(crate) static METHOD: Method = Method {
     name: "zscore",
     outlier_is: "more than threshold standard deviations from the mean",
     options: &[&THRESHOLD, &DDOF],
@@ -35,12 +35,12 @@ static DDOF: OptionSpec = OptionSpec {
 };
 
 #[inline(always)]
-pub fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
+pub(crate) fn fit(settings: &OptionValues, stats: &mut (impl ColumnStats + ?Sized)) -> StatResult<Option<Fit>> {
     let ZscoreLimit { deviations, ddof } = reach(settings);
     Ok(stats.mean_and_deviation(ddof)?.map(|(mean, deviation)| Fit::around(mean, 1.0, deviation, deviations)))
 }
 
 #[inline(always)]
-pub fn reach(settings: &OptionValues) -> ZscoreLimit {
+pub(crate) fn reach(settings: &OptionValues) -> ZscoreLimit {
     ZscoreLimit { deviations: settings.number(&THRESHOLD).float, ddof: settings.whole(&DDOF) }
 }

@@ -26,7 +26,7 @@ use futures::StreamExt;
 
 use crate::exec::physical::{Plan, UnaryExec, UnaryOperator};
 
-pub fn with_cancellable_joins(plan: Plan, cancellation: &CancellationToken) -> Result<Plan> {
+pub(crate) fn with_cancellable_joins(plan: Plan, cancellation: &CancellationToken) -> Result<Plan> {
     let cancellable = |filter: Option<&JoinFilter>| {
         filter.map(|filter| {
             let condition =

@@ -12,11 +12,11 @@ use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
 use crate::exec::order::in_order;
 use crate::exec::physical::{Plan, UnaryExec, UnaryOperator};
 
-pub const KEEP_ORDER: &str = "keep_input_order";
+pub(crate) const KEEP_ORDER: &str = "keep_input_order";
 
 /// Replaces each `CoalescePartitionsExec` with an ordered merge. DataFusion merges batches in the order of their
 /// arrival, so `LIMIT 5` could return any five rows.
-pub fn keep_order(plan: Plan) -> Result<Plan> {
+pub(crate) fn keep_order(plan: Plan) -> Result<Plan> {
     let replace = |node: Plan| {
         let Some(merge) = node.downcast_ref::<CoalescePartitionsExec>() else { return Ok(Transformed::no(node)) };
         let ordered = UnaryExec::plan(InOrder, Arc::clone(merge.input()));

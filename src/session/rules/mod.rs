@@ -1,6 +1,6 @@
 //! The optimizer rules that a `Session` adds to those of `register_all`.
 
-pub mod cancel;
-pub mod keep_order;
-pub mod nan_pruning;
-pub mod query_notices;
+pub(crate) mod cancel;
+pub(crate) mod keep_order;
+pub(crate) mod nan_pruning;
+pub(crate) mod query_notices;

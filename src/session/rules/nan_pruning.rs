@@ -18,7 +18,7 @@ use crate::exec::physical::Plan;
 
 type Predicate = Arc<dyn PhysicalExpr>;
 
-pub fn keep_nan_rows(plan: Plan) -> Result<Plan> {
+pub(crate) fn keep_nan_rows(plan: Plan) -> Result<Plan> {
     let rewrite = |node: Plan| {
         let scan = node.downcast_ref::<DataSourceExec>().and_then(|scan| scan.data_source().downcast_ref());
         let Some(scan): Option<&FileScanConfig> = scan else { return Ok(Transformed::no(node)) };

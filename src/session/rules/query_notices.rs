@@ -27,7 +27,7 @@ use crate::planner::model_udf::ModelUdf;
 /// An analyzer rule that gives each call with a stored model fresh counters for this query, because the calls in a view
 /// outlive any one query.
 #[derive(Debug)]
-pub struct CountModelCalls;
+pub(crate) struct CountModelCalls;
 
 impl AnalyzerRule for CountModelCalls {
     fn name(&self) -> &str {
@@ -49,7 +49,7 @@ impl AnalyzerRule for CountModelCalls {
 }
 
 /// Puts a [`TellNotices`] on top of a plan that has outlier calls.
-pub fn with_notices(plan: Plan, config: &ConfigOptions, reporter: &Arc<ProgressReporter>) -> Result<Plan> {
+pub(crate) fn with_notices(plan: Plan, config: &ConfigOptions, reporter: &Arc<ProgressReporter>) -> Result<Plan> {
     let mut calls = Vec::new();
     plan.apply(|node| {
         calls.extend(node.downcast_ref::<OutlierExec>().into_iter().flat_map(|fit| fit.calls.fit_plan.counts()));
@@ -66,7 +66,7 @@ pub fn with_notices(plan: Plan, config: &ConfigOptions, reporter: &Arc<ProgressR
 }
 
 /// Visits the scalar functions in one operator's expressions.
-pub fn for_each_function(node: &Plan, mut visit: impl FnMut(&ScalarFunctionExpr)) -> Result<TreeNodeRecursion> {
+pub(crate) fn for_each_function(node: &Plan, mut visit: impl FnMut(&ScalarFunctionExpr)) -> Result<TreeNodeRecursion> {
     node.apply_expressions(&mut |root| {
         root.apply(|expr| {
             expr.downcast_ref().into_iter().for_each(&mut visit);
@@ -77,7 +77,7 @@ pub fn for_each_function(node: &Plan, mut visit: impl FnMut(&ScalarFunctionExpr)
 
 /// Turns notices off for a query that the user did not write, and whose notices would only puzzle them.
 #[cfg(feature = "report")]
-pub fn without_notices(rows: DataFrame) -> Result<DataFrame> {
+pub(crate) fn without_notices(rows: DataFrame) -> Result<DataFrame> {
     let (mut state, plan) = rows.into_parts();
     state.config_mut().options_mut().set("outliers.notices", "false")?;
     Ok(DataFrame::new(state, plan))
@@ -85,7 +85,7 @@ pub fn without_notices(rows: DataFrame) -> Result<DataFrame> {
 
 /// An operator that passes its input on, and reports the notices when the last partition has ended without an error.
 #[derive(Clone, Debug)]
-pub struct TellNotices {
+pub(crate) struct TellNotices {
     calls: Vec<Arc<CallCounts>>,
     options: OutlierOptions,
     reporter: Arc<ProgressReporter>,

@@ -16,7 +16,7 @@ use crate::planner::udf::UNCOERCED;
 
 /// Refuses a union or an insert whose values would take on another column's meaning, such as its coordinate system.
 /// Also makes the two halves of a recursive query agree, since DataFusion fails if their metadata differs.
-pub fn reconcile_metadata(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn reconcile_metadata(plan: LogicalPlan) -> Result<LogicalPlan> {
     let reconcile = |node: LogicalPlan| {
         let schemas = match &node {
             LogicalPlan::Union(union) => union.inputs.iter().map(|input| Arc::clone(input.schema().inner())).collect(),

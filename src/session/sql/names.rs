@@ -16,7 +16,7 @@ use crate::common::names::resolve_name;
 use crate::planner::named_windows::normalised;
 
 /// Returns whether `name` matches one of `names`, and rewrites it to that spelling if DataFusion would miss it.
-pub fn resolve<'a>(name: &mut Ident, names: impl IntoIterator<Item = &'a String>) -> bool {
+pub(crate) fn resolve<'a>(name: &mut Ident, names: impl IntoIterator<Item = &'a String>) -> bool {
     let found = resolve_name(&name.value, names).filter(|found| name.quote_style.is_none() || **found == name.value);
     if let Some(found) = found.filter(|found| **found != normalised(name)) {
         (name.value, name.quote_style) = (found.clone(), Some('"'));
@@ -29,7 +29,7 @@ type Relation = (String, Vec<String>);
 
 /// A visitor that rewrites the unquoted names in a statement to the exact names of the columns that they mean.
 #[derive(Default)]
-pub struct Binder {
+pub(crate) struct Binder {
     /// The columns of the session's tables, under the table names as the statement spells them.
     tables: Vec<(ObjectName, Vec<String>)>,
     ctes: Vec<Relation>,
@@ -46,11 +46,11 @@ pub struct Binder {
 }
 
 impl Binder {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { scopes: vec![Vec::new()], ..Self::default() }
     }
 
-    pub fn add_table(&mut self, name: ObjectName, fields: &Fields) {
+    pub(crate) fn add_table(&mut self, name: ObjectName, fields: &Fields) {
         let columns: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
         // The outermost scope serves UPDATE and DELETE, whose tables are not part of a query.
         self.scopes[0].push((String::new(), columns.clone()));
@@ -282,7 +282,7 @@ impl Binder {
     }
 }
 
-pub fn constraint_of(join: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+pub(crate) fn constraint_of(join: &mut JoinOperator) -> Option<&mut JoinConstraint> {
     use JoinOperator::*;
     match join {
         Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) | LeftSemi(on)

@@ -18,7 +18,7 @@ use crate::io::read::source::Source;
 use crate::session::catalog::Catalog;
 
 /// A visitor that collects a statement's table names, and adds its paths and read calls to the catalog.
-pub struct FindTables<'a> {
+pub(crate) struct FindTables<'a> {
     pub catalog: &'a Catalog,
     /// The names that may be tables.
     pub names: Vec<ObjectName>,

@@ -129,7 +129,7 @@ fn refuse_windows_over_text_dates(plan: &LogicalPlan, text_columns: &[TextColumn
     plan.apply_with_subqueries(check_node).map(drop)
 }
 
-pub fn query_of(copy: &CopyToStatement) -> Result<Statement> {
+pub(crate) fn query_of(copy: &CopyToStatement) -> Result<Statement> {
     let query = match &copy.source {
         CopyToSource::Query(query) => query.clone(),
         CopyToSource::Relation(table) => all_rows_of(table)?,

@@ -11,7 +11,7 @@ use crate::engine::spec::is_text;
 use crate::io::read::reader::TextColumn;
 
 /// Adds what to type instead to the planning errors that our users meet most.
-pub fn with_remedy(
+pub(crate) fn with_remedy(
     error: DataFusionError,
     sql: &str,
     tables: &[String],

@@ -12,7 +12,7 @@ use crate::catalog::functions::Function;
 use crate::planner::udf::Aggregate;
 
 /// A visitor that rewrites the named arguments and tuples of outlier calls, and adds `OVER ()` to those in `QUALIFY`.
-pub struct NormalizeArgs<'a>(pub &'a SessionState);
+pub(crate) struct NormalizeArgs<'a>(pub &'a SessionState);
 
 impl VisitorMut for NormalizeArgs<'_> {
     type Break = ();

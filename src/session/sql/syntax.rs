@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Object
 
 use crate::catalog::tables::TABLE_FUNCTIONS;
 
-pub fn visit<V: VisitorMut>(statement: &mut Statement, visitor: &mut V) -> Option<V::Break> {
+pub(crate) fn visit<V: VisitorMut>(statement: &mut Statement, visitor: &mut V) -> Option<V::Break> {
     match statement {
         Statement::Statement(inner) => inner.visit(visitor).break_value(),
         Statement::Explain(explain) => visit(&mut explain.statement, visitor),
@@ -16,11 +16,11 @@ pub fn visit<V: VisitorMut>(statement: &mut Statement, visitor: &mut V) -> Optio
     }
 }
 
-pub fn is_table_function(name: &ObjectName) -> bool {
+pub(crate) fn is_table_function(name: &ObjectName) -> bool {
     TABLE_FUNCTIONS.iter().any(|function| function.name.eq_ignore_ascii_case(&name.to_string()))
 }
 
-pub fn first_argument(arguments: &mut [FunctionArg]) -> Option<&mut Expr> {
+pub(crate) fn first_argument(arguments: &mut [FunctionArg]) -> Option<&mut Expr> {
     match arguments.first_mut()? {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(first)) => Some(first),
         _ => None,

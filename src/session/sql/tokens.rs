@@ -6,9 +6,9 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
 
 /// The greatest depth of a syntax tree. Each level takes stack space when the tree is planned, copied or dropped.
 /// SQLite and DuckDB have the same limit.
-pub const MAX_DEPTH: usize = 1000;
+pub(crate) const MAX_DEPTH: usize = 1000;
 
-pub fn keyword_of(token: &TokenWithSpan) -> Keyword {
+pub(crate) fn keyword_of(token: &TokenWithSpan) -> Keyword {
     if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
 }
 
@@ -41,7 +41,7 @@ impl Chains {
 
 /// Refuses a statement whose syntax tree would be deeper than [`MAX_DEPTH`]. The parser limits only the nesting of
 /// parentheses, and a tree that is too deep cannot even be dropped safely.
-pub fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
+pub(crate) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     use Keyword::*;
     let (mut enclosing, mut chains) = (Vec::new(), Chains::default());
     for token in tokens {
@@ -84,7 +84,7 @@ pub fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
 
 /// Puts `SELECT *` before each query that is only `FROM t ...`. The parser takes that for a query without columns,
 /// and allows no `WHERE` in it.
-pub fn with_implicit_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+pub(crate) fn with_implicit_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     use Keyword::*;
     let significant = |(_, token): &(usize, &TokenWithSpan)| !matches!(token.token, Token::Whitespace(_));
     let words: Vec<(usize, &TokenWithSpan)> = tokens.iter().enumerate().filter(significant).collect();

@@ -21,7 +21,7 @@ use super::syntax::visit;
 type Refusal = (&'static str, &'static str);
 
 /// Fails with the name of the first piece of `statement` that would not be honoured.
-pub fn refuse_ignored_syntax(statement: &mut parser::Statement, state: &SessionState) -> Result<()> {
+pub(crate) fn refuse_ignored_syntax(statement: &mut parser::Statement, state: &SessionState) -> Result<()> {
     let refusal = match statement {
         parser::Statement::CreateExternalTable(create) => {
             first([(!create.constraints.is_empty(), CONSTRAINT)]).or_else(|| in_columns(&create.columns, false))
@@ -295,7 +295,7 @@ fn in_statement(statement: &Statement) -> Option<Refusal> {
 
 /// Refuses `* REPLACE (value AS name)` if the table has no such column, where DataFusion would replace nothing. To find
 /// that out, it plans a copy of the statement whose `WHERE` clauses use each of those names.
-pub async fn refuse_unknown_replacements(statement: &mut parser::Statement, state: &SessionState) -> Result<()> {
+pub(crate) async fn refuse_unknown_replacements(statement: &mut parser::Statement, state: &SessionState) -> Result<()> {
     struct Probe {
         names: Vec<String>,
         adds_conditions: bool,
@@ -342,7 +342,7 @@ pub async fn refuse_unknown_replacements(statement: &mut parser::Statement, stat
 /// Returns `false` for a `DELETE` or `UPDATE` that can change no row, and refuses one whose condition would be lost.
 /// DataFusion looks for that condition only in filters, and changes every row if the optimizer has made it into a join
 /// or has seen that it never holds.
-pub fn can_change_rows(plan: &LogicalPlan, state: &SessionState) -> Result<bool> {
+pub(crate) fn can_change_rows(plan: &LogicalPlan, state: &SessionState) -> Result<bool> {
     if !matches!(plan, LogicalPlan::Dml(change) if matches!(change.op, WriteOp::Delete | WriteOp::Update)) {
         return Ok(true);
     }

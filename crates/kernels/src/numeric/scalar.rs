@@ -32,12 +32,12 @@ mod halves {
     use super::*;
 
     #[inline]
-    pub fn serialize<S: serde::Serializer>(whole: &i256, serializer: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: serde::Serializer>(whole: &i256, serializer: S) -> Result<S::Ok, S::Error> {
         whole.to_parts().serialize(serializer)
     }
 
     #[inline]
-    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<i256, D::Error> {
+    pub(crate) fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<i256, D::Error> {
         Deserialize::deserialize(deserializer).map(|(low, high)| i256::from_parts(low, high))
     }
 }

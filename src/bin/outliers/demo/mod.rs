@@ -12,10 +12,10 @@ use datafusion_outliers::Session;
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 
-pub const RIDES: &str = "uber";
+pub(crate) const RIDES: &str = "uber";
 
 /// Returns what to tell of them.
-pub fn add_tables(session: &Session, partitions: usize) -> Result<String> {
+pub(crate) fn add_tables(session: &Session, partitions: usize) -> Result<String> {
     for (name, batches) in [(RIDES, rides::batches()?), ("sensors", sensors::batches()?)] {
         let partitions = batches.chunks(batches.len().div_ceil(partitions)).map(<[_]>::to_vec).collect();
         session.context().register_table(name, Arc::new(MemTable::try_new(batches[0].schema(), partitions)?))?;

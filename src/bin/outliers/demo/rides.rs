@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::normal_pair;
 
-pub const COUNT: usize = 200_000;
+pub(crate) const COUNT: usize = 200_000;
 
 const SEED: u64 = 2009;
 const BATCH: usize = 8_000;
@@ -27,7 +27,7 @@ struct Ride {
     passengers: i64,
 }
 
-pub fn batches() -> Result<Vec<RecordBatch>> {
+pub(crate) fn batches() -> Result<Vec<RecordBatch>> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(SEED);
     let batches = (0..COUNT).step_by(BATCH).map(|first| {
         let rides: Vec<Ride> =

@@ -20,7 +20,7 @@ const READINGS: usize = 84 * A_DAY;
 /// Which readings are off, and by how many degrees.
 type Fault = (Range<usize>, f64);
 
-pub fn batches() -> Result<Vec<RecordBatch>> {
+pub(crate) fn batches() -> Result<Vec<RecordBatch>> {
     let at = |day: usize, hour: usize, readings: usize| day * A_DAY + 2 * hour..day * A_DAY + 2 * hour + readings;
     let day_cycle = |reading: usize| -(TAU * reading as f64 / A_DAY as f64).cos();
     let is_weekday = |reading: usize| reading / A_DAY % 7 < 5;

@@ -13,11 +13,11 @@ const BLOCK_BYTES: usize = 1 << 20;
 /// The block size per column, since a wide file needs larger blocks to hold many rows.
 const BYTES_PER_COLUMN: usize = 4 << 10;
 /// The last block holds at least this many bytes of the file's end, which are searched for footnotes.
-pub const TAIL_BYTES: usize = 8 << 10;
+pub(crate) const TAIL_BYTES: usize = 8 << 10;
 const MAX_BYTES_PER_ROW: usize = 64 << 20;
 
 /// A reader that splits a file's text into blocks.
-pub struct Blocks<'a> {
+pub(crate) struct Blocks<'a> {
     text: Text<'a>,
     /// The bytes that have been read but not yet returned in a block.
     rest: Vec<u8>,
@@ -26,7 +26,7 @@ pub struct Blocks<'a> {
 }
 
 /// A run of whole rows of a file, as text.
-pub struct Block {
+pub(crate) struct Block {
     pub bytes: Vec<u8>,
     pub first_line: u64,
     pub is_last: bool,
@@ -34,7 +34,7 @@ pub struct Block {
 }
 
 impl<'a> Blocks<'a> {
-    pub fn new(text: Text<'a>) -> Self {
+    pub(crate) fn new(text: Text<'a>) -> Self {
         Self { text, rest: Vec::new(), line: 1, is_finished: false }
     }
 
@@ -52,7 +52,7 @@ impl<'a> Blocks<'a> {
     }
 
     /// Returns the start of the file, with enough lines to find a header among them.
-    pub fn head(&mut self, lines: u64) -> Result<Block> {
+    pub(crate) fn head(&mut self, lines: u64) -> Result<Block> {
         while !self.is_finished && count_line_ends(&self.rest) < lines && self.rest.len() < MAX_BYTES_PER_ROW {
             self.read(self.rest.len().max(1 << 16))?;
         }
@@ -68,7 +68,7 @@ impl<'a> Blocks<'a> {
         })
     }
 
-    pub fn take(&mut self, length: usize) -> Block {
+    pub(crate) fn take(&mut self, length: usize) -> Block {
         let rest = self.rest.split_off(length);
         let block = Block {
             bytes: std::mem::replace(&mut self.rest, rest),
@@ -80,7 +80,7 @@ impl<'a> Blocks<'a> {
         block
     }
 
-    pub fn next(&mut self, dialect: Dialect, columns: usize) -> Result<Option<Block>> {
+    pub(crate) fn next(&mut self, dialect: Dialect, columns: usize) -> Result<Option<Block>> {
         let mut more = (columns * BYTES_PER_COLUMN).clamp(BLOCK_BYTES, MAX_BYTES_PER_ROW / 2);
         while !self.is_finished {
             self.read(more)?;
@@ -104,15 +104,15 @@ impl<'a> Blocks<'a> {
 }
 
 impl Block {
-    pub fn line_at(&self, index: usize) -> u64 {
+    pub(crate) fn line_at(&self, index: usize) -> u64 {
         self.first_line + count_line_ends(&self.bytes[..index])
     }
 
-    pub fn with_context<T>(&self, outcome: Result<T, ParseError>) -> Result<T> {
+    pub(crate) fn with_context<T>(&self, outcome: Result<T, ParseError>) -> Result<T> {
         outcome.map_err(|(index, problem)| exec_datafusion_err!("line {} {problem}", self.line_at(index)))
     }
 
-    pub fn check_text(&self) -> Result<()> {
+    pub(crate) fn check_text(&self) -> Result<()> {
         self.with_context(first_fault(&self.bytes, self.decoded_from).map_or(Ok(()), Err))
     }
 }

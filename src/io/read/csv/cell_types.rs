@@ -25,7 +25,7 @@ use crate::io::read::options::ReadOptions;
 
 /// A type that CSV cells can be parsed as.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Type {
+pub(crate) enum Type {
     /// No cell has a value.
     Empty,
     Int64,
@@ -58,7 +58,7 @@ const TYPES: [Type; 10] = [
 
 impl Type {
     /// Returns the type that holds the values of both, if there is one.
-    pub fn join(self, other: Self) -> Option<Self> {
+    pub(crate) fn join(self, other: Self) -> Option<Self> {
         let holds = |wide, narrow| match (wide, narrow) {
             (_, Self::Empty)
             | (Self::LargeInt64 | Self::Decimal | Self::Float64, Self::Int64)
@@ -70,11 +70,11 @@ impl Type {
         if holds(self, other) { Some(self) } else { holds(other, self).then_some(other) }
     }
 
-    pub fn is_number(self) -> bool {
+    pub(crate) fn is_number(self) -> bool {
         matches!(self, Self::Int64 | Self::LargeInt64 | Self::Decimal | Self::Float64)
     }
 
-    pub fn data_type(self) -> DataType {
+    pub(crate) fn data_type(self) -> DataType {
         match self {
             Self::Empty => DataType::Null,
             Self::Int64 | Self::LargeInt64 => DataType::Int64,
@@ -93,7 +93,7 @@ impl Type {
 
 /// The cells of one column in one block.
 #[derive(Clone, Copy)]
-pub struct Cells<'a> {
+pub(crate) struct Cells<'a> {
     pub bytes: &'a [u8],
     pub cells: &'a [Cell],
     pub options: &'a ReadOptions,
@@ -102,12 +102,12 @@ pub struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
-    pub fn new(block: &'a Block, cells: &'a [Cell], layout: &Layout, options: &'a ReadOptions) -> Self {
+    pub(crate) fn new(block: &'a Block, cells: &'a [Cell], layout: &Layout, options: &'a ReadOptions) -> Self {
         Self { bytes: &block.bytes, cells, options, are_between_commas: layout.dialect.delimiter == b',' }
     }
 
     /// Returns whether a worksheet stores these cells as text, and they would print differently as numbers.
-    pub fn are_sheet_text(self) -> bool {
+    pub(crate) fn are_sheet_text(self) -> bool {
         let is_quoted = |(cell, _): (Cell, &[u8])| self.bytes[..cell.start as usize].ends_with(b"\"");
         let would_change = |(_, text): (Cell, &[u8])| {
             numbers::real(text, Locale::English).is_some_and(|number| number.to_string().as_bytes() != text)
@@ -116,7 +116,7 @@ impl<'a> Cells<'a> {
     }
 
     /// Returns the cells that are not missing, trimmed.
-    pub fn present(self) -> impl Iterator<Item = (Cell, &'a [u8])> {
+    pub(crate) fn present(self) -> impl Iterator<Item = (Cell, &'a [u8])> {
         self.cells
             .iter()
             .map(move |&cell| (cell, cell.of(self.bytes).trim_ascii()))
@@ -128,7 +128,7 @@ impl<'a> Cells<'a> {
     }
 
     /// Parses the cells as the first type that fits them all. At least one cell must have a value.
-    pub fn read(self, style: Locale) -> Option<(Type, ArrayRef)> {
+    pub(crate) fn read(self, style: Locale) -> Option<(Type, ArrayRef)> {
         // A cell that fails one type tends to fail the next, and costs nothing to try first.
         let mut doubtful = vec![self.present().next()?.0];
         for wanted in TYPES {
@@ -156,7 +156,7 @@ impl<'a> Cells<'a> {
     }
 
     /// Returns the distinct UTC offsets of the timestamps, in seconds.
-    pub fn offsets(self, style: Locale) -> BTreeSet<i32> {
+    pub(crate) fn offsets(self, style: Locale) -> BTreeSet<i32> {
         let mut texts = self.present().map(|(_, text)| text);
         let first = texts.next().unwrap_or_default();
         // Timestamps that end like the first have its offset, and need no parsing.
@@ -166,7 +166,7 @@ impl<'a> Cells<'a> {
     }
 
     /// Parses the cells as `wanted`, or fails with the first cell that does not fit.
-    pub fn read_as(self, wanted: Type, style: Locale) -> Result<ArrayRef, Cell> {
+    pub(crate) fn read_as(self, wanted: Type, style: Locale) -> Result<ArrayRef, Cell> {
         let marks = match self.options.decimal {
             Some(b',') => Locale::Continental,
             Some(_) => Locale::English,
@@ -251,7 +251,7 @@ impl<'a> Cells<'a> {
     }
 
     /// Returns the cells as text. Only an empty cell is NULL.
-    pub fn text(self) -> Result<ArrayRef> {
+    pub(crate) fn text(self) -> Result<ArrayRef> {
         let offsets = OffsetBuffer::from_lengths(self.cells.iter().map(|cell| (cell.end - cell.start) as usize));
         let mut bytes = Vec::with_capacity(offsets[self.cells.len()] as usize);
         self.cells.iter().for_each(|cell| bytes.extend_from_slice(cell.of(self.bytes)));

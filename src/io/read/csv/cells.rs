@@ -5,7 +5,7 @@ use memchr::{memchr_iter, memchr2, memrchr2};
 
 /// The delimiter and quoting rules of a CSV file.
 #[derive(Clone, Copy, Debug)]
-pub struct Dialect {
+pub(crate) struct Dialect {
     pub delimiter: u8,
     pub quote: Option<u8>,
     /// The character that escapes a quote inside quotes, if quotes are not simply doubled.
@@ -16,24 +16,24 @@ pub struct Dialect {
 
 /// The byte range of a cell, without its quotes.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cell {
+pub(crate) struct Cell {
     pub start: u32,
     pub end: u32,
 }
 
 impl Cell {
-    pub fn new(start: usize, end: usize) -> Self {
+    pub(crate) fn new(start: usize, end: usize) -> Self {
         Self { start: start as u32, end: end as u32 }
     }
 
     #[inline(always)]
-    pub fn of(self, bytes: &[u8]) -> &[u8] {
+    pub(crate) fn of(self, bytes: &[u8]) -> &[u8] {
         &bytes[self.start as usize..self.end as usize]
     }
 }
 
 /// The cells of one row, as offsets into `bytes`.
-pub struct Row<'a> {
+pub(crate) struct Row<'a> {
     pub bytes: &'a [u8],
     pub cells: &'a [Cell],
     pub start: usize,
@@ -41,19 +41,19 @@ pub struct Row<'a> {
 }
 
 /// The byte offset at which the text cannot be parsed, and a reason that completes "line 7 ...".
-pub type ParseError = (usize, String);
+pub(crate) type ParseError = (usize, String);
 
-pub fn is_line_end(byte: u8) -> bool {
+pub(crate) fn is_line_end(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }
 
-pub fn count_line_ends(bytes: &[u8]) -> u64 {
+pub(crate) fn count_line_ends(bytes: &[u8]) -> u64 {
     let lone_returns = memchr_iter(b'\r', bytes).filter(|&index| bytes.get(index + 1) != Some(&b'\n'));
     (memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
 }
 
 /// Returns the offset of the line after the one at `start`.
-pub fn next_line(bytes: &[u8], start: usize) -> usize {
+pub(crate) fn next_line(bytes: &[u8], start: usize) -> usize {
     memchr2(b'\n', b'\r', &bytes[start..])
         .map_or(bytes.len(), |end| start + end + if bytes[start + end..].starts_with(b"\r\n") { 2 } else { 1 })
 }
@@ -92,7 +92,7 @@ impl Dialect {
     }
 
     /// Returns the length of the complete rows at the start of `bytes`, assuming that more bytes follow.
-    pub fn whole_rows(self, bytes: &[u8]) -> Option<usize> {
+    pub(crate) fn whole_rows(self, bytes: &[u8]) -> Option<usize> {
         // The last byte may be the first half of a line end.
         let known = &bytes[..bytes.len().saturating_sub(1)];
         let (mut unquoted, mut last_end) = (0, None);
@@ -110,7 +110,7 @@ impl Dialect {
     }
 
     /// Calls `take` with each row that a line end completes, until it returns false. Escapes are dropped in place.
-    pub fn split(
+    pub(crate) fn split(
         self,
         bytes: &mut [u8],
         mut take: impl FnMut(Row) -> Result<bool, ParseError>,

@@ -12,7 +12,7 @@ use crate::io::read::options::ReadOptions;
 
 impl Block {
     /// Cuts off the notes below the table, and returns their first line.
-    pub fn cut_notes(&mut self, layout: &Layout, options: &ReadOptions) -> Option<u64> {
+    pub(crate) fn cut_notes(&mut self, layout: &Layout, options: &ReadOptions) -> Option<u64> {
         (self.is_last && !options.keep_notes).then_some(())?;
         let start = layout.dialect.whole_rows(&self.bytes[..self.bytes.len().saturating_sub(TAIL_BYTES)]);
         let (rows, fault) = sample(self, start.unwrap_or(0), usize::MAX, layout.dialect, &options.skip_lines);
@@ -22,7 +22,7 @@ impl Block {
     }
 
     /// Returns the cells of each column, skipping empty rows, and the number of empty rows that precede a row of data.
-    pub fn columns(&mut self, layout: &Layout, options: &ReadOptions) -> Result<(Vec<Vec<Cell>>, usize)> {
+    pub(crate) fn columns(&mut self, layout: &Layout, options: &ReadOptions) -> Result<(Vec<Vec<Cell>>, usize)> {
         self.check_text()?;
         let width = layout.names.len();
         let mut columns: Vec<Vec<Cell>> = vec![Vec::new(); width];
@@ -59,7 +59,7 @@ impl Block {
     }
 
     /// If all of a column's values are numbers with one unit, narrows the cells to the numbers, and returns the unit.
-    pub fn strip_unit(&mut self, cells: &mut [Cell]) -> Option<&'static str> {
+    pub(crate) fn strip_unit(&mut self, cells: &mut [Cell]) -> Option<&'static str> {
         let mut present =
             cells.iter().map(|cell| cell.of(&self.bytes).trim_ascii()).filter(|text| !is_marker(text)).peekable();
         let (first, _) = unit(present.peek()?)?;

@@ -7,7 +7,7 @@ use crate::engine::window::text_dates::month_number;
 
 /// A parsed date, with an optional time of day and UTC offset.
 #[derive(Clone, Copy)]
-pub struct Timestamp {
+pub(crate) struct Timestamp {
     pub date: NaiveDate,
     pub time: Option<NaiveTime>,
     /// Seconds ahead of UTC.
@@ -17,7 +17,7 @@ pub struct Timestamp {
 impl Timestamp {
     /// Returns the time since 1970 in units of 1 / `per_second` seconds, or `None` if those cannot hold it exactly.
     #[inline(always)]
-    pub fn ticks(self, per_second: i64) -> Option<i64> {
+    pub(crate) fn ticks(self, per_second: i64) -> Option<i64> {
         let time = self.time.unwrap_or(NaiveTime::MIN);
         let seconds = i64::from(self.date.to_epoch_days()) * 86_400 + i64::from(time.num_seconds_from_midnight());
         let (nanoseconds, a_tick) = (i64::from(time.nanosecond()), 1_000_000_000 / per_second);
@@ -136,7 +136,7 @@ impl Rest<'_> {
 }
 
 #[inline(always)]
-pub fn moment(cell: &[u8], style: Locale) -> Option<Timestamp> {
+pub(crate) fn moment(cell: &[u8], style: Locale) -> Option<Timestamp> {
     plain_moment(cell, style).or_else(|| with_unbroken_spaces(cell, style))
 }
 
@@ -162,7 +162,7 @@ fn plain_moment(cell: &[u8], style: Locale) -> Option<Timestamp> {
 }
 
 /// Parses the cell with a `strftime` format.
-pub fn formatted(cell: &[u8], format: &str) -> Option<Timestamp> {
+pub(crate) fn formatted(cell: &[u8], format: &str) -> Option<Timestamp> {
     let text = str::from_utf8(cell).ok()?;
     let at = |local: NaiveDateTime, offset| Timestamp { date: local.date(), time: Some(local.time()), offset };
     let zoned = DateTime::parse_from_str(text, format)
@@ -175,7 +175,7 @@ pub fn formatted(cell: &[u8], format: &str) -> Option<Timestamp> {
 }
 
 /// Parses a time as microseconds since midnight. Seconds are required, since `12:30` may be minutes or a score.
-pub fn time_of_day(cell: &[u8]) -> Option<i64> {
+pub(crate) fn time_of_day(cell: &[u8]) -> Option<i64> {
     let mut rest = Rest(cell);
     let time = rest.time().filter(|_| rest.0.is_empty() && cell.iter().filter(|&&byte| byte == b':').count() == 2)?;
     Timestamp { date: NaiveDate::default(), time: Some(time), offset: None }.ticks(1_000_000)

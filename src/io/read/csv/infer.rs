@@ -13,7 +13,7 @@ use crate::common::spill::SpillableArray;
 use crate::io::read::column_cache::ColumnCache;
 
 /// A column's type and locale. `None` means text.
-pub type InferredType = Option<(Type, Locale)>;
+pub(crate) type InferredType = Option<(Type, Locale)>;
 
 /// How many of a block's cells are looked at to tell whether a text column was meant to be numbers.
 const SAMPLE_CELLS: usize = 32;
@@ -21,7 +21,7 @@ const MAX_CHARACTERS_QUOTED: usize = 60;
 
 /// A cell's text and location, for quoting in a message.
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
-pub struct Quoted {
+pub(crate) struct Quoted {
     pub file: usize,
     pub line: u64,
     pub text: String,
@@ -29,7 +29,7 @@ pub struct Quoted {
 
 /// The evidence that a column's cells give about its type and locale.
 #[derive(Clone, Debug)]
-pub struct TypeEvidence {
+pub(crate) struct TypeEvidence {
     /// The type that fits in each locale of `Locale::MARKED`.
     types: [Option<Type>; 2],
     is_plain: bool,
@@ -46,14 +46,14 @@ pub struct TypeEvidence {
 }
 
 /// One column of one block, cached as the type that was inferred for that block.
-pub struct Column {
+pub(crate) struct Column {
     pub evidence: TypeEvidence,
     pub reading: InferredType,
     pub kept: SpillableArray,
 }
 
 impl Column {
-    pub fn read(cells: Cells, block: &Block, file: usize, is_text: bool, cache: &ColumnCache) -> Result<Self> {
+    pub(crate) fn read(cells: Cells, block: &Block, file: usize, is_text: bool, cache: &ColumnCache) -> Result<Self> {
         let has_cells = cells.cells.iter().any(|cell| !cell.of(cells.bytes).is_empty());
         let mut evidence = TypeEvidence { has_cells, ..TypeEvidence::EMPTY };
         let quoted = |(cell, text): (Cell, &[u8])| Quoted {
@@ -100,7 +100,7 @@ impl Column {
     }
 
     /// Returns whether a cast turns the cached array into the wanted values. Otherwise the cells must be parsed again.
-    pub fn serves(&self, wanted: InferredType) -> bool {
+    pub(crate) fn serves(&self, wanted: InferredType) -> bool {
         match (self.reading, wanted) {
             (Some((_, style)), Some((_, wanted))) => style == Locale::Plain || style == wanted,
             (Some(_), None) => !self.evidence.has_cells,
@@ -110,7 +110,7 @@ impl Column {
 }
 
 impl TypeEvidence {
-    pub const EMPTY: Self = Self {
+    pub(crate) const EMPTY: Self = Self {
         types: [Some(Type::Empty); 2],
         is_plain: true,
         others: [None, None],
@@ -122,7 +122,7 @@ impl TypeEvidence {
     };
 
     /// Merges in the evidence from later rows.
-    pub fn add(&mut self, later: &Self) {
+    pub(crate) fn add(&mut self, later: &Self) {
         let is_empty = |evidence: &Self| evidence.types[0] == Some(Type::Empty);
         if is_empty(self) {
             self.unit = later.unit;
@@ -141,7 +141,7 @@ impl TypeEvidence {
     }
 
     /// Returns the locale of this column's numbers, if only one locale can parse them.
-    pub fn proof(&self) -> Option<Locale> {
+    pub(crate) fn proof(&self) -> Option<Locale> {
         match self.types {
             [Some(found), None] if found.is_number() => Some(Locale::English),
             [None, Some(found)] if found.is_number() => Some(Locale::Continental),
@@ -150,7 +150,7 @@ impl TypeEvidence {
     }
 
     /// Decides the column's type and locale. `proved` holds the locales that other columns have established.
-    pub fn reading(&self, proved: &[Locale], has_semicolons: bool) -> InferredType {
+    pub(crate) fn reading(&self, proved: &[Locale], has_semicolons: bool) -> InferredType {
         let style = match self.types {
             // A column of nothing but `NA` may be Namibia.
             [Some(Type::Empty), _] if self.has_cells => return None,
@@ -173,13 +173,13 @@ impl TypeEvidence {
         Some((self.types[usize::from(style == Locale::Continental)]?, style))
     }
 
-    pub fn has_ambiguous_dates(&self) -> bool {
+    pub(crate) fn has_ambiguous_dates(&self) -> bool {
         self.ambiguous.is_some() && matches!(self.types, [Some(found), Some(_)] if !found.is_number())
     }
 
     /// Explains why a column is text. Returns the offending cell, the rest of the message, and whether the user would
     /// be surprised.
-    pub fn why_text(&self) -> Option<(&Quoted, String, bool)> {
+    pub(crate) fn why_text(&self) -> Option<(&Quoted, String, bool)> {
         if let ([Some(found), Some(_)], Some(cell)) = (self.types, &self.ambiguous) {
             let remedy = if found.is_number() {
                 "whose mark may be for decimals or for thousands. Say which with read_csv(path, decimal = '.') or ','"

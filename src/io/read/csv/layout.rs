@@ -18,7 +18,7 @@ use crate::io::read::reader::Reader;
 const MAX_COLUMNS: usize = 100_000;
 
 /// The dialect, column names and position of the table in a CSV file.
-pub struct Layout {
+pub(crate) struct Layout {
     pub dialect: Dialect,
     pub shape: Shape,
     pub names: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Layout {
 
 impl Layout {
     /// Detects the layout from the start of the file. Returns `None` for a file without any cell.
-    pub fn find(reader: &Reader, file: &FileEntry, head: &Block) -> Result<Option<Self>> {
+    pub(crate) fn find(reader: &Reader, file: &FileEntry, head: &Block) -> Result<Option<Self>> {
         let options = &reader.options;
         if head.bytes.iter().take(64).filter(|&&byte| byte == 0).count() > 1 {
             return exec_err!("it is not UTF-8 text. If it is UTF-16, use read_csv(path, encoding = 'utf-16le')");

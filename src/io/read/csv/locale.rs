@@ -2,7 +2,7 @@
 
 /// What `1,234` and `03/04/2024` mean.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Locale {
+pub(crate) enum Locale {
     /// Accepts only cells that mean the same in both other locales.
     Plain,
     /// A decimal point, and the month first.
@@ -12,11 +12,11 @@ pub enum Locale {
 }
 
 impl Locale {
-    pub const MARKED: [Self; 2] = [Self::English, Self::Continental];
+    pub(crate) const MARKED: [Self; 2] = [Self::English, Self::Continental];
 
     /// Returns the decimal mark and the thousands separator.
     #[inline(always)]
-    pub fn marks(self) -> (Option<u8>, Option<u8>) {
+    pub(crate) fn marks(self) -> (Option<u8>, Option<u8>) {
         match self {
             Self::Plain => (None, None),
             Self::English => (Some(b'.'), Some(b',')),
@@ -26,7 +26,7 @@ impl Locale {
 }
 
 /// Returns whether the cell stands for a missing value among numbers or dates.
-pub fn is_marker(cell: &[u8]) -> bool {
+pub(crate) fn is_marker(cell: &[u8]) -> bool {
     const MARKERS: [&str; 28] = [
         "", "na", "n/a", "n.a.", "<na>", "#na", "#n/a", "#n/a n/a", "null", "(null)", "\\n", "none", "nil", "nat", "-",
         "--", "—", "?", ".", "..", "...", ":", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?",

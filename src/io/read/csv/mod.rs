@@ -43,7 +43,7 @@ struct File {
     parts: Vec<Part>,
 }
 
-pub fn open(reader: &Reader) -> Result<Opened> {
+pub(crate) fn open(reader: &Reader) -> Result<Opened> {
     let mut files = reader.each_file(|number, _| read_file(reader, number))?;
     if files.iter().all(Option::is_none) {
         return reader.with_context(&reader.files[0], exec_err!("it is empty"));

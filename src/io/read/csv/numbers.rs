@@ -7,11 +7,11 @@ use super::locale::Locale;
 const UNITS: [&str; 12] = ["$", "%", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "R$", "US$"];
 
 /// Doubles hold every whole number up to this one.
-pub const MAX_EXACT: u64 = 1 << 53;
+pub(crate) const MAX_EXACT: u64 = 1 << 53;
 
 /// Returns whether the cell has leading zeros or the plus of a telephone number, which a number would lose.
 #[inline(always)]
-pub fn is_identifier(cell: &[u8]) -> bool {
+pub(crate) fn is_identifier(cell: &[u8]) -> bool {
     match cell {
         [b'0', b'0'..=b'9', ..] | [b'-' | b'+', b'0', b'0'..=b'9', ..] => true,
         [b'+', digits @ ..] => digits.len() > 9 && digits.iter().all(u8::is_ascii_digit),
@@ -20,7 +20,7 @@ pub fn is_identifier(cell: &[u8]) -> bool {
 }
 
 #[inline(always)]
-pub fn whole(cell: &[u8], style: Locale) -> Option<i64> {
+pub(crate) fn whole(cell: &[u8], style: Locale) -> Option<i64> {
     match short(cell, 0) {
         Some((is_negative, digits, _)) => Some(if is_negative { -digits } else { digits }),
         None => bare(cell, style, |digits| lexical_core::parse(digits).ok()),
@@ -28,13 +28,13 @@ pub fn whole(cell: &[u8], style: Locale) -> Option<i64> {
 }
 
 /// Parses an integer of up to 38 digits.
-pub fn huge(cell: &[u8], style: Locale) -> Option<i128> {
+pub(crate) fn huge(cell: &[u8], style: Locale) -> Option<i128> {
     bare(cell, style, |digits| lexical_core::parse(digits).ok())
         .filter(|number: &i128| number.unsigned_abs() < 10u128.pow(38))
 }
 
 #[inline(always)]
-pub fn real(cell: &[u8], style: Locale) -> Option<f64> {
+pub(crate) fn real(cell: &[u8], style: Locale) -> Option<f64> {
     const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
     match short(cell, style.marks().0.unwrap_or(0)) {
         // Both are exact, so their quotient is the nearest double.
@@ -68,13 +68,13 @@ fn short(cell: &[u8], mark: u8) -> Option<(bool, i64, usize)> {
     ((others == 0 || is_marked) && !matches!(text, [b'0', b'0'..=b'9', ..])).then_some((is_negative, digits, places))
 }
 
-pub fn is_number(cell: &[u8], style: Locale) -> bool {
+pub(crate) fn is_number(cell: &[u8], style: Locale) -> bool {
     real(cell, style).is_some() || huge(cell, style).is_some()
 }
 
 /// Returns the currency or percent sign before or after a number, and the range of the rest of the cell. A minus may
 /// precede.
-pub fn unit(cell: &[u8]) -> Option<(&'static str, Range<usize>)> {
+pub(crate) fn unit(cell: &[u8]) -> Option<(&'static str, Range<usize>)> {
     let minus = usize::from(cell.first() == Some(&b'-'));
     UNITS.into_iter().find_map(|unit| match cell[minus..].strip_prefix(unit.as_bytes()).filter(|_| unit != "%") {
         Some(rest) => Some((unit, cell.len() - rest.trim_ascii_start().len()..cell.len())),
@@ -86,7 +86,7 @@ pub fn unit(cell: &[u8]) -> Option<(&'static str, Range<usize>)> {
 }
 
 /// Returns whether the cell is a number in either locale, with or without a unit.
-pub fn is_amount(cell: &[u8]) -> bool {
+pub(crate) fn is_amount(cell: &[u8]) -> bool {
     let number = unit(cell).map_or(cell, |(_, rest)| &cell[rest]);
     Locale::MARKED.into_iter().any(|style| is_number(number, style))
 }

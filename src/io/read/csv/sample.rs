@@ -5,10 +5,10 @@ use super::cells::{Dialect, ParseError};
 use super::locale::{Locale, is_marker};
 use super::{dates, numbers};
 
-pub const SAMPLE_ROWS: usize = 100;
+pub(crate) const SAMPLE_ROWS: usize = 100;
 
 /// A row that is not empty.
-pub struct Sampled {
+pub(crate) struct Sampled {
     pub cells: Vec<String>,
     pub is_padded: bool,
     pub is_quoted: bool,
@@ -19,38 +19,38 @@ pub struct Sampled {
 }
 
 /// The rows up to the first parse error, and that error, which may only mean that the sample ends within a row.
-pub type Sample = (Vec<Sampled>, Option<ParseError>);
+pub(crate) type Sample = (Vec<Sampled>, Option<ParseError>);
 
 impl Sampled {
-    pub fn filled(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn filled(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty())
     }
 
     /// Returns the cells that are not missing, with their column indices.
-    pub fn present(&self) -> impl Iterator<Item = (usize, &str)> {
+    pub(crate) fn present(&self) -> impl Iterator<Item = (usize, &str)> {
         self.cells.iter().map(String::as_str).enumerate().filter(|(_, cell)| !is_marker(cell.as_bytes()))
     }
 
     /// Returns the number of cells, not counting trailing empty ones.
-    pub fn reach(&self) -> usize {
+    pub(crate) fn reach(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
 
-    pub fn has_values(&self) -> bool {
+    pub(crate) fn has_values(&self) -> bool {
         self.filled().any(|cell| is_number(cell) || is_date(cell))
     }
 }
 
-pub fn is_number(cell: &str) -> bool {
+pub(crate) fn is_number(cell: &str) -> bool {
     numbers::is_amount(cell.as_bytes())
 }
 
-pub fn is_date(cell: &str) -> bool {
+pub(crate) fn is_date(cell: &str) -> bool {
     Locale::MARKED.into_iter().any(|style| dates::moment(cell.as_bytes(), style).is_some())
 }
 
 /// Parses up to `most` rows from `start` on, not counting comments.
-pub fn sample(block: &Block, start: usize, most: usize, dialect: Dialect, skipped: &[u64]) -> Sample {
+pub(crate) fn sample(block: &Block, start: usize, most: usize, dialect: Dialect, skipped: &[u64]) -> Sample {
     let (mut rows, mut follows_a_gap, mut count) = (Vec::new(), false, 0);
     let outcome = dialect.split(&mut block.bytes[start..].to_vec(), |row| {
         let cells = row.cells.iter().map(|cell| String::from_utf8_lossy(cell.of(row.bytes)).trim().to_string());

@@ -7,7 +7,7 @@ const KINDS: [IsKind; 2] = [is_number, is_date];
 
 /// The typical width and column contents of a table's rows, which tell them from titles and footnotes.
 #[derive(Default)]
-pub struct Shape {
+pub(crate) struct Shape {
     pub width: usize,
     may_be_short: bool,
     /// The number of cells that a typical row fills. `reach` is its length without trailing empty cells.
@@ -19,7 +19,7 @@ pub struct Shape {
 
 impl Shape {
     /// Finds the shape of the rows. If they `may_be_short`, as those of a worksheet are, their width is ignored.
-    pub fn of(rows: &[Sampled], may_be_short: bool) -> Self {
+    pub(crate) fn of(rows: &[Sampled], may_be_short: bool) -> Self {
         let width = |row: &Sampled| (if may_be_short { 0 } else { row.cells.len() }, row.is_comment);
         let runs = rows.chunk_by(|above, below| width(above) == width(below));
         let Some(run) = runs.max_by_key(|run| (!run[0].is_comment, run.len())) else { return Self::default() };
@@ -38,7 +38,7 @@ impl Shape {
         Self { width: votes.len(), may_be_short, filled, reach, kinds }
     }
 
-    pub fn count_value_columns(&self) -> usize {
+    pub(crate) fn count_value_columns(&self) -> usize {
         self.kinds.iter().flatten().count()
     }
 
@@ -58,7 +58,7 @@ impl Shape {
 
     /// Counts the title rows above the table. Rows count as titles only if the row below them is surely the table's
     /// first.
-    pub fn count_titles(&self, rows: &[Sampled]) -> usize {
+    pub(crate) fn count_titles(&self, rows: &[Sampled]) -> usize {
         let is_full = |row: &Sampled| {
             (self.reach..=self.width).contains(&row.reach())
                 && 2 * row.filled().count() > self.filled
@@ -95,13 +95,13 @@ impl Shape {
         };
         let holds_data = |row: &Sampled| !row.is_comment && row.filled().filter(|cell| is_number(cell)).count() > 1;
         let has_row = rows[..first].iter().any(|row| row.cells.len() == self.width && holds_data(row));
-        let has_table = rows[..first].windows(3).any(|rows| rows.iter().all(|row| holds_data(row)));
+        let has_table = rows[..first].windows(3).any(|rows| rows.iter().all(holds_data));
         if is_title && !has_row && !has_table { first } else { 0 }
     }
 
     /// Returns whether the row is a header. It is data if it has values of the same kind wherever the rows below it do,
     /// unless those values are years or column numbers.
-    pub fn is_header(&self, row: &Sampled, below: &[Sampled]) -> bool {
+    pub(crate) fn is_header(&self, row: &Sampled, below: &[Sampled]) -> bool {
         let own = self.value_cells(row);
         if own.is_empty() || !own.iter().all(|&(index, cell)| self.kinds[index].is_some_and(|is_kind| is_kind(cell))) {
             return true;
@@ -124,7 +124,7 @@ impl Shape {
     }
 
     /// Counts the rows under a header that hold units or further names, which are words where the table has values.
-    pub fn count_subheaders(&self, rows: &[Sampled]) -> usize {
+    pub(crate) fn count_subheaders(&self, rows: &[Sampled]) -> usize {
         let has_words =
             |row: &&Sampled| !Self::has_value(row) && !self.value_cells(row).is_empty() && row.reach() <= self.width;
         let wordy = &rows[..rows.iter().take_while(has_words).count()];
@@ -141,7 +141,7 @@ impl Shape {
     }
 
     /// Returns the first of the footnotes at the end of `rows`, which are a file's last rows.
-    pub fn first_note<'a>(&self, rows: &'a [Sampled]) -> Option<&'a Sampled> {
+    pub(crate) fn first_note<'a>(&self, rows: &'a [Sampled]) -> Option<&'a Sampled> {
         let is_misshapen = |row: &Sampled| row.cells.len() != self.width && !self.may_be_short;
         let may_be_note = |row: &&Sampled| {
             row.is_comment || (!Self::has_value(row) && (is_misshapen(row) || 2 * row.filled().count() <= self.width))

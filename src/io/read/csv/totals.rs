@@ -17,7 +17,7 @@ const LABELS: &str = "total,totals,grand total,subtotal,sum,average,mean,summe,g
 const MAX_NOTES: usize = 10;
 
 /// A block's rows, or some of them.
-pub struct Part {
+pub(crate) struct Part {
     pub block: usize,
     pub first_row: usize,
     pub rows: usize,
@@ -26,7 +26,7 @@ pub struct Part {
 }
 
 /// A row that may hold totals.
-pub struct Suspect {
+pub(crate) struct Suspect {
     pub line: u64,
     sign: Sign,
 }
@@ -42,7 +42,7 @@ enum Sign {
 
 /// Returns which of a block's first row and its last row with numbers may hold totals. Any block may turn out to be the
 /// file's last.
-pub fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) -> Vec<(usize, Suspect)> {
+pub(crate) fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) -> Vec<(usize, Suspect)> {
     let (rows, text) = (columns[0].len(), |cell: &Cell| cell.of(&block.bytes).trim_ascii());
     let has_numbers = |&row: &usize| columns.iter().any(|column| is_amount(text(&column[row])));
     let sign = |row: usize| {
@@ -78,7 +78,7 @@ pub fn suspects(block: &Block, columns: &[Vec<Cell>], has_totals: Option<bool>) 
 }
 
 /// Leaves out a last row that surely holds totals, and returns its line. Fails for a row that may hold them.
-pub fn leave_out(parts: &mut Vec<Part>) -> Result<Option<u64>> {
+pub(crate) fn leave_out(parts: &mut Vec<Part>) -> Result<Option<u64>> {
     let rows: usize = parts.iter().map(|part| part.rows).sum();
     let mut rows_below = rows;
     for (index, part) in parts.iter().enumerate() {

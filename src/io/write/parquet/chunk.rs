@@ -26,7 +26,7 @@ use crate::common::types::{cast, joined};
 const LONGEST_STATISTIC: usize = 64;
 
 /// The encoder of one column chunk.
-pub struct Chunk {
+pub(crate) struct Chunk {
     column: ColumnDescPtr,
     data_type: DataType,
     codec: Compression,
@@ -43,7 +43,12 @@ pub struct Chunk {
 
 impl Chunk {
     /// Returns `None` for a column that is left to the `parquet` crate.
-    pub fn new(column: ColumnDescPtr, data_type: &DataType, codec: Compression, has_dictionary: bool) -> Option<Self> {
+    pub(crate) fn new(
+        column: ColumnDescPtr,
+        data_type: &DataType,
+        codec: Compression,
+        has_dictionary: bool,
+    ) -> Option<Self> {
         let has_type = match data_type {
             DataType::Int32 | DataType::Int64 | DataType::Float32 | DataType::Float64 => true,
             DataType::Date32 | DataType::Timestamp(..) => true,
@@ -68,7 +73,7 @@ impl Chunk {
     }
 
     /// Creates a text chunk whose dictionary begins with `categories`, since readers take their order from there.
-    pub fn of_categories(column: ColumnDescPtr, codec: Compression, categories: &[String]) -> Option<Self> {
+    pub(crate) fn of_categories(column: ColumnDescPtr, codec: Compression, categories: &[String]) -> Option<Self> {
         let mut chunk = Self::new(column, &DataType::Utf8, codec, true)?;
         chunk.dictionary.as_mut()?.numbers(&StringArray::from_iter_values(categories));
         chunk.has_unused_entries = true;
@@ -80,7 +85,7 @@ impl Chunk {
     }
 
     /// Encodes the array as one page.
-    pub fn write(&mut self, array: &ArrayRef) -> Result<()> {
+    pub(crate) fn write(&mut self, array: &ArrayRef) -> Result<()> {
         let (mut page, nulls) = (Vec::new(), array.nulls().filter(|nulls| nulls.null_count() > 0));
         if self.column.max_def_level() > 0 {
             packing::levels(nulls, array.len(), &mut page);
@@ -128,7 +133,7 @@ impl Chunk {
     }
 
     /// Returns the chunk's bytes and its metadata for the footer.
-    pub fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
+    pub(crate) fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
         let mut out = TrackedWrite::new(Vec::with_capacity(self.bytes + (64 << 10)));
         let mut about = ColumnChunkMetaData::builder(self.column.clone()).set_statistics(self.statistics()?);
         let (mut writer, mut offsets) = (SerializedPageWriter::new(&mut out), OffsetIndexBuilder::new());

@@ -21,7 +21,7 @@ use crate::common::types::cast;
 use crate::io::nested::{ParquetLeaf, map_parquet_leaves};
 
 /// The encoder of one column in the open row group.
-pub struct Column {
+pub(crate) struct Column {
     stored: StoredColumn,
     leaves: Vec<ColumnDescPtr>,
     encoder: Encoder,
@@ -35,7 +35,11 @@ enum Encoder {
 
 impl Column {
     /// Creates the encoder. `has_dictionary` is `None` if the user's properties decide.
-    pub fn new(stored: &StoredColumn, properties: &WriterProperties, has_dictionary: Option<bool>) -> Result<Self> {
+    pub(crate) fn new(
+        stored: &StoredColumn,
+        properties: &WriterProperties,
+        has_dictionary: Option<bool>,
+    ) -> Result<Self> {
         let alone =
             Arc::new(Type::group_type_builder("schema").with_fields(vec![Arc::clone(&stored.parquet)]).build()?);
         let leaves = SchemaDescriptor::new(Arc::clone(&alone)).columns().to_vec();
@@ -68,7 +72,7 @@ impl Column {
         Ok(Self { stored: stored.clone(), leaves, encoder })
     }
 
-    pub fn write(&mut self, array: &ArrayRef) -> Result<()> {
+    pub(crate) fn write(&mut self, array: &ArrayRef) -> Result<()> {
         let array = self.stored.convert(array)?;
         match &mut self.encoder {
             Encoder::Own(chunk) if self.stored.categories.is_some() => chunk.write(&cast(&array, &DataType::Utf8)?),
@@ -80,7 +84,7 @@ impl Column {
         }
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         match &self.encoder {
             Encoder::Own(chunk) => {
                 chunk.bytes + chunk.dictionary.as_ref().map_or(0, |dictionary| dictionary.page.len())
@@ -89,13 +93,17 @@ impl Column {
         }
     }
 
-    pub fn has_full_dictionary(&self) -> bool {
+    pub(crate) fn has_full_dictionary(&self) -> bool {
         let Encoder::Own(chunk) = &self.encoder else { return false };
         self.stored.categories.is_none() && chunk.dictionary.as_ref().is_some_and(|dictionary| dictionary.is_full())
     }
 
     /// Appends the column's chunks to the row group. `indexed` must be the same for all chunks of a file.
-    pub fn append_to<W: Write + Send>(self, group: &mut SerializedRowGroupWriter<W>, indexed: bool) -> Result<()> {
+    pub(crate) fn append_to<W: Write + Send>(
+        self,
+        group: &mut SerializedRowGroupWriter<W>,
+        indexed: bool,
+    ) -> Result<()> {
         let settle = |closed: &mut ColumnCloseResult| {
             if !indexed {
                 (closed.column_index, closed.offset_index) = (None, None);

@@ -14,7 +14,7 @@ const MAX_BYTES: usize = 2 << 20;
 const EMPTY: u32 = u32::MAX;
 
 /// A hash table that assigns each distinct value its index in the dictionary page.
-pub struct Dictionary {
+pub(crate) struct Dictionary {
     /// Each entry's key and number. The key is a number's bits, a short text itself, or a long one's hash.
     slots: Vec<(u64, u32)>,
     count: u32,
@@ -27,13 +27,13 @@ pub struct Dictionary {
 }
 
 /// Returns the values of a fixed-width array without NULLs, as integers of that width.
-pub fn bits_of<T: ArrowNativeType>(values: &dyn Array) -> ScalarBuffer<T> {
+pub(crate) fn bits_of<T: ArrowNativeType>(values: &dyn Array) -> ScalarBuffer<T> {
     let data = values.to_data();
     ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }
 
 impl Dictionary {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             slots: vec![(0, EMPTY); 256],
             count: 0,
@@ -43,16 +43,16 @@ impl Dictionary {
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.count as usize
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.len() > MAX_ENTRIES || self.page.len() > MAX_BYTES
     }
 
     /// Returns the dictionary index of each value, adding those that are new. The array must have no NULLs.
-    pub fn numbers(&mut self, values: &dyn Array) -> Vec<u32> {
+    pub(crate) fn numbers(&mut self, values: &dyn Array) -> Vec<u32> {
         let mut number = |bits: i64, width: usize| {
             self.find(bits as u64, |_, _| true).unwrap_or_else(|| {
                 self.page.extend(&bits.to_le_bytes()[..width]);
@@ -141,7 +141,7 @@ impl Dictionary {
         self.count - 1
     }
 
-    pub fn entries(&self, data_type: &DataType) -> Result<ArrayRef> {
+    pub(crate) fn entries(&self, data_type: &DataType) -> Result<ArrayRef> {
         if data_type.is_string() {
             let texts = (0..self.count).map(|number| String::from_utf8_lossy(self.text(number)));
             return Ok(Arc::new(StringArray::from_iter_values(texts)));

@@ -12,7 +12,7 @@ const SAMPLE: usize = 8192;
 const SMALLEST_SAMPLE: usize = 1024;
 
 /// Returns whether dictionary encoding suits the column, judging by the first rows of a row group.
-pub fn suits_dictionary(column: &ArrayRef) -> Result<bool> {
+pub(crate) fn suits_dictionary(column: &ArrayRef) -> Result<bool> {
     let sample = &column.slice(0, column.len().min(SAMPLE));
     let present = sample.len() - sample.logical_null_count();
     if present < SMALLEST_SAMPLE || sample.data_type().is_nested() {

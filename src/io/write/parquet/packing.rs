@@ -34,7 +34,7 @@ fn pack(values: &[u32], count: usize, width: u32, out: &mut Vec<u8>) {
 }
 
 /// Appends the definition levels, which say which of the `rows` have a value.
-pub fn levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
+pub(crate) fn levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
     let mut run = Vec::new();
     match nulls {
         None => {
@@ -51,7 +51,7 @@ pub fn levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
 }
 
 /// Appends bit-packed indices into a dictionary of `entries` values. Runs are left to the compression.
-pub fn places(places: &[u32], entries: usize, out: &mut Vec<u8>) {
+pub(crate) fn places(places: &[u32], entries: usize, out: &mut Vec<u8>) {
     let width = entries.max(2).next_power_of_two().ilog2();
     out.push(width as u8);
     if !places.is_empty() {

@@ -9,7 +9,7 @@ use super::schema::StoredSchema;
 use crate::methods::options::listed;
 
 /// Whether the options leave it to the writer how pages are made.
-pub fn leaves_pages_open(options: &TableParquetOptions) -> bool {
+pub(crate) fn leaves_pages_open(options: &TableParquetOptions) -> bool {
     let of_pages = |options: &ParquetOptions| {
         (
             (options.encoding.clone(), options.dictionary_enabled, options.dictionary_page_size_limit),
@@ -22,7 +22,7 @@ pub fn leaves_pages_open(options: &TableParquetOptions) -> bool {
     of_pages(&options.global) == of_pages(&ParquetOptions::default()) && options.column_specific_options.is_empty()
 }
 
-pub fn writer_properties(options: &TableParquetOptions, stored: &StoredSchema) -> Result<WriterProperties> {
+pub(crate) fn writer_properties(options: &TableParquetOptions, stored: &StoredSchema) -> Result<WriterProperties> {
     let (mut options, schema) = (options.clone(), &stored.parquet);
     for (key, value) in stored.arrow.metadata() {
         options.key_value_metadata.entry(key.clone()).or_insert_with(|| Some(value.clone()));

@@ -23,7 +23,7 @@ const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 
 /// The Arrow and Parquet schemas with which a file is written.
-pub struct StoredSchema {
+pub(crate) struct StoredSchema {
     /// The schema that is stored for Arrow readers, with the file's metadata.
     pub arrow: Schema,
     pub parquet: SchemaDescriptor,
@@ -32,7 +32,7 @@ pub struct StoredSchema {
 
 /// The Arrow and Parquet types with which one column is written.
 #[derive(Clone)]
-pub struct StoredColumn {
+pub(crate) struct StoredColumn {
     /// The field as the encoder gets it, with intervals and 96-bit timestamps as raw bytes.
     pub field: FieldRef,
     pub parquet: TypePtr,
@@ -40,7 +40,7 @@ pub struct StoredColumn {
 }
 
 impl StoredSchema {
-    pub fn new(schema: &Schema) -> Result<Self> {
+    pub(crate) fn new(schema: &Schema) -> Result<Self> {
         let (restored, mut ids) = (restored(schema), HashSet::new());
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for (original, field) in schema.fields().iter().zip(restored.fields()) {
@@ -117,7 +117,7 @@ impl StoredColumn {
     }
 
     /// Converts the array to the type that the encoder takes. Fails if a value would change.
-    pub fn convert(&self, array: &ArrayRef) -> Result<ArrayRef> {
+    pub(crate) fn convert(&self, array: &ArrayRef) -> Result<ArrayRef> {
         convert_leaves(array, self.field.data_type(), &convert_leaf)
             .map_err(|error| exec_datafusion_err!("the column {}: {}", self.field.name(), message(&error)))
     }

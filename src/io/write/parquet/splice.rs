@@ -25,7 +25,7 @@ use crate::io::write::lineage::Lineage;
 const MIN_ROWS_PER_GROUP: i64 = 50_000;
 
 /// A plan for copying column chunks from the input files and encoding only the computed columns.
-pub struct Splice {
+pub(crate) struct Splice {
     sources: Vec<Source>,
     /// The indices of the columns that must be computed.
     pub computed: Vec<usize>,
@@ -104,7 +104,7 @@ fn has_misread_pages<'a>(
 
 impl Splice {
     /// Returns `None` if it is better to encode all columns.
-    pub fn new(lineage: &Lineage, schema: &Schema) -> Option<Self> {
+    pub(crate) fn new(lineage: &Lineage, schema: &Schema) -> Option<Self> {
         let width = schema.fields().len();
         schema.fields().iter().all(|field| !field.data_type().is_nested()).then_some(())?;
         let stored = StoredSchema::new(schema).ok()?.parquet;
@@ -129,7 +129,11 @@ impl Splice {
     }
 
     /// Writes the file and returns its row count. `batches` must hold the computed columns of all rows, in order.
-    pub async fn write(&self, writer: &mut ParquetWriter, mut batches: SendableRecordBatchStream) -> Result<u64> {
+    pub(crate) async fn write(
+        &self,
+        writer: &mut ParquetWriter,
+        mut batches: SendableRecordBatchStream,
+    ) -> Result<u64> {
         let changed = || exec_datafusion_err!("its input changed while it was read");
         let (mut batch, mut rows) = (RecordBatch::new_empty(batches.schema()), 0);
         writer.encoded.clone_from(&self.computed);

@@ -25,12 +25,12 @@ use crate::common::threads::finished;
 use crate::io::write::reopening_file::ReopeningFile;
 
 /// The limit on a row group's encoded pages, which are held in memory until it is complete.
-pub const MAX_BYTES_PER_GROUP: usize = 128 << 20;
-pub const ROWS_PER_PAGE: std::ops::Range<usize> = 4096..1 << 15;
-pub const MIN_CELLS_PER_TASK: usize = 1 << 14;
+pub(crate) const MAX_BYTES_PER_GROUP: usize = 128 << 20;
+pub(crate) const ROWS_PER_PAGE: std::ops::Range<usize> = 4096..1 << 15;
+pub(crate) const MIN_CELLS_PER_TASK: usize = 1 << 14;
 
 /// The writer of one Parquet file.
-pub struct ParquetWriter {
+pub(crate) struct ParquetWriter {
     pub file: SerializedFileWriter<ReopeningFile>,
     /// Whether each row group chooses its encodings, since the user has named none.
     chooses_encodings: bool,
@@ -51,7 +51,12 @@ pub struct ParquetWriter {
 }
 
 impl ParquetWriter {
-    pub fn new(out: ReopeningFile, schema: &Schema, options: &TableParquetOptions, threads: usize) -> Result<Self> {
+    pub(crate) fn new(
+        out: ReopeningFile,
+        schema: &Schema,
+        options: &TableParquetOptions,
+        threads: usize,
+    ) -> Result<Self> {
         let stored = StoredSchema::new(schema)?;
         let mut properties = writer_properties(options, &stored)?;
         let most_rows = properties.max_row_group_row_count().unwrap_or(usize::MAX);
@@ -78,7 +83,7 @@ impl ParquetWriter {
         })
     }
 
-    pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+    pub(crate) async fn write(&mut self, batch: RecordBatch) -> Result<()> {
         self.waiting.push(batch);
         if self.waiting.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_PER_PAGE.start
             || self.waiting.len() > 256
@@ -125,7 +130,7 @@ impl ParquetWriter {
         Ok((!is_full).then(|| rows.clamp(1, batch.num_rows())))
     }
 
-    pub async fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub(crate) async fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
         for (&index, first) in self.encoded.iter().zip(batch.columns()).skip(self.columns.len()) {
             let has_dictionary = self
                 .chooses_encodings
@@ -165,13 +170,13 @@ impl ParquetWriter {
     }
 
     /// Writes all buffered rows and ends the row group. Call it before `append` or `finish`.
-    pub async fn pause(&mut self) -> Result<()> {
+    pub(crate) async fn pause(&mut self) -> Result<()> {
         self.write_waiting().await?;
         self.end_row_group()
     }
 
     /// Copies the row groups of a finished file with the same columns, without decoding them.
-    pub fn append(&mut self, path: &Path, footer: &ParquetMetaData) -> Result<()> {
+    pub(crate) fn append(&mut self, path: &Path, footer: &ParquetMetaData) -> Result<()> {
         let source = File::open(path)?;
         for (number, old) in footer.row_groups().iter().enumerate() {
             let mut group = self.file.next_row_group()?;
@@ -189,13 +194,13 @@ impl ParquetWriter {
         Ok(())
     }
 
-    pub fn finish(&mut self) -> Result<ParquetMetaData> {
+    pub(crate) fn finish(&mut self) -> Result<ParquetMetaData> {
         Ok(self.file.finish()?)
     }
 }
 
 /// Returns the footer metadata for a copied column chunk, without its page indexes.
-pub fn copy_of(group: &RowGroupMetaData, leaf: usize, source: &File) -> Result<ColumnCloseResult> {
+pub(crate) fn copy_of(group: &RowGroupMetaData, leaf: usize, source: &File) -> Result<ColumnCloseResult> {
     let chunk = group.column(leaf);
     Ok(ColumnCloseResult {
         bytes_written: chunk.compressed_size() as u64,
