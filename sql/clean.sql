@@ -9,7 +9,7 @@ WHERE NOT is_outlier_range(pickup_latitude, min = 40, max = 42)
 -- A fare below the flag fall is unknown, and one far above the rest is capped. The original stays.
 COPY (
     SELECT * REPLACE (
-               cap_outliers(null_outliers(fare_amount, 'range', min = 2.5), 'adjbox', k = 3, tail = 'upper') AS fare_amount,
+               cap_outliers(null_outliers(fare_amount, 'range', min = 2.5), 'auto') AS fare_amount,
                impute_outliers(passenger_count, method = 'range', min = 1, max = 6) AS passenger_count
            ),
            fare_amount AS fare_amount_original

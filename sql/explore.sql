@@ -7,7 +7,7 @@ FROM uber;
 
 -- How many fares each rule flags. All five share one reading of the table.
 SELECT count(*) FILTER (WHERE is_outlier_iqr(fare_amount))        AS by_iqr,
-       count(*) FILTER (WHERE is_outlier_adjbox(fare_amount))     AS by_adjbox,
+       count(*) FILTER (WHERE is_outlier_auto(fare_amount))       AS by_auto,
        count(*) FILTER (WHERE is_outlier_mad(fare_amount))        AS by_mad,
        count(*) FILTER (WHERE is_outlier_zscore(fare_amount))     AS by_zscore,
        count(*) FILTER (WHERE is_outlier_percentile(fare_amount)) AS by_percentile

@@ -6,10 +6,10 @@ FROM uber
 GROUP BY passenger_count
 ORDER BY passenger_count;
 
--- Fares that are high for their hour of the day, on a log scale because fares are skewed.
+-- Fares that are high for their hour of the day.
 SELECT key, pickup_datetime, fare_amount
 FROM uber
-WHERE is_outlier_mad(log1p(fare_amount), tail = 'upper', by = date_part('hour', pickup_datetime))
+WHERE is_outlier_auto(fare_amount, tail = 'upper', by = date_part('hour', pickup_datetime))
 ORDER BY fare_amount DESC, key
 LIMIT 10;
 

@@ -13,7 +13,7 @@ FROM clean_outliers(uber, action = 'drop', method = 'range', columns = [pickup_l
 
 -- 4. Cap the fares that are left, each party size by its own fences, and keep what changed.
 CREATE TABLE cleaned AS
-SELECT * FROM clean_outliers(possible, action = 'cap', columns = [fare_amount], k = 3, min = 2.5,
+SELECT * FROM clean_outliers(possible, action = 'cap', columns = [fare_amount], method = 'iqr', k = 3, min = 2.5,
                              by = passenger_count, audit = true);
 
 -- 5. Write the data, and beside it the audit.

@@ -2,11 +2,10 @@
 
 use datafusion::common::Result;
 use datafusion::dataframe::DataFrame;
-use datafusion::logical_expr::lit;
 
 use super::options::Options;
 use crate::catalog::functions::TableFunction;
-use crate::catalog::tables::{ACTION, CLEAN, DETECT, SUMMARY};
+use crate::catalog::tables::{CELLS, CLEAN, DESCRIBE, DETECT, FIT, SUMMARY};
 use crate::methods::choices::Action;
 use crate::tables;
 
@@ -35,8 +34,17 @@ pub trait OutlierFrame {
     /// Drops or treats the outliers, and keeps the schema.
     fn clean_outliers(self, action: Action, options: Options) -> Result<DataFrame>;
 
-    /// Gives a row for each numeric column and group, with its statistics, its fences and its outliers.
+    /// Gives a row for each column and group, with its statistics, its fences and its outliers.
     fn outlier_summary(self, options: Options) -> Result<DataFrame>;
+
+    /// Gives a row for each outlying cell, with its value, its fences, its score and the reason.
+    fn outlier_cells(self, options: Options) -> Result<DataFrame>;
+
+    /// Gives one row, whose column `model` holds the bytes that [`Model::from_bytes`](crate::Model::from_bytes) reads.
+    fn fit_outliers(self, options: Options) -> Result<DataFrame>;
+
+    /// Gives a row for each column and group of the models in this data frame, with the method and the fences.
+    fn describe_model(self) -> Result<DataFrame>;
 }
 
 impl OutlierFrame for DataFrame {
@@ -45,11 +53,23 @@ impl OutlierFrame for DataFrame {
     }
 
     fn clean_outliers(self, action: Action, options: Options) -> Result<DataFrame> {
-        apply(&CLEAN, self, options.set(ACTION.name, lit(action.word())))
+        apply(&CLEAN, self, options.action(action))
     }
 
     fn outlier_summary(self, options: Options) -> Result<DataFrame> {
         apply(&SUMMARY, self, options)
+    }
+
+    fn outlier_cells(self, options: Options) -> Result<DataFrame> {
+        apply(&CELLS, self, options)
+    }
+
+    fn fit_outliers(self, options: Options) -> Result<DataFrame> {
+        apply(&FIT, self, options)
+    }
+
+    fn describe_model(self) -> Result<DataFrame> {
+        apply(&DESCRIBE, self, Options::new())
     }
 }
 

@@ -14,15 +14,17 @@ use datafusion::logical_expr::{Expr, ident, lit};
 
 use super::expr_fn::call;
 use super::options::Options;
-use crate::catalog::functions::Function;
+use crate::catalog::functions::{Function, Output};
 use crate::catalog::settings::{ArgValue, Settings};
+use crate::catalog::tables::CLEAN;
+use crate::common::helpers::index_or_insert;
 use crate::common::names::find_name;
 use crate::engine::fit_plan::plan::FitPlan;
-use crate::engine::spec::{CallSpec, Column};
+use crate::engine::spec::{CallSpec, Column, TableContext};
+use crate::engine::stored::describe::describe;
 use crate::engine::stored::load::LoadedModel;
 use crate::exec::bind::bind;
 use crate::format;
-use crate::format::v2;
 use crate::methods::choices::{Action, Fill};
 use crate::methods::options::{MODEL, WITH, listed};
 use crate::planner::call::given;
@@ -52,13 +54,16 @@ pub struct Model {
     method: String,
     columns: Vec<String>,
     keys: Vec<String>,
+    /// Whether its own markers or actions turn cells into NULL.
+    adds_nulls: bool,
     ready: RwLock<Vec<(Use, Arc<LoadedModel>)>>,
 }
 
 /// What the model is asked for, and of which types.
 #[derive(PartialEq)]
 struct Use {
-    function: &'static str,
+    function: &'static Function,
+    action: Option<Action>,
     fill: Option<Fill>,
     /// The one column that is treated.
     column: Option<usize>,
@@ -114,10 +119,17 @@ impl Model {
     /// Reads what [`as_bytes`](Self::as_bytes) or SQL's `fit_outliers` gave, in this or an earlier release.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let bytes = bytes.into();
-        let v2::Model { method, columns, keys, .. } = format::decode(&bytes).map_err(DataFusionError::Execution)?;
-        let (columns, keys) =
-            (columns.into_iter().map(|column| column.name).collect(), keys.into_iter().map(|key| key.name).collect());
-        Ok(Self { bytes, method, columns, keys, ready: RwLock::default() })
+        let (mut methods, mut columns, mut keys, mut adds_nulls) = (Vec::new(), Vec::new(), Vec::new(), false);
+        for part in format::decode(&bytes).map_err(DataFusionError::Execution)?.parts {
+            adds_nulls |=
+                !part.handling.missing.is_empty() || part.handling.action.as_deref() == Some(Action::Null.word());
+            index_or_insert(&mut methods, part.method, String::eq);
+            columns.extend(part.columns.into_iter().map(|column| column.name));
+            let earlier = keys.clone();
+            keys.extend(part.keys.into_iter().map(|key| key.name).filter(|key| !earlier.contains(key)));
+        }
+        let method = methods.join(", ");
+        Ok(Self { bytes, method, columns, keys, adds_nulls, ready: RwLock::default() })
     }
 
     /// The bytes that SQL takes as `model`.
@@ -146,7 +158,7 @@ impl Model {
         write().map_err(|error| exec_datafusion_err!("cannot write {}: {error}", path.display()))
     }
 
-    /// The method's name in SQL.
+    /// The method's name in SQL. If the columns have different methods, it lists them with commas.
     pub fn method(&self) -> &str {
         &self.method
     }
@@ -156,42 +168,48 @@ impl Model {
         &self.columns
     }
 
+    /// SQL's `describe_model`: a row for each column and group, with the method and the fences.
+    pub fn describe(&self) -> Result<RecordBatch> {
+        describe(&self.bytes).map(RecordBatch::from)
+    }
+
     /// SQL's `is_outlier` for each row.
     pub fn flags(&self, batch: &RecordBatch) -> Result<BooleanArray> {
-        Ok(self.apply(batch, "is_outlier", None, None)?.as_boolean().clone())
+        Ok(self.apply(batch, Function::named("is_outlier"), None, None, None)?.as_boolean().clone())
     }
 
     /// SQL's `outlier_score` for each row.
     pub fn scores(&self, batch: &RecordBatch) -> Result<Float64Array> {
-        Ok(self.apply(batch, "outlier_score", None, None)?.as_primitive().clone())
+        Ok(self.apply(batch, Function::named("outlier_score"), None, None, None)?.as_primitive().clone())
     }
 
     /// SQL's `outlier_reason` for each row.
     pub fn reasons(&self, batch: &RecordBatch) -> Result<StringArray> {
-        Ok(self.apply(batch, "outlier_reason", None, None)?.as_string().clone())
+        Ok(self.apply(batch, Function::named("outlier_reason"), None, None, None)?.as_string().clone())
     }
 
-    /// The batch without its outliers, or with them treated. A detector can only drop.
+    /// SQL's `clean_outliers`: the batch without its outliers, or with them treated. A column whose rule has an action
+    /// of its own gets that one. A detector can only drop.
     pub fn treat(&self, batch: &RecordBatch, action: Action) -> Result<RecordBatch> {
-        match action {
-            Action::Drop => Ok(filter_record_batch(batch, &not(&self.flags(batch)?)?)?),
-            Action::Cap => self.treat_columns(batch, "cap_outliers", None),
-            Action::Null => self.treat_columns(batch, "null_outliers", None),
-            Action::Impute => self.impute(batch, Fill::Median),
-        }
+        self.clean(batch, action, None)
     }
 
     /// The batch with its outliers replaced by a center of the inliers that were fitted.
     pub fn impute(&self, batch: &RecordBatch, with: Fill) -> Result<RecordBatch> {
-        self.treat_columns(batch, "impute_outliers", Some(with))
+        self.clean(batch, Action::Impute, Some(with))
     }
 
-    fn treat_columns(&self, batch: &RecordBatch, function: &'static str, fill: Option<Fill>) -> Result<RecordBatch> {
+    fn clean(&self, batch: &RecordBatch, action: Action, fill: Option<Fill>) -> Result<RecordBatch> {
+        let is_dropped = self.apply(batch, CLEAN.call(Output::Flag), Some(action), None, None)?;
+        let batch = &filter_record_batch(batch, &not(is_dropped.as_boolean())?)?;
         let (schema, mut arrays, _) = batch.clone().into_parts();
         let mut fields = schema.fields().to_vec();
         for (column, name) in self.columns.iter().enumerate() {
-            let (treated, index) = (self.apply(batch, function, fill, Some(column))?, schema.index_of(name)?);
-            let is_nullable = fields[index].is_nullable() || function == "null_outliers";
+            let (treated, index) = (
+                self.apply(batch, CLEAN.call(Output::Cleaned), Some(action), fill, Some(column))?,
+                index_in(batch, name)?,
+            );
+            let is_nullable = fields[index].is_nullable() || action == Action::Null || self.adds_nulls;
             (fields[index], arrays[index]) =
                 (Arc::new(fields[index].as_ref().clone().with_nullable(is_nullable)), treated);
         }
@@ -201,15 +219,21 @@ impl Model {
     fn apply(
         &self,
         batch: &RecordBatch,
-        function: &'static str,
+        function: &'static Function,
+        action: Option<Action>,
         fill: Option<Fill>,
         column: Option<usize>,
     ) -> Result<ArrayRef> {
         let names = column.map_or(&self.columns[..], |column| &self.columns[column..=column]);
         let arrays: Vec<ArrayRef> =
             names.iter().chain(&self.keys).map(|name| column_of(batch, name)).collect::<Result<_>>()?;
-        let wanted =
-            Use { function, fill, column, types: arrays.iter().map(|array| array.data_type().clone()).collect() };
+        let wanted = Use {
+            function,
+            action,
+            fill,
+            column,
+            types: arrays.iter().map(|array| array.data_type().clone()).collect(),
+        };
         let find = |ready: &[(Use, Arc<LoadedModel>)]| {
             ready.iter().find(|(made_for, _)| *made_for == wanted).map(|(_, restored)| Arc::clone(restored))
         };
@@ -230,7 +254,7 @@ impl Model {
     }
 
     fn restore(&self, wanted: &Use, names: &[String]) -> Result<LoadedModel> {
-        let function = Function::named(wanted.function);
+        let function = wanted.function;
         let fill = wanted.fill.map(|fill| (WITH.name, ArgValue::Constant(fill.word().into())));
         let options: Vec<_> = [(MODEL.name, ArgValue::Varying)].into_iter().chain(fill).collect();
         let spec = CallSpec {
@@ -243,14 +267,19 @@ impl Model {
                 .collect::<Result<_>>()?,
             keys: self.keys.clone(),
             chooses_columns: false,
+            table: TableContext { action: wanted.action, ..TableContext::default() },
         };
         LoadedModel::new(&self.bytes, &spec, &wanted.types[names.len()..])
     }
 }
 
 fn column_of(batch: &RecordBatch, name: &str) -> Result<ArrayRef> {
+    Ok(Arc::clone(batch.column(index_in(batch, name)?)))
+}
+
+fn index_in(batch: &RecordBatch, name: &str) -> Result<usize> {
     let index = find_name(name, batch.schema_ref().fields().iter().map(|field| field.name()));
-    index.map(|index| Arc::clone(batch.column(index))).ok_or_else(|| {
+    index.ok_or_else(|| {
         let names = listed(batch.schema_ref().fields().iter().map(|field| field.name()), "and");
         exec_datafusion_err!("the batch has no column {name}. It has {names}")
     })

@@ -3,8 +3,8 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ident, lit};
 
-use crate::catalog::tables::MISSING;
-use crate::methods::choices::{Fill, Method, Scale, Tail};
+use crate::catalog::tables::{MISSING, RULES};
+use crate::methods::choices::{Action, Fill, Method, Scale, Tail};
 use crate::planner::syntax::{dictionary_of, entries_of, list_of};
 
 /// The options of a call. Each setter stands for the SQL option of its name, and one that the
@@ -49,9 +49,26 @@ impl Options {
     /// Adds values that stand for a missing one in one column of a data frame, as SQL's `missing = {age: [999]}`.
     /// It replaces what [`missing`](Self::missing) set for all columns.
     pub fn missing_in(self, column: &str, markers: impl IntoIterator<Item = impl Into<ScalarValue>>) -> Self {
-        let earlier = self.0.iter().find(|(name, _)| name == MISSING.name).and_then(|(_, value)| entries_of(value));
-        let markers = list_of(markers.into_iter().map(|marker| lit(marker.into())).collect());
-        self.set(MISSING.name, dictionary_of(earlier.into_iter().flatten().chain([(column.into(), markers)])))
+        self.with_entry(MISSING.name, column, list_of(markers.into_iter().map(|marker| lit(marker.into())).collect()))
+    }
+
+    /// Adds a column of a data frame with options of its own, as SQL's `rules = {fare: {min: 0}}`.
+    ///
+    /// ```
+    /// use datafusion_outliers::{Action, Method, Options};
+    ///
+    /// let options = Options::new()
+    ///     .rule("fare", Options::new().method(Method::Mad).min(0).by(["zone"]))
+    ///     .rule("passengers", Options::new().method(Method::Range).max(6).action(Action::Null));
+    /// ```
+    pub fn rule(self, column: &str, options: Options) -> Self {
+        self.with_entry(RULES.name, column, dictionary_of(options.0))
+    }
+
+    /// Adds an entry for one column to an option that has one for each.
+    fn with_entry(self, option: &str, column: &str, value: Expr) -> Self {
+        let earlier = self.0.iter().find(|(name, _)| name == option).and_then(|(_, value)| entries_of(value));
+        self.set(option, dictionary_of(earlier.into_iter().flatten().chain([(column.into(), value)])))
     }
 
     setters! {
@@ -68,6 +85,8 @@ impl Options {
 
         /// How many interquartile ranges the fences stand from the quartiles.
         k(ranges: f64) => lit(ranges);
+        /// How many of the tail's usual steps make a gap, for the `auto` rule.
+        gap(steps: f64) => lit(steps);
         /// The highest score of an inlier.
         threshold(score: f64) => lit(score);
         /// 1 for the sample deviation, and 0 for the population's.
@@ -121,6 +140,10 @@ impl Options {
         /// Values that stand for a missing one in every column of a data frame. See also [`missing_in`](Self::missing_in).
         missing(markers: impl IntoIterator<Item = impl Into<ScalarValue>>) =>
             list_of(markers.into_iter().map(|marker| lit(marker.into())).collect());
+        /// What is done with the outliers of one [`rule`](Self::rule).
+        action(action: Action) => lit(action.word());
+        /// The columns of a data frame to show beside each outlying cell.
+        keep(columns: impl IntoIterator<Item = impl Into<String>>) => names(columns);
         /// Goes before the names of the columns added to a data frame.
         prefix(prefix: &str) => lit(prefix);
         /// Whether cleaning adds each changed cell's old value.

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use datafusion::common::{DataFusionError, Result};
 
 use crate::methods::METHODS;
+use crate::methods::choices::Action;
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::multivariate::dbscan;
 use crate::methods::options::{
@@ -70,8 +71,26 @@ pub(crate) enum Output {
     Statistic,
     Model,
     Summary,
+    /// A column after a stored model's markers have become NULL and its action has been taken.
+    Cleaned,
+    /// A list of each row's outlying cells.
+    Cells,
+    /// What a summary needs to know of how a stored model judges a cell.
+    Verdict,
     /// The output of `episode`, which fits nothing but needs its rows in order, as a window frame does.
     Episode,
+}
+
+impl Output {
+    /// Returns the treatment of cells that an action stands for. Dropping rows is none.
+    pub(crate) fn of_action(action: Action) -> Option<Self> {
+        match action {
+            Action::Drop => None,
+            Action::Cap => Some(Self::Cap),
+            Action::Null => Some(Self::Null),
+            Action::Impute => Some(Self::Impute),
+        }
+    }
 }
 
 pub(crate) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
@@ -159,6 +178,11 @@ impl Function {
         matches!(self.output, Output::Cap | Output::Null | Output::Impute)
     }
 
+    /// Returns whether the result concerns one column, whatever other columns a stored model has.
+    pub(crate) fn is_for_one_column(&self) -> bool {
+        self.is_treatment() || matches!(self.output, Output::Cleaned | Output::Verdict)
+    }
+
     /// Returns whether the function leaves alone likely sentinels for missing data, which capping or imputing would
     /// turn into plausible readings.
     pub(crate) fn spares_markers(&self) -> bool {
@@ -173,7 +197,7 @@ impl Function {
     pub(crate) fn takes_several_columns(&self) -> bool {
         match self.subject {
             FitTarget::Method(method) => !method.is_rule(),
-            FitTarget::AnyMethod => !self.is_treatment(),
+            FitTarget::AnyMethod => !self.is_for_one_column(),
             FitTarget::Statistic(_) => false,
         }
     }
@@ -214,7 +238,8 @@ impl Function {
     pub(crate) fn check_method(&self, method: &Method) -> Result<()> {
         let remedy = match (self.output, self.table) {
             _ if method.is_rule() => return Ok(()),
-            (Output::Summary, _) => "count the rows of detect_outliers",
+            (Output::Summary | Output::Verdict, _) => "count the rows of detect_outliers",
+            (Output::Cells, _) => "detect_outliers",
             (_, Some(_)) if self.is_treatment() => "action = 'drop'",
             _ if self.is_treatment() => "drop rows with WHERE NOT is_outlier(...)",
             _ => return Ok(()),
@@ -231,7 +256,7 @@ impl Function {
     pub(crate) fn positional(&self) -> Vec<&'static OptionSpec> {
         match self.subject {
             _ if self.takes_several_columns() => vec![],
-            FitTarget::AnyMethod if self.output == Output::Impute => vec![&WITH],
+            FitTarget::AnyMethod if matches!(self.output, Output::Impute | Output::Cleaned) => vec![&WITH],
             FitTarget::AnyMethod => vec![&METHOD],
             FitTarget::Method(method) => self.own_options(method),
             FitTarget::Statistic(statistic) => statistic.options.to_vec(),

@@ -5,30 +5,68 @@ use std::sync::LazyLock;
 
 use datafusion::common::Result;
 
-use super::functions::{FitTarget, Function, Output, TableFunction, refuse};
+use super::functions::{FitTarget, Function, METHOD, Output, TableFunction, refuse};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 
-pub(crate) static TABLE_FUNCTIONS: [&TableFunction; 3] = [&DETECT, &CLEAN, &SUMMARY];
+pub(crate) static TABLE_FUNCTIONS: [&TableFunction; 6] = [&DETECT, &CLEAN, &SUMMARY, &CELLS, &FIT, &DESCRIBE];
+
+/// The method of a table function that is given none.
+pub(crate) static TABLE_METHOD: OptionSpec = OptionSpec { default: Setting::Word("auto"), ..METHOD };
 
 pub(crate) static DETECT: TableFunction = TableFunction {
     name: "detect_outliers",
     about: "Every column of the table, and then is_outlier, outlier_score and outlier_reason.",
-    options: &[&COLUMNS, &EXCLUDE, &MISSING, &PREFIX],
-    outputs: &[Output::Flag, Output::Score, Output::Reason],
+    options: &[&COLUMNS, &EXCLUDE, &MISSING, &PREFIX, &RULES],
+    outputs: &[Output::Flag, Output::Score, Output::Reason, Output::Model],
 };
 
 pub(crate) static CLEAN: TableFunction = TableFunction {
     name: "clean_outliers",
     about: "The table with its outliers dropped, capped, set to NULL or imputed.",
-    options: &[&ACTION, &AUDIT, &COLUMNS, &EXCLUDE, &MISSING, &PREFIX],
-    outputs: &[Output::Flag, Output::Cap, Output::Null, Output::Impute],
+    options: &[&ACTION, &AUDIT, &COLUMNS, &EXCLUDE, &MISSING, &PREFIX, &RULES],
+    outputs: &[Output::Flag, Output::Cap, Output::Null, Output::Impute, Output::Cleaned, Output::Model],
 };
 
 pub(crate) static SUMMARY: TableFunction = TableFunction {
     name: "outlier_summary",
-    about: "A row for each numeric column and group, with its statistics, its fences and its outliers.",
-    options: &[&COLUMNS, &DETAILS, &EXCLUDE, &MISSING, &PREFIX],
-    outputs: &[Output::Summary],
+    about: "A row for each column and group, with its statistics, its fences and its outliers.",
+    options: &[&COLUMNS, &DETAILS, &EXCLUDE, &MISSING, &PREFIX, &RULES],
+    outputs: &[Output::Summary, Output::Cleaned, Output::Verdict, Output::Model],
+};
+
+pub(crate) static CELLS: TableFunction = TableFunction {
+    name: "outlier_cells",
+    about: "A row for each outlying cell, with its row's number, its value, its fences, its score and the reason.",
+    options: &[&COLUMNS, &EXCLUDE, &KEEP, &MISSING, &PREFIX, &RULES],
+    outputs: &[Output::Cells, Output::Model],
+};
+
+pub(crate) static FIT: TableFunction = TableFunction {
+    name: "fit_outliers",
+    about: "One row, whose column model holds the fitted rules of the table with their keys and markers.",
+    options: &[&COLUMNS, &EXCLUDE, &MISSING, &RULES],
+    outputs: &[Output::Model],
+};
+
+pub(crate) static DESCRIBE: TableFunction = TableFunction {
+    name: "describe_model",
+    about: "A row for each column and group of the stored models in a table, with the method and the fences.",
+    options: &[],
+    outputs: &[],
+};
+
+pub(crate) static RULES: OptionSpec = OptionSpec {
+    name: "rules",
+    about: "The columns to use, each with options that override those of the call",
+    allowed: Allowed::Other("options for each of some columns, as in {fare: {min: 0}, tip: {method: 'mad'}}"),
+    default: Setting::Absent("none"),
+};
+
+pub(crate) static KEEP: OptionSpec = OptionSpec {
+    name: "keep",
+    about: "Columns to show beside each cell, such as an identifier",
+    default: Setting::Absent("none"),
+    ..COLUMNS
 };
 
 pub(crate) static ACTION: OptionSpec = OptionSpec {
@@ -95,7 +133,19 @@ impl TableFunction {
         found.unwrap_or_else(|| unreachable!("{} is not declared to have {output:?}", self.name))
     }
 
+    /// Returns the options that its documentation lists.
+    #[cfg(any(test, feature = "files"))]
+    pub(crate) fn documented_options(&self) -> Vec<&'static OptionSpec> {
+        self.options.iter().copied().chain((!self.outputs.is_empty()).then_some(&TABLE_METHOD)).collect()
+    }
+
     pub(crate) fn refuse<T>(&self, problem: impl Display) -> Result<T> {
         refuse(self.name, problem)
+    }
+}
+
+impl PartialEq for TableFunction {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
     }
 }

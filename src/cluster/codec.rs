@@ -18,6 +18,7 @@ use crate::engine::multipass::wire::{decoded, encoded, unreadable};
 use crate::exec::physical::{Plan, UnaryExec};
 use crate::functions::Log1p;
 use crate::planner::any_value::AnyValue;
+use crate::planner::model_functions::CombineModels;
 use crate::planner::model_udf::ModelUdf;
 
 /// The first byte of this crate's messages. No Protocol Buffers message, such as Ballista's, starts with a zero.
@@ -95,6 +96,7 @@ impl PhysicalExtensionCodec for Codec {
             Some(Sent::ModelUdf { shape, is_counting: false }) => ModelUdf::new(shape.shape()?).into(),
             Some(Sent::ModelUdf { shape, .. }) => ModelUdf::new(shape.shape()?).counting().into(),
             _ if name == GroupKey.name() => GroupKey.into(),
+            _ if name == CombineModels::default().name() => CombineModels::default().into(),
             _ if name == Log1p::default().name() => Log1p::default().into(),
             // Executors do not register DataFusion's array functions, so they are looked up here.
             _ => {

@@ -34,6 +34,7 @@ use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::Plan;
 use crate::functions::Log1p;
 use crate::planner::any_value::AnyValue;
+use crate::planner::model_functions::CombineModels;
 use crate::planner::model_udf::ModelUdf;
 use crate::session::RowGroups;
 
@@ -149,6 +150,7 @@ fn is_portable_function(function: &ScalarUDF) -> bool {
     let looks_at_plan =
         ["arrow_metadata", "arrow_field", "file_row_index", "input_file_name"].contains(&function.name());
     function.inner().is::<ModelUdf>()
+        || function.inner().is::<CombineModels>()
         || function.inner().is::<Log1p>()
         || (!looks_at_plan && KNOWN.iter().any(|known| **known == *function))
 }

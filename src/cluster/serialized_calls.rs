@@ -12,6 +12,7 @@ use crate::catalog::tables::CALLS;
 use crate::common::spill::{from_bytes, to_bytes};
 use crate::engine::fit_plan::plan::FitPlan;
 use crate::engine::multipass::wire::unreadable;
+use crate::engine::spec::TableContext;
 use crate::exec::bind::{BoundCall, Slot, fit_plan_of};
 use crate::exec::signature::{CallSignature, Role};
 
@@ -36,6 +37,7 @@ pub(crate) struct SentShape {
     column: String,
     chooses_columns: bool,
     has_fixed_model: bool,
+    table: TableContext,
 }
 
 fn all_functions() -> impl Iterator<Item = &'static Function> {
@@ -45,14 +47,14 @@ fn all_functions() -> impl Iterator<Item = &'static Function> {
 impl SentShape {
     pub(crate) fn of(shape: &CallSignature) -> Self {
         let function = all_functions().take_while(|other| !std::ptr::eq(*other, shape.function)).count();
-        let CallSignature { roles, column, chooses_columns, has_fixed_model, .. } = shape.clone();
-        Self { function, roles, column, chooses_columns, has_fixed_model }
+        let CallSignature { roles, column, chooses_columns, has_fixed_model, table, .. } = shape.clone();
+        Self { function, roles, column, chooses_columns, has_fixed_model, table }
     }
 
     pub(crate) fn shape(self) -> Result<CallSignature> {
-        let Self { function, roles, column, chooses_columns, has_fixed_model } = self;
+        let Self { function, roles, column, chooses_columns, has_fixed_model, table } = self;
         let function = all_functions().nth(function).ok_or_else(|| unreadable("a function is unknown"))?;
-        Ok(CallSignature { function, roles, column, chooses_columns, has_fixed_model, frame: None })
+        Ok(CallSignature { function, roles, column, chooses_columns, has_fixed_model, table, frame: None })
     }
 }
 

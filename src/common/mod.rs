@@ -2,6 +2,7 @@
 
 #[cfg(feature = "files")]
 pub(crate) mod error;
+pub(crate) mod field_metadata;
 pub(crate) mod helpers;
 pub(crate) mod message;
 pub(crate) mod names;

@@ -22,8 +22,6 @@ pub(crate) enum Finding {
     /// The stored model has neither a fit of the row's group nor a pooled one.
     UnseenGroup,
     NullModel,
-    /// The table function found no column to judge.
-    NoColumn,
     ZscoreCannotPass,
     /// The stored model judged the row by its fit of all groups together.
     PooledFit,
@@ -81,7 +79,7 @@ impl Counts {
         use Finding::*;
         let mut unjudged = BTreeMap::<&str, u64>::new();
         for ((finding, column), rows) in &self.findings {
-            if matches!(finding, TooFewRows | UnseenGroup | NullModel | NoColumn | ZscoreCannotPass) {
+            if matches!(finding, TooFewRows | UnseenGroup | NullModel | ZscoreCannotPass) {
                 *unjudged.entry(column).or_default() += rows;
             }
         }
@@ -139,8 +137,6 @@ fn line(finding: Finding, entries: &[(&str, u64, u64)]) -> Option<String> {
                 markers.join(", ")
             ));
         }
-        // The notice that lists the chosen columns already reports this.
-        Finding::NoColumn => return None,
         Finding::TooFewRows => "Unscored, with too few values to learn from",
         Finding::UnseenGroup => "Unscored, in groups that the model never saw",
         Finding::NullModel => "Unscored, with a NULL model",

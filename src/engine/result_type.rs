@@ -3,6 +3,7 @@
 use arrow::datatypes::{DataType, Field};
 
 use super::spec::Column;
+use super::univariate::cells::{cell_field, verdict_fields};
 use super::univariate::summary::row_field;
 use crate::catalog::functions::{FitTarget, Function, Output};
 
@@ -14,6 +15,7 @@ pub(crate) fn result_field(
     first: &Field,
     with: Option<&Field>,
     keys: &[&DataType],
+    has_model: bool,
 ) -> Field {
     let named = |data_type, nullable| Field::new(&function.name, data_type, nullable);
     match (function.output, function.subject) {
@@ -26,9 +28,12 @@ pub(crate) fn result_field(
         (Output::Model, _) => named(DataType::BinaryView, true),
         (Output::Bounds, _) => named(DataType::Struct(column.bounds_fields()), true),
         (Output::Summary, _) => named(DataType::List(row_field(keys.iter().copied())), true),
-        (Output::Cap | Output::Null | Output::Impute, _) => {
-            let is_nullable =
-                first.is_nullable() || function.output == Output::Null || with.is_some_and(Field::is_nullable);
+        (Output::Cells, _) => named(DataType::List(cell_field()), true),
+        (Output::Verdict, _) => named(DataType::Struct(verdict_fields()), true),
+        (Output::Cap | Output::Null | Output::Impute | Output::Cleaned, _) => {
+            // A stored model may hold markers, which become NULL.
+            let adds_nulls = has_model || function.output == Output::Null;
+            let is_nullable = first.is_nullable() || adds_nulls || with.is_some_and(Field::is_nullable);
             named(first.data_type().clone(), is_nullable).with_metadata(first.metadata().clone())
         }
     }

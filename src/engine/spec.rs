@@ -1,14 +1,18 @@
 //! One call as it was written.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::Result;
 use datafusion::common::utils::quote_identifier;
+use datafusion_outliers_kernels::numeric::scalar::Scalar;
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::functions::Function;
 use crate::catalog::settings::Settings;
 use crate::common::types::ColumnType;
+use crate::methods::choices::{Action, Fill};
 use crate::methods::options::listed;
 use crate::methods::univariate::statistics::Unit;
 
@@ -23,6 +27,42 @@ pub(crate) struct CallSpec {
     pub keys: Vec<String>,
     /// Whether only the columns that are measurements, or that a stored model names, are to be used.
     pub chooses_columns: bool,
+    pub table: TableContext,
+}
+
+/// What a table function adds to one of the calls that it is planned as.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TableContext {
+    /// The action that `clean_outliers` was given, or that a fit stores for its columns.
+    pub action: Option<Action>,
+    /// The replacement that a fit stores for its columns.
+    pub with: Option<Fill>,
+    /// The values that a fit stores as standing for a missing one, by column name.
+    pub missing: Vec<(String, Vec<Scalar>)>,
+    /// Whether a stored model's keys are looked up by name among the call's, which may be more.
+    pub finds_keys: bool,
+    /// The columns that a summary lists without statistics.
+    pub unchecked: Vec<Unchecked>,
+    /// Whether each column of a summary is followed by the fields of a stored model's verdict on it.
+    pub has_verdicts: bool,
+}
+
+/// A column that cannot be checked, for a reason that is known before any value is read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Unchecked {
+    pub name: String,
+    pub reason: String,
+    /// How many checked columns come before it.
+    pub position: usize,
+}
+
+// No marker is NaN.
+impl Eq for TableContext {}
+
+impl Hash for TableContext {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.action.map(Action::word), self.with.map(Fill::word)).hash(state);
+    }
 }
 
 impl CallSpec {

@@ -37,6 +37,7 @@ pub(crate) fn bind(
         columns: Vec::new(),
         keys: shape.key_names().map(String::from).collect(),
         chooses_columns: shape.chooses_columns,
+        table: shape.table.clone(),
     };
     let (mut arguments, mut order, mut first_key) = (Arguments::default(), Vec::new(), None);
     for (number, (role, data_type)) in shape.roles.iter().zip(types).enumerate() {
@@ -46,6 +47,12 @@ pub(crate) fn bind(
                 arguments.columns.push(place(number));
             }
             Role::Key(_) => arguments.keys.push(place(number), data_type.clone()),
+            Role::KeyCandidates => {
+                if let DataType::Struct(fields) = data_type {
+                    spec.keys = fields.iter().map(|field| field.name().clone()).collect();
+                    arguments.key_candidates = Some(place(number));
+                }
+            }
             Role::Order(options) => {
                 first_key.get_or_insert(data_type);
                 order.push((place(number), *options));

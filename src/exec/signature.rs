@@ -8,6 +8,7 @@ use datafusion::logical_expr::{Cast, Expr, SortExpr, TryCast, WindowFrame};
 
 use crate::catalog::functions::Function;
 use crate::catalog::settings::{ArgValue, Settings};
+use crate::engine::spec::TableContext;
 use crate::methods::options::{MODEL, as_typed};
 
 /// The part that an argument plays in a call.
@@ -19,6 +20,8 @@ pub(crate) enum Role {
     /// One expression of `by` or `PARTITION BY`, named in the same way as a column.
     Key(String),
     Filter,
+    /// A struct of the columns among which a stored model finds its keys by name.
+    KeyCandidates,
     /// One expression of `ORDER BY` inside `OVER`.
     #[serde(skip)]
     Order(SortOptions),
@@ -38,6 +41,7 @@ pub(crate) struct CallSignature {
     pub chooses_columns: bool,
     /// Whether `model` is the same for all rows, as a subquery's or a parameter's is. Then it must not be NULL.
     pub has_fixed_model: bool,
+    pub table: TableContext,
     /// The window frame. It is `None` if the call sees all rows of a group.
     pub frame: Option<WindowFrame>,
 }
@@ -50,6 +54,7 @@ impl CallSignature {
             column: String::new(),
             chooses_columns: false,
             has_fixed_model: false,
+            table: TableContext::default(),
             frame: None,
         }
     }
@@ -65,7 +70,7 @@ impl CallSignature {
             match role {
                 Role::Option(name) => options.push((name.as_str(), given(number)?)),
                 Role::Column(_) => columns += 1,
-                Role::Key(_) | Role::Filter | Role::Order(_) => {}
+                Role::Key(_) | Role::KeyCandidates | Role::Filter | Role::Order(_) => {}
             }
         }
         let settings = Settings::new(self.function, columns, &options)?;
@@ -89,6 +94,7 @@ impl CallSignature {
                 Some(Role::Order(options)) => {
                     order.push(argument.clone().sort(!options.descending, options.nulls_first))
                 }
+                Some(Role::KeyCandidates) => {}
                 Some(Role::Filter) => filter = Some(argument),
                 Some(Role::Column(_)) | None => parts.push(name_of(argument)),
             }

@@ -45,7 +45,7 @@ pub(crate) struct RuleColumn {
     pub groups: Vec<RuleGroup>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct TailAndLimits {
     /// Whether the lower fence counts, and whether the upper one does.
     pub tails: [bool; 2],
@@ -80,13 +80,13 @@ pub(crate) struct Centers {
     pub mean: Option<Scalar>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Bounds {
     pub lower: Scalar,
     pub upper: Scalar,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Scalar {
     Float(f64),
     /// The halves of a 256-bit integer that counts 10^-18 of the column's smallest step.

@@ -1,5 +1,5 @@
-//! Format version 2. A rule also stores a fit of all groups together, each group's size, and its markers. The rest is
-//! as in version 1.
+//! Format version 2. A model is a list of parts, each with its own method, columns and keys. A rule also stores a fit
+//! of all groups together, each group's size, and its markers. The rest is as in version 1.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +10,31 @@ pub(crate) use super::v1::{
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Model {
+    /// There is at least one. A detector is never one of several.
+    pub parts: Vec<Part>,
+}
+
+/// One method, fitted on some columns.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Part {
     pub method: String,
     pub options: Vec<(String, String)>,
     pub columns: Vec<Column>,
     pub keys: Vec<Key>,
     pub body: Body,
+    pub handling: Handling,
+}
+
+/// How a table function treats the columns of a part.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Handling {
+    /// The values of the options `action` and `with`, which override those of `clean_outliers`.
+    pub action: Option<String>,
+    pub with: Option<String>,
+    /// The values that stand for a missing one, by column name.
+    pub missing: Vec<(String, Vec<Scalar>)>,
+    /// Whether only the known limits apply to a group whose fences meet. If it is `None`, the call decides.
+    pub skips_flat_groups: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,8 +66,15 @@ pub(crate) struct RuleGroup {
 }
 
 impl Model {
-    /// Whether all lists have the lengths that the others imply.
     pub(super) fn is_consistent(&self) -> bool {
+        let are_rules = self.parts.iter().all(|part| matches!(part.body, Body::Rule(_)));
+        (self.parts.len() == 1 || (self.parts.len() > 1 && are_rules)) && self.parts.iter().all(Part::is_consistent)
+    }
+}
+
+impl Part {
+    /// Whether all lists have the lengths that the others imply.
+    fn is_consistent(&self) -> bool {
         let (width, group_count) = (self.columns.len(), self.keys.first().map_or(1, |key| key.values.len()));
         let has_all_parts = match &self.body {
             Body::Rule(columns) => {
@@ -77,6 +104,6 @@ impl From<v1::Model> for Model {
             v1::Body::Rule(columns) => Body::Rule(columns.into_iter().map(column).collect()),
             v1::Body::Detector(groups) => Body::Detector(groups),
         };
-        Self { method, options, columns, keys, body }
+        Self { parts: vec![Part { method, options, columns, keys, body, handling: Handling::default() }] }
     }
 }

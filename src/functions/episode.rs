@@ -122,6 +122,7 @@ fn calls_of(windows: &WindowAggExec) -> Result<Calls> {
             columns: Vec::new(),
             keys: Vec::new(),
             chooses_columns: false,
+            table: Default::default(),
         };
         fit_plan.add(spec, Arguments { columns, keys, frame: Some(frame), ..Arguments::default() })?;
         bound.push(BoundCall { shape: CallSignature::unread(function), slots: Vec::new() });

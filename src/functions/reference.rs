@@ -121,11 +121,12 @@ async fn page() -> Result<String, std::fmt::Error> {
         "SELECT * FROM detect_outliers(rides) ORDER BY fare DESC LIMIT 2",
         "SELECT * FROM clean_outliers(rides, action = 'cap', audit = true) ORDER BY fare DESC LIMIT 2",
         "SELECT column_name, count, median, upper, outliers FROM outlier_summary(rides)",
+        "SELECT * FROM outlier_cells(rides, keep = [miles])",
+        "SELECT model IS NOT NULL AS is_fitted FROM fit_outliers(rides, rules = {fare: {min: 0}})",
+        "SELECT * FROM describe_model(fit_outliers(rides, rules = {fare: {method: 'iqr', min: 0}}))",
     ];
-    let method = OptionSpec { default: crate::methods::options::Setting::Word("iqr"), ..METHOD };
     for (function, example) in TABLE_FUNCTIONS.into_iter().zip(examples) {
-        entry(&mut page, &ctx, function.name, function.about, &[function.options, &[&method]].concat(), example)
-            .await?;
+        entry(&mut page, &ctx, function.name, function.about, &function.documented_options(), example).await?;
     }
     Ok(page)
 }

@@ -11,7 +11,7 @@ use parquet::schema::types::Type;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) const COLUMN_METADATA_KEY: &str = "outliers:source";
+pub(crate) use crate::common::field_metadata::COLUMN_METADATA_KEY;
 
 /// The prefixes of the keys with which writers describe themselves, or all the columns of their file.
 const KEYS_OF_ONE_FILE: [&str; 10] = [

@@ -14,7 +14,7 @@ impl Choice for bool {
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* $variant,)*
@@ -41,8 +41,10 @@ macro_rules! words {
 }
 
 words! {
-    /// A way of finding outliers. The first seven judge each column by itself.
+    /// A way of finding outliers. The first eight judge each column by itself.
     Method {
+        /// What stands apart from the column's own tail. It is the default for whole tables.
+        Auto = "auto",
         /// The fences of a box plot.
         Iqr = "iqr",
         /// The distance from the mean, in standard deviations.

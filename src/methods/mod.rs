@@ -12,9 +12,10 @@ pub(crate) mod values;
 
 use method::{Method, MethodKind};
 use multivariate::{dataset, dbscan, detector, ecod, ensemble, hbos, iforest, knn, lof, mahalanobis};
-use univariate::{adjbox, esd, iqr, mad, percentile, range, zscore};
+use univariate::{adjbox, auto, esd, iqr, mad, percentile, range, zscore};
 
 pub(crate) static METHODS: &[&Method] = &[
+    &auto::METHOD,
     &iqr::METHOD,
     &zscore::METHOD,
     &mad::METHOD,

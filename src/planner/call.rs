@@ -118,7 +118,7 @@ impl Call {
         Ok(())
     }
 
-    fn push(&mut self, role: Role, argument: Expr) {
+    pub(crate) fn push(&mut self, role: Role, argument: Expr) {
         self.shape.roles.push(role);
         self.arguments.push(argument);
     }

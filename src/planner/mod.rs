@@ -10,6 +10,7 @@ pub(crate) mod any_value;
 pub(crate) mod call;
 pub(crate) mod filter_barrier;
 pub(crate) mod lower;
+pub(crate) mod model_functions;
 pub(crate) mod model_udf;
 pub(crate) mod named_windows;
 pub(crate) mod outlier_filter;

@@ -48,6 +48,8 @@ struct Cache {
 
 struct Cached {
     bytes: Vec<u8>,
+    /// The array that the bytes were copied from. A model at the same address needs no comparison.
+    source: Option<ArrayRef>,
     spec: CallSpec,
     key_types: Vec<DataType>,
     restored: LoadedModel,
@@ -71,14 +73,19 @@ impl ModelUdf {
     fn restore(
         &self,
         bytes: &[u8],
+        source: Option<&ArrayRef>,
         spec: &CallSpec,
         key_types: Vec<DataType>,
         pool: &ThreadPool,
     ) -> Result<Arc<Cached>> {
         // The lock is held while decoding, so that other partitions wait for the result and do not decode too.
         let mut cache = locked(&self.cache);
-        let is_same =
-            |cached: &&Arc<Cached>| cached.bytes == bytes && cached.spec == *spec && cached.key_types == key_types;
+        let is_same = |cached: &&Arc<Cached>| {
+            let is_in_place = |source: &ArrayRef| std::ptr::eq(source.as_binary_view().value(0), bytes);
+            (cached.source.as_ref().is_some_and(is_in_place) || cached.bytes == bytes)
+                && cached.spec == *spec
+                && cached.key_types == key_types
+        };
         if let Some(cached) = cache.models.get(&print(bytes)).filter(is_same) {
             return Ok(Arc::clone(cached));
         }
@@ -86,7 +93,13 @@ impl ModelUdf {
         if cache.size > MAX_CACHED_BYTES {
             *cache = Cache::default();
         }
-        let cached = Arc::new(Cached { bytes: bytes.to_vec(), spec: spec.clone(), key_types, restored });
+        let cached = Arc::new(Cached {
+            bytes: bytes.to_vec(),
+            source: source.cloned(),
+            spec: spec.clone(),
+            key_types,
+            restored,
+        });
         cache.size += bytes.len();
         cache.models.insert(print(bytes), Arc::clone(&cached));
         Ok(cached)
@@ -100,6 +113,8 @@ struct Batch<'a> {
     places: Arguments,
     call: &'a ScalarFunctionArgs,
     pool: &'a ThreadPool,
+    /// The array of a model that is the same in all rows, as that of a table function's own fit is.
+    source: Option<ArrayRef>,
 }
 
 impl Batch<'_> {
@@ -112,7 +127,7 @@ impl Batch<'_> {
         let columns: Vec<ArrayRef> = self.places.columns.iter().map(array).collect::<Result<_>>()?;
         let counts = self.scorer.counts.as_deref();
         let Some(model) = model else {
-            if self.scorer.shape.has_fixed_model {
+            if self.scorer.shape.has_fixed_model && !columns[0].is_empty() {
                 return exec_err!(
                     "{}: the model is NULL, so it would flag nothing. If a subquery gives it, check that this has a row",
                     self.spec.function.name
@@ -121,10 +136,14 @@ impl Batch<'_> {
             counts.inspect(|counts| counts.add(Finding::NullModel, &self.spec.column_names(), columns[0].len()));
             return Ok(default_output(self.spec.function.output, &columns[0]));
         };
-        let keys: Vec<ArrayRef> = self.places.keys.columns.iter().map(array).collect::<Result<_>>()?;
+        let keys: Vec<ArrayRef> = match &self.places.key_candidates {
+            Some(index) => array(index)?.as_struct().columns().to_vec(),
+            None => self.places.keys.columns.iter().map(array).collect::<Result<_>>()?,
+        };
         let replacements = self.places.replacement.as_ref().map(array).transpose()?;
         let cached = self.scorer.restore(
             model,
+            self.source.as_ref(),
             &self.spec,
             keys.iter().map(|key| key.data_type().clone()).collect(),
             self.pool,
@@ -196,8 +215,17 @@ impl ScalarUDFImpl for ModelUdf {
         let (spec, places) = bind(&self.shape, &types, given, |number| number)?;
         let pool = &shared_pool(call.config_options.execution.target_partitions)?;
         let model = places.model.map(|index| &call.args[index]);
-        let batch = Batch { scorer: self, spec, places, call: &call, pool };
+        let source = match model {
+            Some(ColumnarValue::Array(models)) if self.shape.has_fixed_model && !models.is_empty() => {
+                Some(models.slice(0, 1)).filter(|model| model.data_type() == &DataType::BinaryView)
+            }
+            _ => None,
+        };
+        let batch = Batch { scorer: self, spec, places, call: &call, pool, source };
         let results = match model {
+            _ if let Some(model) = &batch.source => {
+                batch.results(model.as_binary_view().iter().flatten().next(), None)?
+            }
             Some(ColumnarValue::Scalar(
                 ScalarValue::Binary(bytes) | ScalarValue::LargeBinary(bytes) | ScalarValue::BinaryView(bytes),
             )) => batch.results(bytes.as_deref(), None)?,
@@ -206,7 +234,7 @@ impl ScalarUDFImpl for ModelUdf {
             }
             _ => batch.results(None, None)?,
         };
-        self.counts.iter().for_each(|counts| count_results(self.shape.function, &results, counts));
+        self.counts.iter().for_each(|counts| count_results(&batch.spec, &results, counts));
         Ok(ColumnarValue::Array(results))
     }
 }

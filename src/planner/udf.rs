@@ -45,7 +45,14 @@ pub(crate) fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<Field
             _ => {}
         }
     }
-    Ok(Arc::new(result_field(function, &Column::new(function, first.name(), first.data_type())?, first, with, &keys)))
+    Ok(Arc::new(result_field(
+        function,
+        &Column::new(function, first.name(), first.data_type())?,
+        first,
+        with,
+        &keys,
+        shape.has_model(),
+    )))
 }
 
 pub(crate) fn result_type(shape: &CallSignature, types: &[DataType]) -> Result<DataType> {

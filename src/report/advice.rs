@@ -32,7 +32,7 @@ fn skew(summary: &Summary) -> Option<Skew> {
 }
 
 /// Returns whether the column is like prices or distances: skewed to the right, and hardly ever negative.
-pub(crate) fn is_an_amount(summary: &Summary, histogram: &Histogram) -> bool {
+fn is_an_amount(summary: &Summary, histogram: &Histogram) -> bool {
     skew(summary) == Some(Skew::Right) && histogram.negatives() < summary.count / 100 + 1
 }
 
@@ -84,16 +84,12 @@ pub(crate) fn about(
         let text = format!("Extreme values pull it to {}. Quote the median, {median}.", summary.figure(mean));
         all.push(advice("The mean is itself an outlier", &text, None));
     }
-    let is_an_amount = is_an_amount(summary, histogram);
-    if let Some(skew) = skew(summary) {
+    if let Some(skew) = skew(summary).filter(|_| !method.is_empty()) {
         let title = if skew == Skew::Right { "Skewed to the right" } else { "Skewed to the left" };
-        let text = format!(
-            "Much of the long tail may be real. Prefer IQR to z-scores, or allow for the skew with the adjbox rule{}.",
-            if is_an_amount { " or a log" } else { "" }
-        );
-        all.push(advice(title, &text, Some("method = 'adjbox'".to_string())));
+        let text = "Much of the long tail may be real. The auto rule flags only what stands apart from it.";
+        all.push(advice(title, text, Some("method = 'auto'".to_string())));
     }
-    if is_an_amount && five.min < 0.0 {
+    if is_an_amount(summary, histogram) && five.min < 0.0 && summary.fences().0 < 0.0 {
         let text = format!("The lowest is {lowest}. If none should be, say so with min = 0.");
         all.push(advice("A few values are negative", &text, Some(format!("min = 0{method}"))));
     }

@@ -27,8 +27,12 @@ pub(crate) struct Column {
 /// Returns the measurements and then the other numeric columns, each by descending fraction of outliers.
 pub(crate) async fn gather(source: &Source<'_>) -> Result<Vec<Column>> {
     let options = format!("{}{}", list_option("columns", &source.named), source.method_option());
-    let mut rows: Vec<SummaryRow> =
-        source.query(&format!("SELECT * FROM outlier_summary({}, details = true{options})", source.sql)).await?;
+    let mut rows: Vec<SummaryRow> = source
+        .query(&format!(
+            "SELECT * FROM outlier_summary({}, details = true{options}) WHERE count IS NOT NULL",
+            source.sql
+        ))
+        .await?;
     let share = |row: &SummaryRow| row.summary.outlier_share.unwrap_or(0.0);
     rows.sort_by(|a, b| share(b).total_cmp(&share(a)));
     rows.sort_by_key(|row| left_out(source, row).is_some());

@@ -18,14 +18,14 @@ use crate::session::{Session, Target, without_notices};
 pub struct ReportOptions {
     /// The columns to report on. The default is every numeric column.
     pub columns: Vec<String>,
-    /// The name of a univariate rule. The default is `iqr`.
+    /// The name of a univariate rule. The default is `auto`.
     pub method: Option<String>,
     /// The columns whose groups get a box plot each.
     pub by: Vec<String>,
 }
 
-pub(crate) const RULES: [&str; 6] = ["iqr", "mad", "zscore", "percentile", "adjbox", "esd"];
-const DEFAULT_METHOD: &str = "iqr";
+pub(crate) const RULES: [&str; 7] = ["auto", "iqr", "mad", "zscore", "percentile", "adjbox", "esd"];
+const DEFAULT_METHOD: &str = "auto";
 /// The most values that one query should fit on. A fit holds its columns in memory, so long columns are queried a few
 /// at a time.
 const VALUES_PER_QUERY: u64 = 10_000_000;
@@ -120,7 +120,7 @@ impl<'a> Source<'a> {
     }
 
     /// Returns the `method` option as SQL to append to other arguments. It is empty for the default method, which table
-    /// functions and treatments use anyway.
+    /// functions use anyway.
     pub(crate) fn method_option(&self) -> String {
         if self.method == DEFAULT_METHOD { String::new() } else { self.explicit_method_option() }
     }

@@ -3,7 +3,6 @@
 use datafusion::common::Result;
 use serde::Serialize;
 
-use super::advice::is_an_amount;
 use super::column::Column;
 use super::source::{RULES, Source, joined, list_option, numbered, quoted, renamed};
 use super::summary::{Summary, SummaryRow};
@@ -84,7 +83,7 @@ fn suitable(source: &Source<'_>, column: &Column, is_small: bool) -> Vec<Treatme
         |action: &str| format!("SELECT * FROM clean_outliers({rows}, columns = [{name}], action = '{action}'{method})");
     let cleaning = |action: &'static str| Treatment {
         kind: action,
-        expression: format!("{action}_outliers({name}{method})"),
+        expression: format!("{action}_outliers({name}{})", source.explicit_method_option()),
         sql: vec![clean(action)],
         after: None,
     };
@@ -100,9 +99,6 @@ fn suitable(source: &Source<'_>, column: &Column, is_small: bool) -> Vec<Treatme
     all.extend([cleaning("cap"), cleaning("impute")]);
     if is_small {
         all.push(replacing("winsorize", format!("winsorize({name})")));
-    }
-    if column.histogram.as_ref().is_some_and(|histogram| is_an_amount(&column.summary, histogram)) {
-        all.push(replacing("log", format!("log1p({name})")));
     }
     all
 }

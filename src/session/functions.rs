@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use datafusion::logical_expr::Documentation;
 
 use super::state::Session;
-use crate::catalog::functions::METHOD;
 use crate::catalog::tables::TABLE_FUNCTIONS;
 use crate::io::file_format::READ_FUNCTIONS;
 use crate::io::read::options::ReadOptions;
@@ -32,19 +31,17 @@ impl Session {
             let start = Documentation::builder(DOC_SECTION, about, format!("{name}({first}, option = value, ...)"));
             let whole =
                 options.into_iter().fold(start, |builder, (option, about)| builder.with_argument(option, about));
-            all.insert(name.into(), Some(whole.build()));
+            let whole = whole.build();
+            match all.entry(name.into()).or_default() {
+                // `fit_outliers` is an aggregate too.
+                Some(other) => other.description += &format!(" In FROM, as {}: {about}", whole.syntax_example),
+                none => *none = Some(whole),
+            }
         };
         for function in TABLE_FUNCTIONS {
-            let options = function
-                .options
-                .iter()
-                .map(|option| (option.name, format!("{}. Default: {}", option.about, option.default)));
-            add(
-                function.name,
-                "table",
-                function.about,
-                options.chain([(METHOD.name, format!("{}. Default: 'iqr'", METHOD.about))]).collect(),
-            );
+            let options = function.documented_options().into_iter();
+            let options = options.map(|option| (option.name, format!("{}. Default: {}", option.about, option.default)));
+            add(function.name, "table", function.about, options.collect());
         }
         for (name, kind) in READ_FUNCTIONS {
             let about = format!("A {} file, or a folder or pattern of them, as a table.", kind.extension());

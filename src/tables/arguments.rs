@@ -7,249 +7,164 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
-use crate::catalog::functions::{METHOD, Output, TableFunction};
-use crate::catalog::tables::{ACTION, AUDIT, CLEAN, COLUMNS, DETAILS, EXCLUDE, MISSING, PREFIX, SUMMARY};
-use crate::common::names::resolve_name;
+use super::reader::Reader;
+use super::rules::{NamedOptions, Rule, option_of, read_rules};
+use crate::catalog::functions::{METHOD, TableFunction};
+use crate::catalog::tables::{ACTION, AUDIT, CLEAN, COLUMNS, DETAILS, EXCLUDE, FIT, KEEP, PREFIX, RULES, SUMMARY};
+use crate::common::field_metadata::is_pandas_index;
 use crate::common::types::{ColumnType, plain_type};
-use crate::exec::signature::name_of;
-use crate::methods::choices::{Action, Choice};
-use crate::methods::options::{MODEL, OptionSpec, Setting, as_typed, listed, number};
-use crate::methods::univariate::column_selection::excluded_by_name;
-use crate::planner::syntax::{entries_of, items_of};
+use crate::engine::spec::Unchecked;
+use crate::engine::transform::call::NO_MEASUREMENT;
+use crate::methods::choices::Action;
+use crate::methods::options::MODEL;
+use crate::methods::univariate::auto;
+use crate::methods::univariate::column_names::excluded_by_name;
+use crate::planner::syntax::items_of;
 
 /// The parsed arguments of a table function.
-pub(crate) struct Arguments {
+pub(super) struct Arguments {
     pub function: &'static TableFunction,
     /// The indices of the columns that are examined. They ascend unless the user listed them.
     pub columns: Vec<usize>,
     /// Whether the fit, or a stored model, is yet to choose among them.
     pub chooses_columns: bool,
+    /// The other columns, which a summary lists too.
+    pub unchecked: Vec<Unchecked>,
+    pub rules: Vec<Rule>,
     /// The values that `missing` turns into NULL, by column index, each in its column's type.
     pub missing: HashMap<usize, Vec<ScalarValue>>,
     pub prefix: String,
-    /// The treatment of outlying cells. If it is `None`, `clean_outliers` drops their rows.
-    pub treatment: Option<Output>,
+    pub action: Option<Action>,
     pub audit: bool,
     pub details: bool,
+    pub keep: Vec<usize>,
     /// The options that are passed on to the row functions.
-    pub for_the_method: Vec<(String, Expr)>,
+    pub for_the_method: NamedOptions,
 }
 
 impl Arguments {
-    pub(crate) fn read(
-        function: &'static TableFunction,
-        input: &LogicalPlan,
-        options: Vec<(String, Expr)>,
-    ) -> Result<Self> {
+    pub(super) fn read(function: &'static TableFunction, input: &LogicalPlan, options: NamedOptions) -> Result<Self> {
         let is_own = |name: &str| function.options.iter().any(|option| option.name == name);
-        let (own, mut for_the_method): (Vec<_>, Vec<_>) = options.into_iter().partition(|(name, _)| is_own(name));
-        let reader = Reader { function, input, own };
-        let has = |option: &str| for_the_method.iter().any(|(name, _)| name == option);
-        let has_model = has(MODEL.name);
-        if has_model && function.name == SUMMARY.name {
-            return function.refuse(
-                "model is not supported: a summary fits the table that it describes. Count the rows of detect_outliers",
-            );
-        }
         let is_over_many_rows = |node: &Expr| Ok(matches!(node, Expr::AggregateFunction(_) | Expr::WindowFunction(_)));
-        for (name, value) in &for_the_method {
+        for (name, value) in &options {
             if value.exists(is_over_many_rows)? {
                 return function.refuse(format!(
                     "{name} cannot hold an aggregate. Write it as a subquery, as in {name} = (SELECT avg(x) FROM t)"
                 ));
             }
         }
-        if !has_model && !has(METHOD.name) {
-            for_the_method.push((METHOD.name.into(), lit("iqr")));
+        let (own, mut for_the_method): (Vec<_>, Vec<_>) = options.into_iter().partition(|(name, _)| is_own(name));
+        let reader = Reader { function, input, own };
+        let has_model = option_of(&for_the_method, MODEL.name).is_some() && function != &FIT;
+        if has_model && reader.value(&RULES)?.is_some() {
+            return function.refuse("rules cannot be given with model, which has its own. Give them to fit_outliers");
         }
-
-        let treatment = match reader.choice(&ACTION)? {
-            Some(Action::Cap) => Some(Output::Cap),
-            Some(Action::Null) => Some(Output::Null),
-            Some(Action::Impute) => Some(Output::Impute),
-            None if function.name == CLEAN.name => {
-                return function.refuse(format!("say what to do with outliers. Add action = {}", ACTION.allowed));
-            }
-            _ => None,
+        if !has_model && option_of(&for_the_method, METHOD.name).is_none() {
+            for_the_method.push((METHOD.name.into(), lit(auto::METHOD.name)));
+        }
+        let mut arguments = Self {
+            function,
+            columns: Vec::new(),
+            chooses_columns: false,
+            unchecked: Vec::new(),
+            rules: read_rules(&reader)?,
+            missing: HashMap::new(),
+            prefix: match reader.value(&PREFIX)? {
+                None => String::new(),
+                Some(Expr::Literal(text, _)) if matches!(text.try_as_str(), Some(Some(_))) => text.to_string(),
+                Some(other) => return reader.not_allowed(&PREFIX, other),
+            },
+            action: reader.choice(&ACTION)?,
+            audit: reader.choice(&AUDIT)? == Some(true),
+            details: reader.choice(&DETAILS)? == Some(true),
+            keep: reader.columns(&KEEP)?.unwrap_or_default(),
+            for_the_method,
         };
-        let audit = reader.choice(&AUDIT)? == Some(true);
-        if audit && treatment.is_none() {
-            return function.refuse(
-                "audit shows changed cells, and action = 'drop' changes none. To see the rows \
-                that it drops, use detect_outliers",
+        arguments.select_columns(&reader, has_model)?;
+        if function == &CLEAN {
+            arguments.check_actions(has_model)?;
+        }
+        Ok(arguments)
+    }
+
+    /// Returns the action for a column, as far as it is known without a stored model.
+    pub(super) fn action_for(&self, column: usize) -> Option<Action> {
+        self.rules.iter().find(|rule| rule.column == column).and_then(|rule| rule.action).or(self.action)
+    }
+
+    fn check_actions(&self, has_model: bool) -> Result<()> {
+        let mut actions = self.columns.iter().map(|&column| self.action_for(column));
+        if actions.clone().any(|action| action.is_none()) {
+            return self.function.refuse(format!("say what to do with outliers. Add action = {}", ACTION.allowed));
+        }
+        if self.audit && !has_model && actions.all(|action| action == Some(Action::Drop)) {
+            return self.function.refuse(
+                "audit shows changed cells, and action = 'drop' changes none. To see the rows that it drops, use \
+                 detect_outliers",
             );
         }
-        let details = reader.choice(&DETAILS)? == Some(true);
-        let prefix = match reader.value(&PREFIX)? {
-            None => String::new(),
-            Some(Expr::Literal(text, _)) if matches!(text.try_as_str(), Some(Some(_))) => text.to_string(),
-            Some(other) => return reader.not_allowed(&PREFIX, other),
-        };
+        Ok(())
+    }
 
-        let (listed, excluded) = (reader.places(&COLUMNS)?, reader.places(&EXCLUDE)?);
+    fn select_columns(&mut self, reader: &Reader, has_model: bool) -> Result<()> {
+        let (function, fields) = (self.function, reader.input.schema().fields());
+        let (mut listed, excluded) = (reader.columns(&COLUMNS)?, reader.columns(&EXCLUDE)?);
+        for rule in &self.rules {
+            let listed = listed.get_or_insert_default();
+            listed.extend((!listed.contains(&rule.column)).then_some(rule.column));
+        }
         if listed.is_some() && excluded.is_some() {
-            return function.refuse("columns and exclude both say which columns are used. Give one of them");
+            let other = if self.rules.is_empty() { COLUMNS.name } else { RULES.name };
+            return function.refuse(format!("{other} and exclude both say which columns are used. Give one of them"));
         }
-        let keys: Vec<Expr> = for_the_method
-            .iter()
-            .filter(|(name, _)| name == "by")
-            .flat_map(|(_, keys)| items_of(keys.clone()))
-            .collect();
+        let keys = option_of(&self.for_the_method, "by").cloned().map_or(Vec::new(), items_of);
         let is_key =
-            |field: &Field| keys.iter().any(|key| matches!(key, Expr::Column(column) if column.name == *field.name()));
-        let is_candidate = |field: &Field| {
-            let is_numeric = plain_type(field.data_type()).is_numeric();
-            match (function.name == SUMMARY.name, has_model) {
-                // The summary lists all numeric columns, and its note says which the other functions leave out.
-                (true, _) => is_numeric,
-                (_, true) => ColumnType::new(field.data_type()).is_some(),
-                _ => is_numeric && !is_key(field) && excluded_by_name(field.name()).is_none(),
+            |field: &Field| keys.iter().any(|key| key.try_as_col().is_some_and(|key| key.name == *field.name()));
+        let may_measure = |field: &Field| !is_key(field) && excluded_by_name(field.name()).is_none();
+
+        self.chooses_columns = listed.is_none();
+        self.columns = listed.unwrap_or_default();
+        for (index, field) in fields.iter().enumerate().filter(|_| self.chooses_columns) {
+            match excluded_by_type(field) {
+                _ if excluded.as_ref().is_some_and(|excluded| excluded.contains(&index)) => {}
+                // The summary describes all numeric columns, and its note says which the other functions leave out.
+                None if function == &SUMMARY || may_measure(field) => self.columns.push(index),
+                Some(reason) if function == &SUMMARY => {
+                    let reason = if is_key(field) { "it is a by key" } else { reason }.into();
+                    self.unchecked.push(Unchecked { name: field.name().clone(), reason, position: self.columns.len() });
+                }
+                _ if has_model && ColumnType::new(field.data_type()).is_some() => self.columns.push(index),
+                _ => {}
             }
-        };
-        let chooses_columns = listed.is_none();
-        let columns = listed.unwrap_or_else(|| {
-            let candidates = input.schema().fields().iter().enumerate().filter(|(_, field)| is_candidate(field));
-            candidates
-                .map(|(index, _)| index)
-                .filter(|index| !excluded.iter().flatten().any(|other| other == index))
-                .collect()
-        });
-        if columns.is_empty() {
-            return function.refuse(
-                "no column looks like a measurement. Name those to use, as in columns = [a, b], \
-                and CAST any that are text",
-            );
         }
-        let field = |&index: &usize| input.schema().field(index);
-        if let Some(other) = columns
-            .iter()
-            .map(field)
-            .find(|field| function.name == SUMMARY.name && plain_type(field.data_type()).is_temporal())
+        if self.columns.is_empty() {
+            return function.refuse(NO_MEASUREMENT);
+        }
+        let mut selected = self.columns.iter().map(|&index| &fields[index]);
+        if let Some(other) = selected.find(|field| function == &SUMMARY && plain_type(field.data_type()).is_temporal())
         {
             return function.refuse(format!(
                 "the column {} holds times, and a summary is of numbers. Use iqr_bounds and the like",
                 other.name()
             ));
         }
-        let may_measure = |index: &usize| {
-            !chooses_columns || (!is_key(field(index)) && excluded_by_name(field(index).name()).is_none())
-        };
-        let missing = reader.missing(columns.iter().copied().filter(may_measure))?;
-        Ok(Self { function, columns, chooses_columns, missing, prefix, treatment, audit, details, for_the_method })
+        let measurements =
+            self.columns.iter().copied().filter(|&index| !self.chooses_columns || may_measure(&fields[index]));
+        self.missing = reader.missing(measurements)?;
+        self.missing.extend(self.rules.iter().filter_map(|rule| Some((rule.column, rule.missing.clone()?))));
+        Ok(())
     }
 }
 
-struct Reader<'a> {
-    function: &'static TableFunction,
-    input: &'a LogicalPlan,
-    own: Vec<(String, Expr)>,
-}
-
-impl Reader<'_> {
-    fn value(&self, option: &OptionSpec) -> Result<Option<&Expr>> {
-        match &self.own.iter().filter(|(name, _)| name == option.name).collect::<Vec<_>>()[..] {
-            [] => Ok(None),
-            [(_, value)] => Ok(Some(value)),
-            _ => self.function.refuse(format!("{} is given twice. Give it once", option.name)),
-        }
-    }
-
-    fn not_allowed<T>(&self, option: &OptionSpec, value: &Expr) -> Result<T> {
-        let hint = if matches!(value, Expr::Placeholder(_)) {
-            ", written out: it decides the plan, so it cannot be a parameter"
-        } else {
-            ""
-        };
-        self.function.refuse(format!(
-            "{} = {} is not allowed. Give {}{hint}",
-            option.name,
-            name_of(value),
-            option.allowed
-        ))
-    }
-
-    fn choice<C: Choice>(&self, option: &OptionSpec) -> Result<Option<C>> {
-        let Some(value) = self.value(option)? else { return Ok(None) };
-        match value.as_literal().and_then(|constant| option.allowed.admit(constant)) {
-            Some(Setting::Word(word)) => Ok(C::from_word(word)),
-            _ => self.not_allowed(option, value),
-        }
-    }
-
-    /// Reads `missing`. A plain list applies to each of the `default_columns` whose type can hold its values.
-    fn missing(&self, default_columns: impl Iterator<Item = usize>) -> Result<HashMap<usize, Vec<ScalarValue>>> {
-        let Some(value) = self.value(&MISSING)? else { return Ok(HashMap::new()) };
-        let markers = |list: &Expr| -> Result<Vec<ScalarValue>> {
-            let marker = |item: Expr| match item {
-                Expr::Literal(value, _) if value.data_type().is_numeric() || value.data_type().is_temporal() => {
-                    Ok(value)
-                }
-                other => self.not_allowed(&MISSING, &other),
-            };
-            items_of(list.clone()).into_iter().map(marker).collect()
-        };
-        let field = |column: usize| self.input.schema().field(column);
-        let Some(entries) = entries_of(value) else {
-            let markers = markers(value)?;
-            let held =
-                |column| markers.iter().filter_map(|marker| as_value_of(marker, field(column).data_type())).collect();
-            return Ok(default_columns.map(|column| (column, held(column))).collect());
-        };
-        let columns = self.indices(&MISSING, entries.iter().map(|(name, _)| lit(name)))?;
-        let of_column = |(column, (name, list)): (usize, &(String, Expr))| {
-            let data_type = field(column).data_type();
-            let held = |marker: ScalarValue| match as_value_of(&marker, data_type) {
-                Some(value) => Ok(value),
-                None => self.function.refuse(format!(
-                    "missing gives {} for the column {name}, but its type, {data_type}, has no such value",
-                    as_typed(&marker)
-                )),
-            };
-            Ok((column, markers(list)?.into_iter().map(held).collect::<Result<_>>()?))
-        };
-        columns.into_iter().zip(&entries).map(of_column).collect()
-    }
-
-    fn places(&self, option: &OptionSpec) -> Result<Option<Vec<usize>>> {
-        self.value(option)?.map(|value| self.indices(option, items_of(value.clone()))).transpose()
-    }
-
-    /// Resolves names to column indices. A name matches exactly, or else the one column that differs only in case.
-    fn indices(&self, option: &OptionSpec, names: impl IntoIterator<Item = Expr>) -> Result<Vec<usize>> {
-        let (schema, mut places) = (self.input.schema(), Vec::new());
-        for item in names {
-            let name = match &item {
-                Expr::Column(column) => column.name.as_str(),
-                Expr::Literal(text, _) if let Some(Some(text)) = text.try_as_str() => text,
-                other => return self.not_allowed(option, other),
-            };
-            let qualified = item.try_as_col().filter(|column| column.relation.is_some());
-            let found = resolve_name(name, schema.fields().iter().map(|field| field.name()));
-            let all = (0..schema.fields().len()).filter(|&index| Some(schema.field(index).name()) == found);
-            match qualified
-                .and_then(|column| schema.maybe_index_of_column(column))
-                .map_or_else(|| all.collect(), |index| vec![index])[..]
-            {
-                [index] if !places.contains(&index) => places.push(index),
-                [_] => return self.function.refuse(format!("{} names {name} twice. Name it once", option.name)),
-                _ => {
-                    let names =
-                        listed(schema.fields().iter().map(|field| as_typed(&field.name().as_str().into())), "and");
-                    return self.function.refuse(format!(
-                        "{} names {name}, which is not one column of the table. It has {names}",
-                        option.name
-                    ));
-                }
-            }
-        }
-        Ok(places)
-    }
-}
-
-/// Casts a missing-value marker to `data_type`. Returns `None` if no value of that type equals the marker.
-fn as_value_of(marker: &ScalarValue, data_type: &DataType) -> Option<ScalarValue> {
-    let plain = plain_type(data_type);
-    let value = marker.cast_to(plain).ok().filter(|_| plain.is_numeric() == marker.data_type().is_numeric())?;
-    let is_exact = !plain.is_numeric() || plain.is_floating() || number(&value)?.float == number(marker)?.float;
-    is_exact.then(|| value.cast_to(data_type).ok())?
+/// Returns the reason why a column of this type is not checked unless it is named, if there is one.
+fn excluded_by_type(field: &Field) -> Option<&'static str> {
+    Some(match plain_type(field.data_type()) {
+        _ if is_pandas_index(field) => "it is the index of a pandas frame",
+        numeric if numeric.is_numeric() => field.extension_type_name().map(|_| "its numbers encode another type")?,
+        text if text.is_string() => "it is text",
+        temporal if temporal.is_temporal() => "it holds dates or times",
+        DataType::Boolean => "it holds true and false",
+        DataType::Null => "it has no values",
+        _ => "it does not hold numbers",
+    })
 }

@@ -295,7 +295,7 @@ fn automatic_cleaning_touches_only_measurements() {
 fn the_markers_of_the_air_quality_data() {
     let run = |sql: &str| printed(&folder(), &["air=AirQualityUCI.csv", "-c", sql]);
     assert_eq!(
-        run("SELECT count(*) AS n FROM outlier_summary(air) WHERE note LIKE '%-200 occurs % missing = [-200]%'"),
+        run("SELECT count(*) AS n FROM outlier_summary(air) WHERE note LIKE '%-200 occurs % missing = {%: [-200]}%'"),
         "n\n13\n"
     );
     assert_eq!(

@@ -48,13 +48,16 @@ def joined(kind: Kind, reduce: Callable[[Fenced], Values]) -> Rival:
     return per_row(kind, lambda x: (*f.iqr_fences(x), *f.iqr_fences(y())), use)
 
 
+LISTED = f"columns=[{', '.join(COLUMNS)}]"
+
+
 def cases(kind: Kind) -> list[Case]:
     def whole(job: Callable[[Table], float], cast: Callable[[Kind, Values], Values] = f.readable) -> Rival:
         peer = partial(polars, lambda table: job(cast(kind, table)), columns=COLUMNS)
         return Rival("Polars eager", peer, f.rounding(kind))
 
     def case(function: str, summary: str, rival: Rival, *options: str) -> Case:
-        return Case(function, Shape.TABLE, total(summary), rival, (f"columns=[{', '.join(COLUMNS)}]", *options), "")
+        return Case(function, Shape.TABLE, total(summary), rival, (LISTED, "method='iqr'", *options), "")
 
     if kind.by:
         flags = joined(kind, count_flagged)

@@ -71,7 +71,7 @@ WORKLOADS = [
     Workload(
         "outlier_summary 5M x 20",
         TABLE,
-        f"SELECT sum({FIGURES}) FROM outlier_summary(t)",
+        f"SELECT sum({FIGURES}) FROM outlier_summary(t, method = 'iqr')",
         {"Polars": partial(polars, summarise)},
         target=2,
         tolerance=SUM_TOLERANCE,
@@ -80,7 +80,7 @@ WORKLOADS = [
         Workload(
             f"clean_outliers {action} 5M x 20",
             TABLE,
-            f"SELECT {TOTAL} FROM clean_outliers(t, action = '{action}')",
+            f"SELECT {TOTAL} FROM clean_outliers(t, action = '{action}', method = 'iqr')",
             {"Polars": partial(polars, partial(clean, action))},
             target=2,
             tolerance=SUM_TOLERANCE,

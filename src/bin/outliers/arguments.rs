@@ -96,7 +96,7 @@ pub(crate) struct ReportArguments {
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub columns: Vec<String>,
 
-    /// A rule for one column [default: iqr]
+    /// A rule for one column [default: auto]
     #[arg(long)]
     pub method: Option<String>,
 

@@ -22,6 +22,7 @@ pub(crate) struct Arguments {
     pub keys: Grouping,
     pub replacement: Option<usize>,
     pub model: Option<usize>,
+    pub key_candidates: Option<usize>,
     pub frame: Option<Frame>,
 }
 

@@ -122,7 +122,7 @@ impl FittedPlan {
                 counts: Some(&call.counts),
                 ..Rows::new(&columns, cancellation)
             })?;
-            count_results(call.spec.function, &results, &call.counts);
+            count_results(&call.spec, &results, &call.counts);
             Ok(results)
         };
         self.fit_plan.calls.iter().zip(self.transforms.iter().map(Box::as_ref)).map(apply).collect()

@@ -8,6 +8,7 @@ use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
+use crate::common::names::find_name;
 use crate::common::types::{cast, plain, plain_type};
 use crate::engine::groups::GroupLookup;
 use crate::format::{DAMAGED, v2};
@@ -47,6 +48,8 @@ fn key_array(key: &v2::Key) -> Option<ArrayRef> {
 /// that does not parse matches nothing.
 pub(crate) struct StoredGroups {
     lookup: GroupLookup,
+    /// The index of each of the model's keys among those of the call.
+    indices: Vec<usize>,
     /// The type that both sides of each key are converted to.
     types: Vec<DataType>,
     parses_text: bool,
@@ -54,10 +57,25 @@ pub(crate) struct StoredGroups {
 
 impl StoredGroups {
     /// Returns `None` for a model without keys. The error explains why the call's keys do not match the model's.
-    pub(crate) fn new(stored: &[v2::Key], names: &[String], given_types: &[DataType]) -> Result<Option<Self>, String> {
-        check_names(stored, names)?;
+    /// With `by_name`, the call may have more keys than the model, in any order.
+    pub(crate) fn new(
+        stored: &[v2::Key],
+        names: &[String],
+        given_types: &[DataType],
+        by_name: bool,
+    ) -> Result<Option<Self>, String> {
+        let find = |key: &v2::Key| {
+            find_name(&key.name, names.iter()).ok_or_else(|| {
+                format!("the model was fitted by {0}, but is given no such column. Add it, or give by = {0}", key.name)
+            })
+        };
+        let indices: Vec<usize> = match by_name {
+            true => stored.iter().map(find).collect::<Result<_, _>>()?,
+            false => check_names(stored, names).map(|()| (0..names.len()).collect())?,
+        };
         let keys: Vec<ArrayRef> = stored.iter().map(key_array).collect::<Option<_>>().ok_or(DAMAGED)?;
-        let pairs = || keys.iter().map(|key| key.data_type()).zip(given_types.iter().map(plain_type));
+        let pairs =
+            || keys.iter().map(|key| key.data_type()).zip(indices.iter().map(|&index| plain_type(&given_types[index])));
         let types: Vec<DataType> = pairs().map(|(own, given)| common_type(own, given)).collect::<Result<_, _>>()?;
         let parses_text = pairs().any(|(own, given)| own.is_string() != given.is_string());
         if keys.is_empty() {
@@ -72,12 +90,13 @@ impl StoredGroups {
                     .into(),
             );
         }
-        Ok(Some(Self { lookup, types, parses_text }))
+        Ok(Some(Self { lookup, indices, types, parses_text }))
     }
 
     /// Returns each row's group index. A row whose keys the fit never saw gets the index after the last group.
     pub(crate) fn find(&self, keys: &[ArrayRef]) -> Result<Vec<u32>> {
-        self.lookup.groups(&converted(keys, &self.types, self.parses_text.then_some(|_| u32::MAX))?)
+        let keys: Vec<ArrayRef> = self.indices.iter().map(|&index| Arc::clone(&keys[index])).collect();
+        self.lookup.groups(&converted(&keys, &self.types, self.parses_text.then_some(|_| u32::MAX))?)
     }
 }
 

@@ -1,231 +1,207 @@
 //! Loading a stored model for the columns and the output of one call.
 
+use std::fmt::Display;
+use std::sync::Arc;
+
 use arrow::array::ArrayRef;
+use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result};
 use datafusion_outliers_kernels::cancel::CancellationToken;
-use datafusion_outliers_kernels::numeric::native::NativeNumeric;
 use datafusion_outliers_kernels::numeric::scalar::Scalar;
 
+use super::columns::{Pair, pair_columns};
 use super::keys::StoredGroups;
-use super::save::{StoredColumnFit, type_family};
-use crate::common::names::find_name;
-use crate::common::notices::{CallCounts, Finding};
-use crate::common::types::downcast_native;
+use super::rules::{Rescale, transforms};
+use super::save::StoredColumnFit;
+use crate::catalog::functions::Output;
+use crate::catalog::settings::{ArgValue, Settings};
+use crate::catalog::tables::CLEAN;
+use crate::common::notices::CallCounts;
+use crate::common::types::ColumnType;
 use crate::engine::multivariate::transform::{Detection, GroupModel};
 use crate::engine::spec::CallSpec;
-use crate::engine::transform::call::Projected;
+use crate::engine::transform::call::default_output;
 use crate::engine::transform::column::{Rows, Transform};
-use crate::engine::univariate::group_params::GroupParams;
-use crate::engine::univariate::markers::{ColumnMarkers, MarkerValues};
-use crate::engine::univariate::multi_column::{MultiColumn, requests};
-use crate::engine::univariate::request::{ColumnFit, FittedRule, TailAndLimits};
+use crate::engine::univariate::markers::markers_to_nulls;
+use crate::engine::univariate::multi_column::MultiColumn;
 use crate::format;
 use crate::format::v2::Body;
-use crate::format::{DAMAGED, v2};
-use crate::methods::method::{Method, MethodKind};
-use crate::methods::options::listed;
+use crate::format::{DAMAGED, Storable, v2};
+use crate::methods::choices::{Action, Choice};
+use crate::methods::method::Method;
+use crate::methods::options::{MODEL, Setting, WITH};
 
 /// A stored model that has been decoded and checked against a call, and can transform batches.
 pub(crate) struct LoadedModel {
     pub is_detector: bool,
-    transform: Projected,
-    /// The lookup of the stored groups, or `None` if the model has no `by` keys.
-    groups: Option<StoredGroups>,
+    output: Output,
+    columns: Vec<LoadedColumn>,
+    /// The lookup of each part's groups. It is `None` if the part has no `by` keys or is not used.
+    groups: Vec<Option<StoredGroups>>,
+    /// This is `None` if the model does nothing to the call's columns, beyond turning markers into NULL.
+    transform: Option<Box<dyn Transform>>,
+    uses_replacements: bool,
+}
+
+/// One of the call's columns that the model applies to.
+struct LoadedColumn {
+    pair: Pair,
+    kind: ColumnType,
+    missing: Vec<Scalar>,
+}
+
+fn refusal(spec: &CallSpec, problem: impl Display) -> DataFusionError {
+    DataFusionError::Execution(format!("{}: {problem}", spec.function.name))
 }
 
 impl LoadedModel {
     pub(crate) fn new(bytes: &[u8], spec: &CallSpec, key_types: &[DataType]) -> Result<Self> {
-        let refusal = |problem: &str| DataFusionError::Execution(format!("{}: {problem}", spec.function.name));
-        let mut stored = format::decode(bytes).map_err(|problem| refusal(&problem))?;
-        let method = Method::named(&stored.method).ok_or_else(|| {
-            refusal(&format!(
-                "this release has no method '{}', which the model uses. Upgrade to a newer release",
-                stored.method
-            ))
-        })?;
-        if let Some(asked) = spec.settings.method.filter(|asked| *asked != method) {
-            return Err(refusal(&format!(
-                "the model was fitted with method '{}', not '{}'. Use is_outlier, outlier_score or the like without \
-                 method",
-                method.name, asked.name
-            )));
+        let parts = format::decode(bytes).map_err(|problem| refusal(spec, problem))?.parts;
+        let methods: Vec<&Method> = parts.iter().map(|part| method_of(part, spec)).collect::<Result<_>>()?;
+        let mut pairs = pair_columns(&parts, spec).map_err(|problem| refusal(spec, problem))?;
+        if spec.function.drops_rows() {
+            pairs.retain(|pair| action_of(&parts[pair.part], spec) == Some(Action::Drop));
         }
-        spec.function.check_method(method)?;
-        let chosen = choose(&mut stored, spec).map_err(|problem| refusal(&problem))?;
-        let (output, spec) = (spec.function.output, &spec.narrowed(&chosen));
-        check_columns(&stored, spec).map_err(|problem| refusal(&problem))?;
-        let groups = StoredGroups::new(&stored.keys, &spec.keys, key_types).map_err(|problem| refusal(&problem))?;
-
-        let moves: Vec<Rescale> = stored
-            .columns
-            .iter()
-            .zip(&spec.columns)
-            .map(|(from, to)| Rescale {
-                from: from.decimal_places,
-                to: to.kind.places(),
-                is_exact: !to.kind.is_float(),
-            })
-            .collect();
-        let transform: Box<dyn Transform> = match (stored.body, method.kind) {
-            (Body::Rule(columns), MethodKind::Rule { .. }) => {
-                let columns: Option<Vec<_>> = columns.into_iter().map(StoredColumnFit::from_stored).collect();
-                Box::new(rule(spec, &columns.ok_or_else(|| refusal(DAMAGED))?, &moves)?)
+        let column = |&pair: &Pair| {
+            let (part, kind) = (&parts[pair.part], spec.columns[pair.in_call].kind.clone());
+            let (own, mut missing) = (&part.columns[pair.in_part], Vec::new());
+            for (_, markers) in part.handling.missing.iter().filter(|(name, _)| *name == own.name) {
+                let markers = markers.iter().copied().filter_map(Scalar::from_stored);
+                missing.extend(markers.map(|marker| Rescale::new(own, &kind).value(marker)));
             }
-            (Body::Detector(groups), MethodKind::Detector { .. }) => {
-                let mut of_method = spec.clone();
-                of_method.settings.method = Some(method);
-                let model = |stored: v2::DetectorGroup| {
-                    GroupModel::from_stored(&stored, &of_method)
-                        .filter(|model| model.examples.is_some())
-                        .ok_or_else(|| refusal(DAMAGED))
-                };
-                Box::new(Detection {
-                    spec: spec.clone(),
-                    models: groups.into_iter().map(|group| group.map(model).transpose()).collect::<Result<_>>()?,
-                    training_scores: Vec::new(),
-                })
-            }
-            _ => return Err(refusal(DAMAGED)),
+            LoadedColumn { pair, kind, missing }
         };
-        let transform = Projected { output, chosen, inner: transform };
-        Ok(Self { is_detector: !method.is_rule(), transform, groups })
+        let mut loaded = Self {
+            is_detector: !methods[0].is_rule(),
+            output: spec.function.output,
+            columns: pairs.iter().map(column).collect(),
+            groups: Vec::new(),
+            transform: None,
+            uses_replacements: false,
+        };
+        let Some(call) = pairs.first().map(|pair| call_to_run(&parts[pair.part], spec)).transpose()?.flatten() else {
+            return Ok(loaded);
+        };
+        call.function.check_method(methods[0])?;
+        loaded.uses_replacements = call.settings.given(&WITH) == Some(&Setting::Expression);
+        let finds_keys = spec.table.finds_keys || parts.len() > 1;
+        for (index, part) in parts.iter().enumerate() {
+            let is_used = pairs.iter().any(|pair| pair.part == index);
+            let groups = is_used.then(|| StoredGroups::new(&part.keys, &spec.keys, key_types, finds_keys));
+            loaded.groups.push(groups.transpose().map_err(|problem| refusal(spec, problem))?.flatten());
+        }
+        let call = call.narrowed(&pairs.iter().map(|pair| pair.in_call).collect::<Vec<_>>());
+        loaded.transform = Some(match &parts[0].body {
+            Body::Detector(groups) if loaded.is_detector => Box::new(detection(groups, methods[0], call)?),
+            _ if methods.iter().all(|method| method.is_rule()) => Box::new(rules(parts, &pairs, call)?),
+            _ => return Err(refusal(spec, DAMAGED)),
+        });
+        Ok(loaded)
     }
 
     pub(crate) fn apply(
         &self,
-        columns: &[ArrayRef],
+        given: &[ArrayRef],
         keys: &[ArrayRef],
         replacements: Option<&ArrayRef>,
         counts: Option<&CallCounts>,
     ) -> Result<ArrayRef> {
-        let (groups, cancellation) =
-            (self.groups.as_ref().map(|groups| groups.find(keys)).transpose()?, CancellationToken::default());
-        self.transform.apply(&Rows {
-            replacements,
-            groups: groups.as_deref(),
+        let column = |own: &LoadedColumn| match &own.missing[..] {
+            [] => Ok(Arc::clone(&given[own.pair.in_call])),
+            missing => markers_to_nulls(&own.kind, &given[own.pair.in_call], missing),
+        };
+        let columns: Vec<ArrayRef> = self.columns.iter().map(column).collect::<Result<_>>()?;
+        let Some(transform) = &self.transform else {
+            return Ok(default_output(self.output, columns.first().unwrap_or(&given[0])));
+        };
+        let find =
+            |groups: &Option<StoredGroups>| groups.as_ref().map(|groups| Ok(groups.find(keys)?.into())).transpose();
+        let by_part: Vec<Option<ScalarBuffer<u32>>> = self.groups.iter().map(find).collect::<Result<_>>()?;
+        let by_column: Vec<_> = self.columns.iter().map(|column| by_part[column.pair.part].clone()).collect();
+        transform.apply(&Rows {
+            replacements: replacements.filter(|_| self.uses_replacements),
+            groups: by_column[0].as_deref(),
+            groups_by_column: Some(&by_column),
             counts,
-            ..Rows::new(columns, &cancellation)
+            ..Rows::new(&columns, &CancellationToken::default())
         })
     }
 }
 
-/// The conversion from the decimal scale of a stored column to that of the column that the model is applied to.
-struct Rescale {
-    from: i32,
-    to: i32,
-    is_exact: bool,
-}
-
-impl Rescale {
-    fn point(&self, point: Scalar) -> Scalar {
-        point.moved(self.from, self.is_exact.then_some(self.to))
-    }
-}
-
-fn rule(spec: &CallSpec, columns: &[(TailAndLimits, StoredColumnFit)], moves: &[Rescale]) -> Result<MultiColumn> {
-    let sides = |index: usize| {
-        let (sides, kind) = (columns.get(index)?.0, &spec.columns.get(index)?.kind);
-        Some(TailAndLimits {
-            limits: sides.limits.map(|limit| kind.nearest_if_float(moves[index].point(limit))),
-            ..sides
-        })
-    };
-    let mut parts = Vec::new();
-    for request in requests(spec, sides)? {
-        let (column, change, kind) =
-            (&columns[request.column_index].1, &moves[request.column_index], &request.column.kind);
-        let mut fitted =
-            downcast_native!(kind.native_type, T => rule_table::<T>(&request, column, change, spec).finish(&request)?);
-        if spec.function.spares_markers() {
-            let moved =
-                |markers: &MarkerValues| markers.map(|marker| Some(kind.nearest_if_float(change.point(marker?))));
-            let ColumnMarkers { by_group, pooled } = &column.markers;
-            fitted.learned.markers =
-                ColumnMarkers { by_group: by_group.iter().map(moved).collect(), pooled: moved(pooled) };
-        }
-        parts.extend(fitted.into_transforms(kind));
-    }
-    Ok(MultiColumn { spec: spec.clone(), parts })
-}
-
-/// Builds the parameters of each stored group. With `by`, one more entry serves the groups that the fit never saw.
-fn rule_table<T: NativeNumeric>(
-    request: &ColumnFit,
-    column: &StoredColumnFit,
-    change: &Rescale,
-    spec: &CallSpec,
-) -> GroupParams<T> {
-    let moved = |learned: FittedRule| learned.moved(|point| change.point(point), 10f64.powi(change.to - change.from));
-    // Without a pooled fit, as in format version 1, only the known limits apply.
-    let unseen = column.pooled.map(moved).unwrap_or_default();
-    let unseen_finding = Some(if unseen.fit.is_some() { Finding::PooledFit } else { Finding::UnseenGroup });
-    let mut table = GroupParams::default();
-    for learned in column.groups.iter().copied().map(moved) {
-        // A group whose values were all missing or filtered out is treated as an unseen group.
-        if learned.fit.is_none() && learned.rows == Some(0) && unseen.fit.is_some() {
-            table.add_with_finding(request, &unseen, unseen_finding);
-        } else {
-            table.add_with_finding(request, &learned, request.finding::<T>(&learned));
-        }
-    }
-    if !spec.keys.is_empty() {
-        table.add_with_finding(request, &unseen, unseen_finding);
-    }
-    table
-}
-
-/// Returns the indices of the call's columns that the model applies to. A table function offers all columns of its
-/// table, and the model's are found by name. A treatment narrows a rule's `stored` model to the treated column.
-fn choose(stored: &mut v2::Model, spec: &CallSpec) -> Result<Vec<usize>, String> {
-    let index_in_call = |own: &v2::Column| find_name(&own.name, spec.columns.iter().map(|given| &given.name));
-    if let (true, Body::Rule(columns)) = (spec.function.is_treatment(), &mut stored.body) {
-        let kept = stored.columns.iter().position(|own| index_in_call(own).is_some());
-        if kept.is_some() || spec.chooses_columns {
-            *columns = Vec::from_iter(kept.map(|kept| columns.swap_remove(kept)));
-            stored.columns = Vec::from_iter(kept.map(|kept| stored.columns.swap_remove(kept)));
-        }
-    }
-    if !spec.chooses_columns {
-        return Ok((0..spec.columns.len()).collect());
-    }
-    let absent = |own: &v2::Column| {
-        format!(
-            "the table has no column {}, which the model needs. Name its stand-ins in order, as in columns = [a, b]",
-            own.name
-        )
-    };
-    stored.columns.iter().map(|own| index_in_call(own).ok_or_else(|| absent(own))).collect()
-}
-
-/// Returns whether the lists are equally long, and each `given` name that is in `own` has the same position there.
-fn are_in_place(own: &[&String], given: &[&String]) -> bool {
-    let is_in_place = |(index, name): (usize, &&String)| {
-        find_name(name, own.iter().copied()).is_none_or(|found| own[found] == own[index])
-    };
-    own.len() == given.len() && given.iter().enumerate().all(is_in_place)
-}
-
-/// Checks the call's columns against the model's. They may have other names than in the fit, but a name that the model
-/// knows must be at the same position, and the type families must match.
-fn check_columns(stored: &v2::Model, spec: &CallSpec) -> Result<(), String> {
-    let pairs = || stored.columns.iter().zip(&spec.columns);
-    let own: Vec<&String> = stored.columns.iter().map(|column| &column.name).collect();
-    let given: Vec<&String> = spec.columns.iter().map(|column| &column.name).collect();
-    if !are_in_place(&own, &given) {
-        let (own, given) = (listed(own, "and"), listed(given, "and"));
-        return Err(format!(
-            "the model was fitted on {own}, but is given {given}. Give the same columns in the same order"
+/// Returns a part's method, if it is one that the call accepts.
+fn method_of(part: &v2::Part, spec: &CallSpec) -> Result<&'static Method> {
+    let name = &part.method;
+    let Some(method) = Method::named(name) else {
+        return Err(refusal(
+            spec,
+            format!("this release has no method '{name}', which the model uses. Upgrade to a newer release"),
         ));
+    };
+    if let Some(asked) = spec.settings.method.filter(|asked| *asked != method) {
+        let problem = format!(
+            "the model was fitted with method '{name}', not '{}'. Use is_outlier, outlier_score or the like without method",
+            asked.name
+        );
+        return Err(refusal(spec, problem));
     }
-    match pairs().find(|(own, given)| own.family != type_family(&given.kind) && *given.kind.plain() != DataType::Null) {
-        Some((own, given)) => Err(format!(
-            "the model's column {} holds {}, but {} holds {}",
-            own.name,
-            own.family,
-            given.name,
-            type_family(&given.kind)
-        )),
-        None => Ok(()),
+    spec.function.check_method(method).map(|()| method)
+}
+
+/// Returns what `clean_outliers` does to the columns of a part. The other table functions take no action.
+fn action_of(part: &v2::Part, spec: &CallSpec) -> Option<Action> {
+    let stored = part.handling.action.as_deref().and_then(Action::from_word);
+    stored.or(spec.table.action).filter(|_| spec.function.table == Some(&CLEAN))
+}
+
+/// Returns the call itself, or for a cleaned column the treatment that the part's action asks for, if it asks for one.
+fn call_to_run(part: &v2::Part, spec: &CallSpec) -> Result<Option<CallSpec>> {
+    if spec.function.output != Output::Cleaned {
+        return Ok(Some(spec.clone()));
     }
+    let Some(output) = action_of(part, spec).and_then(Output::of_action) else { return Ok(None) };
+    let function = CLEAN.call(output);
+    let settings = match (output, &part.handling.with) {
+        (Output::Impute, None) => spec.settings.clone(),
+        (Output::Impute, Some(with)) => {
+            let options = [(MODEL.name, ArgValue::Varying), (WITH.name, ArgValue::Constant(with.as_str().into()))];
+            Settings::new(function, 1, &options)?
+        }
+        _ => Settings::default(),
+    };
+    Ok(Some(CallSpec { function, settings, ..spec.clone() }))
+}
+
+fn detection(groups: &[Option<v2::DetectorGroup>], method: &'static Method, spec: CallSpec) -> Result<Detection> {
+    let mut of_method = spec.clone();
+    of_method.settings.method = Some(method);
+    let model = |stored: &v2::DetectorGroup| {
+        let model = GroupModel::from_stored(stored, &of_method).filter(|model| model.examples.is_some());
+        model.ok_or_else(|| refusal(&spec, DAMAGED))
+    };
+    let models = groups.iter().map(|group| group.as_ref().map(model).transpose()).collect::<Result<_>>()?;
+    Ok(Detection { spec, models, training_scores: Vec::new() })
+}
+
+/// Builds the transform of a model of rules. `spec` has one column for each of the `pairs`.
+fn rules(mut parts: Vec<v2::Part>, pairs: &[Pair], spec: CallSpec) -> Result<MultiColumn> {
+    let mut all = Vec::new();
+    for (pair, column) in pairs.iter().zip(&spec.columns) {
+        let v2::Part { columns, keys, body, handling, .. } = &mut parts[pair.part];
+        let Body::Rule(rules) = body else { return Err(refusal(&spec, DAMAGED)) };
+        let rule = &mut rules[pair.in_part];
+        let rule = v2::RuleColumn { groups: std::mem::take(&mut rule.groups), pooled: rule.pooled.take(), ..*rule };
+        let fit = StoredColumnFit::from_stored(rule).ok_or_else(|| refusal(&spec, DAMAGED))?;
+        let of_column = CallSpec {
+            function: spec.function,
+            settings: spec.settings.clone(),
+            columns: vec![column.clone()],
+            keys: Vec::new(),
+            chooses_columns: handling.skips_flat_groups.unwrap_or(spec.chooses_columns),
+            table: Default::default(),
+        };
+        let change = Rescale::new(&columns[pair.in_part], &column.kind);
+        all.extend(transforms(&of_column, &fit, &change, !keys.is_empty())?);
+    }
+    Ok(MultiColumn { spec, parts: all })
 }

@@ -10,7 +10,7 @@ use super::keys::stored_key;
 use crate::common::types::ColumnType;
 use crate::engine::groups::Groups;
 use crate::engine::multivariate::transform::{Detection, GroupModel, Threshold};
-use crate::engine::spec::CallSpec;
+use crate::engine::spec::{CallSpec, TableContext};
 use crate::engine::univariate::markers::{ColumnMarkers, MarkerValues};
 use crate::engine::univariate::request::{Centers, FittedRule, TailAndLimits};
 use crate::format;
@@ -137,8 +137,31 @@ pub(crate) fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2
         decimal_places: column.kind.places(),
     });
     let method = spec.settings.method.map_or("", |method| method.name).into();
-    let model = v2::Model { method, options: spec.settings.as_typed(), columns: columns.collect(), keys, body };
-    let bytes = format::encode(&model).map_err(unwritable)?;
+    let TableContext { action, with, missing, .. } = &spec.table;
+    let handling = v2::Handling {
+        action: action.map(|action| action.word().into()),
+        with: with.map(|with| with.word().into()),
+        missing: missing.iter().map(|(name, markers)| (name.clone(), markers.to_stored())).collect(),
+        skips_flat_groups: spec.function.table.map(|_| spec.chooses_columns),
+    };
+    let part = v2::Part { method, options: spec.settings.as_typed(), columns: columns.collect(), keys, body, handling };
+    encoded(vec![part])
+}
+
+/// Joins the parts of several models of rules into one model.
+pub(crate) fn combined<'a>(models: impl Iterator<Item = &'a [u8]>) -> Result<Vec<u8>> {
+    let mut parts = Vec::new();
+    for model in models {
+        parts.extend(format::decode(model).map_err(DataFusionError::Execution)?.parts);
+    }
+    match parts.iter().find(|part| matches!(part.body, v2::Body::Detector(_))) {
+        Some(part) => exec_err!("rules: method '{}' judges whole rows, and a rule is for one column", part.method),
+        None => encoded(parts),
+    }
+}
+
+fn encoded(parts: Vec<v2::Part>) -> Result<Vec<u8>> {
+    let bytes = format::encode(&v2::Model { parts }).map_err(unwritable)?;
     if bytes.len() > MAX_MODEL_BYTES {
         return exec_err!(
             "fit_outliers: the model has {} bytes, and the most is {MAX_MODEL_BYTES}. Fit on a sample, or use method = \

@@ -4,7 +4,7 @@ use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Float64Array, UInt32Array};
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::{filter, take};
 use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, exec_datafusion_err};
@@ -27,6 +27,8 @@ pub(crate) struct Rows<'a> {
     pub replacements: Option<&'a ArrayRef>,
     /// Each row's group. Without groups, all rows are in group 0.
     pub groups: Option<&'a [u32]>,
+    /// The rows' groups for each column, in place of `groups`, if the columns have different keys.
+    pub groups_by_column: Option<&'a [Option<ScalarBuffer<u32>>]>,
     /// The partition of these rows and the number of rows before them in it, if the fit was made on these very rows.
     pub gathered_at: Option<(usize, usize)>,
     /// The cells that hold a marker for a missing value, which a treatment must leave unchanged.
@@ -39,7 +41,16 @@ pub(crate) struct Rows<'a> {
 impl<'a> Rows<'a> {
     /// Creates rows that are all in one group and whose findings are not counted.
     pub(crate) fn new(columns: &'a [ArrayRef], cancellation: &'a CancellationToken) -> Self {
-        Self { columns, replacements: None, groups: None, gathered_at: None, markers: None, counts: None, cancellation }
+        Self {
+            columns,
+            replacements: None,
+            groups: None,
+            groups_by_column: None,
+            gathered_at: None,
+            markers: None,
+            counts: None,
+            cancellation,
+        }
     }
 
     /// Counts each row under the finding that `of_group` gives for its group, if any.

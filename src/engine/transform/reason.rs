@@ -37,6 +37,17 @@ impl<'a> ValueFormatter<'a> {
         if self.positions.is_valid(row) { self.positions.value(row) } else { f64::NAN }
     }
 
+    /// Returns the row's value as a number. Times count seconds since 1970, and dates count days.
+    pub(crate) fn number(&self, row: usize) -> Option<f64> {
+        let kind = &self.column.kind;
+        let steps_per_unit = match kind.plain() {
+            DataType::Date64 => 86_400_000.0,
+            _ if kind.is_temporal() => 10f64.powi(kind.places()),
+            _ => 1.0,
+        };
+        self.positions.is_valid(row).then(|| self.positions.value(row) / steps_per_unit)
+    }
+
     fn write(&self, row: usize, text: &mut String) -> Result<()> {
         self.texts.value(row).write(text)?;
         text.truncate(text.strip_suffix(".0").unwrap_or(text).len());

@@ -49,7 +49,7 @@ impl CollectSpec {
 
     pub(crate) fn serve(&mut self, request: &ColumnFit, is_grouped: bool) {
         let needs = request.needs();
-        self.counts_left_out |= matches!(request.task, FitOutput::Describe | FitOutput::Judge);
+        self.counts_left_out |= matches!(request.task, FitOutput::Describe | FitOutput::Judge | FitOutput::Tally);
         self.keeps_values |= matches!(needs, Needs::Values | Needs::Sorted) || (needs == Needs::Moments && is_grouped);
         self.folds_moments |= needs == Needs::Moments && !is_grouped;
         if needs == Needs::Sorted {

@@ -5,6 +5,7 @@ use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use serde::{Deserialize, Serialize};
 
 use super::request::ColumnFit;
+use crate::common::types::ColumnType;
 use crate::methods::univariate::describe::Description;
 
 /// The counts of a group's cells that are excluded from the fit.
@@ -39,6 +40,35 @@ impl ColumnSummary {
         Ok(Self { left_out, description: Description::of(stats)?, ..Self::default() })
     }
 
+    /// Summarises one field of a stored model's verdicts. Its bounds are the lowest and the highest value.
+    pub(crate) fn tally(stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
+        let finite = Some(stats.moments(Bounds::ALL)?).filter(|moments| moments.count > 0);
+        let ends = [
+            (left_out.below > 0).then_some(Scalar::NEG_INFINITY),
+            finite.map(|moments| moments.min),
+            finite.map(|moments| moments.max),
+            (left_out.above > 0).then_some(Scalar::INFINITY),
+        ];
+        let ends = || ends.into_iter().flatten();
+        Ok(Self {
+            bounds: ends().next().zip(ends().next_back()).map(|(lower, upper)| Bounds { lower, upper }),
+            outliers: [left_out.below, left_out.above],
+            mean_of_inliers: finite.map(|moments| moments.mean()),
+            ..Self::default()
+        })
+    }
+
+    /// Combines the tallies of the three fields of a verdict. The result has bounds only if all rows had the same.
+    pub(crate) fn of_verdicts([marked, lower, upper]: [&Self; 3], column: &ColumnType) -> Self {
+        let in_steps = |value: Scalar| value.moved(0, (!column.is_float()).then(|| column.scale()));
+        let only = |tally: &Self| tally.bounds.filter(|ends| ends.lower == ends.upper).map(|ends| in_steps(ends.lower));
+        Self {
+            bounds: only(lower).zip(only(upper)).map(|(lower, upper)| Bounds { lower, upper }),
+            mean_of_inliers: marked.mean_of_inliers.map(in_steps),
+            ..*marked
+        }
+    }
+
     pub(crate) fn judge(
         request: &ColumnFit,
         stats: &mut dyn ColumnStats,
@@ -51,7 +81,7 @@ impl ColumnSummary {
         // An excluded value is infinite or beyond a limit, so it is an outlier if that side has a finite bound.
         let beyond = |bound: Scalar, count: u64| if bound.float().is_finite() { count } else { 0 };
         Ok(Self {
-            bounds: request.bounds(&learned),
+            bounds: request.sides.bounds(&learned),
             fences_meet: learned.fit.is_some_and(|fit| request.has_no_spread(&fit)),
             outliers: [
                 below + beyond(inliers.lower, left_out.below),

@@ -103,10 +103,11 @@ impl GroupResult {
     pub(crate) fn of(request: &ColumnFit, stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
         Ok(match request.task {
             FitOutput::Statistic => Self::Statistic(request.compute(stats)?),
-            FitOutput::Choose => Self::Excluded(excluded_by_values(stats, request.column.kind.precision())?),
+            FitOutput::Choose => Self::Excluded(excluded_by_values(stats, &request.candidate())?),
             FitOutput::Markers => Self::Markers(markers(stats)?.map(|marker| Some(marker?.value))),
             FitOutput::Describe => Self::Summary(ColumnSummary::describe(stats, left_out)?),
             FitOutput::Judge => Self::Summary(ColumnSummary::judge(request, stats, left_out)?),
+            FitOutput::Tally => Self::Summary(ColumnSummary::tally(stats, left_out)?),
             _ => Self::Learned(request.learn(stats)?),
         })
     }
@@ -205,13 +206,13 @@ impl<T: NativeNumeric> GroupParams<T> {
                 self.inliers.push(kept);
                 self.substitutes.push(fill.map_or([kept.lower, kept.upper], |fill| [fill; 2]));
             }
-            FitOutput::Bounds => self.bounds.push(learned.and_then(|learned| request.bounds(learned))),
+            FitOutput::Bounds => self.bounds.push(learned.and_then(|learned| request.sides.bounds(learned))),
             FitOutput::Statistic => self.statistics.push(None),
             FitOutput::Learn if request.is_pooled => {
                 self.fitted.learned.pooled = self.fitted.learned.pooled.or(learned.copied())
             }
             FitOutput::Learn => self.fitted.learned.groups.extend(learned),
-            FitOutput::Choose | FitOutput::Markers | FitOutput::Describe | FitOutput::Judge => {}
+            FitOutput::Choose | FitOutput::Markers | FitOutput::Describe | FitOutput::Judge | FitOutput::Tally => {}
         }
     }
 
@@ -220,7 +221,9 @@ impl<T: NativeNumeric> GroupParams<T> {
         self.add_group(request, None);
         let (column, task) = (request.column.kind.clone(), request.task);
         let mut transform: Box<dyn Transform> = match task {
-            FitOutput::Markers | FitOutput::Describe | FitOutput::Judge | FitOutput::Choose => return Ok(self.fitted),
+            FitOutput::Markers | FitOutput::Describe | FitOutput::Judge | FitOutput::Tally | FitOutput::Choose => {
+                return Ok(self.fitted);
+            }
             FitOutput::Learn => return Ok(FittedColumn { sides: Some(request.sides), ..self.fitted }),
             FitOutput::Flag => Box::new(Flag { column, inliers: self.inliers }),
             FitOutput::Score { is_signed } => Box::new(Score { column, scorings: self.scorings, is_signed }),

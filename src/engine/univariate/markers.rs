@@ -2,13 +2,14 @@
 //! "missing". Treating it would make it look like a real measurement.
 
 use arrow::array::ArrayRef;
-use arrow::buffer::BooleanBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::common::Result;
 use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
 use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
+use datafusion_outliers_kernels::numeric::scan::bitmap;
 
 use crate::common::types::{ColumnType, downcast_native};
-use crate::engine::transform::column::{Rows, Transform};
+use crate::engine::transform::column::{Rows, Transform, to_bits};
 
 /// The lowest and the highest value of a group, each if it looks like a marker.
 pub(crate) type MarkerValues = [Option<Scalar>; 2];
@@ -48,6 +49,19 @@ fn intervals<T: NativeNumeric>(markers: &MarkerValues, limits: Bounds) -> [Inter
     let is_allowed = |value: &Scalar| limits.lower <= *value && *value <= limits.upper;
     markers.map(|marker| {
         marker.filter(is_allowed).map_or(Interval::EMPTY, |value| Interval::of(Bounds { lower: value, upper: value }))
+    })
+}
+
+/// Returns the column with NULL in place of each of the `markers`.
+pub(crate) fn markers_to_nulls(column: &ColumnType, array: &ArrayRef, markers: &[Scalar]) -> Result<ArrayRef> {
+    downcast_native!(column.native_type, T => {
+        let mut cells = column.cells::<T>(array)?;
+        for &marker in markers {
+            let marker = Interval::<T>::of(Bounds { lower: marker, upper: marker });
+            let others = to_bits(bitmap(&cells.values, move |value| !marker.holds(value)), cells.values.len());
+            cells.nulls = NullBuffer::union(cells.nulls.as_ref(), Some(&NullBuffer::new(others)));
+        }
+        column.array(cells)
     })
 }
 

@@ -6,6 +6,7 @@
 //! column.
 
 pub(crate) mod accumulator;
+pub(crate) mod cells;
 pub(crate) mod column_summary;
 pub(crate) mod group_params;
 pub(crate) mod markers;

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayBuilder, ArrayRef, AsArray, BooleanArray, StringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{filter, or};
 use arrow::datatypes::Float64Type;
 use datafusion::common::Result;
 
 use super::accumulator::picked;
+use super::cells::{Judged, VERDICT_COLUMNS};
 use super::request::{ColumnFit, FitOutput, TailAndLimits};
 use crate::catalog::functions::Output;
 use crate::engine::spec::CallSpec;
 use crate::engine::transform::column::{Rows, Transform, score_array};
-use crate::engine::transform::reason::ValueFormatter;
 
 /// Returns the requests that make up a call. `stored` gives a column's tail and limits if they come from a stored
 /// model.
@@ -22,8 +22,10 @@ pub(crate) fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAnd
         Output::Flag | Output::Cluster => vec![FitOutput::Flag],
         Output::Score => vec![FitOutput::Score { is_signed: false }],
         Output::SignedScore => vec![FitOutput::Score { is_signed: true }],
-        Output::Reason => vec![FitOutput::Flag, FitOutput::Score { is_signed: true }, FitOutput::Bounds],
-        Output::Episode => vec![],
+        Output::Reason | Output::Cells | Output::Verdict => {
+            vec![FitOutput::Flag, FitOutput::Score { is_signed: true }, FitOutput::Bounds]
+        }
+        Output::Episode | Output::Cleaned => vec![],
         Output::Cap => vec![FitOutput::Cap],
         Output::Null => vec![FitOutput::Null],
         Output::Impute => vec![FitOutput::Impute],
@@ -37,7 +39,12 @@ pub(crate) fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAnd
     tasks.extend((is_fitted_now && spec.chooses_columns).then_some(FitOutput::Choose));
     let mut requests = Vec::new();
     for index in 0..spec.columns.len() {
-        for &task in &tasks {
+        let tasks = match (spec.table.has_verdicts, index % VERDICT_COLUMNS) {
+            (false, _) => &tasks[..],
+            (true, 0) => &[FitOutput::Describe],
+            (true, _) => &[FitOutput::Tally],
+        };
+        for &task in tasks {
             let request = ColumnFit::new(spec, index, task, stored(index))?;
             if matches!(task, FitOutput::Learn | FitOutput::Markers) && !spec.keys.is_empty() {
                 requests.push(ColumnFit { is_pooled: true, ..request.clone() });
@@ -57,13 +64,18 @@ pub(crate) struct MultiColumn {
 
 impl Transform for MultiColumn {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
-        let mut results = self.results(rows, 0)?;
+        let (mut results, output) = (self.results(rows, 0)?, self.spec.function.output);
         let first = results.remove(0);
-        if !matches!(self.spec.function.output, Output::Flag | Output::Reason) {
+        if !matches!(output, Output::Flag | Output::Reason | Output::Cells | Output::Verdict) {
             return Ok(results.iter().fold(first, largest));
         }
         let flagged = results.iter().try_fold(first.as_boolean().clone(), |any, flags| or(&any, flags.as_boolean()))?;
-        if self.spec.function.output == Output::Flag { Ok(Arc::new(flagged)) } else { self.reasons(rows, &flagged) }
+        match output {
+            Output::Flag => Ok(Arc::new(flagged)),
+            Output::Verdict => self.judged(&Rows { counts: None, ..*rows })?.verdicts(),
+            Output::Cells => self.judged_where(rows, &flagged)?.cells(&flagged),
+            _ => self.judged_where(rows, &flagged)?.reasons(&flagged),
+        }
     }
 }
 
@@ -82,37 +94,26 @@ impl MultiColumn {
     /// Applies the transform at index `task` of each column, and returns one result for each column.
     fn results(&self, rows: &Rows, task: usize) -> Result<Vec<ArrayRef>> {
         let parts = self.parts.iter().skip(task).step_by(self.parts.len() / rows.columns.len());
-        parts.zip(rows.columns.chunks(1)).map(|(part, columns)| part.apply(&Rows { columns, ..*rows })).collect()
+        let apply = |(index, (part, columns)): (usize, (&dyn Transform, _))| {
+            let groups = rows.groups_by_column.map_or(rows.groups, |groups| groups[index].as_deref());
+            part.apply(&Rows { columns, groups, ..*rows })
+        };
+        parts.map(Box::as_ref).zip(rows.columns.chunks(1)).enumerate().map(apply).collect()
     }
 
-    /// Returns a reason for each flagged row, which names the flagged column with the highest absolute score.
-    fn reasons(&self, all: &Rows, flagged: &BooleanArray) -> Result<ArrayRef> {
+    fn judged(&self, rows: &Rows) -> Result<Judged<'_>> {
+        let (flags, scores, bounds) = (self.results(rows, 0)?, self.results(rows, 1)?, self.results(rows, 2)?);
+        Ok(Judged { columns: &self.spec.columns, values: rows.columns.to_vec(), flags, scores, bounds })
+    }
+
+    /// Judges only the `flagged` rows, which are usually few.
+    fn judged_where(&self, all: &Rows, flagged: &BooleanArray) -> Result<Judged<'_>> {
         let columns: Vec<ArrayRef> = all.columns.iter().map(|all| filter(all, flagged)).collect::<Result<_, _>>()?;
-        let groups = all.groups.map(|groups| picked(groups, flagged.values()));
-        let rows = Rows { columns: &columns, groups: groups.as_deref(), counts: None, ..*all };
-        let (flags, scores, bounds) = (self.results(&rows, 0)?, self.results(&rows, 1)?, self.results(&rows, 2)?);
-        let (mut worst, mut shown) = (vec![None::<(f64, usize)>; columns[0].len()], Vec::new());
-        for (index, column) in self.spec.columns.iter().enumerate() {
-            let (scores, bounds) = (scores[index].as_primitive::<Float64Type>(), bounds[index].as_struct());
-            for row in flags[index].as_boolean().values().set_indices() {
-                let score = if scores.is_valid(row) { scores.value(row) } else { 0.0 };
-                worst[row] = worst[row].filter(|&(highest, _)| highest.abs() >= score.abs()).or(Some((score, index)));
-            }
-            let show = |array| ValueFormatter::new(column, array);
-            shown.push([show(&columns[index])?, show(bounds.column(0))?, show(bounds.column(1))?]);
-        }
-        let mut reasons = StringBuilder::with_capacity(flagged.len(), 0);
-        for (row, (among_all, (score, index))) in
-            flagged.values().set_indices().zip(worst.into_iter().flatten()).enumerate()
-        {
-            let [values, lower, upper] = &mut shown[index];
-            // If the value and its fence are equal as doubles, the sign of the score gives the side.
-            let (value, fence) = (values.position(row), lower.position(row));
-            let is_low = value < fence || (value == fence && score < 0.0);
-            reasons.append_nulls(among_all - reasons.len());
-            reasons.append_value(values.beyond(row, is_low, if is_low { lower } else { upper })?);
-        }
-        reasons.append_nulls(flagged.len() - reasons.len());
-        Ok(Arc::new(reasons.finish()))
+        let pick = |groups: Option<&[u32]>| groups.map(|groups| picked(groups, flagged.values()));
+        let groups = pick(all.groups);
+        let by_column: Option<Vec<_>> =
+            all.groups_by_column.map(|columns| columns.iter().map(|groups| pick(groups.as_deref())).collect());
+        let (groups, groups_by_column) = (groups.as_deref(), by_column.as_deref());
+        self.judged(&Rows { columns: &columns, groups, groups_by_column, counts: None, ..*all })
     }
 }

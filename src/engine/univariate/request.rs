@@ -1,6 +1,7 @@
 //! Fits a rule on one group of one column, and derives inliers, bounds, scales and treatments from the fit.
 
 use datafusion::common::Result;
+use datafusion::common::utils::quote_identifier;
 use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
 use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
@@ -14,6 +15,9 @@ use crate::engine::spec::{CallSpec, Column};
 use crate::methods::choices::{Fill, Tail};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::{EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, OptionSpec, Setting, TAIL, WITH};
+use crate::methods::univariate::auto;
+use crate::methods::univariate::column_names::names_a_measure;
+use crate::methods::univariate::column_selection::Candidate;
 use crate::methods::univariate::noise::beyond_noise;
 use crate::methods::univariate::rule::{Fit, Needs, Scale};
 use crate::methods::univariate::statistics::Statistic;
@@ -62,6 +66,8 @@ pub(crate) enum FitOutput {
     Describe,
     /// The rule's results in a summary, such as its bounds and outlier counts.
     Judge,
+    /// The mean, the extremes and the infinities of one field of a stored model's verdicts, for a summary.
+    Tally,
 }
 
 impl FitOutput {
@@ -150,7 +156,7 @@ impl ColumnFit {
         if matches!(task, FitOutput::Cap | FitOutput::Impute)
             && downcast_native!(column.kind.native_type, T => Interval::<T>::of(possible).is_empty())
         {
-            let (name, data_type) = (&column.name, column.kind.declared());
+            let (name, data_type) = (quote_identifier(&column.name), column.kind.declared());
             return function.refuse(format!(
                 "no {data_type} value lies within {}. Widen the limits, or write CAST({name} AS DOUBLE)",
                 given()
@@ -181,6 +187,7 @@ impl ColumnFit {
         match self.settings.method {
             _ if let Some(statistic) = self.statistic => statistic.needs,
             _ if matches!(self.task, FitOutput::Choose | FitOutput::Markers) => Needs::Values,
+            _ if self.task == FitOutput::Tally => Needs::Moments,
             Some(method) if method.holds_rows() && method.is_rule() => Needs::Sorted,
             _ if matches!(self.task, FitOutput::Describe | FitOutput::Judge) => Needs::Values,
             Some(Method { kind: MethodKind::Rule { needs, .. }, .. })
@@ -189,6 +196,16 @@ impl ColumnFit {
                 *needs
             }
             _ => Needs::Values,
+        }
+    }
+
+    /// Describes the column for the decision whether it is a measurement.
+    pub(crate) fn candidate(&self) -> Candidate {
+        let Column { name, kind } = &self.column;
+        Candidate {
+            precision: kind.precision(),
+            may_be_code: kind.scale() == 0 && !names_a_measure(name),
+            needs_spread: self.settings.method != Some(&auto::METHOD),
         }
     }
 
@@ -225,7 +242,7 @@ impl ColumnFit {
             return Ok(FittedRule { fit, rows: Some(stats.count()), ..FittedRule::default() });
         }
         let limits = Some(self.sides.limits).filter(|&limits| limits != Bounds::ALL);
-        let centers = [fit.map(|fit| self.sided(fit.fences)), limits]
+        let centers = [fit.map(|fit| self.sides.sided(fit.fences)), limits]
             .map(|span| span.map_or(Ok(Centers::default()), |span| self.centers(stats, span)));
         let [of_inliers, within_limits] = centers;
         Ok(FittedRule { fit, centers: [of_inliers?, within_limits?], rows: Some(stats.count()) })
@@ -251,40 +268,16 @@ impl ColumnFit {
             .transpose()
     }
 
-    /// Makes the bounds infinite on a side that the `tail` option turns off.
-    #[inline(always)]
-    fn watched(&self, span: Bounds) -> Bounds {
-        let [lower, upper] = self.sides.watched;
-        Bounds {
-            lower: if lower { span.lower } else { Scalar::NEG_INFINITY },
-            upper: if upper { span.upper } else { Scalar::INFINITY },
-        }
-    }
-
-    /// Applies the tail and the known limits to `fences`.
-    #[inline(always)]
-    fn sided(&self, fences: Bounds) -> Bounds {
-        self.watched(fences).within(self.sides.limits)
-    }
-
     /// Returns the bounds of the values that are not flagged.
     #[inline(always)]
     pub(crate) fn inliers(&self, learned: &FittedRule) -> Bounds {
         match learned.fit {
             Some(fit) if self.is_of_table && self.has_no_spread(&fit) => {
-                self.sided(beyond_noise(fit.fences).within(Bounds::FINITE))
+                self.sides.sided(beyond_noise(fit.fences).within(Bounds::FINITE))
             }
-            Some(fit) => self.sided(fit.fences.within(Bounds::FINITE)),
+            Some(fit) => self.sides.sided(fit.fences.within(Bounds::FINITE)),
             None => self.sides.limits,
         }
-    }
-
-    /// Returns the bounds to report, or `None` if there is neither a fit nor a known limit.
-    pub(crate) fn bounds(&self, learned: &FittedRule) -> Option<Bounds> {
-        learned
-            .fit
-            .map(|fit| self.sided(fit.fences))
-            .or(Some(self.sides.limits).filter(|&limits| limits != Bounds::ALL))
     }
 
     #[inline(always)]
@@ -294,7 +287,7 @@ impl ColumnFit {
             let width = Some((fences.upper - fences.lower).float()).filter(|width| width.is_finite());
             Scale::beyond(fences.within(Bounds::FINITE), [width.unwrap_or(1.0); 2])
         });
-        Scale { zero: self.watched(scale.zero), ..scale }
+        Scale { zero: self.sides.watched(scale.zero), ..scale }
     }
 
     pub(crate) fn has_no_spread(&self, fit: &Fit) -> bool {
@@ -332,7 +325,8 @@ impl ColumnFit {
     pub(crate) fn treatment<T: NativeNumeric>(&self, learned: &FittedRule) -> Treatment {
         // An infinity cannot be clipped to a fence that is infinite too.
         let reach = if self.task == FitOutput::Cap { Bounds::ALL } else { Bounds::FINITE };
-        let fences = learned.fit.filter(|fit| self.has_room::<T>(fit)).map(|fit| self.sided(fit.fences.within(reach)));
+        let fences =
+            learned.fit.filter(|fit| self.has_room::<T>(fit)).map(|fit| self.sides.sided(fit.fences.within(reach)));
         let imputes = self.wants(Fill::Median) || self.wants(Fill::Mean);
         let treatments =
             [fences, Some(self.sides.limits)].into_iter().zip(learned.centers).filter_map(|(kept, centers)| {
@@ -340,6 +334,29 @@ impl ColumnFit {
                 kept.filter(|_| fill.is_some() || !imputes).map(|kept| Treatment { kept, fill })
             });
         treatments.into_iter().next().unwrap_or(Treatment { kept: self.sides.limits, fill: None })
+    }
+}
+
+impl TailAndLimits {
+    /// Makes the bounds infinite on a side that the `tail` option turns off.
+    #[inline(always)]
+    fn watched(&self, span: Bounds) -> Bounds {
+        let [lower, upper] = self.watched;
+        Bounds {
+            lower: if lower { span.lower } else { Scalar::NEG_INFINITY },
+            upper: if upper { span.upper } else { Scalar::INFINITY },
+        }
+    }
+
+    /// Applies the tail and the known limits to `fences`.
+    #[inline(always)]
+    fn sided(&self, fences: Bounds) -> Bounds {
+        self.watched(fences).within(self.limits)
+    }
+
+    /// Returns the bounds to report, or `None` if there is neither a fit nor a known limit.
+    pub(crate) fn bounds(&self, learned: &FittedRule) -> Option<Bounds> {
+        learned.fit.map(|fit| self.sided(fit.fences)).or(Some(self.limits).filter(|&limits| limits != Bounds::ALL))
     }
 }
 

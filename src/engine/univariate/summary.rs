@@ -12,20 +12,22 @@ use datafusion::common::Result;
 use datafusion::common::utils::quote_identifier;
 use datafusion_outliers_kernels::numeric::scalar::Scalar;
 
+use super::cells::VERDICT_COLUMNS;
 use super::column_summary::ColumnSummary;
 use super::group_params::FittedColumn;
 use crate::common::types::{plain, plain_type};
 use crate::engine::groups::Groups;
-use crate::engine::spec::{CallSpec, Column};
+use crate::engine::spec::{CallSpec, Column, Unchecked};
 use crate::engine::transform::column::{Rows, Transform};
-use crate::methods::univariate::column_selection::{FENCES_MEET, excluded_by_name};
+use crate::methods::univariate::column_names::excluded_by_name;
+use crate::methods::univariate::column_selection::FENCES_MEET;
 use crate::methods::univariate::describe::{Description, Marker};
 
 struct Row<'a> {
     spec: &'a CallSpec,
     column: &'a Column,
     described: &'a ColumnSummary,
-    judged: &'a ColumnSummary,
+    judged: ColumnSummary,
     /// Why the other table functions would not use the column in this group.
     left_out: Option<String>,
 }
@@ -109,8 +111,17 @@ pub(crate) fn row_field<'a>(key_types: impl Iterator<Item = &'a DataType>) -> Fi
 }
 
 impl<'a> Row<'a> {
-    fn new(spec: &'a CallSpec, column: &'a Column, fitted: &'a FittedColumn, group: usize) -> Self {
-        let (described, judged) = (&fitted.described[group], &fitted.judged[group]);
+    /// `fitted` is the column's result, followed by those of a verdict's fields if the summary has them.
+    fn new(spec: &'a CallSpec, column: &'a Column, fitted: &'a [FittedColumn], group: usize) -> Self {
+        let described = &fitted[0].described[group];
+        if let [_, marked, lower, upper] = fitted {
+            let judged =
+                ColumnSummary::of_verdicts([marked, lower, upper].map(|field| &field.judged[group]), &column.kind);
+            let is_unjudged = described.description.is_some() && marked.judged[group].bounds.is_none();
+            let left_out = is_unjudged.then(|| "the model has no rule for it".into());
+            return Self { spec, column, described, judged, left_out };
+        }
+        let (fitted, judged) = (&fitted[0], fitted[0].judged[group]);
         let as_key = spec.keys.contains(&column.name).then(|| "it is a by key".to_string());
         let in_this_group = judged.fences_meet.then(|| format!("{FENCES_MEET} in this group"));
         let reason = as_key
@@ -130,7 +141,7 @@ impl<'a> Row<'a> {
     }
 
     fn note(&self) -> Option<String> {
-        let mut notes = Vec::from_iter(self.left_out.as_ref().map(|reason| format!("left out: {reason}")));
+        let mut notes = Vec::from_iter(self.left_out.as_deref().map(left_out_note));
         if self.judged.fences_meet && !self.spec.chooses_columns {
             notes.push(FENCES_MEET.into());
         }
@@ -148,6 +159,27 @@ impl<'a> Row<'a> {
     }
 }
 
+/// A row of the summary. That of an unchecked column has only its name and the reason.
+enum Listed<'a> {
+    Checked(Box<Row<'a>>),
+    Unchecked(&'a Unchecked),
+}
+
+impl Listed<'_> {
+    fn text(&self, cell: &str, of_checked: fn(&Row) -> Option<String>) -> Option<String> {
+        match (self, cell) {
+            (Self::Checked(row), _) => of_checked(row),
+            (Self::Unchecked(column), "column_name") => Some(column.name.clone()),
+            (Self::Unchecked(column), "note") => Some(left_out_note(&column.reason)),
+            (Self::Unchecked(column), _) => Some(column.reason.clone()),
+        }
+    }
+}
+
+fn left_out_note(reason: &str) -> String {
+    format!("left out: {reason}")
+}
+
 /// Gives the whole summary on the first row of each batch, and NULL on the others.
 pub(crate) struct Summary(StructArray);
 
@@ -158,17 +190,26 @@ impl Summary {
         let sort_keys: Vec<_> =
             keys.iter().map(|key| arrow::compute::SortColumn { values: Arc::clone(key), options: None }).collect();
         let order = if keys.is_empty() { vec![0] } else { lexsort_to_indices(&sort_keys, None)?.values().to_vec() };
-        let mut rows = Vec::new();
-        for (column, fitted) in spec.columns.iter().zip(columns) {
-            rows.extend(order.iter().map(|&group| Row::new(spec, column, fitted, group as usize)));
+        let (mut rows, step) = (Vec::new(), if spec.table.has_verdicts { VERDICT_COLUMNS } else { 1 });
+        let unchecked_at = |position: usize| {
+            let columns = spec.table.unchecked.iter().filter(move |column| column.position == position);
+            columns.flat_map(|column| order.iter().map(move |_| Listed::Unchecked(column)))
+        };
+        for (position, (column, fitted)) in spec.columns.iter().step_by(step).zip(columns.chunks(step)).enumerate() {
+            rows.extend(unchecked_at(position));
+            rows.extend(
+                order.iter().map(|&group| Listed::Checked(Box::new(Row::new(spec, column, fitted, group as usize)))),
+            );
         }
-        let of_rows = UInt32Array::from(order.repeat(columns.len()));
+        rows.extend(unchecked_at(columns.len() / step));
+        let of_rows = UInt32Array::from_iter_values(order.iter().copied().cycle().take(rows.len()));
         let mut arrays: Vec<ArrayRef> = keys.iter().map(|key| take(key, &of_rows, None)).collect::<Result<_, _>>()?;
-        arrays.extend(CELLS.iter().map(|(_, cell)| match cell {
-            Cell::Text(of) => Arc::new(rows.iter().map(of).collect::<StringArray>()) as ArrayRef,
-            Cell::Truth(of) => Arc::new(BooleanArray::from_iter(rows.iter().map(of))),
-            Cell::Count(of) => Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| of(row) as i64))),
-            Cell::Number(of) => Arc::new(rows.iter().map(of).collect::<Float64Array>()),
+        let checked = || rows.iter().map(|row| if let Listed::Checked(row) = row { Some(&**row) } else { None });
+        arrays.extend(CELLS.iter().map(|(name, cell)| match cell {
+            Cell::Text(of) => Arc::new(rows.iter().map(|row| row.text(name, *of)).collect::<StringArray>()) as ArrayRef,
+            Cell::Truth(of) => Arc::new(checked().map(|row| row.map(of)).collect::<BooleanArray>()),
+            Cell::Count(of) => Arc::new(checked().map(|row| Some(of(row?) as i64)).collect::<Int64Array>()),
+            Cell::Number(of) => Arc::new(checked().map(|row| of(row?)).collect::<Float64Array>()),
         }));
         Ok(Self(StructArray::try_new(fields(keys.iter().map(|key| key.data_type())), arrays, None)?))
     }

@@ -5,6 +5,8 @@
 //! the same way.
 
 pub(crate) mod adjbox;
+pub(crate) mod auto;
+pub(crate) mod column_names;
 pub(crate) mod column_selection;
 pub(crate) mod describe;
 pub(crate) mod esd;

@@ -30,6 +30,14 @@ pub(crate) fn above_noise(spread: f64, center: Scalar) -> f64 {
     }
 }
 
+/// Returns how far a value can lie from `center` by rounding noise alone.
+pub(crate) fn noise_around(center: Scalar) -> f64 {
+    match center {
+        Scalar::Float(center) => (MAX_RELATIVE_NOISE * center.abs()).min(MAX_NOISE),
+        Scalar::Exact(_) => 0.0,
+    }
+}
+
 /// Moves coinciding fences far enough apart that no value lies outside them by noise alone.
 pub(crate) fn beyond_noise(fences: Bounds) -> Bounds {
     let moved = |fence: Scalar, direction: f64| match fence {

@@ -1,6 +1,7 @@
 // The section about one column.
 
 const RULE_NAMES = {
+  auto: "Auto",
   iqr: "IQR",
   mad: "MAD",
   zscore: "Z-score",
@@ -15,7 +16,6 @@ const TREATMENT_NAMES = {
   cap: "Cap at the fences",
   impute: "Impute the median",
   winsorize: "Winsorize at 1% and 99%",
-  log: "Take the log of 1 + x",
 };
 
 function verdict({ summary }) {
@@ -84,22 +84,17 @@ function boxSketch(share, { min, q1, median, q3, max }) {
 
 function treatmentTable(column, treatments, place) {
   const axis = new Axis(column);
-  // A log has other units, and so a scale of its own.
-  const scaleOf = (kind, { min, max }) =>
-    kind === "log" ? (value) => 0.03 + (0.94 * (value - min)) / (max - min || 1) : (value) => axis.share(value);
-  const figures = (kind, summary) => [
+  const figures = (summary) => [
     count(summary.count),
     ...["mean", "stddev", "min", "max"].map((name) => figure(summary, summary[name])),
     summary.skewness?.toFixed(2) ?? "–",
-    boxSketch(scaleOf(kind, summary), summary),
+    boxSketch((value) => axis.share(value), summary),
   ];
   const offers = treatments.map(({ sql }, index) => html("div", index ? { hidden: "" } : {}, sql.map(sqlBox)));
   const rows = treatments.map(({ kind, after }, index) => {
     const choice = html("input", { type: "radio", name: `treatment-${place}`, ...(index ? {} : { checked: "" }) });
     choice.onchange = () => offers.forEach((offer, other) => (offer.hidden = other !== index));
-    const lost = kind === "log" ? column.summary.count - after.count : 0;
-    const loss = lost > 0 && html("span", { class: "tag" }, `Loses ${counted(lost, "value")} below -1`);
-    return [[html("label", {}, choice, TREATMENT_NAMES[kind]), loss], ...figures(kind, after)];
+    return [html("label", {}, choice, TREATMENT_NAMES[kind]), ...figures(after)];
   });
   const headings = [
     "Choose one for its SQL",
@@ -114,7 +109,7 @@ function treatmentTable(column, treatments, place) {
   return [
     html("h4", {}, "Before and after each treatment"),
     column.groups && note("These use the fences of the whole column, not those of each group."),
-    table("treatments", headings, [["As it is", ...figures("none", column.summary)], ...rows]),
+    table("treatments", headings, [["As it is", ...figures(column.summary)], ...rows]),
     offers,
   ];
 }

@@ -98,8 +98,7 @@ impl TellNotices {
         let counts: Vec<Counts> = self.calls.iter().map(|call| call.take()).collect();
         let lines = describe(&counts);
         if self.options.fail_if_unscored && counts.iter().any(Counts::judged_nothing) {
-            let cause = if lines.is_empty() { "No column looks like a measurement.".into() } else { lines.join(" ") };
-            return exec_err!("the check could not judge any row. {cause}");
+            return exec_err!("the check could not judge any row. {}", lines.join(" "));
         }
         lines.iter().filter(|_| self.options.notices).for_each(|line| self.reporter.tell(line));
         Ok(())

@@ -184,6 +184,10 @@ impl<T: NativeNumeric> ColumnStats for WindowStats<'_, T> {
         SliceStats::new(self.values()).distinct(most)
     }
 
+    fn frequencies(&mut self, first: Scalar, width: usize) -> StatResult<Option<Vec<u64>>> {
+        SliceStats::new(self.values()).frequencies(first, width)
+    }
+
     fn third_moment(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
         SliceStats::new(self.values()).third_moment(center, spread)
     }

@@ -59,6 +59,11 @@ pub trait ColumnStats {
     /// Returns the values at up to four ascending `ranks`, counted from 0.
     fn ranked(&mut self, ranks: &[u64]) -> StatResult<Ranked>;
 
+    /// Returns the values at any number of ascending `ranks`.
+    fn ranked_all(&mut self, ranks: &[u64]) -> StatResult<Vec<Scalar>> {
+        ranks.iter().map(|&rank| Ok(self.ranked(&[rank])?[0])).collect()
+    }
+
     /// Returns the absolute deviations from `median` at up to four ascending `ranks`. They are exact up to the median
     /// deviation, and larger ones may saturate.
     fn ranked_distances(&mut self, median: Scalar, ranks: &[u64]) -> StatResult<Ranked>;
@@ -68,6 +73,10 @@ pub trait ColumnStats {
 
     /// Returns the number of distinct values, or `None` if there are more than `most`.
     fn distinct(&mut self, most: usize) -> StatResult<Option<usize>>;
+
+    /// Counts how often each of the `width` whole numbers from `first` on occurs. Returns `None` if other values lie
+    /// between them.
+    fn frequencies(&mut self, first: Scalar, width: usize) -> StatResult<Option<Vec<u64>>>;
 
     /// Returns the sum of `((value - center) / spread)^3` over all values.
     fn third_moment(&mut self, center: Scalar, spread: f64) -> StatResult<f64>;

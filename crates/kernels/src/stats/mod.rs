@@ -6,6 +6,7 @@
 
 pub mod by_group;
 pub mod column_stats;
+pub mod frequencies;
 pub mod grubbs;
 pub mod medcouple;
 pub mod multipass;

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::column_stats::{ColumnStats, Pending, Ranked, StatResult, run_passes};
+use super::frequencies::Frequencies;
 use super::sample_select::{Brackets, FIRST_REACH};
 use super::slice::{Center, SliceStats};
 use crate::cancel::{CancellationToken, Cancelled};
@@ -35,6 +36,7 @@ enum StatRequest {
     RankedDistances(Scalar, Vec<u64>),
     Sorted(Bounds),
     Distinct(usize),
+    Frequencies(Scalar, usize),
     Cubes(Scalar, f64),
     Medcouple(Scalar),
 }
@@ -49,6 +51,7 @@ enum PartialState<T: NativeNumeric> {
     RankedDistances(Center<T>, Brackets<T::Distance>),
     Values(Interval<T>, #[serde(with = "crate::numeric::serde_native")] Vec<T>),
     Distinct(usize, #[serde(with = "crate::numeric::serde_native")] Vec<T>),
+    Frequencies(Frequencies<T>),
     Cubes(Scalar, f64, f64),
 }
 
@@ -80,6 +83,7 @@ struct Answers {
     moments: Vec<(StatRequest, Moments)>,
     values: Vec<(StatRequest, Vec<Scalar>)>,
     floats: Vec<(StatRequest, f64)>,
+    frequencies: Vec<(StatRequest, Option<Vec<u64>>)>,
 }
 
 /// An implementation of `ColumnStats` that batches requests and computes each batch in one pass over the values.
@@ -166,6 +170,7 @@ impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
             }
             StatRequest::Sorted(span) => PartialState::Values(Interval::of(*span), Vec::new()),
             StatRequest::Distinct(most) => PartialState::Distinct(*most, Vec::new()),
+            StatRequest::Frequencies(first, width) => PartialState::Frequencies(Frequencies::new(*first, *width)),
             StatRequest::Cubes(center, spread) => PartialState::Cubes(*center, *spread, 0.0),
             StatRequest::Medcouple(_) => PartialState::Values(Interval::of(Bounds::ALL), Vec::new()),
         }
@@ -177,6 +182,7 @@ impl<'a, T: NativeNumeric> MultiPassStats<'a, T> {
         match total {
             PartialState::Count(_, count) => answers.counts.push((stat_request, count)),
             PartialState::Distinct(_, seen) => answers.counts.push((stat_request, seen.len() as u64)),
+            PartialState::Frequencies(counts) => answers.frequencies.push((stat_request, counts.finish())),
             PartialState::Cubes(_, _, sum) => answers.floats.push((stat_request, sum)),
             PartialState::Moments(_, moments) => answers.moments.push((stat_request, *moments)),
             PartialState::Ranked(brackets) => {
@@ -206,6 +212,7 @@ impl<T: NativeNumeric> PartialState<T> {
                 **moments = moments.merge(Moments::of(keep_in(values, *interval, kept)))
             }
             Self::Distinct(most, seen) => gather_distinct(values, seen, *most),
+            Self::Frequencies(counts) => counts.add(values, kept),
             Self::Cubes(center, spread, sum) => *sum += sum_of_cubes(values, *center, *spread),
             Self::Ranked(brackets) => brackets.add(values),
             Self::RankedDistances(center, brackets) => {
@@ -224,6 +231,7 @@ impl<T: NativeNumeric> PartialState<T> {
             (Self::RankedDistances(_, brackets), Self::RankedDistances(_, other)) => brackets.merge(other),
             (Self::Values(_, values), Self::Values(_, other)) => values.extend(other),
             (Self::Distinct(most, seen), Self::Distinct(_, other)) => gather_distinct(&other, seen, *most),
+            (Self::Frequencies(counts), Self::Frequencies(other)) => counts.merge(other),
             (Self::Cubes(_, _, sum), Self::Cubes(_, _, other)) => *sum += other,
             _ => unreachable!("both are clones of one partial state"),
         }
@@ -258,8 +266,11 @@ impl<T: NativeNumeric> ColumnStats for MultiPassStats<'_, T> {
     }
 
     fn ranked(&mut self, ranks: &[u64]) -> StatResult<Ranked> {
+        self.ranked_all(ranks).map(|values| Ranked::of(&values, identity))
+    }
+
+    fn ranked_all(&mut self, ranks: &[u64]) -> StatResult<Vec<Scalar>> {
         ask(&self.answers.values, &mut self.open, StatRequest::Ranked(ranks.to_vec()))
-            .map(|values| Ranked::of(&values, identity))
     }
 
     fn ranked_distances(&mut self, median: Scalar, ranks: &[u64]) -> StatResult<Ranked> {
@@ -274,6 +285,10 @@ impl<T: NativeNumeric> ColumnStats for MultiPassStats<'_, T> {
     fn distinct(&mut self, most: usize) -> StatResult<Option<usize>> {
         Ok(Some(ask(&self.answers.counts, &mut self.open, StatRequest::Distinct(most))? as usize)
             .filter(|&distinct| distinct <= most))
+    }
+
+    fn frequencies(&mut self, first: Scalar, width: usize) -> StatResult<Option<Vec<u64>>> {
+        ask(&self.answers.frequencies, &mut self.open, StatRequest::Frequencies(first, width))
     }
 
     fn third_moment(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::select::select;
 use crate::numeric::native::{Interval, NativeNumeric};
-use crate::numeric::scan::{append_picked, count, count_in, fill_bitmap};
+use crate::numeric::scan::{append_picked, bitmap, count, count_in, fill_bitmap};
 use crate::simd::vectorised;
 
 /// How far a first bracket extends to each side, in standard errors of the sample's quantile.
@@ -54,6 +54,9 @@ struct Bracket<T: NativeNumeric> {
     high: T,
     /// Whether the sample has so many ties at the ends that collecting them would cost more than counting them.
     has_heavy_ties: bool,
+    /// How far out in a tail the bracket lies. Each level has about an eighth of the values of the one before it.
+    level: u32,
+    is_in_upper_half: bool,
     below_low: u64,
     up_to_low: u64,
     up_to_high: u64,
@@ -89,21 +92,59 @@ impl<T: NativeNumeric> Brackets<T> {
             places.iter().flat_map(|(from, to, _)| [*from, *to]).filter(in_sample).map(|end| end as u64).collect();
         select(&mut sample, &ends);
         let end = |index: i64, open: T| if in_sample(&index) { sample[index as usize] } else { open };
-        let brackets = places.into_iter().map(|(from, to, ranks)| {
+        let mut brackets: Vec<Bracket<T>> = Vec::new();
+        for (from, to, ranks) in places {
             let (low, high) = (end(from, T::LEAST), end(to, T::GREATEST));
+            if let Some(same) = brackets.last_mut().filter(|last| last.low == low && last.high == high) {
+                same.ranks.extend(ranks);
+                continue;
+            }
             let has_heavy_ties = count_in(&sample, Interval { lower: low, upper: high }) as i64 > (to - from) * 5 / 4;
-            Bracket { ranks, low, high, has_heavy_ties, below_low: 0, up_to_low: 0, up_to_high: 0, inside: Vec::new() }
-        });
-        Self(brackets.collect())
+            let beyond = ranks.iter().map(|&rank| (rank + 1).min(count - rank)).max().unwrap_or(1);
+            let (level, is_in_upper_half) = ((count / beyond * 2 / 3).max(1).ilog(8), ranks[0] > count / 2);
+            brackets.push(Bracket {
+                ranks,
+                low,
+                high,
+                has_heavy_ties,
+                level,
+                is_in_upper_half,
+                below_low: 0,
+                up_to_low: 0,
+                up_to_high: 0,
+                inside: Vec::new(),
+            });
+        }
+        Self(brackets)
     }
 
     pub fn add(&mut self, values: &[T]) {
+        self.add_from_level(0, values, 0);
+    }
+
+    /// Adds values to the brackets of `level` and beyond. The brackets of later levels get only the values in the
+    /// tails, so that many of them cost little more than a few. `skipped` counts the values between the tails.
+    fn add_from_level(&mut self, level: u32, values: &[T], skipped: u64) {
+        let is_last = self.0.iter().filter(|bracket| bracket.level > level).count() <= 2;
+        let is_due = |bracket: &&mut Bracket<T>| bracket.level == level || (is_last && bracket.level > level);
         // Every bracket after the first finds the block in the nearest cache.
         for block in values.chunks(BLOCK) {
-            for bracket in &mut self.0 {
-                bracket.add(block);
-            }
+            self.0.iter_mut().filter(is_due).for_each(|bracket| bracket.add(block));
         }
+        for bracket in self.0.iter_mut().filter(is_due).filter(|bracket| bracket.is_in_upper_half) {
+            bracket.below_low += skipped;
+            bracket.up_to_low += skipped;
+            bracket.up_to_high += skipped;
+        }
+        if is_last {
+            return;
+        }
+        let later = || self.0.iter().filter(|bracket| bracket.level > level);
+        let lower = later().rfind(|bracket| !bracket.is_in_upper_half).map_or(T::LEAST, |bracket| bracket.high);
+        let upper = later().find(|bracket| bracket.is_in_upper_half).map_or(T::GREATEST, |bracket| bracket.low);
+        let mut tails = Vec::new();
+        append_picked(values, &bitmap(values, move |value| (value <= lower) | (value >= upper)), &mut tails);
+        self.add_from_level(level + 1, &tails, skipped + (values.len() - tails.len()) as u64);
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -6,17 +6,18 @@ use crate::numeric::native::NativeNumeric;
 
 /// Returns the values at `ranks`, which ascend and count from 0. Reorders `values`.
 pub fn select<T: NativeNumeric>(values: &mut [T], ranks: &[u64]) -> Vec<T> {
-    // Everything before `settled` is at most everything from there on.
-    let mut settled = 0;
-    let found = ranks.iter().map(|&rank| {
-        let rank = rank as usize;
-        if rank >= settled {
-            values[settled..].select_nth_unstable_by(rank - settled, T::order);
-            settled = rank + 1;
-        }
-        values[rank]
-    });
-    found.collect()
+    place(values, 0, ranks);
+    ranks.iter().map(|&rank| values[rank as usize]).collect()
+}
+
+/// Moves the values at `ranks` to their sorted positions in `values`, whose first has the rank `first`. It starts with
+/// the rank nearest to the middle, so that the parts shrink quickly however many ranks there are.
+fn place<T: NativeNumeric>(values: &mut [T], first: u64, ranks: &[u64]) {
+    let middle = first + values.len() as u64 / 2;
+    let Some(&rank) = ranks.iter().min_by_key(|rank| rank.abs_diff(middle)) else { return };
+    let (below, _, above) = values.select_nth_unstable_by((rank - first) as usize, T::order);
+    place(below, first, &ranks[..ranks.partition_point(|&other| other < rank)]);
+    place(above, rank + 1, &ranks[ranks.partition_point(|&other| other <= rank)..]);
 }
 
 /// Returns the median of at least one value, or the higher of the two middle values. Reorders `values`.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::column_stats::{ColumnStats, Ranked, StatResult};
+use super::frequencies::Frequencies;
 use super::medcouple::medcouple;
 use super::select::select;
 use crate::numeric::moments::{Moments, sum_of_cubes};
@@ -45,6 +46,10 @@ impl<T: NativeNumeric> ColumnStats for SliceStats<T> {
         Ok(Ranked::of(&select(&mut self.values, ranks), T::real))
     }
 
+    fn ranked_all(&mut self, ranks: &[u64]) -> StatResult<Vec<Scalar>> {
+        Ok(select(&mut self.values, ranks).into_iter().map(T::real).collect())
+    }
+
     fn ranked_distances(&mut self, median: Scalar, ranks: &[u64]) -> StatResult<Ranked> {
         let center = Center::<T>::new(median);
         center.distances(&self.values, &mut self.distances);
@@ -61,6 +66,12 @@ impl<T: NativeNumeric> ColumnStats for SliceStats<T> {
         self.scratch.clear();
         gather_distinct(&self.values, &mut self.scratch, most);
         Ok(Some(self.scratch.len()).filter(|&distinct| distinct <= most))
+    }
+
+    fn frequencies(&mut self, first: Scalar, width: usize) -> StatResult<Option<Vec<u64>>> {
+        let mut frequencies = Frequencies::new(first, width);
+        frequencies.add(&self.values, &mut self.scratch);
+        Ok(frequencies.finish())
     }
 
     fn third_moment(&mut self, center: Scalar, spread: f64) -> StatResult<f64> {
