@@ -5,7 +5,7 @@ use std::fmt::Write;
 use arrow::util::pretty::pretty_format_batches;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use crate::catalog::functions::{FUNCTIONS, FitTarget, Function, METHOD, Output};
+use crate::catalog::functions::{FUNCTIONS, FitTarget, Function, Output};
 use crate::catalog::tables::TABLE_FUNCTIONS;
 use crate::methods::options::OptionSpec;
 

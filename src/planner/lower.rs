@@ -53,7 +53,14 @@ fn lower(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     }
     // The traversal is top-down, so that each clause still finds the nodes that the SQL planner put below it.
     let mut lowering = Lowering::default();
-    plan.transform_down_with_subqueries(|node| lowering.node(node))?
+    let lower_node = |node: LogicalPlan| match node {
+        // Numbering a subquery's columns afresh keeps its copies equal, so that DataFusion runs it only once.
+        LogicalPlan::Subquery(ref subquery) if subquery.outer_ref_columns.is_empty() => {
+            node.map_children(lower).map(|lowered| Transformed { tnr: TreeNodeRecursion::Jump, ..lowered })
+        }
+        _ => lowering.node(node),
+    };
+    plan.transform_down_with_subqueries(lower_node)?
         .transform_data(|plan| plan.transform_up_with_subqueries(share_passes))
 }
 

@@ -64,6 +64,10 @@ impl Table {
                     }
                 }
             }
+            for &index in self.arguments.columns.iter().filter(|_| function == &SUMMARY) {
+                let name = self.field(index).name();
+                keys.extend(option_of(&keys, name).is_none().then(|| (name.clone(), Expr::Column(self.column(index)))));
+            }
             added.push(combine_models(calls.into_iter().map(Call::into_scalar).collect()).alias(OWN_MODEL));
             options.push((MODEL.name.into(), temporary(OWN_MODEL)));
         } else if option_of(&options, "by").is_none() || function == &SUMMARY {

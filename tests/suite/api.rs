@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::array::AsArray;
 use arrow::array::{ArrayRef, Float32Array, Int32Array, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema};
@@ -65,7 +66,7 @@ async fn expressions_work_in_every_method_of_a_data_frame() {
 #[tokio::test]
 async fn cleaning_keeps_names_types_order_and_metadata() {
     for (action, last) in [(Action::Cap, 7.0), (Action::Impute, 2.5), (Action::Drop, 4.0)] {
-        let cleaned = collected(frame().1.clean_outliers(action, Options::new())).await;
+        let cleaned = collected(frame().1.clean_outliers(action, Options::new().method(Method::Iqr))).await;
         assert_eq!(cleaned.schema(), rides().schema(), "{action:?}");
         assert_eq!(floats(cleaned.column(1)).last(), Some(&Some(last)), "{action:?}");
     }
@@ -82,7 +83,33 @@ async fn a_data_frame_is_detected_and_summarised_as_in_sql() {
     assert_eq!(detected, query(&ctx, "SELECT * FROM detect_outliers(rides, method = 'mad', prefix = 'mad_')").await);
     assert_eq!(flagged(detected.column_by_name("mad_is_outlier").unwrap()), [4]);
     let summary = collected(rides.outlier_summary(Options::new().exclude(["zone_id"]))).await;
-    assert_eq!(["column_name", "outliers"].map(|name| texts(summary.column_by_name(name).unwrap())), [["Fare"], ["1"]]);
+    let cells = ["column_name", "outliers"].map(|name| texts(summary.column_by_name(name).unwrap()));
+    assert_eq!(cells, [["Fare", "driver"], ["1", "NULL"]]);
+}
+
+#[tokio::test]
+async fn a_pipeline_runs_on_data_frames_and_on_batches() {
+    let options = Options::new()
+        .rule("Fare", Options::new().method(Method::Iqr).missing([3]).action(Action::Null))
+        .rule("zone_id", Options::new().method(Method::Range).min(0));
+    let fitted = frame().1.fit_outliers(options.clone()).unwrap();
+    let model = Model::from_bytes(collected(Ok(fitted.clone())).await.column(0).as_binary_view().value(0)).unwrap();
+    assert_eq!(model.method(), "iqr, range");
+    // Without the marker, the quartiles are 1.75 and 28.
+    let described = collected(fitted.describe_model()).await;
+    assert_eq!(floats(described.column_by_name("upper").unwrap()), [Some(67.375), Some(f64::INFINITY)]);
+    assert_eq!(model.describe().unwrap().columns(), described.columns());
+
+    let cleaned = [Some(1.0), Some(2.0), None, Some(4.0), None];
+    assert_eq!(floats(model.treat(&rides(), Action::Drop).unwrap().column(1)), cleaned);
+    for options in [options, Options::new().model(&model)] {
+        assert_eq!(floats(collected(frame().1.clean_outliers(Action::Drop, options.clone())).await.column(1)), cleaned);
+        let cells = collected(frame().1.outlier_cells(options.keep(["driver"]))).await;
+        assert_eq!(
+            ["row", "reason"].map(|name| texts(cells.column_by_name(name).unwrap())),
+            [["5"], ["Fare 100 above 67.375"]]
+        );
+    }
 }
 
 #[test]
@@ -138,6 +165,7 @@ fn every_method_of_the_catalogue_has_its_variant() {
         ZScore,
         Mad,
         Percentile,
+        Auto,
         AdjBox,
         Esd,
         Range,

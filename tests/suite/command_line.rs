@@ -132,7 +132,7 @@ fn every_script_runs_on_the_demo_table() {
             "{name}"
         );
     }
-    let check = "SELECT count(*) > 190000 AND min(fare_amount) >= 2.5 AND max(fare_amount) < 100 AND \
+    let check = "SELECT count(*) > 190000 AND min(fare_amount) >= 2.5 AND max(fare_amount) < 500 AND \
         max(passenger_count) = 6 AND min(pickup_latitude) > 40 AS is_clean FROM uber_clean";
     assert_eq!(printed(folder.path(), &["uber_clean.parquet", "-c", check]), "is_clean\ntrue\n");
 }
@@ -197,8 +197,10 @@ fn fail_if_rows_stops_a_script_at_the_check_that_finds_some() {
 #[test]
 fn a_table_function_takes_a_path_and_names_the_columns_that_it_chose() {
     let folder = folder_with_fares();
-    let output =
-        outliers(folder.path(), &["-c", "SELECT max(fare) AS m FROM clean_outliers('Fares.csv', action => 'cap')"]);
+    let output = outliers(
+        folder.path(),
+        &["-c", "SELECT max(fare) AS m FROM clean_outliers('Fares.csv', action => 'cap', method = 'iqr')"],
+    );
     assert_eq!(
         [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text)),
         ["m\n7\n", "Columns used: fare.\nclean_outliers changed 1 cell: 1 of fare.\n"]

@@ -54,7 +54,11 @@ pub(crate) const DETECTORS: [&str; 4] = [
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_mahalanobis(tied, y)",
 ];
 
-pub(crate) const TABLES: [&str; 3] = [
+pub(crate) const TABLES: [&str; 5] = [
+    "SELECT column_name, count(*), sum(id) FROM outlier_cells(t, keep = [id], rules = {x: {method: 'iqr', by: same}, \
+     y: {max: 90}}) GROUP BY 1 ORDER BY 1",
+    "SELECT count(*), count(y), max(x) FROM clean_outliers(t, action = 'drop', model = (SELECT model FROM \
+     fit_outliers(t, rules = {x: {method: 'iqr'}, y: {method: 'mad', by: same, action: 'null'}})))",
     "SELECT * FROM outlier_summary(t)",
     "SELECT id, x, y FROM clean_outliers(t, action = 'cap') WHERE id % 499 = 0",
     "SELECT count(*), sum(id) FROM detect_outliers(t, columns = [x, y]) WHERE is_outlier",

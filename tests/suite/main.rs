@@ -1,6 +1,7 @@
 //! All integration tests, in one binary because each would link all of DataFusion.
 
 mod api;
+mod auto;
 mod battery;
 #[cfg(feature = "cli")]
 mod binary;

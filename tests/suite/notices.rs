@@ -82,7 +82,8 @@ async fn a_session_tells_each_finding_once_for_each_run() {
 
 #[test]
 fn a_marker_that_was_spared_is_named_with_the_option_that_removes_it() {
-    let readings: String = (0..40).map(|row| if row < 3 { "-200\n".into() } else { format!("{row}\n") }).collect();
+    let readings: String =
+        (0..40).map(|row| if row < 3 { "-200\n".into() } else { format!("{}\n", row / 2) }).collect();
     let folder = folder_with(&[("air.csv", format!("CO(GT)\n{readings}").as_bytes())]);
     let output = outliers(
         folder.path(),

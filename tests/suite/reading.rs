@@ -210,7 +210,10 @@ fn read_csv_overrides_each_choice() {
         assert_eq!(result(file, &format!("SELECT * FROM read_csv('t.csv', {options})")), expected, "{options}");
     }
     assert_eq!(
-        result("x\n1\n2\n3\n4\n100\n", "SELECT max(x) AS m FROM clean_outliers(read_csv('t.csv'), action = 'cap')"),
+        result(
+            "x\n1\n2\n3\n4\n100\n",
+            "SELECT max(x) AS m FROM clean_outliers(read_csv('t.csv'), action = 'cap', method = 'iqr')"
+        ),
         "m\n7\n"
     );
     assert_has(

@@ -249,7 +249,8 @@ fn accuracy_on_labelled_sets() {
 /// The columns in which `clean_outliers` changes a cell.
 fn touched(file: &str, options: &str) -> Vec<String> {
     let run = |sql: String| printed(&folder(), &[&format!("t={file}"), "-c", &sql]);
-    let (before, after) = (run("SELECT * FROM t".into()), run(format!("SELECT * FROM clean_outliers(t, {options})")));
+    let (before, after) =
+        (run("SELECT * FROM t".into()), run(format!("SELECT * FROM clean_outliers(t, {options}, method = 'iqr')")));
     let table =
         |text: &str| text.lines().map(|line| line.split(',').map(String::from).collect()).collect::<Vec<Vec<String>>>();
     let (before, after) = (table(&before), table(&after));
@@ -266,7 +267,7 @@ fn automatic_cleaning_touches_only_measurements() {
     assert_eq!(
         numbers(
             "uber.csv",
-            "SELECT count(*) FROM clean_outliers(t, action = 'drop', columns = [fare_amount, passenger_count])"
+            "SELECT count(*) FROM clean_outliers(t, action = 'drop', columns = [fare_amount, passenger_count], method = 'iqr')"
         ),
         [20_350.0]
     );
@@ -285,7 +286,7 @@ fn automatic_cleaning_touches_only_measurements() {
     );
     let kept = numbers(
         taxis,
-        "SELECT count(*) - count(passenger_count), count(ehail_fee) FROM clean_outliers(t, action = 'drop')",
+        "SELECT count(*) - count(passenger_count), count(ehail_fee) FROM clean_outliers(t, action = 'drop', method = 'iqr')",
     );
     assert!(by_rules[0] > 1000 && kept == [by_rules[0] as f64, 0.0], "{kept:?}");
 }
@@ -295,16 +296,20 @@ fn automatic_cleaning_touches_only_measurements() {
 fn the_markers_of_the_air_quality_data() {
     let run = |sql: &str| printed(&folder(), &["air=AirQualityUCI.csv", "-c", sql]);
     assert_eq!(
-        run("SELECT count(*) AS n FROM outlier_summary(air) WHERE note LIKE '%-200 occurs % missing = {%: [-200]}%'"),
+        run(
+            "SELECT count(*) AS n FROM outlier_summary(air, method = 'iqr') WHERE note LIKE '%-200 occurs % missing = {%: [-200]}%'"
+        ),
         "n\n13\n"
     );
     assert_eq!(
-        run("SELECT missing, outliers, note FROM outlier_summary(air, columns = [\"CO(GT)\"], missing = [-200])"),
+        run(
+            "SELECT missing, outliers, note FROM outlier_summary(air, columns = [\"CO(GT)\"], missing = [-200], method = 'iqr')"
+        ),
         "missing,outliers,note\n1683,215,\n"
     );
     assert_eq!(
         run("SELECT count(*) AS n, count(\"CO(GT)\") AS co, min(date) AS first FROM clean_outliers(air, action = \
-             'cap', missing = [-200])"),
+             'cap', missing = [-200], method = 'iqr')"),
         "n,co,first\n9357,7674,2004-03-10\n"
     );
 }
@@ -348,4 +353,19 @@ fn parquet_files_of_other_writers_are_flagged_treated_and_passed_through() {
     // The values that the file's makers publish for it.
     let far = "SELECT arrow_cast(a, 'Int64') AS a FROM 'int96_from_spark.parquet' WHERE a > '2100-01-01'::DATE";
     assert_eq!(printed(&files, &["-c", far]), "a\n253402225200000000\n9089380393200000000\n");
+}
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn the_default_rule_keeps_real_tables_and_finds_their_errors() {
+    let taxis = "green_tripdata_2024-01.parquet";
+    for file in ["uber.csv", "green_tripdata_2023-12.parquet", taxis, "california.csv", "dirty/adult.csv"] {
+        let share = numbers(file, "SELECT avg(is_outlier::INT) FROM detect_outliers(t)")[0];
+        assert!(share <= 0.01, "{file}: {share}");
+    }
+    let highest = |column: &str| format!("SELECT max(value) FROM outlier_cells(t) WHERE column_name = '{column}'");
+    assert_eq!(numbers(taxis, &highest("trip_distance"))[0].floor(), 201_421.0);
+    assert_eq!(numbers("dirty/sick.csv", &highest("age")), [455.0]);
+    let refunds = "SELECT count(*) FROM detect_outliers(t) WHERE fare_amount < 0 AND NOT is_outlier";
+    assert_eq!(numbers(taxis, refunds), [0.0]);
 }

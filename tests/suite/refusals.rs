@@ -115,7 +115,8 @@ fn long_chains_work_up_to_a_stated_limit() {
 #[test]
 fn table_functions_nest_deeply() {
     // The work used to double with each level, which at this depth would exhaust any machine.
-    let nested = (0..40).fold("t".to_string(), |inner, _| format!("clean_outliers({inner}, action = 'cap')"));
+    let nested =
+        (0..40).fold("t".to_string(), |inner, _| format!("clean_outliers({inner}, action = 'cap', method = 'iqr')"));
     let folder = folder_with(&[("t.csv", b"x\n1\n2\n3\n4\n100\n")]);
     assert_eq!(printed(folder.path(), &["t.csv", "-c", &format!("SELECT max(x) AS x FROM {nested}")]), "x\n7\n");
 }

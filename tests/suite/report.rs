@@ -30,12 +30,12 @@ fn csv(header: &str, rows: impl Iterator<Item = String>) -> String {
     format!("{header}\n{}\n", rows.collect::<Vec<_>>().join("\n"))
 }
 
-/// The first column's fences are 1.5 and 399.5, and it has one outlier. The second has none.
+/// The first column's fences are 2 and 400, and it has one outlier. The second has none.
 fn folder_with_odd_names() -> TempDir {
     let header = format!("{TAG_NAME},\"{}\",{GROUP_NAME},time", QUOTED_NAME.replace('"', "\"\""));
     let row = |row: usize| {
         let (first, group) = (if row == 7 { 1000 } else { 100 + row }, if row % 2 == 1 { CELL } else { "" });
-        format!("{first},{},{group},2024-01-01T{:02}:{:02}:00", 2 * row + row % 5, row / 60, row % 60)
+        format!("{first}.5,{}.5,{group},2024-01-01T{:02}:{:02}:00", 2 * row + row % 5, row / 60, row % 60)
     };
     folder_with(ODD_FILE, &csv(&header, (0..200).map(row)))
 }
@@ -98,7 +98,7 @@ fn run_offered_sql(folder: &Path, data: &Value) -> usize {
 #[test]
 fn the_text_gives_counts_fences_and_plots() {
     let folder = folder_with("fares.csv", FARES);
-    let text = text(folder.path(), &["fares.csv"]);
+    let text = text(folder.path(), &["fares.csv", "--method", "iqr"]);
     assert_says(
         &text,
         &[
@@ -134,7 +134,7 @@ fn columns_method_and_a_query_choose_what_is_judged() {
     assert_says(&text(folder.path(), &["fares.csv", "--method", "zscore"]), &["no outliers", "Too few values"]);
 
     let query = r#"SELECT "Fare", 10 * "Fare" AS "Tenfold" FROM 'fares.csv'"#;
-    let chosen = text(folder.path(), &["-c", query, "--columns", "TENFOLD"]);
+    let chosen = text(folder.path(), &["-c", query, "--columns", "TENFOLD", "--method", "iqr"]);
     assert_says(&chosen, &["Tenfold: 1 outlier", "Fences -10 and 70."]);
     assert!(!chosen.contains("Fare: "), "{chosen}");
     assert!(run_offered_sql(folder.path(), &page(folder.path(), &["-c", query])) > 0);
@@ -158,16 +158,20 @@ fn what_cannot_be_reported_gets_a_message() {
 #[test]
 fn advice_follows_the_data() {
     let row = |row: i64| {
-        let (sensor, toll) = (if row % 10 == 0 { -999 } else { row }, if row % 8 == 0 { row } else { 0 });
-        format!("{sensor},{toll},{},{row}", 1_000_000 / (row + 1))
+        let (sensor, toll) = (if row % 10 == 0 { -999 } else { row / 2 }, if row % 8 == 0 { row } else { 0 });
+        format!("{sensor},{toll},{},{}", 1_000_000 / (row + 1), row / 2)
     };
     let folder = folder_with("t.csv", &csv("sensor,toll,income,even", (0..400).map(row)));
-    let about = |column: &str| text(folder.path(), &["t.csv", "--columns", column]);
+    let about = |column: &str| text(folder.path(), &["t.csv", "--columns", column, "--method", "iqr"]);
     assert_says(&about("sensor"), &["-999 looks like a marker for “missing”. It occurs 40 times"]);
     assert_says(&about("toll"), &["The fences meet, so leave the column alone"]);
-    assert_says(&about("income"), &["Skewed to the right", "or a log"]);
+    assert_says(&about("income"), &["Skewed to the right", "The auto rule flags only what stands apart"]);
+    assert_says(
+        &text(folder.path(), &["t.csv", "--columns", "toll"]),
+        &["judged by the auto rule", "toll: no outliers"],
+    );
 
-    let data = page(folder.path(), &["t.csv"]);
+    let data = page(folder.path(), &["t.csv", "--method", "iqr"]);
     let names: Vec<&str> = items(&data["columns"]).iter().map(|column| column["name"].as_str().unwrap()).collect();
     assert_eq!(names, ["income", "sensor", "even", "toll"], "50, 40 and no outliers, and then no measurement");
     assert_eq!(data["columns"][2]["advice"], json!([]));
@@ -177,9 +181,9 @@ fn advice_follows_the_data() {
 #[test]
 fn the_page_has_each_rule_and_treatment_and_the_extreme_rows() {
     let folder = folder_with("fares.csv", FARES);
-    let data = page(folder.path(), &["fares.csv"]);
+    let data = page(folder.path(), &["fares.csv", "--method", "iqr"]);
     for (rule, (method, flagged)) in
-        items(&data["rules"][0]).iter().zip([("iqr", 1), ("mad", 1), ("zscore", 0), ("percentile", 2)])
+        items(&data["rules"][0]).iter().zip([("auto", 1), ("iqr", 1), ("mad", 1), ("zscore", 0), ("percentile", 2)])
     {
         assert_eq!(*rule, json!({"method": method, "flagged": flagged}));
     }
@@ -209,14 +213,14 @@ fn one_huge_value_leaves_the_bins_to_the_others() {
 #[test]
 fn awkward_numbers_are_reported() {
     let query = "SELECT CASE value WHEN 0 THEN CAST('NaN' AS DOUBLE) WHEN 1 THEN CAST('inf' AS DOUBLE) \
-                   ELSE CAST(value AS DOUBLE) END AS floats, \
+                   ELSE CAST(value AS DOUBLE) END AS size, \
                  CAST(value AS DECIMAL(9, 2)) AS decimals, CAST(NULL AS DOUBLE) AS nothing, 7 AS constant, \
                  CASE value WHEN 0 THEN -1.7e308 WHEN 1 THEN 1.7e308 ELSE value * 1e-9 END AS vast FROM range(50)";
     let folder = tempfile::tempdir().unwrap();
     assert_says(
         &text(folder.path(), &["-c", query]),
         &[
-            "floats: 1 outlier (2.0%), 0 low and 1 high\n  49 values, 1 missing. From 2 to 49",
+            "size: 1 outlier (2.0%), 0 low and 1 high\n  49 values, 1 missing. From 2 to 49",
             "decimals: no outliers\n  50 values, 0 missing. From 0 to 49, median 24.5. Fences -24.5 and 73.5.",
             "0 values, 50 missing.",
             "From 7 to 7, median 7.",
@@ -231,7 +235,7 @@ fn the_largest_groups_are_shown_and_all_are_counted() {
     // The NULL group is 1, 2, 3, 4, 100, and each of 30 others is a single row.
     let rows = [1, 2, 3, 4, 100].map(|fare| format!("{fare},")).into_iter();
     let folder = folder_with("t.csv", &csv("fare,zone", rows.chain((10..40).map(|row| format!("{row},z{row}")))));
-    let arguments = ["t.csv", "--by", "ZONE"];
+    let arguments = ["t.csv", "--by", "ZONE", "--method", "iqr"];
     assert_says(&text(folder.path(), &arguments), &["By zone: 1 outlier in 31 groups", "the 12 largest", "NULL"]);
     let data = page(folder.path(), &arguments);
     let last = &data["columns"][0]["groups"]["largest"][11];
@@ -246,7 +250,7 @@ fn the_page_neither_grows_with_the_rows_nor_depends_on_their_order() {
             "SELECT value AS x, 2 * value + value * 7919 % 101 AS y \
              FROM (SELECT value FROM range({rows}) ORDER BY value {order} LIMIT {rows})"
         );
-        page(folder.path(), &["-c", &query])
+        page(folder.path(), &["-c", &query, "--columns", "x,y"])
     };
     let (few, reversed, many) = (of(5_000, "ASC"), of(5_000, "DESC"), of(60_000, "ASC"));
     assert_eq!(items(&many["scatter"]["sample"]).len(), 2_000);
@@ -261,7 +265,7 @@ fn each_of_many_columns_gets_its_own_figures() {
     let joined = |cell: &dyn Fn(usize) -> String| (0..40).map(cell).collect::<Vec<_>>().join(",");
     let rows = [1, 2, 3, 4, 100].into_iter().map(|fare: usize| joined(&|column| (fare + column).to_string()));
     let folder = folder_with("t.csv", &csv(&joined(&|column| format!("m{column}")), rows));
-    let data = page(folder.path(), &["t.csv"]);
+    let data = page(folder.path(), &["t.csv", "--method", "iqr"]);
     for column in 0..40_usize {
         assert_eq!(data["columns"][column]["histogram"]["bars"][0]["low"], json!(column as f64 + 1.0));
         assert_eq!(data["treatments"][column][1]["after"]["max"], json!(column as f64 + 7.0));
@@ -272,7 +276,7 @@ fn each_of_many_columns_gets_its_own_figures() {
 #[test]
 fn the_offered_sql_runs_whatever_the_names() {
     let folder = folder_with_odd_names();
-    let data = page(folder.path(), &[ODD_FILE, "--by", GROUP_NAME]);
+    let data = page(folder.path(), &[ODD_FILE, "--by", GROUP_NAME, "--method", "iqr"]);
     assert_eq!(data["extremes"]["rows"][0]["reason"], format!("{TAG_NAME} 1000 above 399.5"));
     let periods = items(&data["timeline"]["periods"]);
     assert_eq!((periods.len(), &periods[7]["outliers"]), (200, &json!([1, 0])), "a period for each minute");
@@ -322,7 +326,7 @@ fn visit(folder: &Path) -> Visit {
 #[ignore = "needs Chromium"]
 fn in_a_browser_the_charts_draw_offline_and_text_stays_text() {
     let folder = folder_with_odd_names();
-    page(folder.path(), &[ODD_FILE, "--by", GROUP_NAME]);
+    page(folder.path(), &[ODD_FILE, "--by", GROUP_NAME, "--method", "iqr"]);
     let Visit { body, console, requests } = visit(folder.path());
     assert!(console.is_empty(), "{console:?}");
     assert!(requests.is_empty(), "{requests:?}");

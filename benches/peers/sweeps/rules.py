@@ -86,6 +86,8 @@ def cases(kind: Kind) -> list[Case]:
         row("outlier_score", SUM, of_spread(iqr_scores)),
         row("outlier_reason", total("sum(length(r))"), less(iqr_flags)),
         Case("fit_outliers", Shape.AGGREGATE, total("count(r)"), less(aggregate(kind, iqr))),
+        row("is_outlier_auto", FLAGGED, less(iqr_flags)),
+        bounds("auto", less(widths(f.iqr_fences))),
         row("is_outlier_iqr", FLAGGED, iqr_flags),
         bounds("iqr", widths(f.iqr_fences)),
         row("is_outlier_zscore", FLAGGED, per_row(kind, zscore_fences, beyond, lazy=True)),

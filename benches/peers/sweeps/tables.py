@@ -73,4 +73,5 @@ def cases(kind: Kind) -> list[Case]:
             "clean_outliers", "sum(x) + sum(y)", replace(capped, tolerance=f.treatment_rounding(kind)), "action='cap'"
         ),
         case("outlier_summary", f"sum({FIGURES})", summary),
+        case("outlier_cells", "count(*)", replace(flags, tolerance=None, does_less=True)),
     ]

@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 
 use super::save::type_family;
+use crate::catalog::functions::Output;
 use crate::common::names::find_name;
 use crate::engine::spec::CallSpec;
 use crate::format::v2;
@@ -35,19 +36,24 @@ pub(super) fn pair_columns(parts: &[v2::Part], spec: &CallSpec) -> Result<Vec<Pa
     } else {
         own.iter().filter_map(by_name).collect()
     };
-    let is_by_name = match (spec.function.is_for_one_column(), spec.chooses_columns) {
-        (true, chooses) => chooses || !pairs.is_empty(),
-        (false, true) => match own.iter().find(|column| by_name(column).is_none()) {
-            Some((.., absent)) => {
-                return Err(format!(
-                    "the table has no column {absent}, which the model needs. Name its stand-ins in order, as in \
-                     columns = [a, b]"
-                ));
-            }
-            None => true,
-        },
-        (false, false) => parts.len() > 1 && pairs.len() == given.len(),
+    let absent_among =
+        |names: &[&String]| own.iter().find(|(.., name)| find_name(name, names.iter().copied()).is_none());
+    // A verdict concerns one column, but the candidates for its keys show which others the table has.
+    let absent = match (spec.function.output, spec.function.is_for_one_column()) {
+        (Output::Verdict, _) => absent_among(&spec.keys.iter().collect::<Vec<_>>()),
+        (_, true) => None,
+        (_, false) => absent_among(&given),
     };
+    if let Some((.., absent)) = absent.filter(|_| spec.chooses_columns) {
+        return Err(format!(
+            "the table has no column {absent}, which the model needs. Name its stand-ins in order, as in columns = [a, b]"
+        ));
+    }
+    let is_by_name = spec.chooses_columns
+        || match spec.function.is_for_one_column() {
+            true => !pairs.is_empty(),
+            false => parts.len() > 1 && pairs.len() == given.len(),
+        };
     if !is_by_name && !are_in_place(&names().collect::<Vec<_>>(), &given) {
         let (own, given) = (listed(names(), "and"), listed(given, "and"));
         return Err(format!(

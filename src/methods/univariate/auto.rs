@@ -5,6 +5,7 @@
 //! these steps is about as long as those before it. So the walk ends at a step that is many times longer, and the fence
 //! stands at the farthest point that an ordinary step could have reached.
 
+use arrow::datatypes::i256;
 use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 
@@ -51,6 +52,7 @@ fn fit(settings: &OptionValues, stats: &mut dyn ColumnStats) -> StatResult<Optio
     let below: Vec<f64> = lower.iter().rev().map(|&value| (median - value).float()).collect();
     let above: Vec<f64> = upper.iter().map(|&value| (value - median).float()).collect();
 
+    let zero = zero_of(stats);
     let is_heaped = below[0].min(above[0]) <= noise_around(median);
     let least_step = if is_heaped || count < FEW_VALUES { step_off_the_heap(stats, median) } else { Ok(0.0) };
     let stops_at_zero = match lower[0] < Scalar::ZERO {
@@ -62,11 +64,16 @@ fn fit(settings: &OptionValues, stats: &mut dyn ColumnStats) -> StatResult<Optio
     let [down, up] = [below, above].map(|distances| walk(&depths, &distances, least_step, gap));
     let mut fences = Bounds { lower: median - Scalar::Float(down), upper: median + Scalar::Float(up) };
     if stops_at_zero {
-        fences.lower = fences.lower.max(Scalar::ZERO);
+        fences.lower = fences.lower.max(zero);
     }
     // A value on a fence scores 1. In a column that is mostly 0, the lower fence is the median and gives no scale.
     let down = Some((median - fences.lower).float()).filter(|&distance| distance > 0.0).unwrap_or(up);
     Ok(Some(Fit { fences, scale: Some(Scale::beyond(Bounds { lower: median, upper: median }, [down, up])) }))
+}
+
+/// Returns 0 in the column's own arithmetic, in which the next value below it is meaningful.
+fn zero_of(stats: &dyn ColumnStats) -> Scalar {
+    if stats.is_exact() { Scalar::whole(i256::ZERO) } else { Scalar::ZERO }
 }
 
 /// Returns how many values lie beyond each point of the walk: a quarter of them, an eighth, and so on down to none.
@@ -110,8 +117,8 @@ fn step_off_the_heap(stats: &mut dyn ColumnStats, median: Scalar) -> StatResult<
 
 /// Returns whether the negative values are few, and farther from the positive ones than the lower tail leads.
 fn negatives_stand_apart(stats: &mut dyn ColumnStats) -> StatResult<bool> {
-    let (negatives, positives) =
-        (stats.count_in(Bounds::below(Scalar::ZERO)), stats.count_in(Bounds::above(Scalar::ZERO)));
+    let zero = zero_of(stats);
+    let (negatives, positives) = (stats.count_in(Bounds::below(zero)), stats.count_in(Bounds::above(zero)));
     let (count, negatives, positives) = (stats.count(), negatives?, positives?);
     if negatives * POSITIVES_PER_NEGATIVE > positives {
         return Ok(false);

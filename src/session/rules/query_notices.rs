@@ -14,9 +14,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
 
+use crate::catalog::functions::Output;
 use crate::common::notices::{CallCounts, Counts, describe};
 use crate::exec::config::OutlierOptions;
 use crate::exec::outlier_exec::OutlierExec;
@@ -50,7 +52,7 @@ impl AnalyzerRule for CountModelCalls {
 
 /// Puts a [`TellNotices`] on top of a plan that has outlier calls.
 pub(crate) fn with_notices(plan: Plan, config: &ConfigOptions, reporter: &Arc<ProgressReporter>) -> Result<Plan> {
-    let mut calls = Vec::new();
+    let (plan, mut calls) = (plan.transform_up(without_counts_in_filter).data()?, Vec::new());
     plan.apply(|node| {
         calls.extend(node.downcast_ref::<OutlierExec>().into_iter().flat_map(|fit| fit.calls.fit_plan.counts()));
         for_each_function(node, |function| {
@@ -63,6 +65,29 @@ pub(crate) fn with_notices(plan: Plan, config: &ConfigOptions, reporter: &Arc<Pr
     }
     let operator = TellNotices { calls, options, reporter: Arc::clone(reporter), ended: Arc::default() };
     Ok(UnaryExec::plan(operator, plan))
+}
+
+/// Keeps a filter from counting cleaned cells. DataFusion moves a condition on a cleaned column below the projection
+/// that cleans it by copying the call, which would count each cell twice.
+fn without_counts_in_filter(node: Plan) -> Result<Transformed<Plan>> {
+    let Some(filter) = node.downcast_ref::<FilterExec>() else { return Ok(Transformed::no(node)) };
+    let predicate = Arc::clone(filter.predicate()).transform_up(|expr| {
+        let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() else { return Ok(Transformed::no(expr)) };
+        let udf = call.fun().inner().downcast_ref::<ModelUdf>();
+        let Some(udf) = udf.filter(|udf| udf.shape.function.output == Output::Cleaned) else {
+            return Ok(Transformed::no(expr));
+        };
+        let (udf, options) =
+            (Arc::new(ModelUdf::new(udf.shape.clone()).into()), Arc::new(call.config_options().clone()));
+        let field = expr.return_field(&filter.input().schema())?;
+        Ok(Transformed::yes(
+            Arc::new(ScalarFunctionExpr::new(call.name(), udf, call.args().to_vec(), field, options)) as _
+        ))
+    })?;
+    if !predicate.transformed {
+        return Ok(Transformed::no(node));
+    }
+    Ok(Transformed::yes(Arc::new(FilterExecBuilder::from(filter).with_predicate(predicate.data).build()?)))
 }
 
 /// Visits the scalar functions in one operator's expressions.
