@@ -30,6 +30,8 @@ def generate(source: Input, rows: int, path: Path) -> None:
     try:
         if path.suffix == ".csv":
             pl.DataFrame(table).write_csv(unfinished, datetime_format="%Y-%m-%d %H:%M:%S")
+        elif path.suffix == ".jsonl":
+            pl.DataFrame(table).write_ndjson(unfinished)
         elif source.files > 1:
             unfinished.mkdir()
             each = math.ceil(rows / source.files)

@@ -9,6 +9,7 @@ pub(crate) mod fit_plan;
 pub(crate) mod groups;
 pub(crate) mod multipass;
 pub(crate) mod multivariate;
+pub(crate) mod pages;
 pub(crate) mod result_type;
 pub(crate) mod spec;
 pub(crate) mod stored;

@@ -60,6 +60,11 @@ pub(crate) fn local_scan(node: &Plan) -> Option<&FileScanConfig> {
     (scan.object_store_url == ObjectStoreUrl::local_filesystem()).then_some(scan)
 }
 
+/// Returns the source that a checked one reads through, or else `source` itself.
+pub(crate) fn unchecked(source: &Arc<dyn FileSource>) -> &Arc<dyn FileSource> {
+    source.downcast_ref::<CheckedSource>().map_or(source, |checked| &checked.0)
+}
+
 /// A local file as it was when the plan was made.
 #[derive(Debug)]
 pub(crate) struct FileVersion {

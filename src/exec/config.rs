@@ -9,7 +9,7 @@ use datafusion::common::{DataFusionError, Result, config_err, extensions_options
 extensions_options! {
     /// Settings of the outlier functions.
     pub struct OutlierOptions {
-        /// How rows reach a call after its fit: 'auto', 'replay' (read once and kept) or 'rescan' (read twice)
+        /// How rows reach a call after its fit: 'auto', 'replay' (read once and kept), 'rescan' (read twice) or 'pages'
         pub lowering: Lowering, default = Lowering::Auto
         /// The limit of the session's memory pool, which register_all notes for the choice between the two
         pub memory_limit: usize, default = usize::MAX
@@ -31,10 +31,12 @@ pub(crate) enum Lowering {
     Replay,
     /// Reads the input twice whenever it is known to give the same rows both times.
     Rescan,
+    /// Fits on Parquet pages wherever that is possible, however few the rows are.
+    Pages,
 }
 
-const NAMES: [(&str, Lowering); 3] =
-    [("auto", Lowering::Auto), ("replay", Lowering::Replay), ("rescan", Lowering::Rescan)];
+const NAMES: [(&str, Lowering); 4] =
+    [("auto", Lowering::Auto), ("replay", Lowering::Replay), ("rescan", Lowering::Rescan), ("pages", Lowering::Pages)];
 
 impl OutlierOptions {
     pub(crate) fn of(config: &ConfigOptions) -> Self {
@@ -48,7 +50,9 @@ impl FromStr for Lowering {
     fn from_str(text: &str) -> Result<Self> {
         match NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)) {
             Some((_, lowering)) => Ok(*lowering),
-            None => config_err!("outliers.lowering = '{text}' is not allowed. Give 'auto', 'replay' or 'rescan'"),
+            None => {
+                config_err!("outliers.lowering = '{text}' is not allowed. Give 'auto', 'replay', 'rescan' or 'pages'")
+            }
         }
     }
 }

@@ -18,25 +18,42 @@ use tokio::runtime::Handle;
 
 use super::budget::{reservation_in, room_in};
 use super::calls::Calls;
-use super::config::ColumnListener;
+use super::config::{ColumnListener, Lowering, OutlierOptions};
+use super::fence_filter::with_fence_filter;
 use super::metrics::FitMetrics;
+use super::pages::ParquetColumn;
+use super::physical::Plan;
 use super::replay::Replay;
-use super::rescan::most_rows;
+use super::rescan::{MIN_ROWS_FOR_PAGES, most_rows};
 use crate::common::spill::SpillWriter;
 use crate::common::threads::{blocking_pool, finished, on_pool, shared_pool};
 use crate::engine::fit_plan::accumulator::PartitionAccumulator;
 use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::multipass::local::{Batches, Local};
 use crate::engine::multipass::pass::MemoryBudget;
+use crate::engine::pages::ColumnPages;
 
 /// A finished fit, with the buffered batches and the thread pool that the transform step uses.
 pub(crate) struct CompletedFit {
     pub fitted: FittedPlan,
-    /// Whether the fit ran in memory, so that its group indices and scores match the replayed rows.
-    pub knows_rows: bool,
-    pub replay: Arc<Replay>,
+    pub rows: RowSource,
     pub pool: Arc<ThreadPool>,
     _of_fitted: MemoryReservation,
+}
+
+/// Where the rows that a fit is applied to come from.
+pub(crate) enum RowSource {
+    Replay {
+        batches: Arc<Replay>,
+        /// Whether the fit ran in memory, so that its group indices and scores match the replayed rows.
+        knows_rows: bool,
+    },
+    Scan(Plan),
+    /// No row is read, since only the flags are wanted and the fit has counted them.
+    Counts {
+        rows: u64,
+        flagged: u64,
+    },
 }
 
 /// The first read of the input. If `replays` is false, the input's columns are already the calls' expressions.
@@ -53,14 +70,77 @@ struct FirstRead {
     reserved: AtomicUsize,
 }
 
+/// Fits the calls on `fit_input`, or without one on `input`, whose batches are then kept.
 pub(crate) async fn fit(
     calls: Arc<Calls>,
-    input: Arc<dyn ExecutionPlan>,
-    replays: bool,
+    input: Plan,
+    fit_input: Option<Plan>,
     context: Arc<TaskContext>,
     metrics: FitMetrics,
 ) -> Result<CompletedFit> {
     let _timer = metrics.fit_time.timer();
+    let mut completed = match fit_on_pages(&calls, &input, fit_input.is_none(), &context).await? {
+        Some(completed) => {
+            metrics.page_columns.add(calls.exprs.len());
+            completed
+        }
+        None => fit_on_batches(Arc::clone(&calls), input, fit_input, Arc::clone(&context), metrics.clone()).await?,
+    };
+    tell_chosen(&completed.fitted, &context);
+    if let RowSource::Scan(input) = &completed.rows
+        && let Some(filtered) = with_fence_filter(input, &calls, &completed.fitted)
+    {
+        completed.rows = RowSource::Scan(filtered);
+    }
+    Ok(completed)
+}
+
+/// Returns `None` if the pages cannot be read, or if `would_replay` and that is quicker than reading the input after them.
+async fn fit_on_pages(
+    calls: &Arc<Calls>,
+    input: &Plan,
+    would_replay: bool,
+    context: &TaskContext,
+) -> Result<Option<CompletedFit>> {
+    let Some(scan) = calls.pages.clone() else { return Ok(None) };
+    let (guard, pool) =
+        (CancelOnDrop(CancellationToken::default()), shared_pool(context.session_config().target_partitions())?);
+    let (calls, input, cancellation) = (Arc::clone(calls), Arc::clone(input), guard.cancellation());
+    let (reservation, bytes) = (reservation_in(context), room_in(context.memory_pool().as_ref()));
+    let is_forced = OutlierOptions::of(context.session_config().options()).lowering == Lowering::Pages;
+    let work = {
+        let pool = Arc::clone(&pool);
+        move || {
+            let Some(columns) = scan.open()? else { return Ok(None) };
+            let rows = columns[0].rows();
+            let reads_again = would_replay && !calls.gives_only_flags && !calls.gives_one_row_per_group;
+            let is_quicker =
+                rows >= MIN_ROWS_FOR_PAGES && (!reads_again || columns.iter().all(ParquetColumn::is_quick_to_read));
+            if !is_quicker && !is_forced {
+                return Ok(None);
+            }
+            let budget = MemoryBudget { bytes, reservation: &reservation, cancellation: &cancellation };
+            let outcome = calls.fit_plan.fit_on_pages(&columns, calls.gives_only_flags, &budget)?;
+            scan.check()?;
+            Ok(outcome.map(|(fitted, flagged)| {
+                let rows = flagged.map_or(RowSource::Scan(input), |flagged| RowSource::Counts { rows, flagged });
+                CompletedFit { fitted, rows, pool, _of_fitted: reservation }
+            }))
+        }
+    };
+    // Whatever stops this, a decoder's panic included, stops the scan too, and that explains it with the file's name.
+    Ok(on_pool(pool, work).await.unwrap_or(None))
+}
+
+async fn fit_on_batches(
+    calls: Arc<Calls>,
+    input: Plan,
+    fit_input: Option<Plan>,
+    context: Arc<TaskContext>,
+    metrics: FitMetrics,
+) -> Result<CompletedFit> {
+    let (replays, rescanned) = (fit_input.is_none(), Arc::clone(&input));
+    let input = fit_input.unwrap_or(input);
     let (fit_plan, partitions) = (Arc::clone(&calls.fit_plan), input.output_partitioning().partition_count());
     let reservation = reservation_in(&context);
     let replay = Arc::new(Replay::new(
@@ -114,8 +194,8 @@ pub(crate) async fn fit(
     });
     let (fitted, reservation) = fitting.await?;
     metrics.peak_mem_used.set_max(reservation.size() + replay.size());
-    tell_chosen(&fitted, &context);
-    Ok(CompletedFit { fitted, knows_rows, replay, pool, _of_fitted: reservation })
+    let rows = if replays { RowSource::Replay { batches: replay, knows_rows } } else { RowSource::Scan(rescanned) };
+    Ok(CompletedFit { fitted, rows, pool, _of_fitted: reservation })
 }
 
 pub(crate) fn tell_chosen(fitted: &FittedPlan, context: &TaskContext) {

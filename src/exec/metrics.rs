@@ -9,6 +9,8 @@ pub(crate) struct FitMetrics {
     pub fit_time: Time,
     /// How often the fit has read its input.
     pub passes: Count,
+    /// How many columns were fitted on their Parquet pages.
+    pub page_columns: Count,
     pub spilled_bytes: Count,
     /// The peak number of bytes reserved by the fit and the buffered batches.
     pub peak_mem_used: Gauge,
@@ -20,6 +22,7 @@ impl FitMetrics {
         Self {
             fit_time: builder().subset_time("fit_time", 0),
             passes: builder().global_counter("passes"),
+            page_columns: builder().global_counter("page_columns"),
             spilled_bytes: builder().spilled_bytes(0),
             peak_mem_used: builder().global_gauge("peak_mem_used"),
         }

@@ -20,6 +20,7 @@ use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext
 use super::budget::share_of;
 use super::calls::Calls;
 use super::config::{Lowering, OutlierOptions};
+use super::pages::PageScan;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Exprs = Vec<Arc<dyn PhysicalExpr>>;
@@ -28,6 +29,8 @@ type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 /// groups, whose keys would be buffered too, and to aggregates, whose second read ends early.
 const MAX_ROWS_KEPT: usize = 50_000_000;
 const MAX_GROUPED_ROWS_KEPT: usize = 4_000_000;
+/// With fewer rows, reading the footers again takes longer than fitting on pages saves.
+pub(crate) const MIN_ROWS_FOR_PAGES: u64 = 100_000;
 
 /// Returns a plan whose columns are the calls' expressions, or `None` if the input is to be buffered and replayed.
 pub(crate) fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Result<Option<Plan>> {
@@ -39,7 +42,7 @@ pub(crate) fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions
         _ if fit_plan.has_frames() => false,
         Lowering::Replay => false,
         Lowering::Rescan => true,
-        Lowering::Auto => {
+        Lowering::Auto | Lowering::Pages => {
             let rows = most_rows(input.as_ref())?.unwrap_or(0);
             let widths = input
                 .schema()
@@ -65,6 +68,18 @@ pub(crate) fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions
         }
     };
     if wanted { narrowed(input, calls.exprs.clone(), lowering) } else { Ok(None) }
+}
+
+/// Returns the Parquet columns that the calls' expressions are, if the calls can be fitted on their pages.
+pub(crate) fn pages_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions) -> Result<Option<PageScan>> {
+    let is_wanted = match options.lowering {
+        Lowering::Auto => most_rows(input.as_ref())?.is_none_or(|rows| rows as u64 >= MIN_ROWS_FOR_PAGES),
+        lowering => lowering == Lowering::Pages,
+    };
+    if !is_wanted || !calls.fit_plan.can_fit_on_pages() {
+        return Ok(None);
+    }
+    Ok(narrowed(input, calls.exprs.clone(), options.lowering)?.and_then(|scan| PageScan::of(&scan)))
 }
 
 /// Returns the most rows that `plan` can give according to its statistics. A filter counts with all of its input rows,

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, make_array, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::common::{DataFusionError, Result, SharedResult};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
@@ -15,7 +16,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::calls::Calls;
-use super::fit::{CompletedFit, fit};
+use super::fit::{CompletedFit, RowSource, fit};
 use super::metrics::FitMetrics;
 use super::replay::Replayed;
 use crate::common::threads::on_pool;
@@ -28,8 +29,6 @@ type Batch = (Vec<ArrayRef>, GroupedBatch);
 #[derive(Clone, Debug)]
 pub(crate) struct SharedFit {
     calls: Arc<Calls>,
-    /// The input, if it is read after the fit.
-    rescanned: Option<Arc<dyn ExecutionPlan>>,
     context: Arc<TaskContext>,
     outcome: Shared<BoxFuture<'static, SharedResult<Arc<CompletedFit>>>>,
 }
@@ -43,10 +42,8 @@ impl SharedFit {
         context: Arc<TaskContext>,
         metrics: FitMetrics,
     ) -> Self {
-        let rescanned = fit_input.is_some().then(|| Arc::clone(&input));
-        let outcome =
-            fit(Arc::clone(&calls), fit_input.unwrap_or(input), rescanned.is_none(), Arc::clone(&context), metrics);
-        Self { calls, rescanned, context, outcome: outcome.map_ok(Arc::new).map_err(Arc::new).boxed().shared() }
+        let outcome = fit(Arc::clone(&calls), input, fit_input, Arc::clone(&context), metrics);
+        Self { calls, context, outcome: outcome.map_ok(Arc::new).map_err(Arc::new).boxed().shared() }
     }
 
     pub(crate) fn results(
@@ -57,6 +54,11 @@ impl SharedFit {
     ) -> impl Stream<Item = Result<RecordBatch>> {
         let results = async move {
             let outcome = self.outcome.clone().await.map_err(DataFusionError::Shared)?;
+            if let RowSource::Counts { rows, flagged } = outcome.rows {
+                let counts = if partition == 0 { [flagged, rows - flagged] } else { [0, 0] };
+                let batches = counted_flags(outcome, schema, counts)?.map(move |batch| batch.record_output(&metrics));
+                return Ok(stream::iter(batches).boxed());
+            }
             let (is_slow, cancellation) =
                 (self.calls.fit_plan.has_detectors(), CancelOnDrop(CancellationToken::default()));
             let firsts = self.calls.gives_one_row_per_group.then(|| outcome.fitted.firsts());
@@ -75,22 +77,22 @@ impl SharedFit {
                 };
                 async move { if is_slow { on_pool(pool, extend).await } else { extend() } }
             });
-            Ok::<_, DataFusionError>(results)
+            Ok::<_, DataFusionError>(results.boxed())
         };
         results.try_flatten_stream()
     }
 
     fn batches(self, outcome: Arc<CompletedFit>, partition: usize) -> Result<BoxStream<'static, Result<Batch>>> {
-        let knows_rows = outcome.knows_rows && self.rescanned.is_none();
-        if let Some(input) = self.rescanned {
+        if let RowSource::Scan(input) = &outcome.rows {
             return Ok(Box::pin(input.execute(partition, self.context)?.map(move |batch| {
                 let batch = batch?;
                 let arrays = evaluate_expressions_to_arrays(&self.calls.exprs, &batch)?;
                 Ok((batch.into_parts().1, outcome.fitted.group_new(arrays)?))
             })));
         }
-        let mut before = 0;
-        Ok(Box::pin(stream::iter(outcome.replay.take(partition)).map(move |replayed| {
+        let RowSource::Replay { batches, knows_rows } = &outcome.rows else { return Ok(stream::empty().boxed()) };
+        let (mut before, knows_rows) = (0, *knows_rows);
+        Ok(Box::pin(stream::iter(batches.take(partition)).map(move |replayed| {
             let Replayed { columns, arrays, numbers, rows } = replayed?;
             let placed = match knows_rows {
                 true => outcome.fitted.group_gathered(arrays, &numbers, partition, before),
@@ -100,6 +102,33 @@ impl SharedFit {
             Ok((columns, placed))
         })))
     }
+}
+
+/// Returns batches whose flag is true for `counts[0]` rows and false for `counts[1]`. Their other columns hold zeros,
+/// which nothing reads.
+fn counted_flags(
+    outcome: Arc<CompletedFit>,
+    schema: SchemaRef,
+    counts: [u64; 2],
+) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    const ROWS: usize = 1 << 16;
+    let zeros = |field: &FieldRef| {
+        Ok(make_array(new_null_array(field.data_type(), ROWS).to_data().into_builder().nulls(None).build()?))
+    };
+    let columns: Vec<ArrayRef> =
+        schema.fields()[..schema.fields().len() - 1].iter().map(zeros).collect::<Result<_>>()?;
+    let mut batches = Vec::new();
+    for (flags, count) in [BooleanBuffer::new_set(ROWS), BooleanBuffer::new_unset(ROWS)].into_iter().zip(counts) {
+        let flags = Arc::new(BooleanArray::new(flags, None));
+        batches.push((RecordBatch::try_new(Arc::clone(&schema), [columns.clone(), vec![flags]].concat())?, count));
+    }
+    let slices = |(batch, count): (RecordBatch, u64)| {
+        (0..count).step_by(ROWS).map(move |first| batch.slice(0, (count - first).min(ROWS as u64) as usize))
+    };
+    Ok(batches
+        .into_iter()
+        .flat_map(slices)
+        .map(move |batch| outcome.fitted.count_rows(&batch.columns()[..1]).map(|()| batch)))
 }
 
 /// Keeps only the first row of each group, and stops reading once every group has been seen.

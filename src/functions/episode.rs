@@ -127,5 +127,5 @@ fn calls_of(windows: &WindowAggExec) -> Result<Calls> {
         fit_plan.add(spec, Arguments { columns, keys, frame: Some(frame), ..Arguments::default() })?;
         bound.push(BoundCall { shape: CallSignature::unread(function), slots: Vec::new() });
     }
-    Ok(Calls { fit_plan: Arc::new(fit_plan), exprs, bound, gives_one_row_per_group: false })
+    Ok(Calls::new(Arc::new(fit_plan), exprs, bound))
 }

@@ -88,8 +88,10 @@ pub(crate) async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Op
 /// Returns the first and last time to plot. It leaves out stray times, such as 1970, that would squeeze all others into
 /// one period.
 async fn span(source: &Source<'_>, seconds: &str) -> Result<Option<(f64, f64)>> {
-    let sql =
-        format!("SELECT * FROM outlier_summary((SELECT {seconds} AS x FROM {}), columns = [x], k = 5)", source.sql);
+    let sql = format!(
+        "SELECT * FROM outlier_summary((SELECT {seconds} AS x FROM {}), columns = [x], method = 'iqr', k = 5)",
+        source.sql
+    );
     let Some(SummaryRow { summary, .. }) = source.query::<SummaryRow>(&sql).await?.pop() else { return Ok(None) };
     let (lower, upper) = if summary.fences_meet() { (f64::MIN, f64::MAX) } else { summary.fences() };
     Ok(summary

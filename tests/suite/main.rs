@@ -26,6 +26,7 @@ mod neighbours;
 #[cfg(feature = "cli")]
 mod notices;
 mod oracle;
+mod page_fits;
 #[cfg(feature = "cli")]
 mod parquet_pages;
 mod planning;

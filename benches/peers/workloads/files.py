@@ -92,9 +92,25 @@ def cleaning(action: str, source: Input, target: float, **peers: Callable[[Path,
     )
 
 
+def duckdb_quartiles(path: Path, threads: int) -> Run:
+    import duckdb
+
+    connection = duckdb.connect(config={"threads": threads})
+    sql = "SELECT q[2] - q[1] FROM (SELECT quantile_cont(fare, [0.25, 0.75]) AS q FROM read_json(?))"
+    return lambda: connection.execute(sql, [str(path)]).fetchall()[0][0]
+
+
 WORKLOADS = [
+    Workload(
+        "quartiles of 1M JSON lines",
+        replace(TRIPS, rows=1_000_000, extension="jsonl"),
+        "SELECT iqr(fare) FROM t",
+        {"DuckDB": duckdb_quartiles},
+        target=0.5,
+        tolerance=SUM_TOLERANCE,
+    ),
     cleaning("drop", TRIPS, 1.5, Polars=partial(polars, "drop", False), DuckDB=partial(duckdb, False)),
-    cleaning("flag", TRIPS, 2, Polars=partial(polars, "flag", False)),
+    cleaning("flag", TRIPS, 2.5, Polars=partial(polars, "flag", False)),
     cleaning("cap", TRIPS, 2, Polars=partial(polars, "cap", False)),
     cleaning(
         "drop",

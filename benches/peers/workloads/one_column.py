@@ -187,7 +187,7 @@ TIED = [
         CENTS,
         "SELECT count(*) FROM t WHERE is_outlier_iqr(x)",
         ungrouped(count_iqr, numpy_count_iqr, duckdb_count(QUARTILES, BEYOND_FENCES)),
-        target=2,
+        target=2.5,
     ),
     Workload(
         "count mad",
@@ -196,28 +196,28 @@ TIED = [
         ungrouped(
             count_mad, numpy_count_mad, duckdb_count("median(x) AS m, mad(x) AS d", f"abs(x - m) > {MAD_REACH} * d")
         ),
-        target=2,
+        target=3,
     ),
     Workload(
         "count zscore",
         CENTS,
         "SELECT count(*) FROM t WHERE is_outlier_zscore(x)",
         ungrouped(count_zscore, count_zscore, duckdb_count("avg(x) AS m, stddev_samp(x) AS s", "abs(x - m) > 3 * s")),
-        target=1.2,
+        target=2,
     ),
     Workload(
         "count iqr in 265 groups",
         BINARY_CENTS,
         "SELECT count(*) FROM t WHERE is_outlier_iqr(x, by = zone)",
         grouped_iqr("zone"),
-        target=2,
+        target=2.5,
     ),
     Workload(
         "count iqr in 200k groups",
         BINARY_CENTS,
         "SELECT count(*) FROM t WHERE is_outlier_iqr(x, by = key)",
         grouped_iqr("key"),
-        target=2,
+        target=2.5,
     ),
     Workload(
         "aggregate mad",
@@ -239,8 +239,43 @@ TIED = [
     ),
 ]
 
+# The fences of so many interquartile ranges leave about one row in 150,000.
+FAR = 16
+
+
+def polars_extreme_rows(path: Path, _threads: int) -> Run:
+    import polars as pl
+
+    def run() -> float:
+        q1, q3 = quartiles(pl.read_parquet(path, columns=["x"])["x"])
+        is_extreme = ~pl.col("x").is_between(q1 - FAR * (q3 - q1), q3 + FAR * (q3 - q1))
+        rows = pl.scan_parquet(path).filter(is_extreme).collect()
+        return float(rows["zone"].sum() + rows["key"].sum() + rows.height)
+
+    return run
+
+
 WORKLOADS = [
-    replace(row, name=f"{row.name}, {kind}", input=values)
-    for row in TIED
-    for kind, values in [("continuous", CONTINUOUS), ("ties", row.input)]
+    *(
+        replace(row, name=f"{row.name}, {kind}", input=values)
+        for row in TIED
+        for kind, values in [("continuous", CONTINUOUS), ("ties", row.input)]
+    ),
+    *(
+        Workload(
+            f"extreme rows, {kind}",
+            values,
+            f"SELECT sum(zone) + sum(key) + count(x) FROM t WHERE is_outlier_iqr(x, k = {FAR})",
+            {"Polars": polars_extreme_rows},
+            target=2,
+        )
+        for kind, values in [("continuous", CONTINUOUS), ("ties", CENTS)]
+    ),
+    Workload(
+        "count auto, beside iqr",
+        CONTINUOUS,
+        "SELECT count(*) FROM t WHERE is_outlier_auto(x)",
+        {"Polars, by the IQR rule": partial(polars_eager, count_iqr)},
+        check_sql="SELECT count(*) FROM t WHERE is_outlier_iqr(x)",
+    ),
 ]

@@ -72,7 +72,22 @@ def rolling(rule: str, size: int, millions: int, target: float | None) -> Worklo
     )
 
 
+def polars_episodes(path: Path, _threads: int) -> Run:
+    import polars as pl
+
+    flag = pl.col("x") > 24
+    numbers = (flag & ~flag.shift(fill_value=False)).cum_sum().cast(int) * flag
+    return lambda: pl.scan_parquet(path).select(numbers.sum()).collect().item()
+
+
 WORKLOADS = [
-    rolling("mad", 101, 1, 10),
-    *(rolling(rule, 101, millions, 2) for rule in ("zscore", "iqr") for millions in (1, 10)),
+    rolling("mad", 101, 1, 20),
+    *(rolling(rule, 101, millions, target) for rule, target in [("zscore", 1.2), ("iqr", 2)] for millions in (1, 10)),
+    Workload(
+        "episode, 10M rows",
+        Input("readings", 10_000_000, readings),
+        "SELECT sum(r) FROM (SELECT episode(x > 24) OVER (ORDER BY ts) AS r FROM t)",
+        {"Polars": polars_episodes},
+        target=1,
+    ),
 ]

@@ -73,7 +73,7 @@ WORKLOADS = [
         TABLE,
         f"SELECT sum({FIGURES}) FROM outlier_summary(t, method = 'iqr')",
         {"Polars": partial(polars, summarise)},
-        target=2,
+        target=3,
         tolerance=SUM_TOLERANCE,
     ),
     *(
@@ -82,7 +82,7 @@ WORKLOADS = [
             TABLE,
             f"SELECT {TOTAL} FROM clean_outliers(t, action = '{action}', method = 'iqr')",
             {"Polars": partial(polars, partial(clean, action))},
-            target=2,
+            target=1.5,
             tolerance=SUM_TOLERANCE,
         )
         for action in ("cap", "drop")

@@ -12,6 +12,7 @@ pub mod cancel;
 pub mod covariance;
 pub mod features;
 pub mod forest;
+pub mod hybrid;
 pub mod neighbors;
 pub mod numeric;
 pub mod rolling;

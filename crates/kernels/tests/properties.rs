@@ -5,8 +5,11 @@ use datafusion_outliers_kernels::cancel::CancellationToken;
 use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::neighbors::index::NeighborIndex;
 use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
+use datafusion_outliers_kernels::numeric::scalar::Bounds;
 use datafusion_outliers_kernels::numeric::scalar::{Rounding, Scalar};
 use datafusion_outliers_kernels::rolling::order_tree::OrderStatisticTree;
+use datafusion_outliers_kernels::stats::column_stats::ColumnStats;
+use datafusion_outliers_kernels::stats::one_pass::OnePassStats;
 use datafusion_outliers_kernels::stats::profile::ask;
 use datafusion_outliers_kernels::stats::select::select;
 use proptest::collection::vec;
@@ -98,5 +101,33 @@ proptest! {
         let farthest = expected[wanted - 1];
         expected.retain(|&squared| squared <= farthest);
         prop_assert_eq!(found.ok(), Some(vec![expected]));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// The samples are shifted against the column, so that some windows hold what is asked for and others miss it.
+    #[test]
+    fn one_pass_is_right_or_pending(shift in -30i64..30, step in 1i64..9, seed in 0i64..1000) {
+        let column: Vec<i64> = (0..4001).map(|row| (row * 7919 + seed) % 4001 / step * step).collect();
+        let samples = (0..8).map(|sample| (0..4001).step_by(5).map(|value| value + 4 * sample - 14 + shift).collect());
+        let fit = |stats: &mut dyn ColumnStats| {
+            let median = stats.median()?;
+            let distance = stats.median_distance(median)?;
+            Ok([median.float(), distance.float(), stats.count_in(Bounds::below(median - distance))? as f64])
+        };
+        let mut stats = OnePassStats::<i64>::for_fit(samples.collect(), fit).unwrap();
+        stats.add(&column);
+
+        let mut sorted = column.clone();
+        sorted.sort_unstable();
+        let mut distances: Vec<i64> = column.iter().map(|value| (value - sorted[2000]).abs()).collect();
+        distances.sort_unstable();
+        let below = column.iter().filter(|&&value| value < sorted[2000] - distances[2000]).count();
+        match fit(&mut stats) {
+            Ok(found) => prop_assert_eq!(found, [sorted[2000] as f64, distances[2000] as f64, below as f64]),
+            Err(_) => prop_assert!(shift.abs() > 4),
+        }
     }
 }

@@ -13,7 +13,7 @@ use super::plan::{FitPlan, PlannedCall};
 use crate::catalog::functions::Output;
 use crate::engine::groups::{GroupLookup, Groups, translate};
 use crate::engine::transform::call::count_results;
-use crate::engine::transform::column::{Rows, Transform};
+use crate::engine::transform::column::{Inliers, Rows, Transform};
 
 /// The result of fitting a `FitPlan`: the groups that were found, and one transform for each call.
 pub(crate) struct FittedPlan {
@@ -77,6 +77,22 @@ impl PlannedCall {
 }
 
 impl FittedPlan {
+    /// Returns the ranges outside which the flag of a call can be true, each with the index of its array. Returns `None`
+    /// if they differ between groups, or if a notice would have to count the other rows.
+    pub(crate) fn inliers_of(&self, call: usize) -> Option<Vec<Inliers>> {
+        let PlannedCall { spec, source, .. } = &self.fit_plan.calls[call];
+        let has_rows_to_count =
+            self.fit_plan.has_groups() || self.fit_plan.calls.iter().any(|call| call.spec.function.is_treatment());
+        (!has_rows_to_count && !spec.function.drops_rows()).then_some(())?;
+        Some(
+            self.transforms[call]
+                .inliers()?
+                .into_iter()
+                .map(|own| Inliers { column: source.columns[own.column], ..own })
+                .collect(),
+        )
+    }
+
     pub(crate) fn firsts(&self) -> FirstRowPerGroup {
         let is_applied = |grouping| self.fit_plan.calls.iter().any(|call| call.applied_grouping() == Some(grouping));
         let applied = GroupingId::enumerate(&self.groups).filter(|&(grouping, _)| is_applied(grouping));
@@ -109,6 +125,15 @@ impl FittedPlan {
             .zip(&self.fit_plan.groupings)
             .map(|(lookup, grouping)| lookup.groups(&grouping.keys(&arrays)));
         Ok(GroupedBatch { groups: groups.collect::<Result<_>>()?, arrays, gathered_at: None })
+    }
+
+    /// Counts some rows for the notices of the plan's one flag, whatever their values are.
+    pub(crate) fn count_rows(&self, column: &[ArrayRef]) -> Result<()> {
+        if self.transforms[0].inliers().is_some() {
+            self.fit_plan.calls[0].counts.add_rows(column[0].len());
+            return Ok(());
+        }
+        self.apply(&self.group_new(column.to_vec())?, &CancellationToken::default()).map(drop)
     }
 
     /// Returns one array of results for each call.

@@ -15,7 +15,7 @@ use crate::common::types::downcast_native;
 use crate::engine::fit_plan::arguments::InputColumns;
 use crate::engine::fit_plan::ids::{GroupingId, RuleInputId};
 use crate::engine::fit_plan::plan::{FitPlan, RuleInput};
-use crate::engine::univariate::accumulator::{CollectSpec, picked, usable};
+use crate::engine::univariate::accumulator::CollectSpec;
 use crate::engine::univariate::column_summary::ExcludedCounts;
 use crate::engine::univariate::group_params::{GroupResult, outcomes};
 use crate::engine::univariate::request::ColumnFit;
@@ -120,7 +120,7 @@ pub(crate) fn answer(
         let RuleInput { source, collect_spec, .. } =
             fit_plan.rule_inputs.get(input_id.0).ok_or_else(|| unreadable("no such column"))?;
         workers.push(downcast_native!(collect_spec.column.native_type, T => {
-            Box::new(TypedPassWorker::<T> { source, collect_spec, step: decoded(&step)?, left_out: vec![ExcludedCounts::default()] })
+            Box::new(TypedPassWorker::<T> { source, collect_spec, step: decoded(&step)?, left_out: ExcludedCounts::default() })
         }));
     }
     for arrays in batches {
@@ -140,23 +140,17 @@ struct TypedPassWorker<'a, T: NativeNumeric> {
     source: &'a InputColumns,
     collect_spec: &'a CollectSpec,
     step: PassState<T>,
-    left_out: Vec<ExcludedCounts>,
+    left_out: ExcludedCounts,
 }
 
 impl<T: NativeNumeric> PassWorker for TypedPassWorker<'_, T> {
     fn add(&mut self, arrays: &[ArrayRef]) -> Result<()> {
-        let cells = self.collect_spec.column.cells::<T>(&arrays[self.source.columns[0]])?;
-        match usable(&cells, self.collect_spec.limits, self.source.filter(arrays)?.as_ref()) {
-            None => self.step.add(&cells.values),
-            Some(taken) => {
-                self.collect_spec.count_left_out(&cells, &taken, None, &mut self.left_out);
-                self.step.add(&picked(&cells.values, &taken));
-            }
-        }
+        let (array, filter) = (&arrays[self.source.columns[0]], self.source.filter(arrays)?);
+        self.step.add(&self.collect_spec.usable_values(array, filter.as_ref(), &mut self.left_out)?);
         Ok(())
     }
 
     fn filled(self: Box<Self>) -> Result<Vec<u8>> {
-        encoded(&(self.step, self.left_out[0]))
+        encoded(&(self.step, self.left_out))
     }
 }

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray, new_null_ar
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 
-use super::column::{PerGroup, Rows, Transform};
+use super::column::{Inliers, PerGroup, Rows, Transform};
 use crate::catalog::functions::{Function, Output};
 use crate::catalog::tables::FIT;
 use crate::common::notices::{CallCounts, Finding};
@@ -99,6 +99,10 @@ struct Projected {
 }
 
 impl Transform for Projected {
+    fn inliers(&self) -> Option<Vec<Inliers>> {
+        Some(self.inner.inliers()?.into_iter().map(|own| Inliers { column: self.chosen[own.column], ..own }).collect())
+    }
+
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         if self.chosen.is_empty() {
             return Ok(default_output(self.output, &rows.columns[0]));

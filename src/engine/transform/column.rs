@@ -10,7 +10,7 @@ use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion_outliers_kernels::cancel::CancellationToken;
 use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
-use datafusion_outliers_kernels::numeric::scalar::Scalar;
+use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
 use datafusion_outliers_kernels::numeric::scan::{bitmap, bitmap_by_group, map_into};
 use datafusion_outliers_kernels::rolling::window::Spread;
 use datafusion_outliers_kernels::simd::vectorised;
@@ -70,9 +70,23 @@ impl<'a> Rows<'a> {
     }
 }
 
+/// The range of one column within which no value is flagged.
+pub(crate) struct Inliers {
+    /// The column's index among those of the call.
+    pub column: usize,
+    /// The lowest and the highest inlier, in the column's type.
+    pub ends: ArrayRef,
+}
+
 /// A fitted call, or a part of one, that computes one result for each row of a batch.
 pub(crate) trait Transform: Send + Sync {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef>;
+
+    /// Returns the inliers of each column, if this is a flag that is false for a row of inliers, and that has nothing to
+    /// report of such rows.
+    fn inliers(&self) -> Option<Vec<Inliers>> {
+        None
+    }
 }
 
 pub(crate) fn to_bits(mut words: Vec<u64>, length: usize) -> BooleanBuffer {
@@ -111,6 +125,14 @@ impl<T: NativeNumeric> Transform for Flag<T> {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let outliers = self.outliers(&self.column.cells(&rows.columns[0])?, rows.groups);
         Ok(Arc::new(BooleanArray::new(outliers, None)))
+    }
+
+    fn inliers(&self) -> Option<Vec<Inliers>> {
+        // The second entry is for unseen groups, so more than two mean that there are groups.
+        let [Interval { lower, upper }, _] = self.inliers[..] else { return None };
+        let ends = Interval::<T>::of(Bounds { lower: lower.real(), upper: upper.real() }.within(self.column.range()));
+        let ends = self.column.array(PrimitiveValues { values: vec![ends.lower, ends.upper].into(), nulls: None });
+        Some(vec![Inliers { column: 0, ends: ends.ok()? }])
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) struct CollectSpec {
     pub limits: Bounds,
     pub keeps_values: bool,
     pub folds_moments: bool,
-    counts_left_out: bool,
+    pub counts_left_out: bool,
     /// The bytes that sorting needs for each value, or 0 if the column need not be sorted.
     pub sorting_bytes: usize,
 }
@@ -75,12 +75,21 @@ impl CollectSpec {
         let usable = Interval::<T>::of(self.limits.within(Bounds::FINITE));
         for row in (!taken).set_indices() {
             let left_out = &mut counts[groups.map_or(0, |groups| groups[row] as usize)];
-            *match cells.is_valid(row).then_some(cells.values[row]) {
-                Some(value) if value < usable.lower => &mut left_out.below,
-                Some(value) if value > usable.upper => &mut left_out.above,
-                _ => &mut left_out.missing,
-            } += 1;
+            left_out.add(cells.is_valid(row).then_some(cells.values[row]), 1, usable);
         }
+    }
+
+    /// Returns the values of `array` that are fitted on, and counts the others in `left_out`.
+    pub(crate) fn usable_values<T: NativeNumeric>(
+        &self,
+        array: &ArrayRef,
+        filter: Option<&BooleanArray>,
+        left_out: &mut ExcludedCounts,
+    ) -> Result<ScalarBuffer<T>> {
+        let cells = self.column.cells::<T>(array)?;
+        let Some(taken) = usable(&cells, self.limits, filter) else { return Ok(cells.values) };
+        self.count_left_out(&cells, &taken, None, std::slice::from_mut(left_out));
+        Ok(picked(&cells.values, &taken))
     }
 }
 
@@ -153,6 +162,12 @@ impl ColumnAccumulator {
         Ok(())
     }
 
+    /// Counts NULLs of an ungrouped column that `add` does not get to see.
+    pub(crate) fn add_nulls(&mut self, count: u64) {
+        self.left_out.resize(1, ExcludedCounts::default());
+        self.left_out[0].missing += count;
+    }
+
     fn sort_run<T: NativeNumeric>(&mut self, groups: usize) {
         let (chunks, numbers) = (std::mem::take(&mut self.chunks), std::mem::take(&mut self.numbers));
         let chunks: Vec<(&[T], &[u32])> =
@@ -208,8 +223,16 @@ pub(crate) fn fit_whole<T: NativeNumeric>(
     let outcomes = MultiPassStats::new(opening).run_to_completion(cancellation, |stats| {
         outcomes(requests, stats, ExcludedCounts::total(accumulators, |_| 0))
     })?;
+    finish_whole::<T>(requests, &outcomes)
+}
+
+/// Builds the fitted columns from the results of `requests` for an ungrouped column.
+pub(crate) fn finish_whole<T: NativeNumeric>(
+    requests: &[ColumnFit],
+    outcomes: &[GroupResult],
+) -> Result<Vec<FittedColumn>> {
     let mut tables: Vec<GroupParams<T>> = empty_sinks(requests);
-    tables.iter_mut().zip(requests).zip(&outcomes).for_each(|((table, request), outcome)| table.add(request, outcome));
+    tables.iter_mut().zip(requests).zip(outcomes).for_each(|((table, request), outcome)| table.add(request, outcome));
     finish(tables, requests)
 }
 
@@ -270,6 +293,15 @@ pub(crate) fn finish<T: NativeNumeric>(
 }
 
 impl ExcludedCounts {
+    /// Counts `repeats` cells that are NULL, or whose value is not among the `usable` ones.
+    pub(crate) fn add<T: NativeNumeric>(&mut self, value: Option<T>, repeats: u64, usable: Interval<T>) {
+        *match value {
+            Some(value) if value < usable.lower => &mut self.below,
+            Some(value) if value > usable.upper => &mut self.above,
+            _ => &mut self.missing,
+        } += repeats;
+    }
+
     /// Sums one group's counts over all partitions. `number_in` gives the group's local index in a partition.
     fn total(accumulators: &[ColumnAccumulator], number_in: impl Fn(usize) -> u32) -> Self {
         let parts = accumulators

@@ -18,6 +18,13 @@ pub(crate) struct ExcludedCounts {
 }
 
 impl ExcludedCounts {
+    /// Returns how many of these cells are outliers on each side. An excluded value is infinite or beyond a limit, so it
+    /// is one if that side has a finite bound.
+    fn beyond(self, inliers: Bounds) -> [u64; 2] {
+        [(inliers.lower, self.below), (inliers.upper, self.above)]
+            .map(|(bound, count)| count * u64::from(bound.float().is_finite()))
+    }
+
     pub(crate) fn plus(self, other: Self) -> Self {
         Self { missing: self.missing + other.missing, below: self.below + other.below, above: self.above + other.above }
     }
@@ -69,6 +76,17 @@ impl ColumnSummary {
         }
     }
 
+    /// Counts the outliers without telling the sides apart, so only the sum of `outliers` has a meaning.
+    pub(crate) fn count(
+        request: &ColumnFit,
+        stats: &mut dyn ColumnStats,
+        left_out: ExcludedCounts,
+    ) -> StatResult<Self> {
+        let inliers = request.inliers(&request.learn(stats)?);
+        let [low, high] = left_out.beyond(inliers);
+        Ok(Self { outliers: [low, stats.count() - stats.count_in(inliers)? + high], ..Self::default() })
+    }
+
     pub(crate) fn judge(
         request: &ColumnFit,
         stats: &mut dyn ColumnStats,
@@ -78,15 +96,11 @@ impl ColumnSummary {
         let inliers = request.inliers(&learned);
         let (below, moments) = (stats.count_in(Bounds::below(inliers.lower)), stats.moments(inliers));
         let (below, moments) = (below?, moments?);
-        // An excluded value is infinite or beyond a limit, so it is an outlier if that side has a finite bound.
-        let beyond = |bound: Scalar, count: u64| if bound.float().is_finite() { count } else { 0 };
+        let [excluded_low, excluded_high] = left_out.beyond(inliers);
         Ok(Self {
             bounds: request.sides.bounds(&learned),
             fences_meet: learned.fit.is_some_and(|fit| request.has_no_spread(&fit)),
-            outliers: [
-                below + beyond(inliers.lower, left_out.below),
-                stats.count() - below - moments.count + beyond(inliers.upper, left_out.above),
-            ],
+            outliers: [below + excluded_low, stats.count() - below - moments.count + excluded_high],
             mean_of_inliers: (moments.count > 0).then(|| moments.mean()),
             ..Self::default()
         })

@@ -107,6 +107,7 @@ impl GroupResult {
             FitOutput::Markers => Self::Markers(markers(stats)?.map(|marker| Some(marker?.value))),
             FitOutput::Describe => Self::Summary(ColumnSummary::describe(stats, left_out)?),
             FitOutput::Judge => Self::Summary(ColumnSummary::judge(request, stats, left_out)?),
+            FitOutput::Count => Self::Summary(ColumnSummary::count(request, stats, left_out)?),
             FitOutput::Tally => Self::Summary(ColumnSummary::tally(stats, left_out)?),
             _ => Self::Learned(request.learn(stats)?),
         })
@@ -212,7 +213,12 @@ impl<T: NativeNumeric> GroupParams<T> {
                 self.fitted.learned.pooled = self.fitted.learned.pooled.or(learned.copied())
             }
             FitOutput::Learn => self.fitted.learned.groups.extend(learned),
-            FitOutput::Choose | FitOutput::Markers | FitOutput::Describe | FitOutput::Judge | FitOutput::Tally => {}
+            FitOutput::Choose
+            | FitOutput::Markers
+            | FitOutput::Describe
+            | FitOutput::Judge
+            | FitOutput::Tally
+            | FitOutput::Count => {}
         }
     }
 
@@ -221,7 +227,12 @@ impl<T: NativeNumeric> GroupParams<T> {
         self.add_group(request, None);
         let (column, task) = (request.column.kind.clone(), request.task);
         let mut transform: Box<dyn Transform> = match task {
-            FitOutput::Markers | FitOutput::Describe | FitOutput::Judge | FitOutput::Tally | FitOutput::Choose => {
+            FitOutput::Markers
+            | FitOutput::Describe
+            | FitOutput::Judge
+            | FitOutput::Tally
+            | FitOutput::Count
+            | FitOutput::Choose => {
                 return Ok(self.fitted);
             }
             FitOutput::Learn => return Ok(FittedColumn { sides: Some(request.sides), ..self.fitted }),

@@ -12,7 +12,7 @@ use super::cells::{Judged, VERDICT_COLUMNS};
 use super::request::{ColumnFit, FitOutput, TailAndLimits};
 use crate::catalog::functions::Output;
 use crate::engine::spec::CallSpec;
-use crate::engine::transform::column::{Rows, Transform, score_array};
+use crate::engine::transform::column::{Inliers, Rows, Transform, score_array};
 
 /// Returns the requests that make up a call. `stored` gives a column's tail and limits if they come from a stored
 /// model.
@@ -63,6 +63,12 @@ pub(crate) struct MultiColumn {
 }
 
 impl Transform for MultiColumn {
+    fn inliers(&self) -> Option<Vec<Inliers>> {
+        (self.spec.function.output == Output::Flag).then_some(())?;
+        let of_column = |(column, part): (usize, &dyn Transform)| Some(Inliers { column, ..part.inliers()?.pop()? });
+        self.parts.iter().map(Box::as_ref).enumerate().map(of_column).collect()
+    }
+
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let (mut results, output) = (self.results(rows, 0)?, self.spec.function.output);
         let first = results.remove(0);

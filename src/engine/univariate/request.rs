@@ -68,6 +68,8 @@ pub(crate) enum FitOutput {
     Judge,
     /// The mean, the extremes and the infinities of one field of a stored model's verdicts, for a summary.
     Tally,
+    /// How many rows a flag would be true for.
+    Count,
 }
 
 impl FitOutput {

@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::ScalarBuffer;
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 use datafusion_outliers_kernels::cancel::CancellationToken;
 use rayon::prelude::*;
 
-use super::episodes::episodes;
+use super::episodes::{EpisodesInOrder, episodes};
 use super::frame::{Frame, Frames};
 use super::rolling::{Rolling, RollingColumn};
-use super::sort_order::{SortOrder, ranks};
+use super::sort_order::{SortOrder, direct_ranks, ranks};
 use super::text_dates::{misordered_date, ordered_by_text_dates};
 use crate::catalog::functions::Output;
 use crate::common::notices::CallCounts;
@@ -78,6 +79,23 @@ impl FramedCall {
         Ok(ranked.into_iter().map(|(_, batch)| batch).collect())
     }
 
+    /// Returns whether the frame counts rows, and the batches are one series whose only key, a number or a time, rises
+    /// from each row to the next.
+    fn is_sorted(&self, batches: &[Batch]) -> Result<bool> {
+        let ([(key, options)], None, true) = (&self.frame.order[..], self.grouping, self.frame.counts_rows()) else {
+            return Ok(false);
+        };
+        let ends = |batch: &Batch| {
+            let rises =
+                |ranks: &ScalarBuffer<i64>| ranks.iter().zip(&ranks[1..]).fold(true, |all, (a, b)| all & (a < b));
+            Ok(direct_ranks(&batch.arrays[*key], *options)?
+                .filter(rises)
+                .map(|ranks| [ranks[0], ranks[ranks.len() - 1]]))
+        };
+        let ends: Option<Vec<[i64; 2]>> = batches.par_iter().map(ends).collect::<Result<_>>()?;
+        Ok(ends.is_some_and(|ends| ends.is_sorted_by(|earlier, later| earlier[1] < later[0])))
+    }
+
     pub(crate) fn fit(
         &self,
         partitions: &[Batches],
@@ -101,6 +119,13 @@ impl FramedCall {
                 u32::MAX
             );
         }
+        let is_sorted = self.is_sorted(&batches)?;
+        if is_sorted && self.spec.function.output == Output::Episode {
+            let flags = batches.iter().map(|batch| (batch.at, &batch.arrays[self.arguments.columns[0]]));
+            return Ok(Box::new(EpisodesInOrder::new(flags)?));
+        }
+        // Rows that are in order need no copy of their keys.
+        let order = if is_sorted { &[][..] } else { &self.frame.order };
         let whole = |&index: &usize| {
             let arrays: Vec<ArrayRef> =
                 batches.iter().map(|Batch { arrays, .. }| plain(&arrays[index])).collect::<Result<_>>()?;
@@ -109,7 +134,7 @@ impl FramedCall {
         let key = |(index, options): &(usize, _)| Ok((whole(index)?, *options));
         let (columns, keys) = rayon::join(
             || self.arguments.columns.par_iter().map(whole).collect::<Result<Vec<ArrayRef>>>(),
-            || self.frame.order.par_iter().map(key).collect::<Result<Vec<_>>>(),
+            || order.par_iter().map(key).collect::<Result<Vec<_>>>(),
         );
         let (columns, keys) = (columns?, keys?);
         if let Some(text) = keys.iter().find_map(|(key, _)| misordered_date(key)) {

@@ -25,32 +25,28 @@ pub(crate) struct SortOrder {
     ends: Vec<usize>,
 }
 
+/// Returns a number for each row that sorts as its key does and depends on no other row, if the key's type allows that.
+pub(crate) fn direct_ranks(key: &ArrayRef, options: SortOptions) -> Result<Option<ScalarBuffer<i64>>> {
+    let ranks: ScalarBuffer<i64> = match key.data_type() {
+        _ if key.null_count() > 0 => return Ok(None),
+        float if float.is_floating() => {
+            cast(key, &DataType::Float64)?.as_primitive::<Float64Type>().values().iter().copied().map(ordinal).collect()
+        }
+        DataType::Interval(_) => return Ok(None),
+        whole if whole.is_signed_integer() || whole.is_temporal() => {
+            cast(key, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone()
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(if options.descending { ranks.iter().map(|rank| !rank).collect() } else { ranks }))
+}
+
 /// Returns a number for each row that sorts as the row's `keys` do. The result is empty if there are no keys.
 pub(crate) fn ranks(keys: &[(ArrayRef, SortOptions)]) -> Result<ScalarBuffer<i64>> {
-    let direct = match keys {
+    match keys {
         [] => return Ok(Vec::new().into()),
-        [(key, _)] if key.null_count() > 0 => None,
-        [(key, options)] if key.data_type().is_floating() => Some((
-            cast(key, &DataType::Float64)?
-                .as_primitive::<Float64Type>()
-                .values()
-                .iter()
-                .map(|&float| ordinal(float))
-                .collect(),
-            options,
-        )),
-        [(key, options)]
-            if key.data_type().is_signed_integer()
-                || (key.data_type().is_temporal() && !matches!(key.data_type(), DataType::Interval(_))) =>
-        {
-            Some((cast(key, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone(), options))
-        }
-        _ => None,
-    };
-    match direct {
-        Some((ranks, options)) if options.descending => return Ok(ranks.iter().map(|rank| !rank).collect()),
-        Some((ranks, _)) => return Ok(ranks),
-        None => {}
+        [(key, options)] if let Some(ranks) = direct_ranks(key, *options)? => return Ok(ranks),
+        _ => {}
     }
     let rows = comparable(keys)?;
     let mut sorted: Vec<u32> = (0..rows.num_rows() as u32).collect();

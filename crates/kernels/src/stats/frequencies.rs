@@ -25,12 +25,15 @@ impl<T: NativeNumeric> Frequencies<T> {
         if self.has_fractions {
             return;
         }
-        for value in keep_in(values, self.range, scratch) {
-            let offset = value.minus(self.range.lower);
-            match self.counts.get_mut(offset as usize).filter(|_| offset as u32 as f64 == offset) {
-                Some(count) => *count += 1,
-                None => self.has_fractions = true,
-            }
+        keep_in(values, self.range, scratch).iter().for_each(|&value| self.add_repeated(value, 1));
+    }
+
+    #[inline(always)]
+    pub fn add_repeated(&mut self, value: T, repeats: u64) {
+        let offset = value.minus(self.range.lower);
+        match self.counts.get_mut(offset as usize).filter(|_| offset as u32 as f64 == offset) {
+            Some(count) => *count += repeats,
+            None => self.has_fractions |= self.range.holds(value),
         }
     }
 

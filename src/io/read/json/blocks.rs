@@ -1,0 +1,59 @@
+//! A JSON file as blocks of whole records, each of which can be parsed without the others.
+
+use std::io::Read;
+
+use datafusion::common::{Result, exec_err};
+use serde::de::IgnoredAny;
+
+use crate::io::read::text::{Text, first_fault};
+
+/// The size of a block, which is small enough to stay in the CPU cache.
+const BLOCK_BYTES: usize = 1 << 20;
+
+pub(super) struct Block {
+    pub bytes: Vec<u8>,
+    pub first_line: usize,
+}
+
+/// Splits the text where one line ends an object and the next begins one. In valid JSON that is between two records.
+/// An array of records has no such place, and so is one block.
+pub(super) fn blocks(mut text: Text<'_>) -> impl Iterator<Item = Result<Block>> + Send {
+    let (mut rest, mut line) = (Vec::new(), 1);
+    let mut next = move || {
+        let mut bytes: Vec<u8> = std::mem::take(&mut rest);
+        loop {
+            let known = bytes.len();
+            bytes.reserve(BLOCK_BYTES + 1);
+            if (&mut text.bytes).take(BLOCK_BYTES as u64).read_to_end(&mut bytes)? < BLOCK_BYTES {
+                break;
+            }
+            let mut starts = memchr::memmem::rfind_iter(&bytes[known..], b"\n{").map(|index| known + index + 1);
+            if let Some(start) = starts.find(|&start| bytes[..start].trim_ascii_end().ends_with(b"}")) {
+                rest = bytes.split_off(start);
+                break;
+            }
+        }
+        let lines_before = |end: usize| memchr::memchr_iter(b'\n', &bytes[..end]).count();
+        if let Some((index, fault)) = first_fault(&bytes, text.decoded_from) {
+            return exec_err!("line {} {}", line + lines_before(index), fault.replace("read_csv", "read_json"));
+        }
+        let first_line = line;
+        line += lines_before(bytes.len());
+        Ok((!bytes.is_empty()).then_some(Block { bytes, first_line }))
+    };
+    std::iter::from_fn(move || next().transpose())
+}
+
+/// Blanks the brackets and commas of the arrays of records in valid JSON, which leaves one object after another.
+pub(super) fn unwrap_arrays(bytes: &mut [u8]) {
+    let mut next = 0;
+    while let Some(byte) = bytes.get_mut(next) {
+        if *byte != b'{' {
+            (*byte, next) = (b' ', next + 1);
+            continue;
+        }
+        let mut values = serde_json::Deserializer::from_slice(&bytes[next..]).into_iter::<IgnoredAny>();
+        values.next();
+        next += values.byte_offset().max(1);
+    }
+}
