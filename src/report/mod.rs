@@ -23,6 +23,7 @@ use datafusion::common::Result;
 
 use crate::session::{Session, write_bytes};
 use column::Column;
+use futures::future::BoxFuture;
 pub use rows::ReportRows;
 pub use source::ReportOptions;
 use source::Source;
@@ -35,10 +36,15 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     /// Summarises the rows. It fails if there are none, or if no column is numeric.
-    pub async fn of(session: &'a Session, rows: &ReportRows, options: &ReportOptions) -> Result<Self> {
-        let source = Source::open(session, rows, options).await?;
-        let columns = column::gather(&source).await?;
-        Ok(Self { source, columns })
+    pub fn of<'f>(session: &'a Session, rows: &'f ReportRows, options: &'f ReportOptions) -> BoxFuture<'f, Result<Self>>
+    where
+        'a: 'f,
+    {
+        Box::pin(async move {
+            let source = Source::open(session, rows, options).await?;
+            let columns = column::gather(&source).await?;
+            Ok(Self { source, columns })
+        })
     }
 
     /// Renders the report for a terminal that is `width` cells wide. A width below 30 counts as 30.
@@ -48,12 +54,12 @@ impl<'a> Report<'a> {
 
     /// Renders the report as one HTML page that works offline. It shows more than the text does, and so reads the rows
     /// again.
-    pub async fn to_html(&self) -> Result<String> {
-        page::render(&self.source, &self.columns).await
+    pub fn to_html<'f>(&'f self) -> BoxFuture<'f, Result<String>> {
+        Box::pin(async move { page::render(&self.source, &self.columns).await })
     }
 
     /// Writes the HTML page to `path`, all or nothing.
-    pub async fn save_html(&self, path: &Path) -> Result<()> {
-        write_bytes(path, self.to_html().await?.as_bytes())
+    pub fn save_html<'f>(&'f self, path: &'f Path) -> BoxFuture<'f, Result<()>> {
+        Box::pin(async move { write_bytes(path, self.to_html().await?.as_bytes()) })
     }
 }

@@ -1,4 +1,7 @@
 //! Runs statements, and sends their rows to a stream, a printer or a file.
+//!
+//! The public methods box their futures. An `async fn` is compiled in the crate that awaits it, and these would take much
+//! of DataFusion's planner into every caller's build.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -11,6 +14,7 @@ use datafusion::logical_expr;
 use datafusion::logical_expr::{LogicalPlan, WriteOp, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::parser;
+use futures::future::BoxFuture;
 
 use super::snapshot::file_metadata_of;
 use super::sql::statement::Statement;
@@ -38,63 +42,84 @@ pub enum Outcome {
 
 impl Session {
     /// Runs the statements of `sql`, and returns the rows of the last. A `COPY` returns one row with its `count`.
-    pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
-        let mut last = None;
-        for statement in Statement::parse_all(sql, &[])? {
-            last = Some(self.run(statement).await?);
-        }
-        match last {
-            Some(Outcome::Rows(rows)) => Ok(*rows),
-            Some(Outcome::Written { rows, .. }) => self.context.read_empty()?.select([lit(rows).alias("count")]),
-            Some(Outcome::Done) => self.context.read_empty()?.limit(0, Some(0)),
-            None => plan_err!("there is no SQL to run"),
-        }
+    pub fn sql<'f>(&'f self, sql: &'f str) -> BoxFuture<'f, Result<DataFrame>> {
+        Box::pin(async move {
+            let mut last = None;
+            for statement in Statement::parse_all(sql, &[])? {
+                last = Some(self.run(statement).await?);
+            }
+            match last {
+                Some(Outcome::Rows(rows)) => Ok(*rows),
+                Some(Outcome::Written { rows, .. }) => self.context.read_empty()?.select([lit(rows).alias("count")]),
+                Some(Outcome::Done) => self.context.read_empty()?.limit(0, Some(0)),
+                None => plan_err!("there is no SQL to run"),
+            }
+        })
     }
 
     /// Runs one statement. Dropping the future cancels it.
-    pub async fn run(&self, statement: Statement) -> Result<Outcome> {
-        let plan = match statement.parsed {
-            parser::Statement::CopyTo(copy) => {
-                let target = Target::of_copy(&copy, &self.context.state())?;
-                let rows = DataFrame::new(self.context.state(), self.plan(prepare::query_of(&copy)?).await?);
-                return Ok(Outcome::Written { rows: self.write(rows, &target).await?, path: copy.target.into() });
+    pub fn run<'f>(&'f self, statement: Statement) -> BoxFuture<'f, Result<Outcome>> {
+        Box::pin(async move {
+            let plan = match statement.parsed {
+                parser::Statement::CopyTo(copy) => {
+                    let target = Target::of_copy(&copy, &self.context.state())?;
+                    let rows = DataFrame::new(self.context.state(), self.plan(prepare::query_of(&copy)?).await?);
+                    return Ok(Outcome::Written { rows: self.write(rows, &target).await?, path: copy.target.into() });
+                }
+                parser::Statement::CreateExternalTable(create) if self.add_external(&create)? => {
+                    return Ok(Outcome::Done);
+                }
+                other => self.plan(other).await?,
+            };
+            let changes_something = match &plan {
+                LogicalPlan::Dml(change) => change.op != WriteOp::Ctas,
+                LogicalPlan::Statement(statement) => !matches!(statement, logical_expr::Statement::Execute(_)),
+                other => matches!(other, LogicalPlan::Ddl(_)),
+            };
+            if !unsupported::can_change_rows(&plan, &self.context.state())? {
+                return Ok(Outcome::Done);
             }
-            parser::Statement::CreateExternalTable(create) if self.add_external(&create)? => return Ok(Outcome::Done),
-            other => self.plan(other).await?,
-        };
-        let changes_something = match &plan {
-            LogicalPlan::Dml(change) => change.op != WriteOp::Ctas,
-            LogicalPlan::Statement(statement) => !matches!(statement, logical_expr::Statement::Execute(_)),
-            other => matches!(other, LogicalPlan::Ddl(_)),
-        };
-        if !unsupported::can_change_rows(&plan, &self.context.state())? {
-            return Ok(Outcome::Done);
-        }
-        let rows = self.context.execute_logical_plan(plan).await?;
-        if changes_something { rows.collect().await.map(|_| Outcome::Done) } else { Ok(Outcome::Rows(Box::new(rows))) }
+            let rows = self.context.execute_logical_plan(plan).await?;
+            if changes_something {
+                rows.collect().await.map(|_| Outcome::Done)
+            } else {
+                Ok(Outcome::Rows(Box::new(rows)))
+            }
+        })
     }
 
     /// Streams the rows in the order of their input, unless the query sorts, joins or aggregates.
-    pub async fn stream(&self, rows: DataFrame) -> Result<SendableRecordBatchStream> {
-        let (plan, context) = self.start(rows).await?;
-        in_order(&plan, context)
+    pub fn stream<'f>(&'f self, rows: DataFrame) -> BoxFuture<'f, Result<SendableRecordBatchStream>> {
+        Box::pin(async move {
+            let (plan, context) = self.start(rows).await?;
+            in_order(&plan, context)
+        })
     }
 
     /// Writes the rows as text, in the same order as [`Session::stream`]. Returns the number of rows.
-    pub async fn print(&self, rows: DataFrame, format: Format, out: &mut (dyn Write + Send)) -> Result<u64> {
-        let (plan, context) = self.start(rows).await?;
-        let threads = context.session_config().target_partitions();
-        write::print(in_order(&plan, context)?, format, threads, out, &self.reporter).await
+    pub fn print<'f>(
+        &'f self,
+        rows: DataFrame,
+        format: Format,
+        out: &'f mut (dyn Write + Send),
+    ) -> BoxFuture<'f, Result<u64>> {
+        Box::pin(async move {
+            let (plan, context) = self.start(rows).await?;
+            let threads = context.session_config().target_partitions();
+            write::print(in_order(&plan, context)?, format, threads, out, &self.reporter).await
+        })
     }
 
     /// Writes the rows to `target`, all or nothing, in the same order as [`Session::stream`]. Returns the number of
     /// rows.
-    pub async fn write(&self, rows: DataFrame, target: &Target) -> Result<u64> {
-        let (plan, context) = self.start(rows.clone()).await?;
-        let target = &target.with_file_metadata(file_metadata_of(rows.logical_plan()));
-        let passthrough = write::PassthroughPlan::find(rows, &plan, target).await?;
-        passthrough.iter().for_each(|passthrough| self.reporter.start_running(&passthrough.plan));
-        write::write(&plan, passthrough, context, target, &self.reporter).await
+    pub fn write<'f>(&'f self, rows: DataFrame, target: &'f Target) -> BoxFuture<'f, Result<u64>> {
+        Box::pin(async move {
+            let (plan, context) = self.start(rows.clone()).await?;
+            let target = &target.with_file_metadata(file_metadata_of(rows.logical_plan()));
+            let passthrough = write::PassthroughPlan::find(rows, &plan, target).await?;
+            passthrough.iter().for_each(|passthrough| self.reporter.start_running(&passthrough.plan));
+            write::write(&plan, passthrough, context, target, &self.reporter).await
+        })
     }
 
     async fn start(&self, rows: DataFrame) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {

@@ -7,6 +7,7 @@ use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::future::BoxFuture;
 
 use super::catalog::Catalog;
 use super::memory;
@@ -146,7 +147,7 @@ impl Session {
     }
 
     /// Returns the names of the tables' columns, except those of large text files that no query has read yet.
-    pub async fn column_names(&self) -> Vec<String> {
-        self.catalog.known_columns().await
+    pub fn column_names<'f>(&'f self) -> BoxFuture<'f, Vec<String>> {
+        Box::pin(async move { self.catalog.known_columns().await })
     }
 }

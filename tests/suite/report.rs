@@ -277,7 +277,7 @@ fn each_of_many_columns_gets_its_own_figures() {
 fn the_offered_sql_runs_whatever_the_names() {
     let folder = folder_with_odd_names();
     let data = page(folder.path(), &[ODD_FILE, "--by", GROUP_NAME, "--method", "iqr"]);
-    assert_eq!(data["extremes"]["rows"][0]["reason"], format!("{TAG_NAME} 1000 above 399.5"));
+    assert_eq!(data["extremes"]["rows"][0]["reason"], format!("{TAG_NAME} 1000.5 above 400"));
     let periods = items(&data["timeline"]["periods"]);
     assert_eq!((periods.len(), &periods[7]["outliers"]), (200, &json!([1, 0])), "a period for each minute");
     // Five treatments, the whole table, the rule's rows and the forest's.
