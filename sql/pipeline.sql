@@ -18,7 +18,7 @@ SELECT column_name, method, keys, is_pooled, rows, lower, upper FROM describe_mo
 -- 2. Check. With --fail-if-rows, a row of this result ends the script before anything is written.
 SELECT column_name, outlier_share
 FROM outlier_summary(later, model = (SELECT model FROM 'model.parquet'))
-WHERE outlier_share > 0.01;
+WHERE outlier_share > 0.01 OR count = 0;
 
 -- 3. Quarantine the rows that have an outlier, each with its reason.
 COPY (

@@ -119,7 +119,7 @@ fn line(finding: Finding, entries: &[(&str, u64, u64)]) -> Option<String> {
         Finding::Dropped => {
             return Some(format!("clean_outliers dropped {}.", list(&|_, rows, all| format!("{rows} of {all} rows"))));
         }
-        Finding::Changed if total == 0 => return Some("clean_outliers changed no cell.".into()),
+        Finding::Changed if total == 0 => return Some("clean_outliers found no outlier to change.".into()),
         Finding::Changed => {
             let columns = list(&|column, rows, _| format!("{rows} of {column}"));
             return Some(format!("clean_outliers changed {cells}: {columns}."));

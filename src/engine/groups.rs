@@ -153,7 +153,12 @@ impl Groups {
         let mut all = GroupInterner::new(types)?;
         let of_partition =
             partitions.into_iter().map(|partition| all.number(&partition.into_keys()?)).collect::<Result<_>>()?;
-        Ok(Self { count: all.len(), keys: all.into_keys()?, of_partition })
+        Ok(Self { of_partition, ..Self::of(all)? })
+    }
+
+    /// Returns the groups of one interner that has seen all rows.
+    pub(crate) fn of(all: GroupInterner) -> Result<Self> {
+        Ok(Self { count: all.len(), keys: all.into_keys()?, of_partition: Vec::new() })
     }
 
     /// Returns the inverse of `of_partition[partition]`, with `ABSENT` for the groups that the partition lacks.

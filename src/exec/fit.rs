@@ -31,7 +31,7 @@ use crate::engine::fit_plan::accumulator::PartitionAccumulator;
 use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::multipass::local::{Batches, Local};
 use crate::engine::multipass::pass::MemoryBudget;
-use crate::engine::pages::ColumnPages;
+use crate::engine::pages::source::ColumnPages;
 
 /// A finished fit, with the buffered batches and the thread pool that the transform step uses.
 pub(crate) struct CompletedFit {
@@ -122,6 +122,7 @@ async fn fit_on_pages(
             let budget = MemoryBudget { bytes, reservation: &reservation, cancellation: &cancellation };
             let outcome = calls.fit_plan.fit_on_pages(&columns, calls.gives_only_flags, &budget)?;
             scan.check()?;
+            reservation.try_grow(outcome.as_ref().map_or(0, |(fitted, _)| fitted.size(pool.current_num_threads())))?;
             Ok(outcome.map(|(fitted, flagged)| {
                 let rows = flagged.map_or(RowSource::Scan(input), |flagged| RowSource::Counts { rows, flagged });
                 CompletedFit { fitted, rows, pool, _of_fitted: reservation }

@@ -6,11 +6,12 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::lower::is_fit;
+use super::model_udf::ModelUdf;
 
 /// A wrapper around DataFusion's filter pushdown that skips any filter directly above a fit.
 #[derive(Debug)]
@@ -30,6 +31,13 @@ impl OptimizerRule for FilterBarrier {
         while let LogicalPlan::Filter(filter) = below {
             below = &filter.input;
         }
-        if is_fit(below) { Ok(Transformed::no(plan)) } else { self.0.rewrite(plan, config) }
+        let drops_rows = |expr: &Expr| {
+            let udf =
+                if let Expr::ScalarFunction(call) = expr { call.func.inner().downcast_ref::<ModelUdf>() } else { None };
+            Ok(udf.is_some_and(|udf| udf.counts.is_some() && udf.shape.function.drops_rows()))
+        };
+        // Merged with a filter below it, this one would count rows as dropped that the other has removed.
+        let counts_rows = matches!(&plan, LogicalPlan::Filter(filter) if filter.predicate.exists(drops_rows)?);
+        if is_fit(below) || counts_rows { Ok(Transformed::no(plan)) } else { self.0.rewrite(plan, config) }
     }
 }

@@ -149,10 +149,14 @@ pub(super) fn describe(input: LogicalPlan, options: &NamedOptions) -> Result<Log
     let [model] = models[..] else {
         return DESCRIBE.refuse("the table must have one column of models, as (SELECT model FROM 'model.parquet') has");
     };
-    let others: Vec<Expr> = others.into_iter().map(|column| Expr::Column(Column::from(column))).collect();
-    let rows = ScalarUDF::from(DescribeModel).call(vec![Expr::Column(Column::from(model))]).alias(ROWS);
     let fields = description_fields();
+    let renamed = |column: Column| match fields.find(&column.name) {
+        Some(_) => Expr::Column(column.clone()).alias(format!("table_{}", column.name)),
+        None => Expr::Column(column),
+    };
+    let others: Vec<Column> = others.into_iter().map(Column::from).collect();
+    let rows = ScalarUDF::from(DescribeModel).call(vec![Expr::Column(Column::from(model))]).alias(ROWS);
     let described = fields.iter().map(|field| get_field(temporary(ROWS), field.name().as_str()).alias(field.name()));
-    let plan = LogicalPlanBuilder::from(input).project(others.iter().cloned().chain([rows]))?;
-    unnested(plan, ROWS)?.project(others.into_iter().chain(described))?.build()
+    let plan = LogicalPlanBuilder::from(input).project(others.iter().cloned().map(Expr::Column).chain([rows]))?;
+    unnested(plan, ROWS)?.project(others.into_iter().map(renamed).chain(described))?.build()
 }

@@ -15,7 +15,16 @@ pub(crate) const TABLES: &str = "
 
 const UNSCORED: &str = "Unscored, with too few values to learn from: 1 of 6 rows of x.";
 
-pub(crate) const CASES: [(&str, &[&str]); 13] = [
+pub(crate) const CASES: [(&str, &[&str]); 15] = [
+    (
+        "SELECT * FROM clean_outliers((SELECT * FROM t WHERE g = 'a'), action = 'drop', model = (SELECT rule FROM models))",
+        &["clean_outliers dropped 1 of 5 rows."],
+    ),
+    (
+        "SELECT count(*) FROM detect_outliers((SELECT x, x - x AS flat FROM t), model = (SELECT model FROM \
+         fit_outliers((SELECT x, x - x AS flat FROM t)))) WHERE is_outlier",
+        &["Columns used: x, flat.", "Left alone but for min and max, since the fences meet: 6 of 6 rows of flat."],
+    ),
     ("SELECT is_outlier_iqr(x) FROM t", &[]),
     ("SELECT is_outlier(x, by = g), outlier_score(x, by = g), outlier_reason(x, by = g) FROM t", &[UNSCORED]),
     ("SELECT is_outlier_hbos(x, by = g) FROM t", &[UNSCORED]),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use datafusion::prelude::SessionContext;
@@ -35,7 +35,7 @@ const TYPES: [&str; 16] = [
     "Timestamp(ms)",
 ];
 
-const QUERIES: [&str; 9] = [
+const QUERIES: [&str; 12] = [
     "SELECT count(*) FROM t WHERE is_outlier_iqr(x)",
     "SELECT count(*) FROM t WHERE NOT is_outlier_mad(x, tail = 'upper')",
     "SELECT count(*), count(*) FILTER (WHERE is_outlier_zscore(x, threshold = 2)) FROM t",
@@ -45,9 +45,13 @@ const QUERIES: [&str; 9] = [
     "SELECT trimmed_mean(x), esd_bounds(x)['upper'] FROM t",
     "SELECT id, x, outlier_reason(x) FROM t WHERE is_outlier(x) ORDER BY id LIMIT 40",
     "SELECT count(*), sum(id) FROM t WHERE is_outlier(x, id, method = 'iqr', k = 1) AND id % 3 > 0",
+    "SELECT zone, mad(x), quantile(x, 0.8) FROM t GROUP BY zone ORDER BY zone",
+    "SELECT count(*), sum(id) FROM t WHERE is_outlier_iqr(x, by = zone)",
+    "SELECT x IS NULL AS is_missing, count(*) FILTER (WHERE is_outlier_iqr(x)) FROM t GROUP BY 1 ORDER BY 1",
 ];
 
-const OF_NUMBERS: [&str; 3] = [
+const OF_NUMBERS: [&str; 4] = [
+    "SELECT * FROM outlier_summary(t, columns = [x], by = zone, method = 'iqr')",
     "SELECT * FROM outlier_summary((SELECT x FROM t))",
     "SELECT count(*) FROM t WHERE is_outlier_iqr(x, min = 3, max = 30)",
     "SELECT count(*), sum(id) FROM detect_outliers(t, method = 'mad', columns = [x]) WHERE is_outlier",
@@ -113,7 +117,9 @@ impl Stored {
 
     fn write(&self, folder: &Path) {
         let ids = Arc::new(Int64Array::from_iter_values(0..self.rows as i64)) as ArrayRef;
-        let table = RecordBatch::try_from_iter([("id", ids), ("x", self.column())]).unwrap();
+        let zones: StringArray =
+            (0..self.rows).map(|row| ["north", "south", "", "east"].get(row * row % 11 % 5).copied()).collect();
+        let table = RecordBatch::try_from_iter([("id", ids), ("x", self.column()), ("zone", Arc::new(zones))]).unwrap();
         let properties = WriterProperties::builder()
             .set_writer_version(self.version)
             .set_compression(Compression::SNAPPY)
@@ -180,6 +186,16 @@ const LARGE: Stored = Stored {
 async fn a_column_that_is_large_enough_for_narrow_windows_gives_the_same() {
     compare(&LARGE).await;
     compare(&Stored { data_type: "Decimal128(15, 2)", step: 0.01, ..LARGE }).await;
+}
+
+#[tokio::test]
+async fn groups_are_counted_on_pages() {
+    let (folder, stored) =
+        (tempfile::tempdir().unwrap(), Stored { rows: 30_000, step: 0.01, dictionary_bytes: 1 << 20, ..LARGE });
+    compare(&stored).await;
+    stored.write(folder.path());
+    let plan = analyzed(&session(folder.path(), "pages").await, QUERIES[10]).await;
+    assert!(plan.contains("page_columns=2"), "{plan}");
 }
 
 #[tokio::test]

@@ -223,16 +223,22 @@ pub(crate) fn fit_whole<T: NativeNumeric>(
     let outcomes = MultiPassStats::new(opening).run_to_completion(cancellation, |stats| {
         outcomes(requests, stats, ExcludedCounts::total(accumulators, |_| 0))
     })?;
-    finish_whole::<T>(requests, &outcomes)
+    finish_groups::<T>(requests, &[outcomes])
 }
 
-/// Builds the fitted columns from the results of `requests` for an ungrouped column.
-pub(crate) fn finish_whole<T: NativeNumeric>(
+/// Builds the fitted columns from the results of `requests` for each group.
+pub(crate) fn finish_groups<T: NativeNumeric>(
     requests: &[ColumnFit],
-    outcomes: &[GroupResult],
+    groups: &[Vec<GroupResult>],
 ) -> Result<Vec<FittedColumn>> {
     let mut tables: Vec<GroupParams<T>> = empty_sinks(requests);
-    tables.iter_mut().zip(requests).zip(outcomes).for_each(|((table, request), outcome)| table.add(request, outcome));
+    for outcomes in groups {
+        tables
+            .iter_mut()
+            .zip(requests)
+            .zip(outcomes)
+            .for_each(|((table, request), outcome)| table.add(request, outcome));
+    }
     finish(tables, requests)
 }
 

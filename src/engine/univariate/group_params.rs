@@ -189,7 +189,9 @@ impl<T: NativeNumeric> GroupParams<T> {
 
     /// Adds a group. If `learned` is `None`, nothing in it is scored, flagged or treated.
     pub(crate) fn add_group(&mut self, request: &ColumnFit, learned: Option<&FittedRule>) {
-        let counts = |fit: &Fit| !(request.skips_flat_groups && request.has_no_spread(fit));
+        // A model keeps every fit, so that applying it can tell why a group is left alone.
+        let skips_flat_groups = request.skips_flat_groups && request.task != FitOutput::Learn;
+        let counts = |fit: &Fit| !(skips_flat_groups && request.has_no_spread(fit));
         let learned = learned.map(|learned| FittedRule { fit: learned.fit.filter(counts), ..*learned });
         let learned = learned.as_ref();
         match request.task {

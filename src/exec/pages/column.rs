@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
-use datafusion_outliers_kernels::hybrid::count_numbers;
+use datafusion_outliers_kernels::hybrid::{append_numbers, count_numbers};
 use parquet::basic::{Compression, Encoding, Type as PhysicalType};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
@@ -17,10 +18,12 @@ use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
 use super::decode::Decoder;
 use crate::common::types::plain_type;
-use crate::engine::pages::{ColumnPages, Piece, Visit};
+use crate::engine::pages::source::{ColumnPages, Piece, Visit};
 
 /// So many doubles stay in the cache between their decoding and their use.
 const VALUES_PER_BATCH: usize = 8192;
+/// The indices of a larger row group would take more memory than is saved by counting them.
+const MAX_ROWS_AS_INDICES: usize = 1 << 22;
 
 pub(super) struct Footer {
     pub path: PathBuf,
@@ -35,6 +38,14 @@ struct Chunk {
     decoder: Arc<Decoder>,
     /// Its rows among those of all the files.
     rows: Range<u64>,
+}
+
+/// The parts of a data page, still encoded. A NULL has only a definition level, and no value.
+struct DataPage {
+    levels: Bytes,
+    values: Bytes,
+    /// The number of values.
+    count: u32,
 }
 
 pub(crate) struct ParquetColumn {
@@ -112,6 +123,14 @@ impl ColumnPages for ParquetColumn {
         chunk.read(|page| own.contains(&page.start), u64::MAX, visit)
     }
 
+    fn row_groups(&self) -> usize {
+        self.chunks.len()
+    }
+
+    fn indices(&self, row_group: usize, indices: &mut Vec<u32>) -> Result<Option<ArrayRef>> {
+        self.chunks[row_group].indices(indices)
+    }
+
     fn read_around(&self, first: u64, rows: u64, visit: Visit) -> Result<bool> {
         let Some(chunk) = self.chunks.iter().find(|chunk| chunk.rows.contains(&first)) else { return Ok(true) };
         let first = (first - chunk.rows.start).min((chunk.rows.end - chunk.rows.start).saturating_sub(rows));
@@ -141,7 +160,7 @@ impl Chunk {
                 continue;
             }
             let page = pages.get_next_page()?.ok_or_else(unreadable)?;
-            let (values, count) = self.without_levels(&page).ok_or_else(unreadable)?;
+            let DataPage { values, count, .. } = self.split(&page).ok_or_else(unreadable)?;
             nulls += u64::from(page.num_values() - count);
             if count > 0 && is_dictionary(page.encoding()) {
                 let (&width, indices) = values.split_first().ok_or_else(unreadable)?;
@@ -171,22 +190,59 @@ impl Chunk {
         (decoded == count as usize).then_some(true).ok_or_else(unreadable)
     }
 
-    /// Pairs the entries of the dictionary, which is a chunk's first page, with their counts.
+    fn indices(&self, indices: &mut Vec<u32>) -> Result<Option<ArrayRef>> {
+        let rows = (self.rows.end - self.rows.start) as usize;
+        if rows > MAX_ROWS_AS_INDICES {
+            return Ok(None);
+        }
+        let mut pages = SerializedPageReader::new(Arc::new(File::open(&self.footer.path)?), self.about(), rows, None)?;
+        let (entries, mut levels) = (self.dictionary(pages.get_next_page()?)?, Vec::new());
+        indices.clear();
+        while let Some(page) = pages.get_next_page()? {
+            let (start, length) = (indices.len(), page.num_values() as usize);
+            let data = self.split(&page).filter(|_| start + length <= rows).ok_or_else(unreadable)?;
+            match data.values.split_first() {
+                _ if data.count == 0 => {}
+                Some((&width, numbers)) if is_dictionary(page.encoding()) => {
+                    append_numbers(numbers, width, data.count as usize, indices).ok_or_else(unreadable)?
+                }
+                _ => return Ok(None),
+            }
+            if indices[start..].iter().max().is_some_and(|&index| index as usize >= entries.len()) {
+                return Err(unreadable());
+            }
+            if (data.count as usize) < length {
+                levels.clear();
+                append_numbers(&data.levels, 1, length, &mut levels).ok_or_else(unreadable)?;
+                let mut present = indices.split_off(start).into_iter();
+                let index =
+                    |&level: &u32| (level == 1).then(|| present.next()).flatten().unwrap_or(entries.len() as u32);
+                indices.extend(levels.iter().map(index));
+            }
+        }
+        (indices.len() == rows).then_some(Some(entries)).ok_or_else(unreadable)
+    }
+
+    /// Pairs the entries of the dictionary with their counts.
     fn counted(&self, first_page: Option<Page>, mut counts: Vec<u32>) -> Result<Piece> {
+        let entries = self.dictionary(first_page)?;
+        if counts.iter().skip(entries.len()).any(|&count| count > 0) {
+            return Err(unreadable());
+        }
+        counts.resize(entries.len(), 0);
+        Ok(Piece::Counted(entries, counts))
+    }
+
+    fn dictionary(&self, first_page: Option<Page>) -> Result<ArrayRef> {
         let Some(Page::DictionaryPage { buf, num_values, .. }) = first_page else { return Err(unreadable()) };
         let length = num_values as usize;
         (length <= buf.len()).then_some(()).ok_or_else(unreadable)?;
         let entries =
             self.decoder.decode(buf, Encoding::PLAIN, num_values, length)?.next().ok_or_else(unreadable)??;
-        if entries.len() != length || counts.iter().skip(length).any(|&count| count > 0) {
-            return Err(unreadable());
-        }
-        counts.resize(length, 0);
-        Ok(Piece::Counted(entries, counts))
+        (entries.len() == length).then_some(entries).ok_or_else(unreadable)
     }
 
-    /// Returns the encoded values of a data page, and how many they are. NULLs have only a level, and no value.
-    fn without_levels(&self, page: &Page) -> Option<(Bytes, u32)> {
+    fn split(&self, page: &Page) -> Option<DataPage> {
         let (buf, length) = (page.buffer(), page.num_values());
         let levels = match *page {
             Page::DataPageV2 { rep_levels_byte_len: start, def_levels_byte_len: bytes, .. } => {
@@ -203,6 +259,6 @@ impl Chunk {
             0 => counts[1] = length,
             _ => count_numbers(encoded, 1, length as usize, &mut counts)?,
         }
-        Some((buf.slice(levels.end..), counts[1]))
+        Some(DataPage { values: buf.slice(levels.end..), levels: buf.slice(levels), count: counts[1] })
     }
 }

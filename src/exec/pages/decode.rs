@@ -35,7 +35,7 @@ impl Decoder {
         // A hint may choose between types that store the same numbers, but must not give them another meaning.
         let is_alike = match (parquet_to_arrow_schema(&schema, None).ok()?.field(0).data_type(), data_type) {
             (DataType::Timestamp(own, _), DataType::Timestamp(unit, _)) => own == unit,
-            (own, _) => own == data_type,
+            (own, _) => own == data_type || (own.is_string() && data_type.is_string()),
         };
         let hint = is_alike.then(|| Fields::from(vec![Field::new(stored.name(), data_type.clone(), false)]))?;
         let levels = parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), Some(&hint)).ok()?;

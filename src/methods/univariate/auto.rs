@@ -37,8 +37,10 @@ const SURE_STEPS: usize = 3;
 const RECENT_STEPS: usize = 5;
 /// With fewer values, the walk has too few steps to rely on, and it uses the step for heaped columns as well.
 const FEW_VALUES: u64 = 32;
-/// With this many values and no negative one, the column is taken to be one that cannot be negative.
+/// With this many values, none of them negative, and a short lower tail, a column is taken never to be negative.
 const VALUES_TO_RULE_OUT_NEGATIVES: u64 = 100;
+/// A tail is short if it ends within this many times the distance of its sixteenth. A normal one of 100 values reaches 1.6.
+const MAX_SHORT_TAIL: f64 = 1.5;
 /// Negative values can be errors only if there are this many positive ones for each.
 const POSITIVES_PER_NEGATIVE: u64 = 16;
 
@@ -52,19 +54,19 @@ fn fit(settings: &OptionValues, stats: &mut dyn ColumnStats) -> StatResult<Optio
     let below: Vec<f64> = lower.iter().rev().map(|&value| (median - value).float()).collect();
     let above: Vec<f64> = upper.iter().map(|&value| (value - median).float()).collect();
 
-    let zero = zero_of(stats);
     let is_heaped = below[0].min(above[0]) <= noise_around(median);
-    let least_step = if is_heaped || count < FEW_VALUES { step_off_the_heap(stats, median) } else { Ok(0.0) };
-    let stops_at_zero = match lower[0] < Scalar::ZERO {
-        true if lower[depths.len() - SURE_STEPS] < Scalar::ZERO => false,
-        true => negatives_stand_apart(stats)?,
-        false => count >= VALUES_TO_RULE_OUT_NEGATIVES,
-    };
-    let (least_step, gap) = (least_step?, settings.number(&GAP).float);
-    let [down, up] = [below, above].map(|distances| walk(&depths, &distances, least_step, gap));
+    let least_step = if is_heaped || count < FEW_VALUES { step_off_the_heap(stats, median)? } else { 0.0 };
+    let [down, up] =
+        [&below, &above].map(|distances| walk(&depths, distances, least_step, settings.number(&GAP).float));
     let mut fences = Bounds { lower: median - Scalar::Float(down), upper: median + Scalar::Float(up) };
+    let (zero, sixteenth) = (zero_of(stats), below[SURE_STEPS - 1]);
+    let stops_at_zero = match lower[0] < zero {
+        _ if fences.lower >= zero || lower[depths.len() - SURE_STEPS] < zero => false,
+        true => negatives_stand_apart(stats, fences.lower)?,
+        false => count >= VALUES_TO_RULE_OUT_NEGATIVES && below[depths.len() - 1] <= MAX_SHORT_TAIL * sixteenth,
+    };
     if stops_at_zero {
-        fences.lower = fences.lower.max(zero);
+        fences.lower = zero;
     }
     // A value on a fence scores 1. In a column that is mostly 0, the lower fence is the median and gives no scale.
     let down = Some((median - fences.lower).float()).filter(|&distance| distance > 0.0).unwrap_or(up);
@@ -115,18 +117,21 @@ fn step_off_the_heap(stats: &mut dyn ColumnStats, median: Scalar) -> StatResult<
     Ok(if has_one_value { step.min(4.0 * median.float().abs()) } else { step })
 }
 
-/// Returns whether the negative values are few, and farther from the positive ones than the lower tail leads.
-fn negatives_stand_apart(stats: &mut dyn ColumnStats) -> StatResult<bool> {
+/// Returns whether the negative values from `fence` up are few, and farther from the positive ones than the lower tail
+/// leads. Those below the fence, such as a marker of -999, say nothing about the others.
+fn negatives_stand_apart(stats: &mut dyn ColumnStats, fence: Scalar) -> StatResult<bool> {
     let zero = zero_of(stats);
-    let (negatives, positives) = (stats.count_in(Bounds::below(zero)), stats.count_in(Bounds::above(zero)));
-    let (count, negatives, positives) = (stats.count(), negatives?, positives?);
-    if negatives * POSITIVES_PER_NEGATIVE > positives {
+    let spans = [Bounds::below(fence), Bounds::below(zero), Bounds::above(zero)];
+    let [far, negatives, positives] = spans.map(|span| stats.count_in(span));
+    let (far, positives) = (far?, positives?);
+    let (count, negatives) = (stats.count() - far, negatives? - far);
+    if negatives == 0 || negatives * POSITIVES_PER_NEGATIVE > positives {
         return Ok(false);
     }
     // Each rank is about four times the one before, so a tail that passes through zero takes two equal strides. The
     // last rank is never that of a zero, or a stride could be empty.
     let inner = (8 * negatives + 16).min(count / 2).max(count - positives).max(2 * negatives);
-    let values = stats.ranked(&[(negatives - 1) / 2, 2 * negatives, inner])?;
+    let values = stats.ranked(&[(negatives - 1) / 2, 2 * negatives, inner].map(|rank| far + rank))?;
     // The fewer the negative values are, the more their stride varies by chance.
     let longest = 2.0 + 6.0 / (negatives as f64).sqrt();
     Ok((values[1] - values[0]).float() > longest * (values[2] - values[1]).float())

@@ -11,6 +11,8 @@ const MAX_CATEGORIES: usize = 20;
 const ROWS_PER_CATEGORY: u64 = 10;
 /// The frequencies of whole numbers are counted between the quartiles, in a range of this width.
 const WIDTHS: std::ops::RangeInclusive<usize> = 8..=4096;
+/// A count with few distinct values is small.
+const MIN_LARGE_CODE: f64 = 100.0;
 
 pub(crate) const FENCES_MEET: &str = "its fences meet";
 
@@ -54,10 +56,14 @@ fn as_code(stats: &mut dyn ColumnStats, quartiles: Bounds) -> StatResult<Option<
     let width = ((quartiles.upper - first).float() + 1.0) as usize;
     // The quartiles of whole numbers are multiples of a quarter. This spares most other columns a pass.
     let may_be_whole = [quartiles.lower, quartiles.upper].iter().all(|end| (4.0 * end.float()).fract() == 0.0);
-    if !may_be_whole || width < *WIDTHS.start() {
+    if !may_be_whole {
         return Ok(None);
     }
-    let Some(counts) = stats.frequencies(first, width.min(*WIDTHS.end()))? else { return Ok(None) };
+    let counts = (width >= *WIDTHS.start()).then(|| stats.frequencies(first, width.min(*WIDTHS.end())));
+    if quartiles.upper.float() >= MIN_LARGE_CODE && categories(stats)?.is_some() {
+        return Ok(Some("it has only a few large numbers, as status codes do"));
+    }
+    let Some(counts) = counts.transpose()?.flatten() else { return Ok(None) };
     let last_digits = first.float().rem_euclid(100.0) as usize;
     Ok(if are_unique(&counts) {
         Some("its whole numbers are unique, as identifiers are")
