@@ -11,9 +11,22 @@ use datafusion_outliers_kernels::numeric::decimal::power_of_ten;
 use datafusion_outliers_kernels::numeric::native::NativeNumeric;
 use datafusion_outliers_kernels::numeric::scalar::{Bounds, MAX_DIGITS, Rounding, Scalar};
 
-use crate::methods::options::number;
-use crate::methods::univariate::noise::Precision;
-use crate::methods::univariate::statistics::Unit;
+use super::constants::number;
+
+/// The width of the floats that a column was computed in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Precision {
+    Single,
+    Double,
+}
+
+/// What a result measures, which decides its type for a column of times.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Unit {
+    Point,
+    Distance,
+    Ratio,
+}
 
 /// The native type that a column is computed in.
 #[derive(Clone, Copy, Debug, PartialEq)]

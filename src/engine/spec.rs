@@ -11,10 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::functions::Function;
 use crate::catalog::settings::Settings;
-use crate::common::types::ColumnType;
+use crate::common::types::{ColumnType, Unit};
 use crate::methods::choices::{Action, Fill};
 use crate::methods::options::listed;
-use crate::methods::univariate::statistics::Unit;
 
 /// One call of a function, with its options and the names and types of its columns.
 #[derive(Clone, Debug, PartialEq)]

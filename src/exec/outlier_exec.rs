@@ -98,6 +98,7 @@ impl OutlierExec {
 impl DisplayAs for OutlierExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let lowering = if self.fit_input.is_some() { "rescan" } else { "replay" };
+        let lowering = format!("{lowering}{}", if self.calls.pages.is_some() { " or pages" } else { "" });
         let calls =
             self.calls.bound.iter().map(|call| call.shape.function.name.as_str()).collect::<Vec<_>>().join(", ");
         match format {

@@ -22,9 +22,9 @@ use datafusion::physical_plan::{ExecutionPlanProperties, PlanProperties};
 use datafusion::sql::sqlparser::ast::{TableFactor, TableSample, TableSampleKind, TableSampleMethod, TableSampleUnit};
 use futures::StreamExt;
 
+use crate::common::constants::number;
 use crate::exec::order::in_order;
 use crate::exec::physical::{Plan, UnaryExec, UnaryOperator, window_udf};
-use crate::methods::options::number;
 
 /// Plans a relation that has a sample clause.
 #[derive(Debug)]

@@ -10,8 +10,8 @@ use datafusion::logical_expr::{Between, BinaryExpr, Cast, Expr, Like, Operator, 
 use super::call::Call;
 use super::model_udf::ModelUdf;
 use crate::catalog::functions::Output;
+use crate::common::constants::number;
 use crate::exec::signature::Role;
-use crate::methods::options::number;
 
 /// The calls in a filter's predicate that let the outliers through.
 pub(crate) struct OutlierFilter(Vec<Call>);

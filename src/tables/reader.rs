@@ -8,11 +8,12 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use crate::catalog::functions::TableFunction;
 use crate::catalog::tables::MISSING;
+use crate::common::constants::number;
 use crate::common::names::resolve_name;
 use crate::common::types::plain_type;
 use crate::exec::signature::name_of;
 use crate::methods::choices::Choice;
-use crate::methods::options::{OptionSpec, Setting, as_typed, listed, number};
+use crate::methods::options::{OptionSpec, Setting, as_typed, listed};
 use crate::planner::syntax::{entries_of, items_of};
 
 /// Reads the options of a table function, or of one of its rules.

@@ -212,3 +212,26 @@ async fn a_count_reads_no_rows_and_a_list_of_outliers_only_theirs() {
     let listed = analyzed(&ctx, "SELECT id FROM t WHERE is_outlier_iqr(x, k = 99)").await;
     assert!(scanned_rows(&listed).is_some_and(|rows| rows.parse::<u32>().unwrap() <= 3), "{listed}");
 }
+
+#[tokio::test]
+async fn a_zone_that_the_table_adds_and_a_limit_beyond_the_type_are_honoured() {
+    let cases = [
+        ("Timestamp(ns)", "(x TIMESTAMPTZ)", "SELECT iqr_bounds(x) FROM u"),
+        ("Float32", "", "SELECT count(*) FROM u WHERE is_outlier_iqr(x, min = 1e39)"),
+    ];
+    for (data_type, columns, sql) in cases {
+        let (folder, mut answers) = (tempfile::tempdir().unwrap(), Vec::new());
+        Stored { data_type, rows: 3000, ..LARGE }.write(folder.path());
+        for lowering in ["pages", "replay"] {
+            let ctx = session(folder.path(), lowering).await;
+            query(&ctx, "SET datafusion.execution.time_zone = '+05:00'").await;
+            query(
+                &ctx,
+                &format!("CREATE EXTERNAL TABLE u {columns} STORED AS PARQUET LOCATION '{}/'", folder.path().display()),
+            )
+            .await;
+            answers.push(query(&ctx, sql).await);
+        }
+        assert_eq!(answers[0], answers[1], "{sql}");
+    }
+}

@@ -212,3 +212,25 @@ fn csv_output_has_no_formulas() {
     printed(folder.path(), &["-c", &format!("{copy} OPTIONS (escape_formulas false)")]);
     assert_eq!(lines(), [&["=x"][..], &formulas, &harmless].concat());
 }
+
+#[test]
+fn json_is_read_the_same_in_one_block_or_many() {
+    let run =
+        |text: &str, sql: &str| outliers(folder_with(&[("t.json", text.as_bytes())]).path(), &["t.json", "-c", sql]);
+    let escaped = run(r#"{"\ud842\udfb7": "\uD842\uDFB7 \\ud842 \ud83d\ude00"}"#, "SELECT * FROM t");
+    assert_eq!(String::from_utf8_lossy(&escaped.stdout), "\u{20bb7}\n\u{20bb7} \\ud842 \u{1f600}\n");
+
+    // The rows take several blocks, and only the last one shows that `x` is no integer.
+    let rows: String = (0..40_000).map(|x| format!("{{\"x\": {x}, \"note\": \"{:60}\"}}\n", "")).collect();
+    let total = run(&format!("{rows}{{\"x\": 0.5, \"y\": NaN}}"), "SELECT sum(x) AS x, count(y) AS y FROM t");
+    assert_eq!(total.stdout, b"x,y\n799980000.5,1\n");
+    for (last, cause) in [
+        (r#"{"x": [1]}"#, "in record 40001, under 'x', lists, objects and single values are mixed"),
+        (r#""x, {}"#, "it is not valid JSON"),
+        (r#"{"x": 1,}"#, "at line 40001"),
+        ("7", "record 40001 is no object"),
+    ] {
+        let said = String::from_utf8(run(&format!("{rows}{last}"), "SELECT * FROM t").stderr).unwrap();
+        assert!(said.contains(cause), "{said}");
+    }
+}

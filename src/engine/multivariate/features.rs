@@ -10,9 +10,8 @@ use datafusion_outliers_kernels::numeric::scan::any;
 use datafusion_outliers_kernels::simd::vectorised;
 use rayon::prelude::*;
 
-use crate::common::types::{ColumnType, downcast_native};
+use crate::common::types::{ColumnType, Unit, downcast_native};
 use crate::engine::spec::Column;
-use crate::methods::univariate::statistics::Unit;
 
 /// The magnitude from which `f64` can no longer represent every integer.
 pub(crate) const MAX_EXACT_F64: f64 = (1u64 << 53) as f64;

@@ -88,16 +88,19 @@ impl PageFit<'_> {
         let sample = |number: usize| {
             // The uneven offsets keep a period in the data from showing every sample the same values.
             let share = (number as f64 + (0.618 * number as f64).fract()) / SAMPLES as f64;
-            let mut values: Vec<T> = Vec::new();
-            self.pages.read_around((share * rows as f64) as u64, sample_rows, &mut |piece| {
-                for_each_array(piece, |array| {
-                    values.extend_from_slice(&self.collect_spec.usable_values(array, None, &mut Default::default())?);
-                    Ok(())
-                })
-                .map(|_| true)
-            })?;
-            let step = (values.len() as u64 / sample_rows.max(1)).max(1);
-            Ok(values.into_iter().step_by(step as usize).collect())
+            let (mut values, mut halvings): (Vec<T>, u32) = Default::default();
+            let mut add = |array: &ArrayRef| {
+                let usable = self.collect_spec.usable_values::<T>(array, None, &mut Default::default())?;
+                values.extend(usable.iter().step_by(1 << halvings));
+                // A page can hold any number of values, so every other one goes whenever they are too many.
+                if values.len() as u64 > 2 * ROWS_PER_SAMPLE {
+                    (values, halvings) = (values.iter().copied().step_by(2).collect(), halvings + 1);
+                }
+                Ok(())
+            };
+            let visit = &mut |piece| for_each_array(piece, &mut add).map(|_| true);
+            self.pages.read_around((share * rows as f64) as u64, sample_rows, visit)?;
+            Ok(values)
         };
         let samples = (0..SAMPLES).into_par_iter().map(sample).collect::<Result<_>>()?;
         let Some(empty) =

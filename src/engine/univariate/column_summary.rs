@@ -19,10 +19,12 @@ pub(crate) struct ExcludedCounts {
 
 impl ExcludedCounts {
     /// Returns how many of these cells are outliers on each side. An excluded value is infinite or beyond a limit, so it
-    /// is one if that side has a finite bound.
+    /// is one if that side has a bound.
     fn beyond(self, inliers: Bounds) -> [u64; 2] {
-        [(inliers.lower, self.below), (inliers.upper, self.above)]
-            .map(|(bound, count)| count * u64::from(bound.float().is_finite()))
+        [
+            self.below * u64::from(inliers.lower > Scalar::NEG_INFINITY),
+            self.above * u64::from(inliers.upper < Scalar::INFINITY),
+        ]
     }
 
     pub(crate) fn plus(self, other: Self) -> Self {

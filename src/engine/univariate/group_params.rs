@@ -14,13 +14,12 @@ use super::column_summary::{ColumnSummary, ExcludedCounts};
 use super::markers::MarkerValues;
 use super::request::{ColumnFit, FitOutput, FittedRule, TailAndLimits, Treatment};
 use crate::common::notices::Finding;
-use crate::common::types::ColumnType;
+use crate::common::types::{ColumnType, Unit};
 use crate::engine::stored::save::StoredColumnFit;
 use crate::engine::transform::column::{Flag, PerGroup, Score, Scoring, Transform, Treat, WithFindings};
 use crate::methods::univariate::column_selection::excluded_by_values;
 use crate::methods::univariate::describe::markers;
 use crate::methods::univariate::rule::Fit;
-use crate::methods::univariate::statistics::Unit;
 
 /// The parameters of one `ColumnFit`. Its `task` decides which vectors are filled, each with an entry for every group.
 pub(crate) struct GroupParams<T> {

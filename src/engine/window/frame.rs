@@ -16,8 +16,8 @@ use datafusion_outliers_kernels::simd::vectorised;
 use datafusion_outliers_kernels::stats::select::first_from;
 
 use crate::catalog::functions::Function;
+use crate::common::constants::number;
 use crate::common::types::{ColumnType, NativeType, cast, downcast_native};
-use crate::methods::options::number;
 
 /// The `ORDER BY` keys and the frame of an `OVER` clause.
 #[derive(Clone, Debug, PartialEq)]

@@ -34,7 +34,10 @@ impl Decoder {
         let schema = Arc::new(SchemaDescriptor::new(Arc::new(root)));
         // A hint may choose between types that store the same numbers, but must not give them another meaning.
         let is_alike = match (parquet_to_arrow_schema(&schema, None).ok()?.field(0).data_type(), data_type) {
-            (DataType::Timestamp(own, _), DataType::Timestamp(unit, _)) => own == unit,
+            // A scan moves times without a zone into the table's.
+            (DataType::Timestamp(own, own_zone), DataType::Timestamp(unit, zone)) => {
+                own == unit && (own_zone.is_some() || zone.is_none())
+            }
             (own, _) => own == data_type || (own.is_string() && data_type.is_string()),
         };
         let hint = is_alike.then(|| Fields::from(vec![Field::new(stored.name(), data_type.clone(), false)]))?;

@@ -4,8 +4,8 @@
 use datafusion_outliers_kernels::numeric::scalar::{Bounds, Rounding, Scalar};
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, QUARTILES, StatResult};
 
-use super::noise::Precision;
 use super::rule::Fit;
+use crate::common::types::Precision;
 
 const MAX_CATEGORIES: usize = 20;
 const ROWS_PER_CATEGORY: u64 = 10;

@@ -2,8 +2,9 @@
 
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, NORMAL_DEVIATION_RATIO, StatResult};
 
-use super::noise::{Precision, above_noise, is_rounding_noise};
+use super::noise::{above_noise, is_rounding_noise};
 use super::rule::{Fit, Needs, rolling};
+use crate::common::types::Precision;
 use crate::methods::method::{Method, MethodKind, nothing_to_check};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;

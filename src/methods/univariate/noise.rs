@@ -5,12 +5,7 @@
 
 use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
 
-/// The width of the floats that a column was computed in.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Precision {
-    Single,
-    Double,
-}
+use crate::common::types::Precision;
 
 /// A spread of this size or more is never noise. Real measurements have larger steps than this, even when they are far
 /// from zero, as Unix times in seconds are.

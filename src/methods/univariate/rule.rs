@@ -11,7 +11,8 @@ use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use half::f16;
 use serde::{Deserialize, Serialize};
 
-use super::noise::{Precision, is_rounding_noise};
+use super::noise::is_rounding_noise;
+use crate::common::types::Precision;
 use crate::format::{stored_as, v2};
 use crate::methods::values::OptionValues;
 

@@ -5,6 +5,7 @@ use datafusion_outliers_kernels::numeric::scalar::Scalar;
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, QUARTILES, StatResult};
 
 use super::rule::Needs;
+use crate::common::types::Unit;
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
 
@@ -18,14 +19,6 @@ pub(crate) struct Statistic {
     pub needs: Needs,
     /// Computes the statistic. It is called with at least one value.
     pub compute: fn(&OptionValues, &mut dyn ColumnStats) -> StatResult<Scalar>,
-}
-
-/// What a result measures, which decides its type for a column of times.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Unit {
-    Point,
-    Distance,
-    Ratio,
 }
 
 pub(crate) static STATISTICS: &[Statistic] = &[

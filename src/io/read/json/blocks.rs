@@ -25,6 +25,7 @@ pub(super) fn blocks(mut text: Text<'_>) -> impl Iterator<Item = Result<Block>> 
             let known = bytes.len();
             bytes.reserve(BLOCK_BYTES + 1);
             if (&mut text.bytes).take(BLOCK_BYTES as u64).read_to_end(&mut bytes)? < BLOCK_BYTES {
+                bytes.extend(bytes.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
                 break;
             }
             let mut starts = memchr::memmem::rfind_iter(&bytes[known..], b"\n{").map(|index| known + index + 1);
@@ -56,4 +57,22 @@ pub(super) fn unwrap_arrays(bytes: &mut [u8]) {
         values.next();
         next += values.byte_offset().max(1);
     }
+}
+
+/// Writes escaped surrogate pairs out as UTF-8, since Arrow's reader decodes those from U+20000 up wrongly.
+pub(super) fn without_surrogate_pairs(bytes: Vec<u8>) -> Vec<u8> {
+    const PAIR: usize = br"\ud842\udfb7".len();
+    let (mut plain, mut copied, mut next) = (Vec::new(), 0, 0);
+    while let Some(start) = bytes.get(next..).and_then(|rest| memchr::memchr(b'\\', rest)).map(|index| next + index) {
+        next = start + 2;
+        if let Some(pair @ [_, b'u', b'd' | b'D', b'8'..=b'9' | b'a'..=b'b' | b'A'..=b'B', ..]) =
+            bytes.get(start..start + PAIR)
+            && let Ok(letter) = serde_json::from_slice::<char>(&[b"\"", pair, b"\""].concat())
+        {
+            plain.extend_from_slice(&bytes[copied..start]);
+            plain.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
+            (copied, next) = (start + PAIR, start + PAIR);
+        }
+    }
+    if copied == 0 { bytes } else { [&plain, &bytes[copied..]].concat() }
 }

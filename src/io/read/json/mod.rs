@@ -7,6 +7,7 @@ mod blocks;
 mod numbers;
 mod shape;
 
+use std::io::Cursor;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -19,13 +20,15 @@ use super::cached_table::CachedTable;
 use super::listing::FileEntry;
 use super::reader::Reader;
 use super::text::Text;
-use blocks::{Block, blocks, unwrap_arrays};
+use blocks::{Block, blocks, unwrap_arrays, without_surrogate_pairs};
 use numbers::{stand_in, with_numbers_replaced};
 use shape::{Inference, Shape};
 
 const ROWS_PER_BATCH: usize = 8192;
 /// How many blocks are in memory at a time for each thread.
 const BLOCKS_PER_THREAD: usize = 8;
+/// Records with more fields are decoded one batch at a time, since a block that lacks most of them can decode to gigabytes.
+const MAX_PARALLEL_FIELDS: usize = 128;
 
 /// What must be done to a block before Arrow's reader can take it.
 #[derive(Clone, Copy, Default)]
@@ -73,11 +76,14 @@ fn batches<'a>(
     }
     let schema = Arc::new(Schema::new(fields));
     let wanted = Arc::clone(&schema);
-    let decoded = move |wave: Result<Vec<Block>>| {
-        let each = |block| decode(block, preparation, &wanted);
-        match wave.and_then(|wave| wave.into_par_iter().map(each).collect::<Result<Vec<_>>>()) {
-            Ok(batches) => batches.into_iter().flatten().map(Ok).collect(),
-            Err(error) => vec![Err(error)],
+    let is_wide = schema.flattened_fields().len() > MAX_PARALLEL_FIELDS;
+    let decoded = move |wave: Result<Vec<Block>>| -> Box<dyn Iterator<Item = Result<RecordBatch>>> {
+        let readers: Result<Vec<_>> =
+            wave.and_then(|wave| wave.into_par_iter().map(|block| decoder(block, preparation, &wanted)).collect());
+        match readers {
+            Ok(readers) if is_wide => Box::new(readers.into_iter().flatten()),
+            Ok(readers) => Box::new(readers.into_par_iter().flatten_iter().collect::<Vec<_>>().into_iter()),
+            Err(error) => Box::new(std::iter::once(Err(error))),
         }
     };
     Ok((schema, waves(reader, file)?.flat_map(decoded)))
@@ -111,7 +117,11 @@ fn infer(block: &Block, known: &Shape, earlier: u64) -> Result<(Inference, Prepa
     Ok((inference, preparation))
 }
 
-fn decode(Block { mut bytes, .. }: Block, preparation: Preparation, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+fn decoder(
+    Block { mut bytes, .. }: Block,
+    preparation: Preparation,
+    schema: &SchemaRef,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
     if preparation.replaces_numbers {
         bytes = with_numbers_replaced(&bytes, |number| format!("\"{number}\"")).unwrap_or(bytes);
     }
@@ -120,5 +130,7 @@ fn decode(Block { mut bytes, .. }: Block, preparation: Preparation, schema: &Sch
     }
     // Numbers in a column that has text elsewhere become text.
     let builder = ReaderBuilder::new(Arc::clone(schema)).with_batch_size(ROWS_PER_BATCH).with_coerce_primitive(true);
-    Ok(builder.build(&bytes[..])?.collect::<Result<_, _>>()?)
+    // Arrow's reader gives its error again and again, so the first must end the batches.
+    let batches = builder.build(Cursor::new(without_surrogate_pairs(bytes)))?;
+    Ok(batches.scan(false, |has_failed, batch| (!std::mem::replace(has_failed, batch.is_err())).then(|| Ok(batch?))))
 }

@@ -100,17 +100,17 @@ pub(super) struct Notes {
 }
 
 impl Inference {
-    /// Adds the records of `text`, which are objects, each on its own or in an array.
+    /// Adds the records of `text`, which are objects, each on its own or in an array. The text must end with a
+    /// line, so that an unfinished string is not taken for its end.
     pub(super) fn add(&mut self, text: &str) -> serde_json::Result<()> {
         let mut parser = serde_json::Deserializer::from_str(text);
         loop {
             // The parser cannot tell cheaply whether it is at the end, so the first bytes of a value are noted.
             self.is_within_value = false;
             match parser.deserialize_any(Records { inference: self, is_in_array: false }) {
-                Err(error) if error.is_eof() && !self.is_within_value && text.trim_end().ends_with(['}', ']']) => {
+                Err(error) if error.is_eof() && !self.is_within_value => {
                     return Ok(());
                 }
-                Err(_) if text.trim().is_empty() => return Ok(()),
                 outcome => outcome?,
             }
         }
