@@ -31,6 +31,7 @@ use crate::engine::fit_plan::accumulator::PartitionAccumulator;
 use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::multipass::local::{Batches, Local};
 use crate::engine::multipass::pass::MemoryBudget;
+use crate::engine::pages::PageOptions;
 use crate::engine::pages::source::ColumnPages;
 
 /// A finished fit, with the buffered batches and the thread pool that the transform step uses.
@@ -79,19 +80,14 @@ pub(crate) async fn fit(
     metrics: FitMetrics,
 ) -> Result<CompletedFit> {
     let _timer = metrics.fit_time.timer();
-    let mut completed = match fit_on_pages(&calls, &input, fit_input.is_none(), &context).await? {
+    let completed = match fit_on_pages(&calls, &input, fit_input.is_none(), &context).await? {
         Some(completed) => {
             metrics.page_columns.add(calls.exprs.len());
             completed
         }
-        None => fit_on_batches(Arc::clone(&calls), input, fit_input, Arc::clone(&context), metrics.clone()).await?,
+        None => fit_on_batches(calls, input, fit_input, Arc::clone(&context), metrics.clone()).await?,
     };
     tell_chosen(&completed.fitted, &context);
-    if let RowSource::Scan(input) = &completed.rows
-        && let Some(filtered) = with_fence_filter(input, &calls, &completed.fitted)
-    {
-        completed.rows = RowSource::Scan(filtered);
-    }
     Ok(completed)
 }
 
@@ -120,11 +116,24 @@ async fn fit_on_pages(
                 return Ok(None);
             }
             let budget = MemoryBudget { bytes, reservation: &reservation, cancellation: &cancellation };
-            let outcome = calls.fit_plan.fit_on_pages(&columns, calls.gives_only_flags, &budget)?;
+            let options = PageOptions {
+                counts_flags: calls.gives_only_flags || (calls.required_flag.is_some() && calls.fit_plan.is_one_flag()),
+                // A replay of one column holds no more than this would, and reads it only once.
+                may_hold: is_forced || !would_replay || columns.len() > 1,
+            };
+            let outcome = calls.fit_plan.fit_on_pages(&columns, options, &budget)?;
             scan.check()?;
             reservation.try_grow(outcome.as_ref().map_or(0, |(fitted, _)| fitted.size(pool.current_num_threads())))?;
             Ok(outcome.map(|(fitted, flagged)| {
-                let rows = flagged.map_or(RowSource::Scan(input), |flagged| RowSource::Counts { rows, flagged });
+                let rows = match flagged {
+                    Some(flagged) if calls.gives_only_flags => RowSource::Counts { rows, flagged },
+                    _ => RowSource::Scan(with_fence_filter(
+                        input,
+                        &calls,
+                        &fitted,
+                        flagged.map(|flagged| flagged as f64 / rows as f64),
+                    )),
+                };
                 CompletedFit { fitted, rows, pool, _of_fitted: reservation }
             }))
         }
@@ -154,7 +163,7 @@ async fn fit_on_batches(
         .is_some_and(|rows| rows.saturating_mul(fit_plan.bytes_per_row()) > room_in(context.memory_pool().as_ref()));
     let overflowed = (!replays && is_too_large && fit_plan.requires_in_memory().is_none()).into();
     let reading = Arc::new(FirstRead {
-        calls,
+        calls: Arc::clone(&calls),
         input,
         replays,
         context: Arc::clone(&context),
@@ -195,7 +204,10 @@ async fn fit_on_batches(
     });
     let (fitted, reservation) = fitting.await?;
     metrics.peak_mem_used.set_max(reservation.size() + replay.size());
-    let rows = if replays { RowSource::Replay { batches: replay, knows_rows } } else { RowSource::Scan(rescanned) };
+    let rows = match replays {
+        true => RowSource::Replay { batches: replay, knows_rows },
+        false => RowSource::Scan(with_fence_filter(rescanned, &calls, &fitted, None)),
+    };
     Ok(CompletedFit { fitted, rows, pool, _of_fitted: reservation })
 }
 

@@ -1,6 +1,8 @@
 //! One execution of the operator: all partitions share a fit, and each then applies it to its own rows.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, make_array, new_null_array};
 use arrow::buffer::BooleanBuffer;
@@ -54,6 +56,7 @@ impl SharedFit {
     ) -> impl Stream<Item = Result<RecordBatch>> {
         let results = async move {
             let outcome = self.outcome.clone().await.map_err(DataFusionError::Shared)?;
+            requeue().await;
             if let RowSource::Counts { rows, flagged } = outcome.rows {
                 let counts = if partition == 0 { [flagged, rows - flagged] } else { [0, 0] };
                 let batches = counted_flags(outcome, schema, counts)?.map(move |batch| batch.record_output(&metrics));
@@ -102,6 +105,23 @@ impl SharedFit {
             Ok((columns, placed))
         })))
     }
+}
+
+/// Puts the task at the back of its thread's queue, where an idle thread can take it.
+///
+/// The partition that finishes the fit wakes the others. Tokio keeps the last one woken for the same thread, so it would
+/// wait until this partition yields, which a scan that drops most rows may never do. Tokio's own `yield_now` would make this
+/// partition wait instead.
+async fn requeue() {
+    let mut is_queued = false;
+    poll_fn(|context| match std::mem::replace(&mut is_queued, true) {
+        true => Poll::Ready(()),
+        false => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await
 }
 
 /// Returns batches whose flag is true for `counts[0]` rows and false for `counts[1]`. Their other columns hold zeros,

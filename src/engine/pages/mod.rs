@@ -23,6 +23,15 @@ use by_group::fit_by_group;
 use source::ColumnPages;
 use whole::PageFit;
 
+/// What the operator wants of a fit on pages.
+#[derive(Clone, Copy)]
+pub(crate) struct PageOptions {
+    /// Whether to count the rows for which the plan's one flag is true.
+    pub counts_flags: bool,
+    /// Whether a column's values may be held, where no smaller state will do.
+    pub may_hold: bool,
+}
+
 impl FitPlan {
     /// Returns whether every fit is of a rule on all the rows of one column, with at most one key.
     pub(crate) fn can_fit_on_pages(&self) -> bool {
@@ -38,12 +47,12 @@ impl FitPlan {
             && matches!(&self.calls[..], [call] if is_flag(call.spec.function) && call.requests.len() == 1)
     }
 
-    /// Fits the plan on the `columns` that its arrays would come from. With `counts_flags`, it also returns for how many
-    /// rows the plan's one flag is true. Returns `None` if a column is better left to a scan.
+    /// Fits the plan on the `columns` that its arrays would come from. It also returns the count of flags, if that
+    /// is wanted. Returns `None` if a column is better left to a scan.
     pub(crate) fn fit_on_pages(
         self: &Arc<Self>,
         columns: &[impl ColumnPages],
-        counts_flags: bool,
+        PageOptions { counts_flags, may_hold }: PageOptions,
         budget: &MemoryBudget,
     ) -> Result<Option<(FittedPlan, Option<u64>)>> {
         let with_key = |input: &RuleInput| {
@@ -65,6 +74,7 @@ impl FitPlan {
                     ..collect_spec.clone()
                 },
                 requests: requests.iter().cloned().chain(count).collect(),
+                may_hold,
                 budget,
             };
             let fitted = downcast_native!(collect_spec.column.native_type, T => match with_key(input).zip(source.grouping) {

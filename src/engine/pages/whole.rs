@@ -11,6 +11,7 @@ use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take;
 use datafusion::common::{HashMap, Result};
 use datafusion_outliers_kernels::numeric::native::NativeNumeric;
+use datafusion_outliers_kernels::stats::column_stats::ColumnStats;
 use datafusion_outliers_kernels::stats::one_pass::{OnePassStats, SAMPLES, VALUES_PER_KEPT};
 use rayon::prelude::*;
 
@@ -31,6 +32,7 @@ pub(super) struct PageFit<'a> {
     pub pages: &'a dyn ColumnPages,
     pub collect_spec: CollectSpec,
     pub requests: Vec<ColumnFit>,
+    pub may_hold: bool,
     pub budget: &'a MemoryBudget<'a>,
 }
 
@@ -102,10 +104,14 @@ impl PageFit<'_> {
             self.pages.read_around((share * rows as f64) as u64, sample_rows, visit)?;
             Ok(values)
         };
-        let samples = (0..SAMPLES).into_par_iter().map(sample).collect::<Result<_>>()?;
-        let Some(empty) =
-            OnePassStats::<T>::for_fit(samples, |stats| outcomes(&self.requests, stats, Default::default()))
-        else {
+        let fit = |stats: &mut dyn ColumnStats| outcomes(&self.requests, stats, Default::default());
+        let middle: Vec<T> = sample(SAMPLES / 2)?;
+        if !OnePassStats::may_suit(middle.iter().step_by(16).copied().collect(), fit) {
+            return Ok(None);
+        }
+        let others = (0..SAMPLES).into_par_iter().filter(|&number| number != SAMPLES / 2).map(sample);
+        let samples = others.chain([Ok(middle)]).collect::<Result<_>>()?;
+        let Some(empty) = OnePassStats::<T>::for_fit(samples, fit) else {
             return Ok(None);
         };
         let most_kept = (2 * rows / VALUES_PER_KEPT).min((self.budget.bytes / size_of::<T>() / 2) as u64);
@@ -129,7 +135,7 @@ impl PageFit<'_> {
     fn holding_values<T: NativeNumeric>(&self) -> Result<Option<Vec<FittedColumn>>> {
         let bytes = usize::from(self.collect_spec.keeps_values) * self.pages.rows() as usize * size_of::<T>();
         let reservation = self.budget.reservation.new_empty();
-        if bytes > self.budget.bytes || reservation.try_grow(bytes).is_err() {
+        if (bytes > 0 && !self.may_hold) || bytes > self.budget.bytes || reservation.try_grow(bytes).is_err() {
             return Ok(None);
         }
         let add = |accumulator: &mut ColumnAccumulator, piece| {

@@ -76,6 +76,8 @@ pub(crate) struct Inliers {
     pub column: usize,
     /// The lowest and the highest inlier, in the column's type.
     pub ends: ArrayRef,
+    /// The flag of this column alone.
+    pub flag: Box<dyn Transform>,
 }
 
 /// A fitted call, or a part of one, that computes one result for each row of a batch.
@@ -132,7 +134,8 @@ impl<T: NativeNumeric> Transform for Flag<T> {
         let [Interval { lower, upper }, _] = self.inliers[..] else { return None };
         let ends = Interval::<T>::of(Bounds { lower: lower.real(), upper: upper.real() }.within(self.column.range()));
         let ends = self.column.array(PrimitiveValues { values: vec![ends.lower, ends.upper].into(), nulls: None });
-        Some(vec![Inliers { column: 0, ends: ends.ok()? }])
+        let flag = Box::new(Self { column: self.column.clone(), inliers: self.inliers.clone() });
+        Some(vec![Inliers { column: 0, ends: ends.ok()?, flag }])
     }
 }
 

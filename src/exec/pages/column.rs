@@ -1,6 +1,5 @@
 //! One column of some Parquet files, as pieces: decoded values, counts of dictionary entries, and counts of NULLs.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,6 +16,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
 use super::decode::Decoder;
+use super::file::PageFile;
 use crate::common::types::plain_type;
 use crate::engine::pages::source::{ColumnPages, Piece, Visit};
 
@@ -145,7 +145,7 @@ impl Chunk {
 
     /// Reads the data pages for whose rows `is_wanted` holds, up to the one that has the row `end`.
     fn read(&self, is_wanted: impl Fn(&Range<u64>) -> bool, end: u64, visit: Visit) -> Result<bool> {
-        let (rows, file) = (self.rows.end - self.rows.start, Arc::new(File::open(&self.footer.path)?));
+        let (rows, file) = (self.rows.end - self.rows.start, PageFile::open(&self.footer.path)?);
         let open = || SerializedPageReader::new(Arc::clone(&file), self.about(), rows as usize, None);
         let (mut pages, mut position, mut counts, mut nulls) = (open()?, 0, Vec::new(), 0);
         while let Some(next) = pages.peek_next_page()?.filter(|_| position < end) {
@@ -195,7 +195,7 @@ impl Chunk {
         if rows > MAX_ROWS_AS_INDICES {
             return Ok(None);
         }
-        let mut pages = SerializedPageReader::new(Arc::new(File::open(&self.footer.path)?), self.about(), rows, None)?;
+        let mut pages = SerializedPageReader::new(PageFile::open(&self.footer.path)?, self.about(), rows, None)?;
         let (entries, mut levels) = (self.dictionary(pages.get_next_page()?)?, Vec::new());
         indices.clear();
         while let Some(page) = pages.get_next_page()? {

@@ -5,6 +5,7 @@
 
 mod column;
 mod decode;
+mod file;
 
 use std::fs::File;
 use std::sync::Arc;

@@ -23,6 +23,8 @@ use crate::numeric::scan::{append_picked, count, count_in, fill_bitmap};
 pub const SAMPLES: usize = 8;
 /// With more windows than this, the pass takes longer than holding the values does.
 const MAX_WINDOWS: usize = 6;
+/// Several requests can ask about the same values, and a quantile lies between two.
+const MAX_POINTS: usize = 4 * MAX_WINDOWS;
 /// The windows may hold one in this many of the sampled values.
 pub const VALUES_PER_KEPT: u64 = 8;
 /// The values of a block stay in the nearest cache while each window looks at them.
@@ -52,17 +54,27 @@ pub struct OnePassStats<T> {
     moments: Option<Moments>,
 }
 
+impl<T: NativeNumeric> Probe<T> {
+    /// Returns `None` if `fit` needs more than a few ranges of values.
+    fn run<R>(values: Vec<T>, fit: impl Fn(&mut dyn ColumnStats) -> StatResult<R>) -> Option<Self> {
+        let mut probe = Self { sample: SliceStats::new(values), points: Vec::new(), needs_moments: false };
+        (probe.count() > 0 && fit(&mut probe).is_ok() && probe.points.len() <= MAX_POINTS).then_some(probe)
+    }
+}
+
 impl<T: NativeNumeric> OnePassStats<T> {
+    /// Returns `false` if one sample already shows that `for_fit` would give `None`.
+    pub fn may_suit<R>(sample: Vec<T>, fit: impl Fn(&mut dyn ColumnStats) -> StatResult<R>) -> bool {
+        Probe::run(sample, fit).is_some()
+    }
+
     /// Returns the empty state for `fit`, or `None` if the samples of finite values show that one pass would not do.
     pub fn for_fit<R>(
         samples: Vec<Vec<T>>,
         fit: impl Fn(&mut dyn ColumnStats) -> StatResult<R> + Sync,
     ) -> Option<Self> {
-        let probe = |values: Vec<T>| {
-            let mut probe = Probe { sample: SliceStats::new(values), points: Vec::new(), needs_moments: false };
-            (probe.count() > 0 && fit(&mut probe).is_ok()).then_some(probe)
-        };
-        let probes: Vec<Probe<T>> = samples.into_par_iter().map(probe).collect::<Option<_>>()?;
+        let probes: Vec<Probe<T>> =
+            samples.into_par_iter().map(|sample| Probe::run(sample, &fit)).collect::<Option<_>>()?;
         let length = probes.first()?.points.len();
         probes.iter().all(|probe| probe.points.len() == length).then_some(())?;
         let range = |index: usize| {
