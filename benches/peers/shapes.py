@@ -8,12 +8,14 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-Draw = Callable[[Any, int], Any]
+Values: TypeAlias = Any
+"""An array of NumPy, which the type checker's environment does not hold."""
+Draw = Callable[[Any, int], Values]
 
 RULES = ("auto", "iqr", "mad", "adjbox")
 VALUES = 300_000
@@ -38,7 +40,7 @@ SHAPES: dict[str, Draw] = {
 }
 
 
-def flagged(values: Any, is_counted: Any, size: int) -> list[float]:
+def flagged(values: Values, is_counted: Values, size: int) -> list[float]:
     """The percentage of the counted values that each rule flags, where each `size` values are a sample."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "t.parquet"
@@ -49,7 +51,7 @@ def flagged(values: Any, is_counted: Any, size: int) -> list[float]:
     return [100 * float(share) for share in output.splitlines()[-1].split(",")]
 
 
-def found(values: Any, spoil: Callable[[Any], Any]) -> float:
+def found(values: Values, spoil: Callable[[Values], Values]) -> float:
     """The lowest percentage of the errors that `auto` finds, at 1% and at 5% of samples of 3,000."""
     shares = []
     for every in (100, 20):
