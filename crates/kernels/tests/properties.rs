@@ -117,7 +117,7 @@ proptest! {
             let distance = stats.median_distance(median)?;
             Ok([median.float(), distance.float(), stats.count_in(Bounds::below(median - distance))? as f64])
         };
-        let mut stats = OnePassStats::<i64>::for_fit(samples.collect(), fit).unwrap();
+        let mut stats = OnePassStats::<i64>::for_fit(samples.collect(), 1.0, fit).unwrap();
         stats.add(&column);
 
         let mut sorted = column.clone();

@@ -23,7 +23,9 @@ use crate::engine::univariate::column_summary::ExcludedCounts;
 use crate::engine::univariate::group_params::{FittedColumn, GroupResult, outcomes};
 use crate::engine::univariate::request::ColumnFit;
 
-const ROWS_PER_SAMPLE: u64 = 16_384;
+const MIN_SAMPLE_ROWS: u64 = 16_384;
+/// A longer column gets samples of one row in this many. They give narrower windows, whose values still fit in memory.
+const ROWS_PER_SAMPLED: u64 = 1024;
 /// How many values are made at a time from the counts of a dictionary's entries.
 const VALUES_PER_BATCH: usize = 8192;
 
@@ -86,7 +88,9 @@ impl PageFit<'_> {
 
     fn in_one_pass<T: NativeNumeric>(&self) -> Result<Option<Vec<GroupResult>>> {
         let rows = self.pages.rows();
-        let sample_rows = ROWS_PER_SAMPLE.min(rows / SAMPLES as u64);
+        let affordable = (self.budget.bytes / size_of::<T>() / 2) as u64;
+        let wanted_rows = (rows / ROWS_PER_SAMPLED).min(affordable / (2 * SAMPLES as u64)).max(MIN_SAMPLE_ROWS);
+        let sample_rows = wanted_rows.min(rows / SAMPLES as u64);
         let sample = |number: usize| {
             // The uneven offsets keep a period in the data from showing every sample the same values.
             let share = (number as f64 + (0.618 * number as f64).fract()) / SAMPLES as f64;
@@ -95,7 +99,7 @@ impl PageFit<'_> {
                 let usable = self.collect_spec.usable_values::<T>(array, None, &mut Default::default())?;
                 values.extend(usable.iter().step_by(1 << halvings));
                 // A page can hold any number of values, so every other one goes whenever they are too many.
-                if values.len() as u64 > 2 * ROWS_PER_SAMPLE {
+                if values.len() as u64 > 2 * wanted_rows {
                     (values, halvings) = (values.iter().copied().step_by(2).collect(), halvings + 1);
                 }
                 Ok(())
@@ -111,10 +115,10 @@ impl PageFit<'_> {
         }
         let others = (0..SAMPLES).into_par_iter().filter(|&number| number != SAMPLES / 2).map(sample);
         let samples = others.chain([Ok(middle)]).collect::<Result<_>>()?;
-        let Some(empty) = OnePassStats::<T>::for_fit(samples, fit) else {
+        let Some(empty) = OnePassStats::<T>::for_fit(samples, affordable as f64 / rows as f64, fit) else {
             return Ok(None);
         };
-        let most_kept = (2 * rows / VALUES_PER_KEPT).min((self.budget.bytes / size_of::<T>() / 2) as u64);
+        let most_kept = (2 * rows / VALUES_PER_KEPT).min(affordable);
         let (reservation, kept) = (self.budget.reservation.new_empty(), AtomicU64::new(0));
         let add = |(stats, left_out): &mut (OnePassStats<T>, ExcludedCounts), piece| {
             let before = stats.kept();

@@ -69,8 +69,10 @@ impl<T: NativeNumeric> OnePassStats<T> {
     }
 
     /// Returns the empty state for `fit`, or `None` if the samples of finite values show that one pass would not do.
+    /// `affordable_share` is the share of the column's values that there is memory for.
     pub fn for_fit<R>(
         samples: Vec<Vec<T>>,
+        affordable_share: f64,
         fit: impl Fn(&mut dyn ColumnStats) -> StatResult<R> + Sync,
     ) -> Option<Self> {
         let probes: Vec<Probe<T>> =
@@ -96,8 +98,8 @@ impl<T: NativeNumeric> OnePassStats<T> {
         }
         let kept =
             |probe: &Probe<T>| windows.iter().map(|window| count_in(&probe.sample.values, window.range)).sum::<u64>();
-        let are_narrow =
-            VALUES_PER_KEPT * probes.iter().map(kept).sum::<u64>() <= probes.iter().map(Probe::count).sum();
+        let share = probes.iter().map(kept).sum::<u64>() as f64 / probes.iter().map(Probe::count).sum::<u64>() as f64;
+        let are_narrow = share <= affordable_share.min(1.0 / VALUES_PER_KEPT as f64);
         let moments = probes.iter().any(|probe| probe.needs_moments).then(Moments::default);
         (windows.len() <= MAX_WINDOWS && are_narrow).then_some(Self { windows, count: 0, moments })
     }
