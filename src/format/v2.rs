@@ -1,12 +1,11 @@
 //! Format version 2. A model is a list of parts, each with its own method, columns and keys. A rule also stores a fit
-//! of all groups together, each group's size, and its markers. The rest is as in version 1.
+//! of all groups together, each group's size, and its markers. A detector also stores donors for missing cells, and
+//! the columns' limits. The rest is as in version 1.
 
 use serde::{Deserialize, Serialize};
 
 use super::v1;
-pub(crate) use super::v1::{
-    Bounds, Centers, Column, DetectorGroup, Fit, Key, Scalar, ScoreScale, TailAndLimits, Threshold,
-};
+pub(crate) use super::v1::{Bounds, Centers, Column, Fit, Key, Scalar, ScoreScale, TailAndLimits, Threshold};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Model {
@@ -65,6 +64,33 @@ pub(crate) struct RuleGroup {
     pub markers: [Option<Scalar>; 2],
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DetectorGroup {
+    pub base: v1::DetectorGroup,
+    /// Without donors, as after a migration, a missing cell counts as its column's median.
+    pub donors: Option<Donors>,
+    /// For each column, the values beyond which a row is flagged whatever its score. The list may be empty.
+    pub limits: Vec<[f64; 2]>,
+}
+
+/// Complete rows, of which the nearest supplies the missing cells of a row.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Donors {
+    pub columns: Vec<Vec<f64>>,
+    /// What each column's differences are multiplied by.
+    pub weights: Vec<f64>,
+    pub regression: Option<Regression>,
+}
+
+/// A normal distribution. Its variances and the rows of its inverse covariance are those of the weighted columns.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Regression {
+    pub center: Vec<f64>,
+    pub weights: Vec<f64>,
+    pub variances: Vec<f64>,
+    pub precision: Vec<Vec<f64>>,
+}
+
 impl Model {
     pub(super) fn is_consistent(&self) -> bool {
         let are_rules = self.parts.iter().all(|part| matches!(part.body, Body::Rule(_)));
@@ -82,7 +108,9 @@ impl Part {
             }
             Body::Detector(groups) => {
                 groups.len() == group_count
-                    && groups.iter().flatten().all(|group| [group.origins.len(), group.medians.len()] == [width; 2])
+                    && groups.iter().flatten().all(|DetectorGroup { base, limits, .. }| {
+                        [base.origins.len(), base.medians.len()] == [width; 2] && [0, width].contains(&limits.len())
+                    })
             }
         };
         width > 0
@@ -100,9 +128,10 @@ impl From<v1::Model> for Model {
             groups: groups.into_iter().map(group).collect(),
             pooled: None,
         };
+        let detector = |base| DetectorGroup { base, donors: None, limits: Vec::new() };
         let body = match body {
             v1::Body::Rule(columns) => Body::Rule(columns.into_iter().map(column).collect()),
-            v1::Body::Detector(groups) => Body::Detector(groups),
+            v1::Body::Detector(groups) => Body::Detector(groups.into_iter().map(|group| group.map(detector)).collect()),
         };
         Self { parts: vec![Part { method, options, columns, keys, body, handling: Handling::default() }] }
     }

@@ -121,16 +121,100 @@ fn the_reason_names_the_column_that_is_out() {
 }
 
 #[test]
-fn a_missing_cell_counts_as_the_median_and_infinity_is_flagged() {
-    let mut rows = with_a_spike(101, 2);
-    let median = crate::oracle::median(&crate::oracle::sorted(rows.iter().map(|row| row[0])));
-    let odd = [vec![f64::NAN, 11.0], vec![median, 11.0], vec![f64::NAN; 2], vec![0.0, f64::NEG_INFINITY]];
-    rows.extend(odd);
+fn an_empty_row_is_unscored_and_infinity_is_flagged() {
+    let mut rows = normal_rows(101, 2, 3);
+    rows.extend([vec![f64::NAN; 2], vec![0.0, f64::NEG_INFINITY]]);
     for method in detectors() {
         let result = judge(PLAIN, &rows, &method, "");
-        let (scores, reasons) = (floats(result.column(1)), texts(result.column(2)));
-        assert_eq!(scores[101..], [scores[102], scores[102], None, Some(f64::INFINITY)], "{method}");
-        assert_eq!(reasons[103..], ["NULL", "x1 -inf is not finite"], "{method}");
+        assert_eq!(floats(result.column(1))[101..], [None, Some(f64::INFINITY)], "{method}");
+        assert_eq!(texts(result.column(2))[101..], ["NULL", "x1 -inf is not finite"], "{method}");
+    }
+}
+
+/// Column 1 is 8 times column 0, and column 3 is the sum of columns 0 and 2, both with a little noise.
+fn related_rows(count: usize) -> Vec<Vec<f64>> {
+    let related = |r: &Vec<f64>| {
+        vec![50.0 + 5.0 * r[0], 400.0 + 40.0 * r[0] + r[1], r[2], 50.0 + 5.0 * r[0] + r[2] + 0.01 * r[3]]
+    };
+    normal_rows(count, 4, 11).iter().map(related).collect()
+}
+
+#[test]
+fn a_row_is_judged_on_the_cells_that_it_has() {
+    let mut rows = related_rows(2000);
+    (0..2000).step_by(5).for_each(|row| rows[row][row % 4] = f64::NAN);
+    rows[1] = vec![f64::NAN, 4000.0, 0.0, 50.0];
+    for method in detectors() {
+        let result = judge(PLAIN, &rows, &method, "");
+        let flagged = flagged(result.column(0));
+        let (with_gaps, complete) = flagged.iter().partition::<Vec<usize>, _>(|&row| row % 5 == 0);
+        // A fifth of the rows have a gap, so they may have a quarter as many flags as the others, give or take chance.
+        assert!(with_gaps.len() <= 4 + complete.len() / 2, "{method} flags {with_gaps:?}");
+        assert!(texts(result.column(2))[1].starts_with("x1 4000 above the expected "), "{method}");
+    }
+}
+
+#[test]
+fn a_reason_gives_what_the_other_cells_predict_or_says_that_they_agree() {
+    let mut rows = related_rows(2000);
+    rows[0] = vec![60.0, 48.0, 1.0, 61.0];
+    rows[1] = vec![150.0, 1200.0, 0.0, 150.0];
+    rows[2] = vec![50.0, 4000.0, 90.0, 50.0];
+    for method in detectors() {
+        let reasons = texts(
+            judge(PLAIN, &rows, &method, if method == "dbscan" { "" } else { ", contamination = 0.2" }).column(2),
+        );
+        let expected = reasons[0].strip_prefix("x1 48 below the expected ").and_then(|rest| rest.parse().ok());
+        assert!(expected.is_some_and(|value| is_close(value, 480.0, 0.005)), "{method}: {}", reasons[0]);
+        let are_named = ["x0 150", "x1 1200", "x3 150"].iter().all(|cell| reasons[1].contains(cell));
+        assert!(are_named && reasons[1].ends_with(" are extreme together"), "{method}: {}", reasons[1]);
+        let mut named: Vec<&str> =
+            reasons[2].split("; ").filter_map(|part| part.split(" the expected").next()).collect();
+        named.sort_unstable();
+        assert_eq!(named, ["x1 4000 above", "x2 90 above"], "{method}");
+    }
+}
+
+#[test]
+fn small_clean_groups_are_spared() {
+    let methods: Vec<String> = detectors().into_iter().filter(|method| method != "lof").collect();
+    for (size, width) in [(3, 2), (4, 1), (5, 1), (5, 2), (6, 5), (7, 3), (12, 5), (25, 2)] {
+        let flag = |method: &String| format!("is_outlier_{method}(COLUMNS, by = (id / {size}))");
+        let sql = format!("SELECT {} FROM t", Vec::from_iter(methods.iter().map(flag)).join(", "));
+        let result = run_on_rows(PLAIN, &normal_rows(2100, width, 7), &sql);
+        for (method, flags) in methods.iter().zip(result.columns()) {
+            assert!(flagged(flags).len() < 21, "{method} in groups of {size} by {width}: {}", flagged(flags).len());
+        }
+    }
+}
+
+#[test]
+fn the_ensemble_flags_the_rows_with_the_highest_scores() {
+    let rows: Vec<Vec<f64>> =
+        normal_rows(5000, 3, 9).iter().map(|row| row.iter().map(|x| (1.3 * x).exp()).collect()).collect();
+    let result = judge(PLAIN, &rows, "ensemble", "");
+    let (flagged, scores) = (flagged(result.column(0)), floats(result.column(1)));
+    let lowest = flagged.iter().map(|&row| scores[row].unwrap()).reduce(f64::min).unwrap();
+    assert_eq!(flagged, Vec::from_iter((0..rows.len()).filter(|&row| scores[row].unwrap() >= lowest)));
+}
+
+#[test]
+fn gross_errors_do_not_mask_each_other_in_the_ensemble() {
+    for (count, errors) in [(30, 2), (300, 6), (3000, 150)] {
+        let mut rows = related_rows(count);
+        rows[..errors].iter_mut().for_each(|row| row[1] *= 100.0);
+        assert_eq!(flagged(judge(PLAIN, &rows, "ensemble", "").column(0)), Vec::from_iter(0..errors));
+    }
+}
+
+#[test]
+fn no_stored_model_passes_an_absurd_value_under_contamination() {
+    let rows = normal_rows(1000, 6, 2);
+    for method in detectors().iter().filter(|method| *method != "dbscan") {
+        let model = format!("SELECT fit_outliers(COLUMNS, method = '{method}', contamination = 0.01) FROM t");
+        let new_rows = "SELECT 0.0 AS x0, 0.0 AS x1, 0.0 AS x2, 0.0 AS x3, 0.0 AS x4, unnest([0.0, 1e9]) AS x5";
+        let sql = format!("SELECT is_outlier(COLUMNS, model = ({model})) FROM ({new_rows}) ORDER BY x5");
+        assert_eq!(flagged(run_on_rows(PLAIN, &rows, &sql).column(0)), [1], "{method}");
     }
 }
 

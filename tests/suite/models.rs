@@ -91,7 +91,13 @@ async fn models_of_format_version_1_give_what_they_gave_then() {
     for (method, (then, now)) in texts(result.column(0)).iter().zip(pairs) {
         assert!(then == now || is_close(now.unwrap(), then.unwrap(), 1e-12), "{method}: {now:?} was {then:?}");
     }
-    assert_eq!([2, 3].map(|column| texts(result.column(column))), [5, 6].map(|column| texts(result.column(column))));
+    // A detector's expected value is not stored. It is predicted from the stored sample, in a way that may improve.
+    let up_to_expected = |column: usize| {
+        Vec::from_iter(
+            texts(result.column(column)).iter().map(|text| text.split(" expected ").next().map(String::from)),
+        )
+    };
+    assert_eq!([2, 3].map(up_to_expected), [5, 6].map(up_to_expected));
 }
 
 /// `tests/fixtures/models-v1-keys.sql` says how the file was made. The groups' upper fences are 6 and 106.

@@ -21,11 +21,12 @@ use super::wire::{decoded, encoded, unreadable};
 use crate::engine::fit_plan::ids::{DetectorInputId, GroupingId};
 use crate::engine::fit_plan::plan::FitPlan;
 use crate::engine::multivariate::features::RawFeatures;
-use crate::engine::multivariate::fit::fit_models;
+use crate::engine::multivariate::fit::{fit_models, stores_a_model};
 use crate::engine::multivariate::prepare::{ColumnExtent, Prepared, RawColumns, prepare};
-use crate::engine::multivariate::transform::{Detection, fill_missing};
+use crate::engine::multivariate::transform::Detection;
 use crate::methods::decode_row_function;
 use crate::methods::multivariate::dataset::{Dataset, Portable, RowFunction, ScoreStatistic};
+use crate::methods::multivariate::imputer::Imputer;
 
 /// The settings that turn a batch into a `FeatureMatrix`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,8 +35,8 @@ struct Preprocessing {
     chosen: Vec<usize>,
     /// The origin of each column. With `None`, values stay unscaled, as in `RawFeatures::steps`.
     origins: Option<Vec<f64>>,
-    /// The value that replaces missing values in each column. NaN leaves them missing.
-    fills: Vec<f64>,
+    /// With `None`, missing values stay NaN.
+    imputer: Option<Imputer>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,7 +118,7 @@ pub(crate) fn answer(
         }
         let positions = if rows.len() == all.steps.len() { all } else { all.select(&rows) };
         let mut points = if let Some(origins) = &view.origins { positions.measured(origins) } else { positions.steps };
-        fill_missing(&mut points, &view.fills);
+        view.imputer.iter().try_for_each(|imputer| imputer.fill(&mut points, cancellation))?;
         pass_request.add(points, function.as_deref(), cancellation)?;
     }
     encoded(&pass_request)
@@ -141,12 +142,7 @@ pub(crate) fn fit(
         if reservation.try_grow(together * a_column).is_err() && together * a_column > 1 << 22 {
             return fit_plan.refuse_for_memory(together * a_column);
         }
-        let view = Preprocessing {
-            detector_input,
-            chosen: chosen.clone(),
-            origins: None,
-            fills: vec![f64::NAN; chosen.len()],
-        };
+        let view = Preprocessing { detector_input, chosen: chosen.clone(), origins: None, imputer: None };
         let mut rows = MultiPassDataset {
             passes,
             view,
@@ -159,9 +155,12 @@ pub(crate) fn fit(
         };
         let (extents, mut models) = (rows.extents()?, vec![None; specs.len()]);
         if rows.count > 0 {
-            let Prepared { origins, profiles } = prepare(&mut rows, &specs[0].columns, &extents)?;
+            let scores_others =
+                fit_plan.detector_inputs[detector_input].source.filter.is_some() || stores_a_model(&specs);
+            let Prepared { origins, profiles, imputer } =
+                prepare(&mut rows, &specs[0].columns, &extents, scores_others, budget.cancellation)?;
             rows.profiles = profiles;
-            models = fit_models(&rows, None, &origins, &specs, false)
+            models = fit_models(&rows, None, &origins, imputer, &specs, false)
                 .map_err(|stopped| rows.error.take().unwrap_or(stopped.into()))?;
         }
         let stored = |(spec, model): (_, Option<(_, _)>)| {
@@ -234,7 +233,7 @@ impl Dataset for MultiPassDataset<'_> {
             PassRequest::Rows(search) => Ok(search),
             _ => Err(unreadable("another answer")),
         };
-        let found = rows_at(places, self.count, self.profiles.len(), pass);
+        let found = rows_at(places, self.count, self.view.chosen.len(), pass);
         self.noted(
             found.and_then(|rows| rows.ok_or_else(|| exec_datafusion_err!("the rows changed while they were read"))),
         )
@@ -299,7 +298,12 @@ impl RawColumns for MultiPassDataset<'_> {
         self.view.origins = Some(origins.to_vec());
     }
 
-    fn set_fills(&mut self, fills: &[f64]) {
-        self.view.fills = fills.to_vec();
+    fn impute(&mut self, imputer: &Imputer) -> Result<()> {
+        self.view.imputer = Some(imputer.clone());
+        Ok(())
+    }
+
+    fn sample_rows(&self, most: usize) -> Result<FeatureMatrix> {
+        (self as &dyn Dataset).sample(most).map_err(|stopped| self.error.take().unwrap_or(stopped.into()))
     }
 }

@@ -46,7 +46,11 @@ impl PartialFitState {
     pub(crate) fn size(&self) -> usize {
         let outcomes = self.outcomes.iter().flat_map(|(_, requests)| requests).map(|outcomes| outcomes.len());
         let models = self.models.iter().flat_map(|(_, calls)| calls).flatten().flatten();
-        self.keys.len() + outcomes.chain(models.map(|model| model.detector.len() + model.examples.len())).sum::<usize>()
+        let bytes = |DetectorGroup { base, donors, .. }: &DetectorGroup| {
+            let cells = donors.iter().flat_map(|donors| &donors.columns).map(Vec::len).sum::<usize>();
+            base.detector.len() + base.examples.len() + cells * size_of::<f64>()
+        };
+        self.keys.len() + outcomes.chain(models.map(bytes)).sum::<usize>()
     }
 
     fn outcomes_of(&self, input_id: RuleInputId, request: usize) -> Result<&[u8]> {

@@ -11,12 +11,12 @@ use datafusion_outliers_kernels::numeric::scalar::Bounds;
 use datafusion_outliers_kernels::numeric::scan::{any, append_picked, bitmap};
 use datafusion_outliers_kernels::stats::by_group::sort_by_group;
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
-use datafusion_outliers_kernels::stats::profile::ask;
+use datafusion_outliers_kernels::stats::profile::{Profile, ask};
 use rayon::prelude::*;
 
 use super::features::RawFeatures;
 use super::prepare::{ColumnExtent, Prepared, RawColumns, prepare};
-use super::transform::{Detection, GroupModel, Threshold, fill_missing};
+use super::transform::{Detection, GroupModel, Threshold};
 use crate::catalog::functions::Output;
 use crate::catalog::settings::Settings;
 use crate::engine::groups::{Groups, translate};
@@ -27,6 +27,7 @@ use crate::methods::multivariate::detector::{
     CONTAMINATION, DefaultThreshold, Detector, InMemoryDataset, THRESHOLD, Train, Trained,
 };
 use crate::methods::multivariate::explain::Explainer;
+use crate::methods::multivariate::imputer::Imputer;
 use crate::methods::options::MIN_ROWS;
 
 /// The buffered batches of one partition's feature columns.
@@ -162,9 +163,15 @@ fn fit_group(
     };
     let extents = positions.steps.each_column(extent);
     let mut rows = InMemoryColumns { positions, cancellation };
-    let Prepared { origins, profiles } = prepare(&mut rows, &specs[0].columns, &extents)?;
+    let scores_others = !are_all || stores_a_model(specs);
+    let Prepared { origins, profiles, imputer } =
+        prepare(&mut rows, &specs[0].columns, &extents, scores_others, cancellation)?;
     let training = InMemoryDataset::with_profiles(&rows.positions.steps, profiles, cancellation);
-    fit_models(&training, Some(&training), &origins, specs, are_all)
+    fit_models(&training, Some(&training), &origins, imputer, specs, are_all)
+}
+
+pub(crate) fn stores_a_model(specs: &[CallSpec]) -> bool {
+    specs.iter().any(|spec| spec.function.output == Output::Model)
 }
 
 struct InMemoryColumns<'a> {
@@ -196,8 +203,12 @@ impl RawColumns for InMemoryColumns<'_> {
         self.positions.measure_from(origins);
     }
 
-    fn set_fills(&mut self, fills: &[f64]) {
-        fill_missing(&mut self.positions.steps, fills);
+    fn impute(&mut self, imputer: &Imputer) -> Result<(), Cancelled> {
+        imputer.fill(&mut self.positions.steps, self.cancellation)
+    }
+
+    fn sample_rows(&self, most: usize) -> Result<FeatureMatrix, Cancelled> {
+        InMemoryDataset::with_profiles(&self.positions.steps, Vec::new(), self.cancellation).as_dataset().sample(most)
     }
 }
 
@@ -207,11 +218,12 @@ pub(crate) fn fit_models(
     rows: &dyn Dataset,
     held: Option<&InMemoryDataset>,
     origins: &[f64],
+    imputer: Imputer,
     specs: &[CallSpec],
     are_all: bool,
 ) -> Result<GroupFit, Cancelled> {
     let (origins, cancellation): (Arc<[f64]>, _) = (origins.into(), rows.cancellation());
-    let medians: Arc<[f64]> = rows.profiles().iter().map(|profile| profile.median).collect();
+    let (imputer, no_imputer) = (Arc::new(imputer), Arc::new(Imputer::constant(Vec::new())));
     let mut fit: GroupFit = vec![None; specs.len()];
     for (first, spec) in specs.iter().enumerate() {
         let settings = spec.settings.for_scores();
@@ -232,7 +244,7 @@ pub(crate) fn fit_models(
                 Output::Score => Threshold::Above(f64::INFINITY),
                 // The clusters are computed now, so that the partitions do not each compute them.
                 Output::Cluster => detector
-                    .clusters(&FeatureMatrix { columns: vec![Vec::new(); medians.len()] }, cancellation)
+                    .clusters(&FeatureMatrix { columns: vec![Vec::new(); origins.len()] }, cancellation)
                     .map(|_| Threshold::Above(f64::INFINITY))?,
                 _ => cut(&spec.settings, &scores, default_threshold, rows)?,
             };
@@ -248,17 +260,29 @@ pub(crate) fn fit_models(
                 );
             }
             let examples = matches!(output, Output::Reason | Output::Model)
-                .then(|| Explainer::new(rows, detector.as_ref()))
+                .then(|| Explainer::fit(rows, detector.as_ref()))
                 .transpose()?
                 .map(Arc::new);
             let detector = (!is_spent).then(|| Arc::clone(&detector));
-            fit[call] = Some((
-                GroupModel { origins: Arc::clone(&origins), medians: Arc::clone(&medians), detector, examples, cut },
-                scores,
-            ));
+            let imputer = Arc::clone(if is_spent { &no_imputer } else { &imputer });
+            let has_limits = !are_all || output == Output::Model;
+            let limits = if has_limits { limits(&spec.settings, default_threshold, rows) } else { Vec::new() };
+            fit[call] =
+                Some((GroupModel { origins: Arc::clone(&origins), imputer, detector, examples, cut, limits }, scores));
         }
     }
     Ok(fit)
+}
+
+/// Under `contamination`, returns limits that lie each column's whole range beyond its ends. A forest, ranks and
+/// histograms score an absurd new value like the largest that they know, which need not be enough for a flag.
+fn limits(settings: &Settings, default: DefaultThreshold, rows: &dyn Dataset) -> Vec<[f64; 2]> {
+    let of_column = |&Profile { min, max, .. }: &Profile| {
+        let margin = if max > min { max - min } else { max.abs().max(1.0) };
+        [min - margin, max + margin]
+    };
+    let applies = matches!(default, DefaultThreshold::ByDetector) && settings.given(&CONTAMINATION).is_some();
+    rows.profiles().iter().filter(|_| applies).map(of_column).collect()
 }
 
 fn cut(

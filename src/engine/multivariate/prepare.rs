@@ -1,10 +1,13 @@
 //! Preparing a detector's columns for its fit, whether they are in memory or read in passes.
 
+use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use datafusion_outliers_kernels::stats::profile::Profile;
 
 use super::features::MAX_EXACT_F64;
 use crate::engine::spec::Column;
+use crate::methods::multivariate::imputer::{self, Imputer, MISSING};
 
 /// The properties of a column that decide which steps of the preparation it needs.
 pub(crate) struct ColumnExtent {
@@ -21,7 +24,7 @@ impl ColumnExtent {
 
 /// The usable rows of one group, while they are being prepared for a detector. There is at least one row.
 pub(crate) trait RawColumns {
-    type Error;
+    type Error: From<Cancelled>;
 
     /// Computes `statistic` on the non-missing values of each `wanted` column. The other columns get `None`.
     fn compute<R: Send>(
@@ -33,25 +36,33 @@ pub(crate) trait RawColumns {
     /// Turns all values into offsets from these origins, divided by their columns' scale factors.
     fn set_origins(&mut self, origins: &[f64]);
 
-    /// Replaces each column's missing values with its entry in `fills`.
-    fn set_fills(&mut self, fills: &[f64]);
+    /// Replaces the missing values.
+    fn impute(&mut self, imputer: &Imputer) -> Result<(), Self::Error>;
+
+    /// Samples at most `most` rows, evenly spaced in hash order.
+    fn sample_rows(&self, most: usize) -> Result<FeatureMatrix, Self::Error>;
 }
 
-/// The origin and the profile of each prepared column.
+/// The origin and the profile of each prepared column, and the imputer for rows that are scored later.
 pub(crate) struct Prepared {
     pub origins: Vec<f64>,
     pub profiles: Vec<Profile>,
+    pub imputer: Imputer,
 }
 
 /// Prepares the columns in three steps:
 ///
 /// 1. A column of exact numbers too large for `f64` is measured from its median, which preserves its differences.
-/// 2. Missing values are filled with their column's median.
+/// 2. Missing values are imputed.
 /// 3. Each column is profiled.
+///
+/// `scores_others` means that the fit will also score rows that it has not seen, which may have missing values.
 pub(crate) fn prepare<R: RawColumns>(
     rows: &mut R,
     columns: &[Column],
     extents: &[ColumnExtent],
+    scores_others: bool,
+    cancellation: &CancellationToken,
 ) -> Result<Prepared, R::Error> {
     let may_be_far = |(column, extent): (&Column, &ColumnExtent)| !column.kind.is_float() && extent.has_huge_values;
     let may_be_far: Vec<bool> = columns.iter().zip(extents).map(may_be_far).collect();
@@ -60,12 +71,14 @@ pub(crate) fn prepare<R: RawColumns>(
         columns.iter().zip(medians).map(|(column, median)| column.kind.origin(median.unwrap_or(0.0))).collect();
     rows.set_origins(&origins);
 
-    let has_missing: Vec<bool> = extents.iter().map(|extent| extent.has_missing).collect();
-    if has_missing.contains(&true) {
-        let fills =
-            rows.compute(&has_missing, |stats| Ok(if stats.count() > 0 { stats.median()?.float() } else { 0.0 }))?;
-        rows.set_fills(&Vec::from_iter(fills.into_iter().map(Option::unwrap_or_default)));
+    let mut imputer = None;
+    if scores_others || extents.iter().any(|extent| extent.has_missing) {
+        rows.impute(&Imputer::constant(vec![MISSING; columns.len()]))?;
+        let sample = rows.sample_rows(imputer::SAMPLE)?;
+        rows.impute(imputer.insert(Imputer::fit(sample, cancellation)?))?;
     }
-    let profiles = rows.compute(&vec![true; columns.len()], Profile::ask)?.into_iter().flatten().collect();
-    Ok(Prepared { origins, profiles })
+    let profiles: Vec<Profile> =
+        rows.compute(&vec![true; columns.len()], Profile::ask)?.into_iter().flatten().collect();
+    let imputer = imputer.unwrap_or_else(|| Imputer::constant(profiles.iter().map(|own| own.median).collect()));
+    Ok(Prepared { origins, profiles, imputer })
 }

@@ -18,7 +18,8 @@ use crate::engine::spec::CallSpec;
 use crate::engine::transform::column::{Rows, Transform, score_array, to_bits};
 use crate::engine::transform::reason::ValueFormatter;
 use crate::methods::multivariate::detector::Detector;
-use crate::methods::multivariate::explain::Explainer;
+use crate::methods::multivariate::explain::{Explainer, Explanation};
+use crate::methods::multivariate::imputer::Imputer;
 
 /// The `Transform` of one call to a multivariate detector.
 pub(crate) struct Detection {
@@ -34,13 +35,14 @@ pub(crate) struct Detection {
 pub(crate) struct GroupModel {
     /// The origin that each column's values are measured from.
     pub origins: Arc<[f64]>,
-    /// The median of each column, which replaces its missing values.
-    pub medians: Arc<[f64]>,
+    pub imputer: Arc<Imputer>,
     /// The detector, or `None` if the training scores are all that the call will need.
     pub detector: Option<Arc<dyn Detector>>,
     /// The explainer, which is built only for calls that return a reason or a stored model.
     pub examples: Option<Arc<Explainer>>,
     pub cut: Threshold,
+    /// For each column, the values beyond which a row is flagged whatever its score. Most models have none.
+    pub limits: Vec<[f64; 2]>,
 }
 
 /// The test that decides from a row's score whether it is an outlier.
@@ -50,12 +52,6 @@ pub(crate) enum Threshold {
     AtLeast(f64),
     /// The detector decides for itself, in `Detector::judge`.
     ByDetector,
-}
-
-pub(crate) fn fill_missing(points: &mut FeatureMatrix, medians: &[f64]) {
-    for (values, &median) in points.columns.iter_mut().zip(medians) {
-        values.iter_mut().for_each(|value| *value = if value.is_nan() { median } else { *value });
-    }
 }
 
 /// The working state for transforming one batch.
@@ -134,17 +130,17 @@ impl Work<'_> {
             return Ok(Vec::new());
         }
         rows.sort_by_key(|&row| self.group_of(row));
-        let all = self.positions()?;
+        let (all, cancellation) = (self.positions()?, self.rows.cancellation);
         let groups: Vec<_> = rows
             .chunk_by(|&a, &b| self.group_of(a) == self.group_of(b))
             .map(|rows| (rows, self.model_of(rows[0])))
             .collect();
         let of_group = |(rows, model): (&[u32], Option<&GroupModel>)| {
-            let Some(GroupModel { origins, medians, detector: Some(detector), .. }) = model else {
+            let Some(GroupModel { origins, imputer, detector: Some(detector), .. }) = model else {
                 return Ok(Vec::new());
             };
             let mut points = all.select(rows).measured(origins);
-            fill_missing(&mut points, medians);
+            imputer.fill(&mut points, cancellation)?;
             Ok(rows.iter().map(|&row| row as usize).zip(answer(detector.as_ref(), &points, rows)?).collect())
         };
         let answers: Vec<Vec<_>> = groups.into_par_iter().map(of_group).collect::<Result<_, Cancelled>>()?;
@@ -196,7 +192,26 @@ impl Work<'_> {
             detector.judge(points, &rows.iter().map(|&row| scores[row as usize]).collect::<Vec<_>>(), cancellation)
         })?;
         outliers.extend(all_evidence.into_iter().filter(|(_, is_outlier)| *is_outlier).map(|(row, _)| row as u32));
+        outliers.extend(self.beyond_limits(scores)?);
+        outliers.sort_unstable();
+        outliers.dedup();
         Ok(outliers)
+    }
+
+    /// Returns the rows with a finite score that have a cell beyond the limits of their model.
+    fn beyond_limits(&self, scores: &[f64]) -> Result<Vec<u32>> {
+        // All groups of a call have limits, or none has.
+        if self.detection.models.iter().flatten().next().is_none_or(|model| model.limits.is_empty()) {
+            return Ok(Vec::new());
+        }
+        let (detection, groups) = (self.detection, self.rows.groups);
+        let scored = (0..scores.len() as u32).filter(|&row| scores[row as usize].is_finite()).collect();
+        let answers = self.by_model(scored, |_, points, rows| {
+            let limits = detection.model_of(groups, rows[0]).map_or(&[][..], |model| &model.limits);
+            let is_beyond = |row| points.row(row).zip(limits).any(|(value, &[low, high])| value < low || value > high);
+            Ok((0..rows.len()).map(is_beyond).collect())
+        })?;
+        Ok(answers.into_iter().filter(|(_, is_beyond)| *is_beyond).map(|(row, _)| row as u32).collect())
     }
 
     fn reasons(&self, outliers: Vec<u32>, infinite: &[u32]) -> Result<ArrayRef> {
@@ -206,23 +221,19 @@ impl Work<'_> {
         let shown: Vec<ValueFormatter> =
             columns.map(|(column, array)| ValueFormatter::new(column, array)).collect::<Result<_>>()?;
         let (detection, groups) = (self.detection, self.rows.groups);
-        let expect = |detector: &dyn Detector, points: &FeatureMatrix, rows: &[u32]| {
-            let examples = detection.model_of(groups, rows[0]).and_then(|model| model.examples.as_ref());
-            match (detector.expect(points, cancellation)?, examples) {
-                (None, Some(examples)) => examples.expect(points, cancellation),
-                (own, _) => Ok(own.unwrap_or_default()),
-            }
+        let explain = |_: &dyn Detector, points: &FeatureMatrix, rows: &[u32]| {
+            let was_missing = |index: usize, column: usize| all.columns[column][rows[index] as usize].is_nan();
+            let explainer = detection.model_of(groups, rows[0]).and_then(|model| model.examples.as_ref());
+            explainer.map_or(Ok(Vec::new()), |explainer| explainer.explain(points, was_missing, cancellation))
         };
-        for (row, expectations) in self.by_model(outliers, expect)? {
-            // The first column wins a tie, and a missing value is never given as the reason.
-            let present =
-                expectations.into_iter().enumerate().rev().filter(|(index, _)| !all.columns[*index][row].is_nan());
-            if let Some((index, expected)) = present.max_by(|(_, a), (_, b)| a.contribution.total_cmp(&b.contribution))
-            {
-                let origin = self.model_of(row as u32).map_or(0.0, |model| model.origins[index]);
-                let expected = detection.spec.columns[index].kind.at_position(expected.value, origin)?;
-                reasons[row] = Some(shown[index].unlike(row, &expected)?);
-            }
+        for (row, Explanation { unexpected, extreme_together }) in self.by_model(outliers, explain)? {
+            let unlike = |(column, expected): (usize, f64)| {
+                let origin = self.model_of(row as u32).map_or(0.0, |model| model.origins[column]);
+                shown[column].unlike(row, &detection.spec.columns[column].kind.at_position(expected, origin)?)
+            };
+            let together: Vec<&ValueFormatter> = extreme_together.iter().map(|&column| &shown[column]).collect();
+            let last = (!together.is_empty()).then(|| ValueFormatter::extreme_together(row, &together));
+            reasons[row] = Some(unexpected.into_iter().map(unlike).chain(last).collect::<Result<Vec<_>>>()?.join("; "));
         }
         for row in infinite.iter().map(|&row| row as usize) {
             reasons[row] = Some(shown[all.row(row).position(f64::is_infinite).unwrap_or(0)].infinite(row)?);

@@ -14,9 +14,10 @@ use crate::engine::spec::{CallSpec, TableContext};
 use crate::engine::univariate::markers::{ColumnMarkers, MarkerValues};
 use crate::engine::univariate::request::{Centers, FittedRule, TailAndLimits};
 use crate::format;
-use crate::format::{Storable, stored_as, v2};
+use crate::format::{Storable, stored_as, v1, v2};
 use crate::methods::method::MethodKind;
 use crate::methods::multivariate::explain::Explainer;
+use crate::methods::multivariate::imputer::Imputer;
 
 /// The largest size of a model, which is the most that one value of an Arrow binary array can hold.
 const MAX_MODEL_BYTES: usize = i32::MAX as usize;
@@ -81,11 +82,11 @@ impl Detection {
 
 impl GroupModel {
     fn to_stored(&self) -> Result<v2::DetectorGroup> {
-        let examples = self.examples.as_ref().map(|examples| examples.0.to_stored_bytes());
+        let examples = self.examples.as_ref().map(|examples| examples.examples.to_stored_bytes());
         let detector = self.detector.as_ref().map(|detector| detector.save());
-        Ok(v2::DetectorGroup {
+        let base = v1::DetectorGroup {
             origins: self.origins.to_vec(),
-            medians: self.medians.to_vec(),
+            medians: self.imputer.fills.clone(),
             threshold: match self.cut {
                 Threshold::Above(score) => v2::Threshold::Above(score),
                 Threshold::AtLeast(score) => v2::Threshold::AtLeast(score),
@@ -93,22 +94,28 @@ impl GroupModel {
             },
             examples: examples.transpose().map_err(unwritable)?.unwrap_or_default(),
             detector: detector.transpose().map_err(unwritable)?.unwrap_or_default(),
-        })
+        };
+        Ok(v2::DetectorGroup { base, donors: self.imputer.donors.to_stored(), limits: self.limits.clone() })
     }
 
     /// Returns `None` unless `stored` is a valid model for the method and the columns of `spec`.
-    pub(crate) fn from_stored(stored: &v2::DetectorGroup, spec: &CallSpec) -> Option<Self> {
+    pub(crate) fn from_stored(group: &v2::DetectorGroup, spec: &CallSpec) -> Option<Self> {
         let (MethodKind::Detector { load, .. }, width) = (spec.settings.method?.kind, spec.columns.len()) else {
             return None;
         };
-        stored.origins.iter().chain(&stored.medians).all(|value| value.abs() <= FARTHEST).then_some(())?;
+        let stored = &group.base;
+        let imputer = Imputer { fills: stored.medians.clone(), donors: Storable::from_stored(group.donors.clone())? };
+        (stored.origins.iter().all(|value| value.abs() <= FARTHEST) && imputer.is_valid_for(width)).then_some(())?;
         let examples = match &stored.examples[..] {
             [] => None,
-            bytes => Some(Explainer(NeighborIndex::from_stored_bytes(bytes).filter(|points| points.width() == width)?)),
+            bytes => {
+                Some(Explainer::new(NeighborIndex::from_stored_bytes(bytes).filter(|points| points.width() == width)?))
+            }
         };
         Some(Self {
             origins: stored.origins[..].into(),
-            medians: stored.medians[..].into(),
+            imputer: Arc::new(imputer),
+            limits: group.limits.clone(),
             detector: Some(load(&stored.detector, width)?.into()),
             examples: examples.map(Arc::new),
             cut: match stored.threshold {

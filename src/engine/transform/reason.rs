@@ -49,6 +49,10 @@ impl<'a> ValueFormatter<'a> {
     }
 
     fn write(&self, row: usize, text: &mut String) -> Result<()> {
+        if let (DataType::Duration(_), Some(seconds)) = (self.column.kind.plain(), self.number(row)) {
+            text.push_str(&duration(seconds));
+            return Ok(());
+        }
         self.texts.value(row).write(text)?;
         text.truncate(text.strip_suffix(".0").unwrap_or(text).len());
         Ok(())
@@ -109,7 +113,28 @@ impl<'a> ValueFormatter<'a> {
         Ok(text)
     }
 
+    /// Returns a reason such as "distance 4983 and air_time 659 are extreme together".
+    pub(crate) fn extreme_together(row: usize, columns: &[&ValueFormatter]) -> Result<String> {
+        let words = |index: usize| match columns.len() - index {
+            1 => " are extreme together",
+            2 => " and ",
+            _ => ", ",
+        };
+        columns.iter().enumerate().map(|(index, column)| column.begin(row, words(index))).collect()
+    }
+
     pub(crate) fn infinite(&self, row: usize) -> Result<String> {
         self.begin(row, " is not finite")
     }
+}
+
+/// Writes a duration such as "2 h 5 min" or "1.25 s". Fractions of a second are left out from a minute on.
+fn duration(seconds: f64) -> String {
+    if seconds.abs() < 60.0 {
+        return format!("{seconds} s");
+    }
+    let whole = seconds.abs().round() as u64;
+    let parts = [(whole / 86_400, "d"), (whole / 3600 % 24, "h"), (whole / 60 % 60, "min"), (whole % 60, "s")];
+    let parts = parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count} {unit}"));
+    format!("{}{}", if seconds < 0.0 { "-" } else { "" }, Vec::from_iter(parts).join(" "))
 }

@@ -10,7 +10,7 @@ use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 
 use super::dataset::Dataset;
-use super::detector::{DefaultThreshold, Detector, Expectation, Trained, load_if};
+use super::detector::{DefaultThreshold, Detector, Trained, load_if};
 use super::knn::Knn;
 use crate::format::{Storable, detectors};
 
@@ -25,11 +25,6 @@ pub(crate) trait RowScorer: Storable + Send + Sync + 'static {
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled>;
 
     fn is_valid_for(&self, width: usize) -> bool;
-
-    /// Explains rows in the same way as `Detector::expect`.
-    fn expect(&self, _: &FeatureMatrix, _: &CancellationToken) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
-        Ok(None)
-    }
 }
 
 struct KnnConfirmed<R> {
@@ -38,7 +33,7 @@ struct KnnConfirmed<R> {
     far_distance: f64,
     high_score: f64,
     certain_score: f64,
-    /// The minimum and maximum of each column in the sample.
+    /// The minimum and maximum of each column, over the rows of the sample that are not far from the rest.
     ranges: Vec<[f64; 2]>,
 }
 
@@ -57,7 +52,9 @@ pub(crate) fn trained<R: RowScorer>(
     let (sample, distances) = Knn::fit(&rows, weights, neighbours as u32, training.cancellation())?;
     let far_distance = sample.far_distance(&distances, training)?;
     let high_score = training.quantile(&scores, HIGH)?;
-    let ranges = rows.each_column(|_, values| {
+    // An outlier that happens to be in the sample must not widen the ranges, or it would lie within them.
+    let near: Vec<u32> = (0..rows.len() as u32).filter(|&row| distances[row as usize] <= far_distance).collect();
+    let ranges = rows.select(&near).each_column(|_, values| {
         values.iter().fold([f64::MAX, f64::MIN], |[min, max], &value| [min.min(value), max.max(value)])
     });
     let detector = Box::new(KnnConfirmed { row_scorer, sample, far_distance, high_score, certain_score, ranges });
@@ -73,14 +70,6 @@ pub(crate) fn load<R: RowScorer>(bytes: &[u8], width: usize) -> Option<Box<dyn D
 impl<R: RowScorer> Detector for KnnConfirmed<R> {
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
         self.row_scorer.score(rows, cancellation)
-    }
-
-    fn expect(
-        &self,
-        rows: &FeatureMatrix,
-        cancellation: &CancellationToken,
-    ) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
-        self.row_scorer.expect(rows, cancellation)
     }
 
     fn judge(

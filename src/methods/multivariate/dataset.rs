@@ -53,12 +53,15 @@ impl dyn Dataset + '_ {
             .map(datafusion_outliers_kernels::stats::profile::far_fence_of)
     }
 
-    /// Returns the factor for each column that scales its `unit` to 1. The factor is 1 if the unit is not positive.
+    /// Returns the factor for each column that scales its `unit` to 1.
     pub(crate) fn weights(&self, unit: impl Fn(&Profile) -> f64) -> Vec<f64> {
-        let weight =
-            |profile| Some(unit(profile)).filter(|&unit| unit > 0.0).map_or(1.0, |unit| (1.0 / unit).min(f64::MAX));
-        self.profiles().iter().map(weight).collect()
+        self.profiles().iter().map(unit).map(weight_of).collect()
     }
+}
+
+/// Returns the factor that scales `unit` to 1. It is 1 if the unit is not positive.
+pub(crate) fn weight_of(unit: f64) -> f64 {
+    if unit > 0.0 { (1.0 / unit).min(f64::MAX) } else { 1.0 }
 }
 
 /// A function that a fit computes from the rows. It may be sent to the workers that hold them, and run on each batch.

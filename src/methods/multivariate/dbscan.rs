@@ -58,8 +58,12 @@ struct Dbscan {
 }
 
 fn train(settings: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancelled> {
-    let (given_eps, least, cancellation) =
+    let (given_eps, mut least, cancellation) =
         (settings.given_number(&EPS), settings.whole(&MIN_SAMPLES), training.cancellation);
+    if given_eps.is_none() && settings.given(&MIN_SAMPLES).is_none() {
+        // A table of fewer rows would have no core row, and be noise throughout.
+        least = least.min(training.points.len() as u64);
+    }
     let scale = settings.choice(&SCALE_UNLESS_EPS).or(given_eps.map(|_| Scale::Raw));
     let (neighbor_index, of_row) = NeighborIndex::of(training.points, training.scaled(scale));
     let knn = Knn { neighbor_index, neighbours: (least - 1).max(1) as u32 };

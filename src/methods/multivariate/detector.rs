@@ -19,11 +19,6 @@ pub(crate) trait Detector: Send + Sync {
     /// Scores each row. A higher score is more unusual, and no score is NaN.
     fn score(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled>;
 
-    /// Returns the expected value of each column of each row, or `None` to leave the explanation to `Explainer`.
-    fn expect(&self, _rows: &FeatureMatrix, _: &CancellationToken) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
-        Ok(None)
-    }
-
     /// Decides whether each row is an outlier, given its score. This is used with `DefaultThreshold::ByDetector`.
     fn judge(&self, rows: &FeatureMatrix, _scores: &[f64], _: &CancellationToken) -> Result<Vec<bool>, Cancelled> {
         Ok(vec![false; rows.len()])
@@ -35,14 +30,6 @@ pub(crate) trait Detector: Send + Sync {
 
     /// Serialises the detector into the bytes that the method's `load` reads.
     fn save(&self) -> postcard::Result<Vec<u8>>;
-}
-
-/// The value that one column of a row was expected to have, which is used to explain an outlier.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Expectation {
-    pub value: f64,
-    /// The distance of the actual value from the expected one, in a unit that is comparable across columns.
-    pub contribution: f64,
 }
 
 /// The function that trains a detector, by how it reads the rows.

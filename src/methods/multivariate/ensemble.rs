@@ -10,15 +10,17 @@ use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::neighbors::index::NeighborIndex;
 use datafusion_outliers_kernels::numeric::moments::Moments;
 use datafusion_outliers_kernels::stats::profile::{Profile, ask};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::auto_threshold;
 use super::auto_threshold::RowScorer;
+use super::dataset::{Dataset, RowFunction, decode};
 use super::detector::{
-    CONTAMINATION, Detector, Expectation, InMemoryDataset, THRESHOLD, Train, Trained, one_threshold_at_most,
+    CONTAMINATION, DefaultThreshold, InMemoryDataset, THRESHOLD, Train, Trained, one_threshold_at_most,
 };
 use super::knn::GAP;
 use super::mahalanobis::{Mahalanobis, StandardScaler};
-use crate::format::{detectors, stored_as};
+use crate::format::{Storable, detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
 
@@ -29,13 +31,16 @@ pub(crate) static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The largest of three distances, each in deviations above what is usual for it.",
-        train: Train::InMemory(train),
+        train: Train::InPasses(train, &[decode::<Ensemble>]),
         load: auto_threshold::load::<Ensemble>,
     },
 };
 
 /// Rows are compared with a sample of this size, which keeps the time linear.
 const SAMPLE: usize = 2048;
+/// The scales and the covariance come from a sample of this size, which keeps the memory fixed. It leaves 50 values
+/// beyond each clipped end.
+const SHAPE_SAMPLE: usize = 25_000;
 /// The fraction at each end of a column that is clipped before its scale is estimated.
 const CLIPPED: f64 = 0.002;
 /// The fraction of the sample that forms the core: the rows with the least mean distance to their nearest fifth of it.
@@ -43,6 +48,10 @@ const CORE: f64 = 0.6;
 /// The number of standard deviations subtracted from the single-column score. That score is meant for gross errors
 /// only, and would otherwise dominate the others in every long tail.
 const UNIVARIATE_PENALTY: f64 = 3.0;
+/// A cell is a gross error from this many robust deviations. Under 0.1% of lognormal (0, 1) values lie so far out.
+const GROSS: f64 = 30.0;
+/// A cluster of a fifth of the rows scores about this much, however far away it lies. One so large is no set of errors.
+const MIN_GROSS_SCORE: f64 = 2.0;
 
 struct Ensemble {
     members: Members,
@@ -87,16 +96,15 @@ impl SampleKnn {
     }
 }
 
-fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancelled> {
-    let InMemoryDataset { points, cancellation, .. } = *training;
-    let shuffled = points.select(&training.hash_order().order().rows);
+fn train(_: &OptionValues, training: &dyn Dataset) -> Result<Trained, Cancelled> {
+    let (width, cancellation) = (training.profiles().len(), training.cancellation());
+    let points = training.sample(SHAPE_SAMPLE.max(10 * width))?;
     let clipped = FeatureMatrix {
-        columns: shuffled.each_column(|_, values| clip(values, cancellation)).into_iter().collect::<Result<_, _>>()?,
+        columns: points.each_column(|_, values| clip(values, cancellation)).into_iter().collect::<Result<_, _>>()?,
     };
-    drop(shuffled);
     let inner = InMemoryDataset::new(&clipped, cancellation)?;
     let unit = |profile: &Profile, spread: f64| if spread > 0.0 { spread } else { profile.median.abs() };
-    let sample = training.as_dataset().sample(SAMPLE)?;
+    let sample = training.sample(SAMPLE)?;
 
     let by_range = inner.as_dataset().weights(|profile| unit(profile, profile.max - profile.min));
     let knn_distance = SampleKnn::new(&sample, by_range.clone(), 0.2).distances(&sample, cancellation)?;
@@ -117,23 +125,38 @@ fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancel
             cancellation,
         )?;
         let whitened = covariance.whiten(&frame.standardise(&sample), cancellation)?;
-        (covariance, Some(SampleKnn::new(&whitened, vec![1.0; points.width()], 0.01)))
+        (covariance, Some(SampleKnn::new(&whitened, vec![1.0; width], 0.01)))
     } else {
-        (Covariance::sphere(points.width()), None)
+        (Covariance::sphere(width), None)
     };
 
     let members = Members { core, shape: Mahalanobis { frame, covariance }, local };
     let mut usual: Vec<(f64, f64)> =
         members.distances(&sample, cancellation)?.iter().map(|distances| usual(distances)).collect();
     usual[0].0 += UNIVARIATE_PENALTY * usual[0].1;
-    // Rows on a lattice all have the same distances, so even a small gap would get a high score.
-    let a_real_gap = usual.get(2).map_or(0.0, |(_, deviation)| GAP / deviation);
     let ensemble = Ensemble { members, usual };
-    let scores = ensemble.score(points, cancellation)?;
-    // A row just off a tight line is near others in every column, so a high enough score must flag it by itself. The
-    // scores of normal data have longer tails with few columns, and are noisier with few rows.
-    let certain_score = 6.0 + 14.0 / points.width() as f64 + 1000.0 / (points.len() as f64).powf(1.5);
-    auto_threshold::trained(ensemble, scores, certain_score.max(a_real_gap), training)
+    let scores = training.score(&ensemble)?;
+    let threshold = default_threshold(&ensemble, &sample, training)?;
+    // An ensemble is stored with a confirming sample, by which the models of format version 1 still flag their rows.
+    let trained = auto_threshold::trained(ensemble, scores, threshold, training)?;
+    Ok(Trained { default_threshold: DefaultThreshold::Above(threshold), ..trained })
+}
+
+fn default_threshold(ensemble: &Ensemble, sample: &FeatureMatrix, training: &dyn Dataset) -> Result<f64, Cancelled> {
+    // The scores of normal data have longer tails with few columns, and are noisier with few rows.
+    let threshold = 6.0 + 14.0 / sample.width() as f64 + 1000.0 / (training.count() as f64).powf(1.5);
+    // Rows on a lattice all have the same distances, so even a small gap would get a high score.
+    let threshold = threshold.max(ensemble.usual.get(2).map_or(0.0, |(_, deviation)| GAP / deviation));
+    // Many gross errors inflate the scales, which lowers their own scores. So the threshold goes below those in the
+    // sample, with a tenth to spare for those outside it.
+    let is_gross = |(value, profile): (f64, &Profile)| (value - profile.median).abs() > GROSS * profile.spread;
+    let has_gross_cell = |row: &u32| sample.row(*row as usize).zip(training.profiles()).any(is_gross);
+    let gross = sample.select(&Vec::from_iter((0..sample.len() as u32).filter(has_gross_cell)));
+    let scores = ensemble.score(&gross, training.cancellation())?;
+    Ok(scores
+        .into_iter()
+        .filter(|&score| score > MIN_GROSS_SCORE)
+        .fold(threshold, |least, score| least.min(0.9 * score)))
 }
 
 /// Winsorizes the most extreme values at each end, unless that would make all values equal.
@@ -192,13 +215,24 @@ impl RowScorer for Ensemble {
         let Members { core, shape, local } = &self.members;
         shape.is_valid_for(width) && local.iter().chain([core]).all(|company| company.neighbor_index.width() == width)
     }
+}
 
-    fn expect(
-        &self,
-        rows: &FeatureMatrix,
-        cancellation: &CancellationToken,
-    ) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
-        self.members.shape.expect(rows, cancellation)
+impl RowFunction for Ensemble {
+    fn scores(&self, rows: &FeatureMatrix, cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
+        self.score(rows, cancellation)
+    }
+}
+
+/// An ensemble travels to the workers in its stored form, from which they build its neighbour indexes again.
+impl Serialize for Ensemble {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_stored().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Ensemble {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_stored(Deserialize::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("no valid ensemble"))
     }
 }
 

@@ -1,52 +1,180 @@
 //! Explains an outlier by comparing it with a sample of ordinary rows.
 //!
-//! A row's own neighbours would not do: those of an outlier are often outliers too.
+//! A row's own neighbours would not do: those of an outlier are often outliers too. A regression on the sample finds the
+//! cells that contradict the rest of their row, and the cells that are extreme together. A row in a gap between
+//! clusters has neither, and is compared with the nearest rows of the sample.
+
+use std::sync::OnceLock;
 
 use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
+use datafusion_outliers_kernels::covariance::regression::{Conditional, Regression};
 use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::neighbors::index::{NeighborIndex, Neighbour};
 use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 use datafusion_outliers_kernels::stats::profile::quantile;
 use datafusion_outliers_kernels::stats::select::high_median;
+use rayon::prelude::*;
 
 use super::dataset::Dataset;
-use super::detector::{Detector, Expectation};
+use super::detector::Detector;
 
 const SAMPLE: usize = 1024;
 /// Rows that score up to this quantile are ordinary.
 const ORDINARY: DecimalLiteral = DecimalLiteral::constant(8, 1);
 const COMPARED: usize = 9;
+/// A cell is unusual from this many deviations, as under the z-score rule.
+const UNUSUAL: f64 = 3.0;
+/// A further cell is named only if it has this share of the first one's deviations. Long tails would otherwise add
+/// cells that had no part in the flag.
+const MATTERS: f64 = 0.25;
+/// A list of more cells than this is no longer read.
+const MAX_CELLS: usize = 5;
 
-/// A neighbour index over the sampled rows that have ordinary scores.
-pub(crate) struct Explainer(pub NeighborIndex);
+/// Why a row is an outlier. It names at least one cell, with the most unusual first, and no missing cell.
+pub(crate) struct Explanation {
+    /// Columns whose cells contradict the rest of the row, each with the value that the rest predicts.
+    pub unexpected: Vec<(usize, f64)>,
+    /// Columns whose cells agree with each other, and lie far from the center. There are none, or at least two.
+    pub extreme_together: Vec<usize>,
+}
+
+/// The sampled rows that have ordinary scores.
+pub(crate) struct Explainer {
+    pub examples: NeighborIndex,
+    /// It is fitted on first use, because most groups and stored models never explain a row.
+    regression: OnceLock<Option<Regression>>,
+}
 
 impl Explainer {
-    pub(crate) fn new(rows: &dyn Dataset, detector: &dyn Detector) -> Result<Self, Cancelled> {
+    pub(crate) fn fit(rows: &dyn Dataset, detector: &dyn Detector) -> Result<Self, Cancelled> {
         let sample = rows.sample(SAMPLE)?;
         let scores = detector.score(&sample, rows.cancellation())?;
         let limit = quantile(&scores, ORDINARY, rows.cancellation())?;
         let ordinary: Vec<u32> =
             (0..sample.len() as u32).filter(|&row| scores[row as usize].min(f64::MAX) <= limit).collect();
-        Ok(Self(NeighborIndex::of(&sample.select(&ordinary), rows.weights(|profile| profile.spread)).0))
+        Ok(Self::new(NeighborIndex::of(&sample.select(&ordinary), rows.weights(|profile| profile.spread)).0))
     }
 
-    /// Returns the expected value of each column of each row, which is the median over the nearest ordinary rows.
-    pub(crate) fn expect(
+    pub(crate) fn new(examples: NeighborIndex) -> Self {
+        Self { examples, regression: OnceLock::new() }
+    }
+
+    /// Explains each of the complete `rows`. `was_missing` takes a row and a column, and is false for some column.
+    pub(crate) fn explain(
+        &self,
+        rows: &FeatureMatrix,
+        was_missing: impl Fn(usize, usize) -> bool + Sync,
+        cancellation: &CancellationToken,
+    ) -> Result<Vec<Explanation>, Cancelled> {
+        let (regression, nearby) = (self.regression(cancellation)?, self.nearby_medians(rows, cancellation)?);
+        let weights = &self.examples.locations.weights;
+        let explain = |(index, medians): (usize, Vec<f64>)| {
+            cancellation.check()?;
+            let row: Vec<f64> = rows.row(index).collect();
+            let (missing, present): (Vec<usize>, Vec<usize>) =
+                (0..row.len()).partition(|&column| was_missing(index, column));
+            let by_regression = regression.and_then(|regression| by_regression(regression, &row, &missing, &present));
+            Ok(by_regression.unwrap_or_else(|| {
+                let mut columns = by_size(&present, |column| (row[column] - medians[column]).abs() * weights[column]);
+                columns.truncate(1 + columns.iter().skip(1).take_while(|(_, size)| *size >= UNUSUAL).count());
+                let unexpected = columns.into_iter().map(|(column, _)| (column, medians[column])).collect();
+                Explanation { unexpected, extreme_together: Vec::new() }
+            }))
+        };
+        nearby.into_par_iter().enumerate().map(explain).collect()
+    }
+
+    fn regression(&self, cancellation: &CancellationToken) -> Result<Option<&Regression>, Cancelled> {
+        if let Some(regression) = self.regression.get() {
+            return Ok(regression.as_ref());
+        }
+        let (examples, locations) = (&self.examples, &self.examples.locations);
+        // The counts of a stored model come from outside, so their sum is bounded here.
+        let copies = |(place, &count): (usize, &u32)| std::iter::repeat_n(place, count as usize);
+        let places: Vec<usize> = locations.counts.iter().enumerate().flat_map(copies).take(SAMPLE).collect();
+        let column = |column: usize| places.iter().map(|&place| examples.at(place)[column]).collect();
+        let rows = FeatureMatrix { columns: (0..examples.width()).map(column).collect() };
+        let fitted = Regression::fit(&rows, &locations.weights, cancellation)?.map(|(regression, _)| regression);
+        Ok(self.regression.get_or_init(|| fitted).as_ref())
+    }
+
+    /// Returns, for each row, the median of each column over the nearest examples.
+    fn nearby_medians(
         &self,
         rows: &FeatureMatrix,
         cancellation: &CancellationToken,
-    ) -> Result<Vec<Vec<Expectation>>, Cancelled> {
-        let Self(neighbor_index) = self;
-        let expect = |query: &[f64], nearest: &[Neighbour]| {
-            let mut values = Vec::with_capacity(nearest.len());
-            let of_column = |(column, (own, weight)): (usize, (&f64, &f64))| {
-                values.clear();
-                values.extend(nearest.iter().map(|near| neighbor_index.at(near.place as usize)[column]));
-                let value = high_median(&mut values);
-                Expectation { value, contribution: (own - value).abs() * weight }
+    ) -> Result<Vec<Vec<f64>>, Cancelled> {
+        let examples = &self.examples;
+        let medians = |_: &[f64], nearest: &[Neighbour]| {
+            let median = |column: usize| {
+                high_median(&mut Vec::from_iter(nearest.iter().map(|near| examples.at(near.place as usize)[column])))
             };
-            query.iter().zip(&neighbor_index.locations.weights).enumerate().map(of_column).collect()
+            (0..examples.width()).map(median).collect()
         };
-        neighbor_index.for_rows(rows, |queries| neighbor_index.nearest(queries, COMPARED, cancellation, expect))
+        examples.for_rows(rows, |queries| examples.nearest(queries, COMPARED, cancellation, medians))
     }
+}
+
+/// Returns the columns that matter with their sizes, largest first. The first column wins a tie.
+fn by_size(columns: &[usize], size: impl Fn(usize) -> f64) -> Vec<(usize, f64)> {
+    let mut sized: Vec<(usize, f64)> = columns.iter().map(|&column| (column, size(column).max(0.0))).collect();
+    sized.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let least = MATTERS * sized.first().map_or(0.0, |(_, size)| *size);
+    sized.into_iter().take_while(|(_, size)| *size >= least).take(MAX_CELLS).collect()
+}
+
+fn by_regression(regression: &Regression, row: &[f64], missing: &[usize], present: &[usize]) -> Option<Explanation> {
+    let offsets = regression.offsets(row, &regression.center);
+    let mut blamed = contradicting(regression, &offsets, missing, present);
+    let rest: Vec<usize> = present.iter().copied().filter(|column| !blamed.contains(column)).collect();
+    let extreme = by_size(&rest, |column| offsets[column].abs());
+    let is_extreme = |(_, size): &&(usize, f64)| *size >= UNUSUAL / 2.0 && extreme[0].1 >= UNUSUAL;
+    let mut extreme_together: Vec<usize> = extreme.iter().take_while(is_extreme).map(|(column, _)| *column).collect();
+    if let [only] = extreme_together[..] {
+        extreme_together.clear();
+        if blamed.is_empty() {
+            blamed.push(only);
+        }
+    }
+    let predicted = regression.given(&offsets, &[missing, &blamed].concat()).offsets;
+    let expected =
+        |&column: &usize| (column, regression.center[column] + predicted[column] / regression.weights[column]);
+    let unexpected: Vec<(usize, f64)> = blamed.iter().map(expected).collect();
+    let is_usable = blamed.len() + extreme_together.len() > 0 && unexpected.iter().all(|(_, value)| value.is_finite());
+    is_usable.then_some(Explanation { unexpected, extreme_together })
+}
+
+/// Returns the columns whose cells contradict the others. A wrong cell makes its partners look wrong too, so the worst is
+/// set aside and the rest are judged again without it.
+fn contradicting(regression: &Regression, offsets: &[f64], missing: &[usize], present: &[usize]) -> Vec<usize> {
+    let at_first = regression.given(offsets, missing);
+    let deviations = |given: &Conditional, column: usize| {
+        let residual = given.residuals[column];
+        // The other cells must leave half of its offset unexplained, because residuals grow with the values in most data.
+        let contradicts = residual.abs() >= offsets[column].abs() / 2.0 && residual * at_first.residuals[column] > 0.0;
+        // A column that is nearly constant among ordinary rows would make any other value look impossible.
+        let damping = (2.0 * regression.variances[column].sqrt()).min(1.0);
+        if contradicts { residual.abs() / (given.deviations[column] / damping).min(1.0) } else { 0.0 }
+    };
+    let (mut blamed, mut least) = (Vec::new(), UNUSUAL);
+    while blamed.len() < MAX_CELLS {
+        let given = regression.given(offsets, &[missing, &blamed].concat());
+        let rest: Vec<usize> = present.iter().copied().filter(|column| !blamed.contains(column)).collect();
+        match by_size(&rest, |column| deviations(&given, column)).first() {
+            Some(&(column, size)) if size >= least => {
+                least = least.max((MATTERS * size).min(UNUSUAL / MATTERS));
+                blamed.push(column);
+            }
+            _ => break,
+        }
+    }
+    // A cell that was set aside first may be right after all, once the later ones are.
+    for column in blamed.clone() {
+        let others: Vec<usize> = blamed.iter().copied().filter(|&other| other != column).collect();
+        let given = regression.given(offsets, &[missing, &others].concat());
+        if given.residuals[column].abs() < UNUSUAL * given.deviations[column] && !others.is_empty() {
+            blamed = others;
+        }
+    }
+    blamed
 }

@@ -91,7 +91,9 @@ impl Knn {
         let (norm, varying) = spreads
             .filter(|&spread| spread > 0.0)
             .fold((0.0, 0.0), |(norm, count), spread| (spread.hypot(norm), count + 1.0));
-        Ok(far_fence(distances, training.cancellation())? + GAP * norm / f64::max(varying, 1.0).sqrt())
+        // The quartiles of a handful of rows can lie close together by chance. The factor is 5 at 5 rows, and 1.06 at 20.
+        let gap = GAP * (1.0 + (8.0 / training.count() as f64).powi(3));
+        Ok(far_fence(distances, training.cancellation())? + gap * norm / f64::max(varying, 1.0).sqrt())
     }
 }
 

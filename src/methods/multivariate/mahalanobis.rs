@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dataset::{Dataset, RowFunction, decode};
 use super::detector::{
-    CONTAMINATION, DefaultThreshold, Detector, Expectation, SEED, THRESHOLD, Train, Trained, load_if,
-    one_threshold_at_most,
+    CONTAMINATION, DefaultThreshold, Detector, SEED, THRESHOLD, Train, Trained, load_if, one_threshold_at_most,
 };
 use crate::format::{Storable, detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
@@ -131,13 +130,26 @@ fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancell
         false if count > varying + 1 => fit(Support(None))?,
         _ => None,
     };
+    let correction = match (is_robust, &covariance) {
+        (true, Some(covariance)) => small_sample_factor(count, covariance.rank as usize),
+        // Only each column's spread is estimated, which is as uncertain as a covariance of two columns.
+        (true, None) => small_sample_factor(count, 2),
+        (false, _) => 1.0,
+    };
     let detector = Mahalanobis { frame, covariance: covariance.unwrap_or_else(|| Covariance::sphere(width)) };
-    let normal_cut = mcd::chi_squared(detector.covariance.rank, NORMAL_SHARE).sqrt();
+    let normal_cut = correction * mcd::chi_squared(detector.covariance.rank, NORMAL_SHARE).sqrt();
     let scores = rows.score(&detector)?;
     // The chi-squared threshold flags too many rows of skewed data, so use the larger of it and Q3 + 3 IQR of the
     // scores.
     let default_threshold = DefaultThreshold::Above(normal_cut.max(rows.far_fence(&scores)?));
     Ok(Trained { detector: Box::new(detector), scores, default_threshold })
+}
+
+/// Returns the factor by which the robust distances of normal rows exceed their chi-squared limit. The tightest half of
+/// few rows is far tighter than their distribution (Hardin and Rocke, 2005). The curve lies above the 99.4% points of
+/// simulated samples of 2 to 100 rows in 1 to 10 columns.
+fn small_sample_factor(count: usize, width: usize) -> f64 {
+    1.0 + 17.0 * ((width + 2) as f64 / count as f64).powf(1.5)
 }
 
 impl Mahalanobis {
@@ -156,27 +168,6 @@ impl Detector for Mahalanobis {
             .into_iter()
             .map(f64::sqrt)
             .collect())
-    }
-
-    fn expect(
-        &self,
-        rows: &FeatureMatrix,
-        cancellation: &CancellationToken,
-    ) -> Result<Option<Vec<Vec<Expectation>>>, Cancelled> {
-        let of_row = |(row, contributions): (usize, Vec<(f64, f64)>)| {
-            let cells = rows.row(row).zip(contributions).zip(&self.frame.weights);
-            cells
-                .map(|((own, (gap, contribution)), weight)| Expectation { value: own - gap / weight, contribution })
-                .collect()
-        };
-        Ok(Some(
-            self.covariance
-                .contributions(&self.frame.standardise(rows), cancellation)?
-                .into_iter()
-                .enumerate()
-                .map(of_row)
-                .collect(),
-        ))
     }
 
     fn save(&self) -> postcard::Result<Vec<u8>> {

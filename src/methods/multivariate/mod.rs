@@ -13,6 +13,7 @@ pub(crate) mod ensemble;
 pub(crate) mod explain;
 pub(crate) mod hbos;
 pub(crate) mod iforest;
+pub(crate) mod imputer;
 pub(crate) mod knn;
 pub(crate) mod lof;
 pub(crate) mod mahalanobis;

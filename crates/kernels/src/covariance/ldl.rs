@@ -151,32 +151,11 @@ impl Covariance {
         Ok(FeatureMatrix { columns })
     }
 
-    /// Returns a pair for each row and column: the value's deviation from what is expected, and its contribution to the
-    /// squared distance. The expected value is the prediction from the other columns if that would remove more than
-    /// half of the squared distance, and otherwise the center.
-    pub fn contributions(
-        &self,
-        points: &FeatureMatrix,
-        cancellation: &CancellationToken,
-    ) -> Result<Vec<Vec<(f64, f64)>>, Cancelled> {
-        let width = points.width();
+    /// Returns the rows of the inverse of the covariance.
+    pub fn precision(&self) -> Vec<Vec<f64>> {
+        let width = self.center.len();
         let unit = |column: usize| (0..width).map(|other| f64::from(other == column)).collect();
-        let precision = |column: usize| cancellation.check().map(|()| self.times_precision(unit(column))[column]);
-        let precisions: Vec<f64> = (0..width).into_par_iter().map(precision).collect::<Result<_, _>>()?;
-        let of_row = |row: usize| {
-            cancellation.check()?;
-            let offsets: Vec<f64> = points.row(row).zip(&self.center).map(|(value, center)| value - center).collect();
-            let pulls = self.times_precision(offsets.clone());
-            let squared_distance = dot(&offsets, &pulls);
-            let of_column = |((offset, pull), precision): ((&f64, &f64), &f64)| {
-                (
-                    if pull * pull / precision > squared_distance / 2.0 { pull / precision } else { *offset },
-                    offset * pull,
-                )
-            };
-            Ok(offsets.iter().zip(&pulls).zip(&precisions).map(of_column).collect())
-        };
-        (0..points.len()).into_par_iter().map(of_row).collect()
+        (0..width).map(|column| self.times_precision(unit(column))).collect()
     }
 
     /// Multiplies `vector` by the inverse of the covariance.
