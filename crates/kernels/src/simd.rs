@@ -12,6 +12,14 @@ pub fn vectorised<R, F: FnOnce() -> R>(kernel: F) -> R {
     kernel()
 }
 
+/// Returns whether the processor has AVX-512, whose registers hold four times as many values as those of AVX2.
+pub fn has_avx512() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::is_x86_feature_detected!("avx512f");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 const LANES: usize = 16;
 
 /// Folds `values` into an independent pair of accumulators for each SIMD lane, because a loop with a single float

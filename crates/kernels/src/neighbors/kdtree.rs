@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use crate::features::PARALLEL_VALUES;
 use crate::numeric::scan::word;
 use crate::rolling::sort::sortable;
-use crate::simd::vectorised;
+use crate::simd::{has_avx512, vectorised};
 
 pub const LEAF: usize = 64;
 
@@ -212,7 +212,7 @@ impl<F: TreeFloat> Tree<F> {
         gauges: &[ErrorBound<F>; LEAF],
         visitor: &mut impl Visitor,
     ) {
-        let endless = F::narrow(f64::INFINITY).key();
+        let (endless, has_avx512) = (F::narrow(f64::INFINITY).key(), has_avx512());
         let mut pending = vec![(0, self.leaves.len() / self.width, searching)];
         while let Some((first, end, queries)) = pending.pop() {
             let node = node_of(first, end);
@@ -245,7 +245,11 @@ impl<F: TreeFloat> Tree<F> {
                 queries &= queries - 1;
                 let other = if queries == 0 { one } else { queries.trailing_zeros() as usize % LEAF };
                 queries &= queries.wrapping_sub(1);
-                let keys = distances(tile, [one, other], &self.leaves[first * self.width..], &self.weights);
+                let leaf = &self.leaves[first * self.width..];
+                let keys = match has_avx512 {
+                    true => distances::<F, LEAF>(tile, [one, other], leaf, &self.weights),
+                    false => distances::<F, 16>(tile, [one, other], leaf, &self.weights),
+                };
                 for (query, keys) in [one, other].into_iter().zip(&keys).take(1 + usize::from(one != other)) {
                     let reach = reaches[query];
                     let hits = word(|lane| keys[lane] <= reach);
@@ -274,25 +278,28 @@ fn gaps<F: TreeFloat>(tile: &[[F; LEAF]], sides: &[[F; 2]], weights: &[f64]) -> 
     sums
 }
 
-/// Returns the keys of two queries' distances to a leaf's points.
+/// Returns the keys of two queries' distances to a leaf's points, of which it takes `POINTS` at a time. Their sums must
+/// fit in the processor's registers, or the loop takes twice as long.
 #[inline(always)]
-fn distances<F: TreeFloat>(
+fn distances<F: TreeFloat, const POINTS: usize>(
     tile: &[[F; LEAF]],
     queries: [usize; 2],
     leaf: &[[F; LEAF]],
     weights: &[f64],
 ) -> [[Key; LEAF]; 2] {
-    let (mut ones, mut others) = ([F::narrow(0.0); LEAF], [F::narrow(0.0); LEAF]);
-    for ((lanes, points), &weight) in tile.iter().zip(leaf).zip(weights) {
-        let (one, other) = (lanes[queries[0]], lanes[queries[1]]);
-        for lane in 0..LEAF {
-            ones[lane] = ones[lane].plus_square(points[lane] - one, weight);
-            others[lane] = others[lane].plus_square(points[lane] - other, weight);
-        }
-    }
     let mut keys = [[0; LEAF]; 2];
-    for lane in 0..LEAF {
-        (keys[0][lane], keys[1][lane]) = (ones[lane].key(), others[lane].key());
+    for first in (0..LEAF / POINTS).map(|part| part * POINTS) {
+        let (mut ones, mut others) = ([F::narrow(0.0); POINTS], [F::narrow(0.0); POINTS]);
+        for ((lanes, points), &weight) in tile.iter().zip(leaf).zip(weights) {
+            let (one, other) = (lanes[queries[0]], lanes[queries[1]]);
+            for lane in 0..POINTS {
+                ones[lane] = ones[lane].plus_square(points[first + lane] - one, weight);
+                others[lane] = others[lane].plus_square(points[first + lane] - other, weight);
+            }
+        }
+        for lane in 0..POINTS {
+            (keys[0][first + lane], keys[1][first + lane]) = (ones[lane].key(), others[lane].key());
+        }
     }
     keys
 }
