@@ -5,13 +5,10 @@ use std::sync::LazyLock;
 
 use datafusion::common::Result;
 
-use super::functions::{FitTarget, Function, METHOD, Output, TableFunction, refuse};
+use super::functions::{FitTarget, Function, Output, TableFunction, refuse};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 
 pub(crate) static TABLE_FUNCTIONS: [&TableFunction; 6] = [&DETECT, &CLEAN, &SUMMARY, &CELLS, &FIT, &DESCRIBE];
-
-/// The method of a table function that is given none.
-pub(crate) static TABLE_METHOD: OptionSpec = OptionSpec { default: Setting::Word("auto"), ..METHOD };
 
 pub(crate) static DETECT: TableFunction = TableFunction {
     name: "detect_outliers",
@@ -136,6 +133,7 @@ impl TableFunction {
     /// Returns the options that its documentation lists.
     #[cfg(any(test, feature = "files"))]
     pub(crate) fn documented_options(&self) -> Vec<&'static OptionSpec> {
+        static TABLE_METHOD: OptionSpec = OptionSpec { default: Setting::Word("auto"), ..super::functions::METHOD };
         self.options.iter().copied().chain((!self.outputs.is_empty()).then_some(&TABLE_METHOD)).collect()
     }
 

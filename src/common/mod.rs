@@ -1,7 +1,7 @@
 //! What every layer uses: errors and notices, the matching of names, Arrow's types, spill files and thread pools.
 
-#[cfg(feature = "files")]
 pub(crate) mod constants;
+#[cfg(feature = "files")]
 pub(crate) mod error;
 pub(crate) mod field_metadata;
 pub(crate) mod helpers;
