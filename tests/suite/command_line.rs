@@ -224,3 +224,11 @@ fn a_named_window_counts_in_every_clause() {
     let said = complaint(folder.path(), &["t.csv", "-c", "SELECT x FROM t WHERE is_outlier_iqr(x) OVER w"]);
     assert!(said.contains("there is no window w"), "{said}");
 }
+
+#[test]
+fn the_row_of_a_cell_is_its_position_in_the_file() {
+    let rows: String = (1..=50_000).map(|row| format!("{}\n", if row % 20_000 == 2 { 900 } else { row % 7 })).collect();
+    let folder = folder_with(&[("t.csv", format!("x\n{rows}").as_bytes())]);
+    let sql = "SELECT row FROM outlier_cells(t, columns = [x]) ORDER BY row";
+    assert_eq!(printed(folder.path(), &["t.csv", "--threads", "3", "-c", sql]), "row\n2\n20002\n40002\n");
+}
