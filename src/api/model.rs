@@ -263,7 +263,7 @@ impl Model {
             columns: names
                 .iter()
                 .zip(&wanted.types)
-                .map(|(name, data_type)| Column::new(function, name, data_type))
+                .map(|(name, data_type)| Column::new(function, None, name, data_type))
                 .collect::<Result<_>>()?,
             keys: self.keys.clone(),
             chooses_columns: false,

@@ -202,6 +202,15 @@ impl Function {
         }
     }
 
+    /// Returns whether the function accepts text and booleans. `method` is `None` if it is not known yet.
+    pub(crate) fn takes_categories(&self, method: Option<&Method>) -> bool {
+        match self.subject {
+            FitTarget::Method(method) => method.takes_categories(),
+            FitTarget::AnyMethod => !self.is_treatment() && method.is_none_or(Method::takes_categories),
+            FitTarget::Statistic(_) => false,
+        }
+    }
+
     pub(crate) fn takes_by(&self) -> bool {
         !self.is_aggregate() || matches!(self.output, Output::Model | Output::Summary)
     }

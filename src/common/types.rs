@@ -10,6 +10,7 @@ use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion_outliers_kernels::numeric::decimal::power_of_ten;
 use datafusion_outliers_kernels::numeric::native::NativeNumeric;
 use datafusion_outliers_kernels::numeric::scalar::{Bounds, MAX_DIGITS, Rounding, Scalar};
+use twox_hash::XxHash3_64;
 
 use super::constants::number;
 
@@ -123,6 +124,17 @@ impl ColumnType {
         Some(Self { declared: declared.clone(), plain, computed, native_type })
     }
 
+    /// Returns the type of a column of text or booleans, whose `cells` are the codes of its categories.
+    pub(crate) fn categorical(declared: &DataType) -> Option<Self> {
+        let (plain, computed) = (plain_type(declared).clone(), DataType::Float64);
+        let kind = Self { declared: declared.clone(), plain, computed, native_type: NativeType::F64 };
+        kind.is_categorical().then_some(kind)
+    }
+
+    pub(crate) fn is_categorical(&self) -> bool {
+        self.plain.is_string() || self.plain == DataType::Boolean
+    }
+
     pub(crate) fn declared(&self) -> &DataType {
         &self.declared
     }
@@ -158,7 +170,7 @@ impl ColumnType {
         if let Some(wide) = plain.as_primitive_opt::<Decimal128Type>().filter(|_| self.native_type == NativeType::I64) {
             return PrimitiveValues::narrowed(wide);
         }
-        let computed = cast(&plain, &self.computed)?;
+        let computed = if self.plain.is_string() { text_codes(&plain) } else { cast(&plain, &self.computed)? };
         if self.plain == DataType::Date64 && *cast(&computed, &self.plain)? != *plain {
             return exec_err!("a Date64 value has a time of day, which dates do not. Cast the column to TIMESTAMP");
         }
@@ -318,6 +330,16 @@ impl<T: NativeNumeric> PrimitiveValues<T> {
         }
         Ok(())
     }
+}
+
+/// Hashes each text to a whole number that a double holds exactly. Stored models keep these, so they must not change.
+fn text_codes(texts: &ArrayRef) -> ArrayRef {
+    let code = |text: Option<&str>| Some((XxHash3_64::oneshot(text?.as_bytes()) >> 12) as f64);
+    Arc::new(match texts.data_type() {
+        DataType::Utf8 => texts.as_string::<i32>().iter().map(code).collect::<Float64Array>(),
+        DataType::LargeUtf8 => texts.as_string::<i64>().iter().map(code).collect(),
+        _ => texts.as_string_view().iter().map(code).collect(),
+    })
 }
 
 pub(crate) fn plain_type(data_type: &DataType) -> &DataType {

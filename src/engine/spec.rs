@@ -13,6 +13,7 @@ use crate::catalog::functions::Function;
 use crate::catalog::settings::Settings;
 use crate::common::types::{ColumnType, Unit};
 use crate::methods::choices::{Action, Fill};
+use crate::methods::method::Method;
 use crate::methods::options::listed;
 
 /// One call of a function, with its options and the names and types of its columns.
@@ -84,8 +85,10 @@ pub(crate) struct Column {
 }
 
 impl Column {
-    pub(crate) fn new(function: &Function, name: &str, data_type: &DataType) -> Result<Self> {
-        match ColumnType::new(data_type) {
+    /// Refuses a type that the call cannot take. `method` is `None` while it is unknown, or left to a stored model.
+    pub(crate) fn new(function: &Function, method: Option<&Method>, name: &str, data_type: &DataType) -> Result<Self> {
+        let categorical = ColumnType::categorical(data_type).filter(|_| function.takes_categories(method));
+        match categorical.or_else(|| ColumnType::new(data_type)) {
             Some(kind) => Ok(Self { name: name.into(), kind }),
             None => function.refuse(wrong_type(name, data_type, "numbers, dates, times or durations")),
         }

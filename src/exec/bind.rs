@@ -43,7 +43,7 @@ pub(crate) fn bind(
     for (number, (role, data_type)) in shape.roles.iter().zip(types).enumerate() {
         match role {
             Role::Column(name) => {
-                spec.columns.push(Column::new(function, name, data_type)?);
+                spec.columns.push(Column::new(function, spec.settings.method, name, data_type)?);
                 arguments.columns.push(place(number));
             }
             Role::Key(_) => arguments.keys.push(place(number), data_type.clone()),

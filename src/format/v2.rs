@@ -1,6 +1,6 @@
 //! Format version 2. A model is a list of parts, each with its own method, columns and keys. A rule also stores a fit
-//! of all groups together, each group's size, and its markers. A detector also stores donors for missing cells, and
-//! the columns' limits. The rest is as in version 1.
+//! of all groups together, each group's size, and its markers. A detector also stores donors for missing cells,
+//! the columns' limits, and the features of categories. The rest is as in version 1.
 
 use serde::{Deserialize, Serialize};
 
@@ -71,6 +71,19 @@ pub(crate) struct DetectorGroup {
     pub donors: Option<Donors>,
     /// For each column, the values beyond which a row is flagged whatever its score. The list may be empty.
     pub limits: Vec<[f64; 2]>,
+    /// An entry for each column of the family `text` or `booleans`.
+    pub encoders: Vec<Encoder>,
+}
+
+/// The numbers that stand for a column's categories. A category's code is 0 for false, 1 for true, and for a text the
+/// upper 52 bits of the XXH3 hash (64 bits, seed 0) of its UTF-8 bytes.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Encoder {
+    pub column: u32,
+    /// The codes in ascending order, each with its number.
+    pub features: Vec<(f64, f64)>,
+    /// The number of any other category.
+    pub rarest: f64,
 }
 
 /// Complete rows, of which the nearest supplies the missing cells of a row.
@@ -128,7 +141,7 @@ impl From<v1::Model> for Model {
             groups: groups.into_iter().map(group).collect(),
             pooled: None,
         };
-        let detector = |base| DetectorGroup { base, donors: None, limits: Vec::new() };
+        let detector = |base| DetectorGroup { base, donors: None, limits: Vec::new(), encoders: Vec::new() };
         let body = match body {
             v1::Body::Rule(columns) => Body::Rule(columns.into_iter().map(column).collect()),
             v1::Body::Detector(groups) => Body::Detector(groups.into_iter().map(|group| group.map(detector)).collect()),

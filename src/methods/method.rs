@@ -25,7 +25,7 @@ pub(crate) enum MethodKind {
     /// Judges one column by fences.
     Rule { needs: rule::Needs, fit: rule::FitRule, framed: Option<rule::RollingFit> },
     /// Judges several columns together.
-    Detector { score_is: &'static str, train: detector::Train, load: detector::Load },
+    Detector { score_is: &'static str, takes_categories: bool, train: detector::Train, load: detector::Load },
 }
 
 impl Method {
@@ -44,6 +44,11 @@ impl Method {
 
     pub(crate) fn takes_frames(&self) -> bool {
         self.framed().is_some()
+    }
+
+    /// Returns whether the method accepts columns of text and booleans.
+    pub(crate) fn takes_categories(&self) -> bool {
+        matches!(self.kind, MethodKind::Detector { takes_categories: true, .. })
     }
 
     pub(crate) fn is_rule(&self) -> bool {

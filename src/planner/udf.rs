@@ -32,7 +32,7 @@ pub(crate) fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<Field
     let (mut with, mut keys) = (None, Vec::new());
     for (role, field) in shape.roles.iter().zip(fields) {
         match (role, field.data_type()) {
-            (Role::Column(name), data_type) => drop(Column::new(function, name, data_type)?),
+            (Role::Column(name), data_type) => drop(Column::new(function, None, name, data_type)?),
             (Role::Key(_), data_type) => keys.push(data_type),
             (Role::Option(name), other) if name == WITH.name && !other.is_string() => with = Some(field.as_ref()),
             (Role::Filter, other) if !matches!(other, DataType::Boolean | DataType::Null) => {
@@ -47,7 +47,7 @@ pub(crate) fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<Field
     }
     Ok(Arc::new(result_field(
         function,
-        &Column::new(function, first.name(), first.data_type())?,
+        &Column::new(function, None, first.name(), first.data_type())?,
         first,
         with,
         &keys,

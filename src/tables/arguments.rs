@@ -133,7 +133,7 @@ impl Arguments {
                     let reason = if is_key(field) { "it is a by key" } else { reason }.into();
                     self.unchecked.push(Unchecked { name: field.name().clone(), reason, position: self.columns.len() });
                 }
-                _ if has_model && ColumnType::new(field.data_type()).is_some() => self.columns.push(index),
+                _ if has_model && may_be_in_a_model(field.data_type()) => self.columns.push(index),
                 _ => {}
             }
         }
@@ -167,4 +167,8 @@ fn excluded_by_type(field: &Field) -> Option<&'static str> {
         DataType::Null => "it has no values",
         _ => "it does not hold numbers",
     })
+}
+
+fn may_be_in_a_model(data_type: &DataType) -> bool {
+    ColumnType::new(data_type).or_else(|| ColumnType::categorical(data_type)).is_some()
 }

@@ -78,7 +78,7 @@ impl Table {
             function,
             settings: Settings::new(function, 1, &[])?,
             columns: fields()
-                .map(|field| Column::new(function, field.name(), field.data_type()))
+                .map(|field| Column::new(function, None, field.name(), field.data_type()))
                 .collect::<Result<_>>()?,
             keys: Vec::new(),
             chooses_columns: self.arguments.chooses_columns,

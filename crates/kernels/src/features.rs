@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use rayon::prelude::*;
 
 use crate::numeric::native::NativeNumeric;
+use crate::sampling::hash_order::spread;
 
 /// A matrix of finite numbers, stored by column.
 ///
@@ -51,6 +52,11 @@ impl FeatureMatrix {
     #[inline]
     pub fn select(&self, rows: &[u32]) -> Self {
         Self { columns: self.each_column(|_, column| rows.iter().map(|&row| column[row as usize]).collect()) }
+    }
+
+    /// Returns at most `most` of the rows, evenly spaced.
+    pub fn thinned(&self, most: usize) -> Self {
+        self.select(&Vec::from_iter(spread(most, self.len()).into_iter().map(|row| row as u32)))
     }
 
     /// Returns the values of `rows` in row-major layout, in the given order.

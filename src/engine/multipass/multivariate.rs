@@ -22,21 +22,20 @@ use crate::engine::fit_plan::ids::{DetectorInputId, GroupingId};
 use crate::engine::fit_plan::plan::FitPlan;
 use crate::engine::multivariate::features::RawFeatures;
 use crate::engine::multivariate::fit::{fit_models, stores_a_model};
-use crate::engine::multivariate::prepare::{ColumnExtent, Prepared, RawColumns, prepare};
+use crate::engine::multivariate::prepare::{ColumnExtent, Prepared, Preprocessor, RawColumns, prepare};
 use crate::engine::multivariate::transform::Detection;
 use crate::methods::decode_row_function;
 use crate::methods::multivariate::dataset::{Dataset, Portable, RowFunction, ScoreStatistic};
-use crate::methods::multivariate::imputer::Imputer;
 
 /// The settings that turn a batch into a `FeatureMatrix`.
 #[derive(Clone, Serialize, Deserialize)]
-struct Preprocessing {
+struct FeatureView {
     detector_input: DetectorInputId,
     chosen: Vec<usize>,
     /// The origin of each column. With `None`, values stay unscaled, as in `RawFeatures::steps`.
     origins: Option<Vec<f64>>,
-    /// With `None`, missing values stay NaN.
-    imputer: Option<Imputer>,
+    /// With `None`, categories stay codes and missing values stay NaN.
+    preprocessor: Option<Preprocessor>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,7 +99,7 @@ pub(crate) fn answer(
     batches: impl Iterator<Item = Result<Vec<ArrayRef>>>,
     cancellation: &CancellationToken,
 ) -> Result<Vec<u8>> {
-    let (view, function, mut pass_request): (Preprocessing, Option<&[u8]>, PassRequest) =
+    let (view, function, mut pass_request): (FeatureView, Option<&[u8]>, PassRequest) =
         postcard::from_bytes(request).map_err(unreadable)?;
     let function =
         function.map(|bytes| decode_row_function(bytes).ok_or_else(|| unreadable("no such function"))).transpose()?;
@@ -118,7 +117,7 @@ pub(crate) fn answer(
         }
         let positions = if rows.len() == all.steps.len() { all } else { all.select(&rows) };
         let mut points = if let Some(origins) = &view.origins { positions.measured(origins) } else { positions.steps };
-        view.imputer.iter().try_for_each(|imputer| imputer.fill(&mut points, cancellation))?;
+        view.preprocessor.iter().try_for_each(|preprocessor| preprocessor.apply(&mut points, cancellation))?;
         pass_request.add(points, function.as_deref(), cancellation)?;
     }
     encoded(&pass_request)
@@ -142,7 +141,7 @@ pub(crate) fn fit(
         if reservation.try_grow(together * a_column).is_err() && together * a_column > 1 << 22 {
             return fit_plan.refuse_for_memory(together * a_column);
         }
-        let view = Preprocessing { detector_input, chosen: chosen.clone(), origins: None, imputer: None };
+        let view = FeatureView { detector_input, chosen: chosen.clone(), origins: None, preprocessor: None };
         let mut rows = MultiPassDataset {
             passes,
             view,
@@ -157,10 +156,10 @@ pub(crate) fn fit(
         if rows.count > 0 {
             let scores_others =
                 fit_plan.detector_inputs[detector_input].source.filter.is_some() || stores_a_model(&specs);
-            let Prepared { origins, profiles, imputer } =
+            let Prepared { origins, profiles, preprocessor } =
                 prepare(&mut rows, &specs[0].columns, &extents, scores_others, budget.cancellation)?;
             rows.profiles = profiles;
-            models = fit_models(&rows, None, &origins, imputer, &specs, false)
+            models = fit_models(&rows, None, &origins, preprocessor, &specs, false)
                 .map_err(|stopped| rows.error.take().unwrap_or(stopped.into()))?;
         }
         let stored = |(spec, model): (_, Option<(_, _)>)| {
@@ -177,7 +176,7 @@ pub(crate) fn fit(
 
 struct MultiPassDataset<'a> {
     passes: &'a dyn Passes,
-    view: Preprocessing,
+    view: FeatureView,
     /// The number of columns whose statistics are computed in the same pass.
     together: usize,
     count: u64,
@@ -298,8 +297,8 @@ impl RawColumns for MultiPassDataset<'_> {
         self.view.origins = Some(origins.to_vec());
     }
 
-    fn impute(&mut self, imputer: &Imputer) -> Result<()> {
-        self.view.imputer = Some(imputer.clone());
+    fn preprocess(&mut self, preprocessor: &Preprocessor) -> Result<()> {
+        self.view.preprocessor = Some(preprocessor.clone());
         Ok(())
     }
 

@@ -46,8 +46,9 @@ impl PartialFitState {
     pub(crate) fn size(&self) -> usize {
         let outcomes = self.outcomes.iter().flat_map(|(_, requests)| requests).map(|outcomes| outcomes.len());
         let models = self.models.iter().flat_map(|(_, calls)| calls).flatten().flatten();
-        let bytes = |DetectorGroup { base, donors, .. }: &DetectorGroup| {
+        let bytes = |DetectorGroup { base, donors, encoders, .. }: &DetectorGroup| {
             let cells = donors.iter().flat_map(|donors| &donors.columns).map(Vec::len).sum::<usize>();
+            let cells = cells + encoders.iter().map(|encoder| 2 * encoder.features.len()).sum::<usize>();
             base.detector.len() + base.examples.len() + cells * size_of::<f64>()
         };
         self.keys.len() + outcomes.chain(models.map(bytes)).sum::<usize>()

@@ -15,7 +15,7 @@ use datafusion_outliers_kernels::stats::profile::{Profile, ask};
 use rayon::prelude::*;
 
 use super::features::RawFeatures;
-use super::prepare::{ColumnExtent, Prepared, RawColumns, prepare};
+use super::prepare::{ColumnExtent, Prepared, Preprocessor, RawColumns, prepare};
 use super::transform::{Detection, GroupModel, Threshold};
 use crate::catalog::functions::Output;
 use crate::catalog::settings::Settings;
@@ -27,7 +27,6 @@ use crate::methods::multivariate::detector::{
     CONTAMINATION, DefaultThreshold, Detector, InMemoryDataset, THRESHOLD, Train, Trained,
 };
 use crate::methods::multivariate::explain::Explainer;
-use crate::methods::multivariate::imputer::Imputer;
 use crate::methods::options::MIN_ROWS;
 
 /// The buffered batches of one partition's feature columns.
@@ -164,10 +163,10 @@ fn fit_group(
     let extents = positions.steps.each_column(extent);
     let mut rows = InMemoryColumns { positions, cancellation };
     let scores_others = !are_all || stores_a_model(specs);
-    let Prepared { origins, profiles, imputer } =
+    let Prepared { origins, profiles, preprocessor } =
         prepare(&mut rows, &specs[0].columns, &extents, scores_others, cancellation)?;
     let training = InMemoryDataset::with_profiles(&rows.positions.steps, profiles, cancellation);
-    fit_models(&training, Some(&training), &origins, imputer, specs, are_all)
+    fit_models(&training, Some(&training), &origins, preprocessor, specs, are_all)
 }
 
 pub(crate) fn stores_a_model(specs: &[CallSpec]) -> bool {
@@ -203,8 +202,8 @@ impl RawColumns for InMemoryColumns<'_> {
         self.positions.measure_from(origins);
     }
 
-    fn impute(&mut self, imputer: &Imputer) -> Result<(), Cancelled> {
-        imputer.fill(&mut self.positions.steps, self.cancellation)
+    fn preprocess(&mut self, preprocessor: &Preprocessor) -> Result<(), Cancelled> {
+        preprocessor.apply(&mut self.positions.steps, self.cancellation)
     }
 
     fn sample_rows(&self, most: usize) -> Result<FeatureMatrix, Cancelled> {
@@ -218,12 +217,12 @@ pub(crate) fn fit_models(
     rows: &dyn Dataset,
     held: Option<&InMemoryDataset>,
     origins: &[f64],
-    imputer: Imputer,
+    preprocessor: Preprocessor,
     specs: &[CallSpec],
     are_all: bool,
 ) -> Result<GroupFit, Cancelled> {
     let (origins, cancellation): (Arc<[f64]>, _) = (origins.into(), rows.cancellation());
-    let (imputer, no_imputer) = (Arc::new(imputer), Arc::new(Imputer::constant(Vec::new())));
+    let (preprocessor, no_preprocessor) = (Arc::new(preprocessor), Arc::default());
     let mut fit: GroupFit = vec![None; specs.len()];
     for (first, spec) in specs.iter().enumerate() {
         let settings = spec.settings.for_scores();
@@ -264,11 +263,13 @@ pub(crate) fn fit_models(
                 .transpose()?
                 .map(Arc::new);
             let detector = (!is_spent).then(|| Arc::clone(&detector));
-            let imputer = Arc::clone(if is_spent { &no_imputer } else { &imputer });
+            let preprocessor = Arc::clone(if is_spent { &no_preprocessor } else { &preprocessor });
             let has_limits = !are_all || output == Output::Model;
             let limits = if has_limits { limits(&spec.settings, default_threshold, rows) } else { Vec::new() };
-            fit[call] =
-                Some((GroupModel { origins: Arc::clone(&origins), imputer, detector, examples, cut, limits }, scores));
+            fit[call] = Some((
+                GroupModel { origins: Arc::clone(&origins), preprocessor, detector, examples, cut, limits },
+                scores,
+            ));
         }
     }
     Ok(fit)

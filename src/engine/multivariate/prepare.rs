@@ -4,9 +4,11 @@ use datafusion_outliers_kernels::cancel::{CancellationToken, Cancelled};
 use datafusion_outliers_kernels::features::FeatureMatrix;
 use datafusion_outliers_kernels::stats::column_stats::{ColumnStats, StatResult};
 use datafusion_outliers_kernels::stats::profile::Profile;
+use serde::{Deserialize, Serialize};
 
 use super::features::MAX_EXACT_F64;
 use crate::engine::spec::Column;
+use crate::methods::multivariate::encoder::{self, Encoder};
 use crate::methods::multivariate::imputer::{self, Imputer, MISSING};
 
 /// The properties of a column that decide which steps of the preparation it needs.
@@ -36,24 +38,42 @@ pub(crate) trait RawColumns {
     /// Turns all values into offsets from these origins, divided by their columns' scale factors.
     fn set_origins(&mut self, origins: &[f64]);
 
-    /// Replaces the missing values.
-    fn impute(&mut self, imputer: &Imputer) -> Result<(), Self::Error>;
+    /// Encodes the categories and replaces the missing values. An earlier call may only have marked those as `MISSING`.
+    fn preprocess(&mut self, preprocessor: &Preprocessor) -> Result<(), Self::Error>;
 
     /// Samples at most `most` rows, evenly spaced in hash order.
     fn sample_rows(&self, most: usize) -> Result<FeatureMatrix, Self::Error>;
 }
 
-/// The origin and the profile of each prepared column, and the imputer for rows that are scored later.
+/// Turns rows with codes of categories and missing cells into the complete rows of numbers that a detector takes.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Preprocessor {
+    pub encoders: Vec<Encoder>,
+    pub imputer: Imputer,
+}
+
+impl Preprocessor {
+    pub(crate) fn apply(&self, points: &mut FeatureMatrix, cancellation: &CancellationToken) -> Result<(), Cancelled> {
+        self.encoders.iter().for_each(|encoder| encoder.encode(points));
+        self.imputer.fill(points, cancellation)
+    }
+
+    pub(crate) fn is_valid_for(&self, width: usize) -> bool {
+        self.imputer.is_valid_for(width) && self.encoders.iter().all(|encoder| encoder.is_valid_for(width))
+    }
+}
+
+/// The origin and the profile of each prepared column, and the preprocessor for rows that are scored later.
 pub(crate) struct Prepared {
     pub origins: Vec<f64>,
     pub profiles: Vec<Profile>,
-    pub imputer: Imputer,
+    pub preprocessor: Preprocessor,
 }
 
 /// Prepares the columns in three steps:
 ///
 /// 1. A column of exact numbers too large for `f64` is measured from its median, which preserves its differences.
-/// 2. Missing values are imputed.
+/// 2. Categories are encoded, and missing values are imputed.
 /// 3. Each column is profiled.
 ///
 /// `scores_others` means that the fit will also score rows that it has not seen, which may have missing values.
@@ -71,14 +91,24 @@ pub(crate) fn prepare<R: RawColumns>(
         columns.iter().zip(medians).map(|(column, median)| column.kind.origin(median.unwrap_or(0.0))).collect();
     rows.set_origins(&origins);
 
-    let mut imputer = None;
-    if scores_others || extents.iter().any(|extent| extent.has_missing) {
-        rows.impute(&Imputer::constant(vec![MISSING; columns.len()]))?;
-        let sample = rows.sample_rows(imputer::SAMPLE)?;
-        rows.impute(imputer.insert(Imputer::fit(sample, cancellation)?))?;
+    let categorical: Vec<usize> = (0..columns.len()).filter(|&column| columns[column].kind.is_categorical()).collect();
+    let imputes = scores_others || extents.iter().any(|extent| extent.has_missing);
+    let mut preprocessor =
+        Preprocessor { encoders: Vec::new(), imputer: Imputer::constant(vec![MISSING; columns.len()]) };
+    if imputes || !categorical.is_empty() {
+        rows.preprocess(&preprocessor)?;
+        let mut sample = rows.sample_rows(if categorical.is_empty() { imputer::SAMPLE } else { encoder::SAMPLE })?;
+        preprocessor.encoders = categorical.into_iter().map(|column| Encoder::fit(&sample, column)).collect();
+        if imputes {
+            preprocessor.apply(&mut sample, cancellation)?;
+            preprocessor.imputer = Imputer::fit(sample.thinned(imputer::SAMPLE), cancellation)?;
+        }
+        rows.preprocess(&preprocessor)?;
     }
     let profiles: Vec<Profile> =
         rows.compute(&vec![true; columns.len()], Profile::ask)?.into_iter().flatten().collect();
-    let imputer = imputer.unwrap_or_else(|| Imputer::constant(profiles.iter().map(|own| own.median).collect()));
-    Ok(Prepared { origins, profiles, imputer })
+    if !imputes {
+        preprocessor.imputer = Imputer::constant(profiles.iter().map(|own| own.median).collect());
+    }
+    Ok(Prepared { origins, profiles, preprocessor })
 }

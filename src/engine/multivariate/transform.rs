@@ -12,6 +12,7 @@ use datafusion_outliers_kernels::numeric::scan::bitmap;
 use rayon::prelude::*;
 
 use super::features::RawFeatures;
+use super::prepare::Preprocessor;
 use crate::catalog::functions::Output;
 use crate::common::notices::Finding;
 use crate::engine::spec::CallSpec;
@@ -19,7 +20,6 @@ use crate::engine::transform::column::{Rows, Transform, score_array, to_bits};
 use crate::engine::transform::reason::ValueFormatter;
 use crate::methods::multivariate::detector::Detector;
 use crate::methods::multivariate::explain::{Explainer, Explanation};
-use crate::methods::multivariate::imputer::Imputer;
 
 /// The `Transform` of one call to a multivariate detector.
 pub(crate) struct Detection {
@@ -35,7 +35,7 @@ pub(crate) struct Detection {
 pub(crate) struct GroupModel {
     /// The origin that each column's values are measured from.
     pub origins: Arc<[f64]>,
-    pub imputer: Arc<Imputer>,
+    pub preprocessor: Arc<Preprocessor>,
     /// The detector, or `None` if the training scores are all that the call will need.
     pub detector: Option<Arc<dyn Detector>>,
     /// The explainer, which is built only for calls that return a reason or a stored model.
@@ -136,11 +136,11 @@ impl Work<'_> {
             .map(|rows| (rows, self.model_of(rows[0])))
             .collect();
         let of_group = |(rows, model): (&[u32], Option<&GroupModel>)| {
-            let Some(GroupModel { origins, imputer, detector: Some(detector), .. }) = model else {
+            let Some(GroupModel { origins, preprocessor, detector: Some(detector), .. }) = model else {
                 return Ok(Vec::new());
             };
             let mut points = all.select(rows).measured(origins);
-            imputer.fill(&mut points, cancellation)?;
+            preprocessor.apply(&mut points, cancellation)?;
             Ok(rows.iter().map(|&row| row as usize).zip(answer(detector.as_ref(), &points, rows)?).collect())
         };
         let answers: Vec<Vec<_>> = groups.into_par_iter().map(of_group).collect::<Result<_, Cancelled>>()?;
@@ -228,6 +228,9 @@ impl Work<'_> {
         };
         for (row, Explanation { unexpected, extreme_together }) in self.by_model(outliers, explain)? {
             let unlike = |(column, expected): (usize, f64)| {
+                if detection.spec.columns[column].kind.is_categorical() {
+                    return shown[column].rare(row);
+                }
                 let origin = self.model_of(row as u32).map_or(0.0, |model| model.origins[column]);
                 shown[column].unlike(row, &detection.spec.columns[column].kind.at_position(expected, origin)?)
             };

@@ -9,6 +9,7 @@ use datafusion_outliers_kernels::neighbors::index::NeighborIndex;
 use super::keys::stored_key;
 use crate::common::types::ColumnType;
 use crate::engine::groups::Groups;
+use crate::engine::multivariate::prepare::Preprocessor;
 use crate::engine::multivariate::transform::{Detection, GroupModel, Threshold};
 use crate::engine::spec::{CallSpec, TableContext};
 use crate::engine::univariate::markers::{ColumnMarkers, MarkerValues};
@@ -70,6 +71,8 @@ pub(crate) fn type_family(column: &ColumnType) -> &'static str {
         DataType::Timestamp(..) => "timestamps",
         DataType::Time32(_) | DataType::Time64(_) => "times",
         DataType::Duration(_) => "durations",
+        DataType::Boolean => "booleans",
+        text if text.is_string() => "text",
         _ => "numbers",
     }
 }
@@ -86,7 +89,7 @@ impl GroupModel {
         let detector = self.detector.as_ref().map(|detector| detector.save());
         let base = v1::DetectorGroup {
             origins: self.origins.to_vec(),
-            medians: self.imputer.fills.clone(),
+            medians: self.preprocessor.imputer.fills.clone(),
             threshold: match self.cut {
                 Threshold::Above(score) => v2::Threshold::Above(score),
                 Threshold::AtLeast(score) => v2::Threshold::AtLeast(score),
@@ -95,7 +98,9 @@ impl GroupModel {
             examples: examples.transpose().map_err(unwritable)?.unwrap_or_default(),
             detector: detector.transpose().map_err(unwritable)?.unwrap_or_default(),
         };
-        Ok(v2::DetectorGroup { base, donors: self.imputer.donors.to_stored(), limits: self.limits.clone() })
+        let Preprocessor { encoders, imputer } = &*self.preprocessor;
+        let (donors, encoders) = (imputer.donors.to_stored(), encoders.to_stored());
+        Ok(v2::DetectorGroup { base, donors, limits: self.limits.clone(), encoders })
     }
 
     /// Returns `None` unless `stored` is a valid model for the method and the columns of `spec`.
@@ -105,7 +110,9 @@ impl GroupModel {
         };
         let stored = &group.base;
         let imputer = Imputer { fills: stored.medians.clone(), donors: Storable::from_stored(group.donors.clone())? };
-        (stored.origins.iter().all(|value| value.abs() <= FARTHEST) && imputer.is_valid_for(width)).then_some(())?;
+        let preprocessor = Preprocessor { encoders: Storable::from_stored(group.encoders.clone())?, imputer };
+        (stored.origins.iter().all(|value| value.abs() <= FARTHEST) && preprocessor.is_valid_for(width))
+            .then_some(())?;
         let examples = match &stored.examples[..] {
             [] => None,
             bytes => {
@@ -114,7 +121,7 @@ impl GroupModel {
         };
         Some(Self {
             origins: stored.origins[..].into(),
-            imputer: Arc::new(imputer),
+            preprocessor: Arc::new(preprocessor),
             limits: group.limits.clone(),
             detector: Some(load(&stored.detector, width)?.into()),
             examples: examples.map(Arc::new),

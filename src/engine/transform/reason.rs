@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, new_null_array};
 use arrow::datatypes::{DataType, Float64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::Result;
@@ -25,6 +25,7 @@ pub(crate) struct ValueFormatter<'a> {
 impl<'a> ValueFormatter<'a> {
     pub(crate) fn new(column: &'a Column, array: &'a ArrayRef) -> Result<Self> {
         let steps = match column.kind.is_temporal() {
+            _ if column.kind.is_categorical() => &new_null_array(&DataType::Float64, array.len()),
             true => &cast(&cast(array, column.kind.plain())?, &DataType::Int64)?,
             false => array,
         };
@@ -51,6 +52,10 @@ impl<'a> ValueFormatter<'a> {
     fn write(&self, row: usize, text: &mut String) -> Result<()> {
         if let (DataType::Duration(_), Some(seconds)) = (self.column.kind.plain(), self.number(row)) {
             text.push_str(&duration(seconds));
+            return Ok(());
+        }
+        if self.column.kind.plain().is_string() {
+            text.push_str(&quoted(&self.texts.value(row).try_to_string()?));
             return Ok(());
         }
         self.texts.value(row).write(text)?;
@@ -107,10 +112,15 @@ impl<'a> ValueFormatter<'a> {
         let mut text = match self.position(row).partial_cmp(&expected.position(0)) {
             Some(Ordering::Less) => self.begin(row, " below the expected ")?,
             Some(Ordering::Greater) => self.begin(row, " above the expected ")?,
-            _ => return self.begin(row, " is rare with the other values"),
+            _ => return self.rare(row),
         };
         expected.write_rounded(0, EXPECTED_DIGITS, self.position(row), &mut text)?;
         Ok(text)
+    }
+
+    /// Returns a reason such as "payment 'barter' is rare with the other values".
+    pub(crate) fn rare(&self, row: usize) -> Result<String> {
+        self.begin(row, " is rare with the other values")
     }
 
     /// Returns a reason such as "distance 4983 and air_time 659 are extreme together".
@@ -126,6 +136,13 @@ impl<'a> ValueFormatter<'a> {
     pub(crate) fn infinite(&self, row: usize) -> Result<String> {
         self.begin(row, " is not finite")
     }
+}
+
+/// Writes a text as SQL does. A long one is cut, so that a reason stays a line.
+pub(crate) fn quoted(text: &str) -> String {
+    const MAX_CHARS: usize = 60;
+    let (shown, rest) = text.split_at(text.char_indices().nth(MAX_CHARS).map_or(text.len(), |(index, _)| index));
+    format!("'{}{}'", shown.replace('\'', "''"), if rest.is_empty() { "" } else { "..." })
 }
 
 /// Writes a duration such as "2 h 5 min" or "1.25 s". Fractions of a second are left out from a minute on.

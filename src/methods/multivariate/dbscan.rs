@@ -23,6 +23,7 @@ pub(crate) static METHOD: Method = Method {
     check: nothing_to_check,
     kind: MethodKind::Detector {
         score_is: "The distance to the nearest core row, as a multiple of eps: above 1 for noise.",
+        takes_categories: false,
         train: Train::InMemory(train),
         load: |bytes, width| load_if(bytes, |dbscan: &Dbscan| dbscan.is_valid_for(width)),
     },

@@ -23,6 +23,7 @@ pub(crate) static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The sum over the columns of minus the logarithm of the row's tail probability.",
+        takes_categories: false,
         train: Train::InMemory(train),
         load: auto_threshold::load::<Ecod>,
     },

@@ -31,6 +31,7 @@ pub(crate) static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The largest of three distances, each in deviations above what is usual for it.",
+        takes_categories: true,
         train: Train::InPasses(train, &[decode::<Ensemble>]),
         load: auto_threshold::load::<Ensemble>,
     },

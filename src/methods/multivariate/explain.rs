@@ -66,22 +66,28 @@ impl Explainer {
         was_missing: impl Fn(usize, usize) -> bool + Sync,
         cancellation: &CancellationToken,
     ) -> Result<Vec<Explanation>, Cancelled> {
-        let (regression, nearby) = (self.regression(cancellation)?, self.nearby_medians(rows, cancellation)?);
-        let weights = &self.examples.locations.weights;
-        let explain = |(index, medians): (usize, Vec<f64>)| {
-            cancellation.check()?;
-            let row: Vec<f64> = rows.row(index).collect();
+        let (regression, weights) = (self.regression(cancellation)?, &self.examples.locations.weights);
+        let cells = |index: usize| {
             let (missing, present): (Vec<usize>, Vec<usize>) =
-                (0..row.len()).partition(|&column| was_missing(index, column));
-            let by_regression = regression.and_then(|regression| by_regression(regression, &row, &missing, &present));
-            Ok(by_regression.unwrap_or_else(|| {
-                let mut columns = by_size(&present, |column| (row[column] - medians[column]).abs() * weights[column]);
-                columns.truncate(1 + columns.iter().skip(1).take_while(|(_, size)| *size >= UNUSUAL).count());
-                let unexpected = columns.into_iter().map(|(column, _)| (column, medians[column])).collect();
-                Explanation { unexpected, extreme_together: Vec::new() }
-            }))
+                (0..rows.width()).partition(|&column| was_missing(index, column));
+            (Vec::from_iter(rows.row(index)), missing, present)
         };
-        nearby.into_par_iter().enumerate().map(explain).collect()
+        let explain = |index: usize| {
+            let (row, missing, present) = cells(index);
+            cancellation.check().map(|()| regression.and_then(|own| by_regression(own, &row, &missing, &present)))
+        };
+        let mut explanations: Vec<_> = (0..rows.len()).into_par_iter().map(explain).collect::<Result<_, _>>()?;
+        let unexplained: Vec<u32> =
+            (0..rows.len() as u32).filter(|&row| explanations[row as usize].is_none()).collect();
+        for (&index, medians) in unexplained.iter().zip(self.nearby_medians(&rows.select(&unexplained), cancellation)?)
+        {
+            let (row, _, present) = cells(index as usize);
+            let mut columns = by_size(&present, |column| (row[column] - medians[column]).abs() * weights[column]);
+            columns.truncate(1 + columns.iter().skip(1).take_while(|(_, size)| *size >= UNUSUAL).count());
+            let unexpected = columns.into_iter().map(|(column, _)| (column, medians[column])).collect();
+            explanations[index as usize] = Some(Explanation { unexpected, extreme_together: Vec::new() });
+        }
+        Ok(explanations.into_iter().flatten().collect())
     }
 
     fn regression(&self, cancellation: &CancellationToken) -> Result<Option<&Regression>, Cancelled> {

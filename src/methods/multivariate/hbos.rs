@@ -24,6 +24,7 @@ pub(crate) static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The sum over the columns of how many times the tallest bar must be halved to match the row's.",
+        takes_categories: false,
         train: Train::InPasses(train, &[decode::<Hbos>]),
         load: auto_threshold::load::<Hbos>,
     },

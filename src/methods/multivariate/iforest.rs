@@ -19,6 +19,7 @@ pub(crate) static METHOD: Method = Method {
     check,
     kind: MethodKind::Detector {
         score_is: "The isolation forest's score, from 0 to 1.",
+        takes_categories: true,
         train: Train::InPasses(train, &[decode::<Forest>]),
         load: auto_threshold::load::<Forest>,
     },

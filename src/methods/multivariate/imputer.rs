@@ -29,7 +29,7 @@ const MIN_DONORS: usize = 128;
 const WELL_PREDICTED: f64 = 0.5;
 
 /// Replaces the missing cells of rows.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Imputer {
     /// The value for each column's missing cells if there are no donors.
     pub fills: Vec<f64>,
@@ -45,7 +45,7 @@ pub(crate) struct Donors {
     regression: Option<Regression>,
 }
 
-fn is_missing(value: f64) -> bool {
+pub(super) fn is_missing(value: f64) -> bool {
     value.is_nan() || value == MISSING
 }
 

@@ -21,6 +21,7 @@ pub(crate) static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The distance to the last of the row's nearest neighbours.",
+        takes_categories: false,
         train: Train::InMemory(train),
         load: |bytes, width| load_if(bytes, |knn: &Knn| knn.is_valid_for(width)),
     },

@@ -24,6 +24,7 @@ pub(crate) static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The local outlier factor: about 1 for a row that is as crowded as its neighbours.",
+        takes_categories: false,
         train: Train::InMemory(train),
         load: |bytes, width| load_if(bytes, |lof: &Lof| lof.is_valid_for(width)),
     },

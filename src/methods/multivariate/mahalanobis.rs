@@ -23,6 +23,7 @@ pub(crate) static METHOD: Method = Method {
     check: one_threshold_at_most,
     kind: MethodKind::Detector {
         score_is: "The Mahalanobis distance, not squared.",
+        takes_categories: false,
         train: Train::InPasses(train, &[decode::<Mahalanobis>, decode::<Scatter>]),
         load: |bytes, width| load_if(bytes, |stored: &Mahalanobis| stored.is_valid_for(width)),
     },

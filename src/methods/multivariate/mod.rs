@@ -9,6 +9,7 @@ pub(crate) mod dataset;
 pub(crate) mod dbscan;
 pub(crate) mod detector;
 pub(crate) mod ecod;
+pub(crate) mod encoder;
 pub(crate) mod ensemble;
 pub(crate) mod explain;
 pub(crate) mod hbos;
