@@ -61,7 +61,7 @@ macro_rules! builders {
 builders! {
     one column:
         is_outlier_iqr is_outlier_zscore is_outlier_mad is_outlier_percentile is_outlier_adjbox is_outlier_esd
-        is_outlier_range is_outlier_auto auto_bounds
+        is_outlier_range is_outlier_auto auto_bounds is_outlier_series series_score series_bounds
         iqr_bounds zscore_bounds mad_bounds percentile_bounds adjbox_bounds esd_bounds range_bounds
         zscore modified_zscore winsorize cap_outliers null_outliers impute_outliers mad iqr quantile medcouple
         trimmed_mean winsorized_mean;

@@ -5,7 +5,7 @@ use datafusion::dataframe::DataFrame;
 
 use super::options::Options;
 use crate::catalog::functions::TableFunction;
-use crate::catalog::tables::{CELLS, CLEAN, DESCRIBE, DETECT, FIT, SUMMARY};
+use crate::catalog::tables::{CELLS, CLEAN, DESCRIBE, DETECT, EVENTS, FIT, SUMMARY};
 use crate::methods::choices::Action;
 use crate::tables;
 
@@ -40,6 +40,9 @@ pub trait OutlierFrame {
     /// Gives a row for each outlying cell, with its value, its fences, its score and the reason.
     fn outlier_cells(self, options: Options) -> Result<DataFrame>;
 
+    /// Gives a row for each incident of a time series, with its start, its end, its peak score and its kind.
+    fn outlier_events(self, options: Options) -> Result<DataFrame>;
+
     /// Gives one row, whose column `model` holds the bytes that [`Model::from_bytes`](crate::Model::from_bytes) reads.
     fn fit_outliers(self, options: Options) -> Result<DataFrame>;
 
@@ -62,6 +65,10 @@ impl OutlierFrame for DataFrame {
 
     fn outlier_cells(self, options: Options) -> Result<DataFrame> {
         apply(&CELLS, self, options)
+    }
+
+    fn outlier_events(self, options: Options) -> Result<DataFrame> {
+        apply(&EVENTS, self, options)
     }
 
     fn fit_outliers(self, options: Options) -> Result<DataFrame> {

@@ -133,6 +133,11 @@ impl Options {
         /// How many bars a histogram has.
         bins(count: u32) => lit(count);
 
+        /// The column with the time of each row, which makes [`Method::Series`] the default.
+        time(column: &str) => ident(column);
+        /// The length of a time series' season: an interval such as `"1 day"`, or a number if the times are numbers.
+        period(length: impl Into<ScalarValue>) => lit(length.into());
+
         /// The columns of a data frame to use, in place of all measurements.
         columns(columns: impl IntoIterator<Item = impl Into<String>>) => names(columns);
         /// Columns of a data frame to leave alone.

@@ -13,6 +13,7 @@ use crate::methods::multivariate::dbscan;
 use crate::methods::options::{
     Allowed, EXCLUDE_CURRENT, MAX, MIN, MIN_ROWS, MIN_VALUES, MODEL, OptionSpec, Setting, TAIL, WITH, listed,
 };
+use crate::methods::series::NEEDS_TIME;
 use crate::methods::univariate::rule::Needs;
 use crate::methods::univariate::statistics::{STATISTICS, Statistic};
 use crate::methods::univariate::{mad, percentile, zscore};
@@ -43,7 +44,7 @@ pub(crate) static METHOD: OptionSpec = OptionSpec {
     name: "method",
     about: "The method, whose own options may follow",
     allowed: Allowed::Method(|| METHODS.iter().map(|method| method.name).collect()),
-    default: Setting::Absent("'iqr' for one column, 'ensemble' for several"),
+    default: Setting::Absent("'iqr' for one column, 'ensemble' for several, 'series' with time"),
 };
 
 /// The method or statistic that a function fits.
@@ -77,6 +78,10 @@ pub(crate) enum Output {
     Cells,
     /// What a summary needs to know of how a stored model judges a cell.
     Verdict,
+    /// The expected value and the bounds of each row of a time series.
+    Band,
+    /// A list of the incidents of a time series that start in each row.
+    Events,
     /// The output of `episode`, which fits nothing but needs its rows in order, as a window frame does.
     Episode,
 }
@@ -105,13 +110,22 @@ pub(crate) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
             )
         };
         match method.kind {
+            MethodKind::Series => {
+                let score = "How far the value, or its stretch of time, is from what is expected, in deviations.";
+                let band = "Each row's struct of expected, lower and upper. A value beyond these bounds is an outlier.";
+                vec![
+                    flag("value"),
+                    Function::new(format!("{name}_score"), subject, Output::Score, score),
+                    Function::new(format!("{name}_bounds"), subject, Output::Band, band),
+                ]
+            }
             MethodKind::Rule { .. } => {
                 let about =
                     format!("The fences as a struct of lower and upper, where an outlier is a value {outlier_is}.");
-                [flag("value"), Function::new(format!("{name}_bounds"), subject, Output::Bounds, about)]
+                vec![flag("value"), Function::new(format!("{name}_bounds"), subject, Output::Bounds, about)]
             }
             MethodKind::Detector { score_is, .. } => {
-                [flag("row"), Function::new(format!("{name}_score"), subject, Output::Score, score_is)]
+                vec![flag("row"), Function::new(format!("{name}_score"), subject, Output::Score, score_is)]
             }
         }
     });
@@ -180,7 +194,7 @@ impl Function {
 
     /// Returns whether the result concerns one column, whatever other columns a stored model has.
     pub(crate) fn is_for_one_column(&self) -> bool {
-        self.is_treatment() || matches!(self.output, Output::Cleaned | Output::Verdict)
+        self.is_treatment() || matches!(self.output, Output::Cleaned | Output::Verdict | Output::Band)
     }
 
     /// Returns whether the function leaves alone likely sentinels for missing data, which capping or imputing would
@@ -196,7 +210,7 @@ impl Function {
 
     pub(crate) fn takes_several_columns(&self) -> bool {
         match self.subject {
-            FitTarget::Method(method) => !method.is_rule(),
+            FitTarget::Method(method) => method.is_detector(),
             FitTarget::AnyMethod => !self.is_for_one_column(),
             FitTarget::Statistic(_) => false,
         }
@@ -246,7 +260,8 @@ impl Function {
     /// Refuses a method that cannot give this function's result.
     pub(crate) fn check_method(&self, method: &Method) -> Result<()> {
         let remedy = match (self.output, self.table) {
-            _ if method.is_rule() => return Ok(()),
+            (Output::Events, _) if !method.is_series() => return self.refuse(NEEDS_TIME),
+            _ if !method.is_detector() => return Ok(()),
             (Output::Summary | Output::Verdict, _) => "count the rows of detect_outliers",
             (Output::Cells, _) => "detect_outliers",
             (_, Some(_)) if self.is_treatment() => "action = 'drop'",
@@ -265,6 +280,7 @@ impl Function {
     pub(crate) fn positional(&self) -> Vec<&'static OptionSpec> {
         match self.subject {
             _ if self.takes_several_columns() => vec![],
+            FitTarget::Method(method) if method.is_series() => vec![],
             FitTarget::AnyMethod if matches!(self.output, Output::Impute | Output::Cleaned) => vec![&WITH],
             FitTarget::AnyMethod => vec![&METHOD],
             FitTarget::Method(method) => self.own_options(method),

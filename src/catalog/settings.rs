@@ -5,17 +5,18 @@ use std::ops::Deref;
 use datafusion::common::{Result, ScalarValue};
 use datafusion_outliers_kernels::rolling::prefilter::ZscoreLimit;
 
-use super::functions::{FitTarget, Function, METHOD};
+use super::functions::{FitTarget, Function, METHOD, Output};
 use crate::methods::choices::Choice;
 use crate::methods::method::Method;
 use crate::methods::options::{Allowed, OptionSpec, Setting, as_typed, listed};
+use crate::methods::series::TIME;
 use crate::methods::values::OptionValues;
 use crate::methods::{METHODS, options};
 
 /// The argument of an option, as far as it is known during planning.
 pub(crate) enum ArgValue {
     Constant(ScalarValue),
-    /// A value that differs from row to row, which only `with` and `model` allow.
+    /// A value that differs from row to row, which only `with`, `model` and `time` allow.
     Varying,
     /// A parameter that is not bound yet, or an expression that is not folded to a constant yet.
     Later,
@@ -42,7 +43,9 @@ impl Settings {
     pub(crate) fn new(function: &Function, columns: usize, given: &[(&str, ArgValue)]) -> Result<Self> {
         let value_of =
             |option: &OptionSpec| given.iter().find(|(name, _)| *name == option.name).map(|(_, value)| value);
-        let has_model = value_of(&options::MODEL).is_some() && function.takes_model();
+        let has_time = value_of(&TIME).is_some();
+        let takes_model = function.takes_model() || (has_time && function.output == Output::Summary);
+        let has_model = value_of(&options::MODEL).is_some() && takes_model;
         let mut settings = Self::default();
         // The method decides which other options exist.
         settings.method = match (function.subject, value_of(&METHOD)) {
@@ -52,19 +55,23 @@ impl Settings {
                 settings.set(function, &METHOD, value)?;
                 settings.choice(&METHOD)
             }
-            (FitTarget::AnyMethod, None) => (!has_model).then(|| Method::default_for(columns)),
+            (FitTarget::AnyMethod, None) => (!has_model || has_time).then(|| Method::default_for(columns, has_time)),
             (FitTarget::Statistic(_), _) => None,
         };
         settings.values.0.clear();
         let method = settings.method;
         method.map_or(Ok(()), |method| function.check_method(method))?;
-        let known = function.options(method);
+        let known = [function.options(method), Vec::from_iter(has_model.then_some(&options::MODEL))].concat();
+        if method.is_some_and(Method::is_series) && value_of(&options::WITH).is_some() {
+            return function.refuse("method 'series' imputes the expected value, so it takes no with");
+        }
         let mut is_complete = !has_model;
         for (index, (name, value)) in given.iter().enumerate() {
             if given[..index].iter().any(|(earlier, _)| earlier == name) {
                 return function.refuse(format!("{name} is given twice. Give it once, by position or by name"));
             }
-            if has_model && ![&options::MODEL, &METHOD, &options::WITH].iter().any(|option| option.name == *name) {
+            if has_model && ![&options::MODEL, &METHOD, &options::WITH, &TIME].iter().any(|option| option.name == *name)
+            {
                 return function.refuse(format!(
                     "{name} cannot be given with model, which has its own options. Give it to fit_outliers"
                 ));
@@ -82,7 +89,8 @@ impl Settings {
 
     /// Returns the name and value of each given option, as they would be written in SQL.
     pub(crate) fn as_typed(&self) -> Vec<(String, String)> {
-        self.values.0.iter().map(|(name, setting)| (name.to_string(), setting.to_string())).collect()
+        let constants = self.values.0.iter().filter(|(name, _)| *name != TIME.name);
+        constants.map(|(name, setting)| (name.to_string(), setting.to_string())).collect()
     }
 
     /// Returns the settings without the options that only decide what is flagged, so that calls can share a fit.
@@ -111,7 +119,7 @@ impl Settings {
         let OptionSpec { name, allowed, .. } = option;
         let setting = match (value, allowed) {
             (ArgValue::Later, _) => return Ok(false),
-            (ArgValue::Varying, Allowed::WordOrExpression(_) | Allowed::Model) => Setting::Expression,
+            (ArgValue::Varying, Allowed::WordOrExpression(_) | Allowed::Model | Allowed::Time) => Setting::Expression,
             (ArgValue::Varying, _) => {
                 return function
                     .refuse(format!("{name} must be a constant, not a column or a subquery. Give {allowed}"));

@@ -8,13 +8,14 @@ use datafusion::common::Result;
 use super::functions::{FitTarget, Function, Output, TableFunction, refuse};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 
-pub(crate) static TABLE_FUNCTIONS: [&TableFunction; 6] = [&DETECT, &CLEAN, &SUMMARY, &CELLS, &FIT, &DESCRIBE];
+pub(crate) static TABLE_FUNCTIONS: [&TableFunction; 7] = [&DETECT, &CLEAN, &SUMMARY, &CELLS, &EVENTS, &FIT, &DESCRIBE];
 
 pub(crate) static DETECT: TableFunction = TableFunction {
     name: "detect_outliers",
-    about: "Every column of the table, and then is_outlier, outlier_score and outlier_reason.",
+    about: "Every column of the table, and then is_outlier, outlier_score and outlier_reason. With time, each checked \
+        column's expected value and bounds follow.",
     options: &[&COLUMNS, &EXCLUDE, &MISSING, &PREFIX, &RULES],
-    outputs: &[Output::Flag, Output::Score, Output::Reason, Output::Model],
+    outputs: &[Output::Flag, Output::Score, Output::Reason, Output::Band, Output::Model],
 };
 
 pub(crate) static CLEAN: TableFunction = TableFunction {
@@ -36,6 +37,13 @@ pub(crate) static CELLS: TableFunction = TableFunction {
     about: "A row for each outlying cell, with its row's number, its value, its fences, its score and the reason.",
     options: &[&COLUMNS, &EXCLUDE, &KEEP, &MISSING, &PREFIX, &RULES],
     outputs: &[Output::Cells, Output::Model],
+};
+
+pub(crate) static EVENTS: TableFunction = TableFunction {
+    name: "outlier_events",
+    about: "A row for each incident of a time series, with its keys, column, start, end, rows, peak score and kind.",
+    options: &[&COLUMNS, &EXCLUDE, &MISSING, &PREFIX],
+    outputs: &[Output::Events],
 };
 
 pub(crate) static FIT: TableFunction = TableFunction {
@@ -134,7 +142,11 @@ impl TableFunction {
     #[cfg(any(test, feature = "files"))]
     pub(crate) fn documented_options(&self) -> Vec<&'static OptionSpec> {
         static TABLE_METHOD: OptionSpec = OptionSpec { default: Setting::Word("auto"), ..super::functions::METHOD };
-        self.options.iter().copied().chain((!self.outputs.is_empty()).then_some(&TABLE_METHOD)).collect()
+        match self.outputs {
+            [] => Vec::new(),
+            [Output::Events] => [self.options, crate::methods::series::METHOD.options].concat(),
+            _ => [self.options, &[&TABLE_METHOD]].concat(),
+        }
     }
 
     pub(crate) fn refuse<T>(&self, problem: impl Display) -> Result<T> {

@@ -59,6 +59,7 @@ pub(crate) fn is_portable(plan: &Plan) -> Result<bool> {
         let sends_own_scan =
             fit.calls.fit_plan.learns_nothing() || plan.children().get(1).map_or(Ok(true), |scan| is_portable(scan))?;
         return Ok(fit.calls.fit_plan.requires_in_memory().is_none()
+            && !fit.calls.fit_plan.has_ordered_calls()
             && is_repeatable
             && sends_own_scan
             && has_portable_exprs(plan)?);

@@ -1,8 +1,9 @@
 //! The numbers that constants hold.
 
-use arrow::datatypes::{DataType, i256};
+use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalUnit, i256};
 use datafusion::common::ScalarValue;
 use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
+use datafusion_outliers_kernels::series::{DAY, YEAR};
 
 /// Returns the finite number that a constant of any numeric type holds.
 pub(crate) fn number(value: &ScalarValue) -> Option<DecimalLiteral> {
@@ -25,5 +26,16 @@ pub(crate) fn number(value: &ScalarValue) -> Option<DecimalLiteral> {
             };
             digits.map(|digits: i256| DecimalLiteral::decimal(digits, -i32::from(scale)))
         }
+    }
+}
+
+/// Returns the length in seconds of an interval or a duration. A month is a twelfth of the mean Gregorian year.
+pub(crate) fn seconds(value: &ScalarValue) -> Option<f64> {
+    matches!(value.data_type(), DataType::Interval(_) | DataType::Duration(_)).then_some(())?;
+    match value.cast_to(&DataType::Interval(IntervalUnit::MonthDayNano)).ok()? {
+        ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano { months, days, nanoseconds })) => {
+            Some(f64::from(months) * YEAR / 12.0 + f64::from(days) * DAY + nanoseconds as f64 / 1e9)
+        }
+        _ => None,
     }
 }

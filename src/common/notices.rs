@@ -22,6 +22,8 @@ pub(crate) enum Finding {
     /// The stored model has neither a fit of the row's group nor a pooled one.
     UnseenGroup,
     NullModel,
+    /// The row of a time series has no time.
+    NoTime,
     ZscoreCannotPass,
     /// The stored model judged the row by its fit of all groups together.
     PooledFit,
@@ -79,7 +81,7 @@ impl Counts {
         use Finding::*;
         let mut unjudged = BTreeMap::<&str, u64>::new();
         for ((finding, column), rows) in &self.findings {
-            if matches!(finding, TooFewRows | UnseenGroup | NullModel | ZscoreCannotPass) {
+            if matches!(finding, TooFewRows | UnseenGroup | NullModel | NoTime | ZscoreCannotPass) {
                 *unjudged.entry(column).or_default() += rows;
             }
         }
@@ -139,6 +141,7 @@ fn line(finding: Finding, entries: &[(&str, u64, u64)]) -> Option<String> {
         }
         Finding::TooFewRows => "Unscored, with too few values to learn from",
         Finding::UnseenGroup => "Unscored, in groups that the model never saw",
+        Finding::NoTime => "Unscored, without a time",
         Finding::NullModel => "Unscored, with a NULL model",
         Finding::ZscoreCannotPass => "Among too few values for any z-score to pass (use method = 'mad')",
         Finding::PooledFit => "Judged by the pooled fit, in groups that the model never saw",

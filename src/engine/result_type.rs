@@ -2,8 +2,10 @@
 
 use arrow::datatypes::{DataType, Field};
 
+use super::series::verdicts::{band_fields, event_field};
 use super::spec::Column;
-use super::univariate::cells::{cell_field, verdict_fields};
+use super::transform::cells::cell_field;
+use super::univariate::cells::verdict_fields;
 use super::univariate::summary::row_field;
 use crate::catalog::functions::{FitTarget, Function, Output};
 
@@ -15,6 +17,7 @@ pub(crate) fn result_field(
     first: &Field,
     with: Option<&Field>,
     keys: &[&DataType],
+    time: &DataType,
     has_model: bool,
 ) -> Field {
     let named = |data_type, nullable| Field::new(&function.name, data_type, nullable);
@@ -29,6 +32,8 @@ pub(crate) fn result_field(
         (Output::Bounds, _) => named(DataType::Struct(column.bounds_fields()), true),
         (Output::Summary, _) => named(DataType::List(row_field(keys.iter().copied())), true),
         (Output::Cells, _) => named(DataType::List(cell_field()), true),
+        (Output::Band, _) => named(DataType::Struct(band_fields(&column.kind)), true),
+        (Output::Events, _) => named(DataType::List(event_field(time)), true),
         (Output::Verdict, _) => named(DataType::Struct(verdict_fields()), true),
         (Output::Cap | Output::Null | Output::Impute | Output::Cleaned, _) => {
             // A stored model may hold markers, which become NULL.

@@ -71,6 +71,10 @@ impl CallSpec {
         listed(self.columns.iter().map(|column| &column.name), "and")
     }
 
+    pub(crate) fn is_series(&self) -> bool {
+        self.settings.method.is_some_and(Method::is_series)
+    }
+
     pub(crate) fn narrowed(&self, chosen: &[usize]) -> Self {
         Self { columns: chosen.iter().map(|&index| self.columns[index].clone()).collect(), ..self.clone() }
     }

@@ -18,9 +18,11 @@ use super::signature::{CallSignature, Role};
 use crate::catalog::settings::ArgValue;
 use crate::engine::fit_plan::arguments::Arguments;
 use crate::engine::fit_plan::plan::FitPlan;
+use crate::engine::series::time::TimeColumn;
 use crate::engine::spec::{CallSpec, Column};
 use crate::engine::window::frame::Frame;
 use crate::methods::options::{EXCLUDE_CURRENT, MODEL, Setting, WITH};
+use crate::methods::series::TIME;
 
 /// Converts a call into the engine's `CallSpec` and `Arguments`. `place` maps an argument's position to the index of
 /// its array in a batch. It is not called for constant options.
@@ -59,6 +61,9 @@ pub(crate) fn bind(
             }
             Role::Filter => arguments.filter = Some(place(number)),
             Role::Option(name) if name == MODEL.name => arguments.model = Some(place(number)),
+            Role::Option(name) if name == TIME.name => {
+                arguments.time = Some((place(number), TimeColumn::new(function, data_type)?));
+            }
             Role::Option(name) if name == WITH.name && spec.settings.given(&WITH) == Some(&Setting::Expression) => {
                 let column = &spec.columns[0].kind;
                 if !column.accepts(data_type) {
@@ -138,9 +143,10 @@ impl BoundCall {
         let slot = |(role, expr): (&Role, &Arc<dyn PhysicalExpr>)| {
             let (constant, is_array) = match role {
                 Role::Option(name) => match given(expr, Some(input))? {
-                    // A replacement is an array even if all rows have the same.
+                    // A replacement or a model is an array even if all rows have the same.
                     ArgValue::Constant(value) => {
-                        (Some(value.clone()), name == WITH.name && value.try_as_str().is_none())
+                        let is_replacement = name == WITH.name && value.try_as_str().is_none();
+                        (Some(value), is_replacement || name == MODEL.name)
                     }
                     ArgValue::Varying | ArgValue::Later => (None, true),
                 },

@@ -39,7 +39,7 @@ pub(crate) fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions
         return Ok(Some(Arc::new(project(calls.exprs.clone(), Arc::new(EmptyExec::new(input.schema())))?)));
     }
     let wanted = match lowering {
-        _ if fit_plan.has_frames() => false,
+        _ if fit_plan.has_ordered_calls() => false,
         Lowering::Replay => false,
         Lowering::Rescan => true,
         Lowering::Auto | Lowering::Pages => {

@@ -99,7 +99,7 @@ impl SharedFit {
             let Replayed { columns, arrays, numbers, rows } = replayed?;
             let placed = match knows_rows {
                 true => outcome.fitted.group_gathered(arrays, &numbers, partition, before),
-                false => outcome.fitted.group_new(arrays)?,
+                false => outcome.fitted.group_replayed(arrays, partition, before)?,
             };
             before += rows;
             Ok((columns, placed))

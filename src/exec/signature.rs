@@ -10,6 +10,7 @@ use crate::catalog::functions::Function;
 use crate::catalog::settings::{ArgValue, Settings};
 use crate::engine::spec::TableContext;
 use crate::methods::options::{MODEL, as_typed};
+use crate::methods::series::TIME;
 
 /// The part that an argument plays in a call.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -82,6 +83,16 @@ impl CallSignature {
 
     pub(crate) fn has_model(&self) -> bool {
         self.roles.iter().any(|role| matches!(role, Role::Option(name) if name == MODEL.name))
+    }
+
+    pub(crate) fn has_time(&self) -> bool {
+        self.roles.iter().any(|role| matches!(role, Role::Option(name) if name == TIME.name))
+    }
+
+    /// Returns whether each row's result needs no other row. The rows of a time series need their neighbours even with
+    /// a stored model.
+    pub(crate) fn is_scalar(&self) -> bool {
+        self.has_model() && !self.has_time()
     }
 
     /// Formats the call as it could be typed, which is also the name of its column.

@@ -1,7 +1,7 @@
 //! What each detector stores, in versions 1 and 2. These structs are released, so they must not change.
 //!
-//! `knn`, `lof`, `dbscan` and `mahalanobis` store the struct of their name. `iforest`, `ecod`, `hbos` and `ensemble`
-//! store theirs inside [`KnnConfirmed`].
+//! `knn`, `lof`, `dbscan` and `mahalanobis` store the struct of their name. `iforest`, `ecod` and `hbos` store
+//! theirs inside [`KnnConfirmed`], as `ensemble` does in version 1.
 
 use serde::{Deserialize, Serialize};
 

@@ -5,6 +5,7 @@
 //! versions to it, and [`Storable`] converts between its structs and the working ones.
 
 pub(crate) mod detectors;
+pub(crate) mod series;
 pub(crate) mod storable;
 pub(crate) mod v1;
 pub(crate) mod v2;

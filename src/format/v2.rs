@@ -4,12 +4,13 @@
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use super::series::{Clock, SeriesBody, SeriesColumn, SeriesGroup, SeriesModel};
 use super::v1;
 pub(crate) use super::v1::{Bounds, Centers, Column, Fit, Key, Scalar, ScoreScale, TailAndLimits, Threshold};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Model {
-    /// There is at least one. A detector is never one of several.
+    /// There is at least one. Only rules can be one of several.
     pub parts: Vec<Part>,
 }
 
@@ -42,6 +43,7 @@ pub(crate) enum Body {
     Rule(Vec<RuleColumn>),
     /// An entry for each group, which is `None` if the group had too few rows.
     Detector(Vec<Option<DetectorGroup>>),
+    Series(SeriesBody),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,6 +88,28 @@ pub(crate) struct Encoder {
     pub rarest: f64,
 }
 
+/// The first of an ensemble's bytes says what follows: its struct of version 1, or [`Ensemble`].
+pub(crate) const CONFIRMED_ENSEMBLE: u8 = 0;
+pub(crate) const ENSEMBLE: u8 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ensemble {
+    /// The members for the numeric columns, if there are any.
+    pub distances: Option<super::detectors::Ensemble>,
+    pub rarity: Option<Rarity>,
+}
+
+/// The ensemble's member for the columns of categories.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rarity {
+    pub columns: Vec<u32>,
+    /// For each of them, the number from which a row scores at least `novel_score`.
+    pub novel: Vec<f64>,
+    pub novel_score: f64,
+    /// The mean and the deviation of the sum of the columns' numbers.
+    pub usual: (f64, f64),
+}
+
 /// Complete rows, of which the nearest supplies the missing cells of a row.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Donors {
@@ -119,6 +143,9 @@ impl Part {
             Body::Rule(columns) => {
                 columns.len() == width && columns.iter().all(|column| column.groups.len() == group_count)
             }
+            Body::Series(SeriesBody { columns, .. }) => {
+                columns.len() == width && columns.iter().all(|column| column.groups.len() == group_count)
+            }
             Body::Detector(groups) => {
                 groups.len() == group_count
                     && groups.iter().flatten().all(|DetectorGroup { base, limits, .. }| {
@@ -141,7 +168,10 @@ impl From<v1::Model> for Model {
             groups: groups.into_iter().map(group).collect(),
             pooled: None,
         };
-        let detector = |base| DetectorGroup { base, donors: None, limits: Vec::new(), encoders: Vec::new() };
+        let detector = |mut base: v1::DetectorGroup| {
+            base.detector.splice(..0, (method == "ensemble").then_some(CONFIRMED_ENSEMBLE));
+            DetectorGroup { base, donors: None, limits: Vec::new(), encoders: Vec::new() }
+        };
         let body = match body {
             v1::Body::Rule(columns) => Body::Rule(columns.into_iter().map(column).collect()),
             v1::Body::Detector(groups) => Body::Detector(groups.into_iter().map(|group| group.map(detector)).collect()),

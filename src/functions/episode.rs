@@ -10,8 +10,10 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, Volatility, WindowUDFImpl};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
@@ -25,7 +27,7 @@ use crate::engine::window::frame::Frame;
 use crate::exec::bind::BoundCall;
 use crate::exec::calls::Calls;
 use crate::exec::outlier_exec::OutlierExec;
-use crate::exec::physical::window_udf;
+use crate::exec::physical::{Plan, window_udf};
 use crate::exec::signature::CallSignature;
 use crate::planner::physical_rule::index_of_expr;
 use crate::planner::udf::DOC_SECTION;
@@ -61,7 +63,8 @@ impl WindowUDFImpl for Episode {
 
     fn documentation(&self) -> Option<&Documentation> {
         static DOCUMENTATION: LazyLock<Documentation> = LazyLock::new(|| {
-            let about = "Numbers each run of consecutive true rows in a partition, from 1 up. NULL for the other rows.";
+            let about = "Numbers each run of consecutive true rows in a partition, from 1 up. A gap in time ends a run. \
+                NULL for the other rows.";
             let syntax = "episode(flag) OVER (PARTITION BY ... ORDER BY ...)";
             Documentation::builder(DOC_SECTION, about, syntax).with_argument("flag", "A condition").build()
         });
@@ -71,7 +74,7 @@ impl WindowUDFImpl for Episode {
 
 impl PartitionEvaluator for Episode {
     fn evaluate_all(&mut self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
-        Ok(Arc::new(episodes(&arguments[0], std::iter::once(0..rows))?))
+        Ok(Arc::new(episodes(&arguments[0], None, std::iter::once(0..rows))?))
     }
 }
 
@@ -91,9 +94,8 @@ impl PhysicalOptimizerRule for SubstituteEpisodes {
 
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         plan.transform_up(|node| match node.downcast_ref::<WindowAggExec>() {
-            Some(window) if window.window_expr().iter().all(is_episode) && !node.boundedness().is_unbounded() => {
-                let (calls, input) = (Arc::new(calls_of(window)?), Arc::clone(window.input()));
-                Ok(Transformed::yes(Arc::new(OutlierExec::new(calls, node.schema(), input, None)?)))
+            Some(window) if window.window_expr().iter().any(is_episode) && !node.boundedness().is_unbounded() => {
+                substitute(window).map(Transformed::yes)
             }
             _ => Ok(Transformed::no(node)),
         })
@@ -105,14 +107,38 @@ fn is_episode(window: &Arc<dyn WindowExpr>) -> bool {
     window_udf::<Episode>(window).is_some() && !window.order_by().is_empty()
 }
 
-fn calls_of(windows: &WindowAggExec) -> Result<Calls> {
+/// Leaves the other window functions in DataFusion's operator, computes the episodes above it, and restores the order of
+/// the columns.
+fn substitute(window: &WindowAggExec) -> Result<Plan> {
+    let (all, width) = (window.window_expr(), window.input().schema().fields().len());
+    let (ours, others): (Vec<usize>, Vec<usize>) = (0..all.len()).partition(|&index| is_episode(&all[index]));
+    let pick = |indices: &[usize]| Vec::from_iter(indices.iter().map(|&index| Arc::clone(&all[index])));
+    let mut input = Arc::clone(window.input());
+    if !others.is_empty() {
+        input = Arc::new(WindowAggExec::try_new(pick(&others), input, !window.partition_keys().is_empty())?);
+    }
+    let order = Vec::from_iter((0..width).chain(others.iter().chain(&ours).map(|index| width + index)));
+    let (calls, schema) = (Arc::new(calls_of(&pick(&ours), &input)?), window.schema());
+    let fitted = Arc::new(OutlierExec::new(calls, Arc::new(schema.project(&order)?), input, None)?);
+    if order.is_sorted() {
+        return Ok(fitted);
+    }
+    let mut places = Vec::from_iter(0..order.len());
+    places.sort_by_key(|&place| order[place]);
+    let column = |(field, place): (&FieldRef, usize)| {
+        (Arc::new(Column::new(field.name(), place)) as Arc<dyn PhysicalExpr>, field.name().clone())
+    };
+    Ok(Arc::new(ProjectionExec::try_new(schema.fields().iter().zip(places).map(column), fitted)?))
+}
+
+fn calls_of(windows: &[Arc<dyn WindowExpr>], input: &Plan) -> Result<Calls> {
     static FUNCTION: LazyLock<Function> =
         LazyLock::new(|| Function::new(NAME, FitTarget::AnyMethod, Output::Episode, ""));
     let (function, mut fit_plan, mut exprs, mut bound) = (&*FUNCTION, FitPlan::default(), Vec::new(), Vec::new());
-    for window in windows.window_expr() {
+    for window in windows {
         let mut index = |expr: &Arc<dyn PhysicalExpr>| index_of_expr(&mut exprs, expr);
         let columns = window.expressions().iter().map(&mut index).collect();
-        let keys = window.partition_by().iter().map(|key| Ok((index(key), key.data_type(&windows.input().schema())?)));
+        let keys = window.partition_by().iter().map(|key| Ok((index(key), key.data_type(&input.schema())?)));
         let (key_columns, types) = keys.collect::<Result<_>>()?;
         let keys = Grouping { columns: key_columns, types };
         let frame = Frame::ordered(window.order_by().iter().map(|key| (index(&key.expr), key.options)).collect());

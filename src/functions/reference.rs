@@ -16,6 +16,7 @@ const TABLE: &str = "CREATE TABLE rides (fare DOUBLE, miles DOUBLE) AS VALUES
 fn example(function: &Function) -> String {
     let columns = if function.takes_several_columns() { "fare, miles" } else { "fare" };
     let options = match function.subject {
+        FitTarget::Method(method) if method.is_series() => ", time = miles",
         FitTarget::Method(method) if method.name == "range" => ", min = 0, max = 100",
         FitTarget::Method(method) if method.name == "percentile" => ", lower = 0, upper = 0.9",
         FitTarget::Method(method) if method.options.iter().any(|option| option.name == "neighbors") => {
@@ -34,6 +35,7 @@ fn example(function: &Function) -> String {
         Output::Bounds => format!(
             "SELECT round(b['lower'], 2) AS lower, round(b['upper'], 2) AS upper FROM (SELECT {call} AS b FROM rides)"
         ),
+        Output::Band => of_the_highest(format!("round({call}['expected'], 2)")),
         Output::Statistic => format!("SELECT round({call}, 2) AS result FROM rides"),
         Output::Flag | Output::Reason | Output::Cluster => of_the_highest(call),
         _ => of_the_highest(format!("round({call}, 2)")),
@@ -80,15 +82,16 @@ async fn page() -> Result<String, std::fmt::Error> {
          method's options follow.\n"
     );
     type Belongs = fn(&Function) -> bool;
-    let sections: [(&str, Belongs); 5] = [
+    let sections: [(&str, Belongs); 6] = [
         ("Any method", |function| matches!(function.subject, FitTarget::AnyMethod) && !function.is_treatment()),
         ("Rules for one column", |function| {
             matches!(function.subject, FitTarget::Method(method) if method.is_rule()) && !function.is_treatment()
         }),
         (
             "Detectors for several columns",
-            |function| matches!(function.subject, FitTarget::Method(method) if !method.is_rule()),
+            |function| matches!(function.subject, FitTarget::Method(method) if method.is_detector()),
         ),
+        ("Time series", |function| matches!(function.subject, FitTarget::Method(method) if method.is_series())),
         ("Statistics", |function| function.output == Output::Statistic),
         ("Treatments", Function::is_treatment),
     ];
@@ -122,6 +125,7 @@ async fn page() -> Result<String, std::fmt::Error> {
         "SELECT * FROM clean_outliers(rides, action = 'cap', audit = true) ORDER BY fare DESC LIMIT 2",
         "SELECT column_name, count, median, upper, outliers FROM outlier_summary(rides)",
         "SELECT * FROM outlier_cells(rides, keep = [miles])",
+        "SELECT column_name, start, \"end\", rows, kind FROM outlier_events(rides, time = miles)",
         "SELECT model IS NOT NULL AS is_fitted FROM fit_outliers(rides, rules = {fare: {min: 0}})",
         "SELECT * FROM describe_model(fit_outliers(rides, rules = {fare: {method: 'iqr', min: 0}}))",
     ];

@@ -19,7 +19,7 @@ impl ExprPlanner for SqlPlanner {
         let RawAggregateExpr { func, args, distinct, filter, order_by, null_treatment } = raw.clone();
         let aggregate = AggregateFunction::new_udf(func, args, distinct, filter, order_by, null_treatment);
         match Call::of_aggregate(&aggregate)? {
-            Some(call) if !call.shape.function.is_aggregate() && !call.shape.has_model() => {
+            Some(call) if !call.shape.function.is_aggregate() && !call.shape.is_scalar() => {
                 let Call { shape, arguments } = call.with_clauses([], raw.filter);
                 Ok(PlannerResult::Planned(ScalarUDF::from(PlaceholderUdf::from_sql(shape)).call(arguments)))
             }
@@ -35,7 +35,7 @@ impl ExprPlanner for SqlPlanner {
             WindowFunctionParams { args, partition_by, order_by, window_frame, filter, null_treatment, distinct };
         let mut window = WindowFunction { fun: func_def, params };
         let Some(call) = Call::of_window(&window)? else { return Ok(PlannerResult::Original(raw)) };
-        if call.shape.has_model() {
+        if call.shape.is_scalar() {
             return Ok(PlannerResult::Planned(call.with_clauses(raw.partition_by, None).into_scalar()));
         }
         (window.fun, window.params.args) = (call.udaf().into(), call.arguments);

@@ -75,6 +75,8 @@ words! {
         Ecod = "ecod",
         /// The histogram-based outlier score.
         Hbos = "hbos",
+        /// The distance from a time series' trend and seasons, which is the default with `time`.
+        Series = "series",
     }
 }
 

@@ -19,13 +19,15 @@ pub(crate) struct Method {
     pub kind: MethodKind,
 }
 
-/// Whether a method is a univariate rule or a multivariate detector, with the functions that fit it.
+/// Whether a method is a univariate rule, a multivariate detector or for time series, with the functions that fit it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum MethodKind {
     /// Judges one column by fences.
     Rule { needs: rule::Needs, fit: rule::FitRule, framed: Option<rule::RollingFit> },
     /// Judges several columns together.
     Detector { score_is: &'static str, takes_categories: bool, train: detector::Train, load: detector::Load },
+    /// Judges each column along a column of times.
+    Series,
 }
 
 impl Method {
@@ -49,6 +51,14 @@ impl Method {
     /// Returns whether the method accepts columns of text and booleans.
     pub(crate) fn takes_categories(&self) -> bool {
         matches!(self.kind, MethodKind::Detector { takes_categories: true, .. })
+    }
+
+    pub(crate) fn is_detector(&self) -> bool {
+        matches!(self.kind, MethodKind::Detector { .. })
+    }
+
+    pub(crate) fn is_series(&self) -> bool {
+        matches!(self.kind, MethodKind::Series)
     }
 
     pub(crate) fn is_rule(&self) -> bool {

@@ -6,6 +6,7 @@ pub(crate) mod choices;
 pub(crate) mod method;
 pub(crate) mod multivariate;
 pub(crate) mod options;
+pub(crate) mod series;
 pub(crate) mod stored;
 pub(crate) mod univariate;
 pub(crate) mod values;
@@ -31,6 +32,7 @@ pub(crate) static METHODS: &[&Method] = &[
     &mahalanobis::METHOD,
     &ecod::METHOD,
     &hbos::METHOD,
+    &series::METHOD,
 ];
 
 impl Method {
@@ -39,8 +41,12 @@ impl Method {
     }
 
     /// Returns the method that is used when a call has no `method` option.
-    pub(crate) fn default_for(columns: usize) -> &'static Self {
-        if columns > 1 { &ensemble::METHOD } else { &iqr::METHOD }
+    pub(crate) fn default_for(columns: usize, has_time: bool) -> &'static Self {
+        match columns {
+            _ if has_time => &series::METHOD,
+            2.. => &ensemble::METHOD,
+            _ => &iqr::METHOD,
+        }
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, IntervalUnit};
 use datafusion::common::ScalarValue;
 use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 
-use crate::common::constants::number;
+use crate::common::constants::{number, seconds};
 
 /// The declaration of an option: its name, description, allowed values and default.
 #[derive(Debug)]
@@ -37,6 +37,10 @@ pub(crate) enum Allowed {
     WordOrExpression(&'static [&'static str]),
     /// The result of `fit_outliers`, which may differ from row to row.
     Model,
+    /// An expression that gives the time of each row.
+    Time,
+    /// A positive interval or number, which can be checked only against the type of the times.
+    Period,
     /// A value that is not a scalar, described in words. The code that reads the option validates it.
     Other(&'static str),
 }
@@ -167,7 +171,13 @@ impl Allowed {
             Self::Limit => (!value.is_null()).then(|| Setting::Limit(value.clone())),
             Self::WordOrExpression(_) if value.try_as_str().is_some() => word(),
             Self::WordOrExpression(_) => Some(Setting::Expression),
-            Self::Other(_) => None,
+            Self::Period => match value.try_as_str() {
+                Some(_) => value.cast_to(&DataType::Interval(IntervalUnit::MonthDayNano)).ok(),
+                None => Some(value.clone()),
+            }
+            .filter(|period| seconds(period).or_else(|| Some(number(period)?.float)).is_some_and(|length| length > 0.0))
+            .map(Setting::Limit),
+            Self::Time | Self::Other(_) => None,
             Self::Model => holds_models(&value.data_type()).then_some(Setting::Expression),
         }
     }
@@ -190,6 +200,8 @@ impl fmt::Display for Allowed {
             Self::Whole { least, most } => write!(f, "a whole number from {least} to {most}"),
             Self::Word(_) | Self::Method(_) => f.write_str(&listed(quoted, "or")),
             Self::Model => f.write_str("a result of fit_outliers, as in model = (SELECT m FROM models)"),
+            Self::Time => f.write_str("a column of timestamps, dates or numbers"),
+            Self::Period => f.write_str("an interval such as '1 day', or a number above 0 if the times are numbers"),
             Self::Limit => f.write_str("a value that the column could hold"),
             Self::WordOrExpression(_) => {
                 f.write_str(&listed(quoted.chain(["an expression of the column's kind".into()]), "or"))

@@ -262,9 +262,9 @@ impl Call {
         )))
     }
 
-    /// Converts the call to a `PlaceholderUdf` for the lowering rule, or to a `ModelUdf` if it has a stored model.
+    /// Converts the call to a `PlaceholderUdf` for the lowering rule, or to a `ModelUdf` if it needs no other rows.
     pub(crate) fn into_scalar(self) -> Expr {
-        let udf: ScalarUDF = if self.shape.has_model() {
+        let udf: ScalarUDF = if self.shape.is_scalar() {
             ModelUdf::new(self.shape).into()
         } else {
             PlaceholderUdf::new(self.shape).into()

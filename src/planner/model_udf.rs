@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
@@ -21,7 +21,7 @@ use crate::common::threads::shared_pool;
 use crate::common::types::{cast, plain};
 use crate::engine::fit_plan::arguments::Arguments;
 use crate::engine::spec::CallSpec;
-use crate::engine::stored::load::LoadedModel;
+use crate::engine::stored::load::{LoadedModel, NULL_MODEL, refusal};
 use crate::engine::transform::call::{count_results, default_output};
 use crate::exec::bind::bind;
 use crate::exec::signature::CallSignature;
@@ -128,10 +128,7 @@ impl Batch<'_> {
         let counts = self.scorer.counts.as_deref();
         let Some(model) = model else {
             if self.scorer.shape.has_fixed_model && !columns[0].is_empty() {
-                return exec_err!(
-                    "{}: the model is NULL, so it would flag nothing. If a subquery gives it, check that this has a row",
-                    self.spec.function.name
-                );
+                return Err(refusal(&self.spec, NULL_MODEL));
             }
             counts.inspect(|counts| counts.add(Finding::NullModel, &self.spec.column_names(), columns[0].len()));
             return Ok(default_output(self.spec.function.output, &columns[0]));

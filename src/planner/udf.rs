@@ -18,6 +18,7 @@ use crate::engine::result_type::result_field;
 use crate::engine::spec::Column;
 use crate::exec::signature::{CallSignature, Role, describe_filter, describe_over};
 use crate::methods::options::{MODEL, WITH, holds_models};
+use crate::methods::series::TIME;
 
 /// A signature that never coerces arguments, so that each column is computed in its own type.
 pub(crate) static UNCOERCED: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
@@ -29,12 +30,13 @@ pub const DOC_SECTION: DocSection = DocSection { include: true, label: "Outlier 
 pub(crate) fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<FieldRef> {
     let function = shape.function;
     let Some(first) = fields.first() else { return function.refuse("needs a column") };
-    let (mut with, mut keys) = (None, Vec::new());
+    let (mut with, mut time, mut keys) = (None, &DataType::Null, Vec::new());
     for (role, field) in shape.roles.iter().zip(fields) {
         match (role, field.data_type()) {
             (Role::Column(name), data_type) => drop(Column::new(function, None, name, data_type)?),
             (Role::Key(_), data_type) => keys.push(data_type),
             (Role::Option(name), other) if name == WITH.name && !other.is_string() => with = Some(field.as_ref()),
+            (Role::Option(name), data_type) if name == TIME.name => time = data_type,
             (Role::Filter, other) if !matches!(other, DataType::Boolean | DataType::Null) => {
                 return function
                     .refuse(format!("FILTER needs a condition, as in FILTER (WHERE x > 0), but got {other}"));
@@ -51,6 +53,7 @@ pub(crate) fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<Field
         first,
         with,
         &keys,
+        time,
         shape.has_model(),
     )))
 }
@@ -209,7 +212,7 @@ impl AggregateUDFImpl for Aggregate {
             .iter()
             .zip(arguments.input_fields)
             .enumerate()
-            .filter(|(_, (role, _))| !matches!(role, Role::Option(_)));
+            .filter(|(_, (role, _))| !matches!(role, Role::Option(name) if name != TIME.name));
         let list = |(number, (_, field)): (usize, (_, &FieldRef))| {
             let value = Field::new_list_field(field.data_type().clone(), true);
             Arc::new(Field::new_large_list(format_state_name(arguments.name, &number.to_string()), value, true))

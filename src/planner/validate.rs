@@ -78,7 +78,7 @@ pub(crate) fn check_options(call: &Call, input: &DFSchemaRef) -> Result<()> {
         known => Ok(known),
     };
     let (spec, arguments) = bind(&call.shape, &types, value, |index| index)?;
-    if call.shape.has_model() { Ok(()) } else { FitPlan::default().add(spec, arguments) }
+    if call.shape.is_scalar() { Ok(()) } else { FitPlan::default().add(spec, arguments) }
 }
 
 /// Rejects a `RANGE` offset without a unit on a time key. DataFusion would read `RANGE 3 PRECEDING` as three months.

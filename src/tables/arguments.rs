@@ -17,6 +17,7 @@ use crate::engine::spec::Unchecked;
 use crate::engine::transform::call::NO_MEASUREMENT;
 use crate::methods::choices::Action;
 use crate::methods::options::MODEL;
+use crate::methods::series::TIME;
 use crate::methods::univariate::auto;
 use crate::methods::univariate::column_names::excluded_by_name;
 use crate::planner::syntax::items_of;
@@ -59,8 +60,12 @@ impl Arguments {
         if has_model && reader.value(&RULES)?.is_some() {
             return function.refuse("rules cannot be given with model, which has its own. Give them to fit_outliers");
         }
-        if !has_model && option_of(&for_the_method, METHOD.name).is_none() {
+        let has_time = option_of(&for_the_method, TIME.name).is_some();
+        if !has_model && !has_time && option_of(&for_the_method, METHOD.name).is_none() {
             for_the_method.push((METHOD.name.into(), lit(auto::METHOD.name)));
+        }
+        if has_time && reader.value(&RULES).is_ok_and(|rules| rules.is_some()) {
+            return function.refuse("rules cannot be given with time. Use a call for each column whose options differ");
         }
         let mut arguments = Self {
             function,
@@ -87,6 +92,10 @@ impl Arguments {
         Ok(arguments)
     }
 
+    pub(super) fn has_time(&self) -> bool {
+        option_of(&self.for_the_method, TIME.name).is_some()
+    }
+
     /// Returns the action for a column, as far as it is known without a stored model.
     pub(super) fn action_for(&self, column: usize) -> Option<Action> {
         self.rules.iter().find(|rule| rule.column == column).and_then(|rule| rule.action).or(self.action)
@@ -97,7 +106,7 @@ impl Arguments {
         if actions.clone().any(|action| action.is_none()) {
             return self.function.refuse(format!("say what to do with outliers. Add action = {}", ACTION.allowed));
         }
-        if self.audit && !has_model && actions.all(|action| action == Some(Action::Drop)) {
+        if self.audit && (!has_model || self.has_time()) && actions.all(|action| action == Some(Action::Drop)) {
             return self.function.refuse(
                 "audit shows changed cells, and action = 'drop' changes none. To see the rows that it drops, use \
                  detect_outliers",
@@ -120,12 +129,14 @@ impl Arguments {
         let keys = option_of(&self.for_the_method, "by").cloned().map_or(Vec::new(), items_of);
         let is_key =
             |field: &Field| keys.iter().any(|key| key.try_as_col().is_some_and(|key| key.name == *field.name()));
-        let may_measure = |field: &Field| !is_key(field) && excluded_by_name(field.name()).is_none();
+        let time = option_of(&self.for_the_method, TIME.name).map(Expr::column_refs).unwrap_or_default();
+        let is_time = |field: &Field| time.iter().any(|column| column.name == *field.name());
+        let may_measure = |field: &Field| !is_key(field) && !is_time(field) && excluded_by_name(field.name()).is_none();
 
         self.chooses_columns = listed.is_none();
         self.columns = listed.unwrap_or_default();
         for (index, field) in fields.iter().enumerate().filter(|_| self.chooses_columns) {
-            match excluded_by_type(field) {
+            match is_time(field).then_some("it is the time").or_else(|| excluded_by_type(field)) {
                 _ if excluded.as_ref().is_some_and(|excluded| excluded.contains(&index)) => {}
                 // The summary describes all numeric columns, and its note says which the other functions leave out.
                 None if function == &SUMMARY || may_measure(field) => self.columns.push(index),
@@ -133,7 +144,7 @@ impl Arguments {
                     let reason = if is_key(field) { "it is a by key" } else { reason }.into();
                     self.unchecked.push(Unchecked { name: field.name().clone(), reason, position: self.columns.len() });
                 }
-                _ if has_model && may_be_in_a_model(field.data_type()) => self.columns.push(index),
+                _ if has_model && time.is_empty() && may_be_in_a_model(field.data_type()) => self.columns.push(index),
                 _ => {}
             }
         }

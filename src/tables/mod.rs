@@ -16,8 +16,10 @@ use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, cast, when};
 
 use crate::catalog::functions::{Output, TableFunction};
-use crate::catalog::tables::{CELLS, CLEAN, DESCRIBE, DETECT, FIT};
-use crate::engine::univariate::cells::CELL_NAMES;
+use crate::catalog::tables::{CELLS, CLEAN, DESCRIBE, DETECT, EVENTS, FIT};
+use crate::engine::series::verdicts::{BAND_NAMES, EVENT_NAMES};
+use crate::engine::transform::cells::CELL_NAMES;
+use crate::exec::signature::Role;
 use crate::methods::choices::Action;
 use arguments::Arguments;
 use rules::NamedOptions;
@@ -35,6 +37,7 @@ pub(crate) fn plan(function: &'static TableFunction, input: LogicalPlan, options
         _ if function == &DETECT => table.with_model()?.detect(),
         _ if function == &CLEAN => table.with_model()?.clean(),
         _ if function == &CELLS => table.with_model()?.cells(),
+        _ if function == &EVENTS => table.events(),
         _ => table.with_model()?.summarise(),
     }
 }
@@ -48,7 +51,35 @@ impl Table {
             let name = self.new_name(name, |name| self.has_column(name))?;
             exprs.push(self.call(output, &self.arguments.columns)?.into_scalar().alias(name));
         }
+        for &index in self.arguments.columns.iter().filter(|_| self.arguments.has_time()) {
+            let band = self.call(Output::Band, &[index])?.into_scalar();
+            for part in BAND_NAMES {
+                let name =
+                    self.new_name(&format!("{}_{part}", self.field(index).name()), |name| self.has_column(name))?;
+                exprs.push(get_field(band.clone(), part).alias(name));
+            }
+        }
         LogicalPlanBuilder::from(self.input).project(exprs)?.build()
+    }
+
+    /// Plans `outlier_events` as a list of the incidents that start in each row, which is unnested and sorted.
+    fn events(self) -> Result<LogicalPlan> {
+        const LISTS: &str = "__events";
+        let call = self.call(Output::Events, &self.arguments.columns)?;
+        let names = Vec::from_iter(call.shape.key_names().map(String::from));
+        let keys = call.arguments_with(|role| matches!(role, Role::Key(_))).zip(&names);
+        let keys = Vec::from_iter(keys.map(|(key, name)| key.clone().alias(name)));
+        let mut exprs = Vec::from_iter(names.iter().map(|name| temporary(name)));
+        let mut order = exprs.clone();
+        for part in EVENT_NAMES {
+            let name = self.new_name(part, |name| names.iter().any(|key| key == name))?;
+            exprs.push(get_field(temporary(LISTS), part).alias(name));
+        }
+        order
+            .extend(["start", "column_name", "end"].map(|part| temporary(&format!("{}{part}", self.arguments.prefix))));
+        let plan =
+            LogicalPlanBuilder::from(self.input).project(keys.into_iter().chain([call.into_scalar().alias(LISTS)]))?;
+        unnested(plan, LISTS)?.project(exprs)?.sort_by(order)?.build()
     }
 
     fn clean(self) -> Result<LogicalPlan> {

@@ -40,7 +40,8 @@ impl Table {
     pub(super) fn with_model(mut self) -> Result<Self> {
         let (function, mut options) = (self.arguments.function, self.arguments.for_the_method.clone());
         let is_own = option_of(&options, MODEL.name).is_none();
-        if is_own && self.arguments.rules.is_empty() && function != &CELLS {
+        // The calls on a time series fit or load their model themselves, and share it.
+        if self.arguments.has_time() || (is_own && self.arguments.rules.is_empty() && function != &CELLS) {
             return Ok(self);
         }
         let imputes = |&column: &usize| self.arguments.action_for(column) == Some(Action::Impute);
@@ -113,7 +114,7 @@ impl Table {
         let function = self.arguments.function;
         let mut call = Call::new(function.call(Output::Model), self.values(columns)?, options)?;
         let method = call.shape.settings(|index| given(&call.arguments[index]))?.method;
-        match method.filter(|method| !method.is_rule()) {
+        match method.filter(|method| method.is_detector()) {
             Some(method) if !self.arguments.rules.is_empty() => {
                 return function
                     .refuse(format!("method '{}' judges whole rows, and a rule is for one column", method.name));

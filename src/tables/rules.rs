@@ -9,6 +9,7 @@ use crate::catalog::tables::{ACTION, MISSING, RULES};
 use crate::methods::METHODS;
 use crate::methods::choices::{Action, Fill};
 use crate::methods::options::{Allowed, MAX, MIN, OptionSpec, Setting, WITH};
+use crate::methods::series::TIME;
 use crate::planner::syntax::{dictionary_of, entries_of, items_of, list_of};
 
 /// The names and values of some options, as they were typed.
@@ -71,6 +72,9 @@ fn read_rule(of_call: &Reader, column: usize, name: String, value: &Expr) -> Res
         match option.to_lowercase() {
             option if option == MISSING.name => own.push((option, dictionary_of([(name.clone(), value)]))),
             option if option == ACTION.name || option == WITH.name => own.push((option, value)),
+            option if option == TIME.name => {
+                return of_call.function.refuse("time cannot be given in rules. Give it to the call, with columns");
+            }
             option if option == "by" => for_the_method.push((option, keys(of_call, value)?)),
             option => for_the_method.push((option, value)),
         }

@@ -204,8 +204,7 @@ fn gross_errors_do_not_mask_each_other_in_the_ensemble() {
         let mut rows = related_rows(count);
         rows[..errors].iter_mut().for_each(|row| row[1] *= 100.0);
         let flagged = flagged(judge(PLAIN, &rows, "ensemble", "").column(0));
-        // The errors inflate the scales, so a few other rows score as high as the lowest of them.
-        assert!(flagged.starts_with(&Vec::from_iter(0..errors)) && flagged.len() <= errors + count / 50, "{flagged:?}");
+        assert_eq!(flagged, Vec::from_iter(0..errors));
     }
 }
 

@@ -47,7 +47,8 @@ pub(crate) const GROUPS: [&str; 3] = [
     "SELECT zone, mad(x), iqr(y) FROM t GROUP BY zone ORDER BY zone",
 ];
 
-pub(crate) const DETECTORS: [&str; 5] = [
+pub(crate) const DETECTORS: [&str; 6] = [
+    "SELECT count(*), sum(id) FROM t WHERE id % 4 = 0 AND is_outlier(x, zone, y > 3)",
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_iforest(x, y, contamination = 0.01, trees = 10)",
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_iforest(x, y, trees = 10, by = zone)",
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_hbos(x, y)",

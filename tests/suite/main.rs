@@ -5,6 +5,7 @@ mod auto;
 mod battery;
 #[cfg(feature = "cli")]
 mod binary;
+mod categories;
 #[cfg(feature = "cli")]
 mod changing_files;
 #[cfg(all(feature = "cli", feature = "cluster"))]
@@ -41,6 +42,7 @@ mod real_data;
 mod refusals;
 #[cfg(feature = "cli")]
 mod report;
+mod series;
 #[cfg(all(unix, feature = "cli"))]
 mod shell;
 mod slt;

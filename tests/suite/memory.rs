@@ -44,6 +44,26 @@ fn table_functions_give_the_unlimited_answers() {
 }
 
 #[test]
+fn frames_and_series_need_only_one_group_in_memory() {
+    assert_unchanged(&[
+        "SELECT id, score FROM (SELECT id, modified_zscore(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) AS \
+         score, iqr(x) OVER () AS all FROM t) WHERE score > 15 * all",
+        "SELECT count(*), sum(run) FROM (SELECT episode(y > 0) OVER (PARTITION BY shop ORDER BY id) AS run FROM t)",
+        "SELECT id, x_upper, outlier_reason FROM detect_outliers((FROM t WHERE shop < 200), columns = [x], time = id, \
+         by = shop) WHERE is_outlier",
+        "SELECT * FROM outlier_events((FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
+        "SELECT shop, outliers, note FROM outlier_summary((FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
+    ]);
+}
+
+#[test]
+fn a_series_that_does_not_fit_says_what_it_needs() {
+    let sql = "SELECT count(*) FROM t WHERE is_outlier_series(y, time = id, by = same)";
+    let said = complaint(table().path(), &[&["t.parquet", "-c", sql], &TINY[..]].concat());
+    assert!(said.contains("one group has 300000 rows"), "{said}");
+}
+
+#[test]
 fn rows_that_are_read_once_go_to_disk_and_keep_their_order() {
     assert_unchanged(&[READ_ONCE]);
 }

@@ -369,3 +369,13 @@ fn the_default_rule_keeps_real_tables_and_finds_their_errors() {
     let refunds = "SELECT count(*) FROM detect_outliers(t) WHERE fare_amount < 0 AND NOT is_outlier";
     assert_eq!(numbers(taxis, refunds), [0.0]);
 }
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn series_finds_the_five_incidents_of_the_taxi_demand() {
+    let sql = "SELECT count(DISTINCT window_start), count(*) - count(window_start) FROM detect_outliers(t, time = timestamp) \
+               LEFT JOIN 'nab/windows.csv' ON file = 'nyc_taxi.csv' AND timestamp BETWEEN window_start AND window_end \
+               WHERE is_outlier";
+    let found = numbers("nab/nyc_taxi.csv", sql);
+    assert!(found[0] == 5.0 && found[1] < 70.0, "{found:?}");
+}

@@ -132,6 +132,7 @@ pub(crate) fn methods_with(suffix: &str) -> Vec<String> {
         .keys()
         .filter_map(|name| name.strip_suffix(suffix))
         .filter(has_flag)
+        .filter(|name| *name != "series")
         .map(String::from)
         .collect();
     names.sort();

@@ -17,5 +17,6 @@ pub mod neighbors;
 pub mod numeric;
 pub mod rolling;
 pub mod sampling;
+pub mod series;
 pub mod simd;
 pub mod stats;

@@ -21,8 +21,8 @@ pub(crate) struct PartitionAccumulator {
     pub(in crate::engine) interners: Vec<GroupInterner>,
     pub(in crate::engine) rule_inputs: Vec<ColumnAccumulator>,
     pub(in crate::engine) detector_inputs: Vec<FeatureBuffer>,
-    /// The input batches, which are buffered only if a call has a window frame.
-    pub(super) batches: Batches,
+    /// The input batches, which are buffered only for window frames and time series.
+    pub(in crate::engine) batches: Batches,
     rows: usize,
 }
 
@@ -80,7 +80,7 @@ impl PartitionAccumulator {
                 source.grouping.map(|grouping| numbers[grouping].clone()),
             );
         }
-        if self.fit_plan.has_frames() {
+        if self.fit_plan.has_ordered_calls() {
             self.batches.push((arrays.to_vec(), numbers.clone()));
         }
         self.rows += arrays[0].len();

@@ -9,6 +9,7 @@ use datafusion::common::Result;
 
 use super::ids::GroupingId;
 use crate::common::types::cast;
+use crate::engine::series::time::TimeColumn;
 use crate::engine::window::frame::Frame;
 
 /// The partition-local group index of each row of a batch, for each grouping.
@@ -23,7 +24,17 @@ pub(crate) struct Arguments {
     pub replacement: Option<usize>,
     pub model: Option<usize>,
     pub key_candidates: Option<usize>,
+    pub time: Option<(usize, TimeColumn)>,
     pub frame: Option<Frame>,
+}
+
+impl Arguments {
+    /// Whether the array at `index` is an argument other than a `by` key.
+    pub(crate) fn contains(&self, index: usize) -> bool {
+        let order = self.frame.iter().flat_map(|frame| &frame.order).map(|(key, _)| *key);
+        let others = [self.filter, self.replacement, self.model, self.time.as_ref().map(|(time, _)| *time)];
+        self.columns.iter().copied().chain(order).chain(others.into_iter().flatten()).any(|own| own == index)
+    }
 }
 
 /// The `by` keys of one or more calls.

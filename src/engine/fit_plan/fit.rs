@@ -10,18 +10,19 @@ use rayon::prelude::*;
 use super::accumulator::PartitionAccumulator;
 use super::arguments::Grouping;
 use super::fitted::FittedPlan;
-use super::ids::DetectorInputId;
+use super::ids::{DetectorInputId, SeriesInputId};
+use super::ordered::{Ordered, OrderedFit};
 use super::plan::{FitPlan, PlannedCall, RuleInput};
 use crate::catalog::functions::Output;
 use crate::common::helpers::index_or_insert;
 use crate::common::types::downcast_native;
 use crate::engine::groups::{GroupInterner, GroupLookup, Groups};
-use crate::engine::multivariate;
 use crate::engine::multivariate::transform::Detection;
 use crate::engine::transform::call::{by_column, chosen, transform_of};
 use crate::engine::univariate::accumulator::{ColumnAccumulator, finish, fit_groups, fit_whole};
 use crate::engine::univariate::group_params::{FittedColumn, GroupParams};
 use crate::engine::window::exec::Batches;
+use crate::engine::{multivariate, series};
 
 impl FitPlan {
     /// Fits the first call, which must be an aggregate, and returns its single result. There must be at least one
@@ -77,18 +78,21 @@ impl FitPlan {
             )
         };
         let batches: Vec<Batches> = partitions.into_iter().map(|partition| partition.batches).collect();
-        self.build_transforms(groups, rules, fit_detectors, &batches, cancellation)
+        let fit_ordered = |ordered: Ordered, groups: &[Groups]| {
+            self.fit_ordered(ordered, &batches, self.grouping_of(ordered).map(|id| &groups[id]), cancellation)
+        };
+        self.build_transforms(groups, rules, fit_detectors, fit_ordered)
     }
 
     /// Builds one transform for each call. `rules[i][j]` is the result of request `j` of rule input `i`. `detect` fits
     /// the calls of a detector input, once the rules have told which of its columns are measurements.
+    /// `fit_ordered` does the same for window frames and time series.
     pub(crate) fn build_transforms(
         self: &Arc<Self>,
         groups: Vec<Groups>,
         mut rules: Vec<Vec<FittedColumn>>,
         mut detect: impl FnMut(DetectorInputId, &[usize], &[Groups]) -> Result<Vec<Detection>>,
-        batches: &[Batches],
-        cancellation: &CancellationToken,
+        fit_ordered: impl Fn(Ordered, &[Groups]) -> Result<OrderedFit> + Sync,
     ) -> Result<FittedPlan> {
         let columns_of = |call: &PlannedCall| {
             let results = call.requests.iter().map(|&(id, index)| std::mem::take(&mut rules[id][index]));
@@ -97,8 +101,9 @@ impl FitPlan {
         let columns: Vec<Vec<FittedColumn>> = self.calls.iter().map(columns_of).collect();
         let calls = || self.calls.iter().zip(&columns);
         let mut chosen_names: Option<Vec<String>> = None;
-        for (call, columns) in
-            calls().filter(|(call, _)| call.spec.chooses_columns && call.spec.function.output != Output::Summary)
+        for (call, columns) in calls()
+            .filter(|(call, _)| call.spec.chooses_columns && call.spec.function.output != Output::Summary)
+            .filter(|(call, _)| call.arguments.model.is_none())
         {
             let names = chosen_names.get_or_insert_default();
             for position in chosen(columns) {
@@ -113,15 +118,29 @@ impl FitPlan {
                 .map_or(Vec::new(), |(_, columns)| chosen(columns));
             detections.push(if chosen.is_empty() { Vec::new() } else { detect(id, &chosen, &groups)? }.into_iter());
         }
-        let transform = |(call, columns): (&PlannedCall, Vec<FittedColumn>)| match &call.framed {
-            Some(framed) => framed.fit(batches, &groups, &call.counts, cancellation),
-            None => {
-                let detection = call.detector_input.and_then(|id| detections[id].next());
-                let groups = call.source.grouping.map(|grouping| &groups[grouping]);
-                transform_of(&call.spec, columns, detection, groups, self.allows_empty_models)
-            }
+        let fit_series = |id: usize| {
+            let is_chosen = |(call, columns): (&PlannedCall, &Vec<FittedColumn>)| {
+                let mut own = call.series_inputs.iter().zip(columns).filter(|(own, _)| own.0 == id);
+                own.any(|(_, column)| column.excluded_reason.is_none() || call.spec.function.output == Output::Summary)
+            };
+            let fit = calls().any(is_chosen).then(|| fit_ordered(Ordered::Series(SeriesInputId(id)), &groups));
+            Ok(fit.transpose()?.unwrap_or_default())
         };
-        let transforms = self.calls.iter().zip(columns).map(transform).collect::<Result<_>>()?;
+        let series: Vec<OrderedFit> =
+            (0..self.series_inputs.len()).into_par_iter().map(fit_series).collect::<Result<_>>()?;
+        let transform = |(index, (call, columns)): (usize, (&PlannedCall, Vec<FittedColumn>))| {
+            if call.framed.is_some() {
+                return Ok(Box::new(fit_ordered(Ordered::Frame(index), &groups)?.rows) as _);
+            }
+            let groups = call.source.grouping.map(|grouping| &groups[grouping]);
+            if let Some((_, time)) = &call.arguments.time {
+                let fits: Vec<&OrderedFit> = call.series_inputs.iter().map(|&id| &series[id]).collect();
+                return series::call::transform_of(&call.spec, time, columns, &fits, groups, self.allows_empty_models);
+            }
+            let detection = call.detector_input.and_then(|id| detections[id].next());
+            transform_of(&call.spec, columns, detection, groups, self.allows_empty_models)
+        };
+        let transforms = self.calls.iter().zip(columns).enumerate().map(transform).collect::<Result<_>>()?;
         let lookups = groups.iter().map(|groups| GroupLookup::new(groups.keys.clone())).collect();
         Ok(FittedPlan { fit_plan: Arc::clone(self), groups, lookups, transforms, chosen_names })
     }

@@ -127,6 +127,16 @@ impl FittedPlan {
         Ok(GroupedBatch { groups: groups.collect::<Result<_>>()?, arrays, gathered_at: None })
     }
 
+    /// Does what `group_new` does for a batch that was read for a fit in passes, and notes its place in the input.
+    pub(crate) fn group_replayed(
+        &self,
+        arrays: Vec<ArrayRef>,
+        partition: usize,
+        first_row: usize,
+    ) -> Result<GroupedBatch> {
+        Ok(GroupedBatch { gathered_at: Some((partition, first_row)), ..self.group_new(arrays)? })
+    }
+
     /// Counts some rows for the notices of the plan's one flag, whatever their values are.
     pub(crate) fn count_rows(&self, column: &[ArrayRef]) -> Result<()> {
         if self.transforms[0].inliers().is_some() {
@@ -141,7 +151,7 @@ impl FittedPlan {
         let apply = |(call, transform): (&PlannedCall, &dyn Transform)| {
             let columns = call.source.columns(&batch.arrays);
             let results = transform.apply(&Rows {
-                replacements: call.replacement.map(|index| &batch.arrays[index]),
+                replacements: call.arguments.replacement.map(|index| &batch.arrays[index]),
                 groups: call.applied_grouping().map(|grouping| &batch.groups[grouping][..]),
                 gathered_at: batch.gathered_at,
                 counts: Some(&call.counts),

@@ -55,3 +55,8 @@ typed_index! {
     /// Identifies one set of columns that detectors are fitted on.
     DetectorInputId
 }
+
+typed_index! {
+    /// Identifies one column that is fitted as a time series.
+    SeriesInputId
+}

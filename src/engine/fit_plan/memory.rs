@@ -5,8 +5,8 @@ use datafusion::common::{DataFusionError, Result, human_readable_size};
 use super::fitted::FittedPlan;
 use super::plan::{FitPlan, PlannedCall, RuleInput};
 use crate::catalog::functions::Output;
-use crate::engine::multivariate;
 use crate::engine::univariate::request::{ColumnFit, FitOutput};
+use crate::engine::{multivariate, series};
 use crate::methods::METHODS;
 use crate::methods::options::listed;
 use crate::methods::univariate::rule::Needs;
@@ -31,6 +31,7 @@ impl FitPlan {
         sorted
             .chain(detector_inputs)
             .chain(self.calls.iter().flat_map(|call| &call.framed).map(|call| call.bytes_per_row()))
+            .chain(self.series_inputs.iter().map(|_| series::input::BYTES_PER_ROW))
             .sum()
     }
 
@@ -56,6 +57,9 @@ impl FitPlan {
             };
             let sorts_all = self.requests_of(call).any(sorts_all);
             match method {
+                // These need only one group at a time.
+                _ if call.is_ordered() && call.source.grouping.is_some() => None,
+                _ if call.spec.is_series() => Some("a time series without by".into()),
                 _ if call.spec.function.output == Output::Episode => Some("its sort".into()),
                 _ if call.framed.is_some() => Some("a frame".into()),
                 Some(method) if !method.is_rule() || sorts_all => Some(format!("method '{}'", method.name)),
@@ -68,7 +72,10 @@ impl FitPlan {
     pub(crate) fn refuse_for_memory<T>(&self, bytes: usize) -> Result<T> {
         let (needed, first) =
             (human_readable_size(bytes), self.calls.first().map_or("", |call| &call.spec.function.name));
-        let streaming = METHODS.iter().filter(|method| !method.holds_rows()).map(|method| format!("'{}'", method.name));
+        let streaming = METHODS
+            .iter()
+            .filter(|method| !method.holds_rows() && !method.is_series())
+            .map(|method| format!("'{}'", method.name));
         Err(DataFusionError::ResourcesExhausted(match self.requires_in_memory() {
             Some((function, holder)) => format!(
                 "{function}: {holder} holds its columns in memory, and needs about {needed} for these rows, which is \
@@ -80,6 +87,15 @@ impl FitPlan {
                 "{first}: the fit needs about {needed}, which is more than the memory limit leaves. Raise the limit"
             ),
         }))
+    }
+
+    pub(crate) fn refuse_for_partition<T>(&self, rows: u64) -> Result<T> {
+        let function = self.calls.iter().find(|call| call.is_ordered()).map_or("", |call| &call.spec.function.name);
+        Err(DataFusionError::ResourcesExhausted(format!(
+            "{function}: one group has {rows} rows, which must be in memory together and need about {}. That is more \
+             than the memory limit leaves. Raise the limit, or take a shorter time or finer groups",
+            human_readable_size(rows as usize * self.bytes_per_row())
+        )))
     }
 
     pub(crate) fn refuse_for_groups<T>(&self) -> Result<T> {

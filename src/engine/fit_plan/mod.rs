@@ -9,4 +9,5 @@ pub(crate) mod fit;
 pub(crate) mod fitted;
 pub(crate) mod ids;
 pub(crate) mod memory;
+pub(crate) mod ordered;
 pub(crate) mod plan;

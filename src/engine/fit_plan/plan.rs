@@ -5,9 +5,10 @@ use std::sync::Arc;
 use datafusion::common::Result;
 
 use super::arguments::{Arguments, Grouping, InputColumns};
-use super::ids::{DetectorInputId, GroupingId, RuleInputId};
+use super::ids::{DetectorInputId, GroupingId, RuleInputId, SeriesInputId};
 use crate::common::helpers::index_or_insert;
 use crate::common::notices::CallCounts;
+use crate::engine::series::input::SeriesInput;
 use crate::engine::spec::CallSpec;
 use crate::engine::univariate::accumulator::CollectSpec;
 use crate::engine::univariate::multi_column::requests;
@@ -40,6 +41,7 @@ pub(crate) struct FitPlan {
     pub groupings: Vec<Grouping>,
     pub rule_inputs: Vec<RuleInput>,
     pub detector_inputs: Vec<DetectorInput>,
+    pub series_inputs: Vec<SeriesInput>,
     pub calls: Vec<PlannedCall>,
     /// Under `GROUP BY`, a group with too few rows gets a model that has learned nothing. Elsewhere that is an error.
     pub allows_empty_models: bool,
@@ -66,19 +68,28 @@ pub(crate) struct DetectorInput {
 pub(crate) struct PlannedCall {
     pub spec: CallSpec,
     pub source: InputColumns,
-    pub replacement: Option<usize>,
+    pub arguments: Arguments,
     /// The input and the index within it of each of the call's requests.
     pub requests: Vec<(RuleInputId, usize)>,
     /// The detector's input, if the method is a detector.
     pub detector_input: Option<DetectorInputId>,
+    /// The input of each column, if the method is for time series.
+    pub series_inputs: Vec<SeriesInputId>,
     /// The plan of a call over a window frame, which has no rule inputs or detector input.
     pub framed: Option<FramedCall>,
     pub counts: Arc<CallCounts>,
 }
 
+impl PlannedCall {
+    /// Whether a row's result depends on its neighbours in some order, as in a window frame or a time series.
+    pub(crate) fn is_ordered(&self) -> bool {
+        self.framed.is_some() || !self.series_inputs.is_empty()
+    }
+}
+
 impl FitPlan {
     pub(crate) fn add(&mut self, spec: CallSpec, arguments: Arguments) -> Result<()> {
-        let Arguments { columns, filter, keys, replacement, frame, .. } = arguments.clone();
+        let Arguments { columns, filter, keys, frame, .. } = arguments.clone();
         let mut requests = requests(&spec, |_| None)?;
         requests.iter_mut().for_each(|request| request.judges_own_rows &= filter.is_none());
         // Known limits are the same in every group.
@@ -89,19 +100,26 @@ impl FitPlan {
         let mut call = PlannedCall {
             spec,
             source,
-            replacement,
+            arguments: arguments.clone(),
             requests: Vec::new(),
             detector_input: None,
+            series_inputs: Vec::new(),
             framed: None,
             counts: Arc::default(),
         };
         if let Some(frame) = frame {
             call.framed = Some(FramedCall { spec: call.spec.clone(), arguments, grouping, frame, requests });
         } else {
-            if call.spec.settings.method.is_some_and(|method| !method.is_rule()) {
+            if call.spec.settings.method.is_some_and(|method| method.is_detector()) {
                 let input = DetectorInput { source: call.source.clone(), chooses_columns: call.spec.chooses_columns };
                 call.detector_input =
                     Some(DetectorInputId(index_or_insert(&mut self.detector_inputs, input, DetectorInput::eq)));
+            }
+            for input in SeriesInput::of_call(&call.spec, &arguments, grouping)? {
+                let wants_models = input.keeps_models;
+                let id = SeriesInputId(index_or_insert(&mut self.series_inputs, input, SeriesInput::is_same_fit));
+                self.series_inputs[id].keeps_models |= wants_models;
+                call.series_inputs.push(id);
             }
             call.requests = requests.into_iter().map(|request| self.add_request(&call.source, request)).collect();
         }
@@ -144,7 +162,7 @@ impl FitPlan {
     /// Whether the fit is the same for any rows, as with known limits.
     pub(crate) fn learns_nothing(&self) -> bool {
         let mut requests = self.rule_inputs.iter().flat_map(|input| &input.requests);
-        !self.has_detectors() && !self.has_frames() && requests.all(ColumnFit::is_data_independent)
+        !self.has_detectors() && !self.has_ordered_calls() && requests.all(ColumnFit::is_data_independent)
     }
 
     /// Returns the counters that each call updates while it is applied.
@@ -162,9 +180,15 @@ impl FitPlan {
         !self.detector_inputs.is_empty()
     }
 
-    /// Whether any call has a window frame. Its results belong to the accumulated rows, so those must be buffered.
-    pub(crate) fn has_frames(&self) -> bool {
-        self.calls.iter().any(|call| call.framed.is_some())
+    /// Whether any call has a window frame or is for time series. Its results belong to the accumulated rows, so those
+    /// must be buffered.
+    pub(crate) fn has_ordered_calls(&self) -> bool {
+        self.calls.iter().any(PlannedCall::is_ordered)
+    }
+
+    /// Whether any call with a window frame, or for time series, has this grouping.
+    pub(crate) fn orders_groups_of(&self, grouping: GroupingId) -> bool {
+        self.calls.iter().any(|call| call.is_ordered() && call.source.grouping == Some(grouping))
     }
 
     /// Returns the calls of a detector input, narrowed to its `chosen` columns.
@@ -184,7 +208,11 @@ impl FitPlan {
             .map(|input| &input.source)
             .chain(self.detector_inputs.iter().map(|input| &input.source));
         let mut own = sources.filter(|source| source.grouping == Some(grouping));
+        let is_ordered_by_it = |call: &PlannedCall| {
+            call.is_ordered() && call.source.grouping == Some(grouping) && call.arguments.contains(index)
+        };
         self.groupings[grouping].columns.contains(&index)
+            || self.calls.iter().any(is_ordered_by_it)
             || own.any(|source| source.columns.contains(&index) || source.filter == Some(index))
     }
 }

@@ -136,10 +136,14 @@ impl HashPartitioner<'_, '_> {
             };
             let (sorted, starts) =
                 sort_by_group(&[(&rows, &hashes.iter().map(bucket_of).collect::<Vec<_>>())], count + 1);
+            let positions = fit_plan.orders_groups_of(self.grouping).then_some(arrays.len() - 1);
+            let is_used = Vec::from_iter(
+                (0..arrays.len()).map(|index| fit_plan.uses(self.grouping, index) || positions == Some(index)),
+            );
             for (number, bucket) in buckets.iter_mut().enumerate() {
                 let own = UInt32Array::from(starts.of(number as u32, &sorted).to_vec());
                 own.values().iter().for_each(|&row| bucket.vote(hashes[row as usize], 1));
-                let part = |(index, array): (usize, &ArrayRef)| match fit_plan.uses(self.grouping, index) {
+                let part = |(index, array): (usize, &ArrayRef)| match is_used[index] {
                     true => Ok(take(array, &own, None)?),
                     false => Ok(Arc::new(NullArray::new(own.len())) as ArrayRef),
                 };
@@ -171,7 +175,8 @@ impl HashPartitioner<'_, '_> {
                 return Ok(None);
             }
         }
-        let share = fit_plan.share_of(accumulator, self.grouping, self.chosen, budget.cancellation)?;
+        let share =
+            fit_plan.share_of(accumulator, self.grouping, self.chosen, self.local.spill_writer, budget.cancellation)?;
         drop(reservation);
         budget.reservation.try_grow(share.size()).or_else(|_| fit_plan.refuse_for_groups()).map(|()| Some(share))
     }
@@ -190,6 +195,10 @@ impl HashPartitioner<'_, '_> {
                 grouping: self.grouping,
             }
             .fit();
+        }
+        if local.fit_plan.orders_groups_of(self.grouping) {
+            let share = self.in_memory(bucket, usize::MAX)?;
+            return share.map_or_else(|| local.fit_plan.refuse_for_partition(bucket.rows), |share| Ok(vec![share]));
         }
         let (rows, first) = &bucket.written[0];
         let first: Vec<ArrayRef> = first.iter().map(|kept| Ok(kept.load(*rows)?.slice(0, 1))).collect::<Result<_>>()?;

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::local::{Batches, Local};
 use super::pass::{MemoryBudget, Pass, Passes};
+use super::spilled_results::with_positions;
 use super::state::{FitState, PartialFitState};
 use super::wire::decoded;
 use super::{buckets, multivariate, univariate};
@@ -39,6 +40,12 @@ impl Passes for Local<'_> {
     }
 
     fn by_group(&self, grouping: GroupingId, chosen: &[Vec<usize>]) -> Result<Vec<PartialFitState>> {
-        buckets::HashPartitioner { local: *self, grouping, chosen, depth: 0, apart: None }.fit()
+        let is_ordered = self.fit_plan.orders_groups_of(grouping);
+        let read = || {
+            let partitions = (self.read)()?.into_iter().enumerate();
+            Ok(partitions.map(|(index, own)| if is_ordered { with_positions(index, own) } else { own }).collect())
+        };
+        let local = Local { read: &read, ..*self };
+        buckets::HashPartitioner { local, grouping, chosen, depth: 0, apart: None }.fit()
     }
 }

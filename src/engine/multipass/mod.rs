@@ -10,6 +10,7 @@ pub(crate) mod fit;
 pub(crate) mod local;
 pub(crate) mod multivariate;
 pub(crate) mod pass;
+pub(crate) mod spilled_results;
 pub(crate) mod state;
 pub(crate) mod univariate;
 pub(crate) mod wire;

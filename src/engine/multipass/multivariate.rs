@@ -26,6 +26,7 @@ use crate::engine::multivariate::prepare::{ColumnExtent, Prepared, Preprocessor,
 use crate::engine::multivariate::transform::Detection;
 use crate::methods::decode_row_function;
 use crate::methods::multivariate::dataset::{Dataset, Portable, RowFunction, ScoreStatistic};
+use crate::methods::multivariate::encoder::Encoder;
 
 /// The settings that turn a batch into a `FeatureMatrix`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -221,6 +222,10 @@ impl Dataset for MultiPassDataset<'_> {
 
     fn profiles(&self) -> &[Profile] {
         &self.profiles
+    }
+
+    fn encoders(&self) -> &[Encoder] {
+        self.view.preprocessor.as_ref().map_or(&[], |preprocessor| &preprocessor.encoders)
     }
 
     fn cancellation(&self) -> &CancellationToken {

@@ -9,16 +9,20 @@ use datafusion_outliers_kernels::numeric::native::NativeNumeric;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::spilled_results::{BucketResults, SpilledResults};
 use super::wire::{decoded, encoded, unreadable};
-use crate::common::spill::{from_bytes, to_bytes};
+use crate::common::spill::{SpillWriter, from_bytes, to_bytes};
 use crate::common::types::{downcast_native, joined};
 use crate::engine::fit_plan::accumulator::PartitionAccumulator;
 use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::fit_plan::ids::{DetectorInputId, GroupingId, RuleInputId};
+use crate::engine::fit_plan::ordered::{Ordered, OrderedFit, RowResults};
 use crate::engine::fit_plan::plan::{FitPlan, RuleInput};
 use crate::engine::groups::{Groups, comparable_key};
 use crate::engine::multivariate;
 use crate::engine::multivariate::transform::{Detection, GroupModel};
+use crate::engine::series::input::SeriesOutcomes;
+use crate::engine::transform::column::{Rows, Transform};
 use crate::engine::univariate::accumulator::fit_groups;
 use crate::engine::univariate::group_params::{FittedColumn, GroupParams, GroupResult, GroupSink};
 use crate::engine::univariate::request::{ColumnFit, FitOutput};
@@ -40,6 +44,9 @@ pub(crate) struct PartialFitState {
     pub outcomes: Vec<(RuleInputId, Vec<ByteBuf>)>,
     /// The stored models, by detector input, then by call, and then by group.
     pub models: Vec<(DetectorInputId, Vec<Vec<Option<DetectorGroup>>>)>,
+    /// The results of window frames and time series, which stay on the machine that has their rows.
+    #[serde(skip)]
+    pub ordered: Vec<(Ordered, BucketResults, SeriesOutcomes)>,
 }
 
 impl PartialFitState {
@@ -51,7 +58,8 @@ impl PartialFitState {
             let cells = cells + encoders.iter().map(|encoder| 2 * encoder.features.len()).sum::<usize>();
             base.detector.len() + base.examples.len() + cells * size_of::<f64>()
         };
-        self.keys.len() + outcomes.chain(models.map(bytes)).sum::<usize>()
+        let series = self.ordered.iter().map(|(.., series)| series.size()).sum::<usize>();
+        self.keys.len() + series + outcomes.chain(models.map(bytes)).sum::<usize>()
     }
 
     fn outcomes_of(&self, input_id: RuleInputId, request: usize) -> Result<&[u8]> {
@@ -98,9 +106,10 @@ impl FitPlan {
         accumulator: PartitionAccumulator,
         grouping: GroupingId,
         chosen: &[Vec<usize>],
+        spill_writer: &SpillWriter,
         cancellation: &CancellationToken,
     ) -> Result<PartialFitState> {
-        let PartitionAccumulator { mut interners, rule_inputs, detector_inputs, .. } = accumulator;
+        let PartitionAccumulator { mut interners, rule_inputs, detector_inputs, batches, .. } = accumulator;
         let groups = Groups::merge(&self.groupings[grouping].types, vec![interners.swap_remove(grouping.0)])?;
         let mut share = PartialFitState {
             keys: to_bytes(&groups.keys.iter().map(comparable_key).collect::<Result<Vec<_>>>()?)?.into(),
@@ -125,6 +134,17 @@ impl FitPlan {
                 )?;
                 share.models.push((index, detections.into_iter().map(Detection::into_stored).collect::<Result<_>>()?));
             }
+        }
+        for ordered in self.ordered_fits().filter(|&ordered| self.grouping_of(ordered) == Some(grouping)) {
+            let fit = self.fit_ordered(ordered, std::slice::from_ref(&batches), Some(&groups), cancellation)?;
+            let (mut results, mut before) = (BucketResults::default(), 0);
+            for (arrays, _) in batches.iter().filter(|_| fit.rows.0.is_some()) {
+                let positions = &arrays[arrays.len() - 1..];
+                let rows = Rows { gathered_at: Some((0, before)), ..Rows::new(positions, cancellation) };
+                results.add(&positions[0], &fit.rows.apply(&rows)?, spill_writer)?;
+                before += positions[0].len();
+            }
+            share.ordered.push((ordered, results, fit.series));
         }
         Ok(share)
     }
@@ -172,7 +192,17 @@ impl FitPlan {
             };
             self.specs_of(detector_input, chosen).into_iter().enumerate().map(detection).collect()
         };
-        self.build_transforms(groups, finished, detections, &[], &CancellationToken::default())
+        let ordered = |ordered: Ordered, _: &[Groups]| {
+            let (mut buckets, mut series) = (Vec::new(), SeriesOutcomes::default());
+            let all = shares_of(self.grouping_of(ordered)).iter().flat_map(|share| &share.ordered);
+            for (_, results, outcomes) in all.filter(|(own, ..)| *own == ordered) {
+                buckets.push(results.clone());
+                series.append(outcomes.clone());
+            }
+            let rows = RowResults((!series.is_unused).then(|| Arc::new(SpilledResults::new(buckets)) as _));
+            Ok(OrderedFit { rows, series })
+        };
+        self.build_transforms(groups, finished, detections, ordered)
     }
 }
 

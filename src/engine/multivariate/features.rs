@@ -161,6 +161,11 @@ impl ColumnType {
 
     /// Inverts `RawFeatures::measured` for one value, and returns it as an array of the type that bounds have.
     pub(crate) fn at_position(&self, position: f64, origin: f64) -> Result<ArrayRef> {
-        self.measures(&[Some(Scalar::Float((origin + position) * self.scale_factor()))], Unit::Point, Rounding::Nearest)
+        self.measures(&[Some(self.unscaled(origin + position))], Unit::Point, Rounding::Nearest)
+    }
+
+    /// Converts a number in the column's unit to a count of its smallest steps.
+    pub(crate) fn unscaled(&self, position: f64) -> Scalar {
+        Scalar::Float(position * self.scale_factor())
     }
 }

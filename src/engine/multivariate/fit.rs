@@ -165,7 +165,9 @@ fn fit_group(
     let scores_others = !are_all || stores_a_model(specs);
     let Prepared { origins, profiles, preprocessor } =
         prepare(&mut rows, &specs[0].columns, &extents, scores_others, cancellation)?;
-    let training = InMemoryDataset::with_profiles(&rows.positions.steps, profiles, cancellation);
+    let (mut training, encoders) =
+        (InMemoryDataset::with_profiles(&rows.positions.steps, profiles, cancellation), preprocessor.encoders.clone());
+    training.encoders = &encoders;
     fit_models(&training, Some(&training), &origins, preprocessor, specs, are_all)
 }
 

@@ -150,7 +150,7 @@ impl Work<'_> {
     /// Returns each row's score (NaN if it has none), and the rows that score infinity because of an infinite value.
     fn scores(&self) -> Result<(Vec<f64>, Vec<u32>)> {
         let length = self.rows.columns[0].len();
-        let mut scores = match self.rows.gathered_at {
+        let mut scores = match self.rows.gathered_at.filter(|_| !self.detection.training_scores.is_empty()) {
             Some((partition, first)) => self.detection.training_scores[partition][first..first + length].to_vec(),
             None => vec![f64::NAN; length],
         };

@@ -89,6 +89,9 @@ impl FitPlan {
             .into_iter()
             .map(|interner| Groups::of(interner.into_inner().unwrap_or_else(PoisonError::into_inner)));
         let groups = groups.collect::<Result<_>>()?;
-        Ok(Some((self.build_transforms(groups, rules, |_, _, _| Ok(Vec::new()), &[], budget.cancellation)?, flagged)))
+        Ok(Some((
+            self.build_transforms(groups, rules, |_, _, _| Ok(Vec::new()), |_, _| Ok(Default::default()))?,
+            flagged,
+        )))
     }
 }

@@ -11,7 +11,7 @@ use crate::methods::options::listed;
 
 /// A column of a stored model, and the column of the call that it applies to.
 #[derive(Clone, Copy)]
-pub(super) struct Pair {
+pub(crate) struct Pair {
     pub part: usize,
     pub in_part: usize,
     pub in_call: usize,
@@ -21,7 +21,7 @@ pub(super) struct Pair {
 ///
 /// A table function offers all columns of its table, and the model's are found by name. Otherwise the call's columns
 /// stand in for the model's by position, unless they name some columns of a model with several parts.
-pub(super) fn pair_columns(parts: &[v2::Part], spec: &CallSpec) -> Result<Vec<Pair>, String> {
+pub(crate) fn pair_columns(parts: &[v2::Part], spec: &CallSpec) -> Result<Vec<Pair>, String> {
     let own: Vec<(usize, usize, &String)> = (0..parts.len())
         .flat_map(|part| parts[part].columns.iter().enumerate().map(move |(index, column)| (part, index, &column.name)))
         .collect();

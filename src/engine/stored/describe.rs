@@ -77,6 +77,11 @@ fn rows_of(part: v2::Part) -> Option<Vec<Row>> {
                 rows.extend((0..groups.len()).map(|group| Row { keys: keys(group), ..row.clone() }));
             }
         }
+        v2::Body::Series(body) => {
+            for (row, column) in common.into_iter().zip(body.columns) {
+                rows.extend((0..column.groups.len()).map(|group| Row { keys: keys(group), ..row.clone() }));
+            }
+        }
         v2::Body::Rule(rules) => {
             for ((row, column), rule) in common.into_iter().zip(&part.columns).zip(rules) {
                 let (sides, fit) = StoredColumnFit::from_stored(rule)?;

@@ -51,7 +51,17 @@ struct LoadedColumn {
     missing: Vec<Scalar>,
 }
 
-fn refusal(spec: &CallSpec, problem: impl Display) -> DataFusionError {
+pub(crate) const NULL_MODEL: &str =
+    "the model is NULL, so it would flag nothing. If a subquery gives it, check that this has a row";
+
+/// Returns the values that a part turns into NULL in one of its columns, converted to the type `kind`.
+pub(crate) fn stored_markers(part: &v2::Part, column: usize, kind: &ColumnType) -> Vec<Scalar> {
+    let own = &part.columns[column];
+    let markers = part.handling.missing.iter().filter(|(name, _)| *name == own.name).flat_map(|(_, markers)| markers);
+    markers.copied().filter_map(Scalar::from_stored).map(|marker| Rescale::new(own, kind).value(marker)).collect()
+}
+
+pub(crate) fn refusal(spec: &CallSpec, problem: impl Display) -> DataFusionError {
     DataFusionError::Execution(format!("{}: {problem}", spec.function.name))
 }
 
@@ -65,15 +75,10 @@ impl LoadedModel {
         }
         let column = |&pair: &Pair| {
             let (part, kind) = (&parts[pair.part], spec.columns[pair.in_call].kind.clone());
-            let (own, mut missing) = (&part.columns[pair.in_part], Vec::new());
-            for (_, markers) in part.handling.missing.iter().filter(|(name, _)| *name == own.name) {
-                let markers = markers.iter().copied().filter_map(Scalar::from_stored);
-                missing.extend(markers.map(|marker| Rescale::new(own, &kind).value(marker)));
-            }
-            LoadedColumn { pair, kind, missing }
+            LoadedColumn { pair, missing: stored_markers(part, pair.in_part, &kind), kind }
         };
         let mut loaded = Self {
-            is_detector: !methods[0].is_rule(),
+            is_detector: methods[0].is_detector(),
             output: spec.function.output,
             columns: pairs.iter().map(column).collect(),
             groups: Vec::new(),
@@ -138,6 +143,12 @@ fn method_of(part: &v2::Part, spec: &CallSpec) -> Result<&'static Method> {
             format!("this release has no method '{name}', which the model uses. Upgrade to a newer release"),
         ));
     };
+    if method.is_series() {
+        return Err(refusal(
+            spec,
+            "the model is of a time series. Give it in SQL or a data frame, with the time and by of its fit",
+        ));
+    }
     if let Some(asked) = spec.settings.method.filter(|asked| *asked != method) {
         let problem = format!(
             "the model was fitted with method '{name}', not '{}'. Use is_outlier, outlier_score or the like without method",

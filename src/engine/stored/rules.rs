@@ -16,13 +16,13 @@ use crate::engine::univariate::request::{ColumnFit, FittedRule, TailAndLimits};
 use crate::format::v2;
 
 /// The conversion from the decimal scale of a stored column to that of the column that the model is applied to.
-pub(super) struct Rescale<'a> {
+pub(crate) struct Rescale<'a> {
     from: i32,
     to: &'a ColumnType,
 }
 
 impl<'a> Rescale<'a> {
-    pub(super) fn new(stored: &v2::Column, to: &'a ColumnType) -> Self {
+    pub(crate) fn new(stored: &v2::Column, to: &'a ColumnType) -> Self {
         Self { from: stored.decimal_places, to }
     }
 
@@ -31,7 +31,7 @@ impl<'a> Rescale<'a> {
     }
 
     /// Converts a limit or a marker, which must be rounded as the column's own values were.
-    pub(super) fn value(&self, value: Scalar) -> Scalar {
+    pub(crate) fn value(&self, value: Scalar) -> Scalar {
         self.to.nearest_if_float(self.point(value))
     }
 }

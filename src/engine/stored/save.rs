@@ -144,6 +144,7 @@ pub(crate) fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2
     match &mut body {
         v2::Body::Rule(columns) => columns.iter_mut().for_each(|column| reorder(&mut column.groups, &order)),
         v2::Body::Detector(groups) => reorder(groups, &order),
+        v2::Body::Series(body) => body.columns.iter_mut().for_each(|column| reorder(&mut column.groups, &order)),
     }
     let columns = spec.columns.iter().map(|column| v2::Column {
         name: column.name.clone(),
@@ -168,7 +169,7 @@ pub(crate) fn combined<'a>(models: impl Iterator<Item = &'a [u8]>) -> Result<Vec
     for model in models {
         parts.extend(format::decode(model).map_err(DataFusionError::Execution)?.parts);
     }
-    match parts.iter().find(|part| matches!(part.body, v2::Body::Detector(_))) {
+    match parts.iter().find(|part| !matches!(part.body, v2::Body::Rule(_))) {
         Some(part) => exec_err!("rules: method '{}' judges whole rows, and a rule is for one column", part.method),
         None => encoded(parts),
     }
@@ -192,6 +193,9 @@ pub(crate) fn refuse_if_empty(spec: &CallSpec, body: &v2::Body) -> Result<()> {
         v2::Body::Rule(columns) => columns
             .iter()
             .position(|column| column.groups.iter().chain(&column.pooled).all(|group| group.fit.is_none())),
+        v2::Body::Series(body) => {
+            body.columns.iter().position(|column| column.groups.iter().all(|group| group.model.is_none()))
+        }
         v2::Body::Detector(groups) => groups.iter().all(Option::is_none).then_some(0),
     };
     unfitted.map_or(Ok(()), |column| {

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray, new_null_ar
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 
+use super::cells::cell_field;
 use super::column::{Inliers, PerGroup, Rows, Transform};
 use crate::catalog::functions::{Function, Output};
 use crate::catalog::tables::FIT;
@@ -14,7 +15,7 @@ use crate::engine::groups::Groups;
 use crate::engine::multivariate::transform::Detection;
 use crate::engine::spec::CallSpec;
 use crate::engine::stored::save::{model_bytes, refuse_if_empty};
-use crate::engine::univariate::cells::{cell_field, verdict_fields};
+use crate::engine::univariate::cells::verdict_fields;
 use crate::engine::univariate::group_params::FittedColumn;
 use crate::engine::univariate::multi_column::MultiColumn;
 use crate::engine::univariate::request::ColumnFit;
@@ -56,13 +57,7 @@ pub(crate) fn transform_of(
                 Some(detection) => (spec.narrowed(&chosen), v2::Body::Detector(detection.into_stored()?)),
                 None => (spec.narrowed(&chosen), v2::Body::Rule(rules().collect())),
             };
-            // The other table functions apply their model at once, and report the rows that it leaves unscored.
-            if !allows_empty_model && spec.function.name == FIT.name {
-                refuse_if_empty(&spec, &body)?;
-            }
-            return Ok(Box::new(PerGroup(Arc::new(BinaryViewArray::from_iter_values([model_bytes(
-                &spec, groups, body,
-            )?])))));
+            return model_transform(&spec, groups, body, allows_empty_model);
         }
         _ if chosen.is_empty() && !spec.function.is_treatment() => return Ok(Box::new(NoColumns(spec.function))),
         (_, Some(detection)) => Box::new(detection),
@@ -75,12 +70,26 @@ pub(crate) fn transform_of(
     Ok(Box::new(Projected { output: spec.function.output, chosen, inner }))
 }
 
+/// Returns the transform that gives a fitted model's bytes.
+pub(crate) fn model_transform(
+    spec: &CallSpec,
+    groups: Option<&Groups>,
+    body: v2::Body,
+    allows_empty_model: bool,
+) -> Result<Box<dyn Transform>> {
+    // The other table functions apply their model at once, and report the rows that it leaves unscored.
+    if !allows_empty_model && spec.function.name == FIT.name {
+        refuse_if_empty(spec, &body)?;
+    }
+    Ok(Box::new(PerGroup(Arc::new(BinaryViewArray::from_iter_values([model_bytes(spec, groups, body)?])))))
+}
+
 /// The advice for a table without a measurement.
 pub(crate) const NO_MEASUREMENT: &str = "no column looks like a measurement. Name those to use, as in columns = [a, b], \
     and CAST any that are text";
 
 /// A transform that fails on any row, since a check of no column would pass them all.
-struct NoColumns(&'static Function);
+pub(crate) struct NoColumns(pub &'static Function);
 
 impl Transform for NoColumns {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {

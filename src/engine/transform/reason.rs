@@ -89,7 +89,7 @@ impl<'a> ValueFormatter<'a> {
     }
 
     /// Starts a reason with the column's name, the row's value and `words`.
-    fn begin(&self, row: usize, words: &str) -> Result<String> {
+    pub(crate) fn begin(&self, row: usize, words: &str) -> Result<String> {
         let mut text = String::with_capacity(self.column.name.len() + 64);
         text.extend([&self.column.name, " "]);
         self.write(row, &mut text)?;
@@ -146,7 +146,7 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 /// Writes a duration such as "2 h 5 min" or "1.25 s". Fractions of a second are left out from a minute on.
-fn duration(seconds: f64) -> String {
+pub(crate) fn duration(seconds: f64) -> String {
     if seconds.abs() < 60.0 {
         return format!("{seconds} s");
     }

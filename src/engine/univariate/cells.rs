@@ -2,33 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayBuilder, ArrayRef, AsArray, BooleanArray, Float64Array, Float64Builder, ListArray, StringBuilder,
-    StructArray,
-};
-use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type};
+use arrow::array::{Array, ArrayBuilder, ArrayRef, AsArray, BooleanArray, Float64Array, StringBuilder, StructArray};
+use arrow::datatypes::{DataType, Field, Fields, Float64Type};
 use datafusion::common::Result;
 
 use crate::engine::spec::Column;
+use crate::engine::transform::cells::{Cell, cell_lists};
 use crate::engine::transform::reason::ValueFormatter;
-
-/// The columns of `outlier_cells` that describe a cell.
-pub(crate) const CELL_NAMES: [&str; 6] = ["column_name", "value", "lower", "upper", "score", "reason"];
 
 /// The fields of a verdict. `marked` is the value of an inlier, and for an outlier the infinity of its side.
 pub(crate) const VERDICT_NAMES: [&str; 3] = ["marked", "lower", "upper"];
 /// How many columns a summary with verdicts takes for each one that it lists.
 pub(crate) const VERDICT_COLUMNS: usize = 1 + VERDICT_NAMES.len();
-
-fn cell_fields() -> Fields {
-    let data_type = |name| if matches!(name, "column_name" | "reason") { DataType::Utf8 } else { DataType::Float64 };
-    CELL_NAMES.into_iter().map(|name| Field::new(name, data_type(name), true)).collect()
-}
-
-pub(crate) fn cell_field() -> FieldRef {
-    Arc::new(Field::new_list_field(DataType::Struct(cell_fields()), true))
-}
 
 pub(crate) fn verdict_fields() -> Fields {
     VERDICT_NAMES.into_iter().map(|name| Field::new(name, DataType::Float64, true)).collect()
@@ -106,24 +91,20 @@ impl Judged<'_> {
 
     /// Returns a list of the outlying cells for each of the `flagged` rows, and an empty one for the others.
     pub(crate) fn cells(&self, flagged: &BooleanArray) -> Result<ArrayRef> {
-        let (mut columns, mut lengths) = (self.all_columns()?, vec![0; flagged.len()]);
-        let (mut names, mut reasons) = (StringBuilder::new(), StringBuilder::new());
-        let mut numbers = [(); 4].map(|()| Float64Builder::new());
+        let (mut columns, mut cells) = (self.all_columns()?, Vec::new());
         for (row, among_all) in flagged.values().set_indices().enumerate() {
             for (column, own) in columns.iter_mut().zip(self.columns).filter(|(column, _)| column.flags.value(row)) {
-                let [lower, upper] = column.fences.each_ref().map(|fence| fence.number(row));
-                let cell = [column.values.number(row), lower, upper, column.score(row).map(f64::abs)];
-                numbers.iter_mut().zip(cell).for_each(|(numbers, number)| numbers.append_option(number));
-                names.append_value(&own.name);
-                reasons.append_value(column.reason(row)?);
-                lengths[among_all] += 1;
+                cells.push(Cell {
+                    row: among_all,
+                    column_name: &own.name,
+                    value: column.values.number(row),
+                    bounds: column.fences.each_ref().map(|fence| fence.number(row)),
+                    score: column.score(row).map(f64::abs),
+                    reason: column.reason(row)?,
+                });
             }
         }
-        let mut arrays: Vec<ArrayRef> = vec![Arc::new(names.finish())];
-        arrays.extend(numbers.map(|mut numbers| Arc::new(numbers.finish()) as ArrayRef));
-        arrays.push(Arc::new(reasons.finish()));
-        let cells = Arc::new(StructArray::try_new(cell_fields(), arrays, None)?);
-        Ok(Arc::new(ListArray::try_new(cell_field(), OffsetBuffer::from_lengths(lengths), cells, None)?))
+        cell_lists(flagged.len(), cells)
     }
 
     /// Returns the verdict on each cell of the first column.

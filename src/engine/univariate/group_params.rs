@@ -46,6 +46,8 @@ pub(crate) struct FittedColumn {
     /// The two halves of a summary, each with an entry for every group.
     pub described: Vec<ColumnSummary>,
     pub judged: Vec<ColumnSummary>,
+    /// What a summary notes of each group besides, such as the seasons of a time series. The list may be empty.
+    pub notes: Vec<String>,
     /// The reason why the column is not a measurement, if it was excluded.
     pub excluded_reason: Option<String>,
 }

@@ -13,11 +13,13 @@ use super::request::{ColumnFit, FitOutput, TailAndLimits};
 use crate::catalog::functions::Output;
 use crate::engine::spec::CallSpec;
 use crate::engine::transform::column::{Inliers, Rows, Transform, score_array};
+use crate::methods::options::MODEL;
 
 /// Returns the requests that make up a call. `stored` gives a column's tail and limits if they come from a stored
 /// model.
 pub(crate) fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAndLimits>) -> Result<Vec<ColumnFit>> {
     let mut tasks = match spec.function.output {
+        Output::Summary if spec.is_series() => vec![FitOutput::Describe],
         _ if spec.settings.method.is_some_and(|method| !method.is_rule()) => vec![],
         Output::Flag | Output::Cluster => vec![FitOutput::Flag],
         Output::Score => vec![FitOutput::Score { is_signed: false }],
@@ -25,7 +27,7 @@ pub(crate) fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAnd
         Output::Reason | Output::Cells | Output::Verdict => {
             vec![FitOutput::Flag, FitOutput::Score { is_signed: true }, FitOutput::Bounds]
         }
-        Output::Episode | Output::Cleaned => vec![],
+        Output::Episode | Output::Cleaned | Output::Band | Output::Events => vec![],
         Output::Cap => vec![FitOutput::Cap],
         Output::Null => vec![FitOutput::Null],
         Output::Impute => vec![FitOutput::Impute],
@@ -34,8 +36,9 @@ pub(crate) fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAnd
         Output::Model => vec![FitOutput::Learn, FitOutput::Markers],
         Output::Summary => vec![FitOutput::Describe, FitOutput::Judge],
     };
-    let is_fitted_now = stored(0).is_none();
-    tasks.extend((is_fitted_now && spec.function.spares_markers()).then_some(FitOutput::Markers));
+    let is_fitted_now = stored(0).is_none() && spec.settings.given(&MODEL).is_none();
+    let finds_markers = spec.function.spares_markers() || (spec.is_series() && spec.function.output == Output::Model);
+    tasks.extend((is_fitted_now && finds_markers).then_some(FitOutput::Markers));
     tasks.extend((is_fitted_now && spec.chooses_columns).then_some(FitOutput::Choose));
     let mut requests = Vec::new();
     for index in 0..spec.columns.len() {

@@ -207,7 +207,7 @@ impl ColumnFit {
         Candidate {
             precision: kind.precision(),
             may_be_code: kind.scale() == 0 && !names_a_measure(name),
-            needs_spread: self.settings.method != Some(&auto::METHOD),
+            needs_spread: self.settings.method.is_none_or(|method| method != &auto::METHOD && !method.is_series()),
         }
     }
 

@@ -30,6 +30,7 @@ struct Row<'a> {
     judged: ColumnSummary,
     /// Why the other table functions would not use the column in this group.
     left_out: Option<String>,
+    remark: Option<&'a String>,
 }
 
 impl Row<'_> {
@@ -119,7 +120,7 @@ impl<'a> Row<'a> {
                 ColumnSummary::of_verdicts([marked, lower, upper].map(|field| &field.judged[group]), &column.kind);
             let is_unjudged = described.description.is_some() && marked.judged[group].bounds.is_none();
             let left_out = is_unjudged.then(|| "the model has no rule for it".into());
-            return Self { spec, column, described, judged, left_out };
+            return Self { spec, column, described, judged, left_out, remark: None };
         }
         let (fitted, judged) = (&fitted[0], fitted[0].judged[group]);
         let as_key = spec.keys.contains(&column.name).then(|| "it is a by key".to_string());
@@ -128,7 +129,8 @@ impl<'a> Row<'a> {
             .or_else(|| excluded_by_name(&column.name))
             .or_else(|| fitted.excluded_reason.clone())
             .or(in_this_group);
-        Self { spec, column, described, judged, left_out: reason.filter(|_| spec.chooses_columns) }
+        let (left_out, remark) = (reason.filter(|_| spec.chooses_columns), fitted.notes.get(group));
+        Self { spec, column, described, judged, left_out, remark }
     }
 
     fn markers(&self) -> impl Iterator<Item = Marker> {
@@ -142,6 +144,7 @@ impl<'a> Row<'a> {
 
     fn note(&self) -> Option<String> {
         let mut notes = Vec::from_iter(self.left_out.as_deref().map(left_out_note));
+        notes.extend(self.remark.filter(|remark| !remark.is_empty()).cloned());
         if self.judged.fences_meet && !self.spec.chooses_columns {
             notes.push(FENCES_MEET.into());
         }

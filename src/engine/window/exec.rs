@@ -11,7 +11,7 @@ use datafusion::common::{Result, exec_err};
 use datafusion_outliers_kernels::cancel::CancellationToken;
 use rayon::prelude::*;
 
-use super::episodes::{EpisodesInOrder, episodes};
+use super::episodes::{EpisodesInOrder, episodes, times_of};
 use super::frame::{Frame, Frames};
 use super::rolling::{Rolling, RollingColumn};
 use super::sort_order::{SortOrder, direct_ranks, ranks};
@@ -21,6 +21,7 @@ use crate::common::notices::CallCounts;
 use crate::common::types::{cast, downcast_native, joined, plain};
 use crate::engine::fit_plan::arguments::{Arguments, GroupIndices};
 use crate::engine::fit_plan::ids::GroupingId;
+use crate::engine::fit_plan::ordered::not_gathered;
 use crate::engine::groups::{Groups, translate};
 use crate::engine::spec::CallSpec;
 use crate::engine::transform::call::{by_column, transform_of};
@@ -99,7 +100,7 @@ impl FramedCall {
     pub(crate) fn fit(
         &self,
         partitions: &[Batches],
-        groups: &[Groups],
+        groups: Option<&Groups>,
         counts: &CallCounts,
         cancellation: &CancellationToken,
     ) -> Result<Box<dyn Transform>> {
@@ -121,8 +122,10 @@ impl FramedCall {
         }
         let is_sorted = self.is_sorted(&batches)?;
         if is_sorted && self.spec.function.output == Output::Episode {
-            let flags = batches.iter().map(|batch| (batch.at, &batch.arrays[self.arguments.columns[0]]));
-            return Ok(Box::new(EpisodesInOrder::new(flags)?));
+            let (flags, key) = (self.arguments.columns[0], self.frame.order[0].0);
+            let batches =
+                Vec::from_iter(batches.iter().map(|batch| (batch.at, &batch.arrays[flags], &batch.arrays[key])));
+            return Ok(Box::new(EpisodesInOrder::new(&batches)?));
         }
         // Rows that are in order need no copy of their keys.
         let order = if is_sorted { &[][..] } else { &self.frame.order };
@@ -142,10 +145,10 @@ impl FramedCall {
         }
         let filter =
             self.arguments.filter.as_ref().map(|index| cast(&whole(index)?, &DataType::Boolean)).transpose()?;
-        let of_row = self.grouping.map(|grouping| {
-            let own = &groups[grouping].of_partition;
+        let of_row = self.grouping.zip(groups).map(|(grouping, groups)| {
+            let own = &groups.of_partition;
             let numbers = batches.iter().map(|batch| translate(&batch.numbers[grouping], &own[batch.at.0]));
-            (numbers.collect::<Vec<_>>().concat(), groups[grouping].count)
+            (numbers.collect::<Vec<_>>().concat(), groups.count)
         });
         let ties: Vec<ArrayRef> = columns.iter().chain(&filter).filter(|_| self.frame.counts_rows()).cloned().collect();
         let ranks = ranks(&keys)?;
@@ -154,6 +157,13 @@ impl FramedCall {
         cancellation.check()?;
 
         let sorted = |array: &ArrayRef| sequence.sorted(array);
+        if self.spec.function.output == Output::Episode {
+            let times = times_of(&sorted(&keys[0].0)?)?;
+            let numbers = episodes(&sorted(&columns[0])?, times.as_ref(), sequence.groups(0..count))?;
+            let step = |first: usize| Array::slice(&numbers, first, ROWS_PER_STEP.min(count - first));
+            let steps = (0..count).step_by(ROWS_PER_STEP).map(step).collect();
+            return Ok(Box::new(PrecomputedOutput { steps, places: sequence.places(), starts }));
+        }
         let series = Series {
             call: self,
             frames: self
@@ -191,10 +201,6 @@ impl Series<'_> {
     ) -> Result<Vec<ArrayRef>> {
         let steps: Vec<Range<usize>> =
             (0..count).step_by(ROWS_PER_STEP).map(|start| start..count.min(start + ROWS_PER_STEP)).collect();
-        if self.call.spec.function.output == Output::Episode {
-            let numbers = episodes(&self.columns[0], self.sequence.groups(0..count))?;
-            return Ok(steps.iter().map(|rows| Array::slice(&numbers, rows.start, rows.len())).collect());
-        }
         let mut rolling: Vec<Box<dyn Rolling>> = Vec::new();
         for request in &self.call.requests {
             let column = &request.column_index;
@@ -259,7 +265,7 @@ impl Transform for PrecomputedOutput {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
         let (Some(&first), length) = (rows.gathered_at.and_then(|at| self.starts.get(&at)), rows.columns[0].len())
         else {
-            return exec_err!("a call over a frame can be applied only to the rows that it was fitted on");
+            return not_gathered();
         };
         let results = match &self.places {
             None => {

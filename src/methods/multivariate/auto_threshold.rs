@@ -32,17 +32,16 @@ struct KnnConfirmed<R> {
     sample: Knn,
     far_distance: f64,
     high_score: f64,
+    /// A candidate that scores above this is flagged whatever its distance. Only ensembles of format version 1 have one.
     certain_score: f64,
     /// The minimum and maximum of each column, over the rows of the sample that are not far from the rest.
     ranges: Vec<[f64; 2]>,
 }
 
-/// Pairs a scorer with the nearest-neighbour check. A candidate that scores above `certain_score` is flagged whatever
-/// its distance.
+/// Pairs a scorer with the nearest-neighbour check.
 pub(crate) fn trained<R: RowScorer>(
     row_scorer: R,
     scores: Vec<f64>,
-    certain_score: f64,
     training: &dyn Dataset,
 ) -> Result<Trained, Cancelled> {
     let rows = training.sample(SAMPLE)?;
@@ -57,6 +56,7 @@ pub(crate) fn trained<R: RowScorer>(
     let ranges = rows.select(&near).each_column(|_, values| {
         values.iter().fold([f64::MAX, f64::MIN], |[min, max], &value| [min.min(value), max.max(value)])
     });
+    let certain_score = f64::INFINITY;
     let detector = Box::new(KnnConfirmed { row_scorer, sample, far_distance, high_score, certain_score, ranges });
     Ok(Trained { detector, scores, default_threshold: DefaultThreshold::ByDetector })
 }

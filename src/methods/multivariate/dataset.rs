@@ -13,6 +13,8 @@ use datafusion_outliers_kernels::stats::profile::Profile;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::encoder::Encoder;
+
 /// A function that computes a pair of statistics, such as two quantiles, from the training scores.
 pub(crate) type ScoreStatistic<'a> = &'a dyn Fn(&mut dyn ColumnStats) -> StatResult<Bounds>;
 
@@ -21,6 +23,9 @@ pub(crate) trait Dataset {
     fn count(&self) -> usize;
 
     fn profiles(&self) -> &[Profile];
+
+    /// Returns the encoder of each column of categories.
+    fn encoders(&self) -> &[Encoder];
 
     fn cancellation(&self) -> &CancellationToken;
 

@@ -9,6 +9,7 @@ use datafusion_outliers_kernels::sampling::hash_order::HashOrder;
 use datafusion_outliers_kernels::stats::profile::{Profile, ask_scores};
 
 use super::dataset::{Dataset, Decoder, Portable, ScoreStatistic};
+use super::encoder::Encoder;
 use crate::format::Storable;
 use crate::methods::choices::Scale;
 use crate::methods::options::{Allowed, OptionSpec, Setting};
@@ -65,6 +66,7 @@ pub(crate) enum DefaultThreshold {
 pub(crate) struct InMemoryDataset<'a> {
     pub points: &'a FeatureMatrix,
     pub profiles: Vec<Profile>,
+    pub encoders: &'a [Encoder],
     pub cancellation: &'a CancellationToken,
     hash_order: OnceCell<HashOrder<'a>>,
 }
@@ -82,7 +84,7 @@ impl<'a> InMemoryDataset<'a> {
         profiles: Vec<Profile>,
         cancellation: &'a CancellationToken,
     ) -> Self {
-        Self { points, profiles, cancellation, hash_order: OnceCell::new() }
+        Self { points, profiles, encoders: &[], cancellation, hash_order: OnceCell::new() }
     }
 
     /// Returns the hash order of the rows, which is the only order that a method may sample or sum in.
@@ -112,6 +114,10 @@ impl Dataset for InMemoryDataset<'_> {
 
     fn profiles(&self) -> &[Profile] {
         &self.profiles
+    }
+
+    fn encoders(&self) -> &[Encoder] {
+        self.encoders
     }
 
     fn cancellation(&self) -> &CancellationToken {

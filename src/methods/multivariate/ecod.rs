@@ -83,7 +83,7 @@ fn train(_: &OptionValues, training: &InMemoryDataset) -> Result<Trained, Cancel
             columns.push(column);
         }
     }
-    auto_threshold::trained(Ecod(columns), scores, f64::INFINITY, training)
+    auto_threshold::trained(Ecod(columns), scores, training)
 }
 
 fn is_symmetric(values: &[f64], profile: &Profile) -> bool {

@@ -1,4 +1,7 @@
 //! Turns each column of categories into one column of numbers, by how often its values occur (frequency encoding).
+//!
+//! A category's feature is the negative logarithm of its share. On labelled tables, a forest does better with that than with
+//! a column for each category, and an unseen category is simply the rarest.
 
 use datafusion_outliers_kernels::features::FeatureMatrix;
 use serde::{Deserialize, Serialize};
@@ -12,11 +15,11 @@ pub(crate) const SAMPLE: usize = 25_000;
 /// The features of one column's categories. A category is known by its code, which is a hash of its text.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Encoder {
-    column: u32,
+    pub column: u32,
     /// The codes in ascending order, each with its feature.
     features: Vec<(f64, f64)>,
     /// The feature of every other category.
-    rarest: f64,
+    pub rarest: f64,
 }
 
 impl Encoder {
@@ -24,7 +27,7 @@ impl Encoder {
     pub(crate) fn fit(sample: &FeatureMatrix, column: usize) -> Self {
         let mut codes: Vec<f64> = sample.columns[column].iter().copied().filter(|&code| !is_missing(code)).collect();
         codes.sort_unstable_by(f64::total_cmp);
-        let feature = |count: usize| count as f64 / codes.len().max(1) as f64;
+        let feature = |count: usize| (codes.len().max(1) as f64 / count as f64).ln();
         // A category that was seen once counts as unseen. Otherwise a column of unique names would tell the sampled
         // rows from all others.
         let repeated = codes.chunk_by(f64::eq).filter(|equal| equal.len() > 1);

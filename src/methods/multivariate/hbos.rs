@@ -106,7 +106,7 @@ fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancell
         histogram.set_heights(counts, rows.count(), settings.is_true(&SCALE));
     }
     let scores = rows.score(&hbos)?;
-    auto_threshold::trained(hbos, scores, f64::INFINITY, rows)
+    auto_threshold::trained(hbos, scores, rows)
 }
 
 impl RowFunction for Hbos {

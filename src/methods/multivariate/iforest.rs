@@ -70,7 +70,7 @@ fn train(settings: &OptionValues, rows: &dyn Dataset) -> Result<Trained, Cancell
         rows.cancellation(),
     )?;
     let scores = rows.score(&forest)?;
-    auto_threshold::trained(forest, scores, f64::INFINITY, rows)
+    auto_threshold::trained(forest, scores, rows)
 }
 
 impl RowFunction for Forest {

@@ -21,6 +21,18 @@ pub struct UniquePoints {
     pub counts: Vec<u32>,
 }
 
+impl UniquePoints {
+    /// Returns whether a fit could have produced these points.
+    pub fn is_valid(&self) -> bool {
+        let Self { weights, coordinates, counts } = self;
+        !coordinates.is_empty()
+            && weights.len().checked_mul(counts.len()) == Some(coordinates.len())
+            && weights.iter().all(|weight| weight.is_finite() && *weight > 0.0)
+            && coordinates.iter().all(|coordinate| coordinate.abs() <= FARTHEST)
+            && !counts.contains(&0)
+    }
+}
+
 /// A k-d tree over distinct points, for exact searches by weighted Euclidean distance.
 pub struct NeighborIndex {
     pub locations: UniquePoints,
@@ -49,13 +61,7 @@ pub struct Neighbour {
 impl NeighborIndex {
     /// Rebuilds the index. Returns `None` if no fit could have produced these points.
     pub fn from_locations(locations: UniquePoints) -> Option<Self> {
-        let UniquePoints { weights, coordinates, counts } = &locations;
-        let is_valid = !coordinates.is_empty()
-            && weights.len().checked_mul(counts.len()) == Some(coordinates.len())
-            && weights.iter().all(|weight| weight.is_finite() && *weight > 0.0)
-            && coordinates.iter().all(|coordinate| coordinate.abs() <= FARTHEST)
-            && !counts.contains(&0);
-        is_valid.then(|| Self::index(locations))
+        locations.is_valid().then(|| Self::index(locations))
     }
 
     /// Indexes the distinct rows of `points`, which must not be empty. Also returns the point index of each row.
