@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, Float64Array, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 
-use crate::support::{LAYOUTS, PLAIN, flagged, floats, normal_rows, run, texts, try_query};
+use crate::support::{LAYOUTS, PLAIN, flagged, floats, run, texts, try_query, uniform_rows};
 
 const ROWS: usize = 600;
 
@@ -14,7 +14,7 @@ const ROWS: usize = 600;
 fn rides() -> Vec<(&'static str, ArrayRef)> {
     let payment = |row: usize| [Some("card"), Some("cash"), Some("card"), None, Some("app")][row % 5];
     vec![
-        ("fare", Arc::new(Float64Array::from_iter_values(normal_rows(ROWS, 1, 3).iter().map(|row| 20.0 + row[0])))),
+        ("fare", Arc::new(Float64Array::from_iter_values(uniform_rows(ROWS, 1, 3).iter().map(|row| 20.0 + row[0])))),
         (
             "payment",
             Arc::new(StringArray::from_iter((0..ROWS).map(|row| if row == 7 { Some("barter") } else { payment(row) }))),
@@ -52,7 +52,7 @@ fn the_encoding_of_the_text_changes_no_score() {
 fn a_stored_model_takes_an_unseen_category_as_rare() {
     for method in ["ensemble", "iforest"] {
         let sql = format!(
-            "SELECT is_outlier, outlier_score FROM detect_outliers((SELECT 20.0 AS fare, unnest(['card', 'barter', 'shells']) \
+            "SELECT is_outlier, outlier_score FROM detect_outliers((SELECT 20.5 AS fare, unnest(['card', 'barter', 'shells']) \
              AS payment), model = (SELECT fit_outliers(fare, payment, method = '{method}') FROM t))"
         );
         let result = run(PLAIN, &rides(), &sql);

@@ -47,12 +47,12 @@ fn table_functions_give_the_unlimited_answers() {
 fn frames_and_series_need_only_one_group_in_memory() {
     assert_unchanged(&[
         "SELECT id, score FROM (SELECT id, modified_zscore(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) AS \
-         score, iqr(x) OVER () AS all FROM t) WHERE score > 15 * all",
+         score, iqr(x) OVER () AS width FROM t) WHERE score > 15 * width",
         "SELECT count(*), sum(run) FROM (SELECT episode(y > 0) OVER (PARTITION BY shop ORDER BY id) AS run FROM t)",
-        "SELECT id, x_upper, outlier_reason FROM detect_outliers((FROM t WHERE shop < 200), columns = [x], time = id, \
+        "SELECT id, x_upper, outlier_reason FROM detect_outliers((SELECT * FROM t WHERE shop < 200), columns = [x], time = id, \
          by = shop) WHERE is_outlier",
-        "SELECT * FROM outlier_events((FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
-        "SELECT shop, outliers, note FROM outlier_summary((FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
+        "SELECT * FROM outlier_events((SELECT * FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
+        "SELECT shop, outliers, note FROM outlier_summary((SELECT * FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
     ]);
 }
 

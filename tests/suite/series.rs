@@ -39,7 +39,7 @@ fn outliers(values: &[f64]) -> Vec<usize> {
 
 #[test]
 fn clean_series_with_gaps_have_few_false_alarms_and_their_seasons_are_found() {
-    let gappy = "(FROM t WHERE id % 17 <> 0 AND id NOT BETWEEN 500 AND 600)";
+    let gappy = "(SELECT * FROM t WHERE id % 17 <> 0 AND id NOT BETWEEN 500 AND 600)";
     for seed in 0..5 {
         let sql =
             format!("SELECT outliers * 1000 <= count, note FROM outlier_summary({gappy}, columns = [x], time = ts)");
@@ -74,7 +74,7 @@ fn events_have_their_kinds_and_a_gap_ends_one() {
     (values[200], values[400]) = (values[200] + 30.0, values[400] - 30.0);
     values[800..860].iter_mut().for_each(|value| *value += 25.0);
     (1500..1540).for_each(|hour| values[hour] += if hour % 2 == 0 { 12.0 } else { -12.0 });
-    let sql = "SELECT kind FROM outlier_events((FROM t WHERE id NOT BETWEEN 825 AND 835), time = ts)";
+    let sql = "SELECT kind FROM outlier_events((SELECT * FROM t WHERE id NOT BETWEEN 825 AND 835), time = ts)";
     let kinds = ["spike", "dip", "level shift", "level shift", "change of variance"];
     assert_eq!(rows_of(&run(PLAIN, &hourly(&values), sql)), kinds);
     let sql = "SELECT column_name, start, end, rows FROM outlier_events(t, time = ts) LIMIT 1";
@@ -89,8 +89,8 @@ fn a_shifted_last_day_is_flagged_by_a_filter_and_by_a_stored_model() {
         "SELECT flag FROM (SELECT id, is_outlier_series(x, time = ts) FILTER (WHERE id < {today}) AS flag FROM t) WHERE id >= {today}"
     );
     let by_model = format!(
-        "SELECT is_outlier FROM detect_outliers((FROM t WHERE id >= {today}), time = ts, model = (SELECT model FROM \
-         fit_outliers((FROM t WHERE id < {today}), time = ts)))"
+        "SELECT is_outlier FROM detect_outliers((SELECT * FROM t WHERE id >= {today}), time = ts, model = (SELECT model FROM \
+         fit_outliers((SELECT * FROM t WHERE id < {today}), time = ts)))"
     );
     for sql in [by_filter, by_model] {
         assert_eq!(flagged(run(PLAIN, &hourly(&values), &sql).column(0)).len(), 24, "{sql}");

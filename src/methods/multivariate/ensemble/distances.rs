@@ -34,6 +34,8 @@ const UNIVARIATE_PENALTY: f64 = 3.0;
 const BULK: f64 = 0.8;
 /// A cell is a gross error from this many reaches. Half as many would cut off the real tails of labelled tables.
 const GROSS: f64 = 30.0;
+/// Among fewer rows, one often lies far from the others by chance, so none is clipped or left out.
+const MIN_ROWS: usize = 5;
 /// A member's distances vary by at least this much, or rounding errors on a lattice would be magnified.
 const MIN_DEVIATION: f64 = 0.01;
 
@@ -127,7 +129,7 @@ impl Distances {
 }
 
 /// Leaves out the rows with a gross error, which would inflate the scales and mask each other. If those are most of the
-/// rows, it keeps all.
+/// rows, or there are few, it keeps all.
 fn without_gross_errors(sample: &FeatureMatrix) -> FeatureMatrix {
     let limits = sample.each_column(|_, values| {
         let median = high_median(&mut values.to_vec());
@@ -144,12 +146,12 @@ fn without_gross_errors(sample: &FeatureMatrix) -> FeatureMatrix {
         sample.row(*row as usize).zip(&limits).all(|(value, (median, limit))| (value - median).abs() <= *limit)
     };
     let clean: Vec<u32> = (0..sample.len() as u32).filter(is_clean).collect();
-    if 2 * clean.len() >= sample.len() { sample.select(&clean) } else { sample.clone() }
+    if 2 * clean.len() >= sample.len() && sample.len() >= MIN_ROWS { sample.select(&clean) } else { sample.clone() }
 }
 
 /// Winsorizes the most extreme values at each end, unless that would make all values equal.
 fn clip(values: &[f64], cancellation: &CancellationToken) -> Result<Vec<f64>, Cancelled> {
-    let cut = if values.len() < 5 { 0 } else { (CLIPPED * values.len() as f64).ceil() as u64 };
+    let cut = if values.len() < MIN_ROWS { 0 } else { (CLIPPED * values.len() as f64).ceil() as u64 };
     let ends = ask(values, cancellation, |stats| stats.ranked(&[cut, stats.count() - 1 - cut]))?;
     let (low, high) = (ends[0].float(), ends[1].float());
     Ok(if low < high { values.iter().map(|value| value.clamp(low, high)).collect() } else { values.to_vec() })
