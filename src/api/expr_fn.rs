@@ -69,7 +69,7 @@ builders! {
         is_outlier_ensemble is_outlier_iforest is_outlier_lof is_outlier_knn is_outlier_dbscan
         is_outlier_mahalanobis is_outlier_ecod is_outlier_hbos ensemble_score iforest_score lof_score knn_score
         dbscan_score mahalanobis_score ecod_score hbos_score dbscan_cluster is_outlier outlier_score outlier_reason
-        fit_outliers
+        fit_outliers is_outlier_consistency consistency_score
 }
 
 /// Fits a call of this module on each row's frame, as SQL's `OVER (ORDER BY ...)` does. Give groups with `by`.

@@ -124,7 +124,8 @@ impl Model {
             adds_nulls |=
                 !part.handling.missing.is_empty() || part.handling.action.as_deref() == Some(Action::Null.word());
             index_or_insert(&mut methods, part.method, String::eq);
-            columns.extend(part.columns.into_iter().map(|column| column.name));
+            let earlier = columns.clone();
+            columns.extend(part.columns.into_iter().map(|column| column.name).filter(|name| !earlier.contains(name)));
             let earlier = keys.clone();
             keys.extend(part.keys.into_iter().map(|key| key.name).filter(|key| !earlier.contains(key)));
         }
@@ -226,7 +227,7 @@ impl Model {
     ) -> Result<ArrayRef> {
         let names = column.map_or(&self.columns[..], |column| &self.columns[column..=column]);
         let arrays: Vec<ArrayRef> =
-            names.iter().chain(&self.keys).map(|name| column_of(batch, name)).collect::<Result<_>>()?;
+            names.iter().chain(&self.keys_for(column)).map(|name| column_of(batch, name)).collect::<Result<_>>()?;
         let wanted = Use {
             function,
             action,
@@ -253,6 +254,11 @@ impl Model {
         restored.apply(&arrays[..names.len()], &arrays[names.len()..], None, None)
     }
 
+    /// Returns the candidates for the keys of a call. One that treats a `column` finds the rest of its row among them.
+    fn keys_for(&self, column: Option<usize>) -> Vec<String> {
+        self.keys.iter().chain(self.columns.iter().filter(|_| column.is_some())).cloned().collect()
+    }
+
     fn restore(&self, wanted: &Use, names: &[String]) -> Result<LoadedModel> {
         let function = wanted.function;
         let fill = wanted.fill.map(|fill| (WITH.name, ArgValue::Constant(fill.word().into())));
@@ -265,9 +271,13 @@ impl Model {
                 .zip(&wanted.types)
                 .map(|(name, data_type)| Column::new(function, None, name, data_type))
                 .collect::<Result<_>>()?,
-            keys: self.keys.clone(),
+            keys: self.keys_for(wanted.column),
             chooses_columns: false,
-            table: TableContext { action: wanted.action, ..TableContext::default() },
+            table: TableContext {
+                action: wanted.action,
+                finds_keys: wanted.column.is_some(),
+                ..TableContext::default()
+            },
         };
         LoadedModel::new(&self.bytes, &spec, &wanted.types[names.len()..])
     }

@@ -40,11 +40,15 @@ pub(crate) struct TableFunction {
     pub outputs: &'static [Output],
 }
 
+pub(crate) const TEXT_IS_NOT_CAPPED: &str = "text has no fences to be capped at. Drop it, make it NULL or impute it";
+
 pub(crate) static METHOD: OptionSpec = OptionSpec {
     name: "method",
     about: "The method, whose own options may follow",
     allowed: Allowed::Method(|| METHODS.iter().map(|method| method.name).collect()),
-    default: Setting::Absent("'iqr' for one column, 'ensemble' for several, 'series' with time"),
+    default: Setting::Absent(
+        "'iqr' for one column, 'ensemble' for several, 'series' with time, 'consistency' for one of text",
+    ),
 };
 
 /// The method or statistic that a function fits.
@@ -82,6 +86,8 @@ pub(crate) enum Output {
     Band,
     /// A list of the incidents of a time series that start in each row.
     Events,
+    /// What a summary needs to know of whether each cell of a row is consistent.
+    Marks,
     /// The output of `episode`, which fits nothing but needs its rows in order, as a window frame does.
     Episode,
 }
@@ -118,6 +124,10 @@ pub(crate) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
                     Function::new(format!("{name}_score"), subject, Output::Score, score),
                     Function::new(format!("{name}_bounds"), subject, Output::Band, band),
                 ]
+            }
+            MethodKind::Consistency => {
+                let score = "0 for a consistent row. Otherwise 1 or more, by the odds against its worst cell.";
+                vec![flag("row"), Function::new(format!("{name}_score"), subject, Output::Score, score)]
             }
             MethodKind::Rule { .. } => {
                 let about =
@@ -210,7 +220,7 @@ impl Function {
 
     pub(crate) fn takes_several_columns(&self) -> bool {
         match self.subject {
-            FitTarget::Method(method) => method.is_detector(),
+            FitTarget::Method(method) => method.is_detector() || method.is_consistency(),
             FitTarget::AnyMethod => !self.is_for_one_column(),
             FitTarget::Statistic(_) => false,
         }
@@ -220,7 +230,7 @@ impl Function {
     pub(crate) fn takes_categories(&self, method: Option<&Method>) -> bool {
         match self.subject {
             FitTarget::Method(method) => method.takes_categories(),
-            FitTarget::AnyMethod => !self.is_treatment() && method.is_none_or(Method::takes_categories),
+            FitTarget::AnyMethod => self.output != Output::Cap && method.is_none_or(Method::takes_categories),
             FitTarget::Statistic(_) => false,
         }
     }
@@ -261,6 +271,10 @@ impl Function {
     pub(crate) fn check_method(&self, method: &Method) -> Result<()> {
         let remedy = match (self.output, self.table) {
             (Output::Events, _) if !method.is_series() => return self.refuse(NEEDS_TIME),
+            (Output::Cap, _) if method.is_consistency() => return self.refuse(TEXT_IS_NOT_CAPPED),
+            (Output::Summary, _) if method.is_consistency() => {
+                return self.refuse("the summary counts inconsistent cells by itself. Leave method out");
+            }
             _ if !method.is_detector() => return Ok(()),
             (Output::Summary | Output::Verdict, _) => "count the rows of detect_outliers",
             (Output::Cells, _) => "detect_outliers",

@@ -62,8 +62,11 @@ impl Settings {
         let method = settings.method;
         method.map_or(Ok(()), |method| function.check_method(method))?;
         let known = [function.options(method), Vec::from_iter(has_model.then_some(&options::MODEL))].concat();
-        if method.is_some_and(Method::is_series) && value_of(&options::WITH).is_some() {
-            return function.refuse("method 'series' imputes the expected value, so it takes no with");
+        if let Some(method) = method.filter(|method| !method.is_rule() && value_of(&options::WITH).is_some())
+            && function.is_treatment()
+        {
+            return function
+                .refuse(format!("method '{}' imputes the expected value, so it takes no with", method.name));
         }
         let mut is_complete = !has_model;
         for (index, (name, value)) in given.iter().enumerate() {

@@ -29,12 +29,13 @@ pub(crate) static SUMMARY: TableFunction = TableFunction {
     name: "outlier_summary",
     about: "A row for each column and group, with its statistics, its fences and its outliers.",
     options: &[&COLUMNS, &DETAILS, &EXCLUDE, &MISSING, &PREFIX, &RULES],
-    outputs: &[Output::Summary, Output::Cleaned, Output::Verdict, Output::Model],
+    outputs: &[Output::Summary, Output::Cleaned, Output::Verdict, Output::Marks, Output::Model],
 };
 
 pub(crate) static CELLS: TableFunction = TableFunction {
     name: "outlier_cells",
-    about: "A row for each outlying cell, with its row's number, its value, its fences, its score and the reason.",
+    about: "A row for each outlying cell, with its row's number, its value, its fences, its score and the reason. \
+        Text is checked too.",
     options: &[&COLUMNS, &EXCLUDE, &KEEP, &MISSING, &PREFIX, &RULES],
     outputs: &[Output::Cells, Output::Model],
 };

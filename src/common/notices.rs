@@ -33,6 +33,8 @@ pub(crate) enum Finding {
     LeftAlone,
     /// The cell is an outlier, but was not treated because it looks like a marker for a missing value.
     MarkerKept,
+    /// The cell is wrong, but was not imputed because its right value is in doubt.
+    InDoubt,
     Dropped,
     Changed,
 }
@@ -142,6 +144,7 @@ fn line(finding: Finding, entries: &[(&str, u64, u64)]) -> Option<String> {
         Finding::TooFewRows => "Unscored, with too few values to learn from",
         Finding::UnseenGroup => "Unscored, in groups that the model never saw",
         Finding::NoTime => "Unscored, without a time",
+        Finding::InDoubt => "Wrong, but left alone since the right value is in doubt",
         Finding::NullModel => "Unscored, with a NULL model",
         Finding::ZscoreCannotPass => "Among too few values for any z-score to pass (use method = 'mad')",
         Finding::PooledFit => "Judged by the pooled fit, in groups that the model never saw",

@@ -2,9 +2,10 @@
 //!
 //! A `CallSpec` is one call with its types and options. The `FitPlan` in [`fit_plan`] arranges all calls over one input
 //! and is the place to start reading. It fits rules through [`univariate`], detectors through [`multivariate`],
-//! time series through [`series`], and calls with a window frame through [`window`]. [`multipass`] does the same for rows that are not in memory. Each of
+//! text through [`consistency`], time series through [`series`], and calls with a window frame through [`window`]. [`multipass`] does the same for rows that are not in memory. Each of
 //! them ends in a `Transform` from [`transform`], and [`stored`] turns a fit into a model's bytes and back.
 
+pub(crate) mod consistency;
 pub(crate) mod fit_plan;
 pub(crate) mod groups;
 pub(crate) mod multipass;

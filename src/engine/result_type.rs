@@ -2,6 +2,7 @@
 
 use arrow::datatypes::{DataType, Field};
 
+use super::consistency::results::mark_fields;
 use super::series::verdicts::{band_fields, event_field};
 use super::spec::Column;
 use super::transform::cells::cell_field;
@@ -10,10 +11,10 @@ use super::univariate::summary::row_field;
 use crate::catalog::functions::{FitTarget, Function, Output};
 
 /// Returns the field of a call's result, which does not depend on the value of any option. `first` is the field of the
-/// first column, and `with` is that of the replacement value.
+/// first of its `width` columns, and `with` is that of the replacement value.
 pub(crate) fn result_field(
     function: &Function,
-    column: &Column,
+    (column, width): (&Column, usize),
     first: &Field,
     with: Option<&Field>,
     keys: &[&DataType],
@@ -34,6 +35,7 @@ pub(crate) fn result_field(
         (Output::Cells, _) => named(DataType::List(cell_field()), true),
         (Output::Band, _) => named(DataType::Struct(band_fields(&column.kind)), true),
         (Output::Events, _) => named(DataType::List(event_field(time)), true),
+        (Output::Marks, _) => named(DataType::Struct(mark_fields(width)), true),
         (Output::Verdict, _) => named(DataType::Struct(verdict_fields()), true),
         (Output::Cap | Output::Null | Output::Impute | Output::Cleaned, _) => {
             // A stored model may hold markers, which become NULL.

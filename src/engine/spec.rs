@@ -45,6 +45,10 @@ pub(crate) struct TableContext {
     pub unchecked: Vec<Unchecked>,
     /// Whether each column of a summary is followed by the fields of a stored model's verdict on it.
     pub has_verdicts: bool,
+    /// How many last columns of a summary are not listed, but mark the inconsistent cells of the column of their name.
+    pub marks: usize,
+    /// Whether a fit that finds no measurement gives NULL, because the model has another part.
+    pub may_be_empty: bool,
 }
 
 /// A column that cannot be checked, for a reason that is known before any value is read.

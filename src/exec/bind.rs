@@ -35,7 +35,7 @@ pub(crate) fn bind(
     let function = shape.function;
     let mut spec = CallSpec {
         function,
-        settings: shape.settings(given)?,
+        settings: shape.typed_settings(types, given)?,
         columns: Vec::new(),
         keys: shape.key_names().map(String::from).collect(),
         chooses_columns: shape.chooses_columns,

@@ -60,7 +60,7 @@ pub(crate) fn scan_for_fit(input: &Plan, calls: &Calls, options: &OutlierOptions
                     MAX_ROWS_KEPT
                 };
             // A detector's fit has scored every row, and only a replay can tell which row is which.
-            if fit_plan.has_detectors() {
+            if !fit_plan.detector_inputs.is_empty() {
                 is_too_large && fit_plan.requires_in_memory().is_none()
             } else {
                 is_too_large || is_wide || (is_long && !fit_plan.shares_batches())

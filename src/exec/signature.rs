@@ -1,14 +1,17 @@
 //! The roles of a call's arguments, and the display names of a call and its arguments.
 
 use arrow::compute::SortOptions;
+use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Cast, Expr, SortExpr, TryCast, WindowFrame};
 
-use crate::catalog::functions::Function;
+use crate::catalog::functions::{FitTarget, Function, METHOD};
 use crate::catalog::settings::{ArgValue, Settings};
+use crate::common::types::plain_type;
 use crate::engine::spec::TableContext;
+use crate::methods::consistency;
 use crate::methods::options::{MODEL, as_typed};
 use crate::methods::series::TIME;
 
@@ -66,7 +69,30 @@ impl CallSignature {
 
     /// Validates the call's options. `given` returns the value of the argument at a position.
     pub(crate) fn settings(&self, given: impl Fn(usize) -> Result<ArgValue>) -> Result<Settings> {
-        let (mut options, mut columns) = (Vec::new(), 0);
+        self.settings_with(Vec::new(), given)
+    }
+
+    /// Does what `settings` does once the arguments' types are known. A single column of text has its own default method.
+    pub(crate) fn typed_settings(
+        &self,
+        types: &[DataType],
+        given: impl Fn(usize) -> Result<ArgValue>,
+    ) -> Result<Settings> {
+        let columns = Vec::from_iter(self.roles.iter().zip(types).filter(|(role, _)| matches!(role, Role::Column(_))));
+        let names_a_method =
+            self.roles.contains(&Role::Option(METHOD.name.into())) || self.has_model() || self.has_time();
+        let is_text = matches!(columns[..], [(_, only)] if plain_type(only).is_string());
+        let is_default = is_text && !names_a_method && matches!(self.function.subject, FitTarget::AnyMethod);
+        let default = is_default.then(|| (METHOD.name, ArgValue::Constant(consistency::METHOD.name.into())));
+        self.settings_with(Vec::from_iter(default), given)
+    }
+
+    fn settings_with<'a>(
+        &'a self,
+        mut options: Vec<(&'a str, ArgValue)>,
+        given: impl Fn(usize) -> Result<ArgValue>,
+    ) -> Result<Settings> {
+        let mut columns = 0;
         for (number, role) in self.roles.iter().enumerate() {
             match role {
                 Role::Option(name) => options.push((name.as_str(), given(number)?)),

@@ -4,6 +4,7 @@
 //! [`detectors`] are released and must not change. [`v2`] is the version that is written. [`decode`] migrates older
 //! versions to it, and [`Storable`] converts between its structs and the working ones.
 
+pub(crate) mod consistency;
 pub(crate) mod detectors;
 pub(crate) mod series;
 pub(crate) mod storable;

@@ -1,5 +1,7 @@
 //! Conversion between a working struct and the struct that is stored for it.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -48,7 +50,7 @@ macro_rules! stored_unchanged {
             type Stored = Self;
 
             fn to_stored(&self) -> Self {
-                *self
+                self.to_owned()
             }
 
             fn from_stored(stored: Self) -> Option<Self> {
@@ -58,7 +60,31 @@ macro_rules! stored_unchanged {
     )*};
 }
 
-stored_unchanged!(bool, u32, u64, f64, (f64, f64));
+stored_unchanged!(bool, u32, u64, f64, String);
+
+impl<A: Storable, B: Storable> Storable for (A, B) {
+    type Stored = (A::Stored, B::Stored);
+
+    fn to_stored(&self) -> Self::Stored {
+        (self.0.to_stored(), self.1.to_stored())
+    }
+
+    fn from_stored((first, second): Self::Stored) -> Option<Self> {
+        Some((A::from_stored(first)?, B::from_stored(second)?))
+    }
+}
+
+impl<T: Storable> Storable for BTreeMap<String, T> {
+    type Stored = Vec<(String, T::Stored)>;
+
+    fn to_stored(&self) -> Self::Stored {
+        self.iter().map(|(key, value)| (key.clone(), value.to_stored())).collect()
+    }
+
+    fn from_stored(stored: Self::Stored) -> Option<Self> {
+        stored.into_iter().map(Storable::from_stored).collect()
+    }
+}
 
 impl<T: Storable> Storable for Vec<T> {
     type Stored = Vec<T::Stored>;

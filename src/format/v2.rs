@@ -4,13 +4,14 @@
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use super::consistency::Consistency;
 pub(crate) use super::series::{Clock, SeriesBody, SeriesColumn, SeriesGroup, SeriesModel};
 use super::v1;
 pub(crate) use super::v1::{Bounds, Centers, Column, Fit, Key, Scalar, ScoreScale, TailAndLimits, Threshold};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Model {
-    /// There is at least one. Only rules can be one of several.
+    /// There is at least one. Several are all rules, but for the last, which may be of the method `consistency`.
     pub parts: Vec<Part>,
 }
 
@@ -44,6 +45,8 @@ pub(crate) enum Body {
     /// An entry for each group, which is `None` if the group had too few rows.
     Detector(Vec<Option<DetectorGroup>>),
     Series(SeriesBody),
+    /// An entry for each group, which is `None` if the group had too few rows.
+    Consistency(Vec<Option<Consistency>>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,8 +133,10 @@ pub(crate) struct Regression {
 
 impl Model {
     pub(super) fn is_consistent(&self) -> bool {
-        let are_rules = self.parts.iter().all(|part| matches!(part.body, Body::Rule(_)));
-        (self.parts.len() == 1 || (self.parts.len() > 1 && are_rules)) && self.parts.iter().all(Part::is_consistent)
+        let Some((last, others)) = self.parts.split_last() else { return false };
+        let can_follow_rules = matches!(last.body, Body::Rule(_) | Body::Consistency(_));
+        others.iter().all(|part| can_follow_rules && matches!(part.body, Body::Rule(_)))
+            && self.parts.iter().all(Part::is_consistent)
     }
 }
 
@@ -143,6 +148,7 @@ impl Part {
             Body::Rule(columns) => {
                 columns.len() == width && columns.iter().all(|column| column.groups.len() == group_count)
             }
+            Body::Consistency(groups) => groups.len() == group_count,
             Body::Series(SeriesBody { columns, .. }) => {
                 columns.len() == width && columns.iter().all(|column| column.groups.len() == group_count)
             }

@@ -82,7 +82,7 @@ async fn page() -> Result<String, std::fmt::Error> {
          method's options follow.\n"
     );
     type Belongs = fn(&Function) -> bool;
-    let sections: [(&str, Belongs); 6] = [
+    let sections: [(&str, Belongs); 7] = [
         ("Any method", |function| matches!(function.subject, FitTarget::AnyMethod) && !function.is_treatment()),
         ("Rules for one column", |function| {
             matches!(function.subject, FitTarget::Method(method) if method.is_rule()) && !function.is_treatment()
@@ -92,6 +92,10 @@ async fn page() -> Result<String, std::fmt::Error> {
             |function| matches!(function.subject, FitTarget::Method(method) if method.is_detector()),
         ),
         ("Time series", |function| matches!(function.subject, FitTarget::Method(method) if method.is_series())),
+        (
+            "Text and contradictions",
+            |function| matches!(function.subject, FitTarget::Method(method) if method.is_consistency()),
+        ),
         ("Statistics", |function| function.output == Output::Statistic),
         ("Treatments", Function::is_treatment),
     ];

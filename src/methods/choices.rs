@@ -77,6 +77,8 @@ words! {
         Hbos = "hbos",
         /// The distance from a time series' trend and seasons, which is the default with `time`.
         Series = "series",
+        /// Wrong spellings and formats of text, and cells that contradict their row. It is the default for a text column.
+        Consistency = "consistency",
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) struct Method {
     pub kind: MethodKind,
 }
 
-/// Whether a method is a univariate rule, a multivariate detector or for time series, with the functions that fit it.
+/// Whether a method is a univariate rule, a multivariate detector or one of its own kind, with the functions that fit it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum MethodKind {
     /// Judges one column by fences.
@@ -28,6 +28,8 @@ pub(crate) enum MethodKind {
     Detector { score_is: &'static str, takes_categories: bool, train: detector::Train, load: detector::Load },
     /// Judges each column along a column of times.
     Series,
+    /// Judges each cell by the habits of its column and of its table.
+    Consistency,
 }
 
 impl Method {
@@ -50,7 +52,7 @@ impl Method {
 
     /// Returns whether the method accepts columns of text and booleans.
     pub(crate) fn takes_categories(&self) -> bool {
-        matches!(self.kind, MethodKind::Detector { takes_categories: true, .. })
+        matches!(self.kind, MethodKind::Detector { takes_categories: true, .. } | MethodKind::Consistency)
     }
 
     pub(crate) fn is_detector(&self) -> bool {
@@ -59,6 +61,10 @@ impl Method {
 
     pub(crate) fn is_series(&self) -> bool {
         matches!(self.kind, MethodKind::Series)
+    }
+
+    pub(crate) fn is_consistency(&self) -> bool {
+        matches!(self.kind, MethodKind::Consistency)
     }
 
     pub(crate) fn is_rule(&self) -> bool {

@@ -3,6 +3,7 @@
 //! A new method is one file that defines a [`Method`], and one line in [`METHODS`].
 
 pub(crate) mod choices;
+pub(crate) mod consistency;
 pub(crate) mod method;
 pub(crate) mod multivariate;
 pub(crate) mod options;
@@ -33,6 +34,7 @@ pub(crate) static METHODS: &[&Method] = &[
     &ecod::METHOD,
     &hbos::METHOD,
     &series::METHOD,
+    &consistency::METHOD,
 ];
 
 impl Method {

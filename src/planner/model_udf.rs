@@ -14,11 +14,13 @@ use datafusion::logical_expr::{
 use rayon::ThreadPool;
 
 use super::udf::{UNCOERCED, result, result_type};
+use crate::catalog::functions::Output;
 use crate::catalog::settings::ArgValue;
 use crate::common::helpers::locked;
 use crate::common::notices::{CallCounts, Finding};
 use crate::common::threads::shared_pool;
 use crate::common::types::{cast, plain};
+use crate::engine::consistency::results::unchecked_marks;
 use crate::engine::fit_plan::arguments::Arguments;
 use crate::engine::spec::CallSpec;
 use crate::engine::stored::load::{LoadedModel, NULL_MODEL, refusal};
@@ -131,7 +133,10 @@ impl Batch<'_> {
                 return Err(refusal(&self.spec, NULL_MODEL));
             }
             counts.inspect(|counts| counts.add(Finding::NullModel, &self.spec.column_names(), columns[0].len()));
-            return Ok(default_output(self.spec.function.output, &columns[0]));
+            return Ok(match self.spec.function.output {
+                Output::Marks => unchecked_marks(&columns),
+                output => default_output(output, &columns[0]),
+            });
         };
         let keys: Vec<ArrayRef> = match &self.places.key_candidates {
             Some(index) => array(index)?.as_struct().columns().to_vec(),

@@ -47,9 +47,10 @@ pub(crate) fn result(shape: &CallSignature, fields: &[FieldRef]) -> Result<Field
             _ => {}
         }
     }
+    let width = shape.roles.iter().filter(|role| matches!(role, Role::Column(_))).count();
     Ok(Arc::new(result_field(
         function,
-        &Column::new(function, None, first.name(), first.data_type())?,
+        (&Column::new(function, None, first.name(), first.data_type())?, width),
         first,
         with,
         &keys,

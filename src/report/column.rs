@@ -9,6 +9,7 @@ use super::histogram::Histogram;
 use super::source::{Source, list_option};
 use super::summary::{Marker, Summary, SummaryRow};
 use super::{advice, groups, histogram};
+use crate::engine::univariate::summary::CHECKED_AS_TEXT;
 
 /// The statistics, plot data and advice for one numeric column.
 #[derive(Serialize)]
@@ -29,7 +30,8 @@ pub(crate) async fn gather(source: &Source<'_>) -> Result<Vec<Column>> {
     let options = format!("{}{}", list_option("columns", &source.named), source.method_option());
     let mut rows: Vec<SummaryRow> = source
         .query(&format!(
-            "SELECT * FROM outlier_summary({}, details = true{options}) WHERE count IS NOT NULL",
+            "SELECT * FROM outlier_summary({}, details = true{options}) WHERE count IS NOT NULL AND \
+             note IS DISTINCT FROM '{CHECKED_AS_TEXT}'",
             source.sql
         ))
         .await?;

@@ -1,8 +1,8 @@
 //! A table function's own options, and the columns that they select.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -10,12 +10,15 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use super::reader::Reader;
 use super::rules::{NamedOptions, Rule, option_of, read_rules};
 use crate::catalog::functions::{METHOD, TableFunction};
-use crate::catalog::tables::{ACTION, AUDIT, CLEAN, COLUMNS, DETAILS, EXCLUDE, FIT, KEEP, PREFIX, RULES, SUMMARY};
+use crate::catalog::tables::{
+    ACTION, AUDIT, CELLS, CLEAN, COLUMNS, DETAILS, EXCLUDE, FIT, KEEP, PREFIX, RULES, SUMMARY,
+};
 use crate::common::field_metadata::is_pandas_index;
 use crate::common::types::{ColumnType, plain_type};
 use crate::engine::spec::Unchecked;
 use crate::engine::transform::call::NO_MEASUREMENT;
 use crate::methods::choices::Action;
+use crate::methods::consistency;
 use crate::methods::options::MODEL;
 use crate::methods::series::TIME;
 use crate::methods::univariate::auto;
@@ -27,6 +30,10 @@ pub(super) struct Arguments {
     pub function: &'static TableFunction,
     /// The indices of the columns that are examined. They ascend unless the user listed them.
     pub columns: Vec<usize>,
+    /// The columns whose consistency is checked. Except in a summary, they are among `columns`.
+    pub checked: Vec<usize>,
+    /// Those of `columns` that no rule is fitted on, since they are only checked for consistency.
+    pub only_checked: Vec<usize>,
     /// Whether the fit, or a stored model, is yet to choose among them.
     pub chooses_columns: bool,
     /// The other columns, which a summary lists too.
@@ -70,6 +77,8 @@ impl Arguments {
         let mut arguments = Self {
             function,
             columns: Vec::new(),
+            checked: Vec::new(),
+            only_checked: Vec::new(),
             chooses_columns: false,
             unchecked: Vec::new(),
             rules: read_rules(&reader)?,
@@ -115,6 +124,53 @@ impl Arguments {
         Ok(())
     }
 
+    /// Decides which columns are checked for consistency. That needs a column of text or booleans, and the default method.
+    /// Where it would change or flag rows, the columns must also be named.
+    fn select_checked(&mut self, fields: &Fields, candidates: impl Iterator<Item = usize>, has_model: bool) {
+        let function = self.function;
+        let method =
+            option_of(&self.for_the_method, METHOD.name).and_then(|method| method.as_literal()?.try_as_str()?);
+        let has_method = |name: &str| method.is_some_and(|method| method.eq_ignore_ascii_case(name));
+        let (is_asked_for, is_summary) = (has_method(consistency::METHOD.name), function == &SUMMARY);
+        let looks_at_all = is_asked_for || is_summary || function == &CELLS;
+        let applies = if has_model { is_summary } else { is_asked_for || has_method(auto::METHOD.name) };
+        if !applies || self.has_time() || (self.chooses_columns && !looks_at_all) {
+            return;
+        }
+        let mut checked = if self.chooses_columns { Vec::from_iter(candidates) } else { self.columns.clone() };
+        // A model finds its columns by name.
+        let mut names = HashMap::<&str, usize>::new();
+        fields.iter().for_each(|field| *names.entry(field.name()).or_default() += 1);
+        checked.retain(|&index| {
+            let (field, has_rule) = (&fields[index], self.rules.iter().any(|rule| rule.column == index));
+            let is_named = !self.chooses_columns || (!field.name().is_empty() && names[field.name().as_str()] == 1);
+            is_named
+                && !has_rule
+                && (excluded_by_type(field).is_none()
+                    || is_categorical(field)
+                    || (is_asked_for && !self.chooses_columns))
+        });
+        if !is_asked_for && !checked.iter().any(|&index| is_categorical(&fields[index])) {
+            return;
+        }
+        let has_no_rule =
+            |index: &usize| is_asked_for || is_categorical(&fields[*index]) || !self.columns.contains(index);
+        self.only_checked = checked.iter().copied().filter(has_no_rule).collect();
+        if is_summary && !self.chooses_columns {
+            for index in std::mem::take(&mut self.columns) {
+                let (name, position) = (fields[index].name().clone(), self.columns.len());
+                match excluded_by_type(&fields[index]).filter(|_| self.only_checked.contains(&index)) {
+                    Some(reason) => self.unchecked.push(Unchecked { name, reason: reason.into(), position }),
+                    None => self.columns.push(index),
+                }
+            }
+        } else if !is_summary && self.chooses_columns {
+            self.columns = BTreeSet::from_iter(self.columns.iter().chain(&checked).copied()).into_iter().collect();
+            self.only_checked.extend(self.columns.iter().filter(|index| is_asked_for && !checked.contains(index)));
+        }
+        self.checked = checked;
+    }
+
     fn select_columns(&mut self, reader: &Reader, has_model: bool) -> Result<()> {
         let (function, fields) = (self.function, reader.input.schema().fields());
         let (mut listed, excluded) = (reader.columns(&COLUMNS)?, reader.columns(&EXCLUDE)?);
@@ -129,7 +185,8 @@ impl Arguments {
         let keys = option_of(&self.for_the_method, "by").cloned().map_or(Vec::new(), items_of);
         let is_key =
             |field: &Field| keys.iter().any(|key| key.try_as_col().is_some_and(|key| key.name == *field.name()));
-        let time = option_of(&self.for_the_method, TIME.name).map(Expr::column_refs).unwrap_or_default();
+        let time = option_of(&self.for_the_method, TIME.name).cloned();
+        let time = time.as_ref().map(Expr::column_refs).unwrap_or_default();
         let is_time = |field: &Field| time.iter().any(|column| column.name == *field.name());
         let may_measure = |field: &Field| !is_key(field) && !is_time(field) && excluded_by_name(field.name()).is_none();
 
@@ -148,7 +205,11 @@ impl Arguments {
                 _ => {}
             }
         }
-        if self.columns.is_empty() {
+        let may_be_checked = |index: &usize| {
+            !is_key(&fields[*index]) && excluded.as_ref().is_none_or(|excluded| !excluded.contains(index))
+        };
+        self.select_checked(fields, (0..fields.len()).filter(may_be_checked), has_model);
+        if self.columns.is_empty() && self.checked.is_empty() {
             return function.refuse(NO_MEASUREMENT);
         }
         let mut selected = self.columns.iter().map(|&index| &fields[index]);
@@ -160,7 +221,9 @@ impl Arguments {
             ));
         }
         let measurements =
-            self.columns.iter().copied().filter(|&index| !self.chooses_columns || may_measure(&fields[index]));
+            self.columns.iter().copied().filter(|&index| {
+                !is_categorical(&fields[index]) && (!self.chooses_columns || may_measure(&fields[index]))
+            });
         self.missing = reader.missing(measurements)?;
         self.missing.extend(self.rules.iter().filter_map(|rule| Some((rule.column, rule.missing.clone()?))));
         Ok(())
@@ -178,6 +241,12 @@ fn excluded_by_type(field: &Field) -> Option<&'static str> {
         DataType::Null => "it has no values",
         _ => "it does not hold numbers",
     })
+}
+
+pub(super) fn is_categorical(field: &Field) -> bool {
+    ColumnType::categorical(field.data_type()).is_some()
+        && field.extension_type_name().is_none()
+        && !is_pandas_index(field)
 }
 
 fn may_be_in_a_model(data_type: &DataType) -> bool {

@@ -5,8 +5,9 @@
 
 use datafusion::common::{Column, Result};
 use datafusion::functions::core::expr_fn::get_field;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ScalarUDF};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ScalarUDF, lit};
 
+use super::arguments::Arguments;
 use super::rules::{NamedOptions, Rule, option_of};
 use super::table::{AppliedModel, Table, temporary, unnested, with_columns};
 use crate::catalog::functions::{METHOD, Output};
@@ -16,7 +17,8 @@ use crate::engine::spec::TableContext;
 use crate::engine::stored::describe::description_fields;
 use crate::exec::signature::{Role, column_name};
 use crate::methods::choices::Action;
-use crate::methods::options::{MODEL, WITH, holds_models};
+use crate::methods::consistency;
+use crate::methods::options::{MIN_ROWS, MODEL, WITH, holds_models};
 use crate::planner::call::{Call, given};
 use crate::planner::model_functions::{DescribeModel, combine_models};
 use crate::planner::syntax::{dictionary_of, items_of};
@@ -40,8 +42,9 @@ impl Table {
     pub(super) fn with_model(mut self) -> Result<Self> {
         let (function, mut options) = (self.arguments.function, self.arguments.for_the_method.clone());
         let is_own = option_of(&options, MODEL.name).is_none();
+        let needs_parts = function == &CELLS || (function != &SUMMARY && !self.arguments.checked.is_empty());
         // The calls on a time series fit or load their model themselves, and share it.
-        if self.arguments.has_time() || (is_own && self.arguments.rules.is_empty() && function != &CELLS) {
+        if self.arguments.has_time() || (is_own && self.arguments.rules.is_empty() && !needs_parts) {
             return Ok(self);
         }
         let imputes = |&column: &usize| self.arguments.action_for(column) == Some(Action::Impute);
@@ -49,6 +52,9 @@ impl Table {
             && !(function == &CLEAN && self.arguments.columns.iter().any(imputes))
         {
             return function.refuse("with says what replaces an outlier, so it is only for action = 'impute'");
+        }
+        if option_of(&options, WITH.name).is_some() && !self.arguments.checked.is_empty() {
+            return function.refuse("with is only for numbers, since text is imputed by its expected value. Clean the text in a call of its own");
         }
         let (mut added, mut keys, mut finds_keys) = (Vec::new(), NamedOptions::new(), true);
         if is_own {
@@ -65,7 +71,9 @@ impl Table {
                     }
                 }
             }
-            for &index in self.arguments.columns.iter().filter(|_| function == &SUMMARY) {
+            // A call on one column finds the rest of its row among these.
+            let is_needed = function == &SUMMARY || (function == &CLEAN && !self.arguments.checked.is_empty());
+            for &index in self.arguments.columns.iter().filter(|_| is_needed) {
                 let name = self.field(index).name();
                 keys.extend(option_of(&keys, name).is_none().then(|| (name.clone(), Expr::Column(self.column(index)))));
             }
@@ -89,17 +97,22 @@ impl Table {
         Ok(Self { model: Some(AppliedModel { options, is_own, finds_keys, key_candidates }), ..self })
     }
 
-    /// Returns the fit of each rule, after one for the columns that have none.
+    /// Returns the fit of each rule, after one for the columns that have none. The consistency checks come last.
     fn fit_calls(&self, of_call: &NamedOptions) -> Result<Vec<Call>> {
         let (function, columns, rules) = (self.arguments.function, &self.arguments.columns, &self.arguments.rules);
         let name = |index: usize| self.field(columns[index]).name();
         if let Some(twice) = (0..columns.len()).find(|&index| (0..index).any(|earlier| name(earlier) == name(index))) {
             return function.refuse(format!("two columns are named {}. Rename one in a subquery", name(twice)));
         }
-        let others: Vec<usize> =
-            columns.iter().copied().filter(|&index| rules.iter().all(|rule| rule.column != index)).collect();
+        let Arguments { checked, only_checked, .. } = &self.arguments;
+        let others: Vec<usize> = columns
+            .iter()
+            .copied()
+            .filter(|index| rules.iter().all(|rule| rule.column != *index) && !only_checked.contains(index))
+            .collect();
         let mut parts = Vec::from_iter((!others.is_empty()).then(|| (others, of_call.clone(), None)));
         parts.extend(rules.iter().map(|rule| (vec![rule.column], rule.options_with(of_call), Some(rule))));
+        parts.extend((!checked.is_empty()).then(|| (checked.clone(), consistency_options(of_call), None)));
         for option in of_call {
             let is_used = parts.iter().any(|(_, options, _)| option_of(options, &option.0).is_some());
             if !is_used && option.0 != METHOD.name && option.0 != "by" {
@@ -127,16 +140,24 @@ impl Table {
             let kind = ColumnType::new(field.data_type())?;
             Some((field.name().clone(), markers.iter().filter_map(|marker| kind.point(marker)).collect()))
         };
-        call.shape.chooses_columns = self.arguments.chooses_columns;
+        call.shape.chooses_columns =
+            self.arguments.chooses_columns && !method.is_some_and(|method| method.is_consistency());
         call.shape.table = TableContext {
             action: rule.and_then(|rule| rule.action),
             with: rule.and_then(|rule| rule.with),
+            may_be_empty: !self.arguments.checked.is_empty(),
             missing: columns.iter().filter_map(markers).collect(),
             ..TableContext::default()
         };
         check_options(&call, self.input.schema())?;
         Ok(call)
     }
+}
+
+/// Returns the options of a table function's consistency checks. The call's others are for its rules.
+pub(super) fn consistency_options(of_call: &NamedOptions) -> NamedOptions {
+    let shared = of_call.iter().filter(|(name, _)| ["by", "filter", MIN_ROWS.name].contains(&name.as_str()));
+    shared.cloned().chain([(METHOD.name.into(), lit(consistency::METHOD.name))]).collect()
 }
 
 /// Plans `describe_model`. The other columns of the table go before the description, to tell several models apart.

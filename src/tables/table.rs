@@ -93,10 +93,14 @@ impl Table {
 
     /// Returns the call that gives `output` for some columns, by a fit of its own or by the model.
     pub(super) fn call(&self, output: Output, columns: &[usize]) -> Result<Call> {
+        self.call_on(output, self.values(columns)?)
+    }
+
+    pub(super) fn call_on(&self, output: Output, values: Vec<(String, Expr)>) -> Result<Call> {
         let (function, model) = (self.arguments.function.call(output), self.model.as_ref());
         let mut options = model.map_or(&self.arguments.for_the_method, |model| &model.options).clone();
         options.retain(|(name, _)| model.is_none() || name != "with" || output == Output::Cleaned);
-        let mut call = Call::new(function, self.values(columns)?, options)?;
+        let mut call = Call::new(function, values, options)?;
         let is_own = model.is_some_and(|model| model.is_own);
         call.shape.chooses_columns = self.arguments.chooses_columns || is_own;
         call.shape.has_fixed_model |= is_own;

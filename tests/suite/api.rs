@@ -177,9 +177,12 @@ fn every_method_of_the_catalogue_has_its_variant() {
         Mahalanobis,
         Ecod,
         Hbos,
+        Series,
+        Consistency,
     ]
     .map(Method::word);
-    let mut methods = [methods_with("_bounds"), methods_with("_score")].concat();
+    let mut methods =
+        [methods_with("_bounds"), methods_with("_score"), vec!["series".into(), "consistency".into()]].concat();
     variants.sort_unstable();
     methods.sort();
     assert_eq!(variants[..], methods);

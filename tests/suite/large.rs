@@ -56,7 +56,9 @@ pub(crate) const DETECTORS: [&str; 6] = [
     "SELECT count(*), sum(id) FROM t WHERE is_outlier_mahalanobis(tied, y)",
 ];
 
-pub(crate) const TABLES: [&str; 5] = [
+pub(crate) const TABLES: [&str; 6] = [
+    "SELECT id, outlier_reason(zone) FROM (SELECT id, CASE id WHEN 77 THEN upper(zone) ELSE zone END AS zone FROM t) \
+     WHERE is_outlier(zone)",
     "SELECT column_name, count(*), sum(id) FROM outlier_cells(t, keep = [id], rules = {x: {method: 'iqr', by: same}, \
      y: {max: 90}}) GROUP BY 1 ORDER BY 1",
     "SELECT count(*), count(y), max(x) FROM clean_outliers(t, action = 'drop', model = (SELECT model FROM \

@@ -12,6 +12,7 @@ mod changing_files;
 mod cluster;
 #[cfg(feature = "cli")]
 mod command_line;
+mod consistency;
 mod detectors;
 #[cfg(feature = "cli")]
 mod dialects;

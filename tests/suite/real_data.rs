@@ -379,3 +379,22 @@ fn series_finds_the_five_incidents_of_the_taxi_demand() {
     let found = numbers("nab/nyc_taxi.csv", sql);
     assert!(found[0] == 5.0 && found[1] < 70.0, "{found:?}");
 }
+
+#[test]
+#[ignore = "needs OUTLIERS_DATA"]
+fn the_errors_of_the_hospital_table_are_found_and_clean_tables_are_spared() {
+    let (dirty, clean) = ("dirty/hospital_dirty.csv", "dirty/hospital_clean.csv");
+    let read = |file: &str| printed(&folder(), &[&format!("t={file}"), "-c", "SELECT * FROM t", "--format", "json"]);
+    let [before, after] =
+        [dirty, clean].map(|file| serde_json::from_str::<Vec<serde_json::Map<_, _>>>(&read(file)).unwrap());
+    let plain = |cell: Option<&serde_json::Value>| cell.map(|cell| cell.to_string().replace('"', ""));
+    let found = printed(&folder(), &[&format!("t={dirty}"), "-c", "SELECT row, column_name FROM outlier_cells(t)"]);
+    let cells = Vec::from_iter(found.lines().skip(1).filter_map(|line| line.split_once(',')));
+    let is_wrong = |(row, column): &&(&str, &str)| {
+        let row = row.parse::<usize>().unwrap() - 1;
+        plain(before[row].get(*column)) != plain(after[row].get(*column))
+    };
+    let f1 = 2.0 * cells.iter().filter(is_wrong).count() as f64 / (cells.len() + 509) as f64;
+    assert!(f1 >= 0.8, "{f1}");
+    assert!(numbers(clean, "SELECT sum(inconsistent) / sum(count)::DOUBLE FROM outlier_summary(t)")[0] <= 0.002);
+}

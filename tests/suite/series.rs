@@ -7,7 +7,9 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, TimestampSec
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::support::{LAYOUTS, Layout, PLAIN, flagged, floats, layouts, normal_rows, run, seeded, texts, try_query};
+use crate::support::{
+    LAYOUTS, Layout, PLAIN, flagged, floats, layouts, normal_rows, rows_of, run, seeded, texts, try_query,
+};
 
 /// Monday, 1 January 2024.
 const START: i64 = 1_704_067_200;
@@ -26,11 +28,6 @@ fn clean(seed: u64) -> Vec<f64> {
 fn hourly(values: &[f64]) -> Vec<(&'static str, ArrayRef)> {
     let times = TimestampSecondArray::from_iter_values((0..values.len() as i64).map(|hour| START + 3600 * hour));
     vec![("ts", Arc::new(times)), ("x", Arc::new(Float64Array::from(values.to_vec())))]
-}
-
-fn rows_of(result: &RecordBatch) -> Vec<String> {
-    let columns: Vec<Vec<String>> = result.columns().iter().map(texts).collect();
-    (0..result.num_rows()).map(|row| Vec::from_iter(columns.iter().map(|own| own[row].clone())).join(" | ")).collect()
 }
 
 fn outliers(values: &[f64]) -> Vec<usize> {

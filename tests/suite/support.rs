@@ -132,7 +132,7 @@ pub(crate) fn methods_with(suffix: &str) -> Vec<String> {
         .keys()
         .filter_map(|name| name.strip_suffix(suffix))
         .filter(has_flag)
-        .filter(|name| *name != "series")
+        .filter(|name| !["series", "consistency"].contains(name))
         .map(String::from)
         .collect();
     names.sort();
@@ -147,4 +147,10 @@ pub(crate) fn assert_alike(a: &ArrayRef, b: &ArrayRef, context: &str) {
         let ratio = a.parse::<f64>().ok().zip(b.parse::<f64>().ok()).map(|(a, b)| a / b);
         assert!(a == b || ratio.is_some_and(|ratio| is_close(ratio, 1.0, 1e-12)), "{context}: {a} and {b}");
     }
+}
+
+/// Each row as its cells, with bars between them.
+pub(crate) fn rows_of(result: &RecordBatch) -> Vec<String> {
+    let columns: Vec<Vec<String>> = result.columns().iter().map(texts).collect();
+    (0..result.num_rows()).map(|row| Vec::from_iter(columns.iter().map(|own| own[row].clone())).join(" | ")).collect()
 }

@@ -9,6 +9,7 @@
 #![expect(clippy::len_without_is_empty, reason = "the callers count rows, and none asks whether there are any")]
 
 pub mod cancel;
+pub mod consistency;
 pub mod covariance;
 pub mod features;
 pub mod forest;

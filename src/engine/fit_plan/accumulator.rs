@@ -9,6 +9,7 @@ use super::arguments::GroupIndices;
 use super::ids::GroupingId;
 use super::plan::{DetectorInput, FitPlan, RuleInput};
 use crate::common::types::downcast_native;
+use crate::engine::consistency::input::RowBuffer;
 use crate::engine::groups::GroupInterner;
 use crate::engine::multivariate::fit::FeatureBuffer;
 use crate::engine::univariate::accumulator::ColumnAccumulator;
@@ -21,6 +22,7 @@ pub(crate) struct PartitionAccumulator {
     pub(in crate::engine) interners: Vec<GroupInterner>,
     pub(in crate::engine) rule_inputs: Vec<ColumnAccumulator>,
     pub(in crate::engine) detector_inputs: Vec<FeatureBuffer>,
+    pub(in crate::engine) consistency_inputs: Vec<RowBuffer>,
     /// The input batches, which are buffered only for window frames and time series.
     pub(in crate::engine) batches: Batches,
     rows: usize,
@@ -39,6 +41,7 @@ impl FitPlan {
                 .collect::<Result<_>>()?,
             rule_inputs: self.rule_inputs.iter().map(|_| ColumnAccumulator::default()).collect(),
             detector_inputs: self.detector_inputs.iter().map(|_| FeatureBuffer::default()).collect(),
+            consistency_inputs: self.consistency_inputs.iter().map(|_| RowBuffer::default()).collect(),
             batches: Vec::new(),
             rows: 0,
         })
@@ -80,6 +83,11 @@ impl PartitionAccumulator {
                 source.grouping.map(|grouping| numbers[grouping].clone()),
             );
         }
+        for (input, buffer) in self.fit_plan.consistency_inputs.iter().zip(&mut self.consistency_inputs) {
+            if is_wanted(input.source.grouping) {
+                buffer.add(&input.source, arrays, input.source.grouping.map(|grouping| numbers[grouping].clone()))?;
+            }
+        }
         if self.fit_plan.has_ordered_calls() {
             self.batches.push((arrays.to_vec(), numbers.clone()));
         }
@@ -96,6 +104,7 @@ impl PartitionAccumulator {
             .map(|accumulator| accumulator.copied + if batches_are_kept { 0 } else { accumulator.shared });
         let groups =
             self.interners.iter().map(|interner| interner.size() + interner.len() * self.fit_plan.bytes_per_group());
-        rule_inputs.chain(groups).sum::<usize>() + self.rows * self.fit_plan.working_bytes_per_row()
+        let rows = self.consistency_inputs.iter().map(|buffer| if batches_are_kept { 0 } else { buffer.bytes });
+        rule_inputs.chain(groups).chain(rows).sum::<usize>() + self.rows * self.fit_plan.working_bytes_per_row()
     }
 }

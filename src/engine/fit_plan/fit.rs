@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, new_null_array};
 use datafusion::common::Result;
 use datafusion_outliers_kernels::cancel::CancellationToken;
+use datafusion_outliers_kernels::consistency::Consistency;
 use rayon::prelude::*;
 
 use super::accumulator::PartitionAccumulator;
@@ -22,7 +23,7 @@ use crate::engine::transform::call::{by_column, chosen, transform_of};
 use crate::engine::univariate::accumulator::{ColumnAccumulator, finish, fit_groups, fit_whole};
 use crate::engine::univariate::group_params::{FittedColumn, GroupParams};
 use crate::engine::window::exec::Batches;
-use crate::engine::{multivariate, series};
+use crate::engine::{consistency, multivariate, series};
 
 impl FitPlan {
     /// Fits the first call, which must be an aggregate, and returns its single result. There must be at least one
@@ -77,11 +78,17 @@ impl FitPlan {
                 cancellation,
             )
         };
+        let buffers =
+            across(&mut partitions, self.consistency_inputs.len(), |partition| &mut partition.consistency_inputs);
+        let consistency = self.consistency_inputs.iter().zip(buffers);
+        let consistency = consistency
+            .map(|(input, buffers)| input.fit(&buffers, input.source.grouping.map(|id| &groups[id]), cancellation));
+        let consistency = consistency.collect::<Result<_>>()?;
         let batches: Vec<Batches> = partitions.into_iter().map(|partition| partition.batches).collect();
         let fit_ordered = |ordered: Ordered, groups: &[Groups]| {
             self.fit_ordered(ordered, &batches, self.grouping_of(ordered).map(|id| &groups[id]), cancellation)
         };
-        self.build_transforms(groups, rules, fit_detectors, fit_ordered)
+        self.build_transforms(groups, rules, consistency, fit_detectors, fit_ordered)
     }
 
     /// Builds one transform for each call. `rules[i][j]` is the result of request `j` of rule input `i`. `detect` fits
@@ -91,6 +98,7 @@ impl FitPlan {
         self: &Arc<Self>,
         groups: Vec<Groups>,
         mut rules: Vec<Vec<FittedColumn>>,
+        consistency: Vec<Vec<Option<Consistency>>>,
         mut detect: impl FnMut(DetectorInputId, &[usize], &[Groups]) -> Result<Vec<Detection>>,
         fit_ordered: impl Fn(Ordered, &[Groups]) -> Result<OrderedFit> + Sync,
     ) -> Result<FittedPlan> {
@@ -118,6 +126,7 @@ impl FitPlan {
                 .map_or(Vec::new(), |(_, columns)| chosen(columns));
             detections.push(if chosen.is_empty() { Vec::new() } else { detect(id, &chosen, &groups)? }.into_iter());
         }
+        let consistency = Vec::from_iter(consistency.into_iter().map(Arc::from));
         let fit_series = |id: usize| {
             let is_chosen = |(call, columns): (&PlannedCall, &Vec<FittedColumn>)| {
                 let mut own = call.series_inputs.iter().zip(columns).filter(|(own, _)| own.0 == id);
@@ -136,6 +145,14 @@ impl FitPlan {
             if let Some((_, time)) = &call.arguments.time {
                 let fits: Vec<&OrderedFit> = call.series_inputs.iter().map(|&id| &series[id]).collect();
                 return series::call::transform_of(&call.spec, time, columns, &fits, groups, self.allows_empty_models);
+            }
+            if let Some(id) = call.consistency_input {
+                return consistency::results::transform_of(
+                    &call.spec,
+                    &consistency[id],
+                    groups,
+                    self.allows_empty_models,
+                );
             }
             let detection = call.detector_input.and_then(|id| detections[id].next());
             transform_of(&call.spec, columns, detection, groups, self.allows_empty_models)

@@ -60,3 +60,8 @@ typed_index! {
     /// Identifies one column that is fitted as a time series.
     SeriesInputId
 }
+
+typed_index! {
+    /// Identifies one set of columns whose consistency is checked.
+    ConsistencyInputId
+}

@@ -31,6 +31,7 @@ impl FitPlan {
         sorted
             .chain(detector_inputs)
             .chain(self.calls.iter().flat_map(|call| &call.framed).map(|call| call.bytes_per_row()))
+            .chain(self.consistency_inputs.iter().map(|input| input.bytes_per_row()))
             .chain(self.series_inputs.iter().map(|_| series::input::BYTES_PER_ROW))
             .sum()
     }
@@ -74,7 +75,7 @@ impl FitPlan {
             (human_readable_size(bytes), self.calls.first().map_or("", |call| &call.spec.function.name));
         let streaming = METHODS
             .iter()
-            .filter(|method| !method.holds_rows() && !method.is_series())
+            .filter(|method| !method.holds_rows() && (method.is_rule() || method.is_detector()))
             .map(|method| format!("'{}'", method.name));
         Err(DataFusionError::ResourcesExhausted(match self.requires_in_memory() {
             Some((function, holder)) => format!(

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use datafusion::common::Result;
 
 use super::arguments::{Arguments, Grouping, InputColumns};
-use super::ids::{DetectorInputId, GroupingId, RuleInputId, SeriesInputId};
+use super::ids::{ConsistencyInputId, DetectorInputId, GroupingId, RuleInputId, SeriesInputId};
 use crate::common::helpers::index_or_insert;
 use crate::common::notices::CallCounts;
+use crate::engine::consistency::input::ConsistencyInput;
 use crate::engine::series::input::SeriesInput;
 use crate::engine::spec::CallSpec;
 use crate::engine::univariate::accumulator::CollectSpec;
@@ -42,6 +43,7 @@ pub(crate) struct FitPlan {
     pub rule_inputs: Vec<RuleInput>,
     pub detector_inputs: Vec<DetectorInput>,
     pub series_inputs: Vec<SeriesInput>,
+    pub consistency_inputs: Vec<ConsistencyInput>,
     pub calls: Vec<PlannedCall>,
     /// Under `GROUP BY`, a group with too few rows gets a model that has learned nothing. Elsewhere that is an error.
     pub allows_empty_models: bool,
@@ -75,6 +77,7 @@ pub(crate) struct PlannedCall {
     pub detector_input: Option<DetectorInputId>,
     /// The input of each column, if the method is for time series.
     pub series_inputs: Vec<SeriesInputId>,
+    pub consistency_input: Option<ConsistencyInputId>,
     /// The plan of a call over a window frame, which has no rule inputs or detector input.
     pub framed: Option<FramedCall>,
     pub counts: Arc<CallCounts>,
@@ -104,6 +107,7 @@ impl FitPlan {
             requests: Vec::new(),
             detector_input: None,
             series_inputs: Vec::new(),
+            consistency_input: None,
             framed: None,
             counts: Arc::default(),
         };
@@ -115,6 +119,9 @@ impl FitPlan {
                 call.detector_input =
                     Some(DetectorInputId(index_or_insert(&mut self.detector_inputs, input, DetectorInput::eq)));
             }
+            call.consistency_input = ConsistencyInput::of_call(&call.spec, &call.source)?.map(|input| {
+                ConsistencyInputId(index_or_insert(&mut self.consistency_inputs, input, ConsistencyInput::eq))
+            });
             for input in SeriesInput::of_call(&call.spec, &arguments, grouping)? {
                 let wants_models = input.keeps_models;
                 let id = SeriesInputId(index_or_insert(&mut self.series_inputs, input, SeriesInput::is_same_fit));
@@ -175,9 +182,9 @@ impl FitPlan {
         !self.groupings.is_empty()
     }
 
-    /// Whether any call uses a detector. Detectors score their rows while they fit, and applying them can be slow.
+    /// Whether any call judges whole rows, which can be slow. Detectors also score their rows while they fit.
     pub(crate) fn has_detectors(&self) -> bool {
-        !self.detector_inputs.is_empty()
+        !self.detector_inputs.is_empty() || !self.consistency_inputs.is_empty()
     }
 
     /// Whether any call has a window frame or is for time series. Its results belong to the accumulated rows, so those
@@ -206,7 +213,8 @@ impl FitPlan {
             .rule_inputs
             .iter()
             .map(|input| &input.source)
-            .chain(self.detector_inputs.iter().map(|input| &input.source));
+            .chain(self.detector_inputs.iter().map(|input| &input.source))
+            .chain(self.consistency_inputs.iter().map(|input| &input.source));
         let mut own = sources.filter(|source| source.grouping == Some(grouping));
         let is_ordered_by_it = |call: &PlannedCall| {
             call.is_ordered() && call.source.grouping == Some(grouping) && call.arguments.contains(index)

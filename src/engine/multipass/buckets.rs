@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::local::{Batches, Local};
 use super::state::PartialFitState;
-use super::{multivariate, univariate};
+use super::{consistency, multivariate, univariate};
 use crate::common::spill::{SpillWriter, SpillableArray, to_bytes};
 use crate::common::types::joined;
 use crate::engine::fit_plan::ids::GroupingId;
@@ -207,6 +207,7 @@ impl HashPartitioner<'_, '_> {
         let mut share = PartialFitState { keys: to_bytes(&keys)?.into(), ..PartialFitState::default() };
         univariate::fit(local.fit_plan, Some(self.grouping), &local, budget, &mut share)?;
         multivariate::fit(local.fit_plan, Some(self.grouping), self.chosen, &local, budget, &mut share)?;
+        consistency::fit(local.fit_plan, Some(self.grouping), &local, budget, &mut share)?;
         Ok(vec![share])
     }
 }

@@ -8,7 +8,7 @@ use super::pass::{MemoryBudget, Pass, Passes};
 use super::spilled_results::with_positions;
 use super::state::{FitState, PartialFitState};
 use super::wire::decoded;
-use super::{buckets, multivariate, univariate};
+use super::{buckets, consistency, multivariate, univariate};
 use crate::engine::fit_plan::ids::GroupingId;
 use crate::engine::fit_plan::plan::FitPlan;
 
@@ -19,6 +19,7 @@ impl FitPlan {
         univariate::fit(self, None, passes, budget, &mut whole)?;
         let chosen = self.chosen_by(&whole)?;
         multivariate::fit(self, None, &chosen, passes, budget, &mut whole)?;
+        consistency::fit(self, None, passes, budget, &mut whole)?;
         let groups = GroupingId::enumerate(&self.groupings).map(|(grouping, _)| passes.by_group(grouping, &chosen));
         Ok(FitState { whole, groups: groups.collect::<Result<_>>()? })
     }
@@ -32,6 +33,7 @@ impl Passes for Local<'_> {
     fn fold(&self, pass: &[u8]) -> Result<Vec<Vec<u8>>> {
         let answer = |batches: Batches| match decoded(pass)? {
             Pass::Rules(steps) => univariate::answer(self.fit_plan, steps, batches),
+            Pass::Consistency(id, request) => consistency::answer(self.fit_plan, id, &request, batches),
             Pass::Detectors(pass_request) => {
                 multivariate::answer(self.fit_plan, &pass_request, batches, self.budget.cancellation)
             }

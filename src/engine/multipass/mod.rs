@@ -6,6 +6,7 @@
 //! the rows. `Local` implements it on one machine, and `Remote` on a cluster.
 
 pub(crate) mod buckets;
+mod consistency;
 pub(crate) mod fit;
 pub(crate) mod local;
 pub(crate) mod multivariate;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::state::PartialFitState;
-use crate::engine::fit_plan::ids::{GroupingId, RuleInputId};
+use crate::engine::fit_plan::ids::{ConsistencyInputId, GroupingId, RuleInputId};
 
 /// A request to all partitions. It holds empty states, which each partition fills from its rows.
 #[derive(Serialize, Deserialize)]
@@ -16,6 +16,7 @@ pub(crate) enum Pass {
     Rules(Vec<(RuleInputId, ByteBuf)>),
     /// A state for one detector input.
     Detectors(ByteBuf),
+    Consistency(ConsistencyInputId, ByteBuf),
 }
 
 /// A source of rows that can be scanned repeatedly, on this machine or on a cluster.

@@ -13,9 +13,10 @@ use super::spilled_results::{BucketResults, SpilledResults};
 use super::wire::{decoded, encoded, unreadable};
 use crate::common::spill::{SpillWriter, from_bytes, to_bytes};
 use crate::common::types::{downcast_native, joined};
+use crate::engine::consistency::input::ConsistencyInput;
 use crate::engine::fit_plan::accumulator::PartitionAccumulator;
 use crate::engine::fit_plan::fitted::FittedPlan;
-use crate::engine::fit_plan::ids::{DetectorInputId, GroupingId, RuleInputId};
+use crate::engine::fit_plan::ids::{ConsistencyInputId, DetectorInputId, GroupingId, RuleInputId};
 use crate::engine::fit_plan::ordered::{Ordered, OrderedFit, RowResults};
 use crate::engine::fit_plan::plan::{FitPlan, RuleInput};
 use crate::engine::groups::{Groups, comparable_key};
@@ -26,7 +27,8 @@ use crate::engine::transform::column::{Rows, Transform};
 use crate::engine::univariate::accumulator::fit_groups;
 use crate::engine::univariate::group_params::{FittedColumn, GroupParams, GroupResult, GroupSink};
 use crate::engine::univariate::request::{ColumnFit, FitOutput};
-use crate::format::v2::DetectorGroup;
+use crate::format::Storable;
+use crate::format::v2::{self, DetectorGroup};
 
 /// The serialisable result of a multi-pass fit.
 #[derive(Serialize, Deserialize)]
@@ -44,6 +46,8 @@ pub(crate) struct PartialFitState {
     pub outcomes: Vec<(RuleInputId, Vec<ByteBuf>)>,
     /// The stored models, by detector input, then by call, and then by group.
     pub models: Vec<(DetectorInputId, Vec<Vec<Option<DetectorGroup>>>)>,
+    /// The stored models of the method `consistency`, by input and then by group.
+    pub consistency: Vec<(ConsistencyInputId, Vec<Option<v2::Consistency>>)>,
     /// The results of window frames and time series, which stay on the machine that has their rows.
     #[serde(skip)]
     pub ordered: Vec<(Ordered, BucketResults, SeriesOutcomes)>,
@@ -59,7 +63,10 @@ impl PartialFitState {
             base.detector.len() + base.examples.len() + cells * size_of::<f64>()
         };
         let series = self.ordered.iter().map(|(.., series)| series.size()).sum::<usize>();
-        self.keys.len() + series + outcomes.chain(models.map(bytes)).sum::<usize>()
+        self.keys.len()
+            + series
+            + encoded(&self.consistency).map_or(0, |bytes| bytes.len())
+            + outcomes.chain(models.map(bytes)).sum::<usize>()
     }
 
     fn outcomes_of(&self, input_id: RuleInputId, request: usize) -> Result<&[u8]> {
@@ -109,7 +116,8 @@ impl FitPlan {
         spill_writer: &SpillWriter,
         cancellation: &CancellationToken,
     ) -> Result<PartialFitState> {
-        let PartitionAccumulator { mut interners, rule_inputs, detector_inputs, batches, .. } = accumulator;
+        let PartitionAccumulator { mut interners, rule_inputs, detector_inputs, consistency_inputs, batches, .. } =
+            accumulator;
         let groups = Groups::merge(&self.groupings[grouping].types, vec![interners.swap_remove(grouping.0)])?;
         let mut share = PartialFitState {
             keys: to_bytes(&groups.keys.iter().map(comparable_key).collect::<Result<Vec<_>>>()?)?.into(),
@@ -133,6 +141,13 @@ impl FitPlan {
                     cancellation,
                 )?;
                 share.models.push((index, detections.into_iter().map(Detection::into_stored).collect::<Result<_>>()?));
+            }
+        }
+        for (id, buffer) in ConsistencyInputId::enumerate(consistency_inputs) {
+            if self.consistency_inputs[id].source.grouping == Some(grouping) {
+                share
+                    .consistency
+                    .push((id, self.consistency_inputs[id].fit(&[buffer], Some(&groups), cancellation)?.to_stored()));
             }
         }
         for ordered in self.ordered_fits().filter(|&ordered| self.grouping_of(ordered) == Some(grouping)) {
@@ -202,7 +217,17 @@ impl FitPlan {
             let rows = RowResults((!series.is_unused).then(|| Arc::new(SpilledResults::new(buckets)) as _));
             Ok(OrderedFit { rows, series })
         };
-        self.build_transforms(groups, finished, detections, ordered)
+        let consistency = |(id, input): (ConsistencyInputId, &ConsistencyInput)| {
+            let own = shares_of(input.source.grouping)
+                .iter()
+                .flat_map(|share| &share.consistency)
+                .filter(|(own, _)| *own == id);
+            Storable::from_stored(Vec::from_iter(own.flat_map(|(_, groups)| groups).cloned()))
+                .ok_or_else(|| unreadable("a model is damaged"))
+        };
+        let consistency =
+            ConsistencyInputId::enumerate(&self.consistency_inputs).map(consistency).collect::<Result<_>>()?;
+        self.build_transforms(groups, finished, consistency, detections, ordered)
     }
 }
 

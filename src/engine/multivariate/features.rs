@@ -100,6 +100,12 @@ impl RawFeatures {
     }
 }
 
+/// Converts the `count` cells of a column to doubles in the column's unit. A missing one becomes NaN.
+pub(crate) fn doubles(column: &Column, count: usize, arrays: &[&ArrayRef]) -> Result<Vec<f64>> {
+    let features = RawFeatures::read(std::slice::from_ref(column), count, |_| arrays.iter().copied())?;
+    Ok(features.measured(&[0.0]).columns.swap_remove(0))
+}
+
 /// Clamps a value to `FARTHEST` in magnitude. Adding zero turns -0 into 0, so that equal values have equal bits.
 #[inline(always)]
 fn held(position: f64) -> f64 {

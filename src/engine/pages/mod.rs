@@ -35,7 +35,10 @@ pub(crate) struct PageOptions {
 impl FitPlan {
     /// Returns whether every fit is of a rule on all the rows of one column, with at most one key.
     pub(crate) fn can_fit_on_pages(&self) -> bool {
-        !(self.has_detectors() || self.learns_nothing() || self.requires_in_memory().is_some())
+        !(self.has_detectors()
+            || self.has_ordered_calls()
+            || self.learns_nothing()
+            || self.requires_in_memory().is_some())
             && self.groupings.iter().all(|grouping| grouping.columns.len() == 1)
             && self.rule_inputs.iter().all(|input| input.source.filter.is_none())
     }
@@ -90,7 +93,7 @@ impl FitPlan {
             .map(|interner| Groups::of(interner.into_inner().unwrap_or_else(PoisonError::into_inner)));
         let groups = groups.collect::<Result<_>>()?;
         Ok(Some((
-            self.build_transforms(groups, rules, |_, _, _| Ok(Vec::new()), |_, _| Ok(Default::default()))?,
+            self.build_transforms(groups, rules, Vec::new(), |_, _, _| Ok(Vec::new()), |_, _| Ok(Default::default()))?,
             flagged,
         )))
     }

@@ -217,7 +217,9 @@ impl Judged<'_> {
                 _ => shown.begin(row, &format!(" is part of a {}", kind.name()))?,
             };
             let bounds = [Some(lower[row]), Some(upper[row])];
-            Ok(Cell { row, column_name: &self.column.name, value, bounds, score: Some(scores[row]), reason })
+            let (column_name, score, expected) =
+                (&self.column.name, Some(scores[row]), Some(expected[row].to_string()));
+            Ok(Cell { row, column_name, value, bounds, score, reason, kind: kind.name(), text: None, expected })
         };
         self.verdicts.outliers().map(cell).collect()
     }

@@ -15,7 +15,7 @@ use datafusion_outliers_kernels::stats::by_group::sort_by_group;
 use rayon::prelude::*;
 
 use super::stored::StoredSeries;
-use super::time::{TimeColumn, doubles, on_the_clock};
+use super::time::{TimeColumn, on_the_clock};
 use super::verdicts::{AllVerdicts, Incident, Status, Verdicts, incident_lists};
 use crate::catalog::functions::Output;
 use crate::common::helpers::locked;
@@ -25,6 +25,7 @@ use crate::engine::fit_plan::arguments::Arguments;
 use crate::engine::fit_plan::ids::GroupingId;
 use crate::engine::fit_plan::ordered::{OrderedFit, RowResults};
 use crate::engine::groups::{Groups, translate};
+use crate::engine::multivariate::features::doubles;
 use crate::engine::spec::{CallSpec, Column};
 use crate::engine::univariate::column_summary::ColumnSummary;
 use crate::engine::univariate::markers::{ColumnMarkers, markers_to_nulls};

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::catalog::functions::Function;
 use crate::common::constants::{number, seconds};
 use crate::common::types::ColumnType;
-use crate::engine::multivariate::features::RawFeatures;
+use crate::engine::multivariate::features::doubles;
 use crate::engine::spec::{CallSpec, Column};
 use crate::engine::transform::reason::duration;
 use crate::format::v2::Clock;
@@ -72,12 +72,6 @@ impl TimeColumn {
         let names = periods.map(name).reduce(|all, name| format!("{all}, {name}"));
         names.map_or("no season found".into(), |names| format!("seasons: {names}"))
     }
-}
-
-/// Converts the `count` cells of a column to doubles in the column's unit. A missing one becomes NaN.
-pub(super) fn doubles(column: &Column, count: usize, arrays: &[&ArrayRef]) -> Result<Vec<f64>> {
-    let features = RawFeatures::read(std::slice::from_ref(column), count, |_| arrays.iter().copied())?;
-    Ok(features.measured(&[0.0]).columns.swap_remove(0))
 }
 
 /// Returns the reading of a zone's clocks at each of the times, in seconds since 1970.

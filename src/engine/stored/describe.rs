@@ -72,14 +72,10 @@ fn rows_of(part: v2::Part) -> Option<Vec<Row>> {
         joined(part.keys.iter().map(key))
     };
     match part.body {
-        v2::Body::Detector(groups) => {
+        v2::Body::Detector(_) | v2::Body::Series(_) | v2::Body::Consistency(_) => {
+            let groups = 0..part.keys.first().map_or(1, |key| key.values.len());
             for row in common {
-                rows.extend((0..groups.len()).map(|group| Row { keys: keys(group), ..row.clone() }));
-            }
-        }
-        v2::Body::Series(body) => {
-            for (row, column) in common.into_iter().zip(body.columns) {
-                rows.extend((0..column.groups.len()).map(|group| Row { keys: keys(group), ..row.clone() }));
+                rows.extend(groups.clone().map(|group| Row { keys: keys(group), ..row.clone() }));
             }
         }
         v2::Body::Rule(rules) => {

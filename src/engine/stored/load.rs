@@ -19,6 +19,8 @@ use crate::catalog::settings::{ArgValue, Settings};
 use crate::catalog::tables::CLEAN;
 use crate::common::notices::CallCounts;
 use crate::common::types::ColumnType;
+use crate::engine::consistency::results::{ByRules, unchecked_marks};
+use crate::engine::consistency::stored::LoadedChecks;
 use crate::engine::multivariate::transform::{Detection, GroupModel};
 use crate::engine::spec::CallSpec;
 use crate::engine::transform::call::default_output;
@@ -35,6 +37,13 @@ use crate::methods::options::{MODEL, Setting, WITH};
 /// A stored model that has been decoded and checked against a call, and can transform batches.
 pub(crate) struct LoadedModel {
     pub is_detector: bool,
+    output: Output,
+    /// The rules or the detector, unless the model has only consistency checks.
+    parts: Option<LoadedParts>,
+    checks: Option<LoadedChecks>,
+}
+
+struct LoadedParts {
     output: Output,
     columns: Vec<LoadedColumn>,
     /// The lookup of each part's groups. It is `None` if the part has no `by` keys or is not used.
@@ -67,7 +76,59 @@ pub(crate) fn refusal(spec: &CallSpec, problem: impl Display) -> DataFusionError
 
 impl LoadedModel {
     pub(crate) fn new(bytes: &[u8], spec: &CallSpec, key_types: &[DataType]) -> Result<Self> {
-        let parts = format::decode(bytes).map_err(|problem| refusal(spec, problem))?.parts;
+        let (mut parts, mut spec) =
+            (format::decode(bytes).map_err(|problem| refusal(spec, problem))?.parts, spec.clone());
+        let (is_detector, output) = (matches!(parts[0].body, Body::Detector(_)), spec.function.output);
+        let checks = parts.pop_if(|part| matches!(part.body, Body::Consistency(_)));
+        if let Some(part) = &checks {
+            if parts.is_empty() {
+                method_of(part, &spec)?;
+            }
+            // The parts have different columns and keys, so these are found by name.
+            spec.chooses_columns |= !parts.is_empty();
+            spec.table.finds_keys |= !parts.is_empty();
+        }
+        let has_parts = !parts.is_empty() && output != Output::Marks;
+        Ok(Self {
+            is_detector,
+            output,
+            parts: has_parts.then(|| LoadedParts::new(parts, &spec, key_types)).transpose()?,
+            checks: checks.map(|part| LoadedChecks::new(part, &spec, key_types)).transpose()?.flatten(),
+        })
+    }
+
+    pub(crate) fn apply(
+        &self,
+        given: &[ArrayRef],
+        keys: &[ArrayRef],
+        replacements: Option<&ArrayRef>,
+        counts: Option<&CallCounts>,
+    ) -> Result<ArrayRef> {
+        let cancellation = CancellationToken::default();
+        let rows = Rows { replacements, counts, ..Rows::new(given, &cancellation) };
+        let result = |parts: &LoadedParts| {
+            parts.run(&rows, keys, |transform, rows| match transform {
+                Some(transform) => transform.apply(rows),
+                None => Ok(default_output(parts.output, rows.columns.first().unwrap_or(&given[0]))),
+            })
+        };
+        match (&self.parts, &self.checks) {
+            (None, None) if self.output == Output::Marks => Ok(unchecked_marks(given)),
+            (None, None) => Ok(default_output(self.output, &given[0])),
+            (Some(parts), None) => result(parts),
+            (None, Some(checks)) => checks.apply(&rows, keys, None),
+            (Some(parts), Some(checks)) if matches!(self.output, Output::Reason | Output::Cells) => {
+                let cells = parts
+                    .run(&rows, keys, |transform, rows| transform.map_or(Ok(Vec::new()), |own| own.cells(rows)))?;
+                checks.apply(&rows, keys, Some(ByRules::Cells(cells)))
+            }
+            (Some(parts), Some(checks)) => checks.apply(&rows, keys, Some(ByRules::Result(result(parts)?))),
+        }
+    }
+}
+
+impl LoadedParts {
+    fn new(parts: Vec<v2::Part>, spec: &CallSpec, key_types: &[DataType]) -> Result<Self> {
         let methods: Vec<&Method> = parts.iter().map(|part| method_of(part, spec)).collect::<Result<_>>()?;
         let mut pairs = pair_columns(&parts, spec).map_err(|problem| refusal(spec, problem))?;
         if spec.function.drops_rows() {
@@ -78,7 +139,6 @@ impl LoadedModel {
             LoadedColumn { pair, missing: stored_markers(part, pair.in_part, &kind), kind }
         };
         let mut loaded = Self {
-            is_detector: methods[0].is_detector(),
             output: spec.function.output,
             columns: pairs.iter().map(column).collect(),
             groups: Vec::new(),
@@ -98,39 +158,36 @@ impl LoadedModel {
         }
         let call = call.narrowed(&pairs.iter().map(|pair| pair.in_call).collect::<Vec<_>>());
         loaded.transform = Some(match &parts[0].body {
-            Body::Detector(groups) if loaded.is_detector => Box::new(detection(groups, methods[0], call)?),
+            Body::Detector(groups) if methods[0].is_detector() => Box::new(detection(groups, methods[0], call)?),
             _ if methods.iter().all(|method| method.is_rule()) => Box::new(rules(parts, &pairs, call)?),
             _ => return Err(refusal(spec, DAMAGED)),
         });
         Ok(loaded)
     }
 
-    pub(crate) fn apply(
-        &self,
-        given: &[ArrayRef],
+    /// Calls `finish` with the transform, and with the model's columns and groups of the call's `rows`.
+    fn run<'a, R>(
+        &'a self,
+        rows: &Rows,
         keys: &[ArrayRef],
-        replacements: Option<&ArrayRef>,
-        counts: Option<&CallCounts>,
-    ) -> Result<ArrayRef> {
+        finish: impl FnOnce(Option<&'a dyn Transform>, &Rows) -> Result<R>,
+    ) -> Result<R> {
         let column = |own: &LoadedColumn| match &own.missing[..] {
-            [] => Ok(Arc::clone(&given[own.pair.in_call])),
-            missing => markers_to_nulls(&own.kind, &given[own.pair.in_call], missing),
+            [] => Ok(Arc::clone(&rows.columns[own.pair.in_call])),
+            missing => markers_to_nulls(&own.kind, &rows.columns[own.pair.in_call], missing),
         };
         let columns: Vec<ArrayRef> = self.columns.iter().map(column).collect::<Result<_>>()?;
-        let Some(transform) = &self.transform else {
-            return Ok(default_output(self.output, columns.first().unwrap_or(&given[0])));
-        };
+        let rows =
+            Rows { columns: &columns, replacements: rows.replacements.filter(|_| self.uses_replacements), ..*rows };
+        let Some(transform) = &self.transform else { return finish(None, &rows) };
         let find =
             |groups: &Option<StoredGroups>| groups.as_ref().map(|groups| Ok(groups.find(keys)?.into())).transpose();
         let by_part: Vec<Option<ScalarBuffer<u32>>> = self.groups.iter().map(find).collect::<Result<_>>()?;
         let by_column: Vec<_> = self.columns.iter().map(|column| by_part[column.pair.part].clone()).collect();
-        transform.apply(&Rows {
-            replacements: replacements.filter(|_| self.uses_replacements),
-            groups: by_column[0].as_deref(),
-            groups_by_column: Some(&by_column),
-            counts,
-            ..Rows::new(&columns, &CancellationToken::default())
-        })
+        finish(
+            Some(transform.as_ref()),
+            &Rows { groups: by_column[0].as_deref(), groups_by_column: Some(&by_column), ..rows },
+        )
     }
 }
 
@@ -160,7 +217,7 @@ fn method_of(part: &v2::Part, spec: &CallSpec) -> Result<&'static Method> {
 }
 
 /// Returns what `clean_outliers` does to the columns of a part. The other table functions take no action.
-fn action_of(part: &v2::Part, spec: &CallSpec) -> Option<Action> {
+pub(crate) fn action_of(part: &v2::Part, spec: &CallSpec) -> Option<Action> {
     let stored = part.handling.action.as_deref().and_then(Action::from_word);
     stored.or(spec.table.action).filter(|_| spec.function.table == Some(&CLEAN))
 }

@@ -144,6 +144,7 @@ pub(crate) fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2
     match &mut body {
         v2::Body::Rule(columns) => columns.iter_mut().for_each(|column| reorder(&mut column.groups, &order)),
         v2::Body::Detector(groups) => reorder(groups, &order),
+        v2::Body::Consistency(groups) => reorder(groups, &order),
         v2::Body::Series(body) => body.columns.iter_mut().for_each(|column| reorder(&mut column.groups, &order)),
     }
     let columns = spec.columns.iter().map(|column| v2::Column {
@@ -163,13 +164,16 @@ pub(crate) fn model_bytes(spec: &CallSpec, groups: Option<&Groups>, mut body: v2
     encoded(vec![part])
 }
 
-/// Joins the parts of several models of rules into one model.
+/// Joins the parts of several models into one model. A NULL model has no bytes, and is left out.
 pub(crate) fn combined<'a>(models: impl Iterator<Item = &'a [u8]>) -> Result<Vec<u8>> {
     let mut parts = Vec::new();
-    for model in models {
+    for model in models.filter(|model| !model.is_empty()) {
         parts.extend(format::decode(model).map_err(DataFusionError::Execution)?.parts);
     }
-    match parts.iter().find(|part| !matches!(part.body, v2::Body::Rule(_))) {
+    if parts.is_empty() {
+        return exec_err!("fit_outliers: there are no rows to learn from. Such a model would flag nothing");
+    }
+    match parts.iter().find(|part| !matches!(part.body, v2::Body::Rule(_) | v2::Body::Consistency(_))) {
         Some(part) => exec_err!("rules: method '{}' judges whole rows, and a rule is for one column", part.method),
         None => encoded(parts),
     }
@@ -196,6 +200,7 @@ pub(crate) fn refuse_if_empty(spec: &CallSpec, body: &v2::Body) -> Result<()> {
         v2::Body::Series(body) => {
             body.columns.iter().position(|column| column.groups.iter().all(|group| group.model.is_none()))
         }
+        v2::Body::Consistency(groups) => groups.iter().all(Option::is_none).then_some(0),
         v2::Body::Detector(groups) => groups.iter().all(Option::is_none).then_some(0),
     };
     unfitted.map_or(Ok(()), |column| {

@@ -49,6 +49,9 @@ pub(crate) fn transform_of(
     let chosen = chosen(&columns);
     let inner: Box<dyn Transform> = match (spec.function.output, detection) {
         (Output::Summary, _) => return Ok(Box::new(Summary::new(spec, groups, &columns)?)),
+        (Output::Model, _) if chosen.is_empty() && spec.table.may_be_empty => {
+            return Ok(Box::new(PerGroup(new_null_array(&DataType::BinaryView, 1))));
+        }
         (Output::Model, _) if chosen.is_empty() => return Ok(Box::new(NoColumns(spec.function))),
         (Output::Model, detection) => {
             let rules =

@@ -8,9 +8,11 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::Result;
 
 /// The columns of `outlier_cells` that describe a cell.
-pub(crate) const CELL_NAMES: [&str; 6] = ["column_name", "value", "lower", "upper", "score", "reason"];
+pub(crate) const CELL_NAMES: [&str; 9] =
+    ["column_name", "value", "lower", "upper", "score", "reason", "kind", "text", "expected"];
 
 /// One outlying cell of a batch.
+#[derive(Default)]
 pub(crate) struct Cell<'a> {
     pub row: usize,
     pub column_name: &'a str,
@@ -18,10 +20,15 @@ pub(crate) struct Cell<'a> {
     pub bounds: [Option<f64>; 2],
     pub score: Option<f64>,
     pub reason: String,
+    pub kind: &'static str,
+    /// The value, if it is text or a boolean.
+    pub text: Option<String>,
+    pub expected: Option<String>,
 }
 
 fn cell_fields() -> Fields {
-    let data_type = |name| if matches!(name, "column_name" | "reason") { DataType::Utf8 } else { DataType::Float64 };
+    let data_type =
+        |name| if matches!(name, "value" | "lower" | "upper" | "score") { DataType::Float64 } else { DataType::Utf8 };
     CELL_NAMES.into_iter().map(|name| Field::new(name, data_type(name), true)).collect()
 }
 
@@ -47,6 +54,9 @@ pub(crate) fn cell_lists(count: usize, mut cells: Vec<Cell>) -> Result<ArrayRef>
         numbers(|cell| cell.bounds[1]),
         numbers(|cell| cell.score),
         Arc::new(StringArray::from_iter_values(cells.iter().map(|cell| &cell.reason))),
+        Arc::new(StringArray::from_iter_values(cells.iter().map(|cell| cell.kind))),
+        Arc::new(cells.iter().map(|cell| cell.text.as_ref()).collect::<StringArray>()),
+        Arc::new(cells.iter().map(|cell| cell.expected.as_ref()).collect::<StringArray>()),
     ];
     let (offsets, items) =
         (list_offsets(count, cells.iter().map(|cell| cell.row)), StructArray::try_new(cell_fields(), arrays, None)?);

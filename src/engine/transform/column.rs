@@ -15,6 +15,7 @@ use datafusion_outliers_kernels::numeric::scan::{bitmap, bitmap_by_group, map_in
 use datafusion_outliers_kernels::rolling::window::Spread;
 use datafusion_outliers_kernels::simd::vectorised;
 
+use super::cells::Cell;
 use crate::common::helpers::index_or_insert;
 use crate::common::notices::{CallCounts, Finding};
 use crate::common::types::{ColumnType, PrimitiveValues};
@@ -83,6 +84,11 @@ pub(crate) struct Inliers {
 /// A fitted call, or a part of one, that computes one result for each row of a batch.
 pub(crate) trait Transform: Send + Sync {
     fn apply(&self, rows: &Rows) -> Result<ArrayRef>;
+
+    /// Returns the outlying cells, if this is a rule's reason or its list of cells.
+    fn cells(&self, _: &Rows) -> Result<Vec<Cell<'_>>> {
+        Ok(Vec::new())
+    }
 
     /// Returns the inliers of each column, if this is a flag that is false for a row of inliers, and that has nothing to
     /// report of such rows.

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Float64Array, new_null_array};
 use arrow::datatypes::{DataType, Float64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::Result;
+use datafusion_outliers_kernels::consistency::quoted;
 
 use crate::common::types::cast;
 use crate::engine::spec::Column;
@@ -136,13 +137,6 @@ impl<'a> ValueFormatter<'a> {
     pub(crate) fn infinite(&self, row: usize) -> Result<String> {
         self.begin(row, " is not finite")
     }
-}
-
-/// Writes a text as SQL does. A long one is cut, so that a reason stays a line.
-pub(crate) fn quoted(text: &str) -> String {
-    const MAX_CHARS: usize = 60;
-    let (shown, rest) = text.split_at(text.char_indices().nth(MAX_CHARS).map_or(text.len(), |(index, _)| index));
-    format!("'{}{}'", shown.replace('\'', "''"), if rest.is_empty() { "" } else { "..." })
 }
 
 /// Writes a duration such as "2 h 5 min" or "1.25 s". Fractions of a second are left out from a minute on.

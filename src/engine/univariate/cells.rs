@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Fields, Float64Type};
 use datafusion::common::Result;
 
 use crate::engine::spec::Column;
-use crate::engine::transform::cells::{Cell, cell_lists};
+use crate::engine::transform::cells::Cell;
 use crate::engine::transform::reason::ValueFormatter;
 
 /// The fields of a verdict. `marked` is the value of an inlier, and for an outlier the infinity of its side.
@@ -53,7 +53,7 @@ impl JudgedColumn<'_> {
     }
 }
 
-impl Judged<'_> {
+impl<'a> Judged<'a> {
     fn column(&self, index: usize) -> Result<JudgedColumn<'_>> {
         let (show, bounds) = (|array| ValueFormatter::new(&self.columns[index], array), self.bounds[index].as_struct());
         Ok(JudgedColumn {
@@ -89,8 +89,8 @@ impl Judged<'_> {
         Ok(Arc::new(reasons.finish()))
     }
 
-    /// Returns a list of the outlying cells for each of the `flagged` rows, and an empty one for the others.
-    pub(crate) fn cells(&self, flagged: &BooleanArray) -> Result<ArrayRef> {
+    /// Returns the outlying cells of the `flagged` rows.
+    pub(crate) fn cells(&self, flagged: &BooleanArray) -> Result<Vec<Cell<'a>>> {
         let (mut columns, mut cells) = (self.all_columns()?, Vec::new());
         for (row, among_all) in flagged.values().set_indices().enumerate() {
             for (column, own) in columns.iter_mut().zip(self.columns).filter(|(column, _)| column.flags.value(row)) {
@@ -101,10 +101,12 @@ impl Judged<'_> {
                     bounds: column.fences.each_ref().map(|fence| fence.number(row)),
                     score: column.score(row).map(f64::abs),
                     reason: column.reason(row)?,
+                    kind: "extreme",
+                    ..Cell::default()
                 });
             }
         }
-        cell_lists(flagged.len(), cells)
+        Ok(cells)
     }
 
     /// Returns the verdict on each cell of the first column.

@@ -42,6 +42,8 @@ pub(crate) struct ColumnSummary {
     /// The numbers of outliers below and above the inliers.
     pub outliers: [u64; 2],
     pub mean_of_inliers: Option<Scalar>,
+    /// The number of finite values, which only a tally has.
+    pub finite: u64,
 }
 
 impl ColumnSummary {
@@ -63,6 +65,8 @@ impl ColumnSummary {
             bounds: ends().next().zip(ends().next_back()).map(|(lower, upper)| Bounds { lower, upper }),
             outliers: [left_out.below, left_out.above],
             mean_of_inliers: finite.map(|moments| moments.mean()),
+            finite: finite.map_or(0, |moments| moments.count),
+            left_out,
             ..Self::default()
         })
     }

@@ -12,6 +12,7 @@ use super::cells::{Judged, VERDICT_COLUMNS};
 use super::request::{ColumnFit, FitOutput, TailAndLimits};
 use crate::catalog::functions::Output;
 use crate::engine::spec::CallSpec;
+use crate::engine::transform::cells::{Cell, cell_lists};
 use crate::engine::transform::column::{Inliers, Rows, Transform, score_array};
 use crate::methods::options::MODEL;
 
@@ -27,7 +28,7 @@ pub(crate) fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAnd
         Output::Reason | Output::Cells | Output::Verdict => {
             vec![FitOutput::Flag, FitOutput::Score { is_signed: true }, FitOutput::Bounds]
         }
-        Output::Episode | Output::Cleaned | Output::Band | Output::Events => vec![],
+        Output::Episode | Output::Cleaned | Output::Band | Output::Events | Output::Marks => vec![],
         Output::Cap => vec![FitOutput::Cap],
         Output::Null => vec![FitOutput::Null],
         Output::Impute => vec![FitOutput::Impute],
@@ -43,6 +44,7 @@ pub(crate) fn requests(spec: &CallSpec, stored: impl Fn(usize) -> Option<TailAnd
     let mut requests = Vec::new();
     for index in 0..spec.columns.len() {
         let tasks = match (spec.table.has_verdicts, index % VERDICT_COLUMNS) {
+            _ if index + spec.table.marks >= spec.columns.len() => &[FitOutput::Tally],
             (false, _) => &tasks[..],
             (true, 0) => &[FitOutput::Describe],
             (true, _) => &[FitOutput::Tally],
@@ -72,24 +74,30 @@ impl Transform for MultiColumn {
         self.parts.iter().map(Box::as_ref).enumerate().map(of_column).collect()
     }
 
+    fn cells(&self, rows: &Rows) -> Result<Vec<Cell<'_>>> {
+        let flagged = self.flagged(rows)?;
+        self.judged_where(rows, &flagged)?.cells(&flagged)
+    }
+
     fn apply(&self, rows: &Rows) -> Result<ArrayRef> {
-        let (mut results, output) = (self.results(rows, 0)?, self.spec.function.output);
-        let first = results.remove(0);
+        let output = self.spec.function.output;
         if !matches!(output, Output::Flag | Output::Reason | Output::Cells | Output::Verdict) {
+            let mut results = self.results(rows, 0)?;
+            let first = results.remove(0);
             return Ok(results.iter().fold(first, largest));
         }
-        let flagged = results.iter().try_fold(first.as_boolean().clone(), |any, flags| or(&any, flags.as_boolean()))?;
+        let flagged = self.flagged(rows)?;
         match output {
             Output::Flag => Ok(Arc::new(flagged)),
             Output::Verdict => self.judged(&Rows { counts: None, ..*rows })?.verdicts(),
-            Output::Cells => self.judged_where(rows, &flagged)?.cells(&flagged),
+            Output::Cells => cell_lists(flagged.len(), self.judged_where(rows, &flagged)?.cells(&flagged)?),
             _ => self.judged_where(rows, &flagged)?.reasons(&flagged),
         }
     }
 }
 
 /// Returns the larger of each row's two scores. The result is NULL only where both are.
-fn largest(scores: ArrayRef, others: &ArrayRef) -> ArrayRef {
+pub(crate) fn largest(scores: ArrayRef, others: &ArrayRef) -> ArrayRef {
     let [mut scores, others] = [&scores, others].map(|array| {
         let mut values = array.as_primitive::<Float64Type>().values().to_vec();
         array.nulls().iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| values[row] = f64::NAN));
@@ -108,6 +116,11 @@ impl MultiColumn {
             part.apply(&Rows { columns, groups, ..*rows })
         };
         parts.map(Box::as_ref).zip(rows.columns.chunks(1)).enumerate().map(apply).collect()
+    }
+
+    fn flagged(&self, rows: &Rows) -> Result<BooleanArray> {
+        let results = self.results(rows, 0)?;
+        Ok(results[1..].iter().try_fold(results[0].as_boolean().clone(), |any, flags| or(&any, flags.as_boolean()))?)
     }
 
     fn judged(&self, rows: &Rows) -> Result<Judged<'_>> {

@@ -1,5 +1,6 @@
 //! The rows of `outlier_summary`: one for each column and group.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -52,11 +53,13 @@ impl Row<'_> {
 enum Cell {
     Text(fn(&Row) -> Option<String>),
     Count(fn(&Row) -> u64),
+    /// The number of cells that the method `consistency` finds wrong, if it has checked the column.
+    Inconsistent,
     Truth(fn(&Row) -> bool),
     Number(fn(&Row) -> Option<f64>),
 }
 
-const CELLS: [(&str, Cell); 23] = [
+const CELLS: [(&str, Cell); 24] = [
     ("column_name", Cell::Text(|row| Some(row.column.name.clone()))),
     ("count", Cell::Count(|row| row.count())),
     ("missing", Cell::Count(|row| row.described.left_out.missing)),
@@ -80,6 +83,7 @@ const CELLS: [(&str, Cell); 23] = [
         }),
     ),
     ("mean_without_outliers", Cell::Number(|row| row.point(row.judged.mean_of_inliers))),
+    ("inconsistent", Cell::Inconsistent),
     ("note", Cell::Text(|row| row.note())),
     ("left_out", Cell::Text(|row| row.left_out.clone())),
     ("marker", Cell::Number(|row| row.point(Some(row.markers().next()?.value)))),
@@ -100,7 +104,7 @@ fn fields<'a>(key_types: impl Iterator<Item = &'a DataType>) -> Fields {
     let cells = CELLS.iter().map(|(name, cell)| match cell {
         Cell::Text(_) => Field::new(*name, DataType::Utf8, true),
         Cell::Truth(_) => Field::new(*name, DataType::Boolean, true),
-        Cell::Count(_) => Field::new(*name, DataType::Int64, true),
+        Cell::Count(_) | Cell::Inconsistent => Field::new(*name, DataType::Int64, true),
         Cell::Number(_) => Field::new(*name, DataType::Float64, true),
     });
     keys.chain(cells).collect()
@@ -169,13 +173,34 @@ enum Listed<'a> {
 }
 
 impl Listed<'_> {
-    fn text(&self, cell: &str, of_checked: fn(&Row) -> Option<String>) -> Option<String> {
+    fn name(&self) -> &str {
+        match self {
+            Self::Checked(row) => &row.column.name,
+            Self::Unchecked(column) => &column.name,
+        }
+    }
+
+    fn text(&self, cell: &str, of_checked: fn(&Row) -> Option<String>, is_checked_as_text: bool) -> Option<String> {
         match (self, cell) {
             (Self::Checked(row), _) => of_checked(row),
             (Self::Unchecked(column), "column_name") => Some(column.name.clone()),
+            (Self::Unchecked(_), "note") if is_checked_as_text => Some(CHECKED_AS_TEXT.into()),
             (Self::Unchecked(column), "note") => Some(left_out_note(&column.reason)),
             (Self::Unchecked(column), _) => Some(column.reason.clone()),
         }
+    }
+}
+
+/// The note of a column of text or booleans whose cells were checked for consistency.
+pub(crate) const CHECKED_AS_TEXT: &str = "checked for consistency only";
+
+/// Returns one of the counts of a column of text or booleans, from the tally of its marks.
+fn count_of_marks(cell: &str, marks: &ColumnSummary) -> Option<u64> {
+    match cell {
+        "count" => Some(marks.finite + marks.left_out.above),
+        "missing" => Some(marks.left_out.missing),
+        "outliers" => Some(marks.left_out.above),
+        _ => None,
     }
 }
 
@@ -193,6 +218,9 @@ impl Summary {
         let sort_keys: Vec<_> =
             keys.iter().map(|key| arrow::compute::SortColumn { values: Arc::clone(key), options: None }).collect();
         let order = if keys.is_empty() { vec![0] } else { lexsort_to_indices(&sort_keys, None)?.values().to_vec() };
+        let (columns, marks) = columns.split_at(columns.len() - spec.table.marks);
+        let marks: HashMap<&str, &FittedColumn> =
+            spec.columns[columns.len()..].iter().map(|own| own.name.as_str()).zip(marks).collect();
         let (mut rows, step) = (Vec::new(), if spec.table.has_verdicts { VERDICT_COLUMNS } else { 1 });
         let unchecked_at = |position: usize| {
             let columns = spec.table.unchecked.iter().filter(move |column| column.position == position);
@@ -208,11 +236,42 @@ impl Summary {
         let of_rows = UInt32Array::from_iter_values(order.iter().copied().cycle().take(rows.len()));
         let mut arrays: Vec<ArrayRef> = keys.iter().map(|key| take(key, &of_rows, None)).collect::<Result<_, _>>()?;
         let checked = || rows.iter().map(|row| if let Listed::Checked(row) = row { Some(&**row) } else { None });
-        arrays.extend(CELLS.iter().map(|(name, cell)| match cell {
-            Cell::Text(of) => Arc::new(rows.iter().map(|row| row.text(name, *of)).collect::<StringArray>()) as ArrayRef,
-            Cell::Truth(of) => Arc::new(checked().map(|row| row.map(of)).collect::<BooleanArray>()),
-            Cell::Count(of) => Arc::new(checked().map(|row| Some(of(row?) as i64)).collect::<Int64Array>()),
-            Cell::Number(of) => Arc::new(checked().map(|row| of(row?)).collect::<Float64Array>()),
+        let marks_of = |(row, &group): (&Listed, &u32)| {
+            marks.get(row.name()).map(|own| &own.judged[group as usize]).filter(|own| own.left_out.below == 0)
+        };
+        let marks = Vec::from_iter(rows.iter().zip(of_rows.values()).map(marks_of));
+        let counts = |counts: &mut dyn Iterator<Item = Option<u64>>| {
+            Arc::new(counts.map(|count| Some(count? as i64)).collect::<Int64Array>())
+        };
+        arrays.extend(CELLS.iter().map(|(name, cell)| {
+            match cell {
+                Cell::Text(of) => Arc::new(
+                    rows.iter()
+                        .zip(&marks)
+                        .map(|(row, marks)| row.text(name, *of, marks.is_some()))
+                        .collect::<StringArray>(),
+                ) as ArrayRef,
+                Cell::Truth(of) => Arc::new(checked().map(|row| row.map(of)).collect::<BooleanArray>()),
+                Cell::Count(of) => counts(
+                    &mut checked()
+                        .zip(&marks)
+                        .map(|(row, marks)| row.map(of).or_else(|| count_of_marks(name, (*marks)?))),
+                ),
+                Cell::Inconsistent => counts(&mut marks.iter().map(|marks| count_of_marks("outliers", (*marks)?))),
+                Cell::Number(of) => {
+                    let share = |marks: &ColumnSummary| {
+                        let count =
+                            count_of_marks("count", marks).filter(|&count| count > 0 && *name == "outlier_share")?;
+                        Some(marks.left_out.above as f64 / count as f64)
+                    };
+                    Arc::new(
+                        checked()
+                            .zip(&marks)
+                            .map(|(row, marks)| row.map_or_else(|| share((*marks)?), of))
+                            .collect::<Float64Array>(),
+                    )
+                }
+            }
         }));
         Ok(Self(StructArray::try_new(fields(keys.iter().map(|key| key.data_type())), arrays, None)?))
     }
