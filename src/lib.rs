@@ -45,6 +45,9 @@ mod report;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 
+#[cfg(feature = "cli")]
+pub mod cli;
+
 #[cfg(feature = "files")]
 pub use common::error::UsageError;
 pub use common::message::{message, visible};

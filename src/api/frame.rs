@@ -1,11 +1,11 @@
 //! The table functions as methods of a data frame.
 
-use datafusion::common::Result;
+use datafusion::common::{Result, plan_err};
 use datafusion::dataframe::DataFrame;
 
 use super::options::Options;
 use crate::catalog::functions::TableFunction;
-use crate::catalog::tables::{CELLS, CLEAN, DESCRIBE, DETECT, EVENTS, FIT, SUMMARY};
+use crate::catalog::tables::{CELLS, CLEAN, DESCRIBE, DETECT, EVENTS, FIT, SUMMARY, TABLE_FUNCTIONS};
 use crate::methods::choices::Action;
 use crate::tables;
 
@@ -48,6 +48,9 @@ pub trait OutlierFrame {
 
     /// Gives a row for each column and group of the models in this data frame, with the method and the fences.
     fn describe_model(self) -> Result<DataFrame>;
+
+    /// Calls a table function by its name in SQL, for a program that does not know it in advance.
+    fn table_function(self, name: &str, options: Options) -> Result<DataFrame>;
 }
 
 impl OutlierFrame for DataFrame {
@@ -77,6 +80,13 @@ impl OutlierFrame for DataFrame {
 
     fn describe_model(self) -> Result<DataFrame> {
         apply(&DESCRIBE, self, Options::new())
+    }
+
+    fn table_function(self, name: &str, options: Options) -> Result<DataFrame> {
+        match TABLE_FUNCTIONS.into_iter().find(|function| function.name == name) {
+            Some(function) => apply(function, self, options),
+            None => plan_err!("there is no table function {name}"),
+        }
     }
 }
 

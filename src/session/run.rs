@@ -43,9 +43,14 @@ pub enum Outcome {
 impl Session {
     /// Runs the statements of `sql`, and returns the rows of the last. A `COPY` returns one row with its `count`.
     pub fn sql<'f>(&'f self, sql: &'f str) -> BoxFuture<'f, Result<DataFrame>> {
+        Box::pin(async move { self.run_all(Statement::parse_all(sql, &[])?).await })
+    }
+
+    /// Does what [`Session::sql`] does for statements that are parsed already.
+    pub fn run_all<'f>(&'f self, statements: Vec<Statement>) -> BoxFuture<'f, Result<DataFrame>> {
         Box::pin(async move {
             let mut last = None;
-            for statement in Statement::parse_all(sql, &[])? {
+            for statement in statements {
                 last = Some(self.run(statement).await?);
             }
             match last {

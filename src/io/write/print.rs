@@ -4,6 +4,7 @@ use std::io::Write;
 
 use arrow::array::RecordBatch;
 use arrow::csv::WriterBuilder;
+use arrow::ipc::writer::StreamWriter;
 use arrow::util::pretty::pretty_format_batches_with_schema;
 use datafusion::common::Result;
 use datafusion::execution::SendableRecordBatchStream;
@@ -31,6 +32,8 @@ pub enum Format {
     JsonLines,
     /// A table in which every cell stays text.
     Markdown,
+    /// An Arrow IPC stream, which is binary and keeps every type.
+    Arrow,
 }
 
 pub(crate) async fn print(
@@ -43,6 +46,7 @@ pub(crate) async fn print(
     let formulas = FormulaGuard::default();
     let syntax = match format {
         Format::Table { most_rows } => return table(batches, most_rows, out).await,
+        Format::Arrow => return arrow_stream(batches, out).await,
         Format::Csv => Syntax::Delimited(Box::new(WriterBuilder::new()), Some(formulas.clone())),
         Format::Json => Syntax::JsonArray,
         Format::JsonLines => Syntax::JsonLines,
@@ -55,6 +59,17 @@ pub(crate) async fn print(
     }
     writer.finish().await?;
     formulas.tell(reporter);
+    Ok(rows)
+}
+
+async fn arrow_stream(mut batches: SendableRecordBatchStream, out: &mut (dyn Write + Send)) -> Result<u64> {
+    let (mut writer, mut rows) = (StreamWriter::try_new_buffered(out, &batches.schema())?, 0);
+    while let Some(batch) = batches.try_next().await? {
+        rows += batch.num_rows() as u64;
+        writer.write(&batch)?;
+    }
+    writer.finish()?;
+    writer.flush()?;
     Ok(rows)
 }
 

@@ -1,6 +1,7 @@
 //! Splits a script into statements, and binds their variables.
 
-use datafusion::common::{DataFusionError, Result};
+use arrow::datatypes::DataType;
+use datafusion::common::{DataFusionError, Result, ScalarValue, plan_err};
 use datafusion::sql::parser;
 use datafusion::sql::parser::DFParserBuilder;
 use datafusion::sql::sqlparser::ast;
@@ -27,6 +28,20 @@ impl Statement {
     /// Each `$name` becomes the one value that `variables` has for it, which may be a path. The value is a number or a
     /// boolean if it is written like one, and otherwise text. It is never read as SQL.
     pub fn parse_all(script: &str, variables: &[(String, String)]) -> Result<Vec<Self>> {
+        let variables =
+            variables.iter().map(|(name, text)| Variable { name, text: text.clone(), tokens: vec![literal(text)] });
+        Self::parse_bound(script, &Vec::from_iter(variables))
+    }
+
+    /// Does what [`parse_all`](Self::parse_all) does with values that have their own types, so that `"7"` stays text.
+    pub fn parse_with_values(script: &str, values: &[(String, ScalarValue)]) -> Result<Vec<Self>> {
+        let variables = values
+            .iter()
+            .map(|(name, value)| Ok(Variable { name, text: value.to_string(), tokens: typed_literal(value)? }));
+        Self::parse_bound(script, &variables.collect::<Result<Vec<_>>>()?)
+    }
+
+    fn parse_bound(script: &str, variables: &[Variable]) -> Result<Vec<Self>> {
         let tokens = tokens(script.trim_start_matches('\u{feff}'))?;
         let statements = tokens.split_inclusive(|token| token.token == Token::SemiColon);
         let parse = |tokens: &[TokenWithSpan]| {
@@ -97,21 +112,62 @@ fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?)
 }
 
+/// A variable's value, as the path that it may stand for and as a literal.
+struct Variable<'a> {
+    name: &'a str,
+    text: String,
+    tokens: Vec<Token>,
+}
+
 /// Returns a statement's tokens with values in place of variables. `first` is the statement's first keyword.
-fn bound(tokens: &[TokenWithSpan], first: Keyword, variables: &[(String, String)]) -> Result<Vec<TokenWithSpan>> {
-    let (mut tokens, mut before) = (tokens.to_vec(), Keyword::NoKeyword);
-    for token in tokens.iter_mut().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
-        let is_target = (first, std::mem::replace(&mut before, keyword_of(token))) == (Keyword::COPY, Keyword::TO);
-        let Token::Placeholder(placeholder) = &token.token else { continue };
-        let (name, line) = (placeholder.trim_start_matches('$'), token.span.start.line);
-        match variables.iter().rfind(|(known, _)| known == name) {
-            Some((_, path)) if is_target => token.token = Token::SingleQuotedString(path.clone()),
-            Some((_, value)) => token.token = literal(value),
-            None if first == Keyword::PREPARE || !placeholder.starts_with('$') => {}
-            None => return Err(UsageError::UnboundVariable { name: name.into(), line }.into()),
-        }
+fn bound(tokens: &[TokenWithSpan], first: Keyword, variables: &[Variable]) -> Result<Vec<TokenWithSpan>> {
+    let (mut bound, mut before) = (Vec::with_capacity(tokens.len()), Keyword::NoKeyword);
+    for token in tokens {
+        let is_target = !matches!(token.token, Token::Whitespace(_))
+            && (first, std::mem::replace(&mut before, keyword_of(token))) == (Keyword::COPY, Keyword::TO);
+        let replacement = match &token.token {
+            Token::Placeholder(placeholder) => {
+                let (name, line) = (placeholder.trim_start_matches('$'), token.span.start.line);
+                match variables.iter().rfind(|known| known.name == name) {
+                    Some(path) if is_target => vec![Token::SingleQuotedString(path.text.clone())],
+                    Some(value) => value.tokens.clone(),
+                    None if first == Keyword::PREPARE || !placeholder.starts_with('$') => vec![token.token.clone()],
+                    None => return Err(UsageError::UnboundVariable { name: name.into(), line }.into()),
+                }
+            }
+            other => vec![other.clone()],
+        };
+        bound.extend(replacement.into_iter().map(|own| TokenWithSpan::new(own, token.span)));
     }
-    Ok(tokens)
+    Ok(bound)
+}
+
+fn typed_literal(value: &ScalarValue) -> Result<Vec<Token>> {
+    let text = |value: &ScalarValue| {
+        Ok::<_, DataFusionError>(Token::SingleQuotedString(value.cast_to(&DataType::Utf8)?.to_string()))
+    };
+    Ok(match value {
+        _ if value.is_null() => vec![Token::make_keyword("NULL")],
+        _ if value.data_type().is_nested() => {
+            return plan_err!("a variable holds one value, and not a {}", value.data_type());
+        }
+        _ if value.data_type().is_string() => vec![text(value)?],
+        ScalarValue::Binary(Some(bytes)) => {
+            vec![Token::HexStringLiteral(bytes.iter().map(|byte| format!("{byte:02x}")).collect())]
+        }
+        ScalarValue::Boolean(_) | ScalarValue::Int64(_) => vec![literal(&value.to_string())],
+        _ => {
+            let data_type = Token::SingleQuotedString(value.data_type().to_string());
+            vec![
+                Token::make_word("arrow_cast", None),
+                Token::LParen,
+                text(value)?,
+                Token::Comma,
+                data_type,
+                Token::RParen,
+            ]
+        }
+    })
 }
 
 fn literal(value: &str) -> Token {

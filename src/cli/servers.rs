@@ -2,9 +2,9 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
+use crate::cluster::{ExecutorOptions, run_executor, run_scheduler};
 use clap::{Args, Subcommand};
 use datafusion::common::Result;
-use datafusion_outliers::cluster::{ExecutorOptions, run_executor, run_scheduler};
 
 #[derive(Subcommand)]
 pub(crate) enum Server {

@@ -1,13 +1,13 @@
 //! What the line editor needs to know of SQL: which names exist, and when an entry is complete.
 
-use datafusion_outliers::{Session, Statement, visible};
+use crate::{Session, Statement, visible};
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper, Result};
 
-use crate::help::{COMMANDS, as_typed, table_names};
+use crate::cli::help::{COMMANDS, as_typed, table_names};
 
 const KEYWORDS: &str = "SELECT FROM WHERE GROUP HAVING QUALIFY ORDER LIMIT PARTITION BETWEEN PRECEDING FOLLOWING \
                         DISTINCT EXCLUDE DESCRIBE EXPLAIN CREATE TABLE VIEW COPY";

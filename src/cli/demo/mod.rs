@@ -6,9 +6,9 @@ mod sensors;
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
+use crate::Session;
 use datafusion::common::Result;
 use datafusion::datasource::MemTable;
-use datafusion_outliers::Session;
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 

@@ -1,6 +1,4 @@
-//! The `outliers` command: SQL with outlier functions, over files.
-
-#![forbid(unsafe_code)]
+//! The `outliers` command. It is part of the library so that the binary and the Python package can both run it.
 
 mod arguments;
 mod completion;
@@ -14,32 +12,31 @@ mod servers;
 mod shell;
 mod terminal;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 use std::time::Duration;
 
+use crate::Session;
 use clap::Parser;
 use datafusion::common::Result;
-use datafusion_outliers::Session;
 
 use arguments::{Arguments, Job};
 use runner::{Failure, Runner};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Deeply nested SQL recurses on the threads that plan and run it.
 const STACK_SIZE: usize = 64 << 20;
 
-fn main() -> ExitCode {
-    let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| run(&Arguments::parse()));
+/// Runs the command, whose name is the first of the `arguments`, and returns its exit status. It takes over the process's
+/// signals and panic hook, and may end the process.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| run(&Arguments::parse_from(arguments)));
     let outcome = thread.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     match outcome.unwrap_or_else(|error| Err(error.into())) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(failure) => {
             terminal::tell(&failure);
             match failure {
                 Failure::Interrupted(signal) => interrupt::die_of(signal),
-                Failure::Error(_) => ExitCode::FAILURE,
+                Failure::Error(_) => 1,
             }
         }
     }
@@ -78,7 +75,7 @@ fn session(arguments: &Arguments) -> Result<Session> {
         Session::with_config(Session::config().with_target_partitions(arguments.partitions()), arguments.memory_limit)?;
     if let Some(scheduler) = &arguments.cluster {
         #[cfg(feature = "cluster")]
-        datafusion_outliers::cluster::use_cluster(session.context(), scheduler)?;
+        crate::cluster::use_cluster(session.context(), scheduler)?;
         #[cfg(not(feature = "cluster"))]
         arguments::bad_usage(&format!("to use the cluster at {scheduler}, install outliers with --features cluster"));
     }

@@ -3,17 +3,17 @@
 use std::io::Write;
 use std::time::Instant;
 
+use crate::{ReportOptions, ReportRows};
 use datafusion::common::exec_datafusion_err;
-use datafusion_outliers::{ReportOptions, ReportRows};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 
-use crate::completion::Words;
-use crate::help::{self, table_names};
-use crate::report;
-use crate::runner::{Failure, Runner};
-use crate::terminal::{Results, tell};
+use crate::cli::completion::Words;
+use crate::cli::help::{self, table_names};
+use crate::cli::report;
+use crate::cli::runner::{Failure, Runner};
+use crate::cli::terminal::{Results, tell};
 
 const MAX_HISTORY: usize = 10_000;
 

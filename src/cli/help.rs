@@ -1,10 +1,10 @@
 //! What the shell says of its commands, functions and tables.
 
+use crate::{DOC_SECTION, Session};
 use arrow::datatypes::Fields;
 use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::Documentation;
-use datafusion_outliers::{DOC_SECTION, Session};
 
 pub(crate) const COMMANDS: [(&str, &str); 6] = [
     (".help [FUNCTION]", "This list, or what a function does and takes"),

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::io;
 use std::time::Duration;
 
-use datafusion_outliers::Session;
+use crate::Session;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tokio::sync::watch;
 

@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
+use crate::{Target, message, table_name};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use datafusion::common::{Result, exec_datafusion_err};
-use datafusion_outliers::{Target, message, table_name};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -79,7 +79,7 @@ pub(crate) enum Job {
     Report(ReportArguments),
     #[cfg(feature = "cluster")]
     #[command(flatten)]
-    Server(crate::servers::Server),
+    Server(crate::cli::servers::Server),
 }
 
 #[derive(Args)]
@@ -116,6 +116,8 @@ pub(crate) enum Format {
     Json,
     Ndjson,
     Markdown,
+    /// An Arrow IPC stream, for another program to read from a pipe
+    Arrow,
 }
 
 #[derive(Clone)]

@@ -3,13 +3,13 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
+use crate::{Report, ReportOptions, ReportRows};
 use datafusion::common::Result;
-use datafusion_outliers::{Report, ReportOptions, ReportRows};
 
-use crate::arguments::{ReportArguments, bad_usage};
-use crate::demo;
-use crate::runner::{Failure, Runner};
-use crate::terminal::remove_bar;
+use crate::cli::arguments::{ReportArguments, bad_usage};
+use crate::cli::demo;
+use crate::cli::runner::{Failure, Runner};
+use crate::cli::terminal::remove_bar;
 
 const USUAL_WIDTH: usize = 100;
 
@@ -23,7 +23,7 @@ pub(crate) async fn run(runner: &Runner<'_>, arguments: &ReportArguments) -> Res
         .last()
         .filter(|last| is_query(last) && !Path::new(last).exists() && arguments.command.is_none());
     let files = &arguments.files[..arguments.files.len() - usize::from(typed_query.is_some())];
-    let tables: Vec<_> = files.iter().map(|file| crate::arguments::Table::from(file.as_str())).collect();
+    let tables: Vec<_> = files.iter().map(|file| crate::cli::arguments::Table::from(file.as_str())).collect();
     let rows = match (arguments.command.as_ref().or(typed_query), &tables[..]) {
         (Some(query), tables) => {
             tables.iter().try_for_each(|table| runner.session.add_table(&table.name, &table.path))?;

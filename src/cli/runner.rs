@@ -4,15 +4,15 @@ use std::fmt::{self, Display};
 use std::io::{self, IsTerminal};
 use std::panic::AssertUnwindSafe;
 
+use crate::UsageError;
+use crate::{Format, Outcome, Session, Statement, Target, message};
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
 use datafusion::dataframe::DataFrame;
-use datafusion_outliers::UsageError;
-use datafusion_outliers::{Format, Outcome, Session, Statement, Target, message};
 use futures::FutureExt;
 
-use crate::arguments::{self, Arguments};
-use crate::interrupt::Interrupts;
-use crate::terminal::{Results, Watching, tell};
+use crate::cli::arguments::{self, Arguments};
+use crate::cli::interrupt::Interrupts;
+use crate::cli::terminal::{Results, Watching, tell};
 
 const ROWS_ON_A_TERMINAL: usize = 40;
 
@@ -141,6 +141,12 @@ impl<'a> Runner<'a> {
             Some(arguments::Format::Json) => Format::Json,
             Some(arguments::Format::Ndjson) => Format::JsonLines,
             Some(arguments::Format::Markdown) => Format::Markdown,
+            Some(arguments::Format::Arrow) if is_terminal => {
+                return Err(plan_datafusion_err!(
+                    "--format arrow is binary. Send it to a pipe, or write a file with -o"
+                ));
+            }
+            Some(arguments::Format::Arrow) => Format::Arrow,
         };
         let mut out = Results::default();
         match self.session.print(rows.clone(), format, &mut out).await {

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use datafusion_outliers::{Progress, Session, visible};
+use crate::{Progress, Session, visible};
 use indicatif::{ProgressBar, ProgressStyle};
 
 const WAIT: Duration = Duration::from_secs(1);
