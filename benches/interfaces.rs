@@ -27,13 +27,14 @@ fn call(function: &str, columns: Vec<Expr>, options: Options) -> Result<Expr> {
     }
     by_name! {
         is_outlier_iqr is_outlier_zscore is_outlier_mad is_outlier_percentile is_outlier_adjbox is_outlier_esd
-        is_outlier_range is_outlier_auto auto_bounds
+        is_outlier_range is_outlier_auto auto_bounds is_outlier_series series_score series_bounds
         iqr_bounds zscore_bounds mad_bounds percentile_bounds adjbox_bounds esd_bounds range_bounds
         zscore modified_zscore winsorize cap_outliers null_outliers impute_outliers mad iqr quantile medcouple
         trimmed_mean winsorized_mean;
         is_outlier_ensemble is_outlier_iforest is_outlier_lof is_outlier_knn is_outlier_dbscan is_outlier_mahalanobis
         is_outlier_ecod is_outlier_hbos ensemble_score iforest_score lof_score knn_score dbscan_score
         mahalanobis_score ecod_score hbos_score dbscan_cluster is_outlier outlier_score outlier_reason fit_outliers
+        is_outlier_consistency consistency_score
     }
 }
 
@@ -53,6 +54,7 @@ fn calls(table: DataFrame, function: &str, columns: &str, given: &[&str]) -> Res
         "detect_outliers" => return table.clone().detect_outliers(options("")?),
         "outlier_summary" => return table.clone().outlier_summary(options("")?),
         "outlier_cells" => return table.clone().outlier_cells(options("")?),
+        "outlier_events" => return table.clone().outlier_events(options("")?),
         "clean_outliers" => {
             let is_given = |action: &Action| named().any(|(_, value)| value.trim_matches('\'') == action.word());
             let action = [Action::Cap, Action::Null, Action::Impute].into_iter().find(is_given);

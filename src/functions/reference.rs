@@ -129,7 +129,7 @@ async fn page() -> Result<String, std::fmt::Error> {
         "SELECT * FROM clean_outliers(rides, action = 'cap', audit = true) ORDER BY fare DESC LIMIT 2",
         "SELECT column_name, count, median, upper, outliers FROM outlier_summary(rides)",
         "SELECT * FROM outlier_cells(rides, keep = [miles])",
-        "SELECT column_name, start, \"end\", rows, kind FROM outlier_events(rides, time = miles)",
+        "SELECT column_name, start_time, end_time, rows, kind FROM outlier_events(rides, time = miles)",
         "SELECT model IS NOT NULL AS is_fitted FROM fit_outliers(rides, rules = {fare: {min: 0}})",
         "SELECT * FROM describe_model(fit_outliers(rides, rules = {fare: {method: 'iqr', min: 0}}))",
     ];

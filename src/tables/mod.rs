@@ -76,7 +76,7 @@ impl Table {
             exprs.push(get_field(temporary(LISTS), part).alias(name));
         }
         order
-            .extend(["start", "column_name", "end"].map(|part| temporary(&format!("{}{part}", self.arguments.prefix))));
+            .extend(["start_time", "column_name", "end_time"].map(|part| temporary(&format!("{}{part}", self.arguments.prefix))));
         let plan =
             LogicalPlanBuilder::from(self.input).project(keys.into_iter().chain([call.into_scalar().alias(LISTS)]))?;
         unnested(plan, LISTS)?.project(exprs)?.sort_by(order)?.build()

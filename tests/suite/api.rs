@@ -84,7 +84,7 @@ async fn a_data_frame_is_detected_and_summarised_as_in_sql() {
     assert_eq!(flagged(detected.column_by_name("mad_is_outlier").unwrap()), [4]);
     let summary = collected(rides.outlier_summary(Options::new().exclude(["zone_id"]))).await;
     let cells = ["column_name", "outliers"].map(|name| texts(summary.column_by_name(name).unwrap()));
-    assert_eq!(cells, [["Fare", "driver"], ["1", "NULL"]]);
+    assert_eq!(cells, [["Fare", "driver"], ["1", "0"]]);
 }
 
 #[tokio::test]

@@ -74,7 +74,7 @@ fn events_have_their_kinds_and_a_gap_ends_one() {
     let sql = "SELECT kind FROM outlier_events((SELECT * FROM t WHERE id NOT BETWEEN 825 AND 835), time = ts)";
     let kinds = ["spike", "dip", "level shift", "level shift", "change of variance"];
     assert_eq!(rows_of(&run(PLAIN, &hourly(&values), sql)), kinds);
-    let sql = "SELECT column_name, start, end, rows FROM outlier_events(t, time = ts) LIMIT 1";
+    let sql = "SELECT column_name, start_time, end_time, rows FROM outlier_events(t, time = ts) LIMIT 1";
     assert_eq!(rows_of(&run(PLAIN, &hourly(&values), sql)), ["x | 2024-01-09T08:00:00 | 2024-01-09T08:00:00 | 1"]);
 }
 

@@ -93,6 +93,8 @@ def cases(kind: Kind) -> list[Case]:
     return [
         case("is_outlier_ensemble", FLAGGED, ensemble),
         case("ensemble_score", MEAN, ensemble),
+        case("is_outlier_consistency", FLAGGED, None),
+        case("consistency_score", MEAN, None),
         *pair("iforest", "coniferest", partial(peers.coniferest_forest), forest_tolerance, MOST_ROWS),
         *pair("lof", search, lof, lof_tolerance, search_rows, is_scaled=True),
         *pair("knn", search, knn, LOOSE, search_rows, is_scaled=True),

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from sweeps import formulas as f
-from sweeps.case import FLAGGED, FRAME_ROWS, SIZES, SUM, Case, Rival, Shape, partition
+from sweeps.case import FLAGGED, FRAME_ROWS, SIZES, SUM, Case, Rival, Shape, partition, total
 from sweeps.inputs import Kind
 from sweeps.rules import whole
 from workloads import rolling
@@ -49,6 +49,10 @@ def cases(kind: Kind) -> list[Case]:
     imputed = polars(quantiles(0.25, 0.5, 0.75), lambda x, q1, median, q3: f.imputed(x, *fences(q1, q3), median))
     return [
         Case("episode", Shape.ORDERED, SUM, whole(kind, episodes, lazy=True), columns=f"x > {limit}"),
+        Case("is_outlier_series", Shape.ROW, FLAGGED, None, ("time=ts",), most_rows=MOST_ROWS),
+        Case("series_score", Shape.ROW, SUM, None, ("time=ts",), most_rows=MOST_ROWS),
+        Case("series_bounds", Shape.ROW, total("sum(r['upper'])"), None, ("time=ts",), most_rows=MOST_ROWS),
+        Case("outlier_events", Shape.TABLE, total("count(*)"), None, ("time=ts",), most_rows=MOST_ROWS),
         *(
             case(f"is_outlier_{rule}", FLAGGED, polars(*rolling.polars_rule(rule, FRAME_ROWS)))
             for rule in ("iqr", "zscore")

@@ -18,7 +18,7 @@ use crate::engine::transform::cells::list_offsets;
 use crate::engine::transform::column::{Rows, Transform};
 
 pub(crate) const BAND_NAMES: [&str; 3] = ["expected", "lower", "upper"];
-pub(crate) const EVENT_NAMES: [&str; 6] = ["column_name", "start", "end", "rows", "peak_score", "kind"];
+pub(crate) const EVENT_NAMES: [&str; 6] = ["column_name", "start_time", "end_time", "rows", "peak_score", "kind"];
 
 pub(crate) fn band_fields(column: &ColumnType) -> Fields {
     BAND_NAMES.into_iter().map(|name| Field::new(name, column.measure_type(Unit::Point), true)).collect()
