@@ -1,6 +1,5 @@
 //! Turns keyword arguments into the engine's options, which check them.
 
-use std::sync::Arc;
 
 use arrow::array::{ArrayData, make_array};
 use arrow_pyarrow::PyArrowType;
@@ -19,7 +18,7 @@ pub(crate) fn scalar(name: &str, value: &Bound<'_, PyAny>) -> PyResult<ScalarVal
         PlanError::new_err(format!("{name} = {value:?} is not a number, a text, a truth value or a time"))
     })?;
     let PyArrowType(data) = array.extract::<PyArrowType<ArrayData>>()?;
-    ScalarValue::try_from_array(&Arc::new(make_array(data)), 0).map_err(to_python)
+    ScalarValue::try_from_array(&make_array(data), 0).map_err(to_python)
 }
 
 fn names(option: &str, value: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {

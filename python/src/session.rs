@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow_array::ffi_stream::ArrowArrayStreamReader;
+use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_pyarrow::PyArrowType;
 use datafusion::common::{Result, TableReference};
 use datafusion::dataframe::DataFrame;
@@ -45,7 +45,7 @@ impl Session {
     }
 
     /// Divides the batches among the threads, in their order and without copying them.
-    fn in_memory(&self, batches: ArrowArrayStreamReader) -> Result<Arc<MemTable>> {
+    fn in_memory(&self, batches: RecordBatchStreamReader) -> Result<Arc<MemTable>> {
         let (schema, config) = (batches.schema(), self.inner.context().copied_config());
         let mut slices: Vec<RecordBatch> = Vec::new();
         for batch in batches {
@@ -76,12 +76,12 @@ impl Session {
         Ok(Self { inner, notices })
     }
 
-    fn read_arrow(&self, py: Python<'_>, batches: PyArrowType<ArrowArrayStreamReader>) -> PyResult<Query> {
+    fn read_arrow(&self, py: Python<'_>, batches: PyArrowType<RecordBatchStreamReader>) -> PyResult<Query> {
         let rows = py.detach(|| self.inner.context().read_table(self.in_memory(batches.0)?));
         Ok(Query { rows: rows.map_err(to_python)?, session: self.clone() })
     }
 
-    fn add_arrow(&self, py: Python<'_>, name: &str, batches: PyArrowType<ArrowArrayStreamReader>) -> PyResult<()> {
+    fn add_arrow(&self, py: Python<'_>, name: &str, batches: PyArrowType<RecordBatchStreamReader>) -> PyResult<()> {
         let table = py.detach(|| self.in_memory(batches.0)).map_err(to_python)?;
         self.remove(name)?;
         self.inner.context().register_table(TableReference::bare(name), table).map(drop).map_err(to_python)

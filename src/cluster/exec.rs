@@ -84,7 +84,7 @@ impl ExecutionPlan for ClusterExec {
         let (plan, resolved, schema) = (Arc::clone(&self.plan), Arc::clone(&self.resolved), self.schema());
         let batches = async move {
             let plan = resolved.get_or_init(|| resolve(plan, &client).map_err(Arc::new)).await;
-            let plan = restrict_plan_to_partitions(plan.clone().map_err(DataFusionError::Shared)?, &[partition])?;
+            let plan = restrict_plan_to_partitions(plan.clone().map_err(DataFusionError::Shared)?, &[partition], None)?;
             let counts = counts_of(&plan)?;
             let batches = match counts.is_empty() {
                 true => client.run(plan),

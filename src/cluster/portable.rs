@@ -116,7 +116,7 @@ fn is_portable_expr(expr: &Expr) -> bool {
     } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
         Operator::from_proto_name(&format!("{:?}", binary.op())).is_some()
     } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
-        *cast.cast_options() == DEFAULT_CAST_OPTIONS
+        cast.cast_options() == DEFAULT_CAST_OPTIONS
     } else if let Some(function) = expr.downcast_ref::<ScalarFunctionExpr>() {
         is_portable_function(function.fun())
     } else if expr.is::<ScalarSubqueryExpr>() {

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema};
 use datafusion::common::{HashMap, Result, exec_err};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
+use datafusion::physical_plan::aggregates::order::GroupClustering;
 use datafusion_outliers_kernels::numeric::scan::bitmap;
 
 use super::transform::column::to_bits;
@@ -41,7 +41,7 @@ impl GroupInterner {
         };
         let types: Vec<DataType> = types.iter().map(widened).collect();
         let fields: Vec<Field> = types.iter().map(|data_type| Field::new("key", data_type.clone(), true)).collect();
-        let keys = new_group_values(Arc::new(Schema::new(fields)), &GroupOrdering::None)?;
+        let keys = new_group_values(Arc::new(Schema::new(fields)), &GroupClustering::None)?;
         Ok(Self { types, keys, numbers: Vec::new(), of_small_keys: Vec::new(), of_short_texts: HashMap::default() })
     }
 

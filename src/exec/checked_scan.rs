@@ -9,6 +9,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
@@ -83,7 +84,7 @@ impl FileVersion {
             // The local store's tag starts with the inode, which tells a replacement that has the same size and time.
             let inode = self.planned.e_tag.as_deref().and_then(|tag| tag.trim_matches('"').split('-').next());
             now.len() == self.planned.size
-                && now.modified().is_ok_and(|time| time == self.planned.last_modified.into())
+                && now.modified().is_ok_and(|time| time == SystemTime::from(self.planned.last_modified))
                 && inode.is_none_or(|inode| u64::from_str_radix(inode, 16).is_ok_and(|inode| inode == inode_of(&now)))
         });
         if is_unchanged { Ok(()) } else { changed(&self.path) }

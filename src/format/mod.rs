@@ -12,18 +12,24 @@ pub(crate) mod v1;
 pub(crate) mod v2;
 
 pub(crate) use storable::Storable;
+use std::convert::Infallible;
+
 use storable::decode_exactly;
 pub(crate) use storable::stored_as;
 
 const MAGIC: &[u8; 8] = b"OUTLIERS";
 const VERSION: u32 = 2;
 
+/// The error of serialising into memory, where only the value itself can be at fault.
+pub(crate) type EncodeError = postcard::SerializerError<Infallible, Infallible>;
+
 pub(crate) const DAMAGED: &str =
     "the model is damaged: its bytes were changed or cut short. Restore it, or fit it again";
 
 /// Writes the model between a header and a checksum.
-pub(crate) fn encode(model: &v2::Model) -> postcard::Result<Vec<u8>> {
-    let mut bytes = postcard::to_extend(model, [&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+pub(crate) fn encode(model: &v2::Model) -> Result<Vec<u8>, EncodeError> {
+    let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+    postcard::to_extend(model, &mut bytes)?;
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     Ok(bytes)
 }

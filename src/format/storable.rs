@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::format::EncodeError;
+
 /// A working type that has a counterpart in the stored format.
 pub(crate) trait Storable: Sized {
     type Stored: Serialize + DeserializeOwned;
@@ -14,8 +16,8 @@ pub(crate) trait Storable: Sized {
     /// Gives `None` if the stored values cannot form a valid `Self`.
     fn from_stored(stored: Self::Stored) -> Option<Self>;
 
-    fn to_stored_bytes(&self) -> postcard::Result<Vec<u8>> {
-        postcard::to_allocvec(&self.to_stored())
+    fn to_stored_bytes(&self) -> Result<Vec<u8>, EncodeError> {
+        postcard::to_vec(&self.to_stored())
     }
 
     fn from_stored_bytes(bytes: &[u8]) -> Option<Self> {

@@ -146,7 +146,7 @@ impl ColumnMetadata {
         }
         self.data_type = field.data_type().to_string();
         let mut field = field.as_ref().clone();
-        field.metadata_mut().insert(COLUMN_METADATA_KEY.into(), json!(self).to_string());
+        field.metadata_mut().insert(COLUMN_METADATA_KEY, json!(self).to_string());
         field.into()
     }
 }
@@ -171,7 +171,7 @@ pub(crate) fn differ_in_meaning(a: &Field, b: &Field) -> bool {
 /// Returns the schema to write, with the GeoParquet and pandas metadata rebuilt and this crate's own removed.
 pub(crate) fn restored(schema: &Schema) -> Schema {
     let columns: Vec<ColumnMetadata> = schema.fields().iter().map(|field| ColumnMetadata::of(field)).collect();
-    let mut metadata = FileMetadata::new(schema.metadata().clone()).rest;
+    let mut metadata = FileMetadata::new(schema.metadata().into()).rest;
     metadata.extend(geo_entry(schema, &columns).map(|entry| ("geo".into(), entry.to_string())));
     metadata.extend(pandas_entry(schema, &columns).map(|entry| ("pandas".into(), entry.to_string())));
     let fields = schema.fields().iter().zip(&columns).map(|(field, column)| {

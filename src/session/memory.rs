@@ -14,7 +14,7 @@ const SAFE_SHARE: f64 = 0.6;
 /// Returns a safe fraction of the machine's memory, or of the container's if that is less. Returns `None` if the system
 /// does not report its memory.
 pub(crate) fn usual_memory_limit() -> Option<usize> {
-    let mut system = System::new();
+    let mut system = System::new().ok()?;
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     let of_container = (system.total_memory() > 0).then(|| system.cgroup_limits())?.map(|limits| limits.total_memory);
     Some(

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) fn encoded(state: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_allocvec(state).map_err(|error| exec_datafusion_err!("a fit's state cannot be sent: {error}"))
+    postcard::to_vec(state).map_err(|error| exec_datafusion_err!("a fit's state cannot be sent: {error}"))
 }
 
 pub(crate) fn decoded<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

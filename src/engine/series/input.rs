@@ -81,7 +81,7 @@ impl SeriesOutcomes {
     pub(crate) fn size(&self) -> usize {
         let models = self.groups.iter().filter_map(|group| group.model.as_ref());
         size_of_val(&self.groups[..])
-            + models.filter_map(|model| postcard::to_allocvec(model).ok()).map(|bytes| bytes.len()).sum::<usize>()
+            + models.filter_map(|model| postcard::serialized_size(model).ok()).sum::<usize>()
     }
 }
 

@@ -217,6 +217,6 @@ fn reorder<T>(items: &mut Vec<T>, order: &[usize]) {
     items.extend(order.iter().filter_map(|&index| unordered[index].take()));
 }
 
-fn unwritable(cause: postcard::Error) -> DataFusionError {
+fn unwritable(cause: format::EncodeError) -> DataFusionError {
     exec_datafusion_err!("fit_outliers: the model cannot be written: {cause}")
 }

@@ -137,11 +137,11 @@ impl TableProvider for CachedTable {
     async fn scan(
         &self,
         state: &dyn Session,
-        projection: Option<&Vec<usize>>,
+        projection: Option<&[usize]>,
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let places = projection.cloned().unwrap_or_else(|| (0..self.columns.len()).collect());
+        let places = projection.map_or_else(|| (0..self.columns.len()).collect(), <[_]>::to_vec);
         let partitions = state.config().target_partitions().min(self.chunks.len()).max(1);
         let scan = self.with_columns(places.iter().copied(), self.schema.project(&places)?);
         Ok(DataSourceExec::from_data_source(Self { partitions, ..scan }))

@@ -1,6 +1,7 @@
 //! Parquet and Arrow files, which are scanned in place.
 
 use std::sync::Arc;
+use std::collections::HashMap;
 
 use arrow::array::{AsArray, RecordBatchReader};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
@@ -18,6 +19,7 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::common::parquet_config::DFTimeUnit;
 
 use super::arrow_file;
 use super::cached_table::CachedTable;
@@ -69,7 +71,7 @@ impl Source<'_> {
     fn schema(&self) -> Result<SchemaRef> {
         let schema =
             self.parquet().map_or_else(|| self.batches(None).map(|all| all.schema()), |file| Ok(file.schema()))?;
-        let metadata = FileMetadata::new(schema.metadata().clone());
+        let metadata = FileMetadata::new(schema.metadata().into());
         let fields = schema.fields().iter().enumerate().map(|(index, field)| {
             let categories = if metadata.has_categories(field) { self.categories(index, field)? } else { None };
             let mut column = metadata.of_column(field, categories);
@@ -111,7 +113,7 @@ pub(crate) fn open(reader: &Reader, kind: FileKind) -> Result<Opened> {
         }
     }
     let schemas = reader.each_file(|index, _| sources[index].schema())?;
-    let mut file_metadata = schemas[0].metadata().clone();
+    let mut file_metadata = HashMap::from(schemas[0].metadata());
     file_metadata.retain(|key, value| schemas.iter().all(|schema| schema.metadata().get(key) == Some(value)));
     let opened = |table: Arc<dyn TableProvider>| Ok(Opened { table, text_columns: Vec::new(), file_metadata });
     let read = |index: usize, column: usize| {
@@ -153,7 +155,7 @@ impl TableProvider for Columnar {
     async fn scan(
         &self,
         state: &dyn Session,
-        projection: Option<&Vec<usize>>,
+        projection: Option<&[usize]>,
         _: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
@@ -167,10 +169,10 @@ impl TableProvider for Columnar {
         }
         let format: Box<dyn FileFormat> = if self.kind == FileKind::Parquet {
             let mut options = state.default_table_options().parquet;
-            options.global.coerce_int96 = self.has_far_times.then(|| "us".into());
+            options.global.coerce_int96 = self.has_far_times.then_some(DFTimeUnit::Microsecond);
             Box::new(ParquetFormat::default().with_options(options))
         } else {
-            Box::new(ArrowFormat)
+            Box::new(ArrowFormat::default())
         };
         let groups = files.chunks(files.len().div_ceil(state.config().target_partitions()));
         // Minima and maxima are left out: those in a footer ignore NaN, and would answer `max(x)` differently.
@@ -180,7 +182,7 @@ impl TableProvider for Columnar {
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), format.file_source(self.schema.clone()))
                 .with_file_groups(groups.map(|files| FileGroup::new(files.to_vec())).collect())
                 .with_statistics(Statistics::new_unknown(self.schema.table_schema()).with_num_rows(rows))
-                .with_projection_indices(projection.cloned())?
+                .with_projection_indices(projection.map(<[_]>::to_vec))?
                 .with_limit(limit);
         format.create_physical_plan(state, scan.build()).await
     }

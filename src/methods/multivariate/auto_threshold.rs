@@ -13,6 +13,7 @@ use super::dataset::Dataset;
 use super::detector::{DefaultThreshold, Detector, Trained, load_if};
 use super::knn::Knn;
 use crate::format::{Storable, detectors};
+use crate::format::EncodeError;
 
 const SAMPLE: usize = 512;
 /// A row counts as far from the rest unless this many rows of the sample are near it.
@@ -89,7 +90,7 @@ impl<R: RowScorer> Detector for KnnConfirmed<R> {
         Ok(flags)
     }
 
-    fn save(&self) -> postcard::Result<Vec<u8>> {
+    fn save(&self) -> Result<Vec<u8>, EncodeError> {
         self.to_stored_bytes()
     }
 }

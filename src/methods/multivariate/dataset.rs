@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::encoder::Encoder;
+use crate::format::EncodeError;
 
 /// A function that computes a pair of statistics, such as two quantiles, from the training scores.
 pub(crate) type ScoreStatistic<'a> = &'a dyn Fn(&mut dyn ColumnStats) -> StatResult<Bounds>;
@@ -84,13 +85,13 @@ pub(crate) trait RowFunction: Sync {
 
 /// A [`RowFunction`] that can be turned into bytes, which is any that serde can serialise.
 pub(crate) trait Portable: RowFunction {
-    fn to_bytes(&self) -> postcard::Result<Vec<u8>>;
+    fn to_bytes(&self) -> Result<Vec<u8>, EncodeError>;
 }
 
 impl<F: RowFunction + Serialize> Portable for F {
-    fn to_bytes(&self) -> postcard::Result<Vec<u8>> {
+    fn to_bytes(&self) -> Result<Vec<u8>, EncodeError> {
         // The bytes travel only between processes of one build, which agree on the names of types.
-        postcard::to_allocvec(&(type_name::<F>(), self))
+        postcard::to_vec(&(type_name::<F>(), self))
     }
 }
 

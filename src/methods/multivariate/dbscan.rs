@@ -15,6 +15,7 @@ use crate::methods::choices::Scale;
 use crate::methods::method::{Method, MethodKind, nothing_to_check};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
+use crate::format::EncodeError;
 
 pub(crate) static METHOD: Method = Method {
     name: "dbscan",
@@ -142,7 +143,7 @@ impl Detector for Dbscan {
             .collect())
     }
 
-    fn save(&self) -> postcard::Result<Vec<u8>> {
+    fn save(&self) -> Result<Vec<u8>, EncodeError> {
         self.to_stored_bytes()
     }
 }

@@ -14,6 +14,7 @@ use crate::format::Storable;
 use crate::methods::choices::Scale;
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
+use crate::format::EncodeError;
 
 /// A fitted multivariate method. Each result for a row depends on that row alone.
 pub(crate) trait Detector: Send + Sync {
@@ -30,7 +31,7 @@ pub(crate) trait Detector: Send + Sync {
     }
 
     /// Serialises the detector into the bytes that the method's `load` reads.
-    fn save(&self) -> postcard::Result<Vec<u8>>;
+    fn save(&self) -> Result<Vec<u8>, EncodeError>;
 }
 
 /// The function that trains a detector, by how it reads the rows.

@@ -13,6 +13,7 @@ use super::detector::{
 use crate::format::{Storable, detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
+use crate::format::EncodeError;
 
 pub(crate) static METHOD: Method = Method {
     name: "knn",
@@ -103,7 +104,7 @@ impl Detector for Knn {
         self.neighbor_index.for_rows(rows, |queries| self.distances(queries, cancellation))
     }
 
-    fn save(&self) -> postcard::Result<Vec<u8>> {
+    fn save(&self) -> Result<Vec<u8>, EncodeError> {
         self.to_stored_bytes()
     }
 }

@@ -16,6 +16,7 @@ use super::detector::{
 use crate::format::{Storable, detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
+use crate::format::EncodeError;
 
 pub(crate) static METHOD: Method = Method {
     name: "lof",
@@ -145,7 +146,7 @@ impl Detector for Lof {
         })
     }
 
-    fn save(&self) -> postcard::Result<Vec<u8>> {
+    fn save(&self) -> Result<Vec<u8>, EncodeError> {
         self.to_stored_bytes()
     }
 }

@@ -15,6 +15,7 @@ use crate::format::{Storable, detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
+use crate::format::EncodeError;
 
 pub(crate) static METHOD: Method = Method {
     name: "mahalanobis",
@@ -171,7 +172,7 @@ impl Detector for Mahalanobis {
             .collect())
     }
 
-    fn save(&self) -> postcard::Result<Vec<u8>> {
+    fn save(&self) -> Result<Vec<u8>, EncodeError> {
         self.to_stored_bytes()
     }
 }

@@ -82,7 +82,7 @@ fn in_query(query: &Query) -> Option<Refusal> {
     let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
     let sorts_aggregate = |pipe: &PipeOperator| match pipe {
         PipeOperator::Aggregate { full_table_exprs, group_by_expr } => (full_table_exprs.iter().chain(group_by_expr))
-            .any(|item| item.order_by.asc.is_some() || item.order_by.nulls_first.is_some()),
+            .any(|item| item.order_by.sort.is_some() || item.order_by.nulls_first.is_some()),
         _ => false,
     };
     let selects_into = |side: &SetExpr| side.as_select().is_some_and(|select| select.into.is_some());

@@ -66,7 +66,7 @@ impl Column {
                 let encoded = map_parquet_leaves(&alone, as_bytes)?;
                 let blank = SerializedFileWriter::new(io::sink(), encoded, Arc::new(properties.build()))?;
                 let schema = Arc::new(Schema::new([Arc::clone(&stored.field)]));
-                Encoder::Library(ArrowRowGroupWriterFactory::new(&blank, schema).create_column_writers(0)?)
+                Encoder::Library(ArrowRowGroupWriterFactory::try_new(&blank, schema)?.create_column_writers(0)?)
             }
         };
         Ok(Self { stored: stored.clone(), leaves, encoder })

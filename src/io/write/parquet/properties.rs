@@ -12,8 +12,8 @@ use crate::methods::options::listed;
 pub(crate) fn leaves_pages_open(options: &TableParquetOptions) -> bool {
     let of_pages = |options: &ParquetOptions| {
         (
-            (options.encoding.clone(), options.dictionary_enabled, options.dictionary_page_size_limit),
-            (options.statistics_enabled.clone(), options.statistics_truncate_length),
+            (options.encoding, options.dictionary_enabled, options.dictionary_page_size_limit),
+            (options.statistics_enabled, options.statistics_truncate_length),
             (options.data_pagesize_limit, options.data_page_row_count_limit, options.write_batch_size),
             (options.writer_version, options.column_index_truncate_length, options.bloom_filter_on_write),
             (options.bloom_filter_fpp, options.bloom_filter_ndv),
@@ -48,8 +48,8 @@ pub(crate) fn writer_properties(options: &TableParquetOptions, stored: &StoredSc
     // The caller adds the schema itself.
     global.skip_arrow_metadata = true;
     check_column_options(
-        &global.encoding,
-        &global.statistics_enabled,
+        &global.encoding.map(|encoding| encoding.to_string()),
+        &global.statistics_enabled.map(|level| level.to_string()),
         global.bloom_filter_fpp,
         global.bloom_filter_ndv,
     )?;

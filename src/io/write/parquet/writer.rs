@@ -181,10 +181,10 @@ impl ParquetWriter {
         for (number, old) in footer.row_groups().iter().enumerate() {
             let mut group = self.file.next_row_group()?;
             for (index, chunk) in old.columns().iter().enumerate() {
-                let column_index = footer.column_index().map(|all| all[number][index].clone());
+                let column_index = footer.page_index().and_then(|all| all.column_index(number, index)).cloned();
                 let closed = ColumnCloseResult {
                     column_index: column_index.filter(|_| chunk.column_index_offset().is_some()),
-                    offset_index: footer.offset_index().map(|all| all[number][index].clone()),
+                    offset_index: footer.page_index().and_then(|all| all.offset_index(number, index)).cloned(),
                     ..copy_of(old, index, &source)?
                 };
                 group.append_column(&source, closed)?;

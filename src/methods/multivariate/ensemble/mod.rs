@@ -17,6 +17,7 @@ use super::detector::{
 use crate::format::{Storable, stored_as, v2};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
+use crate::format::EncodeError;
 use distances::Distances;
 use rarity::Rarity;
 
@@ -105,8 +106,8 @@ impl Detector for Ensemble {
         Ok(scores)
     }
 
-    fn save(&self) -> postcard::Result<Vec<u8>> {
-        postcard::to_extend(&self.to_stored(), vec![v2::ENSEMBLE])
+    fn save(&self) -> Result<Vec<u8>, EncodeError> {
+        postcard::to_vec(&(v2::ENSEMBLE, self.to_stored()))
     }
 }
 
