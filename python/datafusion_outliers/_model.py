@@ -10,7 +10,7 @@ from . import _native
 from ._errors import ExecutionError
 from ._functions import _table_function, clean_outliers, detect_outliers, outlier_cells
 from ._result import Result
-from ._session import sql
+from ._session import Session, sql
 from ._tables import as_frame
 
 
@@ -34,12 +34,14 @@ class Model:
         """Read a file that `save` wrote. A Parquet file is read as a table of one model, as SQL writes it."""
         if Path(path).suffix == ".parquet":
             return cls._only(sql("FROM $path", {"path": path}))
-        return cls(Path(path).read_bytes())
+        return cls(Session()._native.read_bytes(path))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model's bytes, all or nothing. A Parquet file gets them as the column `model`, for SQL to read."""
         if Path(path).suffix == ".parquet":
             self._as_table().write(path)
+        elif "://" in str(path):
+            Session()._native.write_bytes(path, self._model_bytes)
         else:
             _native.save_model(self._model_bytes, path)
 

@@ -6,7 +6,6 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from ._functions import names_of
@@ -22,8 +21,8 @@ class Report:
     html: str
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the page."""
-        Path(path).write_text(self.html, encoding="utf-8")
+        """Write the page, all or nothing."""
+        Session()._native.write_bytes(path, self.html.encode())
 
     def __repr__(self) -> str:
         return self.text

@@ -1,6 +1,5 @@
 //! Turns keyword arguments into the engine's options, which check them.
 
-
 use arrow::array::{ArrayData, make_array};
 use arrow_pyarrow::PyArrowType;
 use datafusion::common::ScalarValue;

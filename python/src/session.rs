@@ -143,6 +143,16 @@ impl Session {
         })
     }
 
+    fn read_bytes(&self, py: Python<'_>, path: PathBuf) -> PyResult<Vec<u8>> {
+        let session = self.inner.clone();
+        self.wait(py, async move { session.read_bytes(&path).await })
+    }
+
+    fn write_bytes(&self, py: Python<'_>, path: PathBuf, bytes: Vec<u8>) -> PyResult<()> {
+        let session = self.inner.clone();
+        self.wait(py, async move { session.write_bytes(&path, &bytes).await })
+    }
+
     /// Returns the report on a table of this session, or on a path, as text and as a page.
     fn report(
         &self,

@@ -24,7 +24,7 @@ pub(crate) struct Arguments {
     #[command(subcommand)]
     pub job: Option<Job>,
 
-    /// Files, folders or patterns, each a table named after its stem unless NAME is given; - is standard input
+    /// Files, folders, patterns or URLs, each a table named after its stem unless NAME is given; - is standard input
     #[arg(value_name = "[NAME=]FILE")]
     pub tables: Vec<Table>,
 
@@ -67,6 +67,11 @@ pub(crate) struct Arguments {
     /// Run queries on the cluster of this scheduler
     #[arg(long, value_name = "HOST:PORT")]
     pub cluster: Option<String>,
+
+    /// The file with the cluster's key [default: ~/.config/outliers/cluster.pem]
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub cluster_key: Option<PathBuf>,
 
     /// Print no messages but errors
     #[arg(short, long, global = true)]
@@ -112,6 +117,8 @@ pub(crate) struct ReportArguments {
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Format {
     Table,
+    /// One field on each line
+    Line,
     Csv,
     Json,
     Ndjson,

@@ -6,11 +6,15 @@ use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::Documentation;
 
-pub(crate) const COMMANDS: [(&str, &str); 6] = [
+pub(crate) const COMMANDS: [(&str, &str); 7] = [
     (".help [FUNCTION]", "This list, or what a function does and takes"),
     (".tables", "The names of the tables"),
     (".schema [TABLE]", "The columns and types of a table, a 'path' or all tables"),
     (".report TABLE", "Each numeric column's outliers, with a box plot and a histogram"),
+    (
+        ".mode FORMAT",
+        "Print results as a table, or as line for one field on each line, or as csv, json, ndjson or markdown",
+    ),
     (".timer [on|off]", "Say how long each entry takes"),
     (".quit", "Leave, as Ctrl-D does"),
 ];

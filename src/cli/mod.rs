@@ -16,6 +16,8 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use crate::Session;
+#[cfg(feature = "cluster")]
+use crate::cluster;
 use clap::Parser;
 use datafusion::common::Result;
 
@@ -55,7 +57,7 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         .build()?;
     #[cfg(feature = "cluster")]
     if let Some(Job::Server(server)) = &arguments.job {
-        return Ok(runtime.block_on(servers::run(server, arguments.threads(), arguments.memory_limit))?);
+        return Ok(runtime.block_on(servers::run(server, arguments))?);
     }
     let runner = Runner::new(session(arguments)?, arguments, sql.is_none() && arguments.job.is_none())?;
     let outcome = runtime.block_on(async move {
@@ -75,7 +77,10 @@ fn session(arguments: &Arguments) -> Result<Session> {
         Session::with_config(Session::config().with_target_partitions(arguments.partitions()), arguments.memory_limit)?;
     if let Some(scheduler) = &arguments.cluster {
         #[cfg(feature = "cluster")]
-        crate::cluster::use_cluster(session.context(), scheduler)?;
+        match &arguments.cluster_key {
+            Some(key) => cluster::use_cluster_with_key(session.context(), scheduler, &cluster::ClusterKey::open(key)?)?,
+            None => cluster::use_cluster(session.context(), scheduler)?,
+        }
         #[cfg(not(feature = "cluster"))]
         arguments::bad_usage(&format!("to use the cluster at {scheduler}, install outliers with --features cluster"));
     }

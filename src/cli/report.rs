@@ -9,7 +9,7 @@ use datafusion::common::Result;
 use crate::cli::arguments::{ReportArguments, bad_usage};
 use crate::cli::demo;
 use crate::cli::runner::{Failure, Runner};
-use crate::cli::terminal::remove_bar;
+use crate::cli::terminal::{remove_bar, terminal_width};
 
 const USUAL_WIDTH: usize = 100;
 
@@ -51,8 +51,7 @@ pub(crate) async fn show(
     if let Some(path) = page {
         return report.save_html(path).await.map(|()| runner.tell(format_args!("Wrote {}.", path.display())));
     }
-    let of_terminal = console::Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
-    let width = of_terminal.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).unwrap_or(USUAL_WIDTH);
+    let width = terminal_width().or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).unwrap_or(USUAL_WIDTH);
     let refuses_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
         || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
     remove_bar();

@@ -12,7 +12,7 @@ use futures::FutureExt;
 
 use crate::cli::arguments::{self, Arguments};
 use crate::cli::interrupt::Interrupts;
-use crate::cli::terminal::{Results, Watching, tell};
+use crate::cli::terminal::{Results, Watching, tell, terminal_width};
 
 const ROWS_ON_A_TERMINAL: usize = 40;
 
@@ -48,6 +48,8 @@ pub(crate) struct Runner<'a> {
     pub session: Session,
     pub arguments: &'a Arguments,
     pub interrupts: Interrupts,
+    /// The format of results, which the shell can change.
+    pub format: Option<arguments::Format>,
     is_shell: bool,
 }
 
@@ -56,7 +58,13 @@ impl<'a> Runner<'a> {
         if !arguments.quiet {
             session.on_notice(|notice| tell(notice));
         }
-        Ok(Self { interrupts: Interrupts::listen(session.clone(), is_shell)?, session, arguments, is_shell })
+        Ok(Self {
+            interrupts: Interrupts::listen(session.clone(), is_shell)?,
+            session,
+            arguments,
+            format: arguments.format,
+            is_shell,
+        })
     }
 
     pub(crate) fn tell(&self, message: impl Display) {
@@ -134,9 +142,11 @@ impl<'a> Runner<'a> {
     async fn print(&self, rows: DataFrame) -> Result<Option<u64>> {
         let is_terminal = io::stdout().is_terminal();
         let most_rows = if is_terminal { ROWS_ON_A_TERMINAL } else { usize::MAX };
-        let format = match self.arguments.format {
-            None if is_terminal => Format::Table { most_rows },
-            Some(arguments::Format::Table) => Format::Table { most_rows },
+        let table = Format::Table { most_rows, most_width: terminal_width().unwrap_or(usize::MAX) };
+        let format = match self.format {
+            None if is_terminal => table,
+            Some(arguments::Format::Table) => table,
+            Some(arguments::Format::Line) => Format::Line { most_rows },
             None | Some(arguments::Format::Csv) => Format::Csv,
             Some(arguments::Format::Json) => Format::Json,
             Some(arguments::Format::Ndjson) => Format::JsonLines,
@@ -155,7 +165,7 @@ impl<'a> Runner<'a> {
                 Ok((rows.limit(0, Some(1))?.count().await? == 0).then_some(0))
             }
             Err(_) if out.is_closed => Ok(None),
-            Ok(count) if matches!(format, Format::Table { .. }) && count > most_rows as u64 => {
+            Ok(count) if matches!(format, Format::Table { .. } | Format::Line { .. }) && count > most_rows as u64 => {
                 let remedy = if self.is_shell { "use COPY (...) TO 'rows.csv'" } else { "add --format csv or -o FILE" };
                 tell(format_args!("The first {most_rows} of {count} rows. For all, {remedy}."));
                 Ok(Some(count))

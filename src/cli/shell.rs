@@ -4,16 +4,19 @@ use std::io::Write;
 use std::time::Instant;
 
 use crate::{ReportOptions, ReportRows};
+use clap::ValueEnum;
 use datafusion::common::exec_datafusion_err;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 
+use crate::cli::arguments::Format;
 use crate::cli::completion::Words;
 use crate::cli::help::{self, table_names};
 use crate::cli::report;
 use crate::cli::runner::{Failure, Runner};
 use crate::cli::terminal::{Results, tell};
+use crate::io::remote::url::mentions_credentials;
 
 const MAX_HISTORY: usize = 10_000;
 
@@ -24,8 +27,7 @@ struct Shell<'a> {
 
 pub(crate) async fn run(runner: Runner<'_>) -> Result<(), Failure> {
     let broken = |error: ReadlineError| exec_datafusion_err!("cannot use the terminal: {error}");
-    let config =
-        Config::builder().completion_type(CompletionType::List).auto_add_history(true).max_history_size(MAX_HISTORY);
+    let config = Config::builder().completion_type(CompletionType::List).max_history_size(MAX_HISTORY);
     let mut editor: Editor<Words, FileHistory> =
         Editor::with_config(config.map_err(broken)?.build()).map_err(broken)?;
     // A shell without history is still of use.
@@ -44,7 +46,10 @@ pub(crate) async fn run(runner: Runner<'_>) -> Result<(), Failure> {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(broken(error).into()),
         };
-        history.iter().for_each(|path| drop(editor.append_history(path)));
+        if !may_hold_secret(&entry) {
+            drop(editor.add_history_entry(&entry));
+            history.iter().for_each(|path| drop(editor.append_history(path)));
+        }
         if matches!(entry.trim().trim_end_matches(';'), ".quit" | ".exit" | "quit" | "exit") {
             return Ok(());
         }
@@ -53,6 +58,12 @@ pub(crate) async fn run(runner: Runner<'_>) -> Result<(), Failure> {
             tell(failure);
         }
     }
+}
+
+/// Credentials in a URL or an option are refused, but by then they would be in the history's file.
+fn may_hold_secret(entry: &str) -> bool {
+    let lower = entry.to_lowercase();
+    mentions_credentials(entry) || ["secret", "access_key", "session_token"].iter().any(|word| lower.contains(word))
 }
 
 impl Shell<'_> {
@@ -90,6 +101,12 @@ impl Shell<'_> {
                 };
                 self.runner.watched(report::show(&self.runner, &rows, &ReportOptions::default(), None)).await?;
             }
+            (".mode", name) => match Format::from_str(name, true) {
+                Ok(Format::Arrow) | Err(_) => {
+                    return Err(Failure::Error("give .mode one of table, line, csv, json, ndjson and markdown".into()));
+                }
+                Ok(format) => self.runner.format = Some(format),
+            },
             (".timer", "" | "on" | "off") => {
                 self.is_timed = if rest.is_empty() { !self.is_timed } else { rest == "on" };
                 show(if self.is_timed { "The timer is on." } else { "The timer is off." })?;

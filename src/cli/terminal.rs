@@ -24,6 +24,11 @@ pub(crate) fn remove_bar() {
     bar().take().filter(|bar| bar.length().is_some()).inspect(|bar| bar.finish_and_clear());
 }
 
+/// Returns the width of standard output, if it is a terminal.
+pub(crate) fn terminal_width() -> Option<usize> {
+    console::Term::stdout().size_checked().map(|(_, columns)| columns.into())
+}
+
 pub(crate) fn tell(message: impl Display) {
     // A message that nobody can read is no reason to stop.
     let write = || drop(writeln!(io::stderr(), "{}", visible(&message.to_string())));
@@ -63,6 +68,7 @@ fn draw(bar: &ProgressBar, progress: Progress) {
     let (template, share) = match progress {
         Progress::Reading(share) => ("{spinner} Reading {wide_bar} {percent:>3}% {elapsed}", share),
         Progress::Running(share) => ("{spinner} Running {wide_bar} {percent:>3}% {elapsed}", share),
+        Progress::Searching(share) => ("{spinner} Searching for neighbours {wide_bar} {percent:>3}% {elapsed}", share),
         Progress::Unknown => ("{spinner} Running {elapsed}", 0.0),
     };
     ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));

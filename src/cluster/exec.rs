@@ -19,14 +19,15 @@ use super::client::Client;
 use super::counts::{SendCounts, counts_of, receive_counts};
 use super::portable::is_portable;
 use super::resolve::resolve;
+use super::scheduler_link::SchedulerLink;
 use crate::common::types::cast;
 use crate::exec::physical::{Plan, UnaryExec};
 
 /// Puts a [`ClusterExec`] in place of each largest part of `plan` that can be sent.
-pub(crate) fn distribute(plan: Plan, scheduler: &str) -> Result<Plan> {
+pub(super) fn distribute(plan: Plan, scheduler: &SchedulerLink) -> Result<Plan> {
     let send = |plan: Plan| {
         Ok(match is_portable(&plan)? {
-            true => Transformed::yes(Arc::new(ClusterExec::new(plan, scheduler.into())) as Plan),
+            true => Transformed::yes(Arc::new(ClusterExec::new(plan, scheduler.clone())) as Plan),
             false => Transformed::no(plan),
         })
     };
@@ -38,20 +39,25 @@ pub(crate) fn distribute(plan: Plan, scheduler: &str) -> Result<Plan> {
 #[derive(Debug)]
 struct ClusterExec {
     plan: Plan,
-    scheduler: String,
+    scheduler: SchedulerLink,
     /// The plan with its fits done, which all partitions share.
     resolved: Arc<OnceCell<SharedResult<Plan>>>,
 }
 
 impl ClusterExec {
-    fn new(plan: Plan, scheduler: String) -> Self {
+    fn new(plan: Plan, scheduler: SchedulerLink) -> Self {
         Self { plan, scheduler, resolved: Arc::default() }
     }
 }
 
 impl DisplayAs for ClusterExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "ClusterExec: scheduler={}\n{}", self.scheduler, displayable(self.plan.as_ref()).indent(false))
+        write!(
+            f,
+            "ClusterExec: scheduler={}\n{}",
+            self.scheduler.address,
+            displayable(self.plan.as_ref()).indent(false)
+        )
     }
 }
 
@@ -83,7 +89,9 @@ impl ExecutionPlan for ClusterExec {
         let client = Client { scheduler: self.scheduler.clone(), context };
         let (plan, resolved, schema) = (Arc::clone(&self.plan), Arc::clone(&self.resolved), self.schema());
         let batches = async move {
-            let plan = resolved.get_or_init(|| resolve(plan, &client).map_err(Arc::new)).await;
+            let plan = resolved
+                .get_or_init(|| client.wait_for_executor().and_then(|()| resolve(plan, &client)).map_err(Arc::new))
+                .await;
             let plan = restrict_plan_to_partitions(plan.clone().map_err(DataFusionError::Shared)?, &[partition], None)?;
             let counts = counts_of(&plan)?;
             let batches = match counts.is_empty() {

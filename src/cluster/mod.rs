@@ -14,10 +14,12 @@ mod client;
 mod codec;
 mod counts;
 mod exec;
+mod key;
 mod pass;
 mod portable;
 mod remote;
 mod resolve;
+mod scheduler_link;
 mod serialized_calls;
 mod servers;
 mod subqueries;
@@ -31,16 +33,32 @@ use crate::exec::checked_scan::CHECK_SCANS;
 use crate::exec::physical::physical_rule;
 use crate::functions::register_all;
 use crate::session::{KEEP_ORDER, SHARE_ROWS};
-use client::MAX_MESSAGE_BYTES;
 pub use codec::codec;
+pub use key::ClusterKey;
+use scheduler_link::{MAX_MESSAGE_BYTES, SchedulerLink};
 pub use servers::{ExecutorOptions, run_executor, run_scheduler};
 
 const DISTRIBUTE: &str = "run_on_cluster";
 
 /// Adds the outlier functions to a session, and makes its queries run on the scheduler at `HOST:PORT`.
 ///
-/// Executors must see the tables' files at the same paths. Files that a query writes are written by the client.
+/// The cluster's key is read from [`ClusterKey::default_path`]. A Ballista of your own without TLS is named as
+/// `http://HOST:PORT`, and needs no key.
+///
+/// Executors must see the tables' files at the same paths or URLs. Files that a query writes are written by the client.
 pub fn use_cluster(ctx: &SessionContext, scheduler: &str) -> Result<()> {
+    match scheduler.strip_prefix("http://") {
+        Some(address) => send_queries(ctx, SchedulerLink::new(address, None)?),
+        None => use_cluster_with_key(ctx, scheduler, &ClusterKey::open(ClusterKey::default_path()?)?),
+    }
+}
+
+/// Does what [`use_cluster`] does, with a key from elsewhere.
+pub fn use_cluster_with_key(ctx: &SessionContext, scheduler: &str, key: &ClusterKey) -> Result<()> {
+    send_queries(ctx, SchedulerLink::new(scheduler, Some(key.clone()))?)
+}
+
+fn send_queries(ctx: &SessionContext, scheduler: SchedulerLink) -> Result<()> {
     register_all(ctx)?;
     let state = ctx.state_ref();
     let mut state = state.write();
@@ -57,7 +75,6 @@ pub fn use_cluster(ctx: &SessionContext, scheduler: &str) -> Result<()> {
     // Serialising a plan loses its scans' row selections, so the rule that makes them is removed.
     rules.retain(|rule| ![DISTRIBUTE, SHARE_ROWS].contains(&rule.name()));
     let index = rules.iter().position(|rule| [KEEP_ORDER, CHECK_SCANS].contains(&rule.name())).unwrap_or(rules.len());
-    let scheduler = scheduler.to_string();
     rules.insert(index, physical_rule(DISTRIBUTE, move |plan, _| exec::distribute(plan, &scheduler)));
     *state = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_string())

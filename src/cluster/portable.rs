@@ -29,7 +29,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::{functions, functions_aggregate, functions_nested};
 
 use super::subqueries::Expr;
-use crate::exec::checked_scan::local_scan;
+use crate::exec::checked_scan::checkable_scan;
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::Plan;
 use crate::functions::Log1p;
@@ -47,7 +47,7 @@ pub(crate) fn is_portable(plan: &Plan) -> Result<bool> {
     }
     let Some(input) = plan.children().first().copied() else {
         return Ok(plan.is::<DataSourceExec>()
-            && local_scan(plan).is_some_and(is_portable_scan)
+            && checkable_scan(plan).is_some_and(is_portable_scan)
             && has_portable_exprs(plan)?);
     };
     if partitions(input) != partitions(plan) || !is_portable(input)? {

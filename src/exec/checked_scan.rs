@@ -2,7 +2,7 @@
 //!
 //! DataFusion opens a file by its path for each range that it reads, and a fit may scan it several times. If another
 //! program replaces the file meanwhile, one version would be judged by the fences of the other. So after every batch,
-//! the file is compared with what the plan was made for.
+//! a local file is compared with what the plan was made for. The store of remote files checks each read by itself.
 
 use std::any::Any;
 use std::fmt;
@@ -33,11 +33,17 @@ use super::outlier_exec::OutlierExec;
 use super::physical::Plan;
 
 pub(crate) const CHECK_SCANS: &str = "check_scanned_files";
+/// The end of the URL scheme of a store whose locations name a version of an object, as in `s3+versioned`.
+pub(crate) const VERSIONED: &str = "+versioned";
+/// The character before the version in such a location.
+pub(crate) const VERSION_MARK: char = '@';
+/// The name that this crate's stores have in their errors.
+pub(crate) const OWN_STORE: &str = "file store";
 
-/// Makes every scan of local files a checked one. No later rule may need to know the scans' formats.
+/// Makes every scan of local or versioned files a checked one. No later rule may need to know the scans' formats.
 pub(crate) fn check_all_scans(plan: Plan) -> Result<Plan> {
     let check = |node: Plan| {
-        let Some(scan) = local_scan(&node).filter(|scan| !scan.file_source().is::<CheckedSource>()) else {
+        let Some(scan) = checkable_scan(&node).filter(|scan| !scan.file_source().is::<CheckedSource>()) else {
             return Ok(Transformed::no(node));
         };
         let mut scan = scan.clone();
@@ -56,9 +62,18 @@ pub(crate) fn check_scans_of_fits(plan: Plan) -> Result<Plan> {
     plan.transform_down(check).data()
 }
 
-pub(crate) fn local_scan(node: &Plan) -> Option<&FileScanConfig> {
+/// Returns the scan if a change of its files can be noticed.
+pub(crate) fn checkable_scan(node: &Plan) -> Option<&FileScanConfig> {
     let scan: &FileScanConfig = node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()?;
-    (scan.object_store_url == ObjectStoreUrl::local_filesystem()).then_some(scan)
+    (is_local(&scan.object_store_url) || scan.object_store_url.as_str().contains(VERSIONED)).then_some(scan)
+}
+
+pub(crate) fn local_scan(node: &Plan) -> Option<&FileScanConfig> {
+    checkable_scan(node).filter(|scan| is_local(&scan.object_store_url))
+}
+
+fn is_local(store: &ObjectStoreUrl) -> bool {
+    *store == ObjectStoreUrl::local_filesystem()
 }
 
 /// Returns the source that a checked one reads through, or else `source` itself.
@@ -66,25 +81,35 @@ pub(crate) fn unchecked(source: &Arc<dyn FileSource>) -> &Arc<dyn FileSource> {
     source.downcast_ref::<CheckedSource>().map_or(source, |checked| &checked.0)
 }
 
-/// A local file as it was when the plan was made.
+/// A file as it was when the plan was made.
 #[derive(Debug)]
 pub(crate) struct FileVersion {
     pub path: PathBuf,
-    planned: ObjectMeta,
+    /// The description of a local file, or `None` for a remote one, whose store checks its version.
+    planned: Option<ObjectMeta>,
 }
 
 impl FileVersion {
     pub(crate) fn of(planned: &ObjectMeta) -> Result<Self> {
-        Ok(Self { path: LocalFileSystem::new().path_to_filesystem(&planned.location)?, planned: planned.clone() })
+        Ok(Self { path: LocalFileSystem::new().path_to_filesystem(&planned.location)?, planned: Some(planned.clone()) })
+    }
+
+    fn in_store(store: &ObjectStoreUrl, planned: &ObjectMeta) -> Result<Self> {
+        if is_local(store) {
+            return Self::of(planned);
+        }
+        let key = planned.location.as_ref().rsplit_once(VERSION_MARK).map_or("", |(key, _)| key);
+        Ok(Self { path: format!("{}{key}", store.as_str().replacen(VERSIONED, "", 1)).into(), planned: None })
     }
 
     /// Fails if the file is gone, or is not the one that the plan was made for.
     pub(crate) fn check(&self) -> Result<()> {
+        let Some(planned) = &self.planned else { return Ok(()) };
         let is_unchanged = self.path.metadata().is_ok_and(|now| {
             // The local store's tag starts with the inode, which tells a replacement that has the same size and time.
-            let inode = self.planned.e_tag.as_deref().and_then(|tag| tag.trim_matches('"').split('-').next());
-            now.len() == self.planned.size
-                && now.modified().is_ok_and(|time| time == SystemTime::from(self.planned.last_modified))
+            let inode = planned.e_tag.as_deref().and_then(|tag| tag.trim_matches('"').split('-').next());
+            now.len() == planned.size
+                && now.modified().is_ok_and(|time| time == SystemTime::from(planned.last_modified))
                 && inode.is_none_or(|inode| u64::from_str_radix(inode, 16).is_ok_and(|inode| inode == inode_of(&now)))
         });
         if is_unchanged { Ok(()) } else { changed(&self.path) }
@@ -103,6 +128,9 @@ impl FileVersion {
     }
 
     fn cannot_read(&self, cause: impl fmt::Display) -> DataFusionError {
+        // The Parquet reader keeps only the text of a store's error, after several prefixes.
+        let cause = cause.to_string();
+        let cause = cause.split_once(&format!("{OWN_STORE} error: ")).map_or(cause.as_str(), |(_, cause)| cause);
         exec_datafusion_err!("cannot read {}: {cause}", self.path.display())
     }
 }
@@ -142,7 +170,10 @@ impl FileSource for CheckedSource {
         scan: &FileScanConfig,
         partition: usize,
     ) -> Result<Box<dyn Morselizer>> {
-        Ok(Box::new(CheckedMorselizer(self.0.create_morselizer(store, scan, partition)?)))
+        Ok(Box::new(CheckedMorselizer(
+            self.0.create_morselizer(store, scan, partition)?,
+            scan.object_store_url.clone(),
+        )))
     }
 
     fn create_file_opener(
@@ -199,11 +230,11 @@ impl FileSource for CheckedSource {
 }
 
 #[derive(Debug)]
-struct CheckedMorselizer(Box<dyn Morselizer>);
+struct CheckedMorselizer(Box<dyn Morselizer>, ObjectStoreUrl);
 
 impl Morselizer for CheckedMorselizer {
     fn plan_file(&self, file: PartitionedFile) -> Result<Box<dyn MorselPlanner>> {
-        let version = Arc::new(FileVersion::of(&file.object_meta)?);
+        let version = Arc::new(FileVersion::in_store(&self.1, &file.object_meta)?);
         Ok(Box::new(Checked { inner: self.0.plan_file(file)?, version }))
     }
 }

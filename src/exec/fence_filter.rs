@@ -15,7 +15,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, conjunction};
 use datafusion_outliers_kernels::cancel::CancellationToken;
 
 use super::calls::Calls;
-use super::checked_scan::{check_all_scans, local_scan, unchecked};
+use super::checked_scan::{check_all_scans, checkable_scan, unchecked};
 use super::physical::Plan;
 use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::transform::column::{Inliers, Rows, Transform};
@@ -32,7 +32,7 @@ pub(crate) fn with_fence_filter(input: Plan, calls: &Calls, fitted: &FittedPlan,
 }
 
 fn filtered(input: &Plan, calls: &Calls, fitted: &FittedPlan, picks_rows: bool) -> Option<Plan> {
-    let (scan, inliers) = (local_scan(input)?, fitted.inliers_of(calls.required_flag?)?);
+    let (scan, inliers) = (checkable_scan(input)?, fitted.inliers_of(calls.required_flag?)?);
     let source = unchecked(scan.file_source());
     let parquet: &ParquetSource = source.downcast_ref()?;
     (source.filter().is_none() && scan.limit.is_none()).then_some(())?;

@@ -21,6 +21,7 @@ use super::calls::Calls;
 use super::config::{ColumnListener, Lowering, OutlierOptions};
 use super::fence_filter::with_fence_filter;
 use super::metrics::FitMetrics;
+use super::observer::Observer;
 use super::pages::ParquetColumn;
 use super::physical::Plan;
 use super::replay::Replay;
@@ -188,7 +189,7 @@ async fn fit_on_batches(
     if !knows_rows && fit_plan.requires_in_memory().is_some() {
         return fit_plan.refuse_for_memory(rows.unwrap_or(0) * fit_plan.bytes_per_row());
     }
-    let (guard, runtime) = (CancelOnDrop(CancellationToken::default()), Handle::current());
+    let (guard, runtime) = (CancelOnDrop(Observer::token_for(&context)), Handle::current());
     let (cancellation, threads) = (guard.cancellation(), context.session_config().target_partitions());
     let pool = shared_pool(threads)?;
     let fitting = on_pool(if knows_rows { Arc::clone(&pool) } else { blocking_pool(threads)? }, move || {

@@ -13,6 +13,7 @@ pub(crate) mod config;
 pub(crate) mod fence_filter;
 pub(crate) mod fit;
 pub(crate) mod metrics;
+pub(crate) mod observer;
 pub(crate) mod order;
 pub(crate) mod outlier_exec;
 pub(crate) mod pages;

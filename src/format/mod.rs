@@ -11,8 +11,8 @@ pub(crate) mod storable;
 pub(crate) mod v1;
 pub(crate) mod v2;
 
-pub(crate) use storable::Storable;
 use std::convert::Infallible;
+pub(crate) use storable::Storable;
 
 use storable::decode_exactly;
 pub(crate) use storable::stored_as;

@@ -7,6 +7,7 @@ use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext
 use datafusion_outliers_kernels::cancel::CancellationToken;
 
 use crate::common::helpers::locked;
+use crate::exec::observer::Observer;
 
 type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -15,6 +16,8 @@ type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 pub(crate) struct ProgressReporter {
     listener: Mutex<Option<Listener>>,
     stage: Mutex<Option<Stage>>,
+    /// The fraction that a neighbour search of the running query has done, until it ends.
+    search: Mutex<Option<f64>>,
     /// The cancellation flag of the queries that were planned since the last cancellation.
     cancellation: Mutex<CancellationToken>,
 }
@@ -37,6 +40,8 @@ pub enum Progress {
     Reading(f64),
     /// The fraction of the rows of a query's tables that has been scanned.
     Running(f64),
+    /// The fraction of a long search for neighbours that is done.
+    Searching(f64),
     /// There is no work, or none whose size is known.
     Unknown,
 }
@@ -48,6 +53,14 @@ impl ProgressReporter {
 
     pub(crate) fn cancel(&self) {
         std::mem::take(&mut *locked(&self.cancellation)).raise();
+    }
+
+    pub(crate) fn observer(self: &Arc<Self>) -> Observer {
+        let (told, searching) = (Arc::clone(self), Arc::clone(self));
+        Observer {
+            on_notice: Box::new(move |notice| told.tell(notice)),
+            on_search: Box::new(move |fraction| *locked(&searching.search) = (fraction < 1.0).then_some(fraction)),
+        }
     }
 
     pub(crate) fn listen(&self, listener: Listener) {
@@ -68,6 +81,7 @@ impl ProgressReporter {
 
     /// Starts the running stage, which ends when the plan is dropped.
     pub(crate) fn start_running(&self, plan: &Arc<dyn ExecutionPlan>) {
+        *locked(&self.search) = None;
         *locked(&self.stage) = Some(Stage::Running(Arc::downgrade(plan)));
     }
 
@@ -76,6 +90,9 @@ impl ProgressReporter {
         let progress = match &*locked(&self.stage) {
             Some(Stage::Reading { done, total }) => {
                 done.upgrade().and_then(|done| share(done.load(Ordering::Relaxed), *total)).map(Progress::Reading)
+            }
+            Some(Stage::Running(_)) if let Some(fraction) = *locked(&self.search) => {
+                Some(Progress::Searching(fraction))
             }
             Some(Stage::Running(plan)) => plan
                 .upgrade()

@@ -19,6 +19,7 @@ use datafusion::object_store::{
 use futures::stream::BoxStream;
 
 use crate::common::helpers::locked;
+use crate::exec::checked_scan::OWN_STORE;
 
 /// A local object store that reads on the calling thread. The default store zeroes each buffer, and fills it on another
 /// thread that competes for the same cores, although a scan has nothing else to do while it waits.
@@ -27,7 +28,12 @@ pub(crate) struct DirectFiles {
     files: LocalFileSystem,
     /// The chunks that are in use, so that the threads that share a row group read and hold it only once.
     chunks: Mutex<HashMap<Place, Weak<Chunk>>>,
+    /// The memory limit, if the user gave one.
+    memory_limit: Option<usize>,
 }
+
+/// A scan holds the columns that it reads of a row group, as they are stored. They may exceed the limit by this much.
+const MAX_BYTES_BEYOND_LIMIT: u64 = 192 << 20;
 
 /// A byte range of a file, with the modification time and size that identify the file's version.
 type Place = (Path, SystemTime, u64, Range<u64>);
@@ -47,8 +53,20 @@ impl AsRef<[u8]> for InMemory {
 }
 
 impl DirectFiles {
+    pub(crate) fn new(memory_limit: Option<usize>) -> Self {
+        Self { memory_limit, ..Self::default() }
+    }
+
     fn read_ranges(&self, mut file: &File, location: &Path, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
         let about = file.metadata()?;
+        let bytes: u64 = ranges.iter().map(|range| range.end.min(about.len()).saturating_sub(range.start)).sum();
+        if self.memory_limit.is_some_and(|limit| bytes.saturating_sub(MAX_BYTES_BEYOND_LIMIT) > limit as u64) {
+            return Err(io::Error::other(format!(
+                "one row group has {} of these columns, which is more than the memory limit. Raise the limit, or write \
+                 the file with smaller row groups",
+                datafusion::common::human_readable_size(bytes as usize)
+            )));
+        }
         let mut chunks = Vec::new();
         {
             let mut known = locked(&self.chunks);
@@ -92,10 +110,9 @@ impl fmt::Display for DirectFiles {
 impl ObjectStore for DirectFiles {
     async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let path = self.files.path_to_filesystem(location)?;
-        File::open(&path).and_then(|file| self.read_ranges(&file, location, ranges)).map_err(|error| Error::Generic {
-            store: "local file",
-            source: format!("{}: {error}", path.display()).into(),
-        })
+        File::open(&path)
+            .and_then(|file| self.read_ranges(&file, location, ranges))
+            .map_err(|error| Error::Generic { store: OWN_STORE, source: error.into() })
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {

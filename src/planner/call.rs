@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 use super::model_udf::ModelUdf;
 use super::syntax::{cut_option_name, is_wildcard, items_of, misplaced, option_name};
 use super::udf::{Aggregate, PlaceholderUdf};
-use crate::catalog::functions::{Function, Output};
+use crate::catalog::functions::{FitTarget, Function, METHOD, Output};
 use crate::catalog::settings::ArgValue;
 use crate::exec::signature::{CallSignature, Role, column_name, is_whole, name_of};
 use crate::methods::options::{EXCLUDE_CURRENT, MODEL};
@@ -83,8 +83,8 @@ impl Call {
         let is_column = |argument: &Expr| {
             option_name(argument).or_else(|| cut_option_name(argument)).is_none() && !is_wildcard(argument)
         };
-        let columns: Vec<Expr> = std::iter::from_fn(|| typed.next_if(is_column)).take(most_columns).collect();
-        let (mut positional, mut options) = (function.positional().into_iter(), Vec::new());
+        let mut columns: Vec<Expr> = std::iter::from_fn(|| typed.next_if(is_column)).take(most_columns).collect();
+        let (mut positional, mut options) = (function.positional().into_iter(), Vec::<(String, Expr)>::new());
         for argument in typed.filter(|_| !columns.is_empty()) {
             match (option_name(&argument), argument) {
                 (Some(name), Expr::BinaryExpr(BinaryExpr { right, .. })) => {
@@ -96,6 +96,12 @@ impl Call {
                     None => return function.refuse(misplaced(function, &argument)),
                 },
             }
+        }
+        // Text after the columns is the method. Only a stored model can score a constant, and it has its own method.
+        let is_text = |last: &mut Expr| last.as_literal().is_some_and(|constant| constant.try_as_str().is_some());
+        let has_model = options.iter().any(|(name, _)| name == MODEL.name);
+        if matches!(function.subject, FitTarget::AnyMethod) && columns.len() > 1 && !has_model {
+            options.splice(..0, columns.pop_if(is_text).map(|method| (METHOD.name.into(), method)));
         }
         Self::new(function, columns.into_iter().map(|column| (column_name(&column), column)), options)
     }

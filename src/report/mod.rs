@@ -21,7 +21,7 @@ use std::path::Path;
 
 use datafusion::common::Result;
 
-use crate::session::{Session, write_bytes};
+use crate::session::Session;
 use column::Column;
 use futures::future::BoxFuture;
 pub use rows::ReportRows;
@@ -60,6 +60,6 @@ impl<'a> Report<'a> {
 
     /// Writes the HTML page to `path`, all or nothing.
     pub fn save_html<'f>(&'f self, path: &'f Path) -> BoxFuture<'f, Result<()>> {
-        Box::pin(async move { write_bytes(path, self.to_html().await?.as_bytes()) })
+        Box::pin(async move { self.source.session.write_bytes(path, self.to_html().await?.as_bytes()).await })
     }
 }

@@ -35,7 +35,7 @@ const LONGEST_CELL: usize = 200;
 
 /// The rows of a report, with their schema and the resolved options.
 pub(crate) struct Source<'a> {
-    session: &'a Session,
+    pub session: &'a Session,
     /// The SQL that follows `FROM` in the report's own queries.
     pub sql: String,
     /// The SQL that follows `FROM` in the queries that the page offers to the user.

@@ -24,10 +24,13 @@ use crate::io::progress::ProgressReporter;
 use crate::io::read::listing::{FileEntry, list};
 use crate::io::read::reader::{Opened, Reader, TextColumn, cannot_read};
 use crate::io::read::source::Source;
+use crate::io::remote::stores::Stores;
 
 /// How many opened tables are cached, in addition to one for each named table. Each can hold parsed rows, so a long
 /// session must evict some.
 const MAX_OPENED: usize = 16;
+/// Reading a remote footer is nearly all waiting, so more are read at once than there are cores.
+const MAX_FOOTERS_AT_ONCE: usize = 16;
 
 #[derive(Clone)]
 enum Entry {
@@ -49,24 +52,31 @@ pub(crate) struct Catalog {
     pipes: Mutex<BTreeMap<PathBuf, Arc<NamedTempFile>>>,
     reporter: Arc<ProgressReporter>,
     runtime: Arc<RuntimeEnv>,
+    pub stores: Arc<Stores>,
     threads: usize,
 }
 
 impl Catalog {
-    pub(crate) fn new(reporter: Arc<ProgressReporter>, runtime: Arc<RuntimeEnv>, threads: usize) -> Self {
+    pub(crate) fn new(
+        reporter: Arc<ProgressReporter>,
+        runtime: Arc<RuntimeEnv>,
+        stores: Arc<Stores>,
+        threads: usize,
+    ) -> Self {
         Self {
             entries: Mutex::default(),
             opened: Mutex::default(),
             pipes: Mutex::default(),
             reporter,
             runtime,
+            stores,
             threads,
         }
     }
 
-    /// Adds a named table of files. Fails if there is nothing to read, or if the name is taken.
+    /// Adds a named table of files. Fails if a local path has nothing to read, or if the name is taken.
     pub(crate) fn add(&self, name: &str, source: Source) -> Result<()> {
-        if !source.is_pipe() {
+        if source.is_on_disk() {
             list(&source.path, source.options.kind).map_err(|error| cannot_read(&source.path, &error))?;
         }
         if self.table_exist(name) {
@@ -95,7 +105,7 @@ impl Catalog {
         for entry in entries {
             match entry {
                 Entry::Table(table) => tables.push(table),
-                Entry::Files { source, is_listed: true } if !source.is_pipe() => {
+                Entry::Files { source, is_listed: true } if source.is_on_disk() => {
                     let is_quick = |(files, kind): (Vec<FileEntry>, FileKind)| {
                         kind == FileKind::Parquet || files.iter().map(|file| file.size).sum::<u64>() < 1 << 25
                     };
@@ -126,20 +136,25 @@ impl Catalog {
 
     async fn open(&self, mut source: Source) -> Result<Arc<dyn TableProvider>> {
         let is_pipe = source.is_pipe();
-        let listed =
-            if is_pipe { self.copy_of_pipe(&mut source).await } else { list(&source.path, source.options.kind) };
+        let listed = if is_pipe { self.copy_of_pipe(&mut source).await } else { source.list(&self.stores).await };
         let (files, kind) = listed.map_err(|error| cannot_read(&source.path, &error))?;
         let earlier =
             locked(&self.opened).extract_if(.., |kept| kept.source == source).last().filter(|kept| kept.files == files);
         let opened = match earlier {
             Some(kept) => kept.opened,
             None => {
+                let is_remote = files.iter().any(|file| file.remote.is_some());
+                let pool = match (is_remote, kind) {
+                    (true, FileKind::Parquet) => blocking_pool(files.len().min(MAX_FOOTERS_AT_ONCE))?,
+                    (true, _) => blocking_pool(self.threads)?,
+                    (false, _) => shared_pool(self.threads)?,
+                };
                 let guard = CancelOnDrop(CancellationToken::default());
                 let (files, options, reporter, cancellation) =
                     (files.clone(), source.options.clone(), Arc::clone(&self.reporter), guard.cancellation());
                 let runtime = Arc::clone(&self.runtime);
                 let open = move || Reader::new(files, options, &runtime, reporter, cancellation).open(kind);
-                Arc::new(on_pool(shared_pool(self.threads)?, open).await?)
+                Arc::new(on_pool(pool, open).await?)
             }
         };
         let most = MAX_OPENED + self.table_names().len();
@@ -148,8 +163,10 @@ impl Catalog {
             false => Arc::new(Snapshot {
                 table: Arc::clone(&opened.table),
                 file_metadata: opened.file_metadata.clone(),
+                row_bytes: opened.row_bytes,
                 source: source.clone(),
                 files: files.clone(),
+                stores: Arc::clone(&self.stores),
             }),
         };
         let mut all = locked(&self.opened);

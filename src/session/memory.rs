@@ -3,9 +3,14 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool, UnboundedMemoryPool};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use sysinfo::{MemoryRefreshKind, System};
+
+use super::snapshot::row_bytes_of;
+use crate::exec::budget::limit_of;
+use crate::io::remote::stores::Stores;
 
 /// The fraction of memory that operators may reserve. The rest is for what no operator reserves, such as batches in
 /// flight, and for other programs.
@@ -37,11 +42,30 @@ fn of_own_groups() -> Vec<u64> {
     .collect()
 }
 
-pub(crate) fn runtime(limit: Option<usize>) -> Result<Arc<RuntimeEnv>> {
+/// Returns a runtime with this memory limit, and the registry of its object stores.
+pub(crate) fn runtime(limit: Option<usize>) -> Result<(Arc<RuntimeEnv>, Arc<Stores>)> {
+    let pool: Arc<dyn MemoryPool> = match limit.or_else(usual_memory_limit) {
+        Some(bytes) => Arc::new(FairSpillPool::new(bytes)),
+        None => Arc::new(UnboundedMemoryPool::default()),
+    };
+    let stores = Arc::new(Stores::new(&pool));
+    let builder = RuntimeEnvBuilder::new().with_memory_pool(pool).with_object_store_registry(Arc::clone(&stores) as _);
     // Parsed text is spilled too, and may be far more than DataFusion's default quota.
-    let mut builder = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
-    if let Some(bytes) = limit.or_else(usual_memory_limit) {
-        builder = builder.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+    Ok((builder.with_max_temp_directory_size(u64::MAX).build_arc()?, stores))
+}
+
+/// Lowers a query's batch size where rows are so large that the batches in flight, which no operator reserves, would
+/// outgrow the limit.
+pub(crate) fn with_bounded_batches(rows: DataFrame) -> Result<DataFrame> {
+    const BATCH_BYTES: std::ops::RangeInclusive<usize> = 4 << 20..=64 << 20;
+    /// A thread holds about this many batches at a time, in its operators and its queue.
+    const BATCHES_PER_THREAD: usize = 16;
+    let (mut state, plan) = rows.into_parts();
+    let share =
+        limit_of(state.runtime_env().memory_pool.as_ref()) / state.config().target_partitions() / BATCHES_PER_THREAD;
+    let most_rows = share.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end()) / row_bytes_of(&plan)?.max(1);
+    if most_rows < state.config().batch_size() {
+        *state.config_mut() = state.config().clone().with_batch_size(most_rows.max(1));
     }
-    builder.build_arc()
+    Ok(DataFrame::new(state, plan))
 }

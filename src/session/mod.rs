@@ -23,7 +23,5 @@ pub use crate::io::progress::Progress;
 pub(crate) use crate::io::read::split_scan::{RowGroups, SHARE_ROWS};
 pub use crate::io::write::print::Format;
 pub use crate::io::write::target::Target;
-#[cfg(feature = "report")]
-pub(crate) use crate::io::write::write_bytes;
 pub use run::Outcome;
 pub use state::Session;

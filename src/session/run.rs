@@ -4,7 +4,7 @@
 //! of DataFusion's planner into every caller's build.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::common::{Result, plan_err};
@@ -16,11 +16,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::parser;
 use futures::future::BoxFuture;
 
+use super::memory::with_bounded_batches;
 use super::snapshot::file_metadata_of;
 use super::sql::statement::Statement;
 use super::sql::{prepare, unsupported};
 use super::state::Session;
 use crate::exec::order::in_order;
+use crate::io::read::source::read_bytes;
 use crate::io::write;
 use crate::io::write::print::Format;
 use crate::io::write::target::Target;
@@ -96,7 +98,7 @@ impl Session {
     /// Streams the rows in the order of their input, unless the query sorts, joins or aggregates.
     pub fn stream<'f>(&'f self, rows: DataFrame) -> BoxFuture<'f, Result<SendableRecordBatchStream>> {
         Box::pin(async move {
-            let (plan, context) = self.start(rows).await?;
+            let (plan, context) = self.start(with_bounded_batches(rows)?).await?;
             in_order(&plan, context)
         })
     }
@@ -109,7 +111,7 @@ impl Session {
         out: &'f mut (dyn Write + Send),
     ) -> BoxFuture<'f, Result<u64>> {
         Box::pin(async move {
-            let (plan, context) = self.start(rows).await?;
+            let (plan, context) = self.start(with_bounded_batches(rows)?).await?;
             let threads = context.session_config().target_partitions();
             write::print(in_order(&plan, context)?, format, threads, out, &self.reporter).await
         })
@@ -119,12 +121,23 @@ impl Session {
     /// rows.
     pub fn write<'f>(&'f self, rows: DataFrame, target: &'f Target) -> BoxFuture<'f, Result<u64>> {
         Box::pin(async move {
+            let rows = with_bounded_batches(rows)?;
             let (plan, context) = self.start(rows.clone()).await?;
             let target = &target.with_file_metadata(file_metadata_of(rows.logical_plan()));
             let passthrough = write::PassthroughPlan::find(rows, &plan, target).await?;
             passthrough.iter().for_each(|passthrough| self.reporter.start_running(&passthrough.plan));
-            write::write(&plan, passthrough, context, target, &self.reporter).await
+            write::write(&plan, passthrough, context, target, &self.reporter, &self.catalog.stores).await
         })
+    }
+
+    /// Writes bytes, such as a model's, to a path or URL, all or nothing.
+    pub fn write_bytes<'f>(&'f self, path: &'f Path, bytes: &'f [u8]) -> BoxFuture<'f, Result<()>> {
+        Box::pin(write::write_bytes(path, bytes, &self.catalog.stores))
+    }
+
+    /// Reads the bytes of a file at a path or URL.
+    pub fn read_bytes<'f>(&'f self, path: &'f Path) -> BoxFuture<'f, Result<Vec<u8>>> {
+        Box::pin(read_bytes(path, &self.catalog.stores))
     }
 
     async fn start(&self, rows: DataFrame) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {

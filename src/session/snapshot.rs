@@ -9,21 +9,25 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, exec_err};
 use datafusion::datasource::{TableType, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 
-use crate::io::read::listing::{FileEntry, list};
+use crate::io::read::listing::FileEntry;
 use crate::io::read::source::Source;
+use crate::io::remote::stores::Stores;
 
 /// A table together with the list of files that it was opened from, which each scan checks again.
 #[derive(Debug)]
 pub(crate) struct Snapshot {
     pub table: Arc<dyn TableProvider>,
     pub file_metadata: HashMap<String, String>,
+    pub row_bytes: usize,
     pub source: Source,
     pub files: Vec<FileEntry>,
+    pub stores: Arc<Stores>,
 }
 
 /// Returns the metadata entries, such as a licence, that are the same in all files from which a query takes its rows.
@@ -39,6 +43,21 @@ pub(crate) fn file_metadata_of(plan: &LogicalPlan) -> HashMap<String, String> {
         all
     };
     plan.inputs().into_iter().map(file_metadata_of).reduce(shared).unwrap_or_default()
+}
+
+/// Returns the bytes of a row of the widest table of files that a query reads.
+pub(crate) fn row_bytes_of(plan: &LogicalPlan) -> Result<usize> {
+    let mut most = 0;
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            let table = source_as_provider(&scan.source).ok();
+            let own = table.as_ref().and_then(|table| table.downcast_ref::<Snapshot>()).map_or(0, |own| own.row_bytes);
+            let of_view = scan.source.get_logical_plan().map_or(Ok(0), |view| row_bytes_of(&view))?;
+            most = own.max(of_view).max(most);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(most)
 }
 
 #[async_trait]
@@ -59,7 +78,7 @@ impl TableProvider for Snapshot {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         // A missing file is no error here: parsed text outlives its file, and any other scan fails by itself.
-        if list(&self.source.path, self.source.options.kind).is_ok_and(|(files, _)| files != self.files) {
+        if self.source.list(&self.stores).await.is_ok_and(|(files, _)| files != self.files) {
             return exec_err!(
                 "{} has changed since the view or statement that reads it was made. Make that again",
                 self.source.path.display()

@@ -78,8 +78,9 @@ impl Session {
         let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
         *for_merging = (*for_merging).min(memory_limit.unwrap_or(usize::MAX) / 16 / partitions);
 
-        let (reporter, runtime) = (Arc::<ProgressReporter>::default(), memory::runtime(memory_limit)?);
-        let catalog = Arc::new(Catalog::new(Arc::clone(&reporter), Arc::clone(&runtime), partitions));
+        let (reporter, (runtime, stores)) = (Arc::<ProgressReporter>::default(), memory::runtime(memory_limit)?);
+        let catalog = Arc::new(Catalog::new(Arc::clone(&reporter), Arc::clone(&runtime), stores, partitions));
+        config.set_extension(Arc::new(reporter.observer()));
         let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
         let (told, cancelled) = (Arc::clone(&reporter), Arc::clone(&reporter));
         let context = SessionContext::new_with_state(
@@ -102,7 +103,7 @@ impl Session {
         );
         context.register_object_store(
             ObjectStoreUrl::local_filesystem().as_ref(),
-            Arc::new(store::DirectFiles::default()),
+            Arc::new(store::DirectFiles::new(memory_limit)),
         );
         register_all(&context)?;
         context.add_analyzer_rule(Arc::new(query_notices::CountModelCalls));
@@ -125,9 +126,9 @@ impl Session {
         &self.context
     }
 
-    /// Makes a table of a file, a folder, a pattern, or `-` for standard input. It is read when first used.
+    /// Makes a table of a file, a folder, a pattern, a URL, or `-` for standard input. It is read when first used.
     pub fn add_table(&self, name: &str, path: impl AsRef<Path>) -> Result<()> {
-        self.catalog.add(name, Source::at(path.as_ref()))
+        self.catalog.add(name, Source::at(path.as_ref())?)
     }
 
     /// Calls `listener` with each choice that a user should know of, such as a row of totals that was left out.

@@ -75,8 +75,10 @@ impl Table {
             let name = self.new_name(part, |name| names.iter().any(|key| key == name))?;
             exprs.push(get_field(temporary(LISTS), part).alias(name));
         }
-        order
-            .extend(["start_time", "column_name", "end_time"].map(|part| temporary(&format!("{}{part}", self.arguments.prefix))));
+        order.extend(
+            ["start_time", "column_name", "end_time"]
+                .map(|part| temporary(&format!("{}{part}", self.arguments.prefix))),
+        );
         let plan =
             LogicalPlanBuilder::from(self.input).project(keys.into_iter().chain([call.into_scalar().alias(LISTS)]))?;
         unnested(plan, LISTS)?.project(exprs)?.sort_by(order)?.build()

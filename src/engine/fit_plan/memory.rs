@@ -5,6 +5,7 @@ use datafusion::common::{DataFusionError, Result, human_readable_size};
 use super::fitted::FittedPlan;
 use super::plan::{FitPlan, PlannedCall, RuleInput};
 use crate::catalog::functions::Output;
+use crate::engine::univariate::column_summary::ColumnSummary;
 use crate::engine::univariate::request::{ColumnFit, FitOutput};
 use crate::engine::{multivariate, series};
 use crate::methods::METHODS;
@@ -44,6 +45,8 @@ impl FitPlan {
         let of_task = |task| match task {
             FitOutput::Flag | FitOutput::Cap | FitOutput::Null | FitOutput::Impute => 32,
             FitOutput::Score { .. } | FitOutput::Bounds | FitOutput::Statistic => 100,
+            // A summary also has its rows of output, which the operators after it copy.
+            FitOutput::Describe | FitOutput::Judge | FitOutput::Tally => size_of::<ColumnSummary>() + 400,
             _ => 700,
         };
         requests.map(|request| of_task(request.task)).sum()

@@ -108,7 +108,10 @@ impl HashPartitioner<'_, '_> {
 
         let mut shares = Vec::new();
         // Chunking limits the buckets in memory to one for each thread, even if waiting threads steal work.
-        for buckets in buckets.chunks(rayon::current_num_threads()) {
+        for (done, buckets) in
+            (0..).step_by(rayon::current_num_threads()).zip(buckets.chunks(rayon::current_num_threads()))
+        {
+            self.refuse_if_hopeless(&shares, done, count)?;
             let in_memory: Vec<_> =
                 buckets.par_iter().map(|bucket| self.in_memory(bucket, a_bucket)).collect::<Result<_>>()?;
             for (bucket, share) in buckets.iter().zip(in_memory) {
@@ -119,6 +122,21 @@ impl HashPartitioner<'_, '_> {
             }
         }
         Ok(shares)
+    }
+
+    /// Fails early if the `done` of `count` buckets show that the groups of all cannot fit. Many groups spread evenly.
+    fn refuse_if_hopeless(&self, shares: &[PartialFitState], done: usize, count: usize) -> Result<()> {
+        const MIN_BYTES_OF_KEYS: usize = 64 << 10;
+        if shares.iter().map(|share| share.keys.len()).sum::<usize>() < MIN_BYTES_OF_KEYS {
+            return Ok(());
+        }
+        let to_come = shares.iter().map(PartialFitState::size).sum::<usize>() / done * count.saturating_sub(done + 1);
+        self.local
+            .budget
+            .reservation
+            .new_empty()
+            .try_grow(to_come / 10 * 9)
+            .or_else(|_| self.local.fit_plan.refuse_for_groups())
     }
 
     /// Spills one partition's rows to `count + 1` buckets. The last is for the heavy hitter in `apart`.

@@ -80,8 +80,7 @@ impl SeriesOutcomes {
 
     pub(crate) fn size(&self) -> usize {
         let models = self.groups.iter().filter_map(|group| group.model.as_ref());
-        size_of_val(&self.groups[..])
-            + models.filter_map(|model| postcard::serialized_size(model).ok()).sum::<usize>()
+        size_of_val(&self.groups[..]) + models.filter_map(|model| postcard::serialized_size(model).ok()).sum::<usize>()
     }
 }
 

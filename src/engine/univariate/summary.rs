@@ -1,6 +1,7 @@
 //! The rows of `outlier_summary`: one for each column and group.
 
 use std::collections::HashMap;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -28,10 +29,27 @@ struct Row<'a> {
     spec: &'a CallSpec,
     column: &'a Column,
     described: &'a ColumnSummary,
-    judged: ColumnSummary,
+    judged: Judged<'a>,
     /// Why the other table functions would not use the column in this group.
     left_out: Option<String>,
     remark: Option<&'a String>,
+}
+
+/// A rule's results are only borrowed, since there is a row for each column of each group.
+enum Judged<'a> {
+    Fitted(&'a ColumnSummary),
+    OfVerdicts(Box<ColumnSummary>),
+}
+
+impl Deref for Judged<'_> {
+    type Target = ColumnSummary;
+
+    fn deref(&self) -> &ColumnSummary {
+        match self {
+            Self::Fitted(summary) => summary,
+            Self::OfVerdicts(summary) => summary,
+        }
+    }
 }
 
 impl Row<'_> {
@@ -124,9 +142,16 @@ impl<'a> Row<'a> {
                 ColumnSummary::of_verdicts([marked, lower, upper].map(|field| &field.judged[group]), &column.kind);
             let is_unjudged = described.description.is_some() && marked.judged[group].bounds.is_none();
             let left_out = is_unjudged.then(|| "the model has no rule for it".into());
-            return Self { spec, column, described, judged, left_out, remark: None };
+            return Self {
+                spec,
+                column,
+                described,
+                judged: Judged::OfVerdicts(Box::new(judged)),
+                left_out,
+                remark: None,
+            };
         }
-        let (fitted, judged) = (&fitted[0], fitted[0].judged[group]);
+        let (fitted, judged) = (&fitted[0], Judged::Fitted(&fitted[0].judged[group]));
         let as_key = spec.keys.contains(&column.name).then(|| "it is a by key".to_string());
         let in_this_group = judged.fences_meet.then(|| format!("{FENCES_MEET} in this group"));
         let reason = as_key
@@ -168,7 +193,7 @@ impl<'a> Row<'a> {
 
 /// A row of the summary. That of an unchecked column has only its name and the reason.
 enum Listed<'a> {
-    Checked(Box<Row<'a>>),
+    Checked(Row<'a>),
     Unchecked(&'a Unchecked),
 }
 
@@ -228,14 +253,12 @@ impl Summary {
         };
         for (position, (column, fitted)) in spec.columns.iter().step_by(step).zip(columns.chunks(step)).enumerate() {
             rows.extend(unchecked_at(position));
-            rows.extend(
-                order.iter().map(|&group| Listed::Checked(Box::new(Row::new(spec, column, fitted, group as usize)))),
-            );
+            rows.extend(order.iter().map(|&group| Listed::Checked(Row::new(spec, column, fitted, group as usize))));
         }
         rows.extend(unchecked_at(columns.len() / step));
         let of_rows = UInt32Array::from_iter_values(order.iter().copied().cycle().take(rows.len()));
         let mut arrays: Vec<ArrayRef> = keys.iter().map(|key| take(key, &of_rows, None)).collect::<Result<_, _>>()?;
-        let checked = || rows.iter().map(|row| if let Listed::Checked(row) = row { Some(&**row) } else { None });
+        let checked = || rows.iter().map(|row| if let Listed::Checked(row) = row { Some(row) } else { None });
         let marks_of = |(row, &group): (&Listed, &u32)| {
             marks.get(row.name()).map(|own| &own.judged[group as usize]).filter(|own| own.left_out.below == 0)
         };

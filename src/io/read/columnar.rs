@@ -1,12 +1,13 @@
 //! Parquet and Arrow files, which are scanned in place.
 
-use std::sync::Arc;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatchReader};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::parquet_config::DFTimeUnit;
 use datafusion::common::stats::Precision;
 use datafusion::common::{Result, ScalarValue, Statistics};
 use datafusion::datasource::TableType;
@@ -19,7 +20,6 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::common::parquet_config::DFTimeUnit;
 
 use super::arrow_file;
 use super::cached_table::CachedTable;
@@ -115,7 +115,9 @@ pub(crate) fn open(reader: &Reader, kind: FileKind) -> Result<Opened> {
     let schemas = reader.each_file(|index, _| sources[index].schema())?;
     let mut file_metadata = HashMap::from(schemas[0].metadata());
     file_metadata.retain(|key, value| schemas.iter().all(|schema| schema.metadata().get(key) == Some(value)));
-    let opened = |table: Arc<dyn TableProvider>| Ok(Opened { table, text_columns: Vec::new(), file_metadata });
+    let row_bytes = sources.iter().filter_map(Source::parquet).map(ParquetFile::row_bytes).max().unwrap_or(0);
+    let opened =
+        |table: Arc<dyn TableProvider>| Ok(Opened { table, text_columns: Vec::new(), file_metadata, row_bytes });
     let read = |index: usize, column: usize| {
         Ok(sources[index].batches(Some(column))?.map(|batch| Ok(Arc::clone(batch?.column(0)))))
     };
@@ -126,7 +128,9 @@ pub(crate) fn open(reader: &Reader, kind: FileKind) -> Result<Opened> {
     // DataFusion finds a Parquet file's columns by name, and an Arrow file's by position.
     let differ = || schemas.iter().any(|own| own.fields() != schemas[0].fields());
     let is_corrected = sources.iter().filter_map(Source::parquet).any(|file| file.is_corrected);
-    if is_corrected || schemas.iter().zip(&places).any(is_renamed) || (kind == FileKind::Arrow && differ()) {
+    let is_downloaded = reader.files.iter().any(|file| file.remote.is_some());
+    let is_arrow_to_copy = kind == FileKind::Arrow && (is_downloaded || differ());
+    if is_corrected || is_arrow_to_copy || schemas.iter().zip(&places).any(is_renamed) {
         let read = |index: usize, _: &FileEntry| {
             Ok((Arc::clone(&schemas[index]), sources[index].batches(None)?.map(|batch| Ok(batch?))))
         };
@@ -167,9 +171,13 @@ impl TableProvider for Columnar {
                 None => file,
             });
         }
+        let remote = self.files.first().and_then(|(file, _)| file.remote.as_ref());
+        let store = remote.map_or_else(ObjectStoreUrl::local_filesystem, |remote| remote.bucket.url.clone());
         let format: Box<dyn FileFormat> = if self.kind == FileKind::Parquet {
             let mut options = state.default_table_options().parquet;
             options.global.coerce_int96 = self.has_far_times.then_some(DFTimeUnit::Microsecond);
+            // A remote footer is cached by now, and a guess at its size would download other columns with it.
+            options.global.metadata_size_hint.take_if(|_| remote.is_some());
             Box::new(ParquetFormat::default().with_options(options))
         } else {
             Box::new(ArrowFormat::default())
@@ -178,12 +186,11 @@ impl TableProvider for Columnar {
         // Minima and maxima are left out: those in a footer ignore NaN, and would answer `max(x)` differently.
         let rows = self.row_groups.as_ref().map(|all| all.iter().map(RowGroups::rows).sum());
         let rows = rows.map_or(Precision::Absent, Precision::Exact);
-        let scan =
-            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), format.file_source(self.schema.clone()))
-                .with_file_groups(groups.map(|files| FileGroup::new(files.to_vec())).collect())
-                .with_statistics(Statistics::new_unknown(self.schema.table_schema()).with_num_rows(rows))
-                .with_projection_indices(projection.map(<[_]>::to_vec))?
-                .with_limit(limit);
+        let scan = FileScanConfigBuilder::new(store, format.file_source(self.schema.clone()))
+            .with_file_groups(groups.map(|files| FileGroup::new(files.to_vec())).collect())
+            .with_statistics(Statistics::new_unknown(self.schema.table_schema()).with_num_rows(rows))
+            .with_projection_indices(projection.map(<[_]>::to_vec))?
+            .with_limit(limit);
         format.create_physical_plan(state, scan.build()).await
     }
 }

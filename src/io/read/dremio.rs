@@ -4,10 +4,8 @@
 //! Thrift's rule is to skip a field of an unexpected type, but the `parquet` crate reads it as a number and misreads
 //! what follows. So the field is given an unused id, which takes a walk through Thrift's compact encoding.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-
 use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::reader::ChunkReader;
 
 /// The ids of the nested fields that lead to the list: `row_groups`, `columns`, `meta_data` and `bloom_filter_length`.
 const PATH: [u64; 4] = [4, 1, 3, 15];
@@ -16,14 +14,11 @@ const STRUCT: u8 = 12;
 const MAX_DEPTH: usize = 16;
 
 /// Reads the footer with that field skipped. Returns `None` if it is unreadable for another reason.
-pub(crate) fn read_footer(mut file: File) -> Option<ParquetMetaData> {
-    let mut tail = [0; 8];
-    let end = file.seek(SeekFrom::End(-8)).ok()?;
-    file.read_exact(&mut tail).ok()?;
-    let length = FooterTail::try_new(&tail).ok()?.metadata_length();
-    file.seek(SeekFrom::Start(end.checked_sub(length as u64)?)).ok()?;
-    let mut walk = Walk { bytes: vec![0; length], next: 0, path: Vec::new() };
-    file.read_exact(&mut walk.bytes).ok()?;
+pub(crate) fn read_footer(file: &impl ChunkReader) -> Option<ParquetMetaData> {
+    let end = file.len().checked_sub(8)?;
+    let length = FooterTail::try_new(file.get_bytes(end, 8).ok()?.first_chunk()?).ok()?.metadata_length();
+    let bytes = file.get_bytes(end.checked_sub(length as u64)?, length).ok()?;
+    let mut walk = Walk { bytes: bytes.into(), next: 0, path: Vec::new() };
     walk.value(STRUCT, 0)?;
     ParquetMetaDataReader::decode_metadata(&walk.bytes).ok()
 }

@@ -1,6 +1,5 @@
 //! One Parquet file, with the corrections that the `parquet` crate needs to read all of its rows and values.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -16,10 +15,11 @@ use datafusion::datasource::file_format::parquet::Int96Coercer;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::{ConvertedType, LogicalType, Type as PhysicalType};
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
 use super::dremio;
+use super::file_bytes::FileBytes;
 use super::listing::FileEntry;
 use super::split_scan::{RowGroup, RowGroups};
 use crate::io::metadata::{Annotation, ColumnMetadata};
@@ -44,10 +44,10 @@ pub(crate) struct ParquetFile {
 impl ParquetFile {
     pub(crate) fn open(file: &FileEntry) -> Result<Self> {
         let (stated, is_from_dremio) =
-            match ArrowReaderMetadata::load(&File::open(&file.path)?, ArrowReaderOptions::new()) {
+            match ArrowReaderMetadata::load(&FileBytes::open(file)?, ArrowReaderOptions::new()) {
                 Ok(footer) => (footer, false),
                 Err(error) => {
-                    let footer = dremio::read_footer(File::open(&file.path)?).ok_or(error)?;
+                    let footer = dremio::read_footer(&FileBytes::open(file)?).ok_or(error)?;
                     (ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())?, true)
                 }
             };
@@ -80,6 +80,24 @@ impl ParquetFile {
         Arc::clone(&self.schema)
     }
 
+    /// Estimates the bytes of a decoded row, in the row group where that is most.
+    pub(crate) fn row_bytes(&self) -> usize {
+        let of_chunk = |chunk: &ColumnChunkMetaData| {
+            let of_text = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
+            chunk.uncompressed_size().max(of_text).max(chunk.num_values().saturating_mul(8)).max(0)
+        };
+        let of_group = |group: &RowGroupMetaData| {
+            group.columns().iter().map(of_chunk).fold(0, i64::saturating_add) / group.num_rows().max(1)
+        };
+        // In a row group of a few rows, the headers of pages would outweigh them.
+        let groups = self.footer.metadata().row_groups().iter();
+        groups
+            .filter(|group| group.total_byte_size() > 1 << 20 || group.num_rows() > 100)
+            .map(of_group)
+            .max()
+            .unwrap_or(0) as usize
+    }
+
     /// Reads all columns, or just those in `only`.
     pub(crate) fn batches(&self, only: Option<&[usize]>) -> Result<Box<dyn RecordBatchReader>> {
         let all: Vec<usize> = (0..self.schema.fields().len()).collect();
@@ -89,7 +107,7 @@ impl ParquetFile {
         let first_rows = self.row_groups.0.iter().map(|group| group.rows).find(|&rows| rows > 0);
         let batch_size = first_rows.filter(|_| only.is_some()).map_or(BATCH_SIZE, |rows| rows.min(BATCH_SIZE));
         let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&self.file.path)?, self.footer.clone())
+            ParquetRecordBatchReaderBuilder::new_with_metadata(FileBytes::open(&self.file)?, self.footer.clone())
                 .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), columns.iter().copied()))
                 .with_batch_size(batch_size)
                 .build()?;
@@ -126,7 +144,7 @@ impl ParquetFile {
         // A map can only be read with both its keys and its values.
         let roots = wide.map(|leaf| footer.parquet_schema().get_column_root_idx(leaf));
         let columns = ProjectionMask::roots(footer.parquet_schema(), roots);
-        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&self.file.path)?, footer);
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(FileBytes::open(&self.file)?, footer);
         for batch in reader.with_projection(columns).with_batch_size(BATCH_SIZE).build()? {
             let leaves: Vec<ArrayRef> = batch?.columns().iter().flat_map(leaf_arrays).collect();
             let times = leaves.iter().filter_map(|leaf| leaf.as_primitive_opt::<TimestampMicrosecondType>());

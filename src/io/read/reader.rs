@@ -45,11 +45,13 @@ pub(crate) struct Opened {
     pub text_columns: Vec<TextColumn>,
     /// The metadata that all the files share. It is not in the table's schema, where DataFusion would compare it.
     pub file_metadata: HashMap<String, String>,
+    /// An estimate of the bytes that a row takes in memory, where rows are largest.
+    pub row_bytes: usize,
 }
 
 impl Opened {
     pub(crate) fn new(table: Arc<dyn TableProvider>, text_columns: Vec<TextColumn>) -> Self {
-        Self { table, text_columns, file_metadata: HashMap::new() }
+        Self { table, text_columns, file_metadata: HashMap::new(), row_bytes: 0 }
     }
 }
 

@@ -21,7 +21,7 @@ pub(crate) struct AtomicOutput {
     pub target: PathBuf,
     /// The lock that marks the output as in use. It is released when the process ends, however it ends.
     _lock: File,
-    folder: TempDir,
+    _folder: TempDir,
 }
 
 impl AtomicOutput {
@@ -59,12 +59,7 @@ impl AtomicOutput {
         if is_folder {
             fs::create_dir(&path)?;
         }
-        Ok(Self { path, target, _lock: lock, folder })
-    }
-
-    /// Returns a path for a scratch file that is not published.
-    pub(crate) fn scratch(&self, number: usize) -> PathBuf {
-        self.folder.path().join(number.to_string())
+        Ok(Self { path, target, _lock: lock, _folder: folder })
     }
 
     /// Flushes all files to disk, and gives them the permissions of those that they replace.

@@ -2,7 +2,9 @@
 
 mod arrow_file;
 mod atomic_output;
+mod compatible;
 pub(crate) mod copy_options;
+mod destination;
 mod folder;
 mod formulas;
 mod lineage;
@@ -10,10 +12,13 @@ mod out_of_range_dates;
 mod output;
 mod parquet;
 pub(crate) mod print;
+mod remote_folder;
 mod reopening_file;
 mod replace;
+mod table;
 pub(crate) mod target;
 mod text;
+mod upload;
 mod xlsx;
 
 use std::collections::HashSet;
@@ -26,21 +31,19 @@ use datafusion::dataframe::DataFrame;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
-use datafusion_outliers_kernels::cancel::CancellationToken;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 
 use super::config::default_config;
 use super::file_format::FileKind;
 use super::progress::ProgressReporter;
-use super::read::listing::list;
-use super::read::options::ReadOptions;
-use super::read::reader::Reader;
+use super::remote::stores::Stores;
+use super::remote::url::ObjectUrl;
 use crate::common::message::message;
 use crate::common::threads::finished;
 use crate::exec::order::in_order;
 use crate::planner::validate::NO_COLUMNS;
-use atomic_output::AtomicOutput;
+use destination::Destination;
 use lineage::lineage;
 use output::Output;
 use parquet::splice::Splice;
@@ -82,6 +85,7 @@ pub(crate) async fn write(
     context: Arc<TaskContext>,
     target: &Target,
     reporter: &ProgressReporter,
+    stores: &Stores,
 ) -> Result<u64> {
     let (schema, mut names) = (plan.schema(), HashSet::new());
     if schema.fields().is_empty() {
@@ -98,83 +102,48 @@ pub(crate) async fn write(
         );
     }
     let written = async {
-        let staged = AtomicOutput::beside(&target.path, target.is_folder)?;
-        let path = if target.is_folder { staged.path.join(folder::part_name(target)) } else { staged.path.clone() };
+        let staged = Destination::new(&target.path, target.is_folder, stores)?;
+        if target.is_folder {
+            staged.check_folder(target).await?;
+        }
+        let path = if target.is_folder { staged.path().join(folder::part_name(target)) } else { staged.path() };
         let rows = if let Some(PassthroughPlan { splice, plan: narrow }) = passthrough {
             let mut output = Output::new(path, target, plan.schema(), &context, true)?;
             let rows = output.splice(&splice, in_order(&narrow, Arc::clone(&context))?).await?;
             output.finish(Vec::new()).await.map(|()| rows)?
         } else if target.is_folder && !target.partition_by.is_empty() {
-            folder::write(in_order(plan, Arc::clone(&context))?, &staged.path, target, &context).await?
+            folder::write(in_order(plan, Arc::clone(&context))?, &staged.path(), target, &context).await?
         } else {
             write_file(plan, Arc::clone(&context), target, path, &staged).await?
         };
         if rows == 0 && target.is_folder && target.partition_by.is_empty() {
-            replace::renumber(&staged.path.join(folder::part_name(target)), 0)?;
+            replace::renumber(&staged.path().join(folder::part_name(target)), 0)?;
         }
-        staged.sync()?;
         if target.is_folder {
-            publish_folder(staged, target, &context, reporter).await?
+            let summary = staged.publish_folder(target, &context).await?;
+            summary.inspect(|summary| reporter.tell(&format!("{}: {summary}.", target.path.display())));
         } else {
-            staged.publish()?
+            staged.publish_file().await?;
         }
         target.formulas.iter().for_each(|formulas| formulas.tell(reporter));
         Ok(rows)
     };
-    written.await.map_err(|error: DataFusionError| {
-        exec_datafusion_err!("cannot write {}: {}", target.path.display(), message(&error))
-    })
+    written.await.map_err(|error| cannot_write(&target.path, &error))
 }
 
-async fn publish_folder(
-    staged: AtomicOutput,
-    target: &Target,
-    context: &TaskContext,
-    reporter: &ProgressReporter,
-) -> Result<()> {
-    let _lock = staged.lock_target().await?;
-    let merged = replace::merge(&staged.path, &staged.target, target.mode)?;
-    let columns = |path: &Path| {
-        let (mut files, kind) = list(path, Some(target.kind))?;
-        for file in &mut files {
-            file.name = file.name.strip_prefix(&staged.path).unwrap_or(&file.name).into();
-        }
-        let reader = Reader::new(
-            files,
-            ReadOptions::default(),
-            &context.runtime_env(),
-            Arc::default(),
-            CancellationToken::default(),
-        );
-        let schema = reader.open(kind).map(|opened| opened.table.schema());
-        let names = schema.map(|schema| schema.fields().iter().map(|field| field.name().to_lowercase()).collect());
-        names.map_err(|error| exec_datafusion_err!("the new rows do not go with those that stay: {}", message(&error)))
+/// Writes one file, all or nothing.
+pub(crate) async fn write_bytes(path: &Path, bytes: &[u8], stores: &Stores) -> Result<()> {
+    ObjectUrl::parse(path)?;
+    let written = async {
+        let staged = Destination::new(path, false, stores)?;
+        std::fs::write(staged.path(), bytes)?;
+        staged.publish_file().await
     };
-    if let Some([old, new]) = &merged.old_and_new {
-        let (old, new): (HashSet<String>, HashSet<String>) = (columns(old)?, columns(new)?);
-        let mut keys = target.partition_by.iter().map(|key| key.trim_matches('"').to_lowercase());
-        if old.is_disjoint(&new) || keys.any(|key| old.contains(&key) != new.contains(&key)) {
-            return exec_err!(
-                "the new rows do not go with those that stay: their files have other columns. Write both with the same \
-                 header and execution.keep_partition_by_columns"
-            );
-        }
-        // A column that is text in the old files and a number in the new ones would make the whole folder unreadable.
-        if !target.kind.is_text() {
-            columns(&staged.path)?;
-        }
-    }
-    staged.publish()?;
-    merged.summary.iter().for_each(|summary| reporter.tell(&format!("{}: {summary}.", target.path.display())));
-    Ok(())
+    written.await.map_err(|error| cannot_write(path, &error))
 }
 
-#[cfg(feature = "report")]
-pub(crate) fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
-    let written = AtomicOutput::beside(path, false).and_then(|staged| {
-        std::fs::write(&staged.path, bytes).and_then(|()| staged.sync()).and_then(|()| staged.publish())
-    });
-    written.map_err(|error| exec_datafusion_err!("cannot write {}: {error}", path.display()))
+fn cannot_write(path: &Path, error: &DataFusionError) -> DataFusionError {
+    exec_datafusion_err!("cannot write {}: {}", path.display(), message(error))
 }
 
 /// Each partition is computed and encoded into a file of its own, and those are then joined.
@@ -183,7 +152,7 @@ async fn write_file(
     context: Arc<TaskContext>,
     target: &Target,
     path: PathBuf,
-    staged: &AtomicOutput,
+    staged: &Destination,
 ) -> Result<u64> {
     let mut partitions = match Output::can_append(target) {
         true => execute_stream_partitioned(Arc::clone(plan), Arc::clone(&context))?,

@@ -18,6 +18,7 @@ use super::reopening_file::ReopeningFile;
 use super::target::Target;
 use super::text::TextWriter;
 use super::xlsx::XlsxWriter;
+use crate::exec::budget::limit_of;
 use crate::io::file_format::FileKind;
 
 /// An output file that is being written.
@@ -56,9 +57,13 @@ impl Output {
                 is_first,
                 threads,
             )),
-            (None, FileKind::Parquet) => {
-                Writer::Parquet(Box::new(ParquetWriter::new(out, &schema, &target.parquet_options(context), threads)?))
-            }
+            (None, FileKind::Parquet) => Writer::Parquet(Box::new(ParquetWriter::new(
+                out,
+                &schema,
+                &target.parquet_options(context),
+                threads,
+                limit_of(context.memory_pool().as_ref()),
+            )?)),
             (None, FileKind::Xlsx) => Writer::Xlsx(Box::new(XlsxWriter::new(out, &schema)?)),
             (None, _) => Writer::Arrow(Box::new(ArrowWriter::new(out, &schema)?)),
         };

@@ -2,18 +2,15 @@
 
 use std::io::Write;
 
-use arrow::array::RecordBatch;
 use arrow::csv::WriterBuilder;
 use arrow::ipc::writer::StreamWriter;
-use arrow::util::pretty::pretty_format_batches_with_schema;
 use datafusion::common::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 
 use super::formulas::FormulaGuard;
-use super::out_of_range_dates::spelled_out;
-use super::text::{Syntax, TextWriter, as_text};
-use crate::common::message::visible;
+use super::table::{lines, table};
+use super::text::{Syntax, TextWriter};
 use crate::io::progress::ProgressReporter;
 
 /// How [`Session::print`](crate::Session::print) writes rows.
@@ -21,6 +18,13 @@ use crate::io::progress::ProgressReporter;
 pub enum Format {
     /// Aligned columns, with control characters spelled out.
     Table {
+        /// The maximum number of rows to print. Further rows are only counted.
+        most_rows: usize,
+        /// The width of the terminal. A wider table has its texts shortened and its middle columns left out.
+        most_width: usize,
+    },
+    /// One field on each line, and an empty line between rows.
+    Line {
         /// The maximum number of rows to print. Further rows are only counted.
         most_rows: usize,
     },
@@ -45,7 +49,8 @@ pub(crate) async fn print(
 ) -> Result<u64> {
     let formulas = FormulaGuard::default();
     let syntax = match format {
-        Format::Table { most_rows } => return table(batches, most_rows, out).await,
+        Format::Table { most_rows, most_width } => return table(batches, most_rows, most_width, out, reporter).await,
+        Format::Line { most_rows } => return lines(batches, most_rows, out).await,
         Format::Arrow => return arrow_stream(batches, out).await,
         Format::Csv => Syntax::Delimited(Box::new(WriterBuilder::new()), Some(formulas.clone())),
         Format::Json => Syntax::JsonArray,
@@ -71,21 +76,4 @@ async fn arrow_stream(mut batches: SendableRecordBatchStream, out: &mut (dyn Wri
     writer.finish()?;
     writer.flush()?;
     Ok(rows)
-}
-
-async fn table(mut batches: SendableRecordBatchStream, most_rows: usize, out: &mut (dyn Write + Send)) -> Result<u64> {
-    let (mut shown, mut rows) = (vec![as_text(&RecordBatch::new_empty(batches.schema()), |_| true, visible)?], 0);
-    while let Some(batch) = batches.try_next().await? {
-        if rows < most_rows {
-            shown.push(as_text(
-                &spelled_out(&batch.slice(0, batch.num_rows().min(most_rows - rows)))?,
-                |_| true,
-                visible,
-            )?);
-        }
-        rows += batch.num_rows();
-    }
-    writeln!(out, "{}", pretty_format_batches_with_schema(shown[0].schema(), &shown)?)?;
-    out.flush()?;
-    Ok(rows as u64)
 }

@@ -1,6 +1,6 @@
 //! What a write does with the files that are already in its folder.
 //!
-//! The new folder is completed in a temporary location before it replaces the old one. Files that stay are hard-linked
+//! A new local folder is completed in a temporary location before it replaces the old one. Files that stay are hard-linked
 //! into it, so every mode is all or nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -53,28 +53,45 @@ impl Contents {
     /// Lists the folder. Fails if it holds data from another writer, which would be read along with the new rows.
     pub(crate) fn of(folder: &Path) -> io::Result<Self> {
         let mut contents = Self::default();
-        let is_partition = folder.file_name().is_some_and(|name| name.to_string_lossy().contains('='));
         for entry in WalkDir::new(folder).min_depth(1).into_iter().filter(|_| folder.exists()) {
             let entry = entry?;
             let path = entry.path().strip_prefix(folder).map_err(io::Error::other)?.to_path_buf();
-            match numbers_of(&path).filter(|_| entry.file_type().is_file()) {
-                _ if entry.file_type().is_dir() => {
-                    contents.others.extend(entry.path().read_dir()?.next().is_none().then_some(path))
-                }
-                _ if FileKind::of(&path).is_none() || path.ancestors().any(is_hidden) => contents.others.push(path),
-                Some((1.., _) | (_, 0)) if entry.depth() == 1 && !is_partition => contents.placeholder = Some(path),
-                // A part that lies deeper than its keys would put it is from a COPY to a folder within this one.
-                Some((keys, _)) if keys + 1 >= entry.depth() => contents.parts.push(path),
-                _ => {
-                    return Err(io::Error::other(format!(
-                        "it holds {}, which is not from an earlier COPY to it and would be read with the new rows. \
-                         Name another folder",
-                        path.display()
-                    )));
-                }
+            if entry.file_type().is_dir() {
+                contents.others.extend(entry.path().read_dir()?.next().is_none().then_some(path));
+            } else {
+                contents.add(folder, path, entry.file_type().is_file())?;
             }
         }
         Ok(contents)
+    }
+
+    /// Does the same for files that are already listed, by their paths within the folder.
+    pub(crate) fn of_files(folder: &Path, mut files: impl Iterator<Item = PathBuf>) -> io::Result<Self> {
+        let mut contents = Self::default();
+        files.try_for_each(|path| contents.add(folder, path, true)).map(|()| contents)
+    }
+
+    fn add(&mut self, folder: &Path, path: PathBuf, is_regular: bool) -> io::Result<()> {
+        let is_partition = folder.file_name().is_some_and(|name| name.to_string_lossy().contains('='));
+        let depth = path.iter().count();
+        match numbers_of(&path).filter(|_| is_regular) {
+            _ if FileKind::of(&path).is_none() || path.ancestors().any(is_hidden) => self.others.push(path),
+            Some((1.., _) | (_, 0)) if depth == 1 && !is_partition => self.placeholder = Some(path),
+            // A part that lies deeper than its keys would put it is from a COPY to a folder within this one.
+            Some((keys, _)) if keys + 1 >= depth => self.parts.push(path),
+            _ => {
+                return Err(io::Error::other(format!(
+                    "it holds {}, which is not from an earlier COPY to it and would be read with the new rows. Name \
+                     another folder",
+                    path.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn data_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.parts.iter().chain(&self.placeholder)
     }
 
     fn partitions(&self) -> BTreeSet<&Path> {
@@ -89,10 +106,10 @@ fn numbers_of(part: &Path) -> Option<(usize, u64)> {
     Some((keys.parse().ok()?, sequence.parse().ok()?))
 }
 
-/// Gives a part a sequence number, which is 0 if it has no rows. Returns its new path.
-pub(crate) fn renumber(part: &Path, sequence: u64) -> io::Result<PathBuf> {
+/// Gives a part a sequence number, which is 0 if it has no rows.
+pub(crate) fn renumber(part: &Path, sequence: u64) -> io::Result<()> {
     let name = part.file_name().unwrap_or_default().to_string_lossy().replacen('.', &format!("_{sequence}."), 1);
-    fs::rename(part, part.with_file_name(&name)).map(|()| part.with_file_name(name))
+    fs::rename(part, part.with_file_name(name))
 }
 
 fn partition_of(part: &Path) -> &Path {
@@ -101,15 +118,15 @@ fn partition_of(part: &Path) -> &Path {
 
 /// The result of merging a new folder with the existing one.
 pub(crate) struct Merged {
-    /// One old and one new file within the new folder, if old rows stay beside new ones.
-    pub old_and_new: Option<[PathBuf; 2]>,
+    /// The old parts that stay.
+    pub kept: Vec<PathBuf>,
     /// A summary for the user, unless the folder had no data before.
     pub summary: Option<String>,
 }
 
-/// Adds everything that stays of the old `folder` to the new one at `staged`.
-pub(crate) fn merge(staged: &Path, folder: &Path, mode: Mode) -> io::Result<Merged> {
-    let (new, old) = (Contents::of(staged)?, Contents::of(folder)?);
+/// Decides which of the `old` parts stay, and gives the new ones at `staged` names that differ from theirs.
+pub(crate) fn merge(staged: &Path, old: &Contents, mode: Mode) -> io::Result<Merged> {
+    let new = Contents::of(staged)?;
     let (written, existing) = (new.partitions(), old.partitions());
     let untouched: Vec<&Path> = existing.difference(&written).copied().collect();
     let kept: Vec<&PathBuf> = match mode {
@@ -140,16 +157,8 @@ pub(crate) fn merge(staged: &Path, folder: &Path, mode: Mode) -> io::Result<Merg
     }
     // A number above all others makes the appended rows the last of their partition.
     let sequence = kept.iter().filter_map(|part| Some(numbers_of(part)?.1)).max().unwrap_or(0).saturating_add(1);
-    let mut first_new = None;
-    for part in &new.parts {
-        let is_further = mode == Mode::Append && existing.contains(partition_of(part));
-        let path = if is_further { renumber(&staged.join(part), sequence)? } else { staged.join(part) };
-        first_new.get_or_insert(path);
-    }
-    for path in kept.iter().copied().chain(&old.others) {
-        let (from, to) = (folder.join(path), staged.join(path));
-        to.parent().map(fs::create_dir_all).transpose()?;
-        if from.symlink_metadata()?.is_dir() { fs::create_dir_all(to)? } else { fs::hard_link(from, to)? }
+    for part in new.parts.iter().filter(|part| mode == Mode::Append && existing.contains(partition_of(part))) {
+        renumber(&staged.join(part), sequence)?;
     }
     let changes = [
         (
@@ -162,9 +171,19 @@ pub(crate) fn merge(staged: &Path, folder: &Path, mode: Mode) -> io::Result<Merg
     let changes = changes.iter().filter(|(_, partitions)| !partitions.is_empty());
     let summary: Vec<String> = changes.map(|(verb, partitions)| format!("{verb} {}", named(partitions))).collect();
     Ok(Merged {
-        old_and_new: kept.first().zip(first_new).map(|(old, new)| [staged.join(old), new]),
+        kept: kept.into_iter().cloned().collect(),
         summary: (!existing.is_empty()).then(|| summary.join("; ")),
     })
+}
+
+/// Links everything that stays of the local `folder` into the new one at `staged`.
+pub(crate) fn link_what_stays(staged: &Path, folder: &Path, old: &Contents, merged: &Merged) -> io::Result<()> {
+    for path in merged.kept.iter().chain(&old.others) {
+        let (from, to) = (folder.join(path), staged.join(path));
+        to.parent().map(fs::create_dir_all).transpose()?;
+        if from.symlink_metadata()?.is_dir() { fs::create_dir_all(to)? } else { fs::hard_link(from, to)? }
+    }
+    Ok(())
 }
 
 /// Old and new parts can be read as one table only if they have the same keys and the same format.

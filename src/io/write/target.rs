@@ -13,6 +13,7 @@ use super::formulas::FormulaGuard;
 use super::replace::Mode;
 use super::text::Syntax;
 use crate::io::file_format::{Compression, EXTENSIONS, FileKind, in_home};
+use crate::io::remote::url::ObjectUrl;
 
 /// A file or folder to write, for [`Session::write`](crate::Session::write).
 #[derive(Clone, Debug)]
@@ -43,6 +44,7 @@ impl Target {
     }
 
     fn new(path: &Path, kind: Option<FileKind>, is_folder: bool) -> Result<Self> {
+        ObjectUrl::parse(path)?;
         let compression = Compression::of(path);
         let Some(kind) = kind.filter(|&kind| compression.is_none() || kind.is_text()) else {
             return plan_err!(
@@ -85,8 +87,8 @@ impl Target {
     /// Builds the target from a `COPY` statement and its options.
     pub(crate) fn of_copy(copy: &CopyToStatement, state: &SessionState) -> Result<Self> {
         let path = Path::new(&copy.target);
-        if copy.target.contains("://") || copy.target.is_empty() {
-            return plan_err!("cannot write '{}': give a path on this machine", copy.target);
+        if copy.target.is_empty() {
+            return plan_err!("cannot write '': give a path");
         }
         let is_folder = copy.target.ends_with(std::path::is_separator)
             || !copy.partitioned_by.is_empty()

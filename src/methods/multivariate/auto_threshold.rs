@@ -12,8 +12,8 @@ use datafusion_outliers_kernels::numeric::decimal::DecimalLiteral;
 use super::dataset::Dataset;
 use super::detector::{DefaultThreshold, Detector, Trained, load_if};
 use super::knn::Knn;
-use crate::format::{Storable, detectors};
 use crate::format::EncodeError;
+use crate::format::{Storable, detectors};
 
 const SAMPLE: usize = 512;
 /// A row counts as far from the rest unless this many rows of the sample are near it.

@@ -10,12 +10,12 @@ use datafusion_outliers_kernels::neighbors::index::{NeighborIndex, Neighbour};
 
 use super::detector::{DefaultThreshold, Detector, InMemoryDataset, SCALE, Train, Trained, load_if};
 use super::knn::Knn;
+use crate::format::EncodeError;
 use crate::format::{Storable, detectors, stored_as};
 use crate::methods::choices::Scale;
 use crate::methods::method::{Method, MethodKind, nothing_to_check};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
-use crate::format::EncodeError;
 
 pub(crate) static METHOD: Method = Method {
     name: "dbscan",

@@ -10,11 +10,11 @@ use datafusion_outliers_kernels::stats::profile::{Profile, ask_scores};
 
 use super::dataset::{Dataset, Decoder, Portable, ScoreStatistic};
 use super::encoder::Encoder;
+use crate::format::EncodeError;
 use crate::format::Storable;
 use crate::methods::choices::Scale;
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
-use crate::format::EncodeError;
 
 /// A fitted multivariate method. Each result for a row depends on that row alone.
 pub(crate) trait Detector: Send + Sync {

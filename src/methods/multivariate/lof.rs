@@ -13,10 +13,10 @@ use super::detector::{
     CONTAMINATION, DefaultThreshold, Detector, InMemoryDataset, NEIGHBORS, SCALE, THRESHOLD, Train, Trained, load_if,
     neighbours, one_threshold_at_most,
 };
+use crate::format::EncodeError;
 use crate::format::{Storable, detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
-use crate::format::EncodeError;
 
 pub(crate) static METHOD: Method = Method {
     name: "lof",

@@ -11,11 +11,11 @@ use super::dataset::{Dataset, RowFunction, decode};
 use super::detector::{
     CONTAMINATION, DefaultThreshold, Detector, SEED, THRESHOLD, Train, Trained, load_if, one_threshold_at_most,
 };
+use crate::format::EncodeError;
 use crate::format::{Storable, detectors, stored_as};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::options::{Allowed, OptionSpec, Setting};
 use crate::methods::values::OptionValues;
-use crate::format::EncodeError;
 
 pub(crate) static METHOD: Method = Method {
     name: "mahalanobis",

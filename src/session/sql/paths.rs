@@ -25,19 +25,20 @@ pub(crate) struct FindTables<'a> {
 }
 
 impl FindTables<'_> {
-    fn note(&mut self, name: &ObjectName) {
+    fn note(&mut self, name: &ObjectName) -> Result<()> {
         if let [part] = &name.0[..]
             && let Some(Ident { value, quote_style, .. }) = part.as_ident()
             && !self.catalog.table_exist(value)
         {
             let is_path = FileKind::of(Path::new(value)).is_some() || value.contains(std::path::is_separator);
             if is_path || *quote_style == Some('\'') {
-                self.catalog.add_unlisted(value, Source::at(value));
+                self.catalog.add_unlisted(value, Source::at(value)?);
             } else if value.eq_ignore_ascii_case("stdin") {
-                self.catalog.add_unlisted("stdin", Source::at(STANDARD_INPUT));
+                self.catalog.add_unlisted("stdin", Source::at(STANDARD_INPUT)?);
             }
         }
         self.names.push(name.clone());
+        Ok(())
     }
 
     /// Registers a call of `read_csv` or a similar function as a table. Returns that table's name and an alias taken
@@ -67,7 +68,7 @@ impl FindTables<'_> {
         }
         let call = format!("{function}({path:?}, {options:?})");
         let name = table_name(Path::new(&path));
-        self.catalog.add_unlisted(&call, Source { options: ReadOptions::new(kind, options)?, ..Source::at(path) });
+        self.catalog.add_unlisted(&call, Source { options: ReadOptions::new(kind, options)?, ..Source::at(path)? });
         Ok(Some((Ident::with_quote('"', call), name)))
     }
 
@@ -91,9 +92,8 @@ impl FindTables<'_> {
         match first {
             Expr::Identifier(name) => self.note(&vec![name.clone()].into()),
             Expr::CompoundIdentifier(names) => self.note(&names.clone().into()),
-            _ => {}
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn call(&mut self, factor: &mut TableFactor) -> Result<()> {
@@ -139,8 +139,7 @@ impl VisitorMut for FindTables<'_> {
     }
 
     fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<DataFusionError> {
-        self.note(name);
-        ControlFlow::Continue(())
+        self.note(name).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 }
 

@@ -4,10 +4,11 @@ use datafusion::catalog::SchemaProvider;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::utils::quote_identifier;
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, col, lit};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, CreateExternalTable, Statement};
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{ObjectName, Query, visit_relations_mut};
+use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, visit_relations_mut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
@@ -23,6 +24,7 @@ use crate::io::file_format::FileKind;
 use crate::io::read::options::ReadOptions;
 use crate::io::read::reader::TextColumn;
 use crate::io::read::source::Source;
+use crate::io::remote::url::ObjectUrl;
 use crate::io::write::copy_options::option_text;
 use crate::planner::named_windows::{WriteOutWindows, normalised};
 use crate::planner::validate::validate;
@@ -44,12 +46,14 @@ impl Session {
         {
             return Err(error);
         }
+        let mut schemas = Vec::new();
         for name in lookup.names {
             let Ok(reference) = object_name_to_table_reference(name.clone(), true) else { continue };
             if let Ok(schema) = state.schema_for_ref(reference.clone())
                 && let Some(table) = schema.table(reference.table()).await?
             {
                 binder.add_table(name, table.schema().fields());
+                schemas.push(table.schema());
             }
         }
         visit(&mut statement, &mut binder);
@@ -61,11 +65,19 @@ impl Session {
         visit(&mut statement, &mut NormalizeArgs(&state));
         let sql = statement.to_string();
         refuse_unknown_replacements(&mut statement, &state).await?;
-        let plan = state.statement_to_plan(statement).await.map_err(|error| {
+        let shows_tables =
+            matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::ShowTables { .. }));
+        let mut plan = state.statement_to_plan(statement).await.map_err(|error| {
             let names: Vec<String> =
                 self.catalog.table_names().iter().map(|name| quote_identifier(name).into()).collect();
-            with_remedy(error, &sql, &names, &self.catalog.text_columns())
+            let columns = schemas.iter().flat_map(|schema| schema.fields()).map(|field| field.name().clone());
+            with_remedy(error, &sql, &names, &Vec::from_iter(columns), &self.catalog.text_columns())
         })?;
+        if shows_tables {
+            plan = LogicalPlanBuilder::from(plan)
+                .filter(col("table_schema").not_eq(lit("information_schema")))?
+                .build()?;
+        }
         // The analyzer would come too late for a view, whose plan is coerced when it is stored.
         validate(&plan)?;
         refuse_windows_over_text_dates(&plan, &self.catalog.text_columns())?;
@@ -80,7 +92,14 @@ impl Session {
         else {
             return Ok(false);
         };
-        if !create.columns.is_empty() || !create.order_exprs.is_empty() || create.unbounded || path.contains("://") {
+        // DataFusion's own table reads a store that the application has registered.
+        let is_registered = ListingTableUrl::parse(path)
+            .is_ok_and(|url| path.contains("://") && self.context.runtime_env().object_store(url).is_ok());
+        let is_plain = create.columns.is_empty() && create.order_exprs.is_empty() && !create.unbounded;
+        if !is_plain && !is_registered && ObjectUrl::parse(path.as_ref())?.is_some() {
+            return plan_err!("an external table at a URL cannot have columns or an order. Cast them in a view");
+        }
+        if !is_plain || is_registered {
             return Ok(false);
         }
         if !create.table_partition_cols.is_empty() {
@@ -95,7 +114,7 @@ impl Session {
             self.catalog.deregister_table(&name)?;
         }
         if !(create.if_not_exists && self.catalog.table_exist(&name)) {
-            self.catalog.add(&name, Source { options, ..Source::at(path) })?;
+            self.catalog.add(&name, Source { options, ..Source::at(path)? })?;
         }
         Ok(true)
     }
@@ -134,7 +153,7 @@ pub(crate) fn query_of(copy: &CopyToStatement) -> Result<Statement> {
         CopyToSource::Query(query) => query.clone(),
         CopyToSource::Relation(table) => all_rows_of(table)?,
     };
-    Ok(Statement::Statement(Box::new(datafusion::sql::sqlparser::ast::Statement::Query(query))))
+    Ok(Statement::Statement(Box::new(ast::Statement::Query(query))))
 }
 
 fn all_rows_of(table: &ObjectName) -> Result<Box<Query>> {

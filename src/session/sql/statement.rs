@@ -58,6 +58,9 @@ impl Statement {
                         if keyword == Keyword::COPY && cause.contains("found: (") {
                             cause += ". Write COPY's options as in STORED AS CSV OPTIONS (delimiter ';')";
                         }
+                        if first.token.to_string().eq_ignore_ascii_case("summarize") {
+                            cause = "there is no SUMMARIZE. Write FROM outlier_summary(trips)".into();
+                        }
                         if cause.contains("found: -") {
                             cause += ". A name with a dash in it needs double quotes";
                         }

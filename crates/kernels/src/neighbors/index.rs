@@ -1,5 +1,8 @@
 //! The distinct points among some rows, indexed for exact neighbour searches.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
 use rayon::prelude::*;
 
 use super::kdtree::{ErrorBound, Key, LEAF, Tree, TreeFloat, Visitor, build_order};
@@ -200,11 +203,14 @@ impl NeighborIndex {
         scratch: impl Fn() -> S + Sync + Send,
         search: impl Fn(&mut S, &[f64], &mut Vec<R>) + Sync + Send,
     ) -> Result<Vec<R>, Cancelled> {
+        let (start, done) = (Instant::now(), AtomicUsize::new(0));
         let tiles = queries.par_chunks(LEAF * self.width()).with_max_len(256).try_fold(
             || (scratch(), Vec::new()),
             |(mut scratch, mut answers), tile| {
                 cancellation.check()?;
                 search(&mut scratch, tile, &mut answers);
+                let done = done.fetch_add(tile.len(), Ordering::Relaxed) + tile.len();
+                cancellation.report(done as f64 / queries.len() as f64, start.elapsed());
                 Ok((scratch, answers))
             },
         );

@@ -108,8 +108,9 @@ fn infer(block: &Block, known: &Shape, earlier: u64) -> Result<(Inference, Prepa
         None if error.is_data() => exec_datafusion_err!("record {record} is no object, but each row needs one"),
         None => {
             let (cause, line) = (error.to_string(), block.first_line + error.line().saturating_sub(1));
+            let column = error.column() + if error.line() == 1 { block.first_column } else { 0 };
             let cause = cause.trim_end_matches(&format!(" at line {} column {}", error.line(), error.column()));
-            exec_datafusion_err!("it is not valid JSON: {cause} at line {line} column {}", error.column())
+            exec_datafusion_err!("it is not valid JSON: {cause} at line {line} column {column}")
         }
     })?;
     let preparation =

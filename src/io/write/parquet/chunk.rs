@@ -134,7 +134,9 @@ impl Chunk {
 
     /// Returns the chunk's bytes and its metadata for the footer.
     pub(crate) fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
-        let mut out = TrackedWrite::new(Vec::with_capacity(self.bytes + (64 << 10)));
+        let mut out = TrackedWrite::new(Vec::with_capacity(
+            self.bytes + 64 * self.pages.len() + self.dictionary.as_ref().map_or(0, |dictionary| dictionary.page.len()),
+        ));
         let mut about = ColumnChunkMetaData::builder(self.column.clone()).set_statistics(self.statistics()?);
         let (mut writer, mut offsets) = (SerializedPageWriter::new(&mut out), OffsetIndexBuilder::new());
         let (mut encodings, mut unpacked, mut rows) = (vec![Encoding::RLE, self.encoding()], 0, 0);

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Schema};
+use bytes::Bytes;
 use datafusion::common::{Result, exec_err};
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, Type as PhysicalType};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -98,7 +99,32 @@ impl Column {
         self.stored.categories.is_none() && chunk.dictionary.as_ref().is_some_and(|dictionary| dictionary.is_full())
     }
 
-    /// Appends the column's chunks to the row group. `indexed` must be the same for all chunks of a file.
+    /// Ends the column's chunks, which frees its encoders.
+    pub(crate) fn close(self) -> Result<ClosedColumn> {
+        Ok(match self.encoder {
+            Encoder::Own(chunk) => ClosedColumn::Own(Box::new(chunk.close()?)),
+            Encoder::Library(writers) => {
+                let close = |(writer, leaf): (ArrowColumnWriter, ColumnDescPtr)| {
+                    let mut chunk = writer.close()?;
+                    if leaf.physical_type() == PhysicalType::INT96 {
+                        relabel(chunk.close_mut(), leaf)?;
+                    }
+                    Ok(chunk)
+                };
+                ClosedColumn::Library(writers.into_iter().zip(self.leaves).map(close).collect::<Result<_>>()?)
+            }
+        })
+    }
+}
+
+/// The encoded chunks of one column of a row group.
+pub(crate) enum ClosedColumn {
+    Own(Box<(Bytes, ColumnCloseResult)>),
+    Library(Vec<ArrowColumnChunk>),
+}
+
+impl ClosedColumn {
+    /// Appends the chunks to the row group. `indexed` must be the same for all chunks of a file.
     pub(crate) fn append_to<W: Write + Send>(
         self,
         group: &mut SerializedRowGroupWriter<W>,
@@ -109,18 +135,14 @@ impl Column {
                 (closed.column_index, closed.offset_index) = (None, None);
             }
         };
-        match self.encoder {
-            Encoder::Own(chunk) => {
-                let (bytes, mut closed) = chunk.close()?;
+        match self {
+            Self::Own(chunk) => {
+                let (bytes, mut closed) = *chunk;
                 settle(&mut closed);
                 Ok(group.append_column(&bytes, closed)?)
             }
-            Encoder::Library(writers) => writers.into_iter().zip(self.leaves).try_for_each(|(writer, leaf)| {
-                let mut chunk = writer.close()?;
+            Self::Library(chunks) => chunks.into_iter().try_for_each(|mut chunk| {
                 settle(chunk.close_mut());
-                if leaf.physical_type() == PhysicalType::INT96 {
-                    relabel(chunk.close_mut(), leaf)?;
-                }
                 Ok(chunk.append_to_row_group(group)?)
             }),
         }

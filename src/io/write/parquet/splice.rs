@@ -17,7 +17,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::schema::StoredSchema;
-use super::writer::{MAX_BYTES_PER_GROUP, ParquetWriter, ROWS_PER_PAGE, copy_of};
+use super::writer::{MAX_BYTES_PER_GROUP, MAX_OPEN_COLUMNS, ParquetWriter, ROWS_PER_PAGE, copy_of};
 use crate::exec::checked_scan::FileVersion;
 use crate::io::write::lineage::Lineage;
 
@@ -125,7 +125,8 @@ impl Splice {
         let bytes_per_row: usize = computed.iter().map(bytes).sum::<Option<_>>()?;
         let mut groups = sources.iter().flat_map(|source| source.footer.metadata().row_groups());
         let fits = groups.all(|group| (group.num_rows() as usize).saturating_mul(bytes_per_row) <= MAX_BYTES_PER_GROUP);
-        (fits && (1..=width / 2).contains(&computed.len())).then_some(Self { sources, computed })
+        (fits && (1..=(width / 2).min(MAX_OPEN_COLUMNS)).contains(&computed.len()))
+            .then_some(Self { sources, computed })
     }
 
     /// Writes the file and returns its row count. `batches` must hold the computed columns of all rows, in order.
@@ -153,7 +154,7 @@ impl Splice {
                 for (index, leaf) in source.leaves.iter().enumerate() {
                     match leaf.filter(|_| !self.computed.contains(&index)) {
                         Some(leaf) => group.append_column(&file, copy_of(old, leaf, &file)?)?,
-                        None => columns.next().ok_or_else(changed)?.append_to(&mut group, false)?,
+                        None => columns.next().ok_or_else(changed)?.close()?.append_to(&mut group, false)?,
                     }
                 }
                 group.close()?;

@@ -1,6 +1,7 @@
 //! The writer of one Parquet file, which encodes the columns of a row group in parallel.
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -26,8 +27,14 @@ use crate::io::write::reopening_file::ReopeningFile;
 
 /// The limit on a row group's encoded pages, which are held in memory until it is complete.
 pub(crate) const MAX_BYTES_PER_GROUP: usize = 128 << 20;
-pub(crate) const ROWS_PER_PAGE: std::ops::Range<usize> = 4096..1 << 15;
+pub(crate) const ROWS_PER_PAGE: Range<usize> = 4096..1 << 15;
 pub(crate) const MIN_CELLS_PER_TASK: usize = 1 << 14;
+/// An encoder can take a megabyte whatever it holds. A row group with more columns than this is therefore kept as it
+/// came, and then encoded this many columns at a time.
+pub(crate) const MAX_OPEN_COLUMNS: usize = 128;
+const MIN_BYTES_PER_GROUP: usize = 16 << 20;
+/// Batches are joined into a page only up to this size.
+const MAX_BYTES_PER_PAGE: usize = 2 << 20;
 
 /// The writer of one Parquet file.
 pub(crate) struct ParquetWriter {
@@ -41,8 +48,11 @@ pub(crate) struct ParquetWriter {
     pub columns: Vec<Column>,
     /// Which columns have outgrown a dictionary.
     has_many_values: Vec<bool>,
-    /// Buffered batches that have too few rows for a page so far.
+    /// Buffered batches that are too few for a page so far, or for a row group if that is wide.
     waiting: Vec<RecordBatch>,
+    waiting_bytes: usize,
+    /// The size at which a row group ends if the user gave none.
+    usual_bytes: usize,
     rows: usize,
     most_rows: usize,
     /// The maximum size of a row group in bytes, if the user gave one.
@@ -56,6 +66,7 @@ impl ParquetWriter {
         schema: &Schema,
         options: &TableParquetOptions,
         threads: usize,
+        memory_limit: usize,
     ) -> Result<Self> {
         let stored = StoredSchema::new(schema)?;
         let mut properties = writer_properties(options, &stored)?;
@@ -76,6 +87,9 @@ impl ParquetWriter {
             columns,
             has_many_values,
             waiting,
+            waiting_bytes: 0,
+            // Each thread may be writing a file.
+            usual_bytes: (memory_limit / 4 / threads).clamp(MIN_BYTES_PER_GROUP, MAX_BYTES_PER_GROUP),
             rows: 0,
             most_rows,
             max_bytes,
@@ -84,16 +98,53 @@ impl ParquetWriter {
     }
 
     pub(crate) async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.waiting_bytes += size_of_arrays(batch.columns())?;
         self.waiting.push(batch);
-        if self.waiting.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_PER_PAGE.start
-            || self.waiting.len() > 256
-        {
+        let rows = self.waiting.iter().map(RecordBatch::num_rows).sum::<usize>();
+        let is_enough = match self.is_wide() {
+            true => self.waiting_bytes >= self.max_bytes.unwrap_or(self.usual_bytes) || self.waiting.len() > 4096,
+            false => {
+                rows >= ROWS_PER_PAGE.start || self.waiting_bytes >= MAX_BYTES_PER_PAGE || self.waiting.len() > 256
+            }
+        };
+        if is_enough {
             self.write_waiting().await?;
         }
         Ok(())
     }
 
+    fn is_wide(&self) -> bool {
+        self.encoded.len() > MAX_OPEN_COLUMNS
+    }
+
+    /// Writes `rows` of the batches as a whole row group, with few encoders open at a time.
+    async fn write_wide(&mut self, batches: &[RecordBatch], rows: Range<usize>) -> Result<()> {
+        let mut chunks = Vec::new();
+        for indices in self.encoded.clone().chunks(MAX_OPEN_COLUMNS) {
+            let own = batches.iter().map(|batch| batch.project(indices)).collect::<Result<Vec<_>, _>>()?;
+            let own = concat_batches(own[0].schema_ref(), &own)?;
+            for start in rows.clone().step_by(ROWS_PER_PAGE.end) {
+                self.encode_columns(indices, &own.slice(start, ROWS_PER_PAGE.end.min(rows.end - start))).await?;
+            }
+            chunks.extend(self.columns.drain(..).map(Column::close).collect::<Result<Vec<_>>>()?);
+        }
+        let mut group = self.file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to(&mut group, true))?;
+        Ok(group.close().map(drop)?)
+    }
+
     async fn write_waiting(&mut self) -> Result<()> {
+        let bytes = std::mem::take(&mut self.waiting_bytes);
+        if self.is_wide() {
+            let batches = std::mem::take(&mut self.waiting);
+            let rows = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+            let groups = self.max_bytes.map_or(1, |max_bytes| bytes.div_ceil(max_bytes).max(1));
+            let step = rows.div_ceil(groups).clamp(1, self.most_rows);
+            for start in (0..rows).step_by(step) {
+                self.write_wide(&batches, start..rows.min(start + step)).await?;
+            }
+            return Ok(());
+        }
         let mut batch = match &std::mem::take(&mut self.waiting)[..] {
             [] => return Ok(()),
             [one] => one.clone(),
@@ -108,7 +159,7 @@ impl ParquetWriter {
             self.encode(&batch.slice(0, rows)).await?;
             batch = batch.slice(rows, batch.num_rows() - rows);
             self.rows += rows;
-            let is_large = self.rows == self.most_rows || self.bytes() > self.max_bytes.unwrap_or(MAX_BYTES_PER_GROUP);
+            let is_large = self.rows == self.most_rows || self.bytes() > self.max_bytes.unwrap_or(self.usual_bytes);
             if is_large || self.columns.iter().any(Column::has_full_dictionary) {
                 self.end_row_group()?;
             }
@@ -131,7 +182,11 @@ impl ParquetWriter {
     }
 
     pub(crate) async fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
-        for (&index, first) in self.encoded.iter().zip(batch.columns()).skip(self.columns.len()) {
+        self.encode_columns(&self.encoded.clone(), batch).await
+    }
+
+    async fn encode_columns(&mut self, indices: &[usize], batch: &RecordBatch) -> Result<()> {
+        for (&index, first) in indices.iter().zip(batch.columns()).skip(self.columns.len()) {
             let has_dictionary = self
                 .chooses_encodings
                 .then(|| Ok::<_, DataFusionError>(!self.has_many_values[index] && encodings::suits_dictionary(first)?));
@@ -162,7 +217,7 @@ impl ParquetWriter {
             let mut group = self.file.next_row_group()?;
             for (column, has_many_values) in self.columns.drain(..).zip(&mut self.has_many_values) {
                 *has_many_values |= column.has_full_dictionary();
-                column.append_to(&mut group, true)?;
+                column.close()?.append_to(&mut group, true)?;
             }
             group.close()?;
         }

@@ -14,10 +14,10 @@ use super::dataset::{Dataset, RowFunction, decode};
 use super::detector::{
     CONTAMINATION, DefaultThreshold, Detector, THRESHOLD, Train, Trained, load_if, one_threshold_at_most,
 };
+use crate::format::EncodeError;
 use crate::format::{Storable, stored_as, v2};
 use crate::methods::method::{Method, MethodKind};
 use crate::methods::values::OptionValues;
-use crate::format::EncodeError;
 use distances::Distances;
 use rarity::Rarity;
 
