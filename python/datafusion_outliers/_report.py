@@ -39,10 +39,13 @@ def report(
     columns: str | Sequence[str] | None = None,
     method: str | None = None,
     by: str | Sequence[str] | None = None,
+    pair: Sequence[str] | None = None,
+    detector: str | None = None,
 ) -> Report:
     """Show each numeric column's outliers. The SQL that the page offers calls a frame `t`."""
     session = Session()
     if not is_path(table):
         session.add_table("t", table)
     path = table if is_path(table) else None
-    return Report(*session._native.report("t", path, names_of(columns), method, names_of(by)))
+    names = [names_of(columns), names_of(by), names_of(pair)]
+    return Report(*session._native.report("t", path, names, [method, detector]))

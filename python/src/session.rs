@@ -159,15 +159,15 @@ impl Session {
         py: Python<'_>,
         table: &str,
         path: Option<PathBuf>,
-        columns: Vec<String>,
-        method: Option<String>,
-        by: Vec<String>,
+        names: [Vec<String>; 3],
+        methods: [Option<String>; 2],
     ) -> PyResult<(String, String)> {
         const WIDTH: usize = 100;
+        let ([columns, by, pair], [method, detector]) = (names, methods);
         let (session, rows) =
             (self.inner.clone(), path.map_or_else(|| ReportRows::of_table(table), |path| ReportRows::of_path(&path)));
         self.wait(py, async move {
-            let report = Report::of(&session, &rows, &ReportOptions { columns, method, by }).await?;
+            let report = Report::of(&session, &rows, &ReportOptions { columns, method, by, pair, detector }).await?;
             Ok((report.to_text(WIDTH, false), report.to_html().await?))
         })
     }

@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 import datafusion_outliers as outliers
 from datafusion_outliers.sklearn import OutlierCleaner, OutlierDetector
 
-COMMAND = Path(sys.executable).with_name("outliers")
+COMMAND = [sys.executable, "-m", "datafusion_outliers"]
 
 
 @pytest.fixture
@@ -212,9 +212,9 @@ def test_the_report_shows_in_a_notebook(rides):
 
 def test_the_command_writes_an_arrow_stream():
     query = "SELECT value, is_outlier_iqr(value * value * value * value) AS odd FROM range(5)"
-    printed = subprocess.run([COMMAND, "-c", query, "--format", "arrow"], capture_output=True, check=True).stdout
+    printed = subprocess.run([*COMMAND, "-c", query, "--format", "arrow"], capture_output=True, check=True).stdout
     assert pa.ipc.open_stream(printed).read_all()["odd"].to_pylist() == list(flags(pd.Series(range(5)) ** 4))
-    assert subprocess.run([COMMAND, "-c", "nonsense"], capture_output=True).returncode == 1
+    assert subprocess.run([*COMMAND, "-c", "nonsense"], capture_output=True).returncode == 1
 
 
 def test_the_other_libraries_are_optional():

@@ -97,7 +97,7 @@ pub(crate) struct ReportArguments {
     #[arg(short, long, value_name = "QUERY")]
     pub command: Option<String>,
 
-    /// The columns to judge [default: all numeric ones]
+    /// The columns to judge [default: all]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub columns: Vec<String>,
 
@@ -108,6 +108,14 @@ pub(crate) struct ReportArguments {
     /// Add box plots of the groups of these columns
     #[arg(long, value_name = "G,H", value_delimiter = ',')]
     pub by: Vec<String>,
+
+    /// The two columns of the page's scatter plot [default: the most correlated pairs]
+    #[arg(long, value_name = "X,Y", value_delimiter = ',', requires = "output")]
+    pub pair: Vec<String>,
+
+    /// The method whose rows the scatter plots mark [default: ensemble]
+    #[arg(long, value_name = "METHOD", requires = "output")]
+    pub detector: Option<String>,
 
     /// Write a page that works offline
     #[arg(short, long, value_name = "FILE.html", value_parser = page_file)]

@@ -37,6 +37,8 @@ pub(crate) async fn run(runner: &Runner<'_>, arguments: &ReportArguments) -> Res
         columns: arguments.columns.clone(),
         method: arguments.method.clone(),
         by: arguments.by.clone(),
+        pair: arguments.pair.clone(),
+        detector: arguments.detector.clone(),
     };
     runner.watched(show(runner, &rows, &options, arguments.output.as_deref())).await
 }

@@ -49,7 +49,7 @@ pub(crate) fn about(
         text: text.to_string(),
         sql: options.map(|options| {
             let name = quoted(&column.column_name);
-            format!("SELECT * FROM outlier_summary({}, columns = [{name}], {options})", source.sql)
+            format!("SELECT * FROM outlier_summary({}, columns = [{name}], {options})", source.offered)
         }),
     };
     let (lowest, median) = (summary.figure(five.min), summary.figure(five.median));

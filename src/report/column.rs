@@ -1,12 +1,12 @@
 //! Collects what both the text and the HTML report say about each numeric column.
 
-use datafusion::common::Result;
-use serde::Serialize;
+use datafusion::common::{DataFusionError, Result};
+use serde::{Deserialize, Serialize};
 
 use super::advice::Advice;
 use super::groups::Groups;
 use super::histogram::Histogram;
-use super::source::{Source, list_option};
+use super::source::{Source, joined, list_option, quoted};
 use super::summary::{Marker, Summary, SummaryRow};
 use super::{advice, groups, histogram};
 use crate::engine::univariate::summary::CHECKED_AS_TEXT;
@@ -18,23 +18,51 @@ pub(crate) struct Column {
     pub summary: Summary,
     /// The reason why the column does not count as a measurement, if there is one.
     pub left_out: Option<String>,
-    #[serde(skip)]
     pub marker: Option<Marker>,
     pub histogram: Option<Histogram>,
     pub groups: Option<Groups>,
     pub advice: Vec<Advice>,
 }
 
-/// Returns the measurements and then the other numeric columns, each by descending fraction of outliers.
-pub(crate) async fn gather(source: &Source<'_>) -> Result<Vec<Column>> {
+/// A column that no rule is applied to, since it does not hold numbers.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct OtherColumn {
+    pub column_name: String,
+    left_out: Option<String>,
+    /// The number of cells with an error in their text, or `None` if that was not checked.
+    pub inconsistent: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct AnyRow {
+    count: Option<u64>,
+    note: Option<String>,
+    #[serde(flatten)]
+    other: OtherColumn,
+}
+
+/// All columns of a report.
+pub(crate) struct Columns {
+    /// The measurements and then the other numeric columns, each by descending fraction of outliers.
+    pub numeric: Vec<Column>,
+    pub others: Vec<OtherColumn>,
+    pub has_inconsistent_cells: bool,
+}
+
+pub(crate) async fn gather(source: &Source<'_>) -> Result<Columns> {
     let options = format!("{}{}", list_option("columns", &source.named), source.method_option());
-    let mut rows: Vec<SummaryRow> = source
-        .query(&format!(
-            "SELECT * FROM outlier_summary({}, details = true{options}) WHERE count IS NOT NULL AND \
-             note IS DISTINCT FROM '{CHECKED_AS_TEXT}'",
-            source.sql
-        ))
-        .await?;
+    let sql = format!("SELECT * FROM outlier_summary({}, details = true{options})", source.sql);
+    let (mut rows, mut others, mut has_inconsistent_cells) = (Vec::new(), Vec::new(), false);
+    let unexpected = |error| DataFusionError::External(Box::new(error));
+    for row in source.query::<serde_json::Value>(&sql).await? {
+        let AnyRow { count, note, other } = AnyRow::deserialize(&row).map_err(unexpected)?;
+        has_inconsistent_cells |= other.inconsistent > Some(0);
+        if count.is_none() || note.as_deref() == Some(CHECKED_AS_TEXT) {
+            others.push(other);
+        } else {
+            rows.push(SummaryRow::deserialize(&row).map_err(unexpected)?);
+        }
+    }
     let share = |row: &SummaryRow| row.summary.outlier_share.unwrap_or(0.0);
     rows.sort_by(|a, b| share(b).total_cmp(&share(a)));
     rows.sort_by_key(|row| left_out(source, row).is_some());
@@ -56,7 +84,7 @@ pub(crate) async fn gather(source: &Source<'_>) -> Result<Vec<Column>> {
             advice: advice.unwrap_or_default(),
         });
     }
-    Ok(columns)
+    Ok(Columns { numeric: columns, others, has_inconsistent_cells })
 }
 
 fn left_out(source: &Source<'_>, row: &SummaryRow) -> Option<String> {
@@ -64,6 +92,22 @@ fn left_out(source: &Source<'_>, row: &SummaryRow) -> Option<String> {
         return Some("it is a by key".to_string());
     }
     row.left_out.clone()
+}
+
+/// Returns the option that makes the markers of these columns NULL, as SQL to append to other arguments.
+pub(crate) fn missing_option(columns: &[Column]) -> String {
+    let entry = |column: &Column| Some(format!("{}: [{}]", quoted(&column.name), column.marker?.value));
+    let markers = joined(columns.iter().filter_map(entry));
+    if markers.is_empty() { markers } else { format!(", missing = {{{markers}}}") }
+}
+
+impl Column {
+    /// Returns SQL for the column with NULL in place of its marker. Unlike `nullif`, it keeps the column's type.
+    pub(crate) fn without_marker(&self) -> String {
+        let name = quoted(&self.name);
+        self.marker
+            .map_or_else(|| name.clone(), |marker| format!("CASE WHEN {name} <> {} THEN {name} END", marker.value))
+    }
 }
 
 /// Returns the columns that are measurements. They come first, so each has the same index as in `columns`.

@@ -1,4 +1,4 @@
-//! The most extreme rows, with their reasons.
+//! The rows with the worst outliers of each column.
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
@@ -8,74 +8,70 @@ use super::column::Column;
 use super::histogram::Bar;
 use super::source::{Source, as_double, as_short_text, joined, literal, quoted};
 
-/// The most rows shown with the same reason. A sentinel such as -200 would otherwise fill the list.
-const MAX_ALIKE: usize = 3;
-const MAX_ROWS: u64 = 15;
+const ROWS_PER_COLUMN: usize = 3;
+const MAX_COLUMNS: usize = 24;
 const MAX_CELLS: usize = 24;
-/// How many of the worst columns lead each row. The limit leaves room for the columns that identify the row.
-const LEADING_CELLS: usize = 8;
 
-/// The table of the most extreme rows, and a query that lists all flagged rows.
+/// The worst rows of the columns with the most outliers, and a query that lists all flagged rows.
 #[derive(Serialize)]
 pub(crate) struct Extremes {
+    /// The names of each row's cells.
     names: Vec<String>,
-    rows: Vec<Row>,
+    /// A list of rows for each of the report's first columns.
+    rows: Vec<Vec<Row>>,
     sql: String,
 }
 
 #[derive(Deserialize, Serialize)]
 struct Row {
-    reason: String,
+    /// The outlier as text, since JSON has no infinities.
+    value: String,
+    is_high: bool,
     cells: Vec<Option<String>>,
 }
 
 pub(crate) async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Option<Extremes>> {
-    let affected: Vec<&Column> = columns.iter().filter(|column| column.summary.outliers > 0).collect();
+    let affected = &columns[..columns.partition_point(|column| column.summary.outliers > 0)];
     if affected.is_empty() {
         return Ok(None);
     }
-    let mut names: Vec<String> = affected.iter().take(LEADING_CELLS).map(|column| column.name.clone()).collect();
-    for (name, data_type) in &source.fields {
-        if names.len() < MAX_CELLS && is_readable(data_type) && !names.contains(name) {
-            names.push(name.clone());
-        }
+    let shown = &affected[..affected.len().min(MAX_COLUMNS)];
+    let readable = source.fields.iter().filter(|(name, data_type)| is_readable(data_type) && source.may_show(name));
+    let names: Vec<String> = readable.take(MAX_CELLS).map(|(name, _)| name.clone()).collect();
+    let (narrow, mut rows) =
+        (source.narrowed(names.iter().chain(shown.iter().map(|column| &column.name)).collect()).await?, Vec::new());
+    for column in shown {
+        rows.push(narrow.query(&query(&narrow, column, &names)).await?);
     }
-    let xs = joined(affected.iter().map(|column| quoted(&column.name)));
-    let model = format!("(SELECT fit_outliers({xs}{}) FROM {})", source.explicit_method_option(), source.sql);
-    // A stored model is fitted on all rows, and applied only to the few that can be among the most extreme.
-    let query = format!(
-        "SELECT reason, cells FROM (SELECT outlier_reason({xs}, model = {model}) AS reason, \
-             outlier_score({xs}, model = {model}) AS score, [{cells}] AS cells \
-           FROM (SELECT * FROM {rows} WHERE true IN ({candidates}))) \
-         WHERE reason IS NOT NULL QUALIFY row_number() OVER (PARTITION BY reason ORDER BY cells) <= {MAX_ALIKE} \
-         ORDER BY score DESC, cells, reason LIMIT {MAX_ROWS}",
-        cells = joined(names.iter().map(|name| as_short_text(&quoted(name)))),
-        rows = source.sql,
-        // Unlike a chain of OR, a list is no deeper for 500 columns.
-        candidates = joined(affected.iter().map(|column| is_in_a_tail(column))),
-    );
-    let rows: Vec<Row> = source.query(&query).await?;
-    let sql = flagged_rows_sql(source, &xs, &source.method_option());
+    let sql =
+        flagged_rows_sql(source, &joined(affected.iter().map(|column| quoted(&column.name))), &source.method_option());
     Ok(Some(Extremes { names, rows, sql }))
 }
 
-/// Returns a SQL condition that holds for at least the `MAX_ROWS` furthest outliers on each side.
-fn is_in_a_tail(column: &Column) -> String {
+/// Returns the SQL for one row of each of the values that lie furthest beyond a fence.
+fn query(source: &Source<'_>, column: &Column, names: &[String]) -> String {
     let (lower, upper) = column.summary.fences();
+    // Each bar has at least one value, so the outermost ones narrow the search.
     let mut bars: Vec<&Bar> = column.histogram.iter().flat_map(|histogram| &histogram.bars).collect();
     bars.sort_by(|a, b| a.low.total_cmp(&b.low));
-    let low = last_needed(bars.iter().copied()).map_or(lower, |bar| bar.high.min(lower));
-    let high = last_needed(bars.iter().copied().rev()).map_or(upper, |bar| bar.low.max(upper));
-    let x = as_double(&column.name);
-    format!("{x} <= {} OR {x} >= {}", literal(low), literal(high))
-}
-
-fn last_needed<'a>(mut bars: impl Iterator<Item = &'a Bar>) -> Option<&'a Bar> {
-    let mut seen = 0;
-    bars.find(|bar| {
-        seen += bar.count;
-        seen >= MAX_ROWS
-    })
+    let low = bars.get(ROWS_PER_COLUMN - 1).map_or(lower, |bar| bar.low);
+    let high = bars.iter().nth_back(ROWS_PER_COLUMN - 1).map_or(upper, |bar| bar.high);
+    format!(
+        "SELECT value, x > {upper} AS is_high, cells \
+         FROM (SELECT {x} AS x, {value} AS value, [{cells}] AS cells FROM {rows} \
+           WHERE NOT {is_inlier} AND NOT isnan({x}) AND ({x} <= {low} OR {x} >= {high})) \
+         QUALIFY row_number() OVER (PARTITION BY x ORDER BY cells) = 1 \
+         ORDER BY greatest(x - {upper}, {lower} - x) DESC, x LIMIT {ROWS_PER_COLUMN}",
+        x = as_double(&column.name),
+        value = as_short_text(&quoted(&column.name)),
+        cells = joined(names.iter().map(|name| as_short_text(&quoted(name)))),
+        rows = source.sql,
+        is_inlier = column.summary.accepts_sql(&as_double(&column.name)),
+        low = literal(low),
+        high = literal(high),
+        lower = literal(lower),
+        upper = literal(upper),
+    )
 }
 
 fn is_readable(data_type: &DataType) -> bool {

@@ -51,6 +51,15 @@ struct Bounds {
 
 /// Returns a histogram for each column, or `None` for a column that has no finite value.
 pub(crate) async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<Option<Histogram>>> {
+    let mut histograms = Vec::new();
+    for some in columns.chunks(source.columns_per_query()) {
+        let narrow = source.narrowed(some.iter().map(|column| &column.column_name).collect()).await?;
+        histograms.extend(in_one_query(&narrow, some).await?);
+    }
+    Ok(histograms)
+}
+
+async fn in_one_query(source: &Source<'_>, columns: &[SummaryRow]) -> Result<Vec<Option<Histogram>>> {
     let mut histograms: Vec<Option<Histogram>> = Vec::new();
     let mut queries: Vec<String> = Vec::new();
     for (number, column) in columns.iter().enumerate() {
@@ -64,8 +73,8 @@ pub(crate) async fn gather(source: &Source<'_>, columns: &[SummaryRow]) -> Resul
         queries.push(histogram.query(source, number, column));
         histograms.push(Some(histogram));
     }
-    for some in queries.chunks(source.columns_per_query()) {
-        let sql = format!("{} ORDER BY number, bin, is_outlier", some.join(" UNION ALL "));
+    if !queries.is_empty() {
+        let sql = format!("{} ORDER BY number, bin, is_outlier", queries.join(" UNION ALL "));
         for BarRow { number, bar } in source.query::<BarRow>(&sql).await? {
             if let Some(Some(histogram)) = histograms.get_mut(number) {
                 histogram.bars.push(bar);

@@ -4,12 +4,13 @@ use datafusion::common::{DataFusionError, Result};
 use plotly::Plot;
 use serde::Serialize;
 
-use super::column::{Column, measurements};
+use super::column::{Column, Columns, OtherColumn, measurements};
 use super::extremes::Extremes;
 use super::scatter::Scatter;
 use super::source::Source;
+use super::text_errors::TextErrors;
 use super::timeline::Timeline;
-use super::treatments::{RuleCount, Treatment};
+use super::treatments::{Comparison, WholeTable};
 use super::{extremes, scatter, timeline, treatments};
 
 const FRAME: &str = include_str!("assets/page.html");
@@ -19,38 +20,46 @@ const SCRIPT: &str = concat!(
     include_str!("assets/axis.js"),
     include_str!("assets/charts.js"),
     include_str!("assets/column_charts.js"),
-    include_str!("assets/table_charts.js"),
+    include_str!("assets/scatter.js"),
+    include_str!("assets/timeline.js"),
+    include_str!("assets/groups.js"),
     include_str!("assets/column.js"),
+    include_str!("assets/overview.js"),
+    include_str!("assets/rows.js"),
     include_str!("assets/page.js"),
 );
 
 #[derive(Serialize)]
 struct Data<'a> {
     title: &'a str,
+    query: Option<&'a String>,
     rows: u64,
     method: &'a str,
     by: &'a [String],
     columns: &'a [Column],
-    /// This field and `treatments` have a list for each measurement.
-    rules: Vec<Vec<RuleCount>>,
-    treatments: Vec<Vec<Treatment>>,
-    clean_sql: Option<String>,
+    others: &'a [OtherColumn],
+    /// There is one for each measurement.
+    comparisons: Vec<Comparison>,
+    whole_table: Option<WholeTable>,
+    text_errors: Option<&'a TextErrors>,
     extremes: Option<Extremes>,
     scatter: Option<Scatter>,
     timeline: Option<Timeline>,
 }
 
-pub(crate) async fn render(source: &Source<'_>, columns: &[Column]) -> Result<String> {
-    let measured = measurements(columns);
+pub(crate) async fn render(source: &Source<'_>, all: &Columns, text_errors: Option<&TextErrors>) -> Result<String> {
+    let (columns, measured) = (&all.numeric[..], measurements(&all.numeric));
     let data = Data {
-        title: if source.sql == source.offered { &source.title } else { &source.offered },
+        title: &source.title,
+        query: (source.sql != source.offered).then_some(&source.offered),
         rows: source.row_count,
         method: &source.method,
         by: &source.by,
         columns,
-        rules: treatments::rule_counts(source, measured).await?,
-        treatments: treatments::treatments(source, measured).await?,
-        clean_sql: treatments::clean_sql(source, measured),
+        others: &all.others,
+        comparisons: treatments::compare(source, measured).await?,
+        whole_table: treatments::whole_table(source, measured).await?,
+        text_errors,
         extremes: extremes::gather(source, measured).await?,
         scatter: scatter::gather(source, columns).await?,
         timeline: timeline::gather(source, measured).await?,

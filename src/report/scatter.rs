@@ -1,7 +1,7 @@
-//! Scatter plots of pairs of columns. Each shows the rows that an isolation forest flags, a sample of the rest, and a
+//! Scatter plots of pairs of columns. Each shows the rows that a detector flags, a sample of the rest, and a
 //! line fitted to that sample.
 
-use datafusion::common::Result;
+use datafusion::common::{Result, plan_err};
 use serde::{Deserialize, Serialize};
 
 use super::column::{Column, measurements};
@@ -31,7 +31,10 @@ pub(crate) struct Scatter {
     sample: Vec<Point>,
     flagged: Vec<Point>,
     flagged_rows: u64,
+    detector: String,
+    /// All pairs. The first `shown` of them are drawn, and the reader can choose others.
     pairs: Vec<Pair>,
+    shown: usize,
     sql: String,
 }
 
@@ -61,7 +64,15 @@ pub(crate) async fn gather(source: &Source<'_>, all: &[Column]) -> Result<Option
     let varies = |&index: &usize| all[index].histogram.is_some() && all[index].summary.spread().is_some();
     let measured = measurements(all).len();
     let mut places: Vec<usize> = (0..measured).filter(varies).take(MAX_COLUMNS).collect();
-    let leading = places.len().max(1);
+    let mut leading = places.len().max(1);
+    if !source.pair.is_empty() {
+        let place =
+            |name: &String| match all.iter().position(|column| column.name == *name && column.histogram.is_some()) {
+                Some(place) => Ok(place),
+                None => plan_err!("{} has no numbers to plot", quoted(name)),
+            };
+        (places, leading) = (source.pair.iter().rev().map(place).collect::<Result<_>>()?, 1);
+    }
     if places.len() < 2 {
         // A lone measurement is plotted against coordinates and counts. Row numbers and keys seldom have outliers.
         places.extend((measured..all.len()).filter(|index| varies(index) && all[*index].summary.outliers > 0));
@@ -82,8 +93,9 @@ pub(crate) async fn gather(source: &Source<'_>, all: &[Column]) -> Result<Option
     }
     let pairs = most_telling(&columns, leading, &sample);
     let names = joined(columns.iter().map(|column| quoted(&column.name)));
-    let sql = flagged_rows_sql(source, &names, ", method = 'iforest'");
-    Ok(Some(Scatter { columns: places, sample, flagged, flagged_rows, pairs, sql }))
+    let sql = flagged_rows_sql(source, &names, &format!(", method = '{}'", source.detector));
+    let (detector, shown) = (source.detector.clone(), pairs.len().min(MAX_PAIRS));
+    Ok(Some(Scatter { columns: places, sample, flagged, flagged_rows, detector, pairs, shown, sql }))
 }
 
 /// Returns the SQL for the flagged rows and the sample. Rows are sampled by a hash of their values, so the sample does
@@ -101,12 +113,14 @@ fn query(source: &Source<'_>, columns: &[&Column]) -> String {
              row_number() OVER (PARTITION BY is_flagged ORDER BY priority, {xs}) AS place \
            FROM (SELECT {xs}, is_flagged, count(*) AS copies, \
                min(CASE WHEN is_flagged THEN -score ELSE lot END) AS priority \
-             FROM (SELECT {xs}, is_outlier_iforest({xs}) AS is_flagged, iforest_score({xs}) AS score, \
+             FROM (SELECT {xs}, is_outlier({xs}, method = '{detector}') AS is_flagged, \
+                 outlier_score({xs}, method = '{detector}') AS score, \
                  TRY_CAST(abs({mixed}) AS BIGINT) % {LOTS} AS lot \
                FROM (SELECT {values}, {seconds} AS seconds FROM {rows})) \
              WHERE is_flagged OR lot <= {last_lot} GROUP BY {xs}, is_flagged)) \
          WHERE place <= CASE WHEN is_flagged THEN {MAX_FLAGGED} ELSE {SAMPLE} END ORDER BY is_flagged, place",
         xs = numbered("x", columns.len()),
+        detector = source.detector,
         mixed = terms.join(" + "),
         values = renamed("x", columns.iter().map(|column| as_double(&column.name))),
         seconds = clock(source).map_or_else(|| "0e0".to_string(), |(_, seconds)| seconds),
@@ -115,7 +129,7 @@ fn query(source: &Source<'_>, columns: &[&Column]) -> String {
     )
 }
 
-/// Chooses the most correlated pairs, with some variety. Each has one of the first `leading` columns on its y axis.
+/// Orders the pairs from the most correlated, with some variety. Each has one of the first `leading` columns on its y axis.
 fn most_telling(columns: &[&Column], leading: usize, sample: &[Point]) -> Vec<Pair> {
     let inlier = |point: &Point, index: usize| {
         point.get(index).copied().flatten().filter(|&value| columns[index].summary.accepts(value))
@@ -130,7 +144,7 @@ fn most_telling(columns: &[&Column], leading: usize, sample: &[Point]) -> Vec<Pa
         }
     }
     let mut chosen = Vec::new();
-    while chosen.len() < MAX_PAIRS {
+    loop {
         claims.sort_by(|a, b| a.0.total_cmp(&b.0));
         let Some((_, best)) = claims.pop() else { break };
         for (claim, pair) in &mut claims {

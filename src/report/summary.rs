@@ -92,7 +92,7 @@ pub(crate) struct SummaryRow {
 }
 
 /// A value that seems to stand for "missing".
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize)]
 pub(crate) struct Marker {
     pub value: f64,
     pub repeats: u64,

@@ -10,12 +10,15 @@ use super::histogram::Histogram;
 use super::number::{count, counted, percent};
 use super::source::Source;
 use super::summary::Summary;
+use super::text_errors::TextErrors;
 use super::text_plot::{Cell, MARGIN, Strip};
 use crate::common::message::visible;
 
 const LEGEND: &str = "├─▒┃▒─┤ is a box plot, • an outlier, and « or » values far beyond the plot.";
 const NARROWEST: usize = 30;
+const WIDE_ENOUGH_FOR_SHARES: usize = 60;
 const INDENT: usize = 2;
+const MAX_GROUPS: usize = 12;
 const WIDEST_LABEL: usize = 20;
 
 /// The parameters of ANSI's escape codes.
@@ -25,7 +28,13 @@ const FAINT: &str = "2";
 const RED: &str = "31";
 const YELLOW: &str = "33";
 
-pub(crate) fn render(source: &Source<'_>, columns: &[Column], width: usize, colour: bool) -> String {
+pub(crate) fn render(
+    source: &Source<'_>,
+    columns: &[Column],
+    text_errors: Option<&TextErrors>,
+    width: usize,
+    colour: bool,
+) -> String {
     let mut screen = Screen { text: String::new(), width: width.max(NARROWEST), colour };
     let rows = counted(source.row_count, "row");
     screen.paragraph(0, BOLD, &format!("{}: {rows}, judged by the {} rule", source.title, source.method));
@@ -33,6 +42,14 @@ pub(crate) fn render(source: &Source<'_>, columns: &[Column], width: usize, colo
     for column in columns {
         screen.line("");
         screen.column(column, &source.by);
+    }
+    for examples in
+        text_errors.iter().flat_map(|errors| errors.examples.chunk_by(|a, b| a.column_name == b.column_name))
+    {
+        screen.line("");
+        let cells = counted(examples[0].cells_in_column, "inconsistent cell");
+        screen.paragraph(0, BOLD, &format!("{}: {cells}", examples[0].column_name));
+        examples.iter().for_each(|example| screen.paragraph(INDENT, PLAIN, &example.reason));
     }
     screen.text
 }
@@ -64,12 +81,19 @@ impl Screen {
     /// labels and their counts of outliers.
     fn plots(&mut self, column: &Column, histogram: &Histogram, by: &[String]) {
         let groups: &[Group] = match &column.groups {
-            Some(groups) => &groups.largest,
+            Some(groups) => &groups.worst[..groups.worst.len().min(MAX_GROUPS)],
             None => &[],
         };
         let label_room = WIDEST_LABEL.min(self.width / 4);
         let labels: Vec<String> = groups.iter().map(|group| cut(&one_line(&group.label), label_room)).collect();
-        let tallies: Vec<String> = groups.iter().map(|group| format!(" {}", count(group.summary.outliers))).collect();
+        let tally = |Group { summary, .. }: &Group| match summary
+            .outlier_share
+            .filter(|_| self.width >= WIDE_ENOUGH_FOR_SHARES)
+        {
+            Some(share) if share > 0.0 => format!(" {} ({})", count(summary.outliers), percent(share)),
+            _ => format!(" {}", count(summary.outliers)),
+        };
+        let tallies: Vec<String> = groups.iter().map(tally).collect();
         let (left, right) = (INDENT + widest(&labels), widest(&tallies));
         let (strip, indent) = (Strip::new(histogram, self.width.saturating_sub(left + right)), " ".repeat(left));
 
@@ -89,7 +113,7 @@ impl Screen {
 
         let Some(all) = &column.groups else { return };
         let shown =
-            if (groups.len() as u64) < all.count { format!("the {} largest", groups.len()) } else { "each".into() };
+            if (groups.len() as u64) < all.count { format!("the {} worst", groups.len()) } else { "each".into() };
         let heading = format!(
             "By {}: {} in {}, with their own fences. In {shown}:",
             by.join(", "),

@@ -12,7 +12,33 @@ use tempfile::TempDir;
 pub(crate) fn command(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_outliers"));
     command.current_dir(folder).args(arguments).env_remove("RUST_BACKTRACE");
+    // No test may use the developer's credentials, or ask a cloud's metadata address for some.
+    std::env::vars().filter(|(name, _)| name.starts_with("AWS_")).for_each(|(name, _)| {
+        command.env_remove(name);
+    });
+    command.env("AWS_ENDPOINT_URL", "http://127.0.0.1:1").env("AWS_METADATA_ENDPOINT", "http://127.0.0.1:1");
+    command.env("XDG_CONFIG_HOME", folder.join(".config"));
     command
+}
+
+/// A process that is killed when the test ends.
+#[cfg(unix)]
+pub(crate) struct Server(pub std::process::Child);
+
+#[cfg(unix)]
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+#[cfg(unix)]
+pub(crate) fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !is_so() {
+        assert!(start.elapsed().as_secs() < 120, "{what}");
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
 }
 
 pub(crate) fn outliers(folder: &Path, arguments: &[&str]) -> Output {

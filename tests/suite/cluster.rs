@@ -2,15 +2,15 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
-use std::process::{Child, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::ipc::writer::FileWriter;
+use arrow_flight::flight_service_client::FlightServiceClient;
 use async_trait::async_trait;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DataFusionError, Result, TableReference};
@@ -18,29 +18,23 @@ use datafusion::datasource::MemTable;
 use datafusion::physical_plan::collect;
 use datafusion::prelude::SessionContext;
 use datafusion_outliers::Session;
-use datafusion_outliers::cluster::use_cluster;
+use datafusion_outliers::cluster::{ClusterKey, use_cluster_with_key};
 use futures::{StreamExt, stream};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 use tempfile::TempDir;
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
-use crate::binary::{command, complaint, folder_with, names_in, printed};
+use crate::binary::{Server, command, complaint, folder_with, names_in, printed, wait_until};
 use crate::large::{DETECTORS, GROUPS, RULES, TABLES, assert_same_answer, write_table};
+use crate::minio::Minio;
 use crate::support::{Layout, PLAIN};
 use crate::{notices, slt};
-
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).unwrap();
-    }
-}
 
 struct Cluster {
     address: String,
     /// Each with its temporary folder.
     executors: Vec<(Server, TempDir)>,
-    _scheduler: Server,
+    scheduler: Option<Server>,
     folder: TempDir,
 }
 
@@ -49,29 +43,42 @@ fn has_files(folder: &Path) -> bool {
     entries.any(|entry| entry.path().is_file() || has_files(&entry.path()))
 }
 
-fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(120), "{what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
+/// Starts a server, and returns it with the address that it prints.
+fn serve(command: &mut Command) -> (Server, String) {
+    let mut server = Server(command.stdout(Stdio::piped()).spawn().unwrap());
+    let said = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let address = said.strip_prefix("listening on ").unwrap().to_string();
+    assert!(address.starts_with("127.0.0.1:"), "{address}");
+    (server, address)
 }
 
 impl Cluster {
     fn start() -> Self {
+        let mut cluster = Self::without_executors();
+        (0..2).for_each(|_| drop(cluster.add_executor(command)));
+        cluster
+    }
+
+    fn without_executors() -> Self {
         let folder = folder_with(&[]);
-        let mut scheduler = command(folder.path(), &["scheduler", "--port", "0"]);
-        let mut scheduler = Server(scheduler.stdout(Stdio::piped()).spawn().unwrap());
-        let said = BufReader::new(scheduler.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        let address = said.strip_prefix("listening on ").unwrap().to_string();
-        assert!(address.starts_with("127.0.0.1:"), "{address}");
-        let executor = |_| {
-            let (own, arguments) = (folder_with(&[]), ["executor", "--scheduler", &address, "--threads", "1"]);
-            (Server(command(folder.path(), &arguments).env("TMPDIR", own.path()).spawn().unwrap()), own)
-        };
-        let executors = (0..2).map(executor).collect();
+        let (scheduler, address) = serve(&mut command(folder.path(), &["scheduler", "--port", "0", "-q"]));
         write_table(folder.path());
-        Self { address, executors, _scheduler: scheduler, folder }
+        Self { address, executors: Vec::new(), scheduler: Some(scheduler), folder }
+    }
+
+    fn add_executor(&mut self, command: impl Fn(&Path, &[&str]) -> Command) -> String {
+        let (own, arguments) = (folder_with(&[]), ["executor", "--scheduler", &self.address, "--threads", "1"]);
+        let (executor, address) = serve(command(self.folder.path(), &arguments).env("TMPDIR", own.path()));
+        self.executors.push((executor, own));
+        address
+    }
+
+    fn key_path(&self) -> PathBuf {
+        self.folder.path().join(".config/outliers/cluster.pem")
+    }
+
+    fn connect(&self, ctx: &SessionContext) -> Result<()> {
+        use_cluster_with_key(ctx, &self.address, &ClusterKey::open(self.key_path())?)
     }
 
     fn flags(&self) -> [&str; 2] {
@@ -155,7 +162,7 @@ fn copy_writes_the_same_file_or_none() {
     let failing = "COPY (SELECT 1 / (id - 250000) FROM t) TO 'many.csv'";
     assert!(complaint(folder, &cluster.arguments(failing)).contains("did not finish the query"));
     assert!(fs::read(folder.join("one.csv")).unwrap() == fs::read(folder.join("many.csv")).unwrap());
-    assert_eq!(names_in(folder), ["many.csv", "one.csv", "t.parquet"]);
+    assert_eq!(names_in(folder), [".config", "many.csv", "one.csv", "t.parquet"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -164,7 +171,7 @@ async fn notices_equal_those_of_one_machine() {
     let path = cluster.folder.path().join("notices.parquet");
     session.sql(&format!("{}; COPY t TO '{}'; DROP TABLE t", notices::TABLES, path.display())).await.unwrap();
     session.add_table("t", path).unwrap();
-    use_cluster(session.context(), &cluster.address).unwrap();
+    cluster.connect(session.context()).unwrap();
     let heard = notices::listen(&session);
     for (sql, expected) in notices::CASES {
         session.sql(sql).await.unwrap().collect().await.unwrap();
@@ -227,7 +234,7 @@ async fn all_sql_cases_pass() {
     let (cluster, queries_sent) = (Cluster::start(), AtomicUsize::new(0));
     let connect = || async {
         let ctx = Layout { partitions: 2, ..PLAIN }.session();
-        use_cluster(&ctx, &cluster.address)?;
+        cluster.connect(&ctx)?;
         Ok(OnFiles { ctx, folder: tempfile::tempdir()?, queries_sent: &queries_sent })
     };
     let run =
@@ -254,6 +261,81 @@ fn with_an_executor_killed_the_answer_is_right_or_an_error() {
     if output.status.success() {
         assert_eq!(String::from_utf8_lossy(&output.stdout), printed(folder, &["t.parquet", "-c", sql]));
     } else {
-        assert!(output.stdout.is_empty() && said.contains("did not finish the query"), "{said}");
+        assert!(output.stdout.is_empty() && said.contains("an executor stopped or cannot be reached"), "{said}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_port_lets_in_only_the_holders_of_the_key() {
+    let mut cluster = Cluster::without_executors();
+    let addresses = [cluster.add_executor(command), cluster.address.clone()];
+    let other_path = cluster.folder.path().join("other.pem");
+    ClusterKey::open_or_create(&other_path).unwrap();
+    let [own, other] = [cluster.key_path(), other_path].map(|path| fs::read(path).unwrap());
+    // A stranger can learn the certificate by connecting, so these clients trust it.
+    let trusting = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(&own)).domain_name("outliers-cluster");
+    let holding = |pem: &[u8]| Some(trusting.clone().identity(Identity::from_pem(pem, pem)));
+    for address in addresses {
+        for (tls, is_member) in
+            [(None, false), (Some(trusting.clone()), false), (holding(&other), false), (holding(&own), true)]
+        {
+            let endpoint = match tls {
+                Some(tls) => Endpoint::from_shared(format!("https://{address}")).unwrap().tls_config(tls).unwrap(),
+                None => Endpoint::from_shared(format!("http://{address}")).unwrap(),
+            };
+            // Neither server offers this call, so only a client that was let in hears so.
+            let answer = FlightServiceClient::new(endpoint.connect_lazy())
+                .get_schema(arrow_flight::FlightDescriptor::default())
+                .await;
+            assert_eq!(answer.unwrap_err().code() == tonic::Code::Unimplemented, is_member, "{address}");
+        }
+    }
+    let with_key = |key| [&cluster.arguments("SELECT count(y) FROM t")[..], &["--cluster-key", key]].concat();
+    assert!(complaint(cluster.folder.path(), &with_key("other.pem")).contains("has another key"));
+    assert!(
+        complaint(cluster.folder.path(), &with_key("none.pem")).contains("The scheduler makes it on its first start")
+    );
+    fs::set_permissions(cluster.folder.path().join("other.pem"), std::os::unix::fs::PermissionsExt::from_mode(0o644))
+        .unwrap();
+    assert!(complaint(cluster.folder.path(), &with_key("other.pem")).contains("chmod 600"));
+}
+
+#[test]
+fn a_client_says_that_it_waits_for_an_executor_and_that_the_scheduler_is_gone() {
+    let mut cluster = Cluster::without_executors();
+    let sql = "SELECT count(y) AS n FROM t";
+    let mut client = command(cluster.folder.path(), &cluster.arguments(sql));
+    let mut client = client.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let said = BufReader::new(client.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    assert!(said.starts_with("Waiting for an executor"), "{said}");
+    cluster.add_executor(command);
+    assert_eq!(client.wait_with_output().unwrap().stdout, b"n\n300000\n");
+
+    let mut client = command(cluster.folder.path(), &cluster.arguments(DETECTORS[0]));
+    let (client, results) = (client.stderr(Stdio::piped()).spawn().unwrap(), cluster.executors[0].1.path());
+    let jobs = || results.read_dir().unwrap().flatten().map(|own| names_in(&own.path()).len()).sum::<usize>();
+    let before = jobs();
+    wait_until("the executor got no work", || jobs() > before);
+    cluster.scheduler = None;
+    let said = String::from_utf8(client.wait_with_output().unwrap().stderr).unwrap();
+    assert!(said.ends_with("the scheduler stopped or cannot be reached. Run the query again\n"), "{said}");
+    assert!(
+        complaint(cluster.folder.path(), &cluster.arguments(sql)).contains("cannot be reached: Connection refused")
+    );
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn executors_read_s3_with_their_own_credentials() {
+    let (minio, mut cluster) = (Minio::start(), Cluster::without_executors());
+    (0..2).for_each(|_| drop(cluster.add_executor(|folder, arguments| minio.command(folder, arguments))));
+    let folder = cluster.folder.path();
+    minio.put("t.parquet", &fs::read(folder.join("t.parquet")).unwrap());
+    let clean = "FROM clean_outliers(t, columns = [x, y], action = 'cap', by = zone)";
+    printed(folder, &["t.parquet", "-c", clean, "-o", "one.csv"]);
+    let arguments =
+        ["s3://data/t.parquet", "--cluster", &cluster.address, "-q", "-c", clean, "-o", "s3://data/many.csv"];
+    assert!(minio.command(folder, &arguments).status().unwrap().success());
+    assert!(minio.request("GET", "data/many.csv", None).unwrap() == fs::read(folder.join("one.csv")).unwrap());
+    assert!(cluster.executors.iter().all(|(_, own)| has_files(own.path())));
 }

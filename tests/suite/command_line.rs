@@ -232,3 +232,26 @@ fn the_row_of_a_cell_is_its_position_in_the_file() {
     let sql = "SELECT row FROM outlier_cells(t, columns = [x]) ORDER BY row";
     assert_eq!(printed(folder.path(), &["t.csv", "--threads", "3", "-c", sql]), "row\n2\n20002\n40002\n");
 }
+
+#[test]
+fn an_unknown_function_gets_only_a_hint_that_fits() {
+    let folder = folder_with(&[("t.csv", b"CO(GT),x\n1,1\n2,2\n3,3\n4,4\n5,100\n")]);
+    for (sql, end) in [
+        ("SELECT CO(GT) FROM t", "as in \"CO(GT)\""),
+        ("SELECT hour(x) FROM t", "there is no function hour. Write date_part('hour', ts)"),
+        ("SELECT is_outlier_iqrr(x) FROM t", "Did you mean is_outlier_iqr?"),
+        ("SELECT frobnicate(x) FROM t", "SHOW FUNCTIONS lists them"),
+        ("SELECT outlier_summary(x) FROM t", "as in SELECT * FROM outlier_summary(trips)"),
+        ("SUMMARIZE t", "Write FROM outlier_summary(trips)"),
+    ] {
+        let said = complaint(folder.path(), &["t.csv", "-c", sql]);
+        assert!(said.trim_end().ends_with(end), "{said}");
+    }
+    let run = |sql| printed(folder.path(), &["t.csv", "-c", sql]);
+    assert_eq!(
+        run("SHOW TABLES"),
+        "table_catalog,table_schema,table_name,table_type\ndatafusion,public,t,BASE TABLE\n"
+    );
+    // Among five values, no z-score can pass 3.
+    assert_eq!(run("SELECT x FROM t WHERE is_outlier(x, 'mad') AND NOT is_outlier(x, 'zscore')"), "x\n100\n");
+}

@@ -8,7 +8,7 @@ mod binary;
 mod categories;
 #[cfg(feature = "cli")]
 mod changing_files;
-#[cfg(all(feature = "cli", feature = "cluster"))]
+#[cfg(all(unix, feature = "cli", feature = "cluster"))]
 mod cluster;
 #[cfg(feature = "cli")]
 mod command_line;
@@ -23,10 +23,14 @@ mod frames;
 mod large;
 #[cfg(feature = "cli")]
 mod memory;
+#[cfg(all(unix, feature = "cli"))]
+mod minio;
 mod models;
 mod neighbours;
 #[cfg(feature = "cli")]
 mod notices;
+#[cfg(all(unix, feature = "cli"))]
+mod object_stores;
 mod oracle;
 mod page_fits;
 #[cfg(feature = "cli")]
@@ -48,5 +52,7 @@ mod series;
 mod shell;
 mod slt;
 mod support;
+#[cfg(all(unix, feature = "cli"))]
+mod tutorial;
 #[cfg(feature = "cli")]
 mod writing;

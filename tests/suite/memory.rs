@@ -102,3 +102,41 @@ fn spill_files_are_gone_after_success_and_after_a_full_disk() {
         assert_eq!(names_in(spills.path()), [""; 0]);
     }
 }
+
+#[test]
+fn a_long_json_array_is_read_in_blocks() {
+    // The texts hold what a split could mistake for the end of a record.
+    let record = |id: usize| format!(r#"{{"id":{id},"text":"\\\"}},{{[","inner":[{{"a":1}},{{"a":2}}]}}"#);
+    let records = Vec::from_iter((0..60_000).map(record)).join(",");
+    let (whole, broken) = (format!("[{records}]"), format!("[{records},{{\"id\":?}}]"));
+    let folder = folder_with(&[("t.json", whole.as_bytes()), ("broken.json", broken.as_bytes())]);
+    let sql = "SELECT sum(id) AS s, count(DISTINCT text) AS texts, sum(inner[2]['a']) AS a FROM 't.json'"
+        .replace("inner", "\"inner\"");
+    assert_eq!(printed(folder.path(), &["-c", &sql]), "s,texts,a\n1799970000,1,120000\n");
+    let said = complaint(folder.path(), &["-c", "FROM 'broken.json'"]);
+    assert!(said.contains(&format!("line 1 column {}", broken.find('?').unwrap() + 1)), "{said}");
+}
+
+#[test]
+fn a_wide_table_is_written_a_few_columns_at_a_time() {
+    let cell = |column: usize| {
+        format!(
+            "{} AS c{column}",
+            if column.is_multiple_of(2) { format!("value + {column}") } else { format!("'a' || value % {column}") }
+        )
+    };
+    let (folder, query) =
+        (folder_with(&[]), format!("SELECT {} FROM range(250)", Vec::from_iter((0..300).map(cell)).join(", ")));
+    let sql = format!("COPY ({query}) TO 't.parquet' OPTIONS (max_row_group_size 100); FROM 't.parquet'");
+    assert!(printed(folder.path(), &["-c", &sql]) == printed(folder.path(), &["-c", &query]));
+}
+
+#[test]
+fn the_rows_of_many_partitions_wait_on_disk_and_keep_their_order() {
+    let (folder, rows) =
+        (folder_with(&[]), "SELECT value AS id, repeat('x', 400) AS text, value % 300 AS k FROM range(100000)");
+    printed(folder.path(), &["-c", &format!("COPY ({rows}) TO 'out' PARTITIONED BY (k)"), TINY[0], TINY[1]]);
+    let ids = (0..300).flat_map(|key| (key..100_000).step_by(300)).map(|id| format!("{id}\n"));
+    assert!(printed(folder.path(), &["-c", "SELECT id FROM 'out'"]) == format!("id\n{}", String::from_iter(ids)));
+    (0..300).for_each(|key| assert_eq!(names_in(&folder.path().join(format!("out/k={key}"))).len(), 1));
+}

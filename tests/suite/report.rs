@@ -148,6 +148,8 @@ fn what_cannot_be_reported_gets_a_message() {
         (&["-c", "SELECT 1 AS x WHERE false"][..], "has no rows"),
         (&["fares.csv", "--columns", "tip"][..], r#""tip" is not one column of the table. It has "Fare""#),
         (&["fares.csv", "--by", "zone"][..], r#""zone" is not one column"#),
+        (&["fares.csv", "--pair", "fare", "-o", "r.html"][..], "needs two different columns"),
+        (&["fares.csv", "--detector", "iqr", "-o", "r.html"][..], "needs one of these detectors"),
         (&["fares.csv", "--method", "lof"][..], "needs one of these methods"),
         (&["fares.csv", "--method", "it's"][..], "needs one of these methods"),
     ] {
@@ -182,21 +184,25 @@ fn advice_follows_the_data() {
 fn the_page_has_each_rule_and_treatment_and_the_extreme_rows() {
     let folder = folder_with("fares.csv", FARES);
     let data = page(folder.path(), &["fares.csv", "--method", "iqr"]);
-    for (rule, (method, flagged)) in
-        items(&data["rules"][0]).iter().zip([("auto", 1), ("iqr", 1), ("mad", 1), ("zscore", 0), ("percentile", 2)])
-    {
+    for (rule, (method, flagged)) in items(&data["comparisons"][0]["rules"]).iter().zip([
+        ("auto", 1),
+        ("iqr", 1),
+        ("mad", 1),
+        ("zscore", 0),
+        ("percentile", 2),
+    ]) {
         assert_eq!(*rule, json!({"method": method, "flagged": flagged}));
     }
     // For whole numbers, the median 2.5 rounds to 3, and the percentiles 1.04 and 96.16 round inward.
     let expected = [("null", 10.0 / 4.0), ("cap", 17.0 / 5.0), ("impute", 13.0 / 5.0), ("winsorize", 107.0 / 5.0)];
-    assert_eq!(items(&data["treatments"][0]).len(), expected.len());
-    for (treatment, (kind, mean)) in items(&data["treatments"][0]).iter().zip(expected) {
+    assert_eq!(items(&data["comparisons"][0]["treatments"]).len(), expected.len());
+    for (treatment, (kind, mean)) in items(&data["comparisons"][0]["treatments"]).iter().zip(expected) {
         assert_eq!(treatment["kind"], kind);
         assert!(is_close(treatment["after"]["mean"].as_f64().unwrap(), mean, 1e-12), "{treatment}");
     }
-    let cap = data["treatments"][0][1]["sql"][0].as_str().unwrap();
+    let cap = data["comparisons"][0]["treatments"][1]["sql"][0].as_str().unwrap();
     assert_eq!(printed(folder.path(), &["-c", cap]), "Fare\n1\n2\n3\n4\n7\n");
-    assert_eq!(data["extremes"]["rows"], json!([{"reason": "Fare 100 above 7", "cells": ["100"]}]));
+    assert_eq!(data["extremes"]["rows"], json!([[{"value": "100", "is_high": true, "cells": ["100"]}]]));
 }
 
 #[test]
@@ -231,15 +237,16 @@ fn awkward_numbers_are_reported() {
 }
 
 #[test]
-fn the_largest_groups_are_shown_and_all_are_counted() {
+fn the_worst_groups_are_shown_and_all_are_counted() {
     // The NULL group is 1, 2, 3, 4, 100, and each of 30 others is a single row.
     let rows = [1, 2, 3, 4, 100].map(|fare| format!("{fare},")).into_iter();
     let folder = folder_with("t.csv", &csv("fare,zone", rows.chain((10..40).map(|row| format!("{row},z{row}")))));
     let arguments = ["t.csv", "--by", "ZONE", "--method", "iqr"];
-    assert_says(&text(folder.path(), &arguments), &["By zone: 1 outlier in 31 groups", "the 12 largest", "NULL"]);
+    assert_says(&text(folder.path(), &arguments), &["By zone: 1 outlier in 31 groups", "the 12 worst", "NULL"]);
     let data = page(folder.path(), &arguments);
-    let last = &data["columns"][0]["groups"]["largest"][11];
-    assert_eq!([&last["label"], &last["summary"]["upper"]], [&json!("NULL"), &json!(7.0)]);
+    let groups = items(&data["columns"][0]["groups"]["worst"]);
+    assert_eq!(groups.len(), 31);
+    assert_eq!([&groups[0]["label"], &groups[0]["summary"]["upper"]], [&json!("NULL"), &json!(7.0)]);
 }
 
 #[test]
@@ -261,15 +268,15 @@ fn the_page_neither_grows_with_the_rows_nor_depends_on_their_order() {
 
 #[test]
 fn each_of_many_columns_gets_its_own_figures() {
-    // More than one query takes. Column n is the fares plus n.
-    let joined = |cell: &dyn Fn(usize) -> String| (0..40).map(cell).collect::<Vec<_>>().join(",");
+    // More than one query takes, and so many that they are copied. Column n is the fares plus n.
+    let joined = |cell: &dyn Fn(usize) -> String| (0..70).map(cell).collect::<Vec<_>>().join(",");
     let rows = [1, 2, 3, 4, 100].into_iter().map(|fare: usize| joined(&|column| (fare + column).to_string()));
     let folder = folder_with("t.csv", &csv(&joined(&|column| format!("m{column}")), rows));
     let data = page(folder.path(), &["t.csv", "--method", "iqr"]);
-    for column in 0..40_usize {
+    for column in 0..70_usize {
         assert_eq!(data["columns"][column]["histogram"]["bars"][0]["low"], json!(column as f64 + 1.0));
-        assert_eq!(data["treatments"][column][1]["after"]["max"], json!(column as f64 + 7.0));
-        assert_eq!(data["rules"][column][0]["flagged"], 1);
+        assert_eq!(data["comparisons"][column]["treatments"][1]["after"]["max"], json!(column as f64 + 7.0));
+        assert_eq!(data["comparisons"][column]["rules"][0]["flagged"], 1);
     }
 }
 
@@ -277,14 +284,103 @@ fn each_of_many_columns_gets_its_own_figures() {
 fn the_offered_sql_runs_whatever_the_names() {
     let folder = folder_with_odd_names();
     let data = page(folder.path(), &[ODD_FILE, "--by", GROUP_NAME, "--method", "iqr"]);
-    assert_eq!(data["extremes"]["rows"][0]["reason"], format!("{TAG_NAME} 1000.5 above 400"));
-    let periods = items(&data["timeline"]["periods"]);
-    assert_eq!((periods.len(), &periods[7]["outliers"]), (200, &json!([1, 0])), "a period for each minute");
-    // Five treatments, the whole table, the rule's rows and the forest's.
-    assert_eq!(run_offered_sql(folder.path(), &data), 8);
+    assert_eq!(data["extremes"]["rows"][0][0]["value"], "1000.5");
+    let periods = items(&data["timeline"]["plots"][0]["periods"]);
+    assert_eq!((periods.len(), &periods[3]["highest_outlier"]), (100, &json!(1000.5)), "the odd minutes");
+    // Five treatments, two of the whole table, the rule's rows, the detector's, and each column's groups and events.
+    assert_eq!(run_offered_sql(folder.path(), &data), 13);
 
     let folder = folder_with("t.csv", "score,is_outlier\n1,a\n2,b\n3,c\n4,d\n100,e\n");
     assert!(run_offered_sql(folder.path(), &page(folder.path(), &["t.csv"])) > 0);
+}
+
+/// Runs a query that the page offers, and returns the cells of one column.
+fn cells_of(folder: &Path, sql: &Value, column: &str) -> Vec<String> {
+    let sql = format!("SELECT coalesce(CAST({column} AS VARCHAR), 'NULL') AS c FROM ({})", sql.as_str().unwrap());
+    printed(folder, &["-c", &sql]).lines().skip(1).map(|cell| cell.trim_start_matches('\'').into()).collect()
+}
+
+#[test]
+fn offered_treatments_change_only_markers_and_outliers_of_measurements() {
+    // Without its 60 markers, `gas` is 1 to 100 and 1,000, whose quartiles are 26 and 76 and whose upper fence is 151. With
+    // them, the fences would be -593.5 and 456.5. `store_id` has an outlier too, but is no measurement.
+    let gas: Vec<i64> = (1..=100).chain([1000]).chain([-200; 60]).collect();
+    let rows = gas.iter().enumerate().map(|(row, gas)| format!("{gas},{}", if row == 5 { 99_999 } else { row }));
+    let folder = folder_with("t.csv", &csv("gas,store_id", rows));
+    for arguments in [&["t.csv", "--method", "iqr"][..], &["-c", "FROM 't.csv'", "--method", "iqr"]] {
+        let data = page(folder.path(), arguments);
+        let with_outlier_as = |outlier: Option<&str>| {
+            Vec::from_iter(
+                (1..=100).map(|gas| gas.to_string()).chain(outlier.map(String::from)).chain(vec!["NULL".into(); 60]),
+            )
+        };
+        let (treatments, whole) = (&data["comparisons"][0]["treatments"], &data["whole_table"]);
+        for (sql, outlier) in [
+            (&treatments[0]["sql"][0], Some("1000")),
+            (&treatments[1]["sql"][0], None),
+            (&treatments[1]["sql"][1], Some("NULL")),
+            (&treatments[2]["sql"][0], Some("151")),
+            (&treatments[3]["sql"][0], Some("51")),
+            (&whole["cap_sql"], Some("151")),
+            (&whole["drop_sql"], None),
+        ] {
+            assert_eq!(cells_of(folder.path(), sql, "gas"), with_outlier_as(outlier), "{sql}");
+            assert_eq!(cells_of(folder.path(), sql, "store_id")[5], "99999", "{sql}");
+        }
+        let mut winsorized = with_outlier_as(Some("100"));
+        winsorized[0] = "2".into();
+        assert_eq!(cells_of(folder.path(), &treatments[4]["sql"][0], "gas"), winsorized);
+        assert_eq!(whole["dropped_rows"], 1);
+        assert!(run_offered_sql(folder.path(), &data) > 8);
+    }
+}
+
+#[test]
+fn a_page_holds_only_the_chosen_columns_and_the_worst_rows_of_each() {
+    let row = |row: usize| {
+        format!(
+            "{},{},person {row},zone {}",
+            if row < 9 { 9000 + row } else { row },
+            if row == 50 { 999 } else { row },
+            row % 2
+        )
+    };
+    let folder = folder_with("t.csv", &csv("price,weight,name,zone", (0..200).map(row)));
+    let data = page(
+        folder.path(),
+        &["t.csv", "--columns", "price,weight", "--by", "zone", "--pair", "price,weight", "--detector", "lof"],
+    );
+    assert!(!data.to_string().contains("person"));
+    assert_eq!(data["extremes"]["names"], json!(["price", "weight", "zone"]));
+    let values =
+        |column: usize| Vec::from_iter(items(&data["extremes"]["rows"][column]).iter().map(|row| row["value"].clone()));
+    assert_eq!(json!([values(0), values(1)]), json!([["9008", "9007", "9006"], ["999"]]));
+    assert_eq!([&data["scatter"]["columns"], &data["scatter"]["detector"]], [&json!([1, 0]), &json!("lof")]);
+}
+
+#[test]
+fn a_series_shows_its_events_and_no_time_is_left_out() {
+    // A daily wave from 50 to 150, with one night as high as noon, and a last row ten years later.
+    let query = "SELECT to_timestamp(3600 * CASE value WHEN 999 THEN 87600 ELSE value END) AS ts, \
+        CASE value WHEN 498 THEN 150 ELSE 100 + 50 * sin(value * pi() / 12) + sin(value * value) END AS load FROM range(1000)";
+    let data = page(tempfile::tempdir().unwrap().path(), &["-c", query]);
+    let plot = &data["timeline"]["plots"][0];
+    assert_eq!(data["columns"][0]["summary"]["outliers"], 0);
+    assert_eq!([&plot["events"][0]["first"], &plot["events"][0]["kind"]], [&json!(498.0 * 3600.0), &json!("spike")]);
+    assert_eq!(items(&plot["periods"]).len(), 1000);
+    assert!(plot["periods"][498]["high"].as_f64().unwrap() < 70.0);
+}
+
+#[test]
+fn errors_in_text_are_reported_even_without_numbers() {
+    let folder = folder_with(
+        "t.csv",
+        &csv("town", (0..76).map(|row| if row == 7 { "birminghxm" } else { "birmingham" }.into())),
+    );
+    assert_says(&text(folder.path(), &["t.csv"]), &["town: 1 inconsistent cell", "'birminghxm' occurs once"]);
+    let data = page(folder.path(), &["t.csv"]);
+    assert_eq!(data["text_errors"]["examples"][0]["expected"], "birmingham");
+    assert_eq!(run_offered_sql(folder.path(), &data), 1);
 }
 
 struct Visit {

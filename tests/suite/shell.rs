@@ -49,6 +49,8 @@ fn the_shell_takes_several_lines_completes_names_and_survives_errors() {
         (".help clean_outliers\r", "What is done with outliers"),
         (".tim\t on\r", "The timer is on."),
         ("SELECT 1;\r", "Took 0."),
+        (".mode line\r", ""),
+        ("SELECT 1 AS a, 'x' AS long;\r", "   a = 1\nlong = x\n"),
         (".nothing\r", "is no command"),
     ] {
         let shown = enter(&mut terminal, keys);
@@ -63,8 +65,10 @@ fn history_outlives_the_shell() {
     let folder = folder_with(&[FARES]);
     let mut first = shell(folder.path());
     enter(&mut first, "SELECT 6 *\r7 AS b;\r");
+    enter(&mut first, "FROM 'http://me:hush@127.0.0.1:1/t.csv';\r");
     press(&mut first, ".quit\r");
     first.exp_eof().unwrap();
+    assert!(!std::fs::read_to_string(folder.path().join(".outliers_history")).unwrap().contains("hush"));
     assert!(enter(&mut shell(folder.path()), "\x10\x10\x10\r").contains("| 42 |"));
 }
 

@@ -52,7 +52,7 @@ def cases(kind: Kind) -> list[Case]:
         peer = partial(from_memory, detector, is_scaled)
         return Rival(name, peer, None if kind.by else tolerance, bool(kind.by), most_rows)
 
-    def case(function: str, summary: str, rival: Rival, *options: str) -> Case:
+    def case(function: str, summary: str, rival: Rival | None, *options: str) -> Case:
         most_rows = MOST_NEIGHBOUR_ROWS if any(method in function for method in NEIGHBOUR_METHODS) else MOST_ROWS
         return Case(function, Shape.ROW, summary, rival, options, "x,y", most_rows)
 

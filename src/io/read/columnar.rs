@@ -47,7 +47,7 @@ struct Columnar {
 
 /// One file of either format.
 enum Source<'a> {
-    Parquet(ParquetFile),
+    Parquet(Box<ParquetFile>),
     Arrow(&'a FileEntry),
 }
 
@@ -102,14 +102,14 @@ impl Source<'_> {
 
 pub(crate) fn open(reader: &Reader, kind: FileKind) -> Result<Opened> {
     let mut sources = reader.each_file(|_, file| match kind {
-        FileKind::Parquet => ParquetFile::open(file).map(Source::Parquet),
+        FileKind::Parquet => ParquetFile::open(file).map(Box::new).map(Source::Parquet),
         _ => Ok(Source::Arrow(file)),
     })?;
     let has_far_times = |index: usize, _| sources[index].parquet().map_or(Ok(false), ParquetFile::has_far_times);
     let has_far_times = reader.each_file(has_far_times)?.contains(&true);
     for source in sources.iter_mut().filter(|_| has_far_times) {
         if let Some(coarse) = source.parquet().map_or(Ok(None), ParquetFile::in_microseconds)? {
-            *source = Source::Parquet(coarse);
+            *source = Source::Parquet(Box::new(coarse));
         }
     }
     let schemas = reader.each_file(|index, _| sources[index].schema())?;

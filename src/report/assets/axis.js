@@ -43,20 +43,28 @@ class Axis {
     return value != null && this.share(value) >= 0 && this.share(value) <= 1;
   }
 
-  ticks(range, wanted) {
+  // Returns round values and the extremes, as far as their labels fit side by side in `room` pixels.
+  ticks(range, room, isAcross) {
+    const wanted = clamp(Math.floor(room / (isAcross ? 60 : 32)), 3, 12);
     const [low, high] = range.map((place) => this.from + clamp(place, 0, 1) * this.span);
     const rough = ((range[1] - range[0]) * this.span) / wanted;
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = [1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= rough);
     const round = Array.from({ length: wanted + 1 }, (_, index) => (Math.ceil(low / step) + index) * step);
-    const longLabels = this.margins.filter(({ extreme }) => figure(this.summary, extreme).length > 7);
-    const isCrowded = (value) => longLabels.some(({ base }) => Math.abs(this.place(value) - base) < 0.6 / wanted);
-    const inBulk = [...new Set(round)].filter((value) => value <= high && !isCrowded(value));
-    const extremes = this.margins.map(({ extreme }) => extreme);
-    return {
-      tickvals: [...inBulk, ...extremes].map((value) => this.place(value)),
-      ticktext: [...inBulk.map((value) => number(value, 10)), ...extremes.map((value) => figure(this.summary, value))],
-    };
+    const extremeLabel = (value) => (Math.abs(value) < 1e5 ? figure(this.summary, value) : compact(value));
+    const candidates = [
+      ...this.margins.map(({ extreme }) => [extreme, extremeLabel(extreme)]),
+      ...[...new Set(round)].filter((value) => value <= high).map((value) => [value, compact(value, 10)]),
+    ];
+    const pixels = (value) => (this.place(value) * room) / (range[1] - range[0]);
+    const halfSize = (text) => (isAcross ? 3.6 * text.length + 4 : 7);
+    const kept = [];
+    for (const [value, text] of candidates) {
+      const isClear = ([other, otherText]) =>
+        Math.abs(pixels(value) - pixels(other)) >= halfSize(text) + halfSize(otherText);
+      if (kept.every(isClear)) kept.push([value, text]);
+    }
+    return { tickvals: kept.map(([value]) => this.place(value)), ticktext: kept.map(([, text]) => text) };
   }
 
   shading(along) {

@@ -2,35 +2,66 @@
 
 // Plotly reads tags in every label.
 const plain = (text) => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
-const shortened = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
 const hovering = (texts) => ({ hovertext: texts, hoverinfo: "text" });
 const isBeyond = (value, { lower, upper }) => value < (lower ?? -Infinity) || value > (upper ?? Infinity);
 
-const undrawn = new Map();
+// Below this many pixels, a chart has shorter labels.
+const NARROW = 480;
+// A finger must scroll the page, so it cannot zoom a chart.
+const isTouched = matchMedia("(pointer: coarse)").matches;
+
+const [charts, drawnCharts] = [new Map(), new Set()];
 const nearing = new IntersectionObserver(
   (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => draw(entry.target)),
   { rootMargin: "600px" },
 );
-addEventListener("beforeprint", () => [...undrawn.keys()].forEach(draw));
 
-// `describe` is called when the chart nears the window. It gives the traces, the layout, and by name each `Axis`.
+// A chart has its colours and its width built in, so it is drawn again when either changes.
+const redraw = () => [...drawnCharts].forEach(draw);
+matchMedia("(prefers-color-scheme: dark)").onchange = redraw;
+let windowWidth = innerWidth;
+addEventListener("resize", () => windowWidth !== (windowWidth = innerWidth) && redraw());
+addEventListener("beforeprint", () => {
+  document.documentElement.classList.add("printing");
+  [...charts.keys()].forEach(draw);
+});
+addEventListener("afterprint", () => {
+  document.documentElement.classList.remove("printing");
+  redraw();
+});
+
+// `describe` is called with the chart's width when it nears the window. It gives the traces, the layout, and by name
+// each `Axis`.
 function chart(height, describe) {
   const node = html("div", { class: "chart", style: `height: ${height}px` });
-  undrawn.set(node, describe);
+  charts.set(node, describe);
   nearing.observe(node);
   return node;
 }
 
+function replaceContent(area, content) {
+  for (const node of area.querySelectorAll(".chart")) {
+    nearing.unobserve(node);
+    charts.delete(node);
+    if (drawnCharts.delete(node)) Plotly.purge(node);
+  }
+  area.replaceChildren();
+  filled(area, {}, [content]);
+}
+
 async function draw(node) {
-  if (!undrawn.has(node)) return;
-  const { traces, layout, axes } = undrawn.get(node)();
-  undrawn.delete(node);
+  if (!charts.has(node)) return;
+  const [width, height] = [node.clientWidth, node.clientHeight];
+  const { traces, layout, axes } = charts.get(node)(width);
+  drawnCharts.add(node);
   nearing.unobserve(node);
-  const ticks = (name, range) => axes[name].ticks(range, name === "xaxis" && node.clientWidth > 600 ? 12 : 8);
+  const room = { xaxis: width - (layout.yaxis2?.side === "right" ? width / 2 : 80), yaxis: height - 60 };
+  const ticks = (name, range) => axes[name].ticks(range, room[name], name === "xaxis");
   for (const name of Object.keys(layout).filter((name) => name.includes("axis"))) {
     const own = name in axes && { range: [...axes[name].range], tickangle: 0, ...ticks(name, axes[name].range) };
     layout[name] = {
-      gridcolor: "#edf0f3",
+      gridcolor: colour("grid"),
+      fixedrange: isTouched,
       zeroline: false,
       automargin: true,
       ticklabelstandoff: 4,
@@ -39,15 +70,30 @@ async function draw(node) {
     };
   }
   const look = {
+    width,
+    height,
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    dragmode: isTouched ? false : "zoom",
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") },
     margin: { l: 56, r: 24, t: 24, b: 28 },
-    hoverlabel: { bgcolor: "white", bordercolor: colour("line"), font: { color: colour("ink") }, align: "left" },
+    hoverlabel: {
+      bgcolor: colour("paper"),
+      bordercolor: colour("line"),
+      font: { color: colour("ink") },
+      align: "left",
+    },
     hovermode: "closest",
     barmode: "stack",
     showlegend: false,
   };
   const buttons = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
-  const config = { responsive: true, displaylogo: false, doubleClick: "reset", modeBarButtons: buttons };
+  const config = {
+    displayModeBar: isTouched ? false : "hover",
+    displaylogo: false,
+    doubleClick: "reset",
+    modeBarButtons: buttons,
+  };
   await Plotly.newPlot(node, traces, { ...look, ...layout }, config);
   // Plotly knows places, not values, so it cannot choose ticks after a zoom.
   node.on("plotly_relayout", () => {

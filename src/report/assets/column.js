@@ -71,13 +71,11 @@ function facts({ summary }, rules) {
 
 function boxSketch(share, { min, q1, median, q3, max }) {
   if (min == null) return null;
-  const stroke = colour("inlier");
   return sketch(
-    svg("path", { d: `M${share(min)} .25v.5m0 -.25H${share(max)}m0 -.25v.5`, stroke, fill: "none" }),
+    svg("path", { d: `M${share(min)} .25v.5m0 -.25H${share(max)}m0 -.25v.5`, class: "whisker" }),
     svg("path", {
       d: `M${share(q1)} .1H${share(q3)}v.8H${share(q1)}zM${share(median)} .1v.8`,
-      stroke,
-      fill: colour("pale"),
+      class: "box",
     }),
   );
 }
@@ -108,31 +106,16 @@ function treatmentTable(column, treatments, place) {
   ];
   return [
     html("h4", {}, "Before and after each treatment"),
+    column.marker &&
+      note(`Each treatment first makes ${number(column.marker.value, 7)} NULL, and finds the fences without it.`),
     column.groups && note("These use the fences of the whole column, not those of each group."),
     table("treatments", headings, [["As it is", ...figures(column.summary)], ...rows]),
     offers,
   ];
 }
 
-function groupSection(column) {
-  const { count: groups, outliers, largest } = column.groups;
-  const shown = largest.length < groups ? ` These are the ${largest.length} largest.` : "";
-  return [
-    html("h4", {}, `By ${report.by.join(", ")}`),
-    note(
-      `${counted(outliers, "outlier")} in ${counted(groups, "group")}, each with its own fences.${shown}`,
-      " Dots mark only the lowest and highest outlier of a group.",
-    ),
-    chart(44 + 28 * largest.length, () => groupBoxes(column)),
-  ];
-}
-
 function columnSection(place) {
-  const [column, rules, treatments] = [
-    report.columns[place],
-    report.rules[place] ?? [],
-    report.treatments[place] ?? [],
-  ];
+  const [column, { rules = [], treatments = [] }] = [report.columns[place], report.comparisons[place] ?? {}];
   const height = rules.length > 0 ? 370 : 220;
   return html(
     "article",
@@ -143,7 +126,7 @@ function columnSection(place) {
       html(
         "div",
         { class: "split" },
-        chart(height, () => distribution(column)),
+        chart(height, (width) => distribution(column, width)),
         facts(column, rules),
       ),
     column.advice.map(adviceBox),

@@ -80,7 +80,7 @@ function marginBar(axis, margin, histogram) {
   };
 }
 
-function distribution(column) {
+function distribution(column, width) {
   const [axis, { histogram, summary }] = [new Axis(column), column];
   const bulk = [false, true].map((areOutliers) => {
     const bars = inBulk(histogram).filter((bar) => bar.is_outlier === areOutliers);
@@ -98,7 +98,7 @@ function distribution(column) {
     .flatMap((bar) => [...new Set([bar.low, bar.high])].map((value) => [axis.place(value), 0, barText(bar)]));
   const boxPlot = [...boxes(axis, [summary]), outlierDots(outliers)].map((trace) => ({ ...trace, yaxis: "y2" }));
   const label = (value, side) => ({
-    text: `fence ${figure(summary, value)}`,
+    text: width < NARROW ? compact(value) : `fence ${figure(summary, value)}`,
     x: axis.place(value),
     xanchor: axis.share(value) < 0.1 ? "left" : axis.share(value) > 0.9 ? "right" : side,
     y: 1,
@@ -107,7 +107,7 @@ function distribution(column) {
     showarrow: false,
     font: { color: colour("outlier") },
   });
-  const areClose = axis.share(summary.upper) - axis.share(summary.lower) < 0.2;
+  const areClose = axis.share(summary.upper) - axis.share(summary.lower) < 160 / width;
   const labels = new Map([
     [summary.lower, areClose ? "right" : "center"],
     [summary.upper, areClose ? "left" : "center"],
@@ -133,47 +133,6 @@ function distribution(column) {
       yaxis2: { domain: [0.84, 1], range: [-0.6, 0.6], visible: false, fixedrange: true },
       shapes: shapes.map((shape) => ({ ...shape, yref: "paper" })),
       annotations: [...labels].filter(([value]) => axis.shows(value)).map(([value, side]) => label(value, side)),
-    },
-  };
-}
-
-function groupBoxes(column) {
-  const [axis, groups] = [new Axis(column), column.groups.largest];
-  const extremes = groups.flatMap(({ summary }, y) =>
-    [
-      [summary.min, summary.outliers_low, "lowest"],
-      [summary.max, summary.outliers_high, "highest"],
-    ]
-      .filter(([value]) => value != null && isBeyond(value, summary))
-      .map(([value, outliers, end]) => [
-        axis.place(value),
-        y,
-        `${number(value, 7)}, the ${end} of ${counted(outliers, "outlier")}`,
-      ]),
-  );
-  const labels = (text) => ({
-    tickvals: groups.map((_, y) => y),
-    ticktext: groups.map(text),
-    range: [groups.length - 0.5, -0.5],
-    fixedrange: true,
-    showgrid: false,
-  });
-  const tally = ({ summary }) => `${counted(summary.outliers, "outlier")} in ${count(summary.count)}`;
-  return {
-    traces: [
-      ...boxes(
-        axis,
-        groups.map((group) => group.summary),
-      ),
-      { ...outlierDots(extremes), yaxis: "y2" },
-    ],
-    axes: { xaxis: axis },
-    layout: {
-      xaxis: {},
-      yaxis: labels(({ label }) => plain(shortened(label, 32))),
-      yaxis2: { ...labels(tally), overlaying: "y", side: "right" },
-      shapes: axis.shading("x"),
-      margin: { l: 56, r: 24, t: 8, b: 28 },
     },
   };
 }

@@ -20,6 +20,19 @@ function number(value, digits = 4) {
   });
 }
 
+// For an axis, where 12,000,000 is 12M.
+function compact(value, digits = 3) {
+  const size = Math.abs(value);
+  if (size < 1e5 || size >= 1e15) return number(value, digits);
+  return value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: digits });
+}
+
+// Long names often differ only at their end, so it is the middle that goes.
+function shortened(text, most) {
+  const [letters, half] = [[...text], (most - 1) >> 1];
+  return letters.length > most ? [...letters.slice(0, half), "…", ...letters.slice(-half)].join("") : text;
+}
+
 // With digits enough to tell a column's values apart, as for latitudes.
 function figure({ q1, median, q3 }, value) {
   const shared = q3 > q1 ? Math.floor(Math.log10(Math.abs(median) / (q3 - q1))) : 0;
@@ -58,6 +71,14 @@ function table(kind, headings, rows) {
     rows.map((row) => line("td", row)),
   );
   return html("div", { class: "scroll" }, html("table", { class: kind }, head, body));
+}
+
+function dropDown(label, texts, chosen, choose) {
+  const options = texts.map((text) => html("option", {}, text));
+  const node = html("select", { "aria-label": label }, options);
+  node.selectedIndex = chosen;
+  node.onchange = () => choose(node.selectedIndex);
+  return node;
 }
 
 function meter(share) {
