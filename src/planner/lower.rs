@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeContainer, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchemaRef, Result};
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -245,6 +245,12 @@ fn rewrite_keeping_names(
             None => Transformed::new_transformed(rewritten.data, rewritten.transformed),
         })
     };
+    // DataFusion would derive a projection's schema at once, before its input has the columns that it now refers to.
+    if let LogicalPlan::Projection(Projection { expr, input, schema, .. }) = node {
+        let rewritten = expr.map_elements(rewrite)?;
+        return rewritten
+            .map_data(|expr| Projection::try_new_with_schema(expr, input, schema).map(LogicalPlan::Projection));
+    }
     node.map_expressions(|expr| match expr {
         Expr::GroupingSet(GroupingSet::Rollup(_) | GroupingSet::Cube(_) | GroupingSet::GroupingSets(_)) => {
             expr.map_children(&mut rewrite)
