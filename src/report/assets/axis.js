@@ -45,13 +45,16 @@ class Axis {
 
   // Returns round values and the extremes, as far as their labels fit side by side in `room` pixels.
   ticks(range, room, isAcross) {
-    const wanted = clamp(Math.floor(room / (isAcross ? 60 : 32)), 3, 12);
+    const wanted = clamp(Math.floor(room / (isAcross ? 60 : 32)), 5, 12);
     const [low, high] = range.map((place) => this.from + clamp(place, 0, 1) * this.span);
     const rough = ((range[1] - range[0]) * this.span) / wanted;
     const power = 10 ** Math.floor(Math.log10(rough));
-    const step = [1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= rough);
+    // A step of 25 is round, but one of 2.5 would put ticks between whole numbers.
+    const factors = power >= 10 ? [1, 2, 2.5, 5, 10] : [1, 2, 5, 10];
+    const step = factors.map((factor) => factor * power).find((step) => step >= rough);
     const round = Array.from({ length: wanted + 1 }, (_, index) => (Math.ceil(low / step) + index) * step);
-    const extremeLabel = (value) => (Math.abs(value) < 1e5 ? figure(this.summary, value) : compact(value));
+    const extremeLabel = (value) =>
+      Math.abs(value) < 1e5 ? figure(this.summary, value) : compact(value, digitsFor(this.summary) - 1);
     const candidates = [
       ...this.margins.map(({ extreme }) => [extreme, extremeLabel(extreme)]),
       ...[...new Set(round)].filter((value) => value <= high).map((value) => [value, compact(value, 10)]),

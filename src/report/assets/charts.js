@@ -2,6 +2,17 @@
 
 // Plotly reads tags in every label.
 const plain = (text) => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
+
+// Returns a label of at most two lines, each of about `most` characters.
+function twoLines(text, most) {
+  if ([...text].length <= most) return plain(text);
+  const letters = [...shortened(text, 2 * most)];
+  const middle = letters.length >> 1;
+  const cut =
+    [0, -1, 1, -2, 2, -3, 3, -4, 4].map((offset) => middle + offset).find((at) => letters[at] === " ") ?? middle;
+  return [letters.slice(0, cut), letters.slice(cut)].map((line) => plain(line.join("").trim())).join("<br>");
+}
+
 const hovering = (texts) => ({ hovertext: texts, hoverinfo: "text" });
 const isBeyond = (value, { lower, upper }) => value < (lower ?? -Infinity) || value > (upper ?? Infinity);
 
@@ -55,7 +66,10 @@ async function draw(node) {
   const { traces, layout, axes } = charts.get(node)(width);
   drawnCharts.add(node);
   nearing.unobserve(node);
-  const room = { xaxis: width - (layout.yaxis2?.side === "right" ? width / 2 : 80), yaxis: height - 60 };
+  const room = {
+    xaxis: width - (layout.yaxis2?.side === "right" ? Math.min(0.6 * width, 400) : 80),
+    yaxis: height - 60,
+  };
   const ticks = (name, range) => axes[name].ticks(range, room[name], name === "xaxis");
   for (const name of Object.keys(layout).filter((name) => name.includes("axis"))) {
     const own = name in axes && { range: [...axes[name].range], tickangle: 0, ...ticks(name, axes[name].range) };
@@ -63,6 +77,7 @@ async function draw(node) {
       gridcolor: colour("grid"),
       fixedrange: isTouched,
       zeroline: false,
+      separatethousands: true,
       automargin: true,
       ticklabelstandoff: 4,
       ...own,
@@ -83,6 +98,7 @@ async function draw(node) {
       font: { color: colour("ink") },
       align: "left",
     },
+    modebar: { bgcolor: colour("paper"), color: colour("muted"), activecolor: colour("ink") },
     hovermode: "closest",
     barmode: "stack",
     showlegend: false,

@@ -20,8 +20,10 @@ const TREATMENT_NAMES = {
 
 function verdict({ summary }) {
   const { count: values, missing, outliers, outliers_low, outliers_high, outlier_share, lower, upper } = summary;
-  const size = `${counted(values, "value")}${missing ? `, with ${count(missing)} missing` : ""}`;
-  if (outliers === 0) return `No outliers among ${size}.`;
+  const size = counted(values, "value");
+  const absent = missing > 0 ? ` Another ${count(missing)} ${missing > 1 ? "are" : "is"} missing.` : "";
+  if (values === 0) return "It has no values.";
+  if (outliers === 0) return `No outliers among ${size}.${absent}`;
   const sides = [
     [outliers_low, "below", lower],
     [outliers_high, "above", upper],
@@ -31,7 +33,10 @@ function verdict({ summary }) {
       ([beyond, side, fence]) =>
         `${beyond < outliers ? count(beyond) : outliers > 1 ? "all" : "it is"} ${side} ${figure(summary, fence)}`,
     );
-  return [flagged(counted(outliers, "outlier")), ` (${percent(outlier_share)}) among ${size}: ${sides.join(" and ")}.`];
+  return [
+    flagged(counted(outliers, "outlier")),
+    ` (${percent(outlier_share)}) among ${size}: ${sides.join(" and ")}.${absent}`,
+  ];
 }
 
 function remarks({ summary, histogram, left_out }) {
@@ -84,7 +89,7 @@ function treatmentTable(column, treatments, place) {
   const axis = new Axis(column);
   const figures = (summary) => [
     count(summary.count),
-    ...["mean", "stddev", "min", "max"].map((name) => figure(summary, summary[name])),
+    ...["mean", "stddev", "min", "max"].map((name) => briefFigure(column.summary, summary[name])),
     summary.skewness?.toFixed(2) ?? "–",
     boxSketch((value) => axis.share(value), summary),
   ];

@@ -61,23 +61,56 @@ function density(axis, { histogram, summary }) {
   };
 }
 
-function marginBar(axis, margin, histogram) {
+// Returns one bar for all the values in a margin, and its label.
+function marginBar(axis, margin, histogram, width) {
   const far = histogram.bars.filter((bar) => !isInBulk(histogram, bar) && Math.sign(bar.bin) === margin.sign);
   const total = sum(far.map((bar) => bar.count));
   if (total === 0) return [];
   const [low, high] = [Math.min(...far.map((bar) => bar.low)), Math.max(...far.map((bar) => bar.high))];
-  return {
+  const x = low === high ? axis.place(low) : margin.base + (margin.sign * (MARGIN + GAP)) / 2;
+  const trace = {
     type: "bar",
-    x: [low === high ? axis.place(low) : margin.base + (margin.sign * (MARGIN + GAP)) / 2],
+    x: [x],
     y: [total],
     width: MARGIN / 3,
     marker: { color: colour(far.every((bar) => bar.is_outlier) ? "outlier" : "inlier"), opacity: 0.45 },
-    text: [`${count(total)} more`],
-    textposition: "outside",
-    constraintext: "none",
-    cliponaxis: false,
     ...hovering([barText({ count: total, low, high })]),
   };
+  // The background keeps a fence from striking the text through.
+  const text = `${compact(total)}${width < NARROW ? "<br>" : " "}more`;
+  return {
+    trace,
+    label: {
+      text,
+      x,
+      y: total,
+      xshift: width < NARROW ? -4 * margin.sign : 0,
+      yanchor: "bottom",
+      showarrow: false,
+      bgcolor: colour("wash"),
+    },
+  };
+}
+
+// Fences that are too close for a label each share one.
+function fenceLabels(axis, summary, width) {
+  const fences = [...new Set([summary.lower, summary.upper])].filter((value) => axis.shows(value));
+  const texts = fences.map((value) => briefFigure(summary, value));
+  const label = (text, value) => ({
+    text,
+    x: axis.place(value),
+    xanchor: axis.share(value) < 0.2 ? "left" : axis.share(value) > 0.8 ? "right" : "center",
+    y: 1,
+    yref: "paper",
+    yanchor: "bottom",
+    showarrow: false,
+    font: { color: colour("outlier") },
+  });
+  const apart = (axis.share(fences[1]) - axis.share(fences[0])) * (width - 80);
+  if (fences.length === 2 && apart < 6 * (12 + texts.join("").length)) {
+    return [label(`fences ${texts.join(" and ")}`, fences[0] / 2 + fences[1] / 2)];
+  }
+  return fences.map((value, index) => label(`fence ${texts[index]}`, value));
 }
 
 function distribution(column, width) {
@@ -97,29 +130,10 @@ function distribution(column, width) {
     .filter((bar) => bar.is_outlier)
     .flatMap((bar) => [...new Set([bar.low, bar.high])].map((value) => [axis.place(value), 0, barText(bar)]));
   const boxPlot = [...boxes(axis, [summary]), outlierDots(outliers)].map((trace) => ({ ...trace, yaxis: "y2" }));
-  const label = (value, side) => ({
-    text: width < NARROW ? compact(value) : `fence ${figure(summary, value)}`,
-    x: axis.place(value),
-    xanchor: axis.share(value) < 0.1 ? "left" : axis.share(value) > 0.9 ? "right" : side,
-    y: 1,
-    yref: "paper",
-    yanchor: "bottom",
-    showarrow: false,
-    font: { color: colour("outlier") },
-  });
-  const areClose = axis.share(summary.upper) - axis.share(summary.lower) < 160 / width;
-  const labels = new Map([
-    [summary.lower, areClose ? "right" : "center"],
-    [summary.upper, areClose ? "left" : "center"],
-  ]);
+  const far = axis.margins.flatMap((margin) => marginBar(axis, margin, histogram, width));
   const shapes = [...axis.shading("x"), ...axis.fences("x", summary)];
   return {
-    traces: [
-      ...bulk,
-      ...axis.margins.flatMap((margin) => marginBar(axis, margin, histogram)),
-      density(axis, column),
-      ...boxPlot,
-    ],
+    traces: [...bulk, ...far.map(({ trace }) => trace), density(axis, column), ...boxPlot],
     axes: { xaxis: axis },
     layout: {
       xaxis: {
@@ -132,7 +146,7 @@ function distribution(column, width) {
       yaxis: { domain: [0, 0.8], title: { text: "Rows", font: { size: 12 } }, rangemode: "tozero", nticks: 6 },
       yaxis2: { domain: [0.84, 1], range: [-0.6, 0.6], visible: false, fixedrange: true },
       shapes: shapes.map((shape) => ({ ...shape, yref: "paper" })),
-      annotations: [...labels].filter(([value]) => axis.shows(value)).map(([value, side]) => label(value, side)),
+      annotations: [...fenceLabels(axis, summary, width), ...far.map(({ label }) => label)],
     },
   };
 }

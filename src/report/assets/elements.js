@@ -30,14 +30,20 @@ function compact(value, digits = 3) {
 // Long names often differ only at their end, so it is the middle that goes.
 function shortened(text, most) {
   const [letters, half] = [[...text], (most - 1) >> 1];
-  return letters.length > most ? [...letters.slice(0, half), "…", ...letters.slice(-half)].join("") : text;
+  if (letters.length <= most) return text;
+  const [start, end] = [letters.slice(0, half).join(""), letters.slice(-half).join("")];
+  return `${start.replace(/ \S{1,5}$/, " ")}…${end.replace(/^\S{1,5} /, " ")}`;
 }
 
-// With digits enough to tell a column's values apart, as for latitudes.
-function figure({ q1, median, q3 }, value) {
+// Returns digits enough to tell a column's values apart, as for latitudes.
+function digitsFor({ q1, median, q3 }) {
   const shared = q3 > q1 ? Math.floor(Math.log10(Math.abs(median) / (q3 - q1))) : 0;
-  return number(value, clamp(4 + (shared || 0), 4, 15));
+  return clamp(4 + (shared || 0), 4, 15);
 }
+
+const figure = (summary, value) => number(value, digitsFor(summary));
+// A table with many columns has no room for all the digits of millions.
+const briefFigure = (summary, value) => (Math.abs(value) < 1e6 ? number : compact)(value, digitsFor(summary));
 
 function percent(share) {
   if (share > 0 && share < 0.001) return "<0.1%";

@@ -43,7 +43,7 @@ function groupBoxes(column, groups, width) {
     axes: { xaxis: axis },
     layout: {
       xaxis: {},
-      yaxis: labels(({ label }) => plain(shortened(label, isNarrow ? 13 : 32))),
+      yaxis: labels(({ label }) => twoLines(label, isNarrow ? 15 : 32)),
       yaxis2: { ...labels(tally), overlaying: "y", side: "right" },
       shapes: axis.shading("x"),
       margin: { l: 56, r: 24, t: 8, b: 28 },
@@ -65,10 +65,10 @@ function groupSection(column) {
     const groups = found.slice(first, first + GROUPS_PER_PAGE);
     [previous.disabled, next.disabled] = [first === 0, first + groups.length === found.length];
     position.textContent =
-      groups.length > 0 ? `${first + 1} to ${first + groups.length} of ${count(found.length)}` : "None";
+      groups.length > 0 ? `${first + 1} to ${first + groups.length} of ${count(found.length)}` : "No group matches";
     replaceContent(
       area,
-      groups.length > 0 && chart(44 + 28 * groups.length, (width) => groupBoxes(column, groups, width)),
+      groups.length > 0 && chart(44 + 34 * groups.length, (width) => groupBoxes(column, groups, width)),
     );
   };
   search.oninput = () => show({ sought: search.value.toLowerCase(), first: 0 });
@@ -81,9 +81,9 @@ function groupSection(column) {
     { class: "together" },
     html("h4", {}, `By ${report.by.join(", ")}`),
     note(
-      `${counted(outliers, "outlier")} in ${counted(all, "group")}, each with its own fences. `,
+      `${outliers > 0 ? counted(outliers, "outlier") : "No outliers"} in ${counted(all, "group")}, each with its own fences. `,
       worst.length < all && `The page holds the ${count(worst.length)} worst. `,
-      "Beside each group is its share of outliers, and dots mark its lowest and highest one.",
+      "Dots mark a group's lowest and highest outlier, and its share of outliers is on the right.",
     ),
     worst.length > GROUPS_PER_PAGE && html("div", { class: "controls" }, orders, search, previous, next, position),
     area,

@@ -1,8 +1,8 @@
 // The page, from top to bottom.
 
 const READING = [
-  "Whiskers end at the fences. Shaded margins squeeze far values onto a log scale. ",
-  !isTouched && "Drag to zoom, and double-click to return.",
+  "A whisker ends at the fence, or at the last value if that is nearer. Shaded margins squeeze far values onto a log scale. ",
+  !isTouched && html("span", { class: "on-screen" }, "Drag to zoom, and double-click to return."),
 ];
 const isAbridged = report.comparisons.some(({ rules }) => rules.length < Object.keys(RULE_NAMES).length);
 const abridgement = isAbridged && " The table is large, so winsorizing and the slowest rules are left out.";
@@ -28,7 +28,7 @@ document.querySelector("main").append(
   html(
     "div",
     {},
-    note(`${counted(report.rows, "row")}, judged by the ${RULE_NAMES[report.method]} rule.`),
+    note(counted(report.rows, "row"), measured.length > 0 && `, judged by the ${RULE_NAMES[report.method]} rule`, "."),
     report.query && sqlBox(report.query.slice(1, -1)),
   ),
   findings(),

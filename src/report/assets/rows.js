@@ -3,11 +3,14 @@
 const columnsByName = new Map(report.columns.map((column) => [column.name, column]));
 // A computed value can have 17 digits.
 const rounded = (text) => (/^-?\d+\.\d+(e-?\d+)?$/.test(text) ? number(Number(text), 7) : text);
+const amount = (text) => (/^-?\d+$/.test(text) ? count(BigInt(text)) : rounded(text));
 
 function extremeCell(name, text) {
   const column = columnsByName.get(name);
   const isOutlier = text != null && column && column.left_out == null && isBeyond(Number(text), column.summary);
-  const shown = text == null ? "NULL" : column ? rounded(text) : text;
+  // Separators suit an amount, but not a key or a year.
+  const isAmount = column && column.left_out == null;
+  const shown = text == null ? "NULL" : isAmount ? amount(text) : column ? rounded(text) : text;
   const value = html("span", { title: text ?? "" }, isOutlier ? flagged(shown) : shown);
   return html("span", { class: "cell" }, html("span", { class: "note" }, shortened(name, 40)), " ", value);
 }
@@ -15,19 +18,19 @@ function extremeCell(name, text) {
 function extremeRows({ names, rows, sql }) {
   const row = ({ name, summary }, { value, is_high, cells }) => {
     const fence = is_high ? summary.upper : summary.lower;
-    const side = fence == null ? "" : ` ${is_high ? "above" : "below"} ${number(fence, 7)}`;
+    const side = fence == null ? "" : ` is ${is_high ? "above" : "below"} ${number(fence, 7)}`;
     const others = cells.map((text, place) => names[place] !== name && extremeCell(names[place], text));
     return html(
       "div",
       { class: "row" },
-      html("div", { title: value }, flagged(rounded(value)), side),
+      html("div", { title: value }, flagged(amount(value)), side),
       html("div", {}, others),
     );
   };
   const affected = measured.filter((place) => report.columns[place].summary.outliers > 0).length;
   return [
     note(
-      "For each column, one row for each of the three values that lie furthest beyond a fence.",
+      "Up to three values of each column that lie furthest beyond its fences, each with a row that has it.",
       rows.length < affected && ` These are the ${rows.length} of ${count(affected)} columns with the most outliers.`,
     ),
     rows.map((own, place) =>
@@ -51,7 +54,7 @@ function textErrors({ examples, sql }) {
       table(
         "errors",
         ["Reason", "Kind", "Expected", "Cells"],
-        own.map(({ reason, kind, expected, cells }) => [reason, kind, expected ?? "–", count(cells)]),
+        own.map(({ reason, kind, expected, cells }) => [reason, kind, expected ?? "", count(cells)]),
       ),
     );
   return [

@@ -22,17 +22,25 @@ function scatterPlot({ x, y, trend }) {
     .map((value) => [value, trend && trend.intercept + trend.slope * value])
     .filter(([, y]) => trend && y >= up.from && y <= up.to)
     .map(([x, y]) => [across.place(x), up.place(y)]);
-  const titled = (text) => ({ title: { text, font: { size: 12, color: colour("ink") }, standoff: 8 } });
+  const isCrowded = flagged.length > 100;
+  const titled = ({ name }) => ({
+    title: { text: twoLines(name, 40), font: { size: 12, color: colour("ink") }, standoff: 8 },
+  });
   return {
     traces: [
       dots(points(sample), { color: colour("inlier"), size: 4, opacity: sample.length > 500 ? 0.35 : 0.7 }),
-      dots(points(flagged), { color: colour("outlier"), size: 5, opacity: 0.6, symbol: "diamond" }),
+      dots(points(flagged), {
+        color: colour("outlier"),
+        size: isCrowded ? 5 : 7,
+        opacity: isCrowded ? 0.6 : 0.9,
+        symbol: "diamond",
+      }),
       { ...dots(line), mode: "lines", line: { color: colour("ink"), width: 1.25 }, hoverinfo: "skip" },
     ],
     axes: { xaxis: across, yaxis: up },
     layout: {
-      xaxis: titled(names[0]),
-      yaxis: titled(names[1]),
+      xaxis: titled(pair[0]),
+      yaxis: titled(pair[1]),
       shapes: [...across.shading("x"), ...up.shading("y")],
       margin: { l: 56, r: 24, t: 8, b: 48 },
     },
@@ -46,7 +54,7 @@ function pairs({ columns, sample, flagged: marked, flagged_rows, detector, pairs
     html(
       "span",
       { class: "tag" },
-      pair.trend ? `Correlation ${pair.trend.correlation.toFixed(2)} among the sample's inliers` : "No trend",
+      pair.trend ? `Correlation ${pair.trend.correlation.toFixed(2)} in the sample, without outliers` : "No trend",
     ),
     chart(330, () => scatterPlot(pair)),
   ];
@@ -56,15 +64,19 @@ function pairs({ columns, sample, flagged: marked, flagged_rows, detector, pairs
     const heading = pairs.length > 1 ? dropDown("Columns", pairs.map(title), index, choose) : title(pair);
     return html("div", { class: "together" }, html("h4", {}, heading), area);
   };
-  const which = marked.length < flagged_rows ? `their ${count(marked.length)} most unusual points` : "those rows";
+  const which =
+    marked.length < flagged_rows
+      ? `Diamonds mark the ${count(marked.length)} most unusual`
+      : flagged_rows > 1
+        ? "Diamonds mark them"
+        : "A diamond marks it";
   return [
     note(
-      `The method ${detector} over ${counted(columns.length, "column")} flags `,
-      flagged_rows > 0
-        ? [flagged(counted(flagged_rows, "row")), `. Diamonds are ${which}, which can look ordinary in any one pair. `]
-        : "no row. ",
-      `Dots are a sample of ${counted(sample.length, "other point")}. `,
-      "Each line is fitted on those of them that lie within both columns' fences.",
+      `Judging ${count(columns.length)} columns together, the ${detector} detector flags `,
+      flagged_rows > 0 ? [flagged(counted(flagged_rows, "row")), `. ${which}. `] : "no rows. ",
+      flagged_rows > 0 && columns.length > 2 && "A flagged row can look ordinary in any one pair. ",
+      `Dots are a sample of ${counted(sample.length, "other point")}, `,
+      "and a trend line is fitted to those within both columns' fences.",
     ),
     html("div", { class: shown > 1 ? "pairs" : "" }, pairs.slice(0, shown).map(plot)),
     foldedSql("SQL for the flagged rows, with reasons", sql),
