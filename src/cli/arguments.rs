@@ -48,7 +48,7 @@ pub(crate) struct Arguments {
     #[arg(long, conflicts_with = "output")]
     pub format: Option<Format>,
 
-    /// Write the last statement's result to a .parquet, .csv, .tsv, .json, .ndjson or .arrow file
+    /// Write the last statement's result to a .parquet, .csv, .tsv, .json, .ndjson, .arrow or .xlsx file
     #[arg(short, long, value_name = "FILE", value_parser = output_file)]
     pub output: Option<Target>,
 

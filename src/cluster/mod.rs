@@ -63,6 +63,8 @@ fn send_queries(ctx: &SessionContext, scheduler: SchedulerLink) -> Result<()> {
     let state = ctx.state_ref();
     let mut state = state.write();
     let mut config = state.config().clone().with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES as usize);
+    // The adaptive planner would rewrite plans, and cannot make up for an executor that is lost.
+    config = config.with_ballista_adaptive_query_planner(false);
     // No task outlives a pass, so none can buffer rows for the next one.
     config.options_mut().set("outliers.lowering", "rescan")?;
     // These filters link operators that would now run on different machines.

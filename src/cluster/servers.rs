@@ -155,7 +155,8 @@ pub async fn run_executor(
         structure_executor_metadata(&about, threads as u32),
         &work_dir,
         Arc::new(move |_| Ok(Arc::clone(&runtime))),
-        Arc::new(config),
+        // Executors fetch shuffled rows from each other.
+        Arc::new(move || link.configured(config())),
         Arc::default(),
         Arc::new(LoggingMetricsCollector::default()),
         threads,

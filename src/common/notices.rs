@@ -149,7 +149,7 @@ fn line(finding: Finding, entries: &[(&str, u64, u64)]) -> Option<String> {
         Finding::ZscoreCannotPass => "Among too few values for any z-score to pass (use method = 'mad')",
         Finding::PooledFit => "Judged by the pooled fit, in groups that the model never saw",
         Finding::FencesMeet => "Judged by fences that meet, which flag every value but one",
-        Finding::LeftAlone => "Left alone but for min and max, since the fences meet",
+        Finding::LeftAlone => "Left alone, since most values are equal and the fences meet (min and max still apply)",
     };
     Some(format!("{what}: {}.", list(&|column, rows, all| format!("{rows} of {all} rows of {column}"))))
 }

@@ -1,4 +1,4 @@
-//! The bytes of a stored model, which `docs/models.md` describes.
+//! The bytes of a stored model, which `docs/architecture.md` describes.
 //!
 //! Only the structs of this folder are ever stored, so the structs that do the work can change freely. [`v1`] and
 //! [`detectors`] are released and must not change. [`v2`] is the version that is written. [`decode`] migrates older

@@ -5,9 +5,10 @@ use std::fmt::Write;
 use arrow::util::pretty::pretty_format_batches;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use crate::catalog::functions::{FUNCTIONS, FitTarget, Function, Output};
+use crate::catalog::functions::{FUNCTIONS, FitTarget, Function, METHOD, Output};
 use crate::catalog::tables::TABLE_FUNCTIONS;
-use crate::methods::options::OptionSpec;
+use crate::methods::METHODS;
+use crate::methods::options::{Allowed, OptionSpec, Setting};
 
 const TABLE: &str = "CREATE TABLE rides (fare DOUBLE, miles DOUBLE) AS VALUES
     (5.5, 0.8), (6.0, 1.0), (7.5, 1.4), (8.0, 1.7), (8.5, 1.6), (9.0, 2.1), (10.5, 2.4),
@@ -41,6 +42,16 @@ fn example(function: &Function) -> String {
         _ => of_the_highest(format!("round({call}, 2)")),
     }
 }
+
+/// The option `method` as the treatments take it. A detector has no fences to treat a value by.
+static TREATING: OptionSpec = OptionSpec {
+    name: METHOD.name,
+    about: METHOD.about,
+    allowed: Allowed::Method(|| {
+        METHODS.iter().filter(|method| !method.is_detector()).map(|method| method.name).collect()
+    }),
+    default: Setting::Absent("'iqr', or 'series' with time, or 'consistency' for text"),
+};
 
 async fn entry(
     page: &mut String,
@@ -107,6 +118,9 @@ async fn page() -> Result<String, std::fmt::Error> {
                 function.positional().iter().any(|own| own.name == option.name)
                     || !["tail", "min", "max", "min_rows", "exclude_current", "model"].contains(&option.name)
             });
+            if function.is_treatment() {
+                options.iter_mut().filter(|option| option.name == METHOD.name).for_each(|option| *option = &TREATING);
+            }
             entry(&mut page, &ctx, &function.name, &function.about, &options, &example(function)).await?;
         }
     }

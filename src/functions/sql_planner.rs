@@ -3,12 +3,11 @@
 //! At any later stage, `k = 3` would be checked as a comparison with a column `k`.
 
 use datafusion::common::Result;
-use datafusion::logical_expr::ScalarUDF;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
 
 use crate::planner::call::Call;
-use crate::planner::udf::PlaceholderUdf;
+use crate::planner::filter_windows::take_mark;
 
 /// An `ExprPlanner` that recognises outlier calls among aggregate and window expressions, and parses their options.
 #[derive(Debug)]
@@ -20,8 +19,7 @@ impl ExprPlanner for SqlPlanner {
         let aggregate = AggregateFunction::new_udf(func, args, distinct, filter, order_by, null_treatment);
         match Call::of_aggregate(&aggregate)? {
             Some(call) if !call.shape.function.is_aggregate() && !call.shape.is_scalar() => {
-                let Call { shape, arguments } = call.with_clauses([], raw.filter);
-                Ok(PlannerResult::Planned(ScalarUDF::from(PlaceholderUdf::from_sql(shape)).call(arguments)))
+                Ok(PlannerResult::Planned(call.with_clauses([], raw.filter).into_scalar()))
             }
             Some(call) => call.with_clauses([], raw.filter).into_expr().map(PlannerResult::Planned),
             None => Ok(PlannerResult::Original(raw)),
@@ -29,11 +27,23 @@ impl ExprPlanner for SqlPlanner {
     }
 
     fn plan_window(&self, raw: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
-        let RawWindowExpr { func_def, args, partition_by, order_by, window_frame, filter, null_treatment, distinct } =
-            raw.clone();
+        let RawWindowExpr {
+            func_def,
+            mut args,
+            partition_by,
+            order_by,
+            window_frame,
+            filter,
+            null_treatment,
+            distinct,
+        } = raw.clone();
+        let is_in_filter = take_mark(&mut args);
         let params =
             WindowFunctionParams { args, partition_by, order_by, window_frame, filter, null_treatment, distinct };
         let mut window = WindowFunction { fun: func_def, params };
+        if is_in_filter && let Some(call) = Call::of_row_expr(&window.clone().into())? {
+            return Ok(PlannerResult::Planned(call.into_scalar()));
+        }
         let Some(call) = Call::of_window(&window)? else { return Ok(PlannerResult::Original(raw)) };
         if call.shape.is_scalar() {
             return Ok(PlannerResult::Planned(call.with_clauses(raw.partition_by, None).into_scalar()));

@@ -9,6 +9,7 @@ pub(crate) mod accumulator;
 pub(crate) mod any_value;
 pub(crate) mod call;
 pub(crate) mod filter_barrier;
+pub(crate) mod filter_windows;
 pub(crate) mod lower;
 pub(crate) mod model_functions;
 pub(crate) mod model_udf;

@@ -1,5 +1,4 @@
-//! Expands named windows into their definitions. DataFusion silently drops `OVER w` outside the `SELECT` list, and the
-//! `w` of `OVER (w ORDER BY ts)` everywhere.
+//! Expands named windows into their definitions. DataFusion does not do so in `WHERE`.
 
 use std::ops::ControlFlow;
 
@@ -9,6 +8,8 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, TableFactor, VisitMut, VisitorMut, WindowSpec,
     WindowType,
 };
+
+use super::filter_windows::mark_windows_in_filters;
 
 /// Normalises an identifier as DataFusion does, by lowercasing it unless it is quoted.
 pub(crate) fn normalised(name: &Ident) -> String {
@@ -54,7 +55,8 @@ impl VisitorMut for WriteOutWindows {
         Flow::Continue(())
     }
 
-    fn post_visit_select(&mut self, _: &mut Select) -> Flow {
+    fn post_visit_select(&mut self, select: &mut Select) -> Flow {
+        mark_windows_in_filters(select);
         self.0.pop();
         Flow::Continue(())
     }

@@ -77,25 +77,15 @@ fn not_lowered<T>(function: &Function) -> Result<T> {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct PlaceholderUdf {
     shape: CallSignature,
-    /// Whether the call was written in SQL, where it may have had a named window that DataFusion dropped.
-    is_from_sql: bool,
 }
 
 impl PlaceholderUdf {
     pub(crate) fn new(shape: CallSignature) -> Self {
-        Self { shape, is_from_sql: false }
-    }
-
-    pub(crate) fn from_sql(shape: CallSignature) -> Self {
-        Self { shape, is_from_sql: true }
+        Self { shape }
     }
 
     pub(crate) fn shape_of(udf: &ScalarUDF) -> Option<&CallSignature> {
         udf.inner().downcast_ref::<Self>().map(|marker| &marker.shape)
-    }
-
-    pub(crate) fn written_in_sql(udf: &ScalarUDF) -> Option<&CallSignature> {
-        udf.inner().downcast_ref::<Self>().filter(|marker| marker.is_from_sql).map(|marker| &marker.shape)
     }
 }
 

@@ -14,7 +14,6 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use super::call::{Call, given};
-use super::udf::PlaceholderUdf;
 use crate::catalog::settings::ArgValue;
 use crate::common::types::plain_type;
 use crate::engine::fit_plan::plan::FitPlan;
@@ -38,13 +37,9 @@ impl AnalyzerRule for Validate {
 pub(crate) fn validate(plan: &LogicalPlan) -> Result<()> {
     let check_node = |node: &LogicalPlan| {
         refuse_table_without_columns(node)?;
-        let is_qualify = matches!(node, LogicalPlan::Filter(filter) if matches!(*filter.input, LogicalPlan::Window(_)));
         let mut input = None;
         node.apply_expressions(|root| {
             root.apply(|expr| {
-                if is_qualify {
-                    refuse_lost_window(expr)?;
-                }
                 let call = match expr {
                     Expr::AggregateFunction(aggregate) => Call::of_aggregate(aggregate)?,
                     _ => Call::of_row_expr(expr)?,
@@ -102,17 +97,6 @@ fn refuse_range_without_unit(window: &WindowFunctionParams, input: &DFSchema) ->
         }
     }
     Ok(())
-}
-
-/// Rejects a call without a window in `QUALIFY`, where DataFusion plans `f(x) OVER w` as if it were `f(x)`.
-fn refuse_lost_window(expr: &Expr) -> Result<()> {
-    match expr {
-        Expr::ScalarFunction(scalar) if let Some(shape) = PlaceholderUdf::written_in_sql(&scalar.func) => shape.function.refuse(
-            "in QUALIFY, write the window out, as in OVER (PARTITION BY g), or OVER () for all rows. DataFusion drops \
-             a named window there",
-        ),
-        _ => Ok(()),
-    }
 }
 
 pub(crate) const NO_COLUMNS: &str = "the query has no columns, so its rows cannot be stored. Begin it with SELECT *";

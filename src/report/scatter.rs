@@ -57,6 +57,7 @@ struct Trend {
 struct PointRow {
     is_flagged: bool,
     all_rows: u64,
+    copies: f64,
     cells: Point,
 }
 
@@ -82,16 +83,17 @@ pub(crate) async fn gather(source: &Source<'_>, all: &[Column]) -> Result<Option
         return Ok(None);
     }
     let columns: Vec<&Column> = places.iter().map(|&index| &all[index]).collect();
-    let (mut sample, mut flagged, mut flagged_rows) = (Vec::new(), Vec::new(), 0);
+    let (mut sample, mut weights, mut flagged, mut flagged_rows) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for row in source.query::<PointRow>(&query(source, &columns)).await? {
         if row.is_flagged {
             flagged_rows = row.all_rows;
             flagged.push(row.cells);
         } else {
             sample.push(row.cells);
+            weights.push(row.copies);
         }
     }
-    let pairs = most_telling(&columns, leading, &sample);
+    let pairs = most_telling(&columns, leading, &sample, &weights);
     let names = joined(columns.iter().map(|column| quoted(&column.name)));
     let sql = flagged_rows_sql(source, &names, &format!(", method = '{}'", source.detector));
     let (detector, shown) = (source.detector.clone(), pairs.len().min(MAX_PAIRS));
@@ -108,7 +110,7 @@ fn query(source: &Source<'_>, columns: &[&Column]) -> String {
         terms.push(format!("nanvl(coalesce(x{number} - {median}, 0e0), 0e0) * {weight}"));
     }
     format!(
-        "SELECT is_flagged, all_rows, [{xs}] AS cells \
+        "SELECT is_flagged, all_rows, copies, [{xs}] AS cells \
          FROM (SELECT *, sum(copies) OVER (PARTITION BY is_flagged) AS all_rows, \
              row_number() OVER (PARTITION BY is_flagged ORDER BY priority, {xs}) AS place \
            FROM (SELECT {xs}, is_flagged, count(*) AS copies, \
@@ -117,7 +119,7 @@ fn query(source: &Source<'_>, columns: &[&Column]) -> String {
                  outlier_score({xs}, method = '{detector}') AS score, \
                  TRY_CAST(abs({mixed}) AS BIGINT) % {LOTS} AS lot \
                FROM (SELECT {values}, {seconds} AS seconds FROM {rows})) \
-             WHERE is_flagged OR lot <= {last_lot} GROUP BY {xs}, is_flagged)) \
+             WHERE is_flagged OR lot <= {last_lot} GROUP BY {xs}, is_flagged, CASE WHEN NOT is_flagged THEN lot END)) \
          WHERE place <= CASE WHEN is_flagged THEN {MAX_FLAGGED} ELSE {SAMPLE} END ORDER BY is_flagged, place",
         xs = numbered("x", columns.len()),
         detector = source.detector,
@@ -130,15 +132,15 @@ fn query(source: &Source<'_>, columns: &[&Column]) -> String {
 }
 
 /// Orders the pairs from the most correlated, with some variety. Each has one of the first `leading` columns on its y axis.
-fn most_telling(columns: &[&Column], leading: usize, sample: &[Point]) -> Vec<Pair> {
+fn most_telling(columns: &[&Column], leading: usize, sample: &[Point], weights: &[f64]) -> Vec<Pair> {
     let inlier = |point: &Point, index: usize| {
         point.get(index).copied().flatten().filter(|&value| columns[index].summary.accepts(value))
     };
     let mut claims: Vec<(f64, Pair)> = Vec::new();
     for y in 0..leading {
         for x in y + 1..columns.len() {
-            let points: Vec<(f64, f64)> =
-                sample.iter().filter_map(|point| inlier(point, x).zip(inlier(point, y))).collect();
+            let weighted = |(point, &weight)| Some((inlier(point, x)?, inlier(point, y)?, weight));
+            let points = Vec::from_iter(sample.iter().zip(weights).filter_map(weighted));
             let trend = Trend::through(&points);
             claims.push((trend.map_or(0.0, |trend| trend.correlation.abs()), Pair { x, y, trend }));
         }
@@ -158,17 +160,17 @@ fn most_telling(columns: &[&Column], leading: usize, sample: &[Point]) -> Vec<Pa
 }
 
 impl Trend {
-    /// Fits a line by least squares.
-    fn through(points: &[(f64, f64)]) -> Option<Self> {
-        let count = points.len() as f64;
-        let mean_x = points.iter().map(|point| point.0).sum::<f64>() / count;
-        let mean_y = points.iter().map(|point| point.1).sum::<f64>() / count;
+    /// Fits a line by least squares. Each point has the number of rows that are at it as its weight.
+    fn through(points: &[(f64, f64, f64)]) -> Option<Self> {
+        let rows = points.iter().map(|(_, _, weight)| weight).sum::<f64>();
+        let mean_x = points.iter().map(|(x, _, weight)| x * weight).sum::<f64>() / rows;
+        let mean_y = points.iter().map(|(_, y, weight)| y * weight).sum::<f64>() / rows;
         let (mut xx, mut xy, mut yy) = (0.0_f64, 0.0_f64, 0.0_f64);
-        for &(x, y) in points {
+        for &(x, y, weight) in points {
             let (across, up) = (x - mean_x, y - mean_y);
-            xx += across * across;
-            xy += across * up;
-            yy += up * up;
+            xx += weight * across * across;
+            xy += weight * across * up;
+            yy += weight * up * up;
         }
         let (slope, correlation) = (xy / xx, xy / (xx.sqrt() * yy.sqrt()));
         (slope.is_finite() && correlation.is_finite()).then_some(Self {

@@ -100,6 +100,7 @@ pub(crate) async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Op
     let shown: Vec<(usize, &Column)> =
         columns.iter().enumerate().filter(|(_, column)| column.histogram.is_some()).take(MAX_COLUMNS).collect();
     let Some((name, seconds)) = clock(source).filter(|_| !shown.is_empty()) else { return Ok(None) };
+    let is_of_days = matches!(source.type_of(&name), Some(DataType::Date32 | DataType::Date64));
     let Some(span) = span_of_most(source, &seconds).await? else { return Ok(None) };
     let keys = source
         .by
@@ -121,7 +122,7 @@ pub(crate) async fn gather(source: &Source<'_>, columns: &[Column]) -> Result<Op
             false => (None, by_fences(&rows, column)),
         };
         let most = if is_series { MAX_PERIODS_OF_SERIES } else { MAX_PERIODS };
-        let Some((step, period, periods)) = periods(source, &judged, span, most).await? else { continue };
+        let Some((step, period, periods)) = periods(source, &judged, span, most, is_of_days).await? else { continue };
         let sql = is_series.then(|| {
             let (x, time, by) = (quoted(&column.name), quoted(&name), list_option("by", &source.by));
             let missing = missing_option(std::slice::from_ref(column));
@@ -184,10 +185,12 @@ async fn periods(
     judged: &str,
     span: f64,
     most: usize,
+    is_of_days: bool,
 ) -> Result<Option<(u32, &'static str, Vec<Period>)>> {
     let seconds = in_seconds("t");
     let finite = |aggregate: &str, of: &str| format!("{aggregate}({of}) FILTER (WHERE {})", is_finite(of));
-    for (step, period) in STEPS.into_iter().filter(|&(step, _)| span / f64::from(step) <= most as f64) {
+    let fits = |&(step, _): &(u32, &str)| span / f64::from(step) <= most as f64 && (step >= DAY || !is_of_days);
+    for (step, period) in STEPS.into_iter().filter(fits) {
         let sql = format!(
             "SELECT floor({seconds} / {step}) * {step} AS start, count(*) AS \"rows\", \
                count(*) FILTER (WHERE is_outlier) AS outliers, {mean} AS mean, {low} AS low, {high} AS high, \

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::{fmt, io};
 
 use async_trait::async_trait;
@@ -44,11 +44,19 @@ struct Kept {
     opened: Arc<Opened>,
 }
 
+/// While this lives, its table is found at once, without listing its files again.
+pub(crate) struct HeldTable {
+    source: Source,
+    table: Arc<dyn TableProvider>,
+}
+
 /// The session's default schema, which holds registered tables and opens tables of files on demand.
 pub(crate) struct Catalog {
     entries: Mutex<BTreeMap<String, Entry>>,
     /// The cache of opened tables, with the most recently used last.
     opened: Mutex<Vec<Kept>>,
+    /// The tables of files that the statements being planned have opened.
+    held: Mutex<Vec<Weak<HeldTable>>>,
     pipes: Mutex<BTreeMap<PathBuf, Arc<NamedTempFile>>>,
     reporter: Arc<ProgressReporter>,
     runtime: Arc<RuntimeEnv>,
@@ -66,6 +74,7 @@ impl Catalog {
         Self {
             entries: Mutex::default(),
             opened: Mutex::default(),
+            held: Mutex::default(),
             pipes: Mutex::default(),
             reporter,
             runtime,
@@ -120,6 +129,16 @@ impl Catalog {
             .iter()
             .flat_map(|table| table.schema().fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>())
             .collect()
+    }
+
+    /// Opens a table of files for the planning of a statement, which asks for it several times and cannot always wait.
+    pub(crate) async fn hold(&self, name: &str) -> Result<Option<Arc<HeldTable>>> {
+        let Some((_, Entry::Files { source, .. })) = self.find(name) else { return Ok(None) };
+        let table = Arc::new(HeldTable { table: self.open(source.clone()).await?, source });
+        let mut held = locked(&self.held);
+        held.retain(|other| other.strong_count() > 0);
+        held.push(Arc::downgrade(&table));
+        Ok(Some(table))
     }
 
     pub(crate) fn exact_name(&self, name: &str) -> Option<String> {
@@ -232,7 +251,13 @@ impl SchemaProvider for Catalog {
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         match self.find(name) {
             Some((_, Entry::Table(table))) => Ok(Some(table)),
-            Some((_, Entry::Files { source, .. })) => self.open(source).await.map(Some),
+            Some((_, Entry::Files { source, .. })) => {
+                let held = locked(&self.held).iter().rev().filter_map(Weak::upgrade).find(|held| held.source == source);
+                match held {
+                    Some(held) => Ok(Some(Arc::clone(&held.table))),
+                    None => self.open(source).await.map(Some),
+                }
+            }
             None => Ok(None),
         }
     }

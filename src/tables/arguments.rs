@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use super::reader::Reader;
 use super::rules::{NamedOptions, Rule, option_of, read_rules};
-use crate::catalog::functions::{METHOD, TableFunction};
+use crate::catalog::functions::{METHOD, TEXT_IS_NOT_CAPPED, TableFunction};
 use crate::catalog::tables::{
     ACTION, AUDIT, CELLS, CLEAN, COLUMNS, DETAILS, EXCLUDE, FIT, KEEP, PREFIX, RULES, SUMMARY,
 };
@@ -96,7 +96,7 @@ impl Arguments {
         };
         arguments.select_columns(&reader, has_model)?;
         if function == &CLEAN {
-            arguments.check_actions(has_model)?;
+            arguments.check_actions(input.schema().fields(), has_model)?;
         }
         Ok(arguments)
     }
@@ -110,10 +110,15 @@ impl Arguments {
         self.rules.iter().find(|rule| rule.column == column).and_then(|rule| rule.action).or(self.action)
     }
 
-    fn check_actions(&self, has_model: bool) -> Result<()> {
+    fn check_actions(&self, fields: &Fields, has_model: bool) -> Result<()> {
         let mut actions = self.columns.iter().map(|&column| self.action_for(column));
         if actions.clone().any(|action| action.is_none()) {
             return self.function.refuse(format!("say what to do with outliers. Add action = {}", ACTION.allowed));
+        }
+        let is_capped_text =
+            |&&column: &&usize| is_categorical(&fields[column]) && self.action_for(column) == Some(Action::Cap);
+        if let Some(&column) = self.checked.iter().find(is_capped_text) {
+            return self.function.refuse(format!("{}: {TEXT_IS_NOT_CAPPED}", fields[column].name()));
         }
         if self.audit && (!has_model || self.has_time()) && actions.all(|action| action == Some(Action::Drop)) {
             return self.function.refuse(

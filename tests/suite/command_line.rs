@@ -217,6 +217,8 @@ fn a_named_window_counts_in_every_clause() {
         "SELECT g, x FROM t WINDOW p AS (PARTITION BY g) QUALIFY is_outlier_iqr(x) OVER (p ORDER BY i ROWS 4 \
          PRECEDING)",
         "SELECT g, x FROM t QUALIFY is_outlier_iqr(x, by = g)",
+        "SELECT g, x FROM t WHERE x > (iqr_bounds(x, k => 1.5) OVER (PARTITION BY g))['upper']",
+        "SELECT g, max(x) AS x FROM t GROUP BY g, i HAVING is_outlier_iqr(max(x)) OVER (PARTITION BY g)",
         "SELECT g, x FROM t WINDOW w AS (PARTITION BY g) ORDER BY is_outlier_iqr(x) OVER w DESC, x LIMIT 1",
     ] {
         assert_eq!(printed(folder.path(), &["t.csv", "-c", sql]), "g,x\na,9\n", "{sql}");

@@ -122,7 +122,7 @@ fn a_wide_table_is_written_a_few_columns_at_a_time() {
     let cell = |column: usize| {
         format!(
             "{} AS c{column}",
-            if column.is_multiple_of(2) { format!("value + {column}") } else { format!("'a' || value % {column}") }
+            if column.is_multiple_of(2) { format!("value + {column}") } else { format!("'a' || (value % {column})") }
         )
     };
     let (folder, query) =

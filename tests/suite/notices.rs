@@ -23,7 +23,10 @@ pub(crate) const CASES: [(&str, &[&str]); 15] = [
     (
         "SELECT count(*) FROM detect_outliers((SELECT x, x - x AS flat FROM t), model = (SELECT model FROM \
          fit_outliers((SELECT x, x - x AS flat FROM t)))) WHERE is_outlier",
-        &["Columns used: x, flat.", "Left alone but for min and max, since the fences meet: 6 of 6 rows of flat."],
+        &[
+            "Columns used: x, flat.",
+            "Left alone, since most values are equal and the fences meet (min and max still apply): 6 of 6 rows of flat.",
+        ],
     ),
     ("SELECT is_outlier_iqr(x) FROM t", &[]),
     ("SELECT is_outlier(x, by = g), outlier_score(x, by = g), outlier_reason(x, by = g) FROM t", &[UNSCORED]),
@@ -35,7 +38,9 @@ pub(crate) const CASES: [(&str, &[&str]); 15] = [
     ),
     (
         "SELECT cap_outliers(flat) FROM t",
-        &["Left alone but for min and max, since the fences meet: 6 of 6 rows of flat."],
+        &[
+            "Left alone, since most values are equal and the fences meet (min and max still apply): 6 of 6 rows of flat.",
+        ],
     ),
     (
         "SELECT count(*) FROM t WHERE is_outlier_zscore(x)",

@@ -105,7 +105,7 @@ fn every_format_a_model_and_a_report_go_there_and_back() {
 fn folders_and_patterns_take_several_pages_of_a_listing() {
     let s3 = Setting::new();
     s3.printed("COPY (SELECT value AS x, value AS k FROM range(1100)) TO 's3://data/many' PARTITIONED BY (k)");
-    s3.minio.put("many/_temporary/k=1/a.parquet", b"unfinished");
+    s3.minio.put("many/_temporary/k%3D1/a.parquet", b"unfinished");
     let sum = |path: &str| s3.printed(&format!("SELECT count(*) AS n, sum(x + k) AS s FROM 's3://data/{path}'"));
     assert_eq!(sum("many"), "n,s\n1100,1208900\n");
     assert_eq!(sum("many/k=1?/*.parquet"), "n,s\n10,290\n");
@@ -164,7 +164,9 @@ fn wrong_credentials_are_refused_and_a_public_bucket_needs_none() {
 fn a_fit_downloads_only_its_own_columns_and_nothing_twice() {
     let (s3, size) = Setting::with_table();
     // The column `y` is over a quarter of the file.
-    for (query, most) in [("SELECT iqr(y) FROM", size * 2 / 5), ("SELECT *, is_outlier_mad(y) FROM", size + 100_000)] {
+    for (query, most) in
+        [("SELECT iqr(y) AS spread FROM", size * 2 / 5), ("SELECT *, is_outlier_mad(y) AS odd FROM", size + 100_000)]
+    {
         s3.minio.take_traffic();
         let remote = s3.printed(&format!("SET outliers.lowering = 'rescan'; {query} 's3://data/t.parquet'"));
         assert!(remote == printed(s3.folder.path(), &["-c", &format!("{query} 't.parquet'")]));

@@ -448,3 +448,16 @@ fn in_a_browser_the_charts_draw_offline_and_text_stays_text() {
         assert!(body.contains(&part), "{part}");
     }
 }
+
+#[test]
+fn a_trend_weighs_each_point_by_its_rows() {
+    // Three points with 300 rows each lie on y = x. The 30 other points, which have a row each, lie on y = 2 - x.
+    let query = "SELECT CASE WHEN value < 900 THEN value % 3 ELSE (value - 900) / 15.0 END AS x, \
+                   CASE WHEN value < 900 THEN value % 3 ELSE 2 - (value - 900) / 15.0 END AS y FROM range(930)";
+    let data = page(tempfile::tempdir().unwrap().path(), &["-c", query, "--columns", "x,y", "--detector", "iforest"]);
+    assert!(
+        data["scatter"]["pairs"][0]["trend"]["correlation"].as_f64().unwrap() > 0.9,
+        "{}",
+        data["scatter"]["pairs"]
+    );
+}

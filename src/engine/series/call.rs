@@ -169,12 +169,15 @@ impl SeriesCall {
                 .band
                 .each_ref()
                 .map(|numbers| kind.unscaled(numbers[row]).max(kind.range().lower).min(kind.range().upper));
+            // An unusual stretch can take in good rows at its ends, so only a value beyond its bounds is replaced.
             let kept = Some(Interval::<T>::of(Bounds { lower, upper }))
-                .filter(|kept| output == Output::Cap && !kept.is_empty());
+                .filter(|kept| output != Output::Null && !kept.is_empty());
             groups[row] = inliers.len() as u32;
             inliers.push(kept.unwrap_or(Interval::EMPTY));
-            substitutes
-                .push(kept.map_or([T::rounded(expected, Rounding::Nearest); 2], |kept| [kept.lower, kept.upper]));
+            substitutes.push(
+                kept.filter(|_| output == Output::Cap)
+                    .map_or([T::rounded(expected, Rounding::Nearest); 2], |kept| [kept.lower, kept.upper]),
+            );
         }
         let treat = Treat {
             flag: Flag { column: kind.clone(), inliers },

@@ -95,7 +95,7 @@ function findings() {
     ...ruleFindings(),
     events.length > 0 && ["Over time", [listed(events.map(eventsIn)), "."]],
     wrong.size > 0 && [
-      "Errors in text",
+      "Inconsistent cells",
       [
         flagged(counted(sum([...wrong.values()]), "cell")),
         " in ",

@@ -9,7 +9,7 @@ const abridgement = isAbridged && " The table is large, so winsorizing and the s
 const sections = [
   ["Overview", places.length > 0 && overview()],
   ["Over time", report.timeline && overTime(report.timeline)],
-  ["Errors in text", report.text_errors && textErrors(report.text_errors)],
+  ["Errors in text, and contradictions", report.text_errors && textErrors(report.text_errors)],
   ["Measurements", measured.length > 0 && [note(READING, abridgement), measured.map(columnSection)]],
   ["Worst rows of each column", report.extremes && extremeRows(report.extremes)],
   ["Columns together", report.scatter && pairs(report.scatter)],

@@ -1,5 +1,7 @@
 //! Turns a parsed statement into a logical plan.
 
+use std::sync::Arc;
+
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::utils::quote_identifier;
@@ -41,17 +43,15 @@ impl Session {
         let (state, mut binder) = (self.context.state(), Binder::new());
         refuse_ignored_syntax(&mut statement, &state)?;
         let mut lookup = FindTables { catalog: &self.catalog, names: Vec::new() };
-        if let Some(error) =
-            visit(&mut statement, &mut lookup).or_else(|| visit(&mut statement, &mut WriteOutWindows::default()))
-        {
-            return Err(error);
-        }
-        let mut schemas = Vec::new();
+        visit(&mut statement, &mut lookup).map_or(Ok(()), Err)?;
+        let (mut schemas, mut held) = (Vec::new(), Vec::new());
         for name in lookup.names {
             let Ok(reference) = object_name_to_table_reference(name.clone(), true) else { continue };
-            if let Ok(schema) = state.schema_for_ref(reference.clone())
-                && let Some(table) = schema.table(reference.table()).await?
-            {
+            let Ok(schema) = state.schema_for_ref(reference.clone()) else { continue };
+            if std::ptr::addr_eq(Arc::as_ptr(&schema), Arc::as_ptr(&self.catalog)) {
+                held.push(self.catalog.hold(reference.table()).await?);
+            }
+            if let Some(table) = schema.table(reference.table()).await? {
                 binder.add_table(name, table.schema().fields());
                 schemas.push(table.schema());
             }
@@ -63,6 +63,7 @@ impl Session {
             );
         }
         visit(&mut statement, &mut NormalizeArgs(&state));
+        visit(&mut statement, &mut WriteOutWindows::default()).map_or(Ok(()), Err)?;
         let sql = statement.to_string();
         refuse_unknown_replacements(&mut statement, &state).await?;
         let shows_tables =

@@ -7,6 +7,7 @@ use datafusion::common::DataFusionError;
 use datafusion::common::utils::datafusion_strsim::levenshtein;
 use datafusion::common::utils::quote_identifier;
 
+use crate::catalog::functions::TEXT_IS_NOT_CAPPED;
 use crate::catalog::tables::TABLE_FUNCTIONS;
 use crate::common::error::UsageError;
 use crate::common::message::message;
@@ -25,6 +26,9 @@ pub(crate) fn with_remedy(
     for TextColumn { name, because, .. } in text_columns {
         if let Some((function, _)) = message.split_once(&is_text(name)) {
             return DataFusionError::Plan(format!("{function}{}. {because}", is_text(name)));
+        }
+        if message.ends_with(&format!(": {name}: {TEXT_IS_NOT_CAPPED}")) {
+            return DataFusionError::Plan(format!("{message}. {because}"));
         }
     }
     // DataFusion's own functions and operators name only the type.

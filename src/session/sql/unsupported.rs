@@ -8,10 +8,9 @@ use datafusion::logical_expr::{LogicalPlan, WriteOp};
 use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::ast::{
-    Assignment, BinaryOperator, ColumnDef, ColumnOption, DataType, ExactNumberInfo, Expr, FromTable, Function,
-    FunctionArg, FunctionArguments, GroupByExpr, Ident, JoinConstraint, JoinOperator, ObjectType, PipeOperator, Query,
-    Select, SelectItem, Set, SetExpr, Statement, TableAlias, TableFactor, UnaryOperator, VisitorMut,
-    WildcardAdditionalOptions,
+    Assignment, ColumnDef, ColumnOption, DataType, ExactNumberInfo, Expr, FromTable, Function, FunctionArg,
+    FunctionArguments, GroupByExpr, Ident, JoinConstraint, JoinOperator, ObjectType, PipeOperator, Query, Select,
+    SelectItem, Set, SetExpr, Statement, TableAlias, TableFactor, UnaryOperator, VisitorMut, WildcardAdditionalOptions,
 };
 
 use super::names::constraint_of;
@@ -193,12 +192,6 @@ fn in_expr(expr: &Expr) -> Option<Refusal> {
     match expr {
         Expr::Trim { trim_characters: Some(characters), .. } if characters.len() > 1 => {
             Some(("trim with several lists of characters", "Put all in one text"))
-        }
-        // The parser would compare with all of `b AND c`.
-        Expr::IsDistinctFrom(_, right) | Expr::IsNotDistinctFrom(_, right)
-            if matches!(**right, Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. }) =>
-        {
-            Some(("AND or OR directly after IS DISTINCT FROM", "Write (a IS DISTINCT FROM b) AND c"))
         }
         // The planner would negate only the first unit.
         Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(&**expr, Expr::Interval(interval) if interval.value.to_string().split_whitespace().count() > 2) => {

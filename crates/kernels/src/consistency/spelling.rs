@@ -16,6 +16,8 @@ const CHARS_PER_EDIT: usize = 8;
 const MAX_EDITS: usize = 3;
 /// A value is compared with at most this many common ones, so that nothing is quadratic in the distinct values.
 const MAX_TARGETS: usize = 1000;
+/// One or two values that look like typos can be real words. With this many, the column is known to have typos.
+const MIN_DIFFERENT_TYPOS: usize = 3;
 /// If more than this share of the common values are a typo apart, as first names are, nearness means nothing.
 const CROWDED: f64 = 0.05;
 
@@ -30,7 +32,7 @@ pub struct Spelling {
     pub targets: BTreeMap<String, Vec<(String, u64)>>,
     /// Whether few rows bring a value of their own.
     pub is_closed: bool,
-    /// Whether most rare values are typos, so that an Iceland among the Irelands is unlikely to be meant.
+    /// Whether several rare values are typos, and most are, so that an Iceland among the Irelands is unlikely to be meant.
     pub has_no_tail: bool,
 }
 
@@ -60,6 +62,16 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 fn squeezed(text: &str) -> String {
     let kept = text.chars().filter(|character| !" .,'_-".contains(*character));
     kept.chain(text.ends_with('-').then_some('-')).collect()
+}
+
+/// Returns whether two texts differ only in the order of their letters or in punctuation, which real words seldom do.
+pub(super) fn has_same_letters(text: &str, other: &str) -> bool {
+    let letters = |text: &str| {
+        let mut letters = Vec::from_iter(squeezed(text).chars());
+        letters.sort_unstable();
+        letters
+    };
+    letters(text) == letters(other)
 }
 
 impl Spelling {
@@ -109,12 +121,16 @@ impl Spelling {
                 self.targets.entry(digits(folded)).or_default().push((folded.into(), signature(folded)));
             }
         }
-        let (mut typos, mut others) = (0, 0);
+        let (mut typos, mut different_typos, mut others) = (0, 0, 0);
         for (folded, count) in by_folded.iter().filter(|(_, count)| **count < COMMON) {
-            *(if self.near(folded).is_empty() { &mut others } else { &mut typos }) += count;
+            if self.near(folded).is_empty() {
+                others += count;
+            } else {
+                (typos, different_typos) = (typos + count, different_typos + 1);
+            }
         }
         self.is_closed = f64::from(others) <= SLIP_SHARE * f64::from(by_folded.values().sum::<u32>());
-        self.has_no_tail = others <= typos;
+        self.has_no_tail = others <= typos && different_typos >= MIN_DIFFERENT_TYPOS;
         if crowded > REPEATS && f64::from(crowded) > CROWDED * f64::from(kept) {
             self.targets.clear();
         }

@@ -2,6 +2,7 @@
 
 use super::formats::{DateFormat, NumberFormat, ShapeFormat, amount, bare, shape, split_number};
 use super::labels::{Counts, total};
+use super::spelling::has_same_letters;
 use super::spelling::{MIN_OPEN_WORD, Spelling, digits, fold};
 use super::{COMMON, CellError, ErrorKind, MIN_VALUES, NEARLY_ALL, is_slip, quoted, score};
 
@@ -118,10 +119,8 @@ impl TextColumn {
             let is_unmistakable = near.len() == 1
                 && right.chars().count() >= MIN_OPEN_WORD
                 && folded.chars().next() == fold(right).chars().next();
-            return misspelt(
-                right,
-                spelling.is_closed && spelling.has_no_tail && is_unmistakable && rows <= usual / SURE_ODDS,
-            );
+            let is_no_word = spelling.has_no_tail || has_same_letters(&folded, &fold(right));
+            return misspelt(right, spelling.is_closed && is_no_word && is_unmistakable && rows <= usual / SURE_ODDS);
         }
         let format = self.shape.as_ref().filter(|format| !format.holds(text))?;
         let what = if format.is_digits() {
