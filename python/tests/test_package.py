@@ -82,7 +82,7 @@ def test_blanked_integers_become_nullable_and_stay_exact(rides):
 
 
 def test_a_misspelt_category_is_imputed():
-    frame = pd.DataFrame({"town": pd.Categorical(["birmingham", "montgomery"] * 50 + ["birminghxm"])})
+    frame = pd.DataFrame({"town": pd.Categorical(["birmingham", "montgomery"] * 50 + ["birmingahm"])})
     result = outliers.clean_outliers(frame, "impute", columns=["town"])
     assert (result["town"].iloc[-1], result["town"].dtype) == ("birmingham", frame["town"].dtype)
 

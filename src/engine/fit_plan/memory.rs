@@ -10,6 +10,7 @@ use crate::engine::univariate::request::{ColumnFit, FitOutput};
 use crate::engine::{multivariate, series};
 use crate::methods::METHODS;
 use crate::methods::options::listed;
+use crate::methods::univariate::describe::Description;
 use crate::methods::univariate::rule::Needs;
 
 impl FitPlan {
@@ -45,8 +46,9 @@ impl FitPlan {
         let of_task = |task| match task {
             FitOutput::Flag | FitOutput::Cap | FitOutput::Null | FitOutput::Impute => 32,
             FitOutput::Score { .. } | FitOutput::Bounds | FitOutput::Statistic => 100,
-            // A summary also has its rows of output, which the operators after it copy.
-            FitOutput::Describe | FitOutput::Judge | FitOutput::Tally => size_of::<ColumnSummary>() + 400,
+            // A list of summaries is copied as it grows, and so are the rows of output by the operators after it.
+            FitOutput::Judge | FitOutput::Tally => 2 * size_of::<ColumnSummary>() + 400,
+            FitOutput::Describe => 2 * size_of::<ColumnSummary>() + size_of::<Description>(),
             _ => 700,
         };
         requests.map(|request| of_task(request.task)).sum()

@@ -38,7 +38,7 @@ pub(crate) fn transform_of(
     allows_empty_model: bool,
 ) -> Result<Box<dyn Transform>> {
     for (column, fit) in columns.iter_mut().zip(fits) {
-        column.judged = fit.series.groups.iter().map(|group| group.summary).collect();
+        column.judged = fit.series.groups.iter().map(|group| group.summary.clone()).collect();
         column.notes = fit.series.groups.iter().map(|group| group.note.clone()).collect();
         if spec.settings.given(&MODEL).is_some() {
             column.excluded_reason = fit.series.is_unused.then(|| "the model does not have it".into());

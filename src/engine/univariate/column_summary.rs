@@ -33,10 +33,11 @@ impl ExcludedCounts {
 }
 
 /// The summary of one group of one column: either its descriptive statistics or a rule's results for it.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct ColumnSummary {
     pub left_out: ExcludedCounts,
-    pub description: Option<Description>,
+    /// It is boxed, since it is most of the size and half of all summaries have none.
+    pub description: Option<Box<Description>>,
     pub bounds: Option<Bounds>,
     pub fences_meet: bool,
     /// The numbers of outliers below and above the inliers.
@@ -48,7 +49,7 @@ pub(crate) struct ColumnSummary {
 
 impl ColumnSummary {
     pub(crate) fn describe(stats: &mut dyn ColumnStats, left_out: ExcludedCounts) -> StatResult<Self> {
-        Ok(Self { left_out, description: Description::of(stats)?, ..Self::default() })
+        Ok(Self { left_out, description: Description::of(stats)?.map(Box::new), ..Self::default() })
     }
 
     /// Summarises one field of a stored model's verdicts. Its bounds are the lowest and the highest value.
@@ -78,7 +79,7 @@ impl ColumnSummary {
         Self {
             bounds: only(lower).zip(only(upper)).map(|(lower, upper)| Bounds { lower, upper }),
             mean_of_inliers: marked.mean_of_inliers.map(in_steps),
-            ..*marked
+            ..marked.clone()
         }
     }
 

@@ -62,8 +62,10 @@ impl FittedColumn {
         let (markers, more) = (&mut self.learned.markers, later.learned.markers);
         markers.by_group.extend(more.by_group);
         markers.pooled = [0, 1].map(|end| markers.pooled[end].or(more.pooled[end]));
-        self.described.extend(later.described);
-        self.judged.extend(later.judged);
+        for (own, mut more) in [(&mut self.described, later.described), (&mut self.judged, later.judged)] {
+            // With a million groups, a copy into an empty list would double the peak of memory.
+            if own.is_empty() { *own = more } else { own.append(&mut more) }
+        }
         self.excluded_reason = self.excluded_reason.take().or(later.excluded_reason);
     }
 
@@ -140,9 +142,9 @@ impl<T: NativeNumeric> GroupSink for GroupParams<T> {
             GroupResult::Markers(markers) => self.fitted.learned.markers.by_group.push(*markers),
             GroupResult::Statistic(statistic) => self.add_statistic(*statistic),
             GroupResult::Summary(column_summary) if request.task == FitOutput::Describe => {
-                self.fitted.described.push(*column_summary)
+                self.fitted.described.push(column_summary.clone())
             }
-            GroupResult::Summary(column_summary) => self.fitted.judged.push(*column_summary),
+            GroupResult::Summary(column_summary) => self.fitted.judged.push(column_summary.clone()),
             GroupResult::Excluded(reason) => self.fitted.excluded_reason.clone_from(reason),
         }
     }

@@ -56,7 +56,11 @@ impl Row<'_> {
     /// Returns the number of values, including infinities but not missing cells.
     fn count(&self) -> u64 {
         let ColumnSummary { left_out, description, .. } = self.described;
-        description.map_or(0, |description| description.moments.count) + left_out.below + left_out.above
+        description.as_ref().map_or(0, |description| description.moments.count) + left_out.below + left_out.above
+    }
+
+    fn description(&self) -> Option<Description> {
+        self.described.description.as_deref().copied()
     }
 
     fn point(&self, real: Option<Scalar>) -> Option<f64> {
@@ -64,7 +68,7 @@ impl Row<'_> {
     }
 
     fn described(&self, of: fn(Description) -> Scalar) -> Option<f64> {
-        self.point(self.described.description.map(of))
+        self.point(self.description().map(of))
     }
 }
 
@@ -82,13 +86,13 @@ const CELLS: [(&str, Cell); 24] = [
     ("count", Cell::Count(|row| row.count())),
     ("missing", Cell::Count(|row| row.described.left_out.missing)),
     ("mean", Cell::Number(|row| row.described(|all| all.moments.mean()))),
-    ("stddev", Cell::Number(|row| row.point(row.described.description?.moments.deviation(1).map(Scalar::Float)))),
+    ("stddev", Cell::Number(|row| row.point(row.description()?.moments.deviation(1).map(Scalar::Float)))),
     ("min", Cell::Number(|row| row.described(|all| all.moments.min))),
     ("q1", Cell::Number(|row| row.described(|all| all.quartiles.lower))),
     ("median", Cell::Number(|row| row.described(|all| all.median))),
     ("q3", Cell::Number(|row| row.described(|all| all.quartiles.upper))),
     ("max", Cell::Number(|row| row.described(|all| all.moments.max))),
-    ("skewness", Cell::Number(|row| row.described.description?.skewness)),
+    ("skewness", Cell::Number(|row| row.description()?.skewness)),
     ("lower", Cell::Number(|row| row.point(Some(row.judged.bounds?.lower)))),
     ("upper", Cell::Number(|row| row.point(Some(row.judged.bounds?.upper)))),
     ("outliers", Cell::Count(|row| row.judged.outliers.iter().sum())),
@@ -163,12 +167,12 @@ impl<'a> Row<'a> {
     }
 
     fn markers(&self) -> impl Iterator<Item = Marker> {
-        self.described.description.into_iter().flat_map(|description| description.markers).flatten()
+        self.description().into_iter().flat_map(|description| description.markers).flatten()
     }
 
     /// Returns the number of values if it is too small for any z-score to exceed the threshold.
     fn too_few_for_zscore(&self) -> Option<u64> {
-        Some(self.described.description?.moments.count).filter(|&count| self.spec.settings.zscore_cannot_pass(count))
+        Some(self.description()?.moments.count).filter(|&count| self.spec.settings.zscore_cannot_pass(count))
     }
 
     fn note(&self) -> Option<String> {

@@ -15,12 +15,15 @@ const PREFIX: &str = ".outliers-draft-";
 /// A write holds its lock only while it links and renames files.
 const MAX_WAIT_FOR_LOCK: Duration = Duration::from_secs(60);
 
+/// Each sync of a file waits for the disk, so for more than this, one sync of the whole file system is quicker.
+const MAX_FILES_SYNCED_SINGLY: usize = 1000;
+
 /// A temporary file or folder that replaces its target atomically when it is published.
 pub(crate) struct AtomicOutput {
     pub path: PathBuf,
     pub target: PathBuf,
     /// The lock that marks the output as in use. It is released when the process ends, however it ends.
-    _lock: File,
+    lock: File,
     _folder: TempDir,
 }
 
@@ -59,14 +62,15 @@ impl AtomicOutput {
         if is_folder {
             fs::create_dir(&path)?;
         }
-        Ok(Self { path, target, _lock: lock, _folder: folder })
+        Ok(Self { path, target, lock, _folder: folder })
     }
 
     /// Flushes all files to disk, and gives them the permissions of those that they replace.
     pub(crate) fn sync(&self) -> io::Result<()> {
-        for entry in WalkDir::new(&self.path) {
-            let entry = entry?;
-            if entry.file_type().is_file() {
+        let entries = WalkDir::new(&self.path).into_iter().collect::<Result<Vec<_>, _>>()?;
+        let is_synced = entries.len() > MAX_FILES_SYNCED_SINGLY && sync_file_system(&self.lock)?;
+        for entry in entries {
+            if entry.file_type().is_file() && !is_synced {
                 File::options().write(true).open(entry.path())?.sync_all()?;
             }
             let old = self.target.join(entry.path().strip_prefix(&self.path).map_err(io::Error::other)?);
@@ -101,6 +105,14 @@ impl AtomicOutput {
         self.target.parent().map(fs::create_dir_all).transpose()?;
         fs::rename(&self.path, &self.target)
     }
+}
+
+/// Flushes the file system that holds `file`. Returns `false` where the system cannot do that.
+fn sync_file_system(file: &File) -> io::Result<bool> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::syncfs(file).map(|()| true)?);
+    #[cfg(not(target_os = "linux"))]
+    return file.metadata().map(|_| false);
 }
 
 #[cfg(any(target_os = "linux", target_os = "macos"))]
