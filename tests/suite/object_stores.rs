@@ -64,8 +64,12 @@ impl Setting {
 #[test]
 fn a_url_with_credentials_is_refused_without_being_repeated() {
     let folder = folder_with(&[]);
-    for url in ["s3://me:hush/hush@data/t.csv", "http://me:hush@127.0.0.1:1/t.csv", "http://127.0.0.1:1/t.csv?sig=hush"]
-    {
+    for url in [
+        "s3://me:hush/hush@data/t.csv",
+        "http://me:hush@127.0.0.1:1/t.csv",
+        "http://127.0.0.1:1/t.csv?sig=hush",
+        "s3://data/t.csv?sig=hush",
+    ] {
         for sql in [format!("FROM '{url}'"), format!("FROM read_csv('{url}')"), format!("COPY (SELECT 1) TO '{url}'")] {
             let said = complaint(folder.path(), &["-c", &sql]);
             assert!(said.contains("environment variables") && !said.contains("hush"), "{said}");
@@ -133,6 +137,9 @@ fn a_folder_is_replaced_or_appended_to_as_a_local_one_is() {
     s3.assert_fails("FROM 's3://data/out'", "was interrupted");
     s3.assert_fails(&copy("(5, 'c')", " OPTIONS (mode 'append')"), "was interrupted");
     assert_eq!(s3.printed(&copy("(5, 'c')", " OPTIONS (mode 'replace_all')")), "x,k\n5,c\n");
+    s3.minio.put("out/k%3Dc/_outliers_incomplete", b"");
+    assert_eq!(s3.printed(&copy("(6, 'c')", " OPTIONS (mode 'replace_all')")), "x,k\n6,c\n");
+    s3.assert_fails("COPY (SELECT 1 AS x) TO 's3://data/fares.csv/'", "it is a file, not a folder");
     s3.assert_fails("COPY (SELECT 1 AS x) TO 's3://data/'", "it holds ");
 }
 

@@ -76,7 +76,11 @@ impl Bucket {
     async fn request(&self, location: &Key, range: Option<Range<u64>>) -> object_store::Result<GetResult> {
         let (key, version, _) = split_version(location)?;
         let is_current = |response: &GetResult| version_of(&response.meta) == version;
+        let is_part = range.is_some();
         match self.client.get_opts(&key, GetOptions::new().with_range(range)).await {
+            Ok(GetResult { meta, .. }) if is_part && meta.e_tag.is_none() && meta.last_modified.timestamp() == 0 => {
+                Err(store_error("the server sends neither an ETag nor a time, so parts of two versions could be mixed"))
+            }
             Ok(response) if is_current(&response) => Ok(response),
             Ok(_) => Err(store_error(CHANGED)),
             // The range lies beyond the end of an object that has become shorter.

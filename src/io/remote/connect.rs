@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::client::SpawnedReqwestConnector;
@@ -57,7 +57,13 @@ pub(super) fn connect(scheme: &str, host: &str) -> Result<Connection> {
     }
     Ok(match Service::of_scheme(scheme)? {
         Service::S3 => signed_if_possible!(AmazonS3Builder::from_env(), "AWS_SKIP_SIGNATURE"),
-        Service::Google => signed_if_possible!(GoogleCloudStorageBuilder::from_env(), "GOOGLE_SKIP_SIGNATURE"),
+        Service::Google => {
+            // The library's error repeats a path that it cannot open, and a key is easily given in place of its path.
+            let connect = || Ok(signed_if_possible!(GoogleCloudStorageBuilder::from_env(), "GOOGLE_SKIP_SIGNATURE"));
+            connect().map_err(|_: DataFusionError| {
+                exec_datafusion_err!("the credentials in the GOOGLE_ environment variables cannot be read")
+            })?
+        }
         Service::Azure => signed_if_possible!(MicrosoftAzureBuilder::from_env(), "AZURE_SKIP_SIGNATURE"),
         Service::Web => Connection { store: Arc::new(configured!(HttpBuilder::new()).build()?), is_anonymous: false },
     })

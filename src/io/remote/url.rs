@@ -71,12 +71,18 @@ fn has_credentials(scheme: &str, rest: &str) -> bool {
     let host = rest.split('/').next().unwrap_or(rest);
     let has_password =
         host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err() && rest.contains('@'));
-    host.contains('@') || has_password || (scheme.starts_with("http") && rest.contains('?'))
+    // Outside the web, a question mark can also be part of a pattern.
+    let has_query = rest.split_once('?').is_some_and(|(_, query)| {
+        scheme.starts_with("http")
+            || query.contains('&')
+            || query.split('/').next().is_some_and(|first| first.contains('='))
+    });
+    host.contains('@') || has_password || has_query
 }
 
 /// Returns whether some text, such as a statement, has a URL with credentials in it.
 #[cfg(feature = "cli")]
 pub(crate) fn mentions_credentials(text: &str) -> bool {
     let mut words = text.split(|letter: char| letter.is_whitespace() || "'\"".contains(letter));
-    words.any(|word| split_scheme(word).is_some_and(|(scheme, rest)| has_credentials(scheme, rest)))
+    words.any(|word| word.split_once("://").is_some_and(|(_, rest)| has_credentials("http", rest)))
 }

@@ -43,11 +43,20 @@ impl RemoteFolder {
     /// Lists the folder. Fails if a write in this mode may not change it.
     pub(super) async fn open(url: &ObjectUrl, bucket: &Arc<Bucket>, mode: Mode) -> Result<Self> {
         let folder = Self { url: url.clone(), bucket: Arc::clone(bucket), objects: list(url, bucket).await? };
-        if folder.is_incomplete() && mode != Mode::ReplaceAll {
+        // A reader would take such an object for the table.
+        if !url.key.is_root() && bucket.client.head(&url.key).await.is_ok() {
+            return exec_err!("it is a file, not a folder");
+        }
+        if folder.markers().next().is_some() && mode != Mode::ReplaceAll {
             return exec_err!("another write to it is under way or was interrupted. Wait, or use mode 'replace_all'");
         }
         folder.contents()?;
         Ok(folder)
+    }
+
+    /// Returns the markers of unfinished writes to this folder, or to one within it.
+    fn markers(&self) -> impl Iterator<Item = &PathBuf> {
+        self.objects.keys().filter(|path| path.ends_with(INCOMPLETE))
     }
 
     fn is_incomplete(&self) -> bool {
@@ -81,8 +90,9 @@ impl RemoteFolder {
             uploads.0.push(upload);
         }
         let staying: HashSet<&PathBuf> = new.iter().chain(&merged.kept).collect();
-        let outdated = old.data_files().filter(|path| !staying.contains(path)).map(|path| self.key_of(path));
-        let outdated = outdated.collect::<Result<_>>()?;
+        let outdated = old.data_files().filter(|path| !staying.contains(path));
+        let outdated = Vec::from_iter(outdated.chain(self.markers().filter(|path| *path != INCOMPLETE)));
+        let outdated = outdated.into_iter().map(|path| self.key_of(path)).collect::<Result<_>>()?;
 
         self.mark_incomplete().await?;
         self.commit(&mut uploads, outdated).await.map_err(|error| {

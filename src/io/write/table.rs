@@ -158,7 +158,8 @@ pub(super) async fn lines(
         for row in 0..batch.num_rows() {
             text.extend((!std::mem::take(&mut is_first)).then_some('\n'));
             for (column, name) in names.iter().enumerate() {
-                text.extend([&" ".repeat(width - name.width()), name, " = ", cell(&batch, column, row), "\n"]);
+                let value = cell(&batch, column, row).replace('\n', &format!("\n{}", " ".repeat(width + 3)));
+                text.extend([&" ".repeat(width - name.width()), name, " = ", &value, "\n"]);
             }
         }
         Ok(out.write_all(text.as_bytes())?)
