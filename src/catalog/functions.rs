@@ -104,6 +104,10 @@ impl Output {
     }
 }
 
+/// The function `episode`. DataFusion plans it as a window function, so it is not among `FUNCTIONS`.
+pub(crate) static EPISODE: LazyLock<Function> =
+    LazyLock::new(|| Function::new("episode", FitTarget::AnyMethod, Output::Episode, ""));
+
 pub(crate) static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let of_methods = METHODS.iter().flat_map(|&method| {
         let (Method { name, outlier_is, .. }, subject) = (method, FitTarget::Method(method));

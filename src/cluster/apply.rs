@@ -8,68 +8,59 @@ use datafusion::common::{DataFusionError, Result, SharedResult};
 use datafusion::functions::core::get_field;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::physical_expr::ScalarFunctionExpr;
-use datafusion::physical_expr::expressions::{Column, lit};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_expr::expressions::lit;
 use datafusion_outliers_kernels::cancel::CancellationToken;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::plans::{Expr, column, extended, select, width};
 use super::serialized_calls::SerializedCalls;
-use super::subqueries::Expr;
 use crate::common::spill::{from_bytes, to_bytes};
 use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::fit_plan::plan::FitPlan;
 use crate::engine::multipass::state::FitState;
 use crate::engine::multipass::wire::{decoded, encoded};
-use crate::exec::outlier_exec::OutlierExec;
+use crate::exec::calls::Calls;
 use crate::exec::physical::Plan;
 use crate::planner::udf::UNCOERCED;
 
-/// Returns a plan with the same output as `fit`: the input's columns, and then each call's results.
-pub(crate) fn applied(
-    input: Plan,
-    fit: &OutlierExec,
-    serialized_calls: SerializedCalls,
-    record: &FitState,
-) -> Result<Plan> {
-    let (schema, exprs) = (fit.schema(), &fit.calls.exprs);
-    let (own, results) = schema.fields().split_at(input.schema().fields().len());
-    let own = || own.iter().enumerate().map(|(index, field)| (column(field.name(), index), field.name().clone()));
+/// Returns the columns of `input`, and then the results of each of `calls`.
+pub(super) fn applied(input: Plan, calls: &Calls, learned: Learned) -> Result<Plan> {
     let call = |udf, arguments, input: &Plan| {
-        Ok::<Expr, DataFusionError>(Arc::new(ScalarFunctionExpr::try_new(
-            udf,
-            arguments,
-            &input.schema(),
-            Arc::default(),
-        )?))
+        let call = ScalarFunctionExpr::try_new(udf, arguments, &input.schema(), Arc::default());
+        Ok::<Expr, DataFusionError>(Arc::new(call?))
     };
-    let types = to_bytes(&results.iter().map(|field| new_empty_array(field.data_type())).collect::<Vec<_>>())?.into();
-    let learned = Learned { serialized_calls, record: encoded(record)?.into(), types };
-    let udf = ScalarUDF::from(Applier { learned, fit_plan: Arc::clone(&fit.calls.fit_plan), fitted: OnceLock::new() });
-    let all = (call(Arc::new(udf), exprs.to_vec(), &input)?, RESULTS.to_string());
-    let together: Plan = Arc::new(ProjectionExec::try_new(own().chain([all]), input)?);
-    let result = |(number, field): (usize, &Arc<Field>)| {
-        let arguments = vec![column(RESULTS, own().count()), lit(number.to_string())];
-        Ok((call(get_field(), arguments, &together)?, field.name().clone()))
-    };
-    let results: Vec<_> = results.iter().enumerate().map(result).collect::<Result<_>>()?;
-    Ok(Arc::new(ProjectionExec::try_new(own().chain(results), together)?))
+    let (own, fields) = (width(&input), learned.result_fields()?);
+    let udf = ScalarUDF::from(Applier { learned, fit_plan: Arc::clone(&calls.fit_plan), fitted: OnceLock::new() });
+    let all = call(Arc::new(udf), calls.exprs.clone(), &input)?;
+    let together = extended(input, [all])?;
+    let result =
+        |field: &Arc<Field>| call(get_field(), vec![column(&together, own), lit(field.name().as_str())], &together);
+    let results: Vec<_> = fields.iter().map(result).collect::<Result<_>>()?;
+    select(together, 0..own, results)
 }
 
 const RESULTS: &str = "outlier_results";
 
-fn column(name: &str, index: usize) -> Expr {
-    Arc::new(Column::new(name, index))
-}
-
 /// A finished fit in serialised form, from which an executor rebuilds the transform.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Learned {
-    serialized_calls: SerializedCalls,
-    record: ByteBuf,
+    pub serialized_calls: SerializedCalls,
+    /// The serialised `FitState`.
+    pub record: ByteBuf,
     /// An empty array for each call, which carries the type of its results.
     types: ByteBuf,
+}
+
+impl Learned {
+    pub(super) fn new(serialized_calls: SerializedCalls, record: &FitState, types: &[&DataType]) -> Result<Self> {
+        let types = to_bytes(&Vec::from_iter(types.iter().copied().map(new_empty_array)))?.into();
+        Ok(Self { serialized_calls, record: encoded(record)?.into(), types })
+    }
+
+    pub(super) fn result_fields(&self) -> Result<Fields> {
+        Ok(fields_of(from_bytes(self.types.to_vec())?.iter().map(|array| array.data_type())))
+    }
 }
 
 /// A scalar function that applies a finished fit, and returns a struct with a field for each call's results.
@@ -100,7 +91,7 @@ impl ScalarUDFImpl for Applier {
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Struct(fields_of(from_bytes(self.learned.types.to_vec())?.iter().map(|array| array.data_type()))))
+        Ok(DataType::Struct(self.learned.result_fields()?))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {

@@ -11,9 +11,12 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use serde::{Deserialize, Serialize};
 
 use super::apply::{Applier, Learned};
-use super::counts::SendCounts;
-use super::pass::{GroupKey, PassExec, PassTask};
+use super::counts::{ReceiveCounts, SendCounts};
+use super::keyed_fit::{KeyedFit, KeyedTask};
+use super::pass::{PassExec, PassTask};
+use super::positions::{PositionExec, SortByPosition};
 use super::serialized_calls::SentShape;
+use super::shuffle::GroupKey;
 use crate::engine::multipass::wire::{decoded, encoded, unreadable};
 use crate::exec::physical::{Plan, UnaryExec};
 use crate::functions::Log1p;
@@ -39,9 +42,30 @@ enum Sent {
     Applier(Learned),
     ModelUdf { shape: SentShape, is_counting: bool },
     SendCounts,
+    ReceiveCounts { calls: usize },
+    Position,
+    SortByPosition { column: usize },
+    KeyedFit(KeyedTask),
 }
 
 impl Sent {
+    /// Returns `None` for an operator that is not this crate's.
+    fn of(node: &Plan) -> Option<Self> {
+        if let Some(pass) = node.downcast_ref::<PassExec>() {
+            Some(Self::Pass(pass.task.clone()))
+        } else if let Some(receiver) = node.downcast_ref::<UnaryExec<ReceiveCounts>>() {
+            Some(Self::ReceiveCounts { calls: receiver.operator.0.len() })
+        } else if let Some(sort) = node.downcast_ref::<UnaryExec<SortByPosition>>() {
+            Some(Self::SortByPosition { column: sort.operator.0 })
+        } else if let Some(fit) = node.downcast_ref::<UnaryExec<KeyedFit>>() {
+            Some(Self::KeyedFit(fit.operator.task.clone()))
+        } else if node.is::<PositionExec>() {
+            Some(Self::Position)
+        } else {
+            node.is::<UnaryExec<SendCounts>>().then_some(Self::SendCounts)
+        }
+    }
+
     fn write(self, bytes: &mut Vec<u8>) -> Result<()> {
         bytes.extend(encoded(&(OURS, VERSION, self))?);
         Ok(())
@@ -58,9 +82,8 @@ impl Sent {
 
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, node: Plan, bytes: &mut Vec<u8>, with: &dyn PhysicalProtoConverterExtension) -> Result<()> {
-        match node.downcast_ref::<PassExec>() {
-            Some(pass) => Sent::Pass(pass.task.clone()).write(bytes),
-            None if node.is::<UnaryExec<SendCounts>>() => Sent::SendCounts.write(bytes),
+        match Sent::of(&node) {
+            Some(sent) => sent.write(bytes),
             None => self.0.try_encode(node, bytes, with),
         }
     }
@@ -75,6 +98,17 @@ impl PhysicalExtensionCodec for Codec {
         match (Sent::read(bytes)?, inputs) {
             (Some(Sent::Pass(task)), [input]) => Ok(Arc::new(PassExec::new(Arc::clone(input), task))),
             (Some(Sent::SendCounts), [input]) => Ok(UnaryExec::plan(SendCounts, Arc::clone(input))),
+            (Some(Sent::ReceiveCounts { calls }), [input]) => {
+                Ok(UnaryExec::plan(ReceiveCounts((0..calls).map(|_| Arc::default()).collect()), Arc::clone(input)))
+            }
+            (Some(Sent::Position), [rows, starts]) => PositionExec::plan(Arc::clone(rows), Arc::clone(starts)),
+            (Some(Sent::SortByPosition { column }), [input]) => {
+                Ok(UnaryExec::plan(SortByPosition(column), Arc::clone(input)))
+            }
+            (Some(Sent::KeyedFit(task)), [input]) => {
+                let fit_plan = task.learned.serialized_calls.fit_plan()?;
+                Ok(UnaryExec::plan(KeyedFit::new(task, fit_plan, input)?, Arc::clone(input)))
+            }
             _ => self.0.try_decode(bytes, inputs, context, with),
         }
     }
@@ -83,7 +117,7 @@ impl PhysicalExtensionCodec for Codec {
         match (udf.inner().downcast_ref::<Applier>(), udf.inner().downcast_ref::<ModelUdf>()) {
             (Some(transform), _) => Sent::Applier(transform.learned.clone()).write(bytes),
             (_, Some(scorer)) => {
-                Sent::ModelUdf { shape: SentShape::of(&scorer.shape), is_counting: scorer.counts.is_some() }
+                Sent::ModelUdf { shape: SentShape::of(&scorer.shape)?, is_counting: scorer.counts.is_some() }
                     .write(bytes)
             }
             _ => Ok(()),

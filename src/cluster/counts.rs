@@ -1,24 +1,26 @@
 //! Brings back what calls count on the executors, so that a cluster gives the same notices as one machine.
 //!
-//! A Ballista job can return nothing but rows. So its plan gets one more column, which is NULL except in a last row
-//! that holds the counts and no data.
+//! A stage of a Ballista job can return nothing but rows. So its plan gets one more column, which is NULL except in a
+//! last row that holds the counts and no data. Whoever reads the stage takes those rows out again.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, new_null_array};
+use arrow::compute::{filter_record_batch, is_null};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::PlanProperties;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
 
 use super::apply::Applier;
+use super::keyed_fit::KeyedFit;
+use super::plans::properties_with;
 use crate::common::notices::{CallCounts, Counts};
 use crate::engine::multipass::wire::{decoded, encoded};
-use crate::exec::physical::{Plan, UnaryOperator};
+use crate::exec::physical::{Plan, UnaryExec, UnaryOperator};
 use crate::planner::model_udf::ModelUdf;
 use crate::session::for_each_function;
 
@@ -26,6 +28,13 @@ use crate::session::for_each_function;
 pub(crate) fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
     let mut counts = Vec::new();
     plan.apply(|node| {
+        if let Some(fit) = node.downcast_ref::<UnaryExec<KeyedFit>>() {
+            counts.extend(fit.operator.calls.fit_plan.counts());
+        }
+        if let Some(receiver) = node.downcast_ref::<UnaryExec<ReceiveCounts>>() {
+            counts.extend(receiver.operator.0.iter().cloned());
+            return Ok(TreeNodeRecursion::Jump);
+        }
         for_each_function(node, |function| {
             let function = function.fun().inner();
             counts.extend(function.downcast_ref::<ModelUdf>().and_then(|scorer| scorer.counts.clone()));
@@ -52,8 +61,7 @@ impl UnaryOperator for SendCounts {
     const NAME: &'static str = "SendCountsExec";
 
     fn properties(&self, input: &Plan) -> Arc<PlanProperties> {
-        let columns = EquivalenceProperties::new(schema_with_counts(input));
-        Arc::new(input.properties().as_ref().clone().with_eq_properties(columns))
+        properties_with(schema_with_counts(input), input)
     }
 
     fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
@@ -76,11 +84,43 @@ impl UnaryOperator for SendCounts {
     }
 }
 
-/// Adds the counts in a batch to `calls` on the client, and returns the batch's rows of data.
+/// Passes on the counts of `input` through the shuffle that `shuffle` adds. That must keep the last column last.
+pub(super) fn carrying_counts(input: Plan, shuffle: impl FnOnce(Plan) -> Result<Plan>) -> Result<Plan> {
+    let counts = counts_of(&input)?;
+    match counts.is_empty() {
+        true => shuffle(input),
+        false => Ok(UnaryExec::plan(ReceiveCounts(counts), shuffle(UnaryExec::plan(SendCounts, input))?)),
+    }
+}
+
+/// The operator that takes the rows of counts out of a shuffle. Its counters stand for those of all earlier stages.
+#[derive(Clone, Debug)]
+pub(super) struct ReceiveCounts(pub Vec<Arc<CallCounts>>);
+
+fn schema_without_counts(input: &Plan) -> SchemaRef {
+    let fields = input.schema().fields().clone();
+    Arc::new(Schema::new(&fields[..fields.len() - 1]))
+}
+
+impl UnaryOperator for ReceiveCounts {
+    const NAME: &'static str = "ReceiveCountsExec";
+
+    fn properties(&self, input: &Plan) -> Arc<PlanProperties> {
+        properties_with(schema_without_counts(input), input)
+    }
+
+    fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let counts = self.0.clone();
+        let rows = input.execute(partition, context)?.map(move |batch| receive_counts(batch?, &counts));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema_without_counts(input), rows)))
+    }
+}
+
+/// Adds the counts in a batch to `calls`, and returns the batch's rows of data.
 pub(crate) fn receive_counts(mut batch: RecordBatch, calls: &[Arc<CallCounts>]) -> Result<RecordBatch> {
     let sent = batch.remove_column(batch.num_columns() - 1);
     for bytes in sent.as_binary::<i32>().iter().flatten() {
         calls.iter().zip(decoded::<Vec<Counts>>(bytes)?).for_each(|(call, counts)| call.merge(counts));
     }
-    Ok(batch.slice(0, sent.null_count()))
+    Ok(filter_record_batch(&batch, &is_null(&sent)?)?)
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
-use ballista_scheduler::state::task_builder::restrict_plan_to_partitions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, Result, SharedResult};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -17,9 +16,11 @@ use tokio::sync::OnceCell;
 
 use super::client::Client;
 use super::counts::{SendCounts, counts_of, receive_counts};
+use super::job::Job;
 use super::portable::is_portable;
 use super::resolve::resolve;
 use super::scheduler_link::SchedulerLink;
+use crate::common::notices::CallCounts;
 use crate::common::types::cast;
 use crate::exec::physical::{Plan, UnaryExec};
 
@@ -34,19 +35,35 @@ pub(super) fn distribute(plan: Plan, scheduler: &SchedulerLink) -> Result<Plan> 
     plan.transform_down(send).data()
 }
 
-/// An operator that runs its plan on the cluster, and keeps that plan's partitions and order. Each partition is a
-/// Ballista job of its own, since Ballista does not say which partition a result belongs to.
+/// An operator that runs its plan on the cluster, and keeps that plan's partitions and order.
 #[derive(Debug)]
 struct ClusterExec {
     plan: Plan,
     scheduler: SchedulerLink,
-    /// The plan with its fits done, which all partitions share.
-    resolved: Arc<OnceCell<SharedResult<Plan>>>,
+    /// The run that all partitions share.
+    run: Arc<OnceCell<SharedResult<Run>>>,
+}
+
+/// The last job of a plan, and the counters of its calls on the client.
+#[derive(Debug)]
+struct Run {
+    job: Arc<Job>,
+    counts: Vec<Arc<CallCounts>>,
+}
+
+impl Run {
+    async fn of(plan: Plan, client: Client) -> Result<Self> {
+        client.wait_for_executor().await?;
+        let plan = resolve(plan, &client).await?;
+        let counts = counts_of(&plan)?;
+        let plan = if counts.is_empty() { plan } else { UnaryExec::plan(SendCounts, plan) };
+        Ok(Self { job: Job::run(&plan, &client).await?, counts })
+    }
 }
 
 impl ClusterExec {
     fn new(plan: Plan, scheduler: SchedulerLink) -> Self {
-        Self { plan, scheduler, resolved: Arc::default() }
+        Self { plan, scheduler, run: Arc::default() }
     }
 }
 
@@ -87,21 +104,16 @@ impl ExecutionPlan for ClusterExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let client = Client { scheduler: self.scheduler.clone(), context };
-        let (plan, resolved, schema) = (Arc::clone(&self.plan), Arc::clone(&self.resolved), self.schema());
+        let (plan, run, schema) = (Arc::clone(&self.plan), Arc::clone(&self.run), self.schema());
         let batches = async move {
-            let plan = resolved
-                .get_or_init(|| client.wait_for_executor().and_then(|()| resolve(plan, &client)).map_err(Arc::new))
-                .await;
-            let plan = restrict_plan_to_partitions(plan.clone().map_err(DataFusionError::Shared)?, &[partition], None)?;
-            let counts = counts_of(&plan)?;
-            let batches = match counts.is_empty() {
-                true => client.run(plan),
-                false => client
-                    .run(UnaryExec::plan(SendCounts, plan))
-                    .map(move |batch| receive_counts(batch?, &counts))
-                    .boxed(),
+            let run = run.get_or_init(|| Run::of(plan, client).map_err(Arc::new)).await;
+            let Run { job, counts } = run.as_ref().map_err(|error| DataFusionError::Shared(Arc::clone(error)))?;
+            let counts = counts.clone();
+            let received = move |batch: Result<RecordBatch>| match counts.is_empty() {
+                true => with_schema(batch?, &schema),
+                false => with_schema(receive_counts(batch?, &counts)?, &schema),
             };
-            Ok(batches.map(move |batch| with_schema(batch?, &schema)))
+            Ok::<_, DataFusionError>(job.partition(partition).map(received))
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten_stream())))
     }

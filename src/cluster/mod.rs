@@ -2,6 +2,7 @@
 //!
 //! The client plans a query and drives its fits. Each pass of a fit is one Ballista job, whose tasks return small
 //! partial states. The query itself is then a last job, which carries the fitted parameters to where the rows are.
+//! For window frames and time series, that job shuffles the rows by their keys, and back.
 //!
 //! Only scans of Parquet and Arrow files are sent, with the filters, fits, sorts and partial aggregates above them. The
 //! client runs the rest of a query, such as its joins, on the rows that come back.
@@ -14,14 +15,19 @@ mod client;
 mod codec;
 mod counts;
 mod exec;
+mod job;
 mod key;
+mod keyed_fit;
 mod pass;
+mod plans;
 mod portable;
+mod positions;
 mod remote;
 mod resolve;
 mod scheduler_link;
 mod serialized_calls;
 mod servers;
+mod shuffle;
 mod subqueries;
 
 use ballista_core::extension::SessionConfigExt;

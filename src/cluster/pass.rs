@@ -3,12 +3,11 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{LargeBinaryArray, RecordBatch, new_empty_array};
+use arrow::array::{LargeBinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature};
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -22,14 +21,12 @@ use super::serialized_calls::SerializedCalls;
 use crate::common::spill::SpillWriter;
 use crate::common::threads::{blocking_pool, on_pool};
 use crate::engine::fit_plan::ids::GroupingId;
-use crate::engine::groups::comparable_key;
 use crate::engine::multipass::local::Local;
 use crate::engine::multipass::pass::{MemoryBudget, Passes};
 use crate::engine::multipass::wire::encoded;
 use crate::exec::budget::{reservation_in, room_in};
 use crate::exec::fit::blocking_iter;
 use crate::exec::physical::Plan;
-use crate::planner::udf::UNCOERCED;
 
 /// The work that each partition does in a pass, and the calls that it is done for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,29 +37,6 @@ pub(crate) struct PassTask(pub SerializedCalls, pub Work);
 pub(crate) enum Work {
     Fold(ByteBuf),
     ByGroup { grouping: GroupingId, chosen: Vec<Vec<usize>> },
-}
-
-/// A function that normalises a group key before hash partitioning. Equal keys with different bits, such as 0 and -0,
-/// must go to the same task.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct GroupKey;
-
-impl ScalarUDFImpl for GroupKey {
-    fn name(&self) -> &str {
-        "outlier_group_key"
-    }
-
-    fn signature(&self) -> &Signature {
-        &UNCOERCED
-    }
-
-    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(comparable_key(&new_empty_array(&types[0]))?.data_type().clone())
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        comparable_key(&call.args[0].to_array(call.number_rows)?).map(ColumnarValue::Array)
-    }
 }
 
 /// The operator that runs a pass on the executors. Each partition returns its result as bytes.

@@ -2,7 +2,8 @@
 //!
 //! Serialising a plan drops parts of some operators, such as a window's `FILTER`, and Ballista's scheduler rewrites
 //! others, such as joins and unions. So only what is listed here is sent: a scan under a chain of operators that each
-//! turn one partition into one partition. Such a plan is a single stage, which the scheduler leaves as it is.
+//! turn one partition into one partition. Such a plan is a single stage, which the scheduler leaves as it is. Its only
+//! shuffles are those that are added for its fits.
 
 use std::sync::LazyLock;
 
@@ -28,7 +29,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::{functions, functions_aggregate, functions_nested};
 
-use super::subqueries::Expr;
+use super::plans::Expr;
 use crate::exec::checked_scan::checkable_scan;
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::Plan;
@@ -56,10 +57,12 @@ pub(crate) fn is_portable(plan: &Plan) -> Result<bool> {
     if let Some(fit) = plan.downcast_ref::<OutlierExec>() {
         // A fit reads its input several times, and no task can hold all of its rows.
         let is_repeatable = !plan.exists(is_unrepeatable)?;
+        // The scheduler removes a sort before a shuffle.
+        let keeps_order = !shuffles_rows(plan)? || !input.exists(|node| Ok(node.is::<SortExec>()))?;
         let sends_own_scan =
             fit.calls.fit_plan.learns_nothing() || plan.children().get(1).map_or(Ok(true), |scan| is_portable(scan))?;
         return Ok(fit.calls.fit_plan.requires_in_memory().is_none()
-            && !fit.calls.fit_plan.has_ordered_calls()
+            && keeps_order
             && is_repeatable
             && sends_own_scan
             && has_portable_exprs(plan)?);
@@ -70,7 +73,9 @@ pub(crate) fn is_portable(plan: &Plan) -> Result<bool> {
     }
     let is_listed = match plan.downcast_ref::<AggregateExec>() {
         Some(aggregate) => {
+            // After a shuffle the rows are in order again, but the aggregate does not know it, and would not keep it.
             *aggregate.mode() == AggregateMode::Partial
+                && (plan.output_ordering().is_none() || !plan.exists(shuffles_rows)?)
                 && aggregate.aggr_expr().iter().all(|each| is_portable_aggregate(each.fun()))
         }
         None => {
@@ -81,6 +86,11 @@ pub(crate) fn is_portable(plan: &Plan) -> Result<bool> {
         }
     };
     Ok(is_listed && has_portable_exprs(plan)?)
+}
+
+fn shuffles_rows(node: &Plan) -> Result<bool> {
+    let mut calls = node.downcast_ref::<OutlierExec>().into_iter().flat_map(|fit| &fit.calls.fit_plan.calls);
+    Ok(calls.any(|call| call.grouping_of_neighbours().is_some()))
 }
 
 fn is_unrepeatable(node: &Plan) -> Result<bool> {

@@ -1,19 +1,27 @@
-//! Makes a plan ready for executors: its fits are run in passes, and replaced by functions that apply them.
+//! Makes a plan ready for executors: its fits are run in passes, and replaced by what applies them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::common::Result;
-use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use arrow::datatypes::DataType;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use datafusion_outliers_kernels::cancel::{CancelOnDrop, CancellationToken};
 use tokio::runtime::Handle;
 
-use super::apply::applied;
+use super::apply::{Learned, applied};
 use super::client::Client;
+use super::keyed_fit::fitted_by_key;
+use super::plans::{column, width};
+use super::positions::with_positions;
 use super::remote::Remote;
 use super::serialized_calls::SerializedCalls;
+use super::shuffle::to_positions;
 use crate::common::threads::{blocking_pool, on_pool};
 use crate::engine::multipass::pass::MemoryBudget;
 use crate::exec::budget::{reservation_in, room_in};
+use crate::exec::calls::Calls;
 use crate::exec::fit::tell_chosen;
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::Plan;
@@ -28,30 +36,75 @@ pub(crate) async fn resolve(plan: Plan, client: &Client) -> Result<Plan> {
     }
 }
 
-async fn fitted(fit: &OutlierExec, rows_to_judge: Plan, client: &Client) -> Result<Plan> {
-    let (serialized_calls, fit_plan, exprs) =
-        (SerializedCalls::of(&fit.calls.bound)?, Arc::clone(&fit.calls.fit_plan), &fit.calls.exprs);
-    let input = match fit.children().get(1) {
+/// Returns a plan with the same output as `fit`: the input's columns, and then each call's results.
+async fn fitted(fit: &OutlierExec, rows: Plan, client: &Client) -> Result<Plan> {
+    let (own, schema, planned) = (width(&rows), fit.schema(), &fit.calls.fit_plan.calls);
+    let arguments = match fit.children().get(1) {
         Some(narrow) => Arc::clone(narrow),
-        None => Arc::new(project(exprs.clone(), Arc::clone(&rows_to_judge))?),
+        None => Arc::new(project(fit.calls.exprs.clone(), Arc::clone(&rows))?),
     };
-    let rows = most_rows(input.as_ref())?.map(|rows| rows as u64);
+    // The calls are divided by the keys that their rows are shuffled by.
+    let mut parts = BTreeMap::<_, Vec<usize>>::new();
+    for (index, call) in planned.iter().enumerate() {
+        parts.entry(call.grouping_of_neighbours().map(|grouping| grouping.0)).or_default().push(index);
+    }
+    let in_place = parts.remove(&None);
+    let learn = async |indices: &[usize], is_keyed: bool| {
+        let calls = fit.calls.only(indices)?;
+        let types = Vec::from_iter(indices.iter().map(|index| schema.field(own + index).data_type()));
+        let learned = learn(&calls, is_keyed, &types, Arc::clone(&arguments), client).await?;
+        Ok::<_, DataFusionError>((calls, learned))
+    };
+    let (mut plan, mut columns) = (Arc::clone(&rows), vec![0; planned.len()]);
+    let mut note_columns = |indices: &[usize], input: &Plan| {
+        indices.iter().zip(width(input)..).for_each(|(&index, column)| columns[index] = column);
+    };
+    if !parts.is_empty() {
+        plan = with_positions(plan)?;
+        for indices in parts.values() {
+            let (calls, learned) = learn(indices, true).await?;
+            note_columns(indices, &plan);
+            plan = fitted_by_key(plan, own, &calls, learned, client.context.session_config())?;
+        }
+        plan = to_positions(plan, own, rows.output_partitioning().partition_count())?;
+    }
+    if let Some(indices) = in_place {
+        let (calls, learned) = learn(&indices, false).await?;
+        note_columns(&indices, &plan);
+        plan = applied(plan, &calls, learned)?;
+    }
+    let names = schema.fields().iter().map(|field| field.name().clone());
+    let output = Vec::from_iter((0..own).chain(columns).map(|index| column(&plan, index)).zip(names));
+    Ok(Arc::new(ProjectionExec::try_new(output, plan)?))
+}
+
+/// Fits `calls` in passes over `arguments`. If `is_keyed`, their groups are left to the tasks that get the rows.
+async fn learn(
+    calls: &Calls,
+    is_keyed: bool,
+    types: &[&DataType],
+    arguments: Plan,
+    client: &Client,
+) -> Result<Learned> {
+    let (serialized_calls, fit_plan) = (SerializedCalls::of(&calls.bound)?, Arc::clone(&calls.fit_plan));
+    let rows = most_rows(arguments.as_ref())?.map(|rows| rows as u64);
     let (guard, context) = (CancelOnDrop(CancellationToken::default()), Arc::clone(&client.context));
     let (client, runtime, cancellation) = (client.clone(), Handle::current(), guard.cancellation());
-    let passes =
-        Remote { fit_plan, serialized_calls: serialized_calls.clone(), input, rows, client, runtime, cancellation };
+    let sent = serialized_calls.clone();
+    let passes = Remote { fit_plan, serialized_calls: sent, input: arguments, rows, client, runtime, cancellation };
     let pool = blocking_pool(std::thread::available_parallelism().map_or(1, usize::from))?;
-    let chooses_columns = fit.calls.bound.iter().any(|call| call.shape.chooses_columns);
+    let chooses_columns = calls.bound.iter().any(|call| call.shape.chooses_columns);
     let fitting = on_pool(pool, move || {
         let (bytes, reservation) = (room_in(context.memory_pool().as_ref()) / 2, reservation_in(&context));
-        let record = passes.fit_plan.fit_multipass(
-            &passes,
-            &MemoryBudget { bytes, reservation: &reservation, cancellation: &passes.cancellation },
-        )?;
+        let budget = MemoryBudget { bytes, reservation: &reservation, cancellation: &passes.cancellation };
+        let mut record = passes.fit_plan.fit_ungrouped(&passes, &budget)?;
+        if !is_keyed {
+            passes.fit_plan.fit_groupings(&passes, &mut record)?;
+        }
         if chooses_columns {
             tell_chosen(&passes.fit_plan.fitted_from(&record)?, &context);
         }
         Ok(record)
     });
-    applied(rows_to_judge, fit, serialized_calls, &fitting.await?)
+    Learned::new(serialized_calls, &fitting.await?, types)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::GetJobStatusParams;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
+use ballista_core::utils::{GrpcClientConfig, create_grpc_client_endpoint};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::prelude::SessionConfig;
 use tonic::transport::{Channel, Endpoint};
@@ -25,15 +26,20 @@ pub(crate) struct SchedulerLink {
     key: Option<ClusterKey>,
 }
 
+pub(super) fn host_and_port(address: &str) -> Option<(&str, u16)> {
+    let (host, port) = address.rsplit_once(':').filter(|(host, _)| !host.contains('/'))?;
+    Some((host, port.parse().ok()?))
+}
+
 impl SchedulerLink {
     pub(super) fn new(address: &str, key: Option<ClusterKey>) -> Result<Self> {
-        if !address.rsplit_once(':').is_some_and(|(host, port)| !host.contains('/') && port.parse::<u16>().is_ok()) {
+        if host_and_port(address).is_none() {
             return plan_err!("give the scheduler as HOST:PORT, not as {address}");
         }
         Ok(Self { address: address.into(), key })
     }
 
-    pub(super) fn url(&self) -> String {
+    fn url(&self) -> String {
         format!("{}://{}", if self.key.is_some() { "https" } else { "http" }, self.address)
     }
 
@@ -46,7 +52,9 @@ impl SchedulerLink {
 
     pub(super) async fn connect(&self) -> Result<SchedulerGrpcClient<Channel>> {
         let connect = async {
-            let mut endpoint = Endpoint::from_shared(self.url())?.connect_timeout(MAX_WAIT_FOR_ANSWER);
+            // These endpoints send pings, which notice a machine that is gone.
+            let mut endpoint = create_grpc_client_endpoint(self.url(), Some(&GrpcClientConfig::default()))?;
+            endpoint = endpoint.connect_timeout(MAX_WAIT_FOR_ANSWER);
             if let Some(key) = &self.key {
                 endpoint = endpoint.tls_config(key.for_client())?;
             }

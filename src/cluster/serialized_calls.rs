@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
 use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::WindowFrame;
+use datafusion_proto::protobuf;
+use prost::Message;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::catalog::functions::{FUNCTIONS, Function};
+use crate::catalog::functions::{EPISODE, FUNCTIONS, Function};
 use crate::catalog::tables::CALLS;
 use crate::common::spill::{from_bytes, to_bytes};
 use crate::engine::fit_plan::plan::FitPlan;
@@ -29,7 +32,7 @@ struct SentCall {
     places: Vec<(Option<usize>, bool)>,
 }
 
-/// A serialisable `CallSignature`. It has no window frame, since frames do not run on a cluster.
+/// A serialisable `CallSignature`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SentShape {
     function: usize,
@@ -38,23 +41,29 @@ pub(crate) struct SentShape {
     chooses_columns: bool,
     has_fixed_model: bool,
     table: TableContext,
+    /// The window frame, as DataFusion serialises it.
+    frame: Option<ByteBuf>,
 }
 
 fn all_functions() -> impl Iterator<Item = &'static Function> {
-    FUNCTIONS.iter().chain(CALLS.iter())
+    FUNCTIONS.iter().chain(CALLS.iter()).chain([&*EPISODE])
 }
 
 impl SentShape {
-    pub(crate) fn of(shape: &CallSignature) -> Self {
+    pub(crate) fn of(shape: &CallSignature) -> Result<Self> {
         let function = all_functions().take_while(|other| !std::ptr::eq(*other, shape.function)).count();
-        let CallSignature { roles, column, chooses_columns, has_fixed_model, table, .. } = shape.clone();
-        Self { function, roles, column, chooses_columns, has_fixed_model, table }
+        let CallSignature { roles, column, chooses_columns, has_fixed_model, table, frame, .. } = shape.clone();
+        let frame = frame.as_ref().map(protobuf::WindowFrame::try_from).transpose()?;
+        let frame = frame.map(|frame| frame.encode_to_vec().into());
+        Ok(Self { function, roles, column, chooses_columns, has_fixed_model, table, frame })
     }
 
     pub(crate) fn shape(self) -> Result<CallSignature> {
-        let Self { function, roles, column, chooses_columns, has_fixed_model, table } = self;
+        let Self { function, roles, column, chooses_columns, has_fixed_model, table, frame } = self;
         let function = all_functions().nth(function).ok_or_else(|| unreadable("a function is unknown"))?;
-        Ok(CallSignature { function, roles, column, chooses_columns, has_fixed_model, table, frame: None })
+        let frame = frame.map(|bytes| protobuf::WindowFrame::decode(&bytes[..])).transpose().map_err(unreadable)?;
+        let frame = frame.map(WindowFrame::try_from).transpose().map_err(unreadable)?;
+        Ok(CallSignature { function, roles, column, chooses_columns, has_fixed_model, table, frame })
     }
 }
 
@@ -66,7 +75,7 @@ impl SerializedCalls {
             };
             let index = |slot: &Slot| (slot.place, slot.constant.is_some());
             let values = to_bytes(&call.slots.iter().map(value).collect::<Result<Vec<_>>>()?)?.into();
-            Ok(SentCall { shape: SentShape::of(&call.shape), values, places: call.slots.iter().map(index).collect() })
+            Ok(SentCall { shape: SentShape::of(&call.shape)?, values, places: call.slots.iter().map(index).collect() })
         };
         calls.iter().map(sent).collect::<Result<_>>().map(Self)
     }
@@ -80,6 +89,6 @@ impl SerializedCalls {
             let slots = from_bytes(values.into_vec())?.into_iter().zip(places).map(slot).collect::<Result<_>>()?;
             Ok(BoundCall { shape: shape.shape()?, slots })
         };
-        fit_plan_of(&self.0.iter().cloned().map(bound).collect::<Result<Vec<_>>>()?)
+        fit_plan_of(&self.0.iter().cloned().map(bound).collect::<Result<Vec<_>>>()?).map(Arc::new)
     }
 }

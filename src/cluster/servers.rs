@@ -34,6 +34,7 @@ use tonic::{Request, Status};
 
 use super::codec;
 use super::key::ClusterKey;
+use super::keyed_fit::ExecutorThreads;
 use super::scheduler_link::{MAX_MESSAGE_BYTES, NEEDS_EXECUTOR, SchedulerLink};
 use crate::io::private::private_folder;
 use crate::session::memory;
@@ -156,7 +157,7 @@ pub async fn run_executor(
         &work_dir,
         Arc::new(move |_| Ok(Arc::clone(&runtime))),
         // Executors fetch shuffled rows from each other.
-        Arc::new(move || link.configured(config())),
+        Arc::new(move || link.configured(config()).with_extension(Arc::new(ExecutorThreads(threads)))),
         Arc::default(),
         Arc::new(LoggingMetricsCollector::default()),
         threads,

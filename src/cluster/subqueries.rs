@@ -8,9 +8,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use datafusion::common::Result;
-use datafusion::execution::TaskContext;
 use datafusion::logical_expr::ColumnarValue;
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr_with_converter;
@@ -20,31 +18,15 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 
+use super::codec::codec;
+use super::plans::Expr;
 use crate::exec::physical::Plan;
 
-/// A shared physical expression.
-pub(crate) type Expr = Arc<dyn PhysicalExpr>;
-
-/// A plan as it is sent, with constants in place of its subqueries.
-#[derive(Clone, Debug)]
-pub(crate) struct WithValues(PhysicalPlanNode);
-
-impl AsExecutionPlan for WithValues {
-    fn try_from_physical_plan(plan: Plan, codec: &dyn PhysicalExtensionCodec) -> Result<Self> {
-        PutValues.execution_plan_to_proto(&plan, codec).map(Self)
-    }
-
-    fn try_into_physical_plan(&self, context: &TaskContext, codec: &dyn PhysicalExtensionCodec) -> Result<Plan> {
-        self.0.try_into_physical_plan(context, codec)
-    }
-
-    fn try_encode<B: bytes::BufMut>(&self, bytes: &mut B) -> Result<()> {
-        self.0.try_encode(bytes)
-    }
-
-    fn try_decode(bytes: &[u8]) -> Result<Self> {
-        PhysicalPlanNode::try_decode(bytes).map(Self)
-    }
+/// Serialises a plan, with constants in place of its subqueries.
+pub(super) fn encoded_with_values(plan: &Plan) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    PutValues.execution_plan_to_proto(plan, codec().as_ref())?.try_encode(&mut bytes)?;
+    Ok(bytes)
 }
 
 struct PutValues;

@@ -15,7 +15,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::signature::{CallSignature, Role};
-use crate::catalog::settings::ArgValue;
+use crate::catalog::functions::Output;
+use crate::catalog::settings::{ArgValue, Settings};
 use crate::engine::fit_plan::arguments::Arguments;
 use crate::engine::fit_plan::plan::FitPlan;
 use crate::engine::series::time::TimeColumn;
@@ -33,9 +34,11 @@ pub(crate) fn bind(
     mut place: impl FnMut(usize) -> usize,
 ) -> Result<(CallSpec, Arguments)> {
     let function = shape.function;
+    // An episode has a condition in place of a column of values, and no options.
+    let is_episode = function.output == Output::Episode;
     let mut spec = CallSpec {
         function,
-        settings: shape.typed_settings(types, given)?,
+        settings: if is_episode { Settings::default() } else { shape.typed_settings(types, given)? },
         columns: Vec::new(),
         keys: shape.key_names().map(String::from).collect(),
         chooses_columns: shape.chooses_columns,
@@ -44,6 +47,7 @@ pub(crate) fn bind(
     let (mut arguments, mut order, mut first_key) = (Arguments::default(), Vec::new(), None);
     for (number, (role, data_type)) in shape.roles.iter().zip(types).enumerate() {
         match role {
+            Role::Column(_) if is_episode => arguments.columns.push(place(number)),
             Role::Column(name) => {
                 spec.columns.push(Column::new(function, spec.settings.method, name, data_type)?);
                 arguments.columns.push(place(number));
@@ -80,6 +84,7 @@ pub(crate) fn bind(
     }
     arguments.frame = match shape.frame.as_ref().zip(first_key) {
         Some((frame, key)) => Some(Frame::new(function, frame, order, key)?),
+        None if is_episode => Some(Frame::ordered(order)),
         None => spec.settings.is_true(&EXCLUDE_CURRENT).then(|| Frame::ordered(Vec::new())),
     };
     Ok((spec, arguments))
@@ -158,7 +163,7 @@ impl BoundCall {
     }
 }
 
-pub(crate) fn fit_plan_of(calls: &[BoundCall]) -> Result<Arc<FitPlan>> {
+pub(crate) fn fit_plan_of(calls: &[BoundCall]) -> Result<FitPlan> {
     let mut fit_plan = FitPlan::default();
     for BoundCall { shape, slots } in calls {
         let types: Vec<DataType> = slots.iter().map(|slot| slot.data_type.clone()).collect();
@@ -166,5 +171,5 @@ pub(crate) fn fit_plan_of(calls: &[BoundCall]) -> Result<Arc<FitPlan>> {
         let (spec, arguments) = bind(shape, &types, given, |number| slots[number].place.unwrap_or_default())?;
         fit_plan.add(spec, arguments)?;
     }
-    Ok(Arc::new(fit_plan))
+    Ok(fit_plan)
 }

@@ -24,6 +24,8 @@ pub(crate) struct Calls {
     pub required_flag: Option<usize>,
     /// The Parquet columns that `exprs` are, if the calls can be fitted on their pages.
     pub pages: Option<Arc<PageScan>>,
+    /// The serialised result of `fit_ungrouped`, if the input is only some of the groups of a larger one.
+    pub ungrouped_state: Option<Vec<u8>>,
 }
 
 impl Calls {
@@ -36,6 +38,18 @@ impl Calls {
             gives_only_flags: false,
             required_flag: None,
             pages: None,
+            ungrouped_state: None,
         }
+    }
+
+    /// Returns the calls at `indices`, with a fit plan of their own. They keep their arrays and their counters.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn only(&self, indices: &[usize]) -> datafusion::common::Result<Self> {
+        let bound = Vec::from_iter(indices.iter().map(|&index| self.bound[index].clone()));
+        let mut fit_plan = super::bind::fit_plan_of(&bound)?;
+        for (call, &index) in fit_plan.calls.iter_mut().zip(indices) {
+            call.counts = Arc::clone(&self.fit_plan.calls[index].counts);
+        }
+        Ok(Self::new(Arc::new(fit_plan), self.exprs.clone(), bound))
     }
 }

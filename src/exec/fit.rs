@@ -32,6 +32,7 @@ use crate::engine::fit_plan::accumulator::PartitionAccumulator;
 use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::multipass::local::{Batches, Local};
 use crate::engine::multipass::pass::MemoryBudget;
+use crate::engine::multipass::wire::decoded;
 use crate::engine::pages::PageOptions;
 use crate::engine::pages::source::ColumnPages;
 
@@ -162,7 +163,9 @@ async fn fit_on_batches(
     let mut rows = most_rows(input.as_ref())?;
     let is_too_large = rows
         .is_some_and(|rows| rows.saturating_mul(fit_plan.bytes_per_row()) > room_in(context.memory_pool().as_ref()));
-    let overflowed = (!replays && is_too_large && fit_plan.requires_in_memory().is_none()).into();
+    let must_read_again = !replays && is_too_large && fit_plan.requires_in_memory().is_none();
+    // Only a fit in passes can go on from a state.
+    let overflowed = (must_read_again || calls.ungrouped_state.is_some()).into();
     let reading = Arc::new(FirstRead {
         calls: Arc::clone(&calls),
         input,
@@ -175,7 +178,7 @@ async fn fit_on_batches(
     });
 
     let mut gathered = Vec::new();
-    if !reading.has_overflowed() {
+    if !must_read_again {
         metrics.passes.add(1);
         let start =
             |partition| finished(SpawnedTask::spawn(Arc::clone(&reading).gather(partition, reservation.new_empty())));
@@ -306,7 +309,12 @@ impl FirstRead {
             spill_writer: &self.replay.spill_writer,
             budget: &budget,
         };
-        fit_plan.fitted_from(&fit_plan.fit_multipass(&passes, &budget)?)
+        let mut state = match &self.calls.ungrouped_state {
+            Some(known) => decoded(known)?,
+            None => fit_plan.fit_ungrouped(&passes, &budget)?,
+        };
+        fit_plan.fit_groupings(&passes, &mut state)?;
+        fit_plan.fitted_from(&state)
     }
 }
 

@@ -27,8 +27,14 @@ pub(crate) enum Role {
     /// A struct of the columns among which a stored model finds its keys by name.
     KeyCandidates,
     /// One expression of `ORDER BY` inside `OVER`.
-    #[serde(skip)]
-    Order(SortOptions),
+    Order(#[serde(with = "SortOptionsFields")] SortOptions),
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(remote = "SortOptions")]
+struct SortOptionsFields {
+    descending: bool,
+    nulls_first: bool,
 }
 
 /// A function and the roles of its arguments. Their values stay in the plan as expressions, where

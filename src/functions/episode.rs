@@ -17,22 +17,15 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use crate::catalog::functions::{FitTarget, Function, Output};
-use crate::catalog::settings::Settings;
-use crate::engine::fit_plan::arguments::{Arguments, Grouping};
-use crate::engine::fit_plan::plan::FitPlan;
-use crate::engine::spec::CallSpec;
+use crate::catalog::functions::EPISODE;
 use crate::engine::window::episodes::episodes;
-use crate::engine::window::frame::Frame;
-use crate::exec::bind::BoundCall;
+use crate::exec::bind::{BoundCall, fit_plan_of};
 use crate::exec::calls::Calls;
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::{Plan, window_udf};
-use crate::exec::signature::CallSignature;
+use crate::exec::signature::{CallSignature, Role};
 use crate::planner::physical_rule::index_of_expr;
 use crate::planner::udf::DOC_SECTION;
-
-const NAME: &str = "episode";
 
 /// The window function `episode`, which numbers each run of consecutive true rows in a partition, starting at 1.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -46,7 +39,7 @@ impl Default for Episode {
 
 impl WindowUDFImpl for Episode {
     fn name(&self) -> &str {
-        NAME
+        &EPISODE.name
     }
 
     fn signature(&self) -> &Signature {
@@ -132,26 +125,14 @@ fn substitute(window: &WindowAggExec) -> Result<Plan> {
 }
 
 fn calls_of(windows: &[Arc<dyn WindowExpr>], input: &Plan) -> Result<Calls> {
-    static FUNCTION: LazyLock<Function> =
-        LazyLock::new(|| Function::new(NAME, FitTarget::AnyMethod, Output::Episode, ""));
-    let (function, mut fit_plan, mut exprs, mut bound) = (&*FUNCTION, FitPlan::default(), Vec::new(), Vec::new());
+    let (mut exprs, mut bound) = (Vec::new(), Vec::new());
     for window in windows {
-        let mut index = |expr: &Arc<dyn PhysicalExpr>| index_of_expr(&mut exprs, expr);
-        let columns = window.expressions().iter().map(&mut index).collect();
-        let keys = window.partition_by().iter().map(|key| Ok((index(key), key.data_type(&input.schema())?)));
-        let (key_columns, types) = keys.collect::<Result<_>>()?;
-        let keys = Grouping { columns: key_columns, types };
-        let frame = Frame::ordered(window.order_by().iter().map(|key| (index(&key.expr), key.options)).collect());
-        let spec = CallSpec {
-            function,
-            settings: Settings::default(),
-            columns: Vec::new(),
-            keys: Vec::new(),
-            chooses_columns: false,
-            table: Default::default(),
-        };
-        fit_plan.add(spec, Arguments { columns, keys, frame: Some(frame), ..Arguments::default() })?;
-        bound.push(BoundCall { shape: CallSignature::unread(function), slots: Vec::new() });
+        let flags = window.expressions().into_iter().map(|flag| (Role::Column(flag.to_string()), flag));
+        let keys = window.partition_by().iter().map(|key| (Role::Key(key.to_string()), Arc::clone(key)));
+        let order = window.order_by().iter().map(|key| (Role::Order(key.options), Arc::clone(&key.expr)));
+        let (roles, arguments): (Vec<_>, Vec<_>) = flags.chain(keys).chain(order).unzip();
+        let shape = CallSignature { roles, ..CallSignature::unread(&EPISODE) };
+        bound.push(BoundCall::new(&shape, &arguments, input, |expr| index_of_expr(&mut exprs, expr))?);
     }
-    Ok(Calls::new(Arc::new(fit_plan), exprs, bound))
+    Ok(Calls::new(Arc::new(fit_plan_of(&bound)?), exprs, bound))
 }

@@ -169,7 +169,7 @@ fn bind(ours: &[(&CallSignature, &AggregateFunctionExpr)], input: &Arc<dyn Execu
         }
         bound.push(BoundCall::new(shape, &aggregate.expressions(), input, |expr| index_of_expr(&mut exprs, expr))?);
     }
-    Ok(Calls::new(fit_plan_of(&bound)?, exprs, bound))
+    Ok(Calls::new(Arc::new(fit_plan_of(&bound)?), exprs, bound))
 }
 
 pub(crate) fn index_of_expr(exprs: &mut Vec<Arc<dyn PhysicalExpr>>, expr: &Arc<dyn PhysicalExpr>) -> usize {

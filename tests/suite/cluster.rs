@@ -25,7 +25,7 @@ use tempfile::TempDir;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
 use crate::binary::{Server, command, complaint, folder_with, names_in, printed, wait_until};
-use crate::large::{DETECTORS, GROUPS, RULES, TABLES, assert_same_answer, write_table};
+use crate::large::{DETECTORS, GROUPS, ORDERED, RULES, TABLES, assert_same_answer, write_table};
 use crate::minio::Minio;
 use crate::support::{Layout, PLAIN};
 use crate::{notices, slt};
@@ -123,6 +123,46 @@ fn detectors_models_and_table_functions_equal_one_machine() {
         "SELECT id FROM t WHERE is_outlier(y, model = (SELECT fit_outliers(y) FROM t)) LIMIT 3",
         "SELECT unnest([y, 2 * y]) AS u FROM t ORDER BY u LIMIT 2",
     ]);
+}
+
+#[test]
+fn frames_and_series_run_on_the_executors_and_equal_one_machine() {
+    let cluster = Cluster::start();
+    let others = [
+        // Rows with equal keys and values get their frames in the order of the file.
+        "SELECT * FROM (SELECT id, zone, zscore(tied) OVER (PARTITION BY shop ORDER BY same ROWS 5 PRECEDING) AS z FROM t) \
+         WHERE id % 97 = 0",
+        "SELECT * FROM (SELECT id, mad(y) OVER (PARTITION BY zone ORDER BY id DESC RANGE 50 PRECEDING) AS a, outlier_score(x, \
+         by = tied) AS b, cap_outliers(x) OVER (PARTITION BY tied ORDER BY id ROWS 20 PRECEDING) AS c FROM t) WHERE id % 97 = 0",
+        "SELECT count(*), sum(id * run) FROM (SELECT id, episode(odd) OVER (PARTITION BY shop ORDER BY id) AS run FROM \
+         (SELECT *, is_outlier_mad(x) OVER (PARTITION BY shop ORDER BY id ROWS 30 PRECEDING) AS odd FROM t))",
+        "SELECT id FROM (SELECT id, zscore(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) AS z FROM t) \
+         WHERE is_outlier_iqr(z, k = 1.2)",
+        "SELECT count(*), sum(id) FROM t WHERE shop < 50 AND is_outlier(x, time = id, by = shop, model = (SELECT \
+         fit_outliers(x, time = id, by = shop) FROM t WHERE shop < 40))",
+    ];
+    for sql in ORDERED.iter().chain(&others) {
+        cluster.assert_unchanged(&[sql]);
+    }
+    let session = Session::new().unwrap();
+    session.add_table("t", cluster.folder.path().join("t.parquet")).unwrap();
+    cluster.connect(session.context()).unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        for sql in ORDERED.iter().chain(&others) {
+            let plan = session.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
+            assert!(!plan.exists(|node| Ok(node.name() == "OutlierExec")).unwrap(), "the client fits {sql}");
+        }
+    });
+}
+
+#[test]
+fn executors_need_only_one_group_in_memory() {
+    let mut cluster = Cluster::without_executors();
+    cluster.add_executor(|folder, arguments| command(folder, &[arguments, &["--memory-limit", "16M"]].concat()));
+    cluster.assert_unchanged(&ORDERED[..2]);
+    let sql = "SELECT count(*) FROM t WHERE is_outlier_series(y, time = id, by = same)";
+    let said = complaint(cluster.folder.path(), &cluster.arguments(sql));
+    assert!(said.contains("one group has 300000 rows"), "{said}");
 }
 
 #[test]

@@ -68,6 +68,19 @@ pub(crate) const TABLES: [&str; 6] = [
     "SELECT count(*), sum(id) FROM detect_outliers(t, columns = [x, y]) WHERE is_outlier",
 ];
 
+pub(crate) const ORDERED: [&str; 6] = [
+    "SELECT id, score FROM (SELECT id, modified_zscore(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) AS \
+     score, iqr(x) OVER () AS width FROM t) WHERE score > 15 * width",
+    "SELECT count(*), sum(run) FROM (SELECT episode(y > 0) OVER (PARTITION BY shop ORDER BY id) AS run FROM t)",
+    "SELECT id, x_upper, outlier_reason FROM detect_outliers((SELECT * FROM t WHERE shop < 200), columns = [x], time = id, \
+     by = shop) WHERE is_outlier",
+    "SELECT * FROM outlier_events((SELECT * FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
+    "SELECT shop, outliers, note FROM outlier_summary((SELECT * FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
+    // A marker and the choice of columns are learned of all groups together.
+    "SELECT count(*), sum(x), min(y) FROM clean_outliers((SELECT id, shop, x, CASE WHEN id % 4001 = 0 THEN -999 ELSE y END \
+     AS y FROM t WHERE shop < 100), action = 'cap', time = id, by = shop)",
+];
+
 /// `flags` must change nothing but the last digits of means and deviations.
 pub(crate) fn assert_same_answer(folder: &Path, table: &str, sql: &str, flags: &[&str]) {
     let plain = [table, "--threads", "2", "-c", sql];

@@ -5,7 +5,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::binary::{complaint, folder_with, names_in, printed};
-use crate::large::{DETECTORS, GROUPS, RULES, TABLES, assert_same_answer, write_table};
+use crate::large::{DETECTORS, GROUPS, ORDERED, RULES, TABLES, assert_same_answer, write_table};
 
 /// Less than one column of the table.
 const TINY: [&str; 2] = ["--memory-limit", "2M"];
@@ -45,15 +45,7 @@ fn table_functions_give_the_unlimited_answers() {
 
 #[test]
 fn frames_and_series_need_only_one_group_in_memory() {
-    assert_unchanged(&[
-        "SELECT id, score FROM (SELECT id, modified_zscore(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) AS \
-         score, iqr(x) OVER () AS width FROM t) WHERE score > 15 * width",
-        "SELECT count(*), sum(run) FROM (SELECT episode(y > 0) OVER (PARTITION BY shop ORDER BY id) AS run FROM t)",
-        "SELECT id, x_upper, outlier_reason FROM detect_outliers((SELECT * FROM t WHERE shop < 200), columns = [x], time = id, \
-         by = shop) WHERE is_outlier",
-        "SELECT * FROM outlier_events((SELECT * FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
-        "SELECT shop, outliers, note FROM outlier_summary((SELECT * FROM t WHERE shop < 200), columns = [x], time = id, by = shop)",
-    ]);
+    assert_unchanged(&ORDERED);
 }
 
 #[test]

@@ -15,7 +15,7 @@ pub(crate) const TABLES: &str = "
 
 const UNSCORED: &str = "Unscored, with too few values to learn from: 1 of 6 rows of x.";
 
-pub(crate) const CASES: [(&str, &[&str]); 15] = [
+pub(crate) const CASES: [(&str, &[&str]); 17] = [
     (
         "SELECT * FROM clean_outliers((SELECT * FROM t WHERE g = 'a'), action = 'drop', model = (SELECT rule FROM models))",
         &["clean_outliers dropped 1 of 5 rows."],
@@ -32,6 +32,14 @@ pub(crate) const CASES: [(&str, &[&str]); 15] = [
     ("SELECT is_outlier(x, by = g), outlier_score(x, by = g), outlier_reason(x, by = g) FROM t", &[UNSCORED]),
     ("SELECT is_outlier_hbos(x, by = g) FROM t", &[UNSCORED]),
     ("SELECT outlier_reason(x) OVER (ORDER BY x ROWS 3 PRECEDING) FROM t", &[UNSCORED]),
+    (
+        "SELECT outlier_reason(x) OVER (PARTITION BY g ORDER BY x ROWS 3 PRECEDING) FROM t",
+        &["Unscored, with too few values to learn from: 2 of 6 rows of x."],
+    ),
+    (
+        "SELECT episode(odd) OVER (PARTITION BY g ORDER BY x) FROM (SELECT *, is_outlier(x, by = g) AS odd FROM t)",
+        &[UNSCORED],
+    ),
     (
         "SELECT is_outlier_iqr(flat) FROM t",
         &["Judged by fences that meet, which flag every value but one: 6 of 6 rows of flat."],

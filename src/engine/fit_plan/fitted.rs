@@ -71,7 +71,7 @@ impl FirstRowPerGroup {
 
 impl PlannedCall {
     /// Returns the grouping on which the results depend. A model or a summary has none, as it holds all its groups.
-    fn applied_grouping(&self) -> Option<GroupingId> {
+    pub(super) fn applied_grouping(&self) -> Option<GroupingId> {
         self.source.grouping.filter(|_| !matches!(self.spec.function.output, Output::Model | Output::Summary))
     }
 }

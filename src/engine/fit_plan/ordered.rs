@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use datafusion::common::{Result, exec_err};
 use datafusion_outliers_kernels::cancel::CancellationToken;
+use serde::{Deserialize, Serialize};
 
 use super::ids::{GroupingId, SeriesInputId};
 use super::plan::FitPlan;
@@ -16,7 +17,7 @@ use crate::engine::transform::column::{Rows, Transform};
 use crate::engine::window::exec::Batches;
 
 /// Identifies one such fit of a plan.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Ordered {
     /// The call at this index, which has a window frame.
     Frame(usize),

@@ -34,8 +34,8 @@ use crate::engine::window::exec::FramedCall;
 ///
 /// 1. Each partition feeds its batches to a `PartitionAccumulator`, which indexes the groups and collects each input's
 ///    values.
-/// 2. `fit` merges the partitions' groups and fits every input. If the values do not fit in memory, `fit_multipass`
-///    replaces the first two steps, and reads the input once for each pass.
+/// 2. `fit` merges the partitions' groups and fits every input. If the values do not fit in memory, `fit_ungrouped`
+///    and `fit_groupings` replace the first two steps, and read the input once for each pass.
 /// 3. The resulting `FittedPlan` holds one transform for each call, which turns a batch into that call's column.
 #[derive(Debug, Default)]
 pub(crate) struct FitPlan {
@@ -87,6 +87,13 @@ impl PlannedCall {
     /// Whether a row's result depends on its neighbours in some order, as in a window frame or a time series.
     pub(crate) fn is_ordered(&self) -> bool {
         self.framed.is_some() || !self.series_inputs.is_empty()
+    }
+
+    /// Returns the grouping within which each row's result depends on its neighbours. The model and the summary of a time
+    /// series have none, since all rows get the same.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn grouping_of_neighbours(&self) -> Option<GroupingId> {
+        self.applied_grouping().filter(|_| self.is_ordered())
     }
 }
 
@@ -176,6 +183,12 @@ impl FitPlan {
     #[cfg(feature = "files")]
     pub(crate) fn counts(&self) -> impl Iterator<Item = Arc<CallCounts>> {
         self.calls.iter().map(|call| Arc::clone(&call.counts))
+    }
+
+    /// Whether anything is learned of all rows together, such as which columns are measurements.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn has_ungrouped_rules(&self) -> bool {
+        self.rule_inputs.iter().any(|input| input.source.grouping.is_none())
     }
 
     pub(crate) fn has_groups(&self) -> bool {

@@ -13,15 +13,24 @@ use crate::engine::fit_plan::ids::GroupingId;
 use crate::engine::fit_plan::plan::FitPlan;
 
 impl FitPlan {
-    pub(crate) fn fit_multipass(&self, passes: &dyn Passes, budget: &MemoryBudget) -> Result<FitState> {
+    /// Runs the fits on all rows together. The result has no groups yet.
+    pub(crate) fn fit_ungrouped(&self, passes: &dyn Passes, budget: &MemoryBudget) -> Result<FitState> {
         // Rules are fitted first, because their results can decide which columns the detectors use.
         let mut whole = PartialFitState::default();
         univariate::fit(self, None, passes, budget, &mut whole)?;
         let chosen = self.chosen_by(&whole)?;
         multivariate::fit(self, None, &chosen, passes, budget, &mut whole)?;
         consistency::fit(self, None, passes, budget, &mut whole)?;
-        let groups = GroupingId::enumerate(&self.groupings).map(|(grouping, _)| passes.by_group(grouping, &chosen));
-        Ok(FitState { whole, groups: groups.collect::<Result<_>>()? })
+        Ok(FitState { whole, groups: self.groupings.iter().map(|_| Vec::new()).collect() })
+    }
+
+    /// Completes the result of `fit_ungrouped` with the fits of all groups.
+    pub(crate) fn fit_groupings(&self, passes: &dyn Passes, state: &mut FitState) -> Result<()> {
+        let chosen = self.chosen_by(&state.whole)?;
+        for (grouping, shares) in GroupingId::enumerate(&mut state.groups) {
+            *shares = passes.by_group(grouping, &chosen)?;
+        }
+        Ok(())
     }
 }
 

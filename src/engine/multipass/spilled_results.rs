@@ -20,8 +20,11 @@ use crate::engine::transform::column::{Rows, Transform};
 /// While batches are replayed, each partition holds one chunk of every bucket, so a chunk must be small.
 const ROWS_PER_CHUNK: usize = 1024;
 
-fn position(partition: usize, row: usize) -> u64 {
-    (partition as u64) << 44 | row as u64
+/// The low bits of a position, which hold the row's place in its partition. The others hold the partition.
+pub(crate) const BITS_OF_ROW: u64 = 44;
+
+pub(crate) fn position(partition: usize, row: usize) -> u64 {
+    (partition as u64) << BITS_OF_ROW | row as u64
 }
 
 /// Adds a last array to each batch of a partition, which holds its rows' positions.

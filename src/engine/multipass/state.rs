@@ -48,9 +48,17 @@ pub(crate) struct PartialFitState {
     pub models: Vec<(DetectorInputId, Vec<Vec<Option<DetectorGroup>>>)>,
     /// The stored models of the method `consistency`, by input and then by group.
     pub consistency: Vec<(ConsistencyInputId, Vec<Option<v2::Consistency>>)>,
-    /// The results of window frames and time series, which stay on the machine that has their rows.
+    pub ordered: Vec<OrderedState>,
+}
+
+/// The result of a window frame or a time series for some of the groups.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OrderedState {
+    fit: Ordered,
+    /// The results of the rows stay on the machine that has the rows.
     #[serde(skip)]
-    pub ordered: Vec<(Ordered, BucketResults, SeriesOutcomes)>,
+    rows: BucketResults,
+    series: SeriesOutcomes,
 }
 
 impl PartialFitState {
@@ -62,7 +70,7 @@ impl PartialFitState {
             let cells = cells + encoders.iter().map(|encoder| 2 * encoder.features.len()).sum::<usize>();
             base.detector.len() + base.examples.len() + cells * size_of::<f64>()
         };
-        let series = self.ordered.iter().map(|(.., series)| series.size()).sum::<usize>();
+        let series = self.ordered.iter().map(|own| own.series.size()).sum::<usize>();
         self.keys.len()
             + series
             + encoded(&self.consistency).map_or(0, |bytes| bytes.len())
@@ -159,7 +167,7 @@ impl FitPlan {
                 results.add(&positions[0], &fit.rows.apply(&rows)?, spill_writer)?;
                 before += positions[0].len();
             }
-            share.ordered.push((ordered, results, fit.series));
+            share.ordered.push(OrderedState { fit: ordered, rows: results, series: fit.series });
         }
         Ok(share)
     }
@@ -210,9 +218,9 @@ impl FitPlan {
         let ordered = |ordered: Ordered, _: &[Groups]| {
             let (mut buckets, mut series) = (Vec::new(), SeriesOutcomes::default());
             let all = shares_of(self.grouping_of(ordered)).iter().flat_map(|share| &share.ordered);
-            for (_, results, outcomes) in all.filter(|(own, ..)| *own == ordered) {
-                buckets.push(results.clone());
-                series.append(outcomes.clone());
+            for own in all.filter(|own| own.fit == ordered) {
+                buckets.push(own.rows.clone());
+                series.append(own.series.clone());
             }
             let rows = RowResults((!series.is_unused).then(|| Arc::new(SpilledResults::new(buckets)) as _));
             Ok(OrderedFit { rows, series })

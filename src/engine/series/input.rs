@@ -13,6 +13,7 @@ use datafusion_outliers_kernels::numeric::scalar::Scalar;
 use datafusion_outliers_kernels::series::{Judgement, Series, SeriesModel};
 use datafusion_outliers_kernels::stats::by_group::sort_by_group;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::stored::StoredSeries;
 use super::time::{TimeColumn, on_the_clock};
@@ -52,7 +53,7 @@ pub(crate) struct SeriesInput {
 }
 
 /// What a fit has found, apart from the verdicts on its rows.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SeriesOutcomes {
     /// Whether the call has a stored model that does not know this column.
     pub is_unused: bool,
@@ -63,7 +64,7 @@ pub(crate) struct SeriesOutcomes {
     pub groups: Vec<GroupOutcome>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct GroupOutcome {
     pub model: Option<v2::SeriesModel>,
     pub summary: ColumnSummary,

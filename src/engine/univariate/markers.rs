@@ -7,6 +7,7 @@ use datafusion::common::Result;
 use datafusion_outliers_kernels::numeric::native::{Interval, NativeNumeric};
 use datafusion_outliers_kernels::numeric::scalar::{Bounds, Scalar};
 use datafusion_outliers_kernels::numeric::scan::bitmap;
+use serde::{Deserialize, Serialize};
 
 use crate::common::types::{ColumnType, downcast_native};
 use crate::engine::transform::column::{Rows, Transform, to_bits};
@@ -15,7 +16,7 @@ use crate::engine::transform::column::{Rows, Transform, to_bits};
 pub(crate) type MarkerValues = [Option<Scalar>; 2];
 
 /// The markers of one column.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct ColumnMarkers {
     /// The markers of each group. There is a single entry if the call has no `by`.
     pub by_group: Vec<MarkerValues>,
