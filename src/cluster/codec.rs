@@ -23,6 +23,7 @@ use crate::functions::Log1p;
 use crate::planner::any_value::AnyValue;
 use crate::planner::model_functions::CombineModels;
 use crate::planner::model_udf::ModelUdf;
+use crate::session::Checked;
 
 /// The first byte of this crate's messages. No Protocol Buffers message, such as Ballista's, starts with a zero.
 const OURS: u8 = 0;
@@ -41,6 +42,7 @@ enum Sent {
     Pass(PassTask),
     Applier(Learned),
     ModelUdf { shape: SentShape, is_counting: bool },
+    Checked(Checked),
     SendCounts,
     ReceiveCounts { calls: usize },
     Position,
@@ -120,7 +122,7 @@ impl PhysicalExtensionCodec for Codec {
                 Sent::ModelUdf { shape: SentShape::of(&scorer.shape)?, is_counting: scorer.counts.is_some() }
                     .write(bytes)
             }
-            _ => Ok(()),
+            _ => udf.inner().downcast_ref().map_or(Ok(()), |own: &Checked| Sent::Checked(own.clone()).write(bytes)),
         }
     }
 
@@ -129,6 +131,7 @@ impl PhysicalExtensionCodec for Codec {
             Some(Sent::Applier(learned)) => Applier::new(learned)?.into(),
             Some(Sent::ModelUdf { shape, is_counting: false }) => ModelUdf::new(shape.shape()?).into(),
             Some(Sent::ModelUdf { shape, .. }) => ModelUdf::new(shape.shape()?).counting().into(),
+            Some(Sent::Checked(function)) => function.into(),
             _ if name == GroupKey.name() => GroupKey.into(),
             _ if name == CombineModels::default().name() => CombineModels::default().into(),
             _ if name == Log1p::default().name() => Log1p::default().into(),

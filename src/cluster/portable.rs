@@ -37,7 +37,7 @@ use crate::functions::Log1p;
 use crate::planner::any_value::AnyValue;
 use crate::planner::model_functions::CombineModels;
 use crate::planner::model_udf::ModelUdf;
-use crate::session::RowGroups;
+use crate::session::{Checked, RowGroups};
 
 /// Returns whether executors give the same rows for `plan` as this machine would, partition by partition.
 pub(crate) fn is_portable(plan: &Plan) -> Result<bool> {
@@ -163,6 +163,7 @@ fn is_portable_function(function: &ScalarUDF) -> bool {
     function.inner().is::<ModelUdf>()
         || function.inner().is::<CombineModels>()
         || function.inner().is::<Log1p>()
+        || function.inner().is::<Checked>()
         || (!looks_at_plan && KNOWN.iter().any(|known| **known == *function))
 }
 

@@ -23,5 +23,7 @@ pub use crate::io::progress::Progress;
 pub(crate) use crate::io::read::split_scan::{RowGroups, SHARE_ROWS};
 pub use crate::io::write::print::Format;
 pub use crate::io::write::target::Target;
+#[cfg(feature = "cluster")]
+pub(crate) use rules::overflow::Checked;
 pub use run::Outcome;
 pub use state::Session;

@@ -13,7 +13,7 @@ use super::catalog::Catalog;
 use super::memory;
 use super::rules::cancel::with_cancellable_joins;
 use super::rules::query_notices::with_notices;
-use super::rules::{keep_order, nan_pruning, query_notices};
+use super::rules::{keep_order, nan_pruning, overflow, query_notices};
 use crate::exec::checked_scan::check_all_scans;
 use crate::exec::physical::physical_rule;
 use crate::functions::{on_columns_chosen, register_all};
@@ -107,6 +107,7 @@ impl Session {
         );
         register_all(&context)?;
         context.add_analyzer_rule(Arc::new(query_notices::CountModelCalls));
+        context.add_analyzer_rule(Arc::new(overflow::CheckOverflow));
         let catalogs = context
             .catalog(&defaults.default_catalog)
             .ok_or_else(|| plan_datafusion_err!("there is no default catalog"))?;

@@ -257,3 +257,37 @@ fn an_unknown_function_gets_only_a_hint_that_fits() {
     // Among five values, no z-score can pass 3.
     assert_eq!(run("SELECT x FROM t WHERE is_outlier(x, 'mad') AND NOT is_outlier(x, 'zscore')"), "x\n100\n");
 }
+
+#[test]
+fn integer_overflow_is_an_error_and_all_else_is_exact() {
+    let folder = folder_with(&[]);
+    let table = "CREATE TABLE t (g INT, small INT, big BIGINT) AS VALUES (1, 100000, 9223372036854775807), (1, 2, 1), \
+                 (1, NULL, -9223372036854775808), (2, 3, 9223372036854775807), (2, -2147483648, 9223372036854775807)";
+    let script = |sql: &str| format!("{table}; {sql}");
+    for (sql, expected) in [
+        ("SELECT small * small FROM t", "100000 * 100000 overflows Int32. Cast to BIGINT"),
+        ("SELECT g FROM t WHERE big + 1 > 0", "9223372036854775807 + 1 overflows Int64"),
+        ("SELECT -small FROM t", "overflows Int32"),
+        ("SELECT (SELECT max(big - 1) FROM t)", "overflows Int64"),
+        ("SELECT 9223372036854775807 + 1", "overflows Int64"),
+        ("SELECT is_outlier_iqr(big * 2) FROM t", "overflows Int64"),
+        ("SELECT g, sum(big) FROM t GROUP BY g", "a sum overflows Int64. Cast to DECIMAL(38, 0)"),
+        ("SELECT sum(big) OVER (PARTITION BY g) FROM t", "a sum overflows Int64"),
+    ] {
+        let said = complaint(folder.path(), &["-c", &script(sql)]);
+        assert!(said.contains(expected), "{sql}: {said}");
+    }
+    for (sql, expected) in [
+        // Only the whole sum must fit.
+        ("SELECT sum(big), arrow_typeof(sum(big)) AS own FROM t WHERE g = 1", "sum(t.big),own\n0,Int64\n"),
+        ("SELECT g + 1 AS a, g - 1 AS b, (g + 1) * 3 - g AS c FROM t GROUP BY g ORDER BY g", "a,b,c\n2,0,5\n3,1,7\n"),
+        ("SELECT sum(g + 1) AS a, sum(g - 1) AS b, sum(DISTINCT g) AS c FROM t", "a,b,c\n12,2,3\n"),
+        ("SELECT sum(g) AS a FROM t GROUP BY ROLLUP (g + 1) HAVING sum(g) > 3 ORDER BY a", "a\n4\n7\n"),
+        ("SELECT max(s) AS a FROM (SELECT sum(g) OVER (ORDER BY g ROWS 1 PRECEDING) AS s FROM t)", "a\n4\n"),
+        ("SELECT count(*) AS a FROM t WHERE g + 1 < (SELECT sum(g) FROM t AS u WHERE u.g = t.g + 1)", "a\n3\n"),
+        ("SELECT max(s) AS a FROM (SELECT sum(DISTINCT g) OVER (ORDER BY g ROWS 1 PRECEDING) AS s FROM t)", "a\n3\n"),
+        ("SELECT count(CASE WHEN big < 5 THEN big + 1 END) AS a FROM t", "a\n2\n"),
+    ] {
+        assert_eq!(printed(folder.path(), &["-c", &script(sql)]), expected, "{sql}");
+    }
+}

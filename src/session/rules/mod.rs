@@ -3,4 +3,5 @@
 pub(crate) mod cancel;
 pub(crate) mod keep_order;
 pub(crate) mod nan_pruning;
+pub(crate) mod overflow;
 pub(crate) mod query_notices;
