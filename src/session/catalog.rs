@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::SystemTime;
 use std::{fmt, io};
 
 use async_trait::async_trait;
@@ -35,7 +36,7 @@ const MAX_FOOTERS_AT_ONCE: usize = 16;
 #[derive(Clone)]
 enum Entry {
     Table(Arc<dyn TableProvider>),
-    Files { source: Source, is_listed: bool },
+    Files { source: Box<Source>, is_listed: bool },
 }
 
 struct Kept {
@@ -94,12 +95,12 @@ impl Catalog {
                 source.path.display()
             );
         }
-        locked(&self.entries).insert(name.into(), Entry::Files { source, is_listed: true });
+        locked(&self.entries).insert(name.into(), Entry::Files { source: source.into(), is_listed: true });
         Ok(())
     }
 
     pub(crate) fn add_unlisted(&self, name: &str, source: Source) {
-        locked(&self.entries).insert(name.into(), Entry::Files { source, is_listed: false });
+        locked(&self.entries).insert(name.into(), Entry::Files { source: source.into(), is_listed: false });
     }
 
     /// Returns the text columns of the opened tables, starting with the most recently used table.
@@ -119,7 +120,7 @@ impl Catalog {
                         kind == FileKind::Parquet || files.iter().map(|file| file.size).sum::<u64>() < 1 << 25
                     };
                     if list(&source.path, source.options.kind).is_ok_and(is_quick) {
-                        tables.extend(self.open(source).await);
+                        tables.extend(self.open(*source).await);
                     }
                 }
                 Entry::Files { .. } => {}
@@ -134,7 +135,7 @@ impl Catalog {
     /// Opens a table of files for the planning of a statement, which asks for it several times and cannot always wait.
     pub(crate) async fn hold(&self, name: &str) -> Result<Option<Arc<HeldTable>>> {
         let Some((_, Entry::Files { source, .. })) = self.find(name) else { return Ok(None) };
-        let table = Arc::new(HeldTable { table: self.open(source.clone()).await?, source });
+        let table = Arc::new(HeldTable { table: self.open(*source.clone()).await?, source: *source });
         let mut held = locked(&self.held);
         held.retain(|other| other.strong_count() > 0);
         held.push(Arc::downgrade(&table));
@@ -157,6 +158,7 @@ impl Catalog {
         let is_pipe = source.is_pipe();
         let listed = if is_pipe { self.copy_of_pipe(&mut source).await } else { source.list(&self.stores).await };
         let (files, kind) = listed.map_err(|error| cannot_read(&source.path, &error))?;
+        let listed_at = SystemTime::now();
         let earlier =
             locked(&self.opened).extract_if(.., |kept| kept.source == source).last().filter(|kept| kept.files == files);
         let opened = match earlier {
@@ -186,6 +188,7 @@ impl Catalog {
                 source: source.clone(),
                 files: files.clone(),
                 stores: Arc::clone(&self.stores),
+                checked_at: Mutex::new(listed_at),
             }),
         };
         let mut all = locked(&self.opened);
@@ -252,10 +255,11 @@ impl SchemaProvider for Catalog {
         match self.find(name) {
             Some((_, Entry::Table(table))) => Ok(Some(table)),
             Some((_, Entry::Files { source, .. })) => {
-                let held = locked(&self.held).iter().rev().filter_map(Weak::upgrade).find(|held| held.source == source);
+                let held =
+                    locked(&self.held).iter().rev().filter_map(Weak::upgrade).find(|held| held.source == *source);
                 match held {
                     Some(held) => Ok(Some(Arc::clone(&held.table))),
-                    None => self.open(source).await.map(Some),
+                    None => self.open(*source).await.map(Some),
                 }
             }
             None => Ok(None),

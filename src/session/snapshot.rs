@@ -4,7 +4,8 @@
 //! rows of a CSV file that was replaced, and miss the files that were added to a folder.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
@@ -15,6 +16,7 @@ use datafusion::datasource::{TableType, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 
+use crate::common::helpers::locked;
 use crate::io::read::listing::FileEntry;
 use crate::io::read::source::Source;
 use crate::io::remote::stores::Stores;
@@ -28,6 +30,32 @@ pub(crate) struct Snapshot {
     pub source: Source,
     pub files: Vec<FileEntry>,
     pub stores: Arc<Stores>,
+    /// When the files were last found to be these.
+    pub checked_at: Mutex<SystemTime>,
+}
+
+/// One statement plans several scans of a table, and listing a large folder in a bucket takes many requests. So they
+/// share a listing that is younger than the statement and than this.
+const MAX_AGE_OF_LISTING: Duration = Duration::from_secs(1);
+
+impl Snapshot {
+    async fn check_files(&self, state: &dyn Session) -> Result<()> {
+        let (checked_at, start) = (*locked(&self.checked_at), state.execution_props().query_execution_start_time);
+        let is_of_this_statement = start.is_some_and(|start| checked_at >= SystemTime::from(start));
+        let is_recent = checked_at.elapsed().is_ok_and(|age| age < MAX_AGE_OF_LISTING);
+        if !self.source.is_on_disk() && is_of_this_statement && is_recent {
+            return Ok(());
+        }
+        // A missing file is no error here: parsed text outlives its file, and any other scan fails by itself.
+        if self.source.list(&self.stores).await.is_ok_and(|(files, _)| files != self.files) {
+            return exec_err!(
+                "{} has changed since the view or statement that reads it was made. Make that again",
+                self.source.path.display()
+            );
+        }
+        *locked(&self.checked_at) = SystemTime::now();
+        Ok(())
+    }
 }
 
 /// Returns the metadata entries, such as a licence, that are the same in all files from which a query takes its rows.
@@ -77,13 +105,7 @@ impl TableProvider for Snapshot {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        // A missing file is no error here: parsed text outlives its file, and any other scan fails by itself.
-        if self.source.list(&self.stores).await.is_ok_and(|(files, _)| files != self.files) {
-            return exec_err!(
-                "{} has changed since the view or statement that reads it was made. Make that again",
-                self.source.path.display()
-            );
-        }
+        self.check_files(state).await?;
         self.table.scan(state, projection, filters, limit).await
     }
 }

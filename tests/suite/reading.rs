@@ -93,7 +93,11 @@ fn what_a_number_would_damage_stays_as_it_is() {
     assert_eq!(result(file, TYPES), "types\n\"Utf8 Utf8 Int64 Decimal128(38, 0) Utf8 Utf8 Utf8\"\n");
     assert_eq!(result("x\n9\nNA\n10\n", ALL), "x\n9\n\"\"\n10\n");
     assert_eq!(result("x\n9\n\"\"\n\nNaN\n-inf\n", ALL), "x\n9.0\n\"\"\nNaN\n-inf\n");
-    assert_has(&notices("x\n1\n\n3\n"), "pad_rows = true");
+    for file in ["x\n1\n\n3\n", "x,y\n1,2\n,\n\n3,4\n"] {
+        assert_has(&notices(file), "keep_empty_rows = true");
+        assert_eq!(result(file, "SELECT count(*) AS n FROM read_csv('t.csv', keep_empty_rows = true)"), "n\n3\n");
+    }
+    assert_eq!(notices("x,y\n1,2\n\n3,4\n,\n,\n"), "");
     assert_eq!(result("x\r\n1\r\n\r\n3\r\n", "SELECT count(*) AS n FROM read_csv('t.csv', pad_rows = true)"), "n\n3\n");
     assert_eq!(result("ip;v\n192.168.100.200;1\n", ALL), "ip,v\n192.168.100.200,1\n");
     assert_eq!(result("size\n5\" nail\n6\n", ALL), "size\n\"5\"\" nail\"\n6\n");

@@ -25,6 +25,7 @@ pub(crate) struct ReadOptions {
     pub pad_rows: bool,
     pub totals: Option<bool>,
     pub keep_notes: bool,
+    pub keep_empty_rows: bool,
     pub null_values: Option<Vec<String>>,
     pub decimal: Option<u8>,
     pub date_format: Option<String>,
@@ -54,6 +55,7 @@ const OF_CELLS: &[Known] = &[
     ("skip_lines", "Lines to leave out, as in [2, 100]"),
     ("totals", "Whether the last row holds totals, and is left out. Default: if it says so and adds up"),
     ("keep_notes", "Whether lines below the table that look like notes are rows. Default: false"),
+    ("keep_empty_rows", "Whether a row whose cells are all empty is a row of NULLs. Default: false"),
     ("null_values", "The cells that are NULL, in every column. Default: NA and the like, except among text"),
     ("decimal", "'.' or ','. Default: what the numbers prove"),
     ("date_format", "As in '%d/%m/%y'. Default: the spellings that are not ambiguous"),
@@ -121,6 +123,7 @@ impl ReadOptions {
             "pad_rows" => self.pad_rows = truth()?,
             "totals" => self.totals = Some(truth()?),
             "keep_notes" => self.keep_notes = truth()?,
+            "keep_empty_rows" => self.keep_empty_rows = truth()?,
             "null_values" => self.null_values = Some(values.to_vec()),
             "decimal" => self.decimal = Some(character().ok().filter(|mark| b".,".contains(mark)).ok_or("'.' or ','")?),
             "date_format" => {

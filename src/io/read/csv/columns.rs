@@ -21,7 +21,8 @@ impl Block {
         Some(self.line_at(note.start))
     }
 
-    /// Returns the cells of each column, skipping empty rows, and the number of empty rows that precede a row of data.
+    /// Returns the cells of each column, skipping empty rows, and the number of those that could be missing values and
+    /// precede a row of data.
     pub(crate) fn columns(&mut self, layout: &Layout, options: &ReadOptions) -> Result<(Vec<Vec<Cell>>, usize)> {
         self.check_text()?;
         let width = layout.names.len();
@@ -32,8 +33,10 @@ impl Block {
             let is_empty = |cell: &Cell| cell.of(row.bytes).trim_ascii().is_empty();
             // `""` is how a table of one column writes NULL.
             let is_null = || width == 1 && (options.pad_rows || row.bytes[row.start..row.end].contains(&b'"'));
-            if row.cells.iter().all(is_empty) && !is_null() {
-                empty_rows += 1;
+            // A blank line among rows of several cells cannot be a row of missing values.
+            let is_whole = row.cells.len() >= width;
+            if row.cells.iter().all(is_empty) && !is_null() && !(is_whole && options.keep_empty_rows) {
+                empty_rows += usize::from(is_whole);
                 return Ok(true);
             }
             gaps = empty_rows;

@@ -197,8 +197,8 @@ fn read_file(reader: &Reader, file: usize) -> Result<Option<File>> {
         parts.push(part(next..columns[0].len(), None)?);
         Ok((parts, gaps))
     })?;
-    if layout.names.len() == 1 && parts.iter().any(|(_, gaps)| *gaps > 0) {
-        tell("its empty lines are left out. If they are missing values, use read_csv(path, pad_rows = true)".into());
+    if parts.iter().any(|(_, gaps)| *gaps > 0) {
+        tell("its empty rows are left out. If they are missing values, read it with keep_empty_rows = true".into());
     }
     let mut parts: Vec<Part> = parts.into_iter().flat_map(|(parts, _)| parts).filter(|part| part.rows > 0).collect();
     if let Some(line) = totals::leave_out(&mut parts)?.filter(|_| options.totals.is_none()) {
