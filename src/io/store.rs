@@ -28,12 +28,27 @@ pub(crate) struct DirectFiles {
     files: LocalFileSystem,
     /// The chunks that are in use, so that the threads that share a row group read and hold it only once.
     chunks: Mutex<HashMap<Place, Weak<Chunk>>>,
-    /// The memory limit, if the user gave one.
-    memory_limit: Option<usize>,
+    limit: RowGroupLimit,
 }
 
-/// A scan holds the columns that it reads of a row group, as they are stored. They may exceed the limit by this much.
-const MAX_BYTES_BEYOND_LIMIT: u64 = 192 << 20;
+/// The memory limit, if the user gave one. A scan holds the columns that it reads of a row group, as they are stored.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RowGroupLimit(pub Option<usize>);
+
+impl RowGroupLimit {
+    /// Fails if a scan must not hold this many bytes.
+    pub(crate) fn check(self, bytes: u64) -> io::Result<()> {
+        const MAX_BYTES_BEYOND_LIMIT: u64 = 192 << 20;
+        if self.0.is_some_and(|limit| bytes.saturating_sub(MAX_BYTES_BEYOND_LIMIT) > limit as u64) {
+            return Err(io::Error::other(format!(
+                "one row group has {} of these columns, which is more than the memory limit. Raise the limit, or write \
+                 the file with smaller row groups",
+                datafusion::common::human_readable_size(bytes as usize)
+            )));
+        }
+        Ok(())
+    }
+}
 
 /// A byte range of a file, with the modification time and size that identify the file's version.
 type Place = (Path, SystemTime, u64, Range<u64>);
@@ -54,19 +69,13 @@ impl AsRef<[u8]> for InMemory {
 
 impl DirectFiles {
     pub(crate) fn new(memory_limit: Option<usize>) -> Self {
-        Self { memory_limit, ..Self::default() }
+        Self { limit: RowGroupLimit(memory_limit), ..Self::default() }
     }
 
     fn read_ranges(&self, mut file: &File, location: &Path, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
         let about = file.metadata()?;
         let bytes: u64 = ranges.iter().map(|range| range.end.min(about.len()).saturating_sub(range.start)).sum();
-        if self.memory_limit.is_some_and(|limit| bytes.saturating_sub(MAX_BYTES_BEYOND_LIMIT) > limit as u64) {
-            return Err(io::Error::other(format!(
-                "one row group has {} of these columns, which is more than the memory limit. Raise the limit, or write \
-                 the file with smaller row groups",
-                datafusion::common::human_readable_size(bytes as usize)
-            )));
-        }
+        self.limit.check(bytes)?;
         let mut chunks = Vec::new();
         {
             let mut known = locked(&self.chunks);

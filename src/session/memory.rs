@@ -11,6 +11,7 @@ use sysinfo::{MemoryRefreshKind, System};
 use super::snapshot::row_bytes_of;
 use crate::exec::budget::limit_of;
 use crate::io::remote::stores::Stores;
+use crate::io::store::RowGroupLimit;
 
 /// The fraction of memory that operators may reserve. The rest is for what no operator reserves, such as batches in
 /// flight, and for other programs.
@@ -48,7 +49,7 @@ pub(crate) fn runtime(limit: Option<usize>) -> Result<(Arc<RuntimeEnv>, Arc<Stor
         Some(bytes) => Arc::new(FairSpillPool::new(bytes)),
         None => Arc::new(UnboundedMemoryPool::default()),
     };
-    let stores = Arc::new(Stores::new(&pool));
+    let stores = Arc::new(Stores::new(&pool, RowGroupLimit(limit)));
     let builder = RuntimeEnvBuilder::new().with_memory_pool(pool).with_object_store_registry(Arc::clone(&stores) as _);
     // Parsed text is spilled too, and may be far more than DataFusion's default quota.
     Ok((builder.with_max_temp_directory_size(u64::MAX).build_arc()?, stores))

@@ -4,6 +4,8 @@ use std::fs;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
 use tempfile::TempDir;
 
 use crate::binary::{complaint, folder_with, printed};
@@ -179,6 +181,24 @@ fn a_fit_downloads_only_its_own_columns_and_nothing_twice() {
         assert!(remote == printed(s3.folder.path(), &["-c", &format!("{query} 't.parquet'")]));
         let traffic = s3.minio.take_traffic();
         assert!((size / 4..most).contains(&traffic), "{query}: {traffic} of {size}");
+    }
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_row_group_far_beyond_the_memory_limit_is_refused_there_as_on_disk() {
+    let (s3, _) = Setting::with_table();
+    let texts = StringArray::from_iter_values((0..210).map(|row| format!("{row}{}", "x".repeat(1 << 20))));
+    let path = s3.folder.path().join("long.parquet");
+    let rows = RecordBatch::try_from_iter([("text", Arc::new(texts) as ArrayRef)]).unwrap();
+    let mut writer = ArrowWriter::try_new(fs::File::create(&path).unwrap(), rows.schema(), None).unwrap();
+    writer.write(&rows).and_then(|()| writer.close()).unwrap();
+    s3.minio.put("long.parquet", &fs::read(path).unwrap());
+    for table in ["long.parquet", "s3://data/long.parquet"] {
+        let mut query = s3.command(&format!("SELECT max(length(text)) FROM '{table}'"));
+        query.args(["--memory-limit", "8M"]);
+        let said = outcome(query).unwrap_err();
+        assert!(said.contains("one row group has 210"), "{said}");
     }
 }
 

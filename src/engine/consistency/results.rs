@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, StringArray, StructArray};
+use arrow::buffer::ScalarBuffer;
 use arrow::compute::kernels::cmp::not_distinct;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{nullif, or};
@@ -135,12 +136,20 @@ impl Checks {
     }
 
     fn marks(&self, rows: &Rows, wrong: &[WrongCell]) -> Result<ArrayRef> {
+        // Most columns of a batch have no wrong cell, and share one buffer.
+        let all_right = ScalarBuffer::from(vec![0.0; rows.columns[0].len()]);
         let of_column = |(index, (column, array)): (usize, (&Column, &ArrayRef))| {
             let is_checked = self.in_call.contains(&Some(index));
-            let mut marks = vec![if is_checked { 0.0 } else { f64::NEG_INFINITY }; array.len()];
-            wrong.iter().filter(|cell| cell.column == index).for_each(|cell| marks[cell.row] = f64::INFINITY);
+            let mut own = wrong.iter().filter(|cell| cell.column == index).peekable();
+            let marks = if is_checked && own.peek().is_none() {
+                all_right.clone()
+            } else {
+                let mut marks = vec![if is_checked { 0.0 } else { f64::NEG_INFINITY }; array.len()];
+                own.for_each(|cell| marks[cell.row] = f64::INFINITY);
+                marks.into()
+            };
             let nulls = array.logical_nulls().filter(|_| is_checked && column.kind.is_categorical());
-            Arc::new(Float64Array::new(marks.into(), nulls)) as ArrayRef
+            Arc::new(Float64Array::new(marks, nulls)) as ArrayRef
         };
         let arrays = self.spec.columns.iter().zip(rows.columns).enumerate().map(of_column).collect();
         Ok(Arc::new(StructArray::try_new(mark_fields(rows.columns.len()), arrays, None)?))

@@ -21,6 +21,7 @@ use super::cache::RangeCache;
 use super::connect::Connection;
 use super::error::{CHANGED, cause_of, store_error};
 use crate::exec::checked_scan::VERSION_MARK;
+use crate::io::store::RowGroupLimit;
 
 /// Ranges that lie closer than this are one request. The library's megabyte would take in whole other columns.
 const MAX_GAP: u64 = 32 << 10;
@@ -34,6 +35,7 @@ pub(crate) struct Bucket {
     pub client: Arc<dyn ObjectStore>,
     is_anonymous: bool,
     cache: Arc<RangeCache>,
+    limit: RowGroupLimit,
 }
 
 /// Appends an object's size and a hash of its version to its location.
@@ -58,8 +60,13 @@ fn split_version(location: &Key) -> object_store::Result<(Key, String, u64)> {
 }
 
 impl Bucket {
-    pub(super) fn new(url: ObjectStoreUrl, connection: Connection, cache: Arc<RangeCache>) -> Self {
-        Self { url, client: connection.store, is_anonymous: connection.is_anonymous, cache }
+    pub(super) fn new(
+        url: ObjectStoreUrl,
+        connection: Connection,
+        cache: Arc<RangeCache>,
+        limit: RowGroupLimit,
+    ) -> Self {
+        Self { url, client: connection.store, is_anonymous: connection.is_anonymous, cache, limit }
     }
 
     /// Turns an error of the client into a sentence without credentials.
@@ -131,6 +138,8 @@ fn only_reads<T>() -> object_store::Result<T> {
 #[async_trait]
 impl ObjectStore for Bucket {
     async fn get_ranges(&self, location: &Key, ranges: &[Range<u64>]) -> object_store::Result<Vec<Bytes>> {
+        let bytes = ranges.iter().map(|range| range.end.saturating_sub(range.start)).fold(0, u64::saturating_add);
+        self.limit.check(bytes).map_err(|error| store_error(error.to_string()))?;
         coalesce_ranges(ranges, |range| self.range(location, range), MAX_GAP).await
     }
 

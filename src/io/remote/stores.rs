@@ -16,18 +16,20 @@ use super::connect::{Connection, connect};
 use super::url::ObjectUrl;
 use crate::common::helpers::locked;
 use crate::exec::checked_scan::VERSIONED;
+use crate::io::store::RowGroupLimit;
 
 /// A registry that opens a bucket when it is first named. A store that the application registered comes first.
 pub(crate) struct Stores {
     registered: DefaultObjectStoreRegistry,
     opened: Mutex<HashMap<ObjectStoreUrl, Arc<Bucket>>>,
     cache: Arc<RangeCache>,
+    limit: RowGroupLimit,
 }
 
 impl Stores {
-    pub(crate) fn new(pool: &Arc<dyn MemoryPool>) -> Self {
+    pub(crate) fn new(pool: &Arc<dyn MemoryPool>, limit: RowGroupLimit) -> Self {
         let cache = Arc::new(RangeCache::new(pool));
-        Self { registered: DefaultObjectStoreRegistry::new(), opened: Mutex::default(), cache }
+        Self { registered: DefaultObjectStoreRegistry::new(), opened: Mutex::default(), cache, limit }
     }
 
     pub(crate) fn bucket_of(&self, url: &ObjectUrl) -> Result<Arc<Bucket>> {
@@ -44,7 +46,7 @@ impl Stores {
             Ok(store) => Connection { store, is_anonymous: false },
             Err(_) => connect(scheme, host)?,
         };
-        let bucket = Arc::new(Bucket::new(url.clone(), connection, Arc::clone(&self.cache)));
+        let bucket = Arc::new(Bucket::new(url.clone(), connection, Arc::clone(&self.cache), self.limit));
         Ok(Arc::clone(opened.entry(url).or_insert(bucket)))
     }
 }

@@ -1,5 +1,6 @@
 //! The writer of one Parquet file, which encodes the columns of a row group in parallel.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
@@ -117,14 +118,14 @@ impl ParquetWriter {
         self.encoded.len() > MAX_OPEN_COLUMNS
     }
 
-    /// Writes `rows` of the batches as a whole row group, with few encoders open at a time.
-    async fn write_wide(&mut self, batches: &[RecordBatch], rows: Range<usize>) -> Result<()> {
+    /// Writes the batches as a whole row group, with few encoders open at a time.
+    async fn write_wide(&mut self, batches: &[RecordBatch]) -> Result<()> {
         let mut chunks = Vec::new();
         for indices in self.encoded.clone().chunks(MAX_OPEN_COLUMNS) {
             let own = batches.iter().map(|batch| batch.project(indices)).collect::<Result<Vec<_>, _>>()?;
             let own = concat_batches(own[0].schema_ref(), &own)?;
-            for start in rows.clone().step_by(ROWS_PER_PAGE.end) {
-                self.encode_columns(indices, &own.slice(start, ROWS_PER_PAGE.end.min(rows.end - start))).await?;
+            for start in (0..own.num_rows()).step_by(ROWS_PER_PAGE.end) {
+                self.encode_columns(indices, &own.slice(start, ROWS_PER_PAGE.end.min(own.num_rows() - start))).await?;
             }
             chunks.extend(self.columns.drain(..).map(Column::close).collect::<Result<Vec<_>>>()?);
         }
@@ -136,12 +137,12 @@ impl ParquetWriter {
     async fn write_waiting(&mut self) -> Result<()> {
         let bytes = std::mem::take(&mut self.waiting_bytes);
         if self.is_wide() {
-            let batches = std::mem::take(&mut self.waiting);
+            let mut batches = VecDeque::from(std::mem::take(&mut self.waiting));
             let rows = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
             let groups = self.max_bytes.map_or(1, |max_bytes| bytes.div_ceil(max_bytes).max(1));
             let step = rows.div_ceil(groups).clamp(1, self.most_rows);
-            for start in (0..rows).step_by(step) {
-                self.write_wide(&batches, start..rows.min(start + step)).await?;
+            for _ in 0..rows.div_ceil(step) {
+                self.write_wide(&take_rows(&mut batches, step)).await?;
             }
             return Ok(());
         }
@@ -265,4 +266,20 @@ pub(crate) fn copy_of(group: &RowGroupMetaData, leaf: usize, source: &File) -> R
         column_index: None,
         offset_index: None,
     })
+}
+
+/// Removes the first `rows` rows of the batches, or all if there are fewer, and returns them.
+fn take_rows(batches: &mut VecDeque<RecordBatch>, mut rows: usize) -> Vec<RecordBatch> {
+    let mut taken = Vec::new();
+    while rows > 0
+        && let Some(batch) = batches.pop_front()
+    {
+        let own = rows.min(batch.num_rows());
+        if own < batch.num_rows() {
+            batches.push_front(batch.slice(own, batch.num_rows() - own));
+        }
+        taken.push(batch.slice(0, own));
+        rows -= own;
+    }
+    taken
 }
