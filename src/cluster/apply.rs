@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{StructArray, new_empty_array};
+use arrow::array::StructArray;
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{DataFusionError, Result, SharedResult};
 use datafusion::functions::core::get_field;
@@ -13,9 +13,8 @@ use datafusion_outliers_kernels::cancel::CancellationToken;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::plans::{Expr, column, extended, select, width};
+use super::plans::{Expr, column, extended, select, types_from_bytes, types_to_bytes, width};
 use super::serialized_calls::SerializedCalls;
-use crate::common::spill::{from_bytes, to_bytes};
 use crate::engine::fit_plan::fitted::FittedPlan;
 use crate::engine::fit_plan::plan::FitPlan;
 use crate::engine::multipass::state::FitState;
@@ -48,18 +47,18 @@ pub(crate) struct Learned {
     pub serialized_calls: SerializedCalls,
     /// The serialised `FitState`.
     pub record: ByteBuf,
-    /// An empty array for each call, which carries the type of its results.
+    /// The type of each call's results.
     types: ByteBuf,
 }
 
 impl Learned {
     pub(super) fn new(serialized_calls: SerializedCalls, record: &FitState, types: &[&DataType]) -> Result<Self> {
-        let types = to_bytes(&Vec::from_iter(types.iter().copied().map(new_empty_array)))?.into();
+        let types = types_to_bytes(types.iter().copied())?;
         Ok(Self { serialized_calls, record: encoded(record)?.into(), types })
     }
 
     pub(super) fn result_fields(&self) -> Result<Fields> {
-        Ok(fields_of(from_bytes(self.types.to_vec())?.iter().map(|array| array.data_type())))
+        Ok(fields_of(types_from_bytes(&self.types)?.iter()))
     }
 }
 

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
+use datafusion::prelude::SessionConfig;
 
+use super::errors::{is_about_connection, sentence_in};
 use super::scheduler_link::SchedulerLink;
 use crate::common::message::message;
 use crate::exec::observer::Observer;
@@ -37,12 +39,17 @@ impl Client {
         Ok(())
     }
 
+    /// Returns the session's configuration, with the cluster's key.
+    pub(super) fn config(&self) -> SessionConfig {
+        self.scheduler.configured(self.context.session_config().clone())
+    }
+
     /// Says who is at fault. Ballista passes on the errors of connections only as their debugging text.
     pub(super) async fn blamed(&self, error: DataFusionError) -> DataFusionError {
-        const SIGNS_OF_LOSS: [&str; 7] =
-            ["tonic::", "Status {", "Grpc", "h2 protocol", "FetchFailed", "Shuffle fetch", "executors were lost"];
         let mut cause = message(&error);
-        if SIGNS_OF_LOSS.iter().any(|sign| cause.contains(sign)) {
+        if let Some(sentence) = sentence_in(&cause) {
+            cause = sentence.into();
+        } else if is_about_connection(&cause) {
             let lost = if self.scheduler.has_executor().await.is_ok() { "an executor" } else { "the scheduler" };
             cause = format!("{lost} stopped or cannot be reached. Run the query again");
         }

@@ -9,9 +9,12 @@ use datafusion::functions_nested::all_default_nested_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, ScalarUDFImpl};
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use super::apply::{Applier, Learned};
 use super::counts::{ReceiveCounts, SendCounts};
+use super::dictionaries::Convert;
+use super::errors::PlainErrors;
 use super::keyed_fit::{KeyedFit, KeyedTask};
 use super::pass::{PassExec, PassTask};
 use super::positions::{PositionExec, SortByPosition};
@@ -45,6 +48,8 @@ enum Sent {
     Checked(Checked),
     SendCounts,
     ReceiveCounts { calls: usize },
+    PlainErrors,
+    Convert(ByteBuf),
     Position,
     SortByPosition { column: usize },
     KeyedFit(KeyedTask),
@@ -61,6 +66,10 @@ impl Sent {
             Some(Self::SortByPosition { column: sort.operator.0 })
         } else if let Some(fit) = node.downcast_ref::<UnaryExec<KeyedFit>>() {
             Some(Self::KeyedFit(fit.operator.task.clone()))
+        } else if let Some(convert) = node.downcast_ref::<UnaryExec<Convert>>() {
+            Some(Self::Convert(convert.operator.serialized.clone()))
+        } else if node.is::<UnaryExec<PlainErrors>>() {
+            Some(Self::PlainErrors)
         } else if node.is::<PositionExec>() {
             Some(Self::Position)
         } else {
@@ -103,6 +112,8 @@ impl PhysicalExtensionCodec for Codec {
             (Some(Sent::ReceiveCounts { calls }), [input]) => {
                 Ok(UnaryExec::plan(ReceiveCounts((0..calls).map(|_| Arc::default()).collect()), Arc::clone(input)))
             }
+            (Some(Sent::PlainErrors), [input]) => Ok(UnaryExec::plan(PlainErrors, Arc::clone(input))),
+            (Some(Sent::Convert(types)), [input]) => Convert::plan(types, Arc::clone(input)),
             (Some(Sent::Position), [rows, starts]) => PositionExec::plan(Arc::clone(rows), Arc::clone(starts)),
             (Some(Sent::SortByPosition { column }), [input]) => {
                 Ok(UnaryExec::plan(SortByPosition(column), Arc::clone(input)))

@@ -1,19 +1,21 @@
 //! Brings back what calls count on the executors, so that a cluster gives the same notices as one machine.
 //!
-//! A stage of a Ballista job can return nothing but rows. So its plan gets one more column, which is NULL except in a
-//! last row that holds the counts and no data. Whoever reads the stage takes those rows out again.
+//! A stage of a Ballista job can return nothing but rows. So its plan gets one more column, which is NULL except in
+//! rows that hold counts and no data. One comes before each batch, so a reader that stops early, as under `LIMIT`, has the
+//! counts of all that led to its rows.
 
+use std::future::ready;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, new_null_array};
+use arrow::array::{AsArray, BinaryArray, RecordBatch, new_null_array};
 use arrow::compute::{filter_record_batch, is_null};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::PlanProperties;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::apply::Applier;
 use super::keyed_fit::KeyedFit;
@@ -25,7 +27,7 @@ use crate::planner::model_udf::ModelUdf;
 use crate::session::for_each_function;
 
 /// Returns the counters of a plan's calls, in an order that is the same on the client and on an executor.
-pub(crate) fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
+fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
     let mut counts = Vec::new();
     plan.apply(|node| {
         if let Some(fit) = node.downcast_ref::<UnaryExec<KeyedFit>>() {
@@ -46,7 +48,7 @@ pub(crate) fn counts_of(plan: &Plan) -> Result<Vec<Arc<CallCounts>>> {
     Ok(counts)
 }
 
-/// The operator that appends the row of counts to each partition on an executor.
+/// The operator that adds the rows of counts on an executor.
 #[derive(Clone, Debug)]
 pub(crate) struct SendCounts;
 
@@ -66,31 +68,30 @@ impl UnaryOperator for SendCounts {
 
     fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (schema, counts) = (schema_with_counts(input), counts_of(input)?);
-        let (of_rows, of_counts) = (Arc::clone(&schema), Arc::clone(&schema));
-        let rows = input.execute(partition, context)?.map(move |batch| {
-            let (_, mut columns, rows) = batch?.into_parts();
-            columns.push(new_null_array(&DataType::Binary, rows));
-            Ok(RecordBatch::try_new(Arc::clone(&of_rows), columns)?)
-        });
-        let last = async move {
+        let own_schema = Arc::clone(&schema);
+        let with_counts = move |batch: Option<Result<RecordBatch>>| {
             let bytes = encoded(&counts.iter().map(|call| call.take()).collect::<Vec<Counts>>())?;
-            let mut columns: Vec<ArrayRef> =
-                of_counts.fields().iter().map(|field| new_null_array(field.data_type(), 1)).collect();
-            columns.pop();
-            columns.push(Arc::new(BinaryArray::from_iter_values([bytes])));
-            Ok(RecordBatch::try_new(of_counts, columns)?)
+            let mut row = Vec::from_iter(own_schema.fields().iter().map(|field| new_null_array(field.data_type(), 1)));
+            row.pop();
+            row.push(Arc::new(BinaryArray::from_iter_values([bytes])));
+            let rows = batch.transpose()?.map(|batch| {
+                let (_, mut columns, rows) = batch.into_parts();
+                columns.push(new_null_array(&DataType::Binary, rows));
+                columns
+            });
+            let batches =
+                [row].into_iter().chain(rows).map(|columns| RecordBatch::try_new(own_schema.clone(), columns));
+            Ok::<_, DataFusionError>(stream::iter(Vec::from_iter(batches.map(|batch| Ok(batch?)))))
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows.chain(stream::once(last)))))
+        let batches_and_end = input.execute(partition, context)?.map(Some).chain(stream::iter([None]));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches_and_end.map(with_counts).try_flatten())))
     }
 }
 
-/// Passes on the counts of `input` through the shuffle that `shuffle` adds. That must keep the last column last.
-pub(super) fn carrying_counts(input: Plan, shuffle: impl FnOnce(Plan) -> Result<Plan>) -> Result<Plan> {
+/// Returns `input` with its rows of counts if it has any counters, and those counters.
+pub(super) fn sending_counts(input: Plan) -> Result<(Plan, Vec<Arc<CallCounts>>)> {
     let counts = counts_of(&input)?;
-    match counts.is_empty() {
-        true => shuffle(input),
-        false => Ok(UnaryExec::plan(ReceiveCounts(counts), shuffle(UnaryExec::plan(SendCounts, input))?)),
-    }
+    Ok((if counts.is_empty() { input } else { UnaryExec::plan(SendCounts, input) }, counts))
 }
 
 /// The operator that takes the rows of counts out of a shuffle. Its counters stand for those of all earlier stages.
@@ -110,17 +111,25 @@ impl UnaryOperator for ReceiveCounts {
     }
 
     fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let counts = self.0.clone();
-        let rows = input.execute(partition, context)?.map(move |batch| receive_counts(batch?, &counts));
+        let rows = receiving_counts(input.execute(partition, context)?, self.0.clone());
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema_without_counts(input), rows)))
     }
 }
 
-/// Adds the counts in a batch to `calls`, and returns the batch's rows of data.
-pub(crate) fn receive_counts(mut batch: RecordBatch, calls: &[Arc<CallCounts>]) -> Result<RecordBatch> {
-    let sent = batch.remove_column(batch.num_columns() - 1);
-    for bytes in sent.as_binary::<i32>().iter().flatten() {
-        calls.iter().zip(decoded::<Vec<Counts>>(bytes)?).for_each(|(call, counts)| call.merge(counts));
-    }
-    Ok(filter_record_batch(&batch, &is_null(&sent)?)?)
+/// Adds the counts in the batches to `calls`, and returns the rows of data. Without calls there is no column of counts.
+pub(super) fn receiving_counts(
+    batches: impl Stream<Item = Result<RecordBatch>>,
+    calls: Vec<Arc<CallCounts>>,
+) -> impl Stream<Item = Result<RecordBatch>> {
+    let receive = move |mut batch: RecordBatch| {
+        if calls.is_empty() {
+            return Ok(batch);
+        }
+        let sent = batch.remove_column(batch.num_columns() - 1);
+        for bytes in sent.as_binary::<i32>().iter().flatten() {
+            calls.iter().zip(decoded::<Vec<Counts>>(bytes)?).for_each(|(call, counts)| call.merge(counts));
+        }
+        Ok(filter_record_batch(&batch, &is_null(&sent)?)?)
+    };
+    batches.map(move |batch| receive(batch?)).try_filter(|batch| ready(batch.num_rows() > 0))
 }

@@ -3,8 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, Result, SharedResult};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -15,14 +13,14 @@ use futures::{StreamExt, TryFutureExt};
 use tokio::sync::OnceCell;
 
 use super::client::Client;
-use super::counts::{SendCounts, counts_of, receive_counts};
+use super::counts::{receiving_counts, sending_counts};
 use super::job::Job;
+use super::plans::with_schema;
 use super::portable::is_portable;
 use super::resolve::resolve;
 use super::scheduler_link::SchedulerLink;
 use crate::common::notices::CallCounts;
-use crate::common::types::cast;
-use crate::exec::physical::{Plan, UnaryExec};
+use crate::exec::physical::Plan;
 
 /// Puts a [`ClusterExec`] in place of each largest part of `plan` that can be sent.
 pub(super) fn distribute(plan: Plan, scheduler: &SchedulerLink) -> Result<Plan> {
@@ -54,9 +52,7 @@ struct Run {
 impl Run {
     async fn of(plan: Plan, client: Client) -> Result<Self> {
         client.wait_for_executor().await?;
-        let plan = resolve(plan, &client).await?;
-        let counts = counts_of(&plan)?;
-        let plan = if counts.is_empty() { plan } else { UnaryExec::plan(SendCounts, plan) };
+        let (plan, counts) = sending_counts(resolve(plan, &client).await?)?;
         Ok(Self { job: Job::run(&plan, &client).await?, counts })
     }
 }
@@ -108,21 +104,10 @@ impl ExecutionPlan for ClusterExec {
         let batches = async move {
             let run = run.get_or_init(|| Run::of(plan, client).map_err(Arc::new)).await;
             let Run { job, counts } = run.as_ref().map_err(|error| DataFusionError::Shared(Arc::clone(error)))?;
-            let counts = counts.clone();
-            let received = move |batch: Result<RecordBatch>| match counts.is_empty() {
-                true => with_schema(batch?, &schema),
-                false => with_schema(receive_counts(batch?, &counts)?, &schema),
-            };
-            Ok::<_, DataFusionError>(job.partition(partition).map(received))
+            let batches = receiving_counts(job.partition(partition), counts.clone());
+            // Serialising a plan loses the metadata of computed fields.
+            Ok::<_, DataFusionError>(batches.map(move |batch| with_schema(batch?, &schema)))
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten_stream())))
     }
-}
-
-/// Restores `schema` on a batch, because serialising a plan loses the metadata of computed fields.
-fn with_schema(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let (_, columns, rows) = batch.into_parts();
-    let columns = columns.iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
-    let rows = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns.collect::<Result<_>>()?, &rows)?)
 }

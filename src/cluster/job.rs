@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use ballista_core::client::BallistaClient;
-use ballista_core::config::BALLISTA_EXECUTION_MODE;
+use ballista_core::config::{BALLISTA_EXECUTION_MODE, BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK};
 use ballista_core::error::BallistaError;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::execute_query_params::Query;
@@ -21,10 +21,11 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::client::Client;
+use super::errors::PlainErrors;
 use super::scheduler_link::{MAX_MESSAGE_BYTES, host_and_port};
 use super::subqueries::encoded_with_values;
 use crate::exec::checked_scan::{FileVersion, local_scan};
-use crate::exec::physical::Plan;
+use crate::exec::physical::{Plan, UnaryExec};
 
 /// A job that has succeeded. Its results wait on the executors.
 #[derive(Debug)]
@@ -44,14 +45,16 @@ impl Job {
     }
 
     async fn submit(plan: &Plan, client: &Client) -> Result<Self> {
-        let mut config = client.scheduler.configured(client.context.session_config().clone());
+        let mut config = client.config();
         // The results of a pipelined job are not kept, and are fetched in another way.
         config.options_mut().set(BALLISTA_EXECUTION_MODE, "staged")?;
+        // The partitions of one task would share their counters.
+        config.options_mut().set(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, "1")?;
         // The scheduler optimises a stage that ends in a shuffle again, which must leave its partitions as they are.
         let config = config.with_repartition_file_scans(false).with_round_robin_repartition(false);
         let settings = config.options().entries().into_iter();
         let mut request = tonic::Request::new(ExecuteQueryParams {
-            query: Some(Query::PhysicalPlan(encoded_with_values(plan)?)),
+            query: Some(Query::PhysicalPlan(encoded_with_values(&UnaryExec::plan(PlainErrors, Arc::clone(plan)))?)),
             settings: settings.map(|entry| KeyValuePair { key: entry.key, value: entry.value }).collect(),
             session_id: client.context.session_id(),
             ..ExecuteQueryParams::default()
@@ -80,6 +83,7 @@ impl Job {
 
     /// Streams the rows of one partition of the job's plan, in their order.
     pub(super) fn partition(self: &Arc<Self>, partition: usize) -> BoxStream<'static, Result<RecordBatch>> {
+        // A result without a partition must not go unnoticed, so every partition takes it, and fails.
         let is_own = |result: &&PartitionLocation| {
             result.partition_id.as_ref().is_none_or(|id| id.partition_id as usize == partition)
         };
@@ -99,7 +103,7 @@ impl Job {
         };
         let (host, port) = (executor.host.as_str(), executor.port as u16);
         let proxy = self.proxy.as_deref().and_then(host_and_port).unwrap_or((host, port));
-        let config = self.client.scheduler.configured(self.client.context.session_config().clone());
+        let config = self.client.config();
         let grpc = GrpcClientConfig::from(&config.ballista_config());
         let connecting = BallistaClient::try_new(
             proxy.0,

@@ -14,7 +14,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::common::Result;
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::Partitioning;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties};
@@ -23,15 +23,12 @@ use serde::{Deserialize, Serialize};
 
 use super::apply::Learned;
 use super::plans::{column, extended, properties_with, select, width};
-use super::positions::SortByPosition;
 use super::shuffle::by_key;
+use super::task_context::for_this_executor;
 use crate::engine::fit_plan::plan::FitPlan;
 use crate::exec::calls::Calls;
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::{Plan, UnaryExec, UnaryOperator};
-
-/// The number of tasks that an executor runs at once. It is an extension of their session's configuration.
-pub(super) struct ExecutorThreads(pub usize);
 
 /// Returns the rows of `input` in the partitions of their groups, with a column for each of `calls`.
 ///
@@ -43,8 +40,9 @@ pub(super) fn fitted_by_key(
     learned: Learned,
     config: &SessionConfig,
 ) -> Result<Plan> {
-    let keys = calls.fit_plan.groupings[0].columns.iter().map(|&index| Arc::clone(&calls.exprs[index]));
-    let sorted = UnaryExec::plan(SortByPosition(positions), by_key(input, keys, config)?);
+    let [grouping] = &calls.fit_plan.groupings[..] else { return internal_err!("the calls have different keys") };
+    let keys = grouping.columns.iter().map(|&index| Arc::clone(&calls.exprs[index]));
+    let sorted = by_key(input, keys, Some(positions), config)?;
     let first_argument = width(&sorted);
     let arguments = extended(sorted, calls.exprs.iter().cloned())?;
     let first_result = width(&arguments);
@@ -91,13 +89,9 @@ impl UnaryOperator for KeyedFit {
     }
 
     fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        // The client's number of partitions says nothing about the cores of this machine.
-        let config = context.session_config().clone();
-        let threads = config.get_extension::<ExecutorThreads>().map_or(0, |threads| threads.0);
-        let own_context = TaskContext::default().with_session_config(config.with_target_partitions(threads));
         let own_rows = UnaryExec::plan(OnePartition(partition), Arc::clone(input));
         let fit = OutlierExec::new(Arc::clone(&self.calls), self.schema(input), own_rows, None)?;
-        fit.execute(0, Arc::new(own_context.with_runtime(context.runtime_env())))
+        fit.execute(0, for_this_executor(&context))
     }
 }
 

@@ -14,6 +14,8 @@ mod apply;
 mod client;
 mod codec;
 mod counts;
+mod dictionaries;
+mod errors;
 mod exec;
 mod job;
 mod key;
@@ -29,6 +31,7 @@ mod serialized_calls;
 mod servers;
 mod shuffle;
 mod subqueries;
+mod task_context;
 
 use ballista_core::extension::SessionConfigExt;
 use datafusion::common::Result;

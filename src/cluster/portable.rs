@@ -2,8 +2,8 @@
 //!
 //! Serialising a plan drops parts of some operators, such as a window's `FILTER`, and Ballista's scheduler rewrites
 //! others, such as joins and unions. So only what is listed here is sent: a scan under a chain of operators that each
-//! turn one partition into one partition. Such a plan is a single stage, which the scheduler leaves as it is. Its only
-//! shuffles are those that are added for its fits.
+//! turn one partition into one partition. The scheduler leaves such a chain as it is, and divides it into stages
+//! only at the shuffles that are added for its fits.
 
 use std::sync::LazyLock;
 
@@ -57,8 +57,9 @@ pub(crate) fn is_portable(plan: &Plan) -> Result<bool> {
     if let Some(fit) = plan.downcast_ref::<OutlierExec>() {
         // A fit reads its input several times, and no task can hold all of its rows.
         let is_repeatable = !plan.exists(is_unrepeatable)?;
-        // The scheduler removes a sort before a shuffle.
-        let keeps_order = !shuffles_rows(plan)? || !input.exists(|node| Ok(node.is::<SortExec>()))?;
+        // The scheduler removes a sort before a shuffle, unless its keys are still there to be asked for.
+        let has_hidden_sort = input.output_ordering().is_none() && input.exists(|node| Ok(node.is::<SortExec>()))?;
+        let keeps_order = !shuffles_rows(plan)? || !has_hidden_sort;
         let sends_own_scan =
             fit.calls.fit_plan.learns_nothing() || plan.children().get(1).map_or(Ok(true), |scan| is_portable(scan))?;
         return Ok(fit.calls.fit_plan.requires_in_memory().is_none()

@@ -9,13 +9,14 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err, internal_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::{OrderingRequirements, PhysicalSortExpr};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 
 use super::plans::{Expr, column, properties_with};
+use super::task_context::for_this_executor;
 use crate::engine::multipass::spilled_results::position;
 use crate::exec::physical::{Plan, UnaryOperator};
 
@@ -74,6 +75,11 @@ impl ExecutionPlan for PositionExec {
         vec![&self.rows, &self.starts]
     }
 
+    /// Keeps the scheduler from removing a sort of the rows.
+    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+        vec![self.rows.output_ordering().cloned().map(OrderingRequirements::from), None]
+    }
+
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false; 2]
     }
@@ -113,6 +119,8 @@ impl UnaryOperator for SortByPosition {
 
     fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let order = [PhysicalSortExpr::new_default(column(input, self.0))].into();
-        SortExec::new(order, Arc::clone(input)).with_preserve_partitioning(true).execute(partition, context)
+        SortExec::new(order, Arc::clone(input))
+            .with_preserve_partitioning(true)
+            .execute(partition, for_this_executor(&context))
     }
 }

@@ -58,7 +58,7 @@ impl Passes for Remote {
 
     fn by_group(&self, grouping: GroupingId, chosen: &[Vec<usize>]) -> Result<Vec<PartialFitState>> {
         let keys = self.fit_plan.groupings[grouping].columns.iter().map(|&index| column(&self.input, index));
-        let shuffled = by_key(Arc::clone(&self.input), keys, self.client.context.session_config())?;
+        let shuffled = by_key(Arc::clone(&self.input), keys, None, self.client.context.session_config())?;
         let answers = self.answers(shuffled, Work::ByGroup { grouping, chosen: chosen.to_vec() })?;
         let shares: Vec<Vec<PartialFitState>> = answers.iter().map(|answer| decoded(answer)).collect::<Result<_>>()?;
         Ok(shares.into_iter().flatten().collect())

@@ -38,43 +38,42 @@ pub(crate) async fn resolve(plan: Plan, client: &Client) -> Result<Plan> {
 
 /// Returns a plan with the same output as `fit`: the input's columns, and then each call's results.
 async fn fitted(fit: &OutlierExec, rows: Plan, client: &Client) -> Result<Plan> {
-    let (own, schema, planned) = (width(&rows), fit.schema(), &fit.calls.fit_plan.calls);
+    let (input_columns, schema) = (width(&rows), fit.schema());
     let arguments = match fit.children().get(1) {
         Some(narrow) => Arc::clone(narrow),
         None => Arc::new(project(fit.calls.exprs.clone(), Arc::clone(&rows))?),
     };
     // The calls are divided by the keys that their rows are shuffled by.
-    let mut parts = BTreeMap::<_, Vec<usize>>::new();
-    for (index, call) in planned.iter().enumerate() {
-        parts.entry(call.grouping_of_neighbours().map(|grouping| grouping.0)).or_default().push(index);
+    let mut calls_by_keys = BTreeMap::<_, Vec<usize>>::new();
+    for (index, call) in fit.calls.fit_plan.calls.iter().enumerate() {
+        calls_by_keys.entry(call.grouping_of_neighbours().map(|grouping| grouping.0)).or_default().push(index);
     }
-    let in_place = parts.remove(&None);
-    let learn = async |indices: &[usize], is_keyed: bool| {
+    let calls_without_shuffle = calls_by_keys.remove(&None);
+    let fit_calls = async |indices: &[usize], is_keyed: bool| {
         let calls = fit.calls.only(indices)?;
-        let types = Vec::from_iter(indices.iter().map(|index| schema.field(own + index).data_type()));
+        let types = Vec::from_iter(indices.iter().map(|index| schema.field(input_columns + index).data_type()));
         let learned = learn(&calls, is_keyed, &types, Arc::clone(&arguments), client).await?;
         Ok::<_, DataFusionError>((calls, learned))
     };
-    let (mut plan, mut columns) = (Arc::clone(&rows), vec![0; planned.len()]);
-    let mut note_columns = |indices: &[usize], input: &Plan| {
-        indices.iter().zip(width(input)..).for_each(|(&index, column)| columns[index] = column);
-    };
-    if !parts.is_empty() {
+    // Each step adds the results of its calls as the last columns.
+    let (mut plan, mut column_of_call) = (Arc::clone(&rows), BTreeMap::new());
+    if !calls_by_keys.is_empty() {
+        let positions = input_columns;
         plan = with_positions(plan)?;
-        for indices in parts.values() {
-            let (calls, learned) = learn(indices, true).await?;
-            note_columns(indices, &plan);
-            plan = fitted_by_key(plan, own, &calls, learned, client.context.session_config())?;
+        for indices in calls_by_keys.into_values() {
+            let (calls, learned) = fit_calls(&indices, true).await?;
+            column_of_call.extend(indices.into_iter().zip(width(&plan)..));
+            plan = fitted_by_key(plan, positions, &calls, learned, client.context.session_config())?;
         }
-        plan = to_positions(plan, own, rows.output_partitioning().partition_count())?;
+        plan = to_positions(plan, positions, rows.output_partitioning().partition_count())?;
     }
-    if let Some(indices) = in_place {
-        let (calls, learned) = learn(&indices, false).await?;
-        note_columns(&indices, &plan);
+    if let Some(indices) = calls_without_shuffle {
+        let (calls, learned) = fit_calls(&indices, false).await?;
+        column_of_call.extend(indices.into_iter().zip(width(&plan)..));
         plan = applied(plan, &calls, learned)?;
     }
-    let names = schema.fields().iter().map(|field| field.name().clone());
-    let output = Vec::from_iter((0..own).chain(columns).map(|index| column(&plan, index)).zip(names));
+    let columns = (0..input_columns).chain(column_of_call.into_values()).map(|index| column(&plan, index));
+    let output = Vec::from_iter(columns.zip(schema.fields().iter().map(|field| field.name().clone())));
     Ok(Arc::new(ProjectionExec::try_new(output, plan)?))
 }
 

@@ -34,8 +34,8 @@ use tonic::{Request, Status};
 
 use super::codec;
 use super::key::ClusterKey;
-use super::keyed_fit::ExecutorThreads;
 use super::scheduler_link::{MAX_MESSAGE_BYTES, NEEDS_EXECUTOR, SchedulerLink};
+use super::task_context::ExecutorThreads;
 use crate::io::private::private_folder;
 use crate::session::memory;
 

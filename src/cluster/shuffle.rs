@@ -1,6 +1,5 @@
 //! Moves the rows of each group to one task, and back to the partitions that they came from.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::new_empty_array;
@@ -13,7 +12,9 @@ use datafusion::physical_expr::{Partitioning, ScalarFunctionExpr};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::prelude::SessionConfig;
 
-use super::counts::carrying_counts;
+use super::counts::{ReceiveCounts, sending_counts};
+use super::dictionaries::unpacked_during;
+use super::errors::PlainErrors;
 use super::plans::{Expr, column, extended, select, width};
 use super::positions::SortByPosition;
 use crate::engine::groups::comparable_key;
@@ -21,8 +22,14 @@ use crate::engine::multipass::spilled_results::BITS_OF_ROW;
 use crate::exec::physical::{Plan, UnaryExec};
 use crate::planner::udf::UNCOERCED;
 
-/// Returns the rows of `input`, with all those of equal `keys` in one partition.
-pub(super) fn by_key(input: Plan, keys: impl Iterator<Item = Expr>, config: &SessionConfig) -> Result<Plan> {
+/// Returns the rows of `input`, with all those of equal `keys` in one partition. If a column of `positions` is given, each
+/// partition is sorted by it.
+pub(super) fn by_key(
+    input: Plan,
+    keys: impl Iterator<Item = Expr>,
+    positions: Option<usize>,
+    config: &SessionConfig,
+) -> Result<Plan> {
     let (schema, own) = (input.schema(), 0..width(&input));
     let comparable = |key| {
         let call = ScalarFunctionExpr::try_new(Arc::new(GroupKey.into()), vec![key], &schema, config.options().clone());
@@ -30,24 +37,36 @@ pub(super) fn by_key(input: Plan, keys: impl Iterator<Item = Expr>, config: &Ses
     };
     // The keys become columns, since Ballista decodes a shuffle's keys without this crate's codec.
     let keyed = extended(input, keys.map(comparable).collect::<Result<Vec<_>>>()?)?;
-    let keys: Range<usize> = own.end..width(&keyed);
-    let shuffled = carrying_counts(keyed, |keyed| {
+    let keys = own.end..width(&keyed);
+    let repartition = |keyed: Plan| {
         let keys = keys.map(|index| column(&keyed, index)).collect();
-        Ok(Arc::new(RepartitionExec::try_new(keyed, Partitioning::Hash(keys, config.target_partitions()))?))
-    })?;
-    select(shuffled, own, [])
+        Ok(Arc::new(RepartitionExec::try_new(keyed, Partitioning::Hash(keys, config.target_partitions()))?) as Plan)
+    };
+    select(shuffled(keyed, positions, repartition)?, own, [])
 }
 
 /// Returns the rows of `input` in the partitions and the order that the column at `positions` names.
 pub(super) fn to_positions(input: Plan, positions: usize, partitions: usize) -> Result<Plan> {
-    let shuffled = carrying_counts(input, |input| {
+    shuffled(input, Some(positions), |input| {
         let (position, last) = (column(&input, positions), width(&input));
         let partition = Arc::new(BinaryExpr::new(Arc::clone(&position), Operator::BitwiseShiftRight, lit(BITS_OF_ROW)));
         // A row of counts has no position, and may go to any partition.
         let partition = case(None, vec![(is_null(position)?, lit(0_u64))], Some(partition))?;
+        // This operator leaves out the column of partitions.
         Ok(Arc::new(PartitionIdRepartitionExec::try_new(extended(input, [partition])?, last, partitions)?))
-    })?;
-    Ok(UnaryExec::plan(SortByPosition(positions), shuffled))
+    })
+}
+
+/// Ends a stage with the operator that `repartition` adds, which must keep the columns, and begins the next.
+fn shuffled(input: Plan, positions: Option<usize>, repartition: impl FnOnce(Plan) -> Result<Plan>) -> Result<Plan> {
+    unpacked_during(input, |input| {
+        let (input, counts) = sending_counts(input)?;
+        let mut rows = repartition(UnaryExec::plan(PlainErrors, input))?;
+        if !counts.is_empty() {
+            rows = UnaryExec::plan(ReceiveCounts(counts), rows);
+        }
+        Ok(positions.into_iter().fold(rows, |rows, positions| UnaryExec::plan(SortByPosition(positions), rows)))
+    })
 }
 
 /// A function that normalises a group key before hash partitioning. Equal keys with different bits, such as 0 and -0,

@@ -20,3 +20,11 @@ pub(crate) fn room_in(pool: &dyn MemoryPool) -> usize {
 pub(crate) fn reservation_in(context: &TaskContext) -> MemoryReservation {
     MemoryConsumer::new("OutlierExec").register(context.memory_pool())
 }
+
+/// Lowers what each partition of a sort sets aside for merging, which it does even for a few rows.
+#[cfg(feature = "files")]
+pub(crate) fn limit_sort_reservation(config: &mut datafusion::prelude::SessionConfig, memory_limit: usize) {
+    let most = memory_limit / 16 / config.target_partitions();
+    let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+    *for_merging = most.min(*for_merging);
+}

@@ -14,6 +14,7 @@ use super::memory;
 use super::rules::cancel::with_cancellable_joins;
 use super::rules::query_notices::with_notices;
 use super::rules::{keep_order, nan_pruning, overflow, query_notices};
+use crate::exec::budget::limit_sort_reservation;
 use crate::exec::checked_scan::check_all_scans;
 use crate::exec::physical::physical_rule;
 use crate::functions::{on_columns_chosen, register_all};
@@ -74,9 +75,7 @@ impl Session {
         options.catalog.create_default_catalog_and_schema = true;
         let defaults = options.catalog.clone();
 
-        // Each partition of a sort sets this much aside, even for a few rows.
-        let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-        *for_merging = (*for_merging).min(memory_limit.unwrap_or(usize::MAX) / 16 / partitions);
+        limit_sort_reservation(&mut config, memory_limit.unwrap_or(usize::MAX));
 
         let (reporter, (runtime, stores)) = (Arc::<ProgressReporter>::default(), memory::runtime(memory_limit)?);
         let catalog = Arc::new(Catalog::new(Arc::clone(&reporter), Arc::clone(&runtime), stores, partitions));

@@ -7,8 +7,9 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, DictionaryArray, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
+use arrow::datatypes::Int8Type;
 use arrow::ipc::writer::FileWriter;
 use arrow_flight::flight_service_client::FlightServiceClient;
 use async_trait::async_trait;
@@ -24,7 +25,7 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 use tempfile::TempDir;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
-use crate::binary::{Server, command, complaint, folder_with, names_in, printed, wait_until};
+use crate::binary::{Server, command, complaint, folder_with, names_in, printed, wait_until, write_parquet};
 use crate::large::{DETECTORS, GROUPS, ORDERED, RULES, TABLES, assert_same_answer, write_table};
 use crate::minio::Minio;
 use crate::support::{Layout, PLAIN};
@@ -138,6 +139,8 @@ fn frames_and_series_run_on_the_executors_and_equal_one_machine() {
          (SELECT *, is_outlier_mad(x) OVER (PARTITION BY shop ORDER BY id ROWS 30 PRECEDING) AS odd FROM t))",
         "SELECT id FROM (SELECT id, zscore(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) AS z FROM t) \
          WHERE is_outlier_iqr(z, k = 1.2)",
+        // DataFusion moves this sort below the fit.
+        "SELECT id, mad(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) FROM t WHERE shop < 50 ORDER BY id DESC",
         "SELECT count(*), sum(id) FROM t WHERE shop < 50 AND is_outlier(x, time = id, by = shop, model = (SELECT \
          fit_outliers(x, time = id, by = shop) FROM t WHERE shop < 40))",
     ];
@@ -153,6 +156,43 @@ fn frames_and_series_run_on_the_executors_and_equal_one_machine() {
             assert!(!plan.exists(|node| Ok(node.name() == "OutlierExec")).unwrap(), "the client fits {sql}");
         }
     });
+}
+
+#[test]
+fn categories_survive_a_shuffle_that_merges_their_dictionaries() {
+    let cluster = Cluster::start();
+    let folder = cluster.folder.path();
+    fs::create_dir(folder.join("parts")).unwrap();
+    for file in 0..4 {
+        let ids = Int64Array::from_iter_values(file * 10_000..(file + 1) * 10_000);
+        let names = Vec::from_iter(ids.values().iter().map(|id| format!("{file}-{}", id % 100)));
+        let names: DictionaryArray<Int8Type> = names.iter().map(String::as_str).collect();
+        let columns = [("id", Arc::new(ids) as ArrayRef), ("name", Arc::new(names))];
+        write_parquet(&folder.join(format!("parts/{file}.parquet")), &RecordBatch::try_from_iter(columns).unwrap());
+    }
+    for key in ["name", "id % 7"] {
+        let sql =
+            format!("SELECT *, mad(id * id) OVER (PARTITION BY {key} ORDER BY id ROWS 5 PRECEDING) AS spread FROM t");
+        assert_same_answer(folder, "t=parts", &sql, &cluster.flags());
+    }
+}
+
+#[test]
+fn notices_and_errors_of_executors_read_as_on_one_machine() {
+    let cluster = Cluster::start();
+    let said =
+        |sql| String::from_utf8(command(cluster.folder.path(), &cluster.arguments(sql)).output().unwrap().stderr);
+    // The client stops reading after two rows. The first row of each shop has too few values in its frame.
+    let sql =
+        "SELECT id, zscore(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) AS z FROM t ORDER BY z LIMIT 2";
+    assert_eq!(said(sql).unwrap(), "Unscored, with too few values to learn from: 1000 of 300000 rows of y.\n");
+    for sql in [
+        "SELECT max(1 / (id - 250000)) FROM t",
+        "SELECT zscore(1 / (id - 250000)) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) FROM t",
+    ] {
+        let said = said(sql).unwrap();
+        assert!(said.ends_with("did not finish the query: Divide by zero error\n"), "{said}");
+    }
 }
 
 #[test]

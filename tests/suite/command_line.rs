@@ -286,6 +286,8 @@ fn integer_overflow_is_an_error_and_all_else_is_exact() {
         ("SELECT max(s) AS a FROM (SELECT sum(g) OVER (ORDER BY g ROWS 1 PRECEDING) AS s FROM t)", "a\n4\n"),
         ("SELECT count(*) AS a FROM t WHERE g + 1 < (SELECT sum(g) FROM t AS u WHERE u.g = t.g + 1)", "a\n3\n"),
         ("SELECT max(s) AS a FROM (SELECT sum(DISTINCT g) OVER (ORDER BY g ROWS 1 PRECEDING) AS s FROM t)", "a\n3\n"),
+        ("SELECT sum(g) FILTER (WHERE g + 1 > 2) AS a, first_value(g ORDER BY -g) AS b FROM t", "a,b\n4,2\n"),
+        ("SELECT sum(g) OVER (ORDER BY -g) AS a FROM t ORDER BY a LIMIT 3", "a\n4\n4\n7\n"),
         ("SELECT count(CASE WHEN big < 5 THEN big + 1 END) AS a FROM t", "a\n2\n"),
     ] {
         assert_eq!(printed(folder.path(), &["-c", &script(sql)]), expected, "{sql}");

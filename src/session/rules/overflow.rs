@@ -12,6 +12,7 @@ use datafusion::common::{
 };
 use datafusion::functions_aggregate::sum::Sum;
 use datafusion::logical_expr::expr::{ScalarFunction, WindowFunctionDefinition};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, Projection, ReturnFieldArgs,
@@ -34,8 +35,11 @@ impl AnalyzerRule for CheckOverflow {
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         plan.transform_up_with_subqueries(|node| {
-            let schema = merge_schema(&node.inputs());
-            let checked = node.map_expressions(|expr| expr.transform_up(|expr| Ok(checked(expr, &schema))))?;
+            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+            let checked = node.map_expressions(|expr| {
+                let name = names.save(&expr);
+                Ok(expr.transform_up(|expr| Ok(checked(expr, &schema)))?.update_data(|expr| name.restore(expr)))
+            })?;
             checked.transform_data(|node| with_exact_sums(node, &schema))
         })
         .data()
@@ -176,7 +180,7 @@ impl ScalarUDFImpl for Checked {
         "checked_arithmetic"
     }
 
-    /// The name is that of the expression as it was written, by which the plan refers to its column.
+    /// The name is that of the expression as it was written, since a member of `ROLLUP` or `CUBE` can have no alias.
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
         let written = self.fold(arguments, |step, left, right| {
             Ok(match step {
