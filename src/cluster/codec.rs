@@ -7,7 +7,10 @@ use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::functions_nested::all_default_nested_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, ScalarUDFImpl};
-use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use datafusion_proto::physical_plan::{AsExecutionPlan, PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
+use datafusion_proto::protobuf::{PhysicalExtensionNode, PhysicalPlanNode};
+use prost::Message;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -37,6 +40,13 @@ pub fn codec() -> Arc<dyn PhysicalExtensionCodec> {
     Arc::new(Codec::default())
 }
 
+/// Wraps a stage as bytes. Protocol Buffers decodes only 100 levels of messages, which each stage then has to itself.
+pub(super) fn packed_stage(stage: &PhysicalPlanNode) -> Result<PhysicalPlanNode> {
+    let mut packed = PhysicalExtensionNode::default();
+    Sent::Stage(stage.encode_to_vec().into()).write(&mut packed.node)?;
+    Ok(PhysicalPlanNode { physical_plan_type: Some(PhysicalPlanType::Extension(packed)) })
+}
+
 #[derive(Debug, Default)]
 struct Codec(BallistaPhysicalExtensionCodec);
 
@@ -48,6 +58,7 @@ enum Sent {
     Checked(Checked),
     SendCounts,
     ReceiveCounts { calls: usize },
+    Stage(ByteBuf),
     PlainErrors,
     Convert(ByteBuf),
     Position,
@@ -111,6 +122,9 @@ impl PhysicalExtensionCodec for Codec {
             (Some(Sent::SendCounts), [input]) => Ok(UnaryExec::plan(SendCounts, Arc::clone(input))),
             (Some(Sent::ReceiveCounts { calls }), [input]) => {
                 Ok(UnaryExec::plan(ReceiveCounts((0..calls).map(|_| Arc::default()).collect()), Arc::clone(input)))
+            }
+            (Some(Sent::Stage(stage)), []) => {
+                PhysicalPlanNode::try_decode(&stage)?.try_into_physical_plan(context, self)
             }
             (Some(Sent::PlainErrors), [input]) => Ok(UnaryExec::plan(PlainErrors, Arc::clone(input))),
             (Some(Sent::Convert(types)), [input]) => Convert::plan(types, Arc::clone(input)),

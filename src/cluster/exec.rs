@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 
 use super::client::Client;
 use super::counts::{receiving_counts, sending_counts};
+use super::depth::is_too_deep;
 use super::job::Job;
 use super::plans::with_schema;
 use super::portable::is_portable;
@@ -25,7 +26,7 @@ use crate::exec::physical::Plan;
 /// Puts a [`ClusterExec`] in place of each largest part of `plan` that can be sent.
 pub(super) fn distribute(plan: Plan, scheduler: &SchedulerLink) -> Result<Plan> {
     let send = |plan: Plan| {
-        Ok(match is_portable(&plan)? {
+        Ok(match is_portable(&plan)? && !is_too_deep(&plan)? {
             true => Transformed::yes(Arc::new(ClusterExec::new(plan, scheduler.clone())) as Plan),
             false => Transformed::no(plan),
         })

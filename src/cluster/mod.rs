@@ -14,6 +14,7 @@ mod apply;
 mod client;
 mod codec;
 mod counts;
+mod depth;
 mod dictionaries;
 mod errors;
 mod exec;

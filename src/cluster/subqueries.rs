@@ -18,9 +18,10 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 
-use super::codec::codec;
+use super::codec::{codec, packed_stage};
+use super::errors::PlainErrors;
 use super::plans::Expr;
-use crate::exec::physical::Plan;
+use crate::exec::physical::{Plan, UnaryExec};
 
 /// Serialises a plan, with constants in place of its subqueries.
 pub(super) fn encoded_with_values(plan: &Plan) -> Result<Vec<u8>> {
@@ -42,7 +43,8 @@ impl PhysicalProtoConverterExtension for PutValues {
     }
 
     fn execution_plan_to_proto(&self, plan: &Plan, codec: &dyn PhysicalExtensionCodec) -> Result<PhysicalPlanNode> {
-        PhysicalPlanNode::try_from_physical_plan_with_converter(Arc::clone(plan), codec, self)
+        let node = PhysicalPlanNode::try_from_physical_plan_with_converter(Arc::clone(plan), codec, self)?;
+        if plan.is::<UnaryExec<PlainErrors>>() { packed_stage(&node) } else { Ok(node) }
     }
 
     fn proto_to_execution_plan(&self, plan: &PhysicalPlanNode, context: &PhysicalPlanDecodeContext) -> Result<Plan> {

@@ -25,7 +25,7 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 use tempfile::TempDir;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
-use crate::binary::{Server, command, complaint, folder_with, names_in, printed, wait_until, write_parquet};
+use crate::binary::{Server, command, complaint, folder_with, names_in, outliers, printed, wait_until, write_parquet};
 use crate::large::{DETECTORS, GROUPS, ORDERED, RULES, TABLES, assert_same_answer, write_table};
 use crate::minio::Minio;
 use crate::support::{Layout, PLAIN};
@@ -139,6 +139,9 @@ fn frames_and_series_run_on_the_executors_and_equal_one_machine() {
          (SELECT *, is_outlier_mad(x) OVER (PARTITION BY shop ORDER BY id ROWS 30 PRECEDING) AS odd FROM t))",
         "SELECT id FROM (SELECT id, zscore(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) AS z FROM t) \
          WHERE is_outlier_iqr(z, k = 1.2)",
+        "SELECT sum(a), sum(b), sum(c), sum(d) FROM (SELECT episode(y > 0) OVER (PARTITION BY shop ORDER BY id) AS a, \
+         episode(y > 0) OVER (PARTITION BY zone ORDER BY id) AS b, episode(y > 0) OVER (PARTITION BY tied ORDER BY id) AS c, \
+         episode(y > 0) OVER (PARTITION BY id % 3 ORDER BY id) AS d FROM t WHERE id < 20000)",
         // DataFusion moves this sort below the fit.
         "SELECT id, mad(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) FROM t WHERE shop < 50 ORDER BY id DESC",
         "SELECT count(*), sum(id) FROM t WHERE shop < 50 AND is_outlier(x, time = id, by = shop, model = (SELECT \
@@ -185,7 +188,10 @@ fn notices_and_errors_of_executors_read_as_on_one_machine() {
     // The client stops reading after two rows. The first row of each shop has too few values in its frame.
     let sql =
         "SELECT id, zscore(y) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) AS z FROM t ORDER BY z LIMIT 2";
-    assert_eq!(said(sql).unwrap(), "Unscored, with too few values to learn from: 1000 of 300000 rows of y.\n");
+    let unscored = "Unscored, with too few values to learn from: 1000 of 300000 rows of y.\n";
+    assert_eq!(said(sql).unwrap(), unscored);
+    let alone = outliers(cluster.folder.path(), &["t.parquet", "-c", &sql.replace("ORDER BY z ", "")]);
+    assert_eq!(String::from_utf8(alone.stderr).unwrap(), unscored);
     for sql in [
         "SELECT max(1 / (id - 250000)) FROM t",
         "SELECT zscore(1 / (id - 250000)) OVER (PARTITION BY shop ORDER BY id ROWS 9 PRECEDING) FROM t",
@@ -231,6 +237,11 @@ fn what_cannot_be_sent_runs_on_the_client() {
         "SELECT count(*) FROM (SELECT shop, sum(y) AS s FROM t GROUP BY shop) WHERE is_outlier_iqr(s)",
         "SELECT count(*), sum(id) FROM t TABLESAMPLE (1 PERCENT) WHERE is_outlier_iqr(y)",
     ]);
+    // The operators alternate, so each is nested in the next. The longer chains are too deep to be sent.
+    for pairs in [11, 13, 15, 40] {
+        let chain = " * 1.5 / 1.25".repeat(pairs);
+        cluster.assert_unchanged(&[&format!("SELECT count(*) FROM t WHERE id < 500 AND is_outlier_iqr(y{chain})")]);
+    }
 }
 
 #[test]

@@ -157,7 +157,10 @@ impl FittedPlan {
                 counts: Some(&call.counts),
                 ..Rows::new(&columns, cancellation)
             })?;
-            count_results(&call.spec, &results, &call.counts);
+            // A frame counts its rows together with its findings, while it is fitted.
+            if call.framed.is_none() {
+                count_results(&call.spec, &results, &call.counts);
+            }
             Ok(results)
         };
         self.fit_plan.calls.iter().zip(self.transforms.iter().map(Box::as_ref)).map(apply).collect()

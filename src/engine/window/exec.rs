@@ -120,6 +120,7 @@ impl FramedCall {
                 u32::MAX
             );
         }
+        counts.add_rows(count);
         let is_sorted = self.is_sorted(&batches)?;
         if is_sorted && self.spec.function.output == Output::Episode {
             let (flags, key) = (self.arguments.columns[0], self.frame.order[0].0);
