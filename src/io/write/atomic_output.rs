@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::replace::Contents;
+use crate::io::private::private_folder_in;
 
 const PREFIX: &str = ".outliers-draft-";
 /// A write holds its lock only while it links and renames files.
@@ -50,10 +51,8 @@ impl AtomicOutput {
             }
         }
         remove_abandoned(existing);
-        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(existing)?;
         // Until it has the permissions of the old output, nobody else may read the new.
-        #[cfg(unix)]
-        fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        let folder = private_folder_in(existing, PREFIX)?;
         let mut lock = File::create(folder.path().join("lock"))?;
         if lock.try_lock().is_ok() {
             lock.write_all(b"locked")?;
