@@ -486,3 +486,16 @@ fn any_arithmetic_on_a_text_column_quotes_the_cell_that_made_it_text() {
         assert_has(&refusal("Fare,n\n1,1\n2,2\n3 EUR,3\n4,4\n", sql), "3 EUR");
     }
 }
+
+#[test]
+fn an_empty_row_of_a_workbook_is_told_of_or_kept() {
+    let folder = folder_with(&[]);
+    printed(folder.path(), &["-c", "COPY (FROM (VALUES (1, 2), (NULL, NULL), (3, 4)) AS t(x, y)) TO 't.xlsx'"]);
+    let output = outliers(folder.path(), &["-c", "FROM 't.xlsx'"]);
+    assert_eq!(output.stdout, b"x,y\n1,2\n3,4\n");
+    assert_has(&String::from_utf8(output.stderr).unwrap(), "keep_empty_rows = true");
+    assert_eq!(
+        printed(folder.path(), &["-c", "FROM read_xlsx('t.xlsx', keep_empty_rows = true)"]),
+        "x,y\n1,2\n,\n3,4\n"
+    );
+}

@@ -33,8 +33,8 @@ impl Block {
             let is_empty = |cell: &Cell| cell.of(row.bytes).trim_ascii().is_empty();
             // `""` is how a table of one column writes NULL.
             let is_null = || width == 1 && (options.pad_rows || row.bytes[row.start..row.end].contains(&b'"'));
-            // A blank line among rows of several cells cannot be a row of missing values.
-            let is_whole = row.cells.len() >= width;
+            // A blank line is a row of missing values only where rows are padded, as those of a workbook are.
+            let is_whole = row.cells.len() >= width || options.pad_rows;
             if row.cells.iter().all(is_empty) && !is_null() && !(is_whole && options.keep_empty_rows) {
                 empty_rows += usize::from(is_whole);
                 return Ok(true);
