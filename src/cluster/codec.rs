@@ -19,7 +19,7 @@ use super::counts::{ReceiveCounts, SendCounts};
 use super::dictionaries::Convert;
 use super::errors::PlainErrors;
 use super::keyed_fit::{KeyedFit, KeyedTask};
-use super::pass::{PassExec, PassTask};
+use super::pass::PassTask;
 use super::positions::{PositionExec, SortByPosition};
 use super::serialized_calls::SentShape;
 use super::shuffle::GroupKey;
@@ -69,8 +69,8 @@ enum Sent {
 impl Sent {
     /// Returns `None` for an operator that is not this crate's.
     fn of(node: &Plan) -> Option<Self> {
-        if let Some(pass) = node.downcast_ref::<PassExec>() {
-            Some(Self::Pass(pass.task.clone()))
+        if let Some(pass) = node.downcast_ref::<UnaryExec<PassTask>>() {
+            Some(Self::Pass(pass.operator.clone()))
         } else if let Some(receiver) = node.downcast_ref::<UnaryExec<ReceiveCounts>>() {
             Some(Self::ReceiveCounts { calls: receiver.operator.0.len() })
         } else if let Some(sort) = node.downcast_ref::<UnaryExec<SortByPosition>>() {
@@ -118,7 +118,7 @@ impl PhysicalExtensionCodec for Codec {
         with: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
         match (Sent::read(bytes)?, inputs) {
-            (Some(Sent::Pass(task)), [input]) => Ok(Arc::new(PassExec::new(Arc::clone(input), task))),
+            (Some(Sent::Pass(task)), [input]) => Ok(UnaryExec::plan(task, Arc::clone(input))),
             (Some(Sent::SendCounts), [input]) => Ok(UnaryExec::plan(SendCounts, Arc::clone(input))),
             (Some(Sent::ReceiveCounts { calls }), [input]) => {
                 Ok(UnaryExec::plan(ReceiveCounts((0..calls).map(|_| Arc::default()).collect()), Arc::clone(input)))

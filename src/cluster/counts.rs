@@ -10,8 +10,8 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BinaryArray, RecordBatch, new_null_array};
 use arrow::compute::{filter_record_batch, is_null};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::PlanProperties;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -70,22 +70,28 @@ impl UnaryOperator for SendCounts {
         let (schema, counts) = (schema_with_counts(input), counts_of(input)?);
         let own_schema = Arc::clone(&schema);
         let with_counts = move |batch: Option<Result<RecordBatch>>| {
-            let bytes = encoded(&counts.iter().map(|call| call.take()).collect::<Vec<Counts>>())?;
-            let mut row = Vec::from_iter(own_schema.fields().iter().map(|field| new_null_array(field.data_type(), 1)));
-            row.pop();
-            row.push(Arc::new(BinaryArray::from_iter_values([bytes])));
-            let rows = batch.transpose()?.map(|batch| {
-                let (_, mut columns, rows) = batch.into_parts();
-                columns.push(new_null_array(&DataType::Binary, rows));
-                columns
-            });
-            let batches =
-                [row].into_iter().chain(rows).map(|columns| RecordBatch::try_new(own_schema.clone(), columns));
-            Ok::<_, DataFusionError>(stream::iter(Vec::from_iter(batches.map(|batch| Ok(batch?)))))
+            let counted = row_of_counts(&counts, &own_schema);
+            let rows = batch.map(|batch| rows_of_data(batch?, &own_schema));
+            stream::iter([counted].into_iter().chain(rows))
         };
         let batches_and_end = input.execute(partition, context)?.map(Some).chain(stream::iter([None]));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches_and_end.map(with_counts).try_flatten())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches_and_end.flat_map(with_counts))))
     }
+}
+
+/// Returns a row with what the calls have counted since the last such row.
+fn row_of_counts(calls: &[Arc<CallCounts>], schema: &SchemaRef) -> Result<RecordBatch> {
+    let bytes = encoded(&calls.iter().map(|call| call.take()).collect::<Vec<Counts>>())?;
+    let mut columns = Vec::from_iter(schema.fields().iter().map(|field| new_null_array(field.data_type(), 1)));
+    columns.pop();
+    columns.push(Arc::new(BinaryArray::from_iter_values([bytes])));
+    Ok(RecordBatch::try_new(Arc::clone(schema), columns)?)
+}
+
+fn rows_of_data(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let (_, mut columns, rows) = batch.into_parts();
+    columns.push(new_null_array(&DataType::Binary, rows));
+    Ok(RecordBatch::try_new(Arc::clone(schema), columns)?)
 }
 
 /// Returns `input` with its rows of counts if it has any counters, and those counters.

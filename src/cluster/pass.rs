@@ -1,22 +1,19 @@
 //! Runs one pass of a fit as a Ballista job.
 
-use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{LargeBinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::PlanProperties;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use datafusion_outliers_kernels::cancel::{CancelOnDrop, CancellationToken};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio::runtime::Handle;
 
+use super::plans::properties_with;
 use super::serialized_calls::SerializedCalls;
 use crate::common::spill::SpillWriter;
 use crate::common::threads::{blocking_pool, on_pool};
@@ -26,9 +23,9 @@ use crate::engine::multipass::pass::{MemoryBudget, Passes};
 use crate::engine::multipass::wire::encoded;
 use crate::exec::budget::{reservation_in, room_in};
 use crate::exec::fit::blocking_iter;
-use crate::exec::physical::Plan;
+use crate::exec::physical::{Plan, UnaryOperator};
 
-/// The work that each partition does in a pass, and the calls that it is done for.
+/// The operator that runs a pass on the executors, for these calls. Each partition returns its result as bytes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PassTask(pub SerializedCalls, pub Work);
 
@@ -39,25 +36,8 @@ pub(crate) enum Work {
     ByGroup { grouping: GroupingId, chosen: Vec<Vec<usize>> },
 }
 
-/// The operator that runs a pass on the executors. Each partition returns its result as bytes.
-#[derive(Debug)]
-pub(crate) struct PassExec {
-    input: Plan,
-    pub task: PassTask,
-    properties: Arc<PlanProperties>,
-}
-
 static ANSWERS: LazyLock<Arc<Schema>> =
     LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("answer", DataType::LargeBinary, false)])));
-
-impl PassExec {
-    pub(crate) fn new(input: Plan, task: PassTask) -> Self {
-        let partitions = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
-        let columns = EquivalenceProperties::new(Arc::clone(&ANSWERS));
-        let properties = Arc::new(PlanProperties::new(columns, partitions, EmissionType::Final, Boundedness::Bounded));
-        Self { input, task, properties }
-    }
-}
 
 async fn answer(input: Plan, partition: usize, task: PassTask, context: Arc<TaskContext>) -> Result<RecordBatch> {
     let (guard, runtime) = (CancelOnDrop(CancellationToken::default()), Handle::current());
@@ -89,38 +69,15 @@ async fn answer(input: Plan, partition: usize, task: PassTask, context: Arc<Task
     Ok(RecordBatch::try_new(Arc::clone(&ANSWERS), vec![Arc::new(LargeBinaryArray::from_iter_values(answers.await?))])?)
 }
 
-impl DisplayAs for PassExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+impl UnaryOperator for PassTask {
+    const NAME: &'static str = "OutlierPassExec";
 
-impl ExecutionPlan for PassExec {
-    fn name(&self) -> &str {
-        "OutlierPassExec"
+    fn properties(&self, input: &Plan) -> Arc<PlanProperties> {
+        properties_with(Arc::clone(&ANSWERS), input)
     }
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self::new(Arc::clone(&children[0]), self.task.clone())))
-    }
-
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let answer = answer(Arc::clone(&self.input), partition, self.task.clone(), context);
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::once(answer))))
+    fn execute(&self, input: &Plan, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let answer = answer(Arc::clone(input), partition, self.clone(), context);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&ANSWERS), futures::stream::once(answer))))
     }
 }

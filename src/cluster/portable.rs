@@ -90,8 +90,7 @@ pub(crate) fn is_portable(plan: &Plan) -> Result<bool> {
 }
 
 fn shuffles_rows(node: &Plan) -> Result<bool> {
-    let mut calls = node.downcast_ref::<OutlierExec>().into_iter().flat_map(|fit| &fit.calls.fit_plan.calls);
-    Ok(calls.any(|call| call.grouping_of_neighbours().is_some()))
+    Ok(node.downcast_ref::<OutlierExec>().is_some_and(|fit| fit.calls.fit_plan.needs_neighbours_by_key()))
 }
 
 fn is_unrepeatable(node: &Plan) -> Result<bool> {

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 
 use super::client::Client;
 use super::job::Job;
-use super::pass::{PassExec, PassTask, Work};
+use super::pass::{PassTask, Work};
 use super::plans::column;
 use super::serialized_calls::SerializedCalls;
 use super::shuffle::by_key;
@@ -21,7 +21,7 @@ use crate::engine::fit_plan::plan::FitPlan;
 use crate::engine::multipass::pass::Passes;
 use crate::engine::multipass::state::PartialFitState;
 use crate::engine::multipass::wire::decoded;
-use crate::exec::physical::Plan;
+use crate::exec::physical::{Plan, UnaryExec};
 
 /// An implementation of `Passes` that runs each pass on the cluster. The columns of `input` are the fit plan's input
 /// arrays.
@@ -39,7 +39,7 @@ impl Remote {
     fn answers(&self, input: Plan, work: Work) -> Result<Vec<Vec<u8>>> {
         self.cancellation.check()?;
         let partitions = 0..input.output_partitioning().partition_count();
-        let plan: Plan = Arc::new(PassExec::new(input, PassTask(self.serialized_calls.clone(), work)));
+        let plan = UnaryExec::plan(PassTask(self.serialized_calls.clone(), work), input);
         let job = self.runtime.block_on(Job::run(&plan, &self.client))?;
         let fetched = try_join_all(partitions.map(|partition| job.partition(partition).try_collect::<Vec<_>>()));
         let batches: Vec<RecordBatch> = self.runtime.block_on(fetched)?.concat();

@@ -49,10 +49,10 @@ async fn fitted(fit: &OutlierExec, rows: Plan, client: &Client) -> Result<Plan> 
         calls_by_keys.entry(call.grouping_of_neighbours().map(|grouping| grouping.0)).or_default().push(index);
     }
     let calls_without_shuffle = calls_by_keys.remove(&None);
-    let fit_calls = async |indices: &[usize], is_keyed: bool| {
+    let fit_calls = async |indices: &[usize]| {
         let calls = fit.calls.only(indices)?;
         let types = Vec::from_iter(indices.iter().map(|index| schema.field(input_columns + index).data_type()));
-        let learned = learn(&calls, is_keyed, &types, Arc::clone(&arguments), client).await?;
+        let learned = learn(&calls, &types, Arc::clone(&arguments), client).await?;
         Ok::<_, DataFusionError>((calls, learned))
     };
     // Each step adds the results of its calls as the last columns.
@@ -61,14 +61,14 @@ async fn fitted(fit: &OutlierExec, rows: Plan, client: &Client) -> Result<Plan> 
         let positions = input_columns;
         plan = with_positions(plan)?;
         for indices in calls_by_keys.into_values() {
-            let (calls, learned) = fit_calls(&indices, true).await?;
+            let (calls, learned) = fit_calls(&indices).await?;
             column_of_call.extend(indices.into_iter().zip(width(&plan)..));
             plan = fitted_by_key(plan, positions, &calls, learned, client.context.session_config())?;
         }
         plan = to_positions(plan, positions, rows.output_partitioning().partition_count())?;
     }
     if let Some(indices) = calls_without_shuffle {
-        let (calls, learned) = fit_calls(&indices, false).await?;
+        let (calls, learned) = fit_calls(&indices).await?;
         column_of_call.extend(indices.into_iter().zip(width(&plan)..));
         plan = applied(plan, &calls, learned)?;
     }
@@ -77,14 +77,8 @@ async fn fitted(fit: &OutlierExec, rows: Plan, client: &Client) -> Result<Plan> 
     Ok(Arc::new(ProjectionExec::try_new(output, plan)?))
 }
 
-/// Fits `calls` in passes over `arguments`. If `is_keyed`, their groups are left to the tasks that get the rows.
-async fn learn(
-    calls: &Calls,
-    is_keyed: bool,
-    types: &[&DataType],
-    arguments: Plan,
-    client: &Client,
-) -> Result<Learned> {
+/// Fits `calls` in passes over `arguments`. If their rows are shuffled, their groups are left to the tasks that get them.
+async fn learn(calls: &Calls, types: &[&DataType], arguments: Plan, client: &Client) -> Result<Learned> {
     let (serialized_calls, fit_plan) = (SerializedCalls::of(&calls.bound)?, Arc::clone(&calls.fit_plan));
     let rows = most_rows(arguments.as_ref())?.map(|rows| rows as u64);
     let (guard, context) = (CancelOnDrop(CancellationToken::default()), Arc::clone(&client.context));
@@ -97,7 +91,7 @@ async fn learn(
         let (bytes, reservation) = (room_in(context.memory_pool().as_ref()) / 2, reservation_in(&context));
         let budget = MemoryBudget { bytes, reservation: &reservation, cancellation: &passes.cancellation };
         let mut record = passes.fit_plan.fit_ungrouped(&passes, &budget)?;
-        if !is_keyed {
+        if !passes.fit_plan.needs_neighbours_by_key() {
             passes.fit_plan.fit_groupings(&passes, &mut record)?;
         }
         if chooses_columns {

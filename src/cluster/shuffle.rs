@@ -65,7 +65,10 @@ fn shuffled(input: Plan, positions: Option<usize>, repartition: impl FnOnce(Plan
         if !counts.is_empty() {
             rows = UnaryExec::plan(ReceiveCounts(counts), rows);
         }
-        Ok(positions.into_iter().fold(rows, |rows, positions| UnaryExec::plan(SortByPosition(positions), rows)))
+        if let Some(positions) = positions {
+            rows = UnaryExec::plan(SortByPosition(positions), rows);
+        }
+        Ok(rows)
     })
 }
 

@@ -2,18 +2,25 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 
-use super::bind::BoundCall;
+use super::bind::{BoundCall, fit_plan_of};
 use super::pages::PageScan;
+use super::physical::Plan;
+use super::signature::CallSignature;
+use crate::common::helpers::index_or_insert;
 use crate::engine::fit_plan::plan::FitPlan;
+
+type Exprs = Vec<Arc<dyn PhysicalExpr>>;
 
 /// The calls of one `OutlierExec`, bound to its input.
 #[derive(Clone, Debug)]
 pub(crate) struct Calls {
     pub fit_plan: Arc<FitPlan>,
     /// The expressions that are evaluated on each batch to give the fit plan its input arrays.
-    pub exprs: Vec<Arc<dyn PhysicalExpr>>,
+    pub exprs: Exprs,
     /// The calls that `fit_plan` was built from.
     pub bound: Vec<BoundCall>,
     /// Whether each partition may leave out all but one row of each group, since only aggregates follow.
@@ -29,7 +36,7 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    pub(crate) fn new(fit_plan: Arc<FitPlan>, exprs: Vec<Arc<dyn PhysicalExpr>>, bound: Vec<BoundCall>) -> Self {
+    pub(crate) fn new(fit_plan: Arc<FitPlan>, exprs: Exprs, bound: Vec<BoundCall>) -> Self {
         Self {
             fit_plan,
             exprs,
@@ -42,14 +49,27 @@ impl Calls {
         }
     }
 
+    /// Binds calls to `input`. They get one list of expressions, so that each is evaluated once.
+    pub(crate) fn bind(calls: impl IntoIterator<Item = (CallSignature, Exprs)>, input: &Plan) -> Result<Self> {
+        let mut exprs = Exprs::new();
+        let mut place = |expr: &Arc<dyn PhysicalExpr>| index_of_expr(&mut exprs, expr);
+        let bound = calls.into_iter().map(|(shape, arguments)| BoundCall::new(&shape, &arguments, input, &mut place));
+        let bound = bound.collect::<Result<Vec<_>>>()?;
+        Ok(Self::new(Arc::new(fit_plan_of(&bound)?), exprs, bound))
+    }
+
     /// Returns the calls at `indices`, with a fit plan of their own. They keep their arrays and their counters.
     #[cfg(feature = "cluster")]
-    pub(crate) fn only(&self, indices: &[usize]) -> datafusion::common::Result<Self> {
+    pub(crate) fn only(&self, indices: &[usize]) -> Result<Self> {
         let bound = Vec::from_iter(indices.iter().map(|&index| self.bound[index].clone()));
-        let mut fit_plan = super::bind::fit_plan_of(&bound)?;
+        let mut fit_plan = fit_plan_of(&bound)?;
         for (call, &index) in fit_plan.calls.iter_mut().zip(indices) {
             call.counts = Arc::clone(&self.fit_plan.calls[index].counts);
         }
         Ok(Self::new(Arc::new(fit_plan), self.exprs.clone(), bound))
     }
+}
+
+fn index_of_expr(exprs: &mut Exprs, expr: &Arc<dyn PhysicalExpr>) -> usize {
+    index_or_insert(exprs, Arc::clone(expr), |a, b| a == b && !is_volatile(a))
 }

@@ -19,12 +19,10 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use crate::catalog::functions::EPISODE;
 use crate::engine::window::episodes::episodes;
-use crate::exec::bind::{BoundCall, fit_plan_of};
 use crate::exec::calls::Calls;
 use crate::exec::outlier_exec::OutlierExec;
 use crate::exec::physical::{Plan, window_udf};
 use crate::exec::signature::{CallSignature, Role};
-use crate::planner::physical_rule::index_of_expr;
 use crate::planner::udf::DOC_SECTION;
 
 /// The window function `episode`, which numbers each run of consecutive true rows in a partition, starting at 1.
@@ -125,14 +123,12 @@ fn substitute(window: &WindowAggExec) -> Result<Plan> {
 }
 
 fn calls_of(windows: &[Arc<dyn WindowExpr>], input: &Plan) -> Result<Calls> {
-    let (mut exprs, mut bound) = (Vec::new(), Vec::new());
-    for window in windows {
+    let call = |window: &Arc<dyn WindowExpr>| {
         let flags = window.expressions().into_iter().map(|flag| (Role::Column(flag.to_string()), flag));
         let keys = window.partition_by().iter().map(|key| (Role::Key(key.to_string()), Arc::clone(key)));
         let order = window.order_by().iter().map(|key| (Role::Order(key.options), Arc::clone(&key.expr)));
-        let (roles, arguments): (Vec<_>, Vec<_>) = flags.chain(keys).chain(order).unzip();
-        let shape = CallSignature { roles, ..CallSignature::unread(&EPISODE) };
-        bound.push(BoundCall::new(&shape, &arguments, input, |expr| index_of_expr(&mut exprs, expr))?);
-    }
-    Ok(Calls::new(Arc::new(fit_plan_of(&bound)?), exprs, bound))
+        let (roles, arguments) = flags.chain(keys).chain(order).unzip();
+        (CallSignature { roles, ..CallSignature::unread(&EPISODE) }, arguments)
+    };
+    Calls::bind(windows.iter().map(call), input)
 }

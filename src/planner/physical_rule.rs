@@ -8,9 +8,9 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, WindowExpr};
-use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
@@ -21,8 +21,6 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::any_value::AnyValue;
 use super::udf::Aggregate;
-use crate::common::helpers::index_or_insert;
-use crate::exec::bind::{BoundCall, fit_plan_of};
 use crate::exec::calls::Calls;
 use crate::exec::config::OutlierOptions;
 use crate::exec::outlier_exec::OutlierExec;
@@ -160,18 +158,9 @@ fn our_call(window: &Arc<dyn WindowExpr>) -> Option<(&CallSignature, &AggregateF
     Some((Aggregate::shape_of(aggregate.fun()).filter(|shape| !shape.roles.is_empty())?, aggregate))
 }
 
-/// Gives the calls one list of expressions, so that each is evaluated once.
 fn bind(ours: &[(&CallSignature, &AggregateFunctionExpr)], input: &Arc<dyn ExecutionPlan>) -> Result<Calls> {
-    let (mut exprs, mut bound) = (Vec::new(), Vec::new());
-    for (shape, aggregate) in ours {
-        if input.boundedness().is_unbounded() {
-            return shape.function.refuse("must see all rows, and this input never ends. Fit on a bounded part of it");
-        }
-        bound.push(BoundCall::new(shape, &aggregate.expressions(), input, |expr| index_of_expr(&mut exprs, expr))?);
+    if let Some((shape, _)) = ours.first().filter(|_| input.boundedness().is_unbounded()) {
+        return shape.function.refuse("must see all rows, and this input never ends. Fit on a bounded part of it");
     }
-    Ok(Calls::new(Arc::new(fit_plan_of(&bound)?), exprs, bound))
-}
-
-pub(crate) fn index_of_expr(exprs: &mut Vec<Arc<dyn PhysicalExpr>>, expr: &Arc<dyn PhysicalExpr>) -> usize {
-    index_or_insert(exprs, Arc::clone(expr), |a, b| a == b && !is_volatile(a))
+    Calls::bind(ours.iter().map(|&(shape, aggregate)| (shape.clone(), aggregate.expressions())), input)
 }

@@ -185,6 +185,12 @@ impl FitPlan {
         self.calls.iter().map(|call| Arc::clone(&call.counts))
     }
 
+    /// Whether any call's results depend on the neighbours of a row within its group.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn needs_neighbours_by_key(&self) -> bool {
+        self.calls.iter().any(|call| call.grouping_of_neighbours().is_some())
+    }
+
     /// Whether anything is learned of all rows together, such as which columns are measurements.
     #[cfg(feature = "cluster")]
     pub(crate) fn has_ungrouped_rules(&self) -> bool {
